@@ -5,6 +5,7 @@ import pytest
 
 from stoker import ByClass, Loader, SampleError, StokerWarning, Weighted, from_arrays, read_images
 from stoker import transforms as T
+from stoker.core.errors import Refusal
 from tests.samples import assert_same, write_classes
 
 DAMAGE = {
@@ -112,3 +113,13 @@ def test_a_failure_of_the_whole_batch_blames_no_row(on_error):
     with pytest.raises(SampleError, match=r"map_batch\(<lambda>\) failed in batch 0") as caught:
         list(Loader(data, 4, on_error=on_error))
     assert caught.value.index is None
+
+
+def test_replace_never_hides_a_refusal():
+    def refusing(sample):
+        if sample["x"] == 2:
+            raise Refusal("this has two meanings.")
+        return {}
+
+    with pytest.raises(SampleError, match="two meanings"):
+        list(Loader(from_arrays(x=range(4)).map(refusing), 4, on_error="replace"))

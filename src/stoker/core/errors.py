@@ -18,6 +18,13 @@ class DataError(StokerError):
     """Input that cannot be opened or matched."""
 
 
+class Refusal(DataError):
+    """Input that is intact, but that the arguments given would misread. The message names the one that settles it.
+
+    `on_error="replace"` never hides it: a substitute would drop every sample of that sort without a word.
+    """
+
+
 class SampleError(StokerError):
     """A sample that could not be made.
 
@@ -45,6 +52,11 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, StokerWarning, stacklevel=level)
+
+
+def is_refusal(error: BaseException | None) -> bool:
+    """Whether an error is a `Refusal`, or was raised from one."""
+    return error is not None and (isinstance(error, Refusal) or is_refusal(error.__cause__))
 
 
 def some(items: Iterable[object], limit: int = 8) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.core.buffers import Buffers
 from stoker.core.classes import codes_of
-from stoker.core.errors import SampleError, reason
+from stoker.core.errors import SampleError, is_refusal, reason
 from stoker.core.keys import permutation, uniforms
 from stoker.core.values import Batch, Indices
 from stoker.core.work import CURRENT, Crew, Work, checkpoint
@@ -107,7 +107,7 @@ class Maker:
             error = self._failure(row, slot, job, work)
             # A function of whole batches may fail on a lone row for a reason of its own.
             if error is not None and (self._replace or type(error.__cause__) is type(cause)):
-                if not self._replace:
+                if not self._replace or is_refusal(error):
                     raise error from error.__cause__
                 rows[slot] = self._substitute(row, slot, job, work, error)
                 errors.append(error)
