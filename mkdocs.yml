@@ -12,7 +12,16 @@ nav:
   - index.md
   - Start: [install.md, quick-start.md, concepts.md, from-torch.md, from-keras.md, source/examples/README.md]
   - Data:
-      [images.md, labels-and-masks.md, tables.md, arrays.md, medical.md, records.md, huggingface.md, cache-and-remote.md]
+      - images.md
+      - labels.md
+      - masks.md
+      - tables.md
+      - arrays.md
+      - medical.md
+      - records.md
+      - huggingface.md
+      - arranging.md
+      - cache-and-remote.md
   - Steps: [augmentation.md, steps.md]
   - Running: [devices.md, workers.md, many-machines.md, trainers.md, training.md, serving.md]
   - Finding faults: [troubleshooting.md, doctor.md, doctor-training.md]

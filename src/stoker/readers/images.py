@@ -15,7 +15,6 @@ from stoker.core.values import Batch, Indices
 from stoker.dataset.columns import Beside, Renamed
 from stoker.dataset.dataset import Dataset, table_node
 from stoker.dataset.joining import where
-from stoker.dataset.labels import with_numbered_labels
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.masks import EncodedMasks
 from stoker.dataset.matching import files_named, pair_masks, told_apart
@@ -24,7 +23,7 @@ from stoker.dataset.rows import Rows
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
 from stoker.kernels.pillow import is_picture
-from stoker.readers.class_folders import with_folder_labels
+from stoker.readers.image_labels import Labelling
 from stoker.readers.image_table import names_and_files
 from stoker.readers.paths import Paths
 from stoker.storage.files import Files, find_files
@@ -45,7 +44,8 @@ def read_images(
     *,
     path: str | None = None,
     root: Any = None,
-    labels: bool | str = True,
+    labels: bool | str | Sequence[str] = True,
+    label_separator: str | None = None,
     missing: str = "raise",
     fast_decode: bool = False,
     local_copy: bool = False,
@@ -64,11 +64,7 @@ def read_images(
     """
     one_of("mode", mode, ("RGB", "L", None))
     one_of("missing", missing, ("raise", "drop"))
-    if not isinstance(labels, bool) and not (isinstance(labels, str) and path is not None):
-        raise TypeError(
-            "labels is True or False, or with path= a column of the table. "
-            "To give labels of your own, use with_columns(label=...) or join."
-        )
+    labelling = Labelling(labels, classes, label_separator, path)
     mask_files = None if masks is None else find_files(masks, PICTURES, local_copy)
     if path is None:
         if root is not None or not isinstance(source, str | os.PathLike | list | tuple) or _is_table(source):
@@ -82,7 +78,7 @@ def read_images(
         rows = None
         if mask_files is not None:
             node, rows = _with_masks(node, files, mask_files, missing)
-        return Dataset(with_folder_labels(node, files, classes, rows) if labels else node)
+        return Dataset(labelling.of_folders(node, files, rows))
 
     table = table_node(source, local_copy)
     names, files = names_and_files(table, path, root, PICTURES, local_copy)
@@ -94,9 +90,7 @@ def read_images(
     kept, chosen = files_named(names, files, among, rows, missing, partial(where, table))
     if len(kept) < table.length:
         table = Rows(table, kept, f"Left out {table.length - len(kept):,} rows that have no {noun}.")
-    if isinstance(labels, str) or classes is not None:
-        table = with_numbered_labels(table, labels if isinstance(labels, str) else "label", classes)
-    return Dataset(_beside_table(Rows(node, chosen), table, path))
+    return Dataset(_beside_table(Rows(node, chosen), labelling.of_table(table), path))
 
 
 def _is_table(source: Any) -> bool:

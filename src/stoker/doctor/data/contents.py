@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import DataError
+from stoker.core.split_names import by_split
 from stoker.doctor.data.layout import Site
 from stoker.doctor.data.remarks import caught_warnings
-from stoker.doctor.data.splits import by_split
 from stoker.readers.detect import Reader
 from stoker.readers.hdf5 import read_hdf5
 from stoker.readers.npy import read_npy

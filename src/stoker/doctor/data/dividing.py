@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stoker.core.split_names import SPLIT_COLUMN, Role, role_of
 from stoker.core.values import Array
 from stoker.doctor.data.labels import column_of
 from stoker.doctor.data.part import Part
-from stoker.doctor.data.splits import SPLIT_COLUMN, Role, role_of
 
 
 def variable_for(name: str, role: Role, earlier: list[Part]) -> str:

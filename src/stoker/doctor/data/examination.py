@@ -9,6 +9,7 @@ import numpy as np
 from stoker.core.arguments import whole
 from stoker.core.counting import counted
 from stoker.core.keys import key_of, permutation
+from stoker.core.split_names import SPLIT_COLUMN, Role, unsplit
 from stoker.core.values import Indices
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.classes import check_classes, class_counts
@@ -26,7 +27,6 @@ from stoker.doctor.data.opening import Opener
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.remarks import caught_warnings, remarks, shell_path
 from stoker.doctor.data.scan import Scan
-from stoker.doctor.data.splits import SPLIT_COLUMN, Role, unsplit
 from stoker.doctor.data.steps import run_steps
 from stoker.doctor.data.thumbnails import thumbnails
 from stoker.doctor.data.tree import has_steps

@@ -5,13 +5,13 @@ import re
 import numpy as np
 
 from stoker.core.schema import Mask
+from stoker.core.split_names import SPLIT_COLUMN
 from stoker.core.values import Array, Batch, Indices
 from stoker.doctor.data.digests import column_digests, combined, digest_of
 from stoker.doctor.data.encoded import content_of
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.reading import files_in, visit
 from stoker.doctor.data.scan import Scan
-from stoker.doctor.data.splits import SPLIT_COLUMN
 from stoker.doctor.data.text import categories
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending, realized

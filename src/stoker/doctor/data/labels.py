@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import DataError
+from stoker.core.split_names import SPLIT_COLUMN, unsplit
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.part import Part, keyword
-from stoker.doctor.data.splits import SPLIT_COLUMN, unsplit
 from stoker.doctor.data.text import categories
 from stoker.storage.tables.numbers import IDENTIFIER
 

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 
 from stoker.core.errors import DataError
+from stoker.core.split_names import Role, by_split, by_word, role_of, split_folders, unsplit
 from stoker.dataset.names import stem
-from stoker.doctor.data.splits import Role, by_split, by_word, role_of, split_folders, unsplit
 from stoker.readers.detect import Reader, reader_for
 from stoker.readers.images import PICTURES, read_images
 from stoker.readers.nifti import read_nifti

@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some, warn
+from stoker.core.split_names import role_of
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.matching import pair_masks
 from stoker.doctor.data.contents import Choice, are_whole_arrays, as_columns, choices_after, splits_within
@@ -18,7 +19,6 @@ from stoker.doctor.data.pairing import check_pairs
 from stoker.doctor.data.part import Part, keyword, keywords, short
 from stoker.doctor.data.refusals import refusal, unlike_shards
 from stoker.doctor.data.remarks import caught_warnings, shell_path
-from stoker.doctor.data.splits import role_of
 from stoker.doctor.findings import Finding
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import Reader, reader_for

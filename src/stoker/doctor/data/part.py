@@ -14,11 +14,11 @@ import numpy as np
 from stoker.core.counting import counted
 from stoker.core.errors import StokerError, some
 from stoker.core.schema import Image, Mask, Volume
+from stoker.core.split_names import Role
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.node import Draw, Node
 from stoker.dataset.union import Union
-from stoker.doctor.data.splits import Role
 from stoker.doctor.data.tree import sources, unstepped
 from stoker.readers.images import ImageFiles, MaskFiles
 from stoker.readers.nifti import Scans

@@ -3,13 +3,10 @@ from pathlib import Path
 
 from tests.samples import encoded, photo
 
-for folder in ("photos", "cells/images", "cells/masks"):
-    Path(folder).mkdir(parents=True)
+Path("photos").mkdir()
 for number in range(4):
     pixels = photo(40, 50, number)
     Path(f"photos/{number:03}.jpg").write_bytes(encoded(pixels))
-    Path(f"cells/images/{number}.jpg").write_bytes(encoded(pixels))
-    Path(f"cells/masks/{number}.png").write_bytes(encoded(pixels[..., 0] // 128, "PNG"))
 Path("pets.csv").write_text("file,species,weight\n000.jpg,cat,4.1\n001.jpg,dog,20\n002.jpg,cat,3.5\n003.jpg,dog,9\n")
 captions = [{"image_id": number, "caption": caption} for number in range(4) for caption in ("a pet", "an animal")]
 Path("captions.json").write_text(json.dumps({"annotations": captions}))
