@@ -9,17 +9,38 @@ from typing import Literal
 Role = Literal["training", "held out", "alone"]
 
 SPLIT_COLUMN = re.compile("split|subset|set|usage|partition|phase", re.IGNORECASE)
+# A word is bounded by what is no letter, or by a change of case. X and y may stand right before it.
 _SPLIT = re.compile(
-    r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation|ate)?)?|dev|eval(?:uation)?|test(?:ing)?|h[eo]ld[-_ ]?out)"
-    r"(?:set|data|images)?(?![a-z])",
-    re.IGNORECASE,
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=(?<![A-Za-z])[XYxy]))"
+    r"(?i:(train(?:ing|[-_]?val(?:id)?)?|val(?:id(?:ation|ate)?)?|dev|eval(?:uation)?|test(?:ing)?|h[eo]ld[-_ ]?out)"
+    r"(?:set|data|images)?)"
+    r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 )
+_SPELLINGS = re.compile(r"(?<=train)ing|(?<=test)ing|(?<=val)(?:id|u).*|[-_ ]")
 _FILLING = re.compile(r"split|seg|images?|imgs?|data|set|files|[-_ .\d]", re.IGNORECASE)
 
 
 def role_of(name: str) -> Role | None:
     words = _SPLIT.findall(name)
     return None if len(words) != 1 else "training" if words[0].lower().startswith("train") else "held out"
+
+
+def words_in(name: str) -> list[tuple[str, int, int]]:
+    """Each split that a name mentions, in one spelling, with where its word starts and stops.
+
+    >>> words_in("Validation/XTrain.npy"), words_in("contest")
+    ([('val', 0, 10), ('train', 12, 17)], [])
+    """
+    return [(_SPELLINGS.sub("", word[1].lower()), *word.span()) for word in _SPLIT.finditer(name)]
+
+
+def family(name: str) -> str:
+    """What a name shares with those of its sibling splits.
+
+    >>> family("pets_train2017") == family("pets-val"), family("train") == family("test tube")
+    (True, False)
+    """
+    return _FILLING.sub("", _SPLIT.sub("", name)).lower().replace("/", "")
 
 
 def unsplit(name: str) -> str:
@@ -36,7 +57,7 @@ def split_folders(folders: list[str]) -> dict[str, Role]:
     alike: dict[str, dict[str, Role]] = defaultdict(dict)
     for name in folders:
         if role := role_of(name):
-            alike[_FILLING.sub("", unsplit(name)).lower()][name] = role
+            alike[family(name)][name] = role
     roles = max(alike.values(), key=len, default={})
     if len(by_word(roles)) < 2 or "held out" not in roles.values() or len(folders) > len(roles) + 2:
         return {}

@@ -14,7 +14,7 @@ from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
-from stoker.storage.finding import UnwantedError, Where, find, folder_of
+from stoker.storage.finding import Arrange, UnwantedError, Where, find, folder_of
 from stoker.storage.home import room, size_text
 from stoker.storage.kept import keep, kept_path
 from stoker.storage.listing import FileType, Folder
@@ -221,11 +221,11 @@ class Files:
         return str(path)
 
 
-def find_files(source: Where, wanted: FileType, local_copy: bool = False) -> Files:
+def find_files(source: Where, wanted: FileType, local_copy: bool = False, *, arrange: Arrange = list) -> Files:
     """The wanted files of a folder, file, glob or URL, or of each in a list in turn. There is at least one."""
     if not isinstance(local_copy, bool):
         raise TypeError("local_copy is True or False. To choose where copies go, set STOKER_CACHE.")
-    found = find(source, wanted)
+    found = find(source, wanted, arrange)
     files = Files(found.root, found.folders, local_copy, found.versions)
     if not len(files):
         others = f" It holds {left_out(files)}." if files.left_out else ""

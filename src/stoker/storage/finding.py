@@ -4,8 +4,8 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from glob import has_magic
 from urllib.parse import unquote
 
@@ -18,6 +18,7 @@ from stoker.storage.remote import NotFoundError, Remote, is_url, listed_version
 PathLike = str | os.PathLike[str]
 #: What every reader takes as its first argument.
 Where = PathLike | Sequence[PathLike]
+Arrange = Callable[[list[Folder]], list[Folder]]
 
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 _MOST_SPELT = 1_000_000
@@ -36,13 +37,14 @@ class Found:
     versions: Mapping[str, Version | None] = field(default_factory=dict)
 
 
-def find(source: Where, wanted: FileType) -> Found:
+def find(source: Where, wanted: FileType, arrange: Arrange = list) -> Found:
+    """`arrange` may put the files of each folder or glob in another order. A list and braces keep theirs."""
     if isinstance(source, str | os.PathLike):
-        return _find_one(normal(source), wanted)
+        return _find_one(normal(source), wanted, arrange)
     paths = list(source) if isinstance(source, Iterable) and not isinstance(source, bytes | set) else [source]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise TypeError(f"expected a path, a URL or a list of them; got {type(source).__name__}.")
-    return _find_each([normal(path) for path in paths], wanted)  # type: ignore[arg-type]
+    return _find_each([normal(path) for path in paths], wanted, arrange)  # type: ignore[arg-type]
 
 
 def normal(path: PathLike) -> str:
@@ -80,16 +82,15 @@ def spelt_out(path: str) -> list[str]:
     return [path[: match.start()] + str(choice).zfill(len(first or "")) + end for choice in choices for end in endings]
 
 
-def _find_one(path: str, wanted: FileType) -> Found:
+def _find_one(path: str, wanted: FileType, arrange: Arrange) -> Found:
     """A name that exists is taken as it is, even if it looks like a pattern."""
     found = _on_remote(path, wanted) if is_url(path) else _on_disk(path, wanted)
-    if found is not None:
-        return found
-    if _BRACES.search(path):
-        return _find_each(spelt_out(path), wanted)
-    if has_magic(path):
-        return _matching(path, wanted)
-    raise DataError(f"there is no file or folder at {path}.")
+    if found is None and _BRACES.search(path):
+        return _find_each(spelt_out(path), wanted, arrange)
+    if found is None and not has_magic(path):
+        raise DataError(f"there is no file or folder at {path}.")
+    found = found or _matching(path, wanted)
+    return replace(found, folders=arrange(found.folders))
 
 
 def _on_disk(path: str, wanted: FileType) -> Found | None:
@@ -136,15 +137,15 @@ def _matching(path: str, wanted: FileType) -> Found:
     return _sorted(root, files, wanted)
 
 
-def _find_each(paths: list[str], wanted: FileType) -> Found:
+def _find_each(paths: list[str], wanted: FileType, arrange: Arrange) -> Found:
     """Each path's files in turn, in the order given."""
     if not paths:
         raise DataError("the list of files is empty.")
     if not any(map(is_url, paths)):
-        parts = [_find_one(path, wanted) for path in paths]
+        parts = [_find_one(path, wanted, arrange) for path in paths]
         root = os.path.commonpath([part.root for part in parts])
     elif len({(path.partition("://")[0], path.partition("::")[2]) for path in paths}) == 1:
-        parts = concurrently(lambda path: _find_one(path, wanted), paths)
+        parts = concurrently(lambda path: _find_one(path, wanted, arrange), paths)
         scheme, _, rest = paths[0].partition("://")
         folders = [part.root.partition("://")[2].partition("::")[0] for part in parts]
         root = f"{scheme}://{posixpath.commonpath(folders)}{''.join(rest.partition('::')[1:])}"
