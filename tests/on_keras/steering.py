@@ -160,6 +160,19 @@ def check_another_runs_checkpoint_is_refused(folder):
         shared_model().fit(np.ones((4, 3)), np.ones(4), callbacks=[Checkpoint(folder)], verbose=0)
 
 
+def check_a_run_goes_on_with_other_data_as_its_error_advises(folder):
+    train(folder, new_model(), AtStep(6, lambda model: setattr(model, "stop_training", True)))
+    first = load(folder)["history"]["rows"][0]
+    with pytest.raises(stoker.DataError, match=r'(?s)mended.*go on in epoch 2 .* resume="new_data"'):
+        train(folder, new_model(), split=1)
+
+    model = new_model()
+    weights, rows = train(folder, model, split=1, options={"resume": "new_data"})
+
+    assert (rows[0], len(rows), int(model.optimizer.iterations.numpy())) == (first, 4, 16)
+    np.testing.assert_equal(train(folder, new_model(), split=1)[0], weights)
+
+
 def check_only_rank_0_writes(folder):
     training, _ = feeds()
     with mock.patch.dict(os.environ, RANK="1", WORLD_SIZE="2"):

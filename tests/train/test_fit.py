@@ -460,3 +460,36 @@ def test_mistakes_are_refused(options, message):
 def test_an_optimizer_of_another_model_is_refused():
     with pytest.raises(ValueError, match="not the model's"):
         fit(network(), torch.optim.SGD(network().parameters()), loaders()[0], epochs=1, loss=nn.MSELoss())
+
+
+def test_a_run_goes_on_with_changed_labels_as_its_error_advises(tmp_path):
+    def run(data, epochs, **options):
+        model = network()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        return model, fit(model, optimizer, *loaders(data=data), epochs=epochs, loss=nn.MSELoss(), **options)
+
+    first, earlier = run(table(), 1, run=tmp_path)
+    shifted = table().with_columns(y=table().column("y") + 50)
+    with pytest.raises(stoker.DataError, match=r'(?s)mended.*go on in epoch 2 .* resume="new_data"'):
+        run(shifted, 2, run=tmp_path)
+
+    model, history = run(shifted, 2, run=tmp_path, resume="new_data")
+
+    training, optimizer = loaders(data=shifted)[0], torch.optim.SGD(first.parameters(), lr=0.01)
+    training.set_epoch(1)
+    for x, y in training:
+        optimizer.zero_grad()
+        nn.MSELoss()(first(x)[:, 0], y).backward()
+        optimizer.step()
+    assert weights(model) == pytest.approx(weights(first), abs=1e-4)
+    assert history["val_loss"][0] == earlier["val_loss"][0] < history["val_loss"][1]
+    assert history.best_epoch == run(shifted, 2, run=tmp_path)[1].best_epoch == 2
+
+
+def test_new_data_does_not_excuse_another_model(tmp_path):
+    train(run=tmp_path, epochs=1)
+
+    with pytest.raises(stoker.DataError, match="from another run") as caught:
+        train(run=tmp_path, model=network(dropout=0.5), resume="new_data")
+
+    assert "new_data" not in str(caught.value).replace(str(tmp_path), "")

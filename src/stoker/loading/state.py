@@ -17,6 +17,10 @@ from stoker.core.errors import DataError
 from stoker.core.values import object_array
 
 VERSION = 1
+MENDED = (
+    "If an earlier release of stoker saved it, a default that has been mended since may have changed the data's rows "
+    "or labels; CHANGELOG.md lists those."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +57,8 @@ class State:
             raise DataError(
                 f"the state is from other data: it was saved on {self.samples:,} samples, and this dataset has "
                 + ("as many, with other files or values." if self.samples == own.samples else f"{own.samples:,}.")
-                + f" To go on with this data from the start of that epoch, call loader.set_epoch({self.epoch})."
+                + f" {MENDED} To go on with this data from the start of that epoch, "
+                + f"call loader.set_epoch({self.epoch}) in place of load_state_dict."
             )
 
 

@@ -10,6 +10,7 @@ from stoker.core.extras import require
 from stoker.loading.loader import Loader
 from stoker.train.folders import Run
 from stoker.train.history import History
+from stoker.train.new_data import NEW_DATA
 from stoker.train.stopping import EarlyStopping
 
 
@@ -29,7 +30,7 @@ def fit(
     clip_norm: float | None = None,
     precision: str | None = None,
     run: Run | str | os.PathLike[str] | None = None,
-    resume: bool = True,
+    resume: bool | str = True,
     save_every: int | None = None,
     tensorboard: bool = False,
     threads: int | None = None,
@@ -51,6 +52,7 @@ def fit(
         precision: "bf16" or "fp16" for mixed precision.
         run: Where checkpoints, the history, the loss plot and the weights go. Without it nothing is written.
         resume: Whether to go on from the run's last checkpoint. If not, its checkpoints are deleted.
+            "new_data" goes on even if the data or its steps have changed since.
         save_every: Save after this many steps, as well as after each epoch.
         threads: torch's CPU threads. By default, CPU ranks share the machine's cores.
         verbose: Whether to show a line an epoch, and a progress bar on a terminal.
@@ -68,6 +70,7 @@ def fit(
     for name, count in (("epochs", epochs), ("save_every", save_every), ("threads", threads)):
         if count is not None or name == "epochs":
             whole(name, count, 1)
+    one_of("resume", resume, (True, False, NEW_DATA))
     one_of("precision", precision, (None, "bf16", "fp16"))
     one_of("schedule_every", schedule_every, (None, "epoch", "step"))
     # A copy starts afresh, so one object serves several runs.

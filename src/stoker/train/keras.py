@@ -4,7 +4,7 @@ import dataclasses
 import os
 from typing import Any
 
-from stoker.core.arguments import whole
+from stoker.core.arguments import one_of, whole
 from stoker.core.extras import require
 from stoker.frameworks.keras_call import keras_call, overwrite
 from stoker.keras import Feed
@@ -13,6 +13,7 @@ from stoker.train.folders import Run
 from stoker.train.history import History
 from stoker.train.keras_saver import Saver
 from stoker.train.keras_state import as_parts, restore
+from stoker.train.new_data import NEW_DATA
 from stoker.train.stopping import EarlyStopping
 
 __all__ = ["Checkpoint", "load", "save"]
@@ -31,6 +32,7 @@ class Checkpoint(_keras.callbacks.Callback):  # type: ignore[misc,name-defined]
         run: Where the checkpoints, the history and the loss plot go.
         stopping: What makes an epoch the best, and when to stop. By default, the lowest validation loss, and never.
         resume: Whether to go on from the run's last checkpoint. If not, its checkpoints are deleted.
+            "new_data" goes on even if the data or its steps have changed since.
         save_every: Save after this many steps, as well as after each epoch.
     """
 
@@ -39,12 +41,13 @@ class Checkpoint(_keras.callbacks.Callback):  # type: ignore[misc,name-defined]
         run: Run | str | os.PathLike[str],
         *,
         stopping: EarlyStopping | None = None,
-        resume: bool = True,
+        resume: bool | str = True,
         save_every: int | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(stopping, EarlyStopping | None):
             raise TypeError("stopping takes a stoker.train.EarlyStopping. Keras's own goes in the list of callbacks.")
+        one_of("resume", resume, (True, False, NEW_DATA))
         for module in ("safetensors", "matplotlib"):
             require(module, "keras")
         self._run, self._stopping, self._resume = _as_run(run), stopping, resume

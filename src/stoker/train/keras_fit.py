@@ -28,6 +28,8 @@ _REMEMBERING = (
 _REMEMBERED = (
     "best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait", "_ema_weights_in_model"
 )  # fmt: skip
+#: The parts of the set-up that describe the data.
+DATA_SETUP = {"training data or split", "validation data or split", "steps", "fields", "class_weight"}
 
 
 def setup_of(call: Mapping[str, Any], stopping: EarlyStopping | None) -> dict[str, Any]:

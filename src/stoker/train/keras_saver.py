@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError, StokerError
+from stoker.core.errors import StokerError
 from stoker.frameworks.keras_call import changed, overwrite
 from stoker.loading.cursor import Place
 from stoker.train.checkpoints import Checkpoints
 from stoker.train.folders import Run
 from stoker.train.history import History
 from stoker.train.keras_fit import (
+    DATA_SETUP,
     Callbacks,
     FitTermination,
     layers_of,
@@ -23,6 +24,7 @@ from stoker.train.keras_fit import (
     summed_over_ranks,
 )
 from stoker.train.keras_state import as_parts, assign, keras, restore, values_of, variables_of
+from stoker.train.new_data import NEW_DATA, another_run, on_new_data
 from stoker.train.stopping import EarlyStopping
 
 
@@ -33,7 +35,12 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
     """
 
     def __init__(
-        self, run: Run, call: Mapping[str, Any], stopping: EarlyStopping | None, resume: bool, save_every: int | None
+        self,
+        run: Run,
+        call: Mapping[str, Any],
+        stopping: EarlyStopping | None,
+        resume: bool | str,
+        save_every: int | None,
     ) -> None:
         super().__init__()
         self.set_model(call["self"])
@@ -141,22 +148,26 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
             self._checkpoints.save(name, **saved)
         self._unsaved = 0
 
-    def _check_same_run(self, saved: Mapping[str, Any]) -> None:
+    def _as_this_runs(self, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The checkpoint, unless it is from another run."""
+        path = self._checkpoints.path("last")
+        if "steps_done" not in saved:
+            raise another_run(path, ["It was not written by this callback."], None)
         earlier, setup = saved.get("setup", {}), self._setup | layers_of(self._model)
-        changes = [f"{k}: was {earlier[k]}, now {now}" for k, now in setup.items() if earlier.get(k, now) != now]
-        if changes or "steps_done" not in saved:
-            lines = "\n  ".join(changes if "steps_done" in saved else ["It was not written by this callback."])
-            raise DataError(
-                f"the checkpoint {self._checkpoints.path('last')} is from another run.\n  {lines}\n"
-                "  Give this run a folder of its own, or pass resume=False to replace that one."
-            )
+        differing = {name: now for name, now in setup.items() if earlier.get(name, now) != now}
+        if not differing:
+            return saved
+        only_data = differing.keys() <= DATA_SETUP
+        if only_data and self._resume == NEW_DATA:
+            return on_new_data(saved, self._feed.loader) | {"setup": earlier | differing}
+        changes = [f"{name}: was {earlier[name]}, now {now}" for name, now in differing.items()]
+        raise another_run(path, changes, saved["epoch"] + 1 if only_data else None)
 
     def _go_on_from(self, saved: Mapping[str, Any]) -> None:
-        path = self._checkpoints.path("last")
-        self._check_same_run(saved)
+        path, saved = self._checkpoints.path("last"), self._as_this_runs(saved)
         restore(saved, self._parts() | {"loader": self._feed.loader}, path)
         # Loading may have built the model.
-        self._check_same_run(saved)
+        self._as_this_runs(saved)
         self._setup, self._resumed = saved["setup"], saved
         vars(self.history).update(saved["history"])
         at_best = self._at_best(saved["steps_done"])

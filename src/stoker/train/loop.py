@@ -40,11 +40,11 @@ class Loop:
     save_every: int | None
     termination: Termination = field(default_factory=Termination)
 
-    def run(self, epochs: int, resume: bool) -> History:
+    def run(self, epochs: int, resume: bool | str) -> History:
         with self.state.exclusive():
             return self._run(epochs, resume)
 
-    def _run(self, epochs: int, resume: bool) -> History:
+    def _run(self, epochs: int, resume: bool | str) -> History:
         state, finished = self.state, False
         if state.start(resume) and state.checkpoints:
             last, done = state.checkpoints.path("last"), len(state.history.rows)

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from stoker.core.errors import DataError, StokerError, some, warn
+from stoker.core.errors import StokerError, some, warn
 from stoker.loading.loader import Loader
 from stoker.train.checkpoints import Checkpoints, load_into, load_parts, write_safetensors
 from stoker.train.folders import Run
 from stoker.train.history import History
 from stoker.train.job import Job
+from stoker.train.new_data import NEW_DATA, another_run, on_new_data
 from stoker.train.random_state import RandomState, set_apart
 from stoker.train.settings import differences, settings_of
 from stoker.train.stepping import Learner
@@ -48,7 +49,7 @@ class State:
         run: Run | None,
     ) -> None:
         self.history, self.tally, self.steps, self.stopping = History(), Tally(), 0, stopping
-        self._job, self._model, self._run = job, learner.model, run
+        self._job, self._model, self._train, self._run = job, learner.model, train, run
         self._best: dict[str, Any] | None = None
         self.checkpoints = Checkpoints(run.checkpoints) if run else None
         self._settings = settings_of(learner, train, validation, metrics, stopping) if run else {}
@@ -78,7 +79,7 @@ class State:
             self._job.on_first(lambda: self._lock(stack))
             yield
 
-    def start(self, resume: bool) -> bool:
+    def start(self, resume: bool | str) -> bool:
         """Load the last checkpoint if there is one, and say so. Only rank 0 needs to see the folder."""
         checkpoints = self.checkpoints
         saved = checkpoints and self._job.on_first(lambda: self._find(checkpoints, resume))
@@ -149,21 +150,21 @@ class State:
         for name in names:
             self._job.on_first(partial(checkpoints.save, name, **saved))
 
-    def _find(self, checkpoints: Checkpoints, resume: bool) -> dict[str, Any] | None:
+    def _find(self, checkpoints: Checkpoints, resume: bool | str) -> dict[str, Any] | None:
         if not resume:
             for name in ("last", "best"):
                 checkpoints.path(name).unlink(missing_ok=True)
         saved = checkpoints.load("last")
         if saved is None:
             return None
-        by_fit = {"settings", "options", "tally"} <= saved.keys()
-        changes = list(differences(saved["settings"], self._settings)) if by_fit else ["It was not written by fit."]
-        if changes:
-            lines = "\n  ".join(changes[:12])
-            raise DataError(
-                f"the checkpoint {checkpoints.path('last')} is from another run.\n  {lines}\n"
-                "  Give this run a folder of its own, or pass resume=False to replace that one."
-            )
+        if not {"settings", "options", "tally"} <= saved.keys():
+            raise another_run(checkpoints.path("last"), ["It was not written by fit."], None)
+        if changes := list(differences(saved["settings"], self._settings)):
+            only_data = all(change.startswith(("training.", "validation.")) for change in changes)
+            if not (only_data and resume == NEW_DATA):
+                epoch = len(saved["history"]["rows"]) + 1
+                raise another_run(checkpoints.path("last"), changes, epoch if only_data else None)
+            saved = on_new_data(saved, self._train)
         if changes := list(differences(saved["options"], self._options)):
             warn(f"{checkpoints.path('last')} was trained with other options, and is used anyway. {some(changes)}.")
         return saved
