@@ -5,6 +5,8 @@ them to `SIZE`, keeps `EXTENT` of those from `OFFSET`, reverses them if `FLIP`, 
 `BEFORE` zeros in an output of `TOTAL` pixels. `native/resize/axis.h` has the same fields.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -64,3 +66,13 @@ class Geometry:
 def changes_nothing(rows: Array, sizes: Array) -> bool:
     """Whether a table, as `Geometry.rows` gives it, leaves pictures of these sizes as they are."""
     return np.array_equal(rows, Geometry(sizes).rows())
+
+
+def same_shape(size: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether one (height, width) is the other at some scale, each side rounded up or down.
+
+    >>> same_shape((67, 101), (33, 50)), same_shape((40, 60), (60, 40))
+    (True, False)
+    """
+    (height, width), (low, narrow) = sorted((tuple(size), tuple(other)), key=sum, reverse=True)
+    return abs(low * width - narrow * height) < height + width
