@@ -1,7 +1,7 @@
 """The three things that users can write their own of: a source of columns, a step and an order."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from stoker.core.keys import Keys, key_of
@@ -54,6 +54,8 @@ class Action:
     columnwise: bool = False
     #: For built-in steps: `run` takes pictures that are not decoded yet, and adds to what the fused kernel will do.
     _fused: bool = False
+    #: For a columnwise action: the columns that need another beside their namesake, as `spacing` needs its volume.
+    _guides: Mapping[str, str] = field(default_factory=dict)
     #: A few array operations a batch, too quick to be worth a thread.
     cheap: bool = False
     #: A row's result depends on that row alone and never changes, so that of in-memory columns may be kept.

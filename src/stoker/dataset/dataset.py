@@ -21,6 +21,7 @@ from stoker.dataset.columns import Beside, Renamed, Selected
 from stoker.dataset.joining import joined
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.leaks import check_fitted_apart, check_splittable
+from stoker.dataset.lineage import past_of
 from stoker.dataset.mapping import Map, MapBatch
 from stoker.dataset.node import Node
 from stoker.dataset.pieces import Segments, Spread
@@ -33,6 +34,7 @@ from stoker.dataset.union import Union
 from stoker.dataset.windows import Windows
 from stoker.frameworks.keras_call import check_not_given_to_keras
 from stoker.storage.tables.options import Options
+from stoker.transforms.past import Past
 
 Function = Callable[..., Mapping[str, Any]]
 
@@ -138,8 +140,11 @@ class Dataset:
         """Add the columns of a table (a path, a data frame or a dataset) to the files that its rows name.
 
         `on` is a column of the table, or a pattern such as "{patient}/{scan}.dcm". It is matched to `path`,
-        with or without the suffix. `missing="drop"` leaves out files that have no row. With `gather`, a
-        file may have several rows, and each added column holds the list of their values.
+        with or without the suffix. With `gather`, a file may have several rows, and each added column holds the
+        list of their values.
+
+        `missing` says what becomes of a file without a row: "raise", "drop" to leave it out, or "keep" to give it
+        missing values (NaN, NaT or None), or with `gather` empty lists.
         """
         return Dataset(joined(self._node, table_node(table), on, missing, gather))
 
@@ -171,7 +176,8 @@ class Dataset:
                     f"transform takes steps, such as T.Resize(256); got {step!r}. For your own function, use map."
                 )
             check_fitted_apart(step, node)
-            node = Stepped(node, step)
+            suited = getattr(step, "_suited", None)
+            node = Stepped(node, suited(Dataset(node)) if suited else step)
         return Dataset(node)
 
     def map(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
@@ -222,6 +228,9 @@ class Dataset:
     @property
     def _rows_mark(self) -> object:
         return self._node.rows_mark
+
+    def _past(self, name: str) -> Past:
+        return past_of(self._node, name, Dataset)
 
     def _part(self, chosen: Array, group: str | None) -> "Dataset":
         node = Rows(self._node, np.flatnonzero(chosen))

@@ -70,7 +70,8 @@ class Stepped(Node):
             return from_parent(wanted)
         reads = action.reads
         if action.columnwise and wanted is not None and reads is not None:
-            reads = tuple(column for column in reads if column in wanted)
+            needed = wanted.union(guide for column, guide in action._guides.items() if column in wanted)
+            reads = tuple(column for column in reads if column in needed)
         needs = None if wanted is None or reads is None else wanted.difference(action.writes or ()).union(reads)
         read_parent = from_parent(needs)
 
