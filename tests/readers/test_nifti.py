@@ -5,7 +5,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from stoker import DataError, Loader, SampleError, read_nifti
+from stoker import DataError, Loader, SampleError, StokerError, read_nifti
 from tests.readers.contract import ReaderContract
 from tests.readers.facts import facts_of, short_hash
 from tests.samples import assert_same
@@ -88,11 +88,11 @@ def test_a_mask_without_a_position_is_taken_as_it_is(tmp_path, affine):
         (VOXELS[:, :2], AFFINE, r"shape \(2, 2, 4\)"),
         (VOXELS / 2, AFFINE, "holds 0.5"),
         (np.stack([VOXELS] * 2, -1), AFFINE, "one class number a voxel"),
-        (VOXELS, np.diag([1.0, -2, 3, 1]), "axes are RPS"),
+        (VOXELS, np.diag([1.0, -2, 3, 1]), "axes RPS"),
     ],
 )
 def test_a_mask_that_does_not_fit_is_named(tmp_path, mask, affine, why):
-    with pytest.raises(SampleError, match=rf"labels/a\.nii\.gz.*{why}"):
+    with pytest.raises(StokerError, match=rf"labels/a\.nii\.gz.*{why}"):
         masked(tmp_path, mask, affine)
 
 

@@ -1,0 +1,97 @@
+"""NIfTI volumes, with their masks."""
+
+import os
+
+import numpy as np
+
+from stoker.core.arguments import one_of
+from stoker.core.extras import require
+from stoker.dataset.columns import Beside
+from stoker.dataset.dataset import Dataset
+from stoker.dataset.leaf import Leaf
+from stoker.dataset.matching import pair_masks, told_apart
+from stoker.dataset.rows import Rows
+from stoker.readers.axes import checked_axes
+from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs
+from stoker.readers.nifti.opening import NIFTI
+from stoker.readers.nifti.scans import ReleasedScans, Scans
+from stoker.readers.paths import Paths
+from stoker.storage.files import find_files
+from stoker.storage.finding import Where, normal
+
+__all__ = ["NIFTI", "Scans", "read_nifti"]
+
+
+def read_nifti(
+    source: Where,
+    masks: Where | None = None,
+    *,
+    orient: str | None = None,
+    align: str = "header",
+    channel_files: bool | None = None,
+    missing: str = "raise",
+    local_copy: bool = False,
+) -> Dataset:
+    """NIfTI files as `volume`, `spacing` and `path`, and their masks as `mask`.
+
+    A volume is float32, scaled as its header says, and shaped (depth, height, width, channels): the
+    file's axes k, j and i, then any others. `spacing` is in millimetres, in the same order.
+
+    Args:
+        source: A file, folder, glob, list or URL.
+        masks: The same for the masks, which are paired with the scans by name.
+        orient: Axis codes, such as "RAS", to which every volume, mask and spacing is turned. They are where
+            the width, height and depth grow towards. Without it, scans whose axes differ are refused.
+        align: With "header", a mask or a channel must lie where its scan does, and is turned onto its axes.
+            "voxels" takes it voxel for voxel, for files whose headers are known to be wrong.
+        channel_files: Whether case_0000 and case_0001 are two channels of one sample, as in nnU-Net, or two scans.
+            By default the names of the masks or of the folder say which.
+        missing: "drop" leaves out the scans that have no mask.
+        local_copy: Copy each file to the cache folder when it is first read.
+    """
+    data, scans = unprobed(source, masks, orient, align, channel_files, missing, local_copy)
+    scans.probe()
+    return data
+
+
+def unprobed(
+    source: Where,
+    masks: Where | None = None,
+    orient: str | None = None,
+    align: str = "header",
+    channel_files: bool | None = None,
+    missing: str = "raise",
+    local_copy: bool = False,
+) -> tuple[Dataset, Scans]:
+    """As `read_nifti`, but a mask that does not fit is refused only when it is read, so that each can be reported."""
+    require("nibabel", "nifti")
+    orient = checked_axes(orient)
+    one_of("align", align, ("header", "voxels"))
+    one_of("channel_files", channel_files, (None, True, False))
+    one_of("missing", missing, ("raise", "drop"))
+    files = find_files(source, NIFTI, local_copy)
+    whole = isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/")
+    if whole:
+        check_no_pairs(files)
+    if masks is None:
+        if whole:
+            check_no_masks(files)
+        rows, mask_files = cases_of(files, np.arange(len(files)), (), channel_files, whole).rows, None
+    else:
+        listed = find_files(masks, NIFTI, local_copy)
+        scan_rows, mask_rows = told_apart(files, listed)
+        cases = cases_of(files, scan_rows, listed.names(mask_rows), channel_files, whole)
+        kept, paired = pair_masks(cases.named, among(listed, mask_rows), missing)
+        rows, mask_files = cases.rows[kept], among(listed, mask_rows[paired])
+    if mask_files is None and len(rows) == len(files):
+        scans = Scans(files, None, (), orient, align)
+        return Dataset(Beside(Leaf(scans), Leaf(Paths(files)))), scans
+    first, *channels = (among(files, column) for column in rows.T)
+    scans = Scans(first, mask_files, channels, orient, align)
+    return Dataset(Beside(Leaf(scans), Rows(Leaf(Paths(files)), rows[:, 0]))), scans
+
+
+def read_as_released(source: Where) -> Dataset:
+    """What version 1 bundles were trained on and predict from."""
+    files = find_files(source, NIFTI)
+    return Dataset(Beside(Leaf(ReleasedScans(files, None)), Leaf(Paths(files))))
