@@ -1,63 +1,126 @@
-"""Mask files as the fused kernel's input."""
+"""Mask files as the fused kernel's input, each laid on its picture."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
-from stoker.core.errors import DataError
-from stoker.core.values import Array, Indices
-from stoker.kernels.encoded import Encoded
+from stoker.core import work
+from stoker.core.errors import DataError, Refusal
+from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.columns import Beside
+from stoker.dataset.node import Draw, Read, Wanted
+from stoker.kernels.codecs.mask_agreement import Coding, check_agreement
+from stoker.kernels.codecs.mask_frames import aligned
+from stoker.kernels.codecs.mask_numbers import mask_numbers
+from stoker.kernels.codecs.options import DEFAULTS, PixelOptions
+from stoker.kernels.codecs.page import Page
+from stoker.kernels.codecs.picture_file import Item, opened
+from stoker.kernels.encoded import Encoded, in_groups, rows_by_file
 from stoker.kernels.pending import Pending
-from stoker.kernels.pictures import Decoded, Group
+from stoker.kernels.pictures import Group
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedMasks:
-    """Files decoded to their stored numbers. A grey mask that was saved in colour has its channels merged."""
+    """Files decoded to their class numbers."""
 
     items: Sequence[str] | Sequence[bytes]
     #: The file that the mask of a batch of one comes from. A failed batch is tried again a row at a time.
     file: str | None = None
+    options: PixelOptions = DEFAULTS
+    #: How some of the dataset's masks write their classes.
+    sample: Sequence[Coding] = ()
+    #: The file of each mask's picture, where it is known.
+    pictures: Sequence[str | bytes | None] | None = None
+    #: Each row's page, where a file gives several rows.
+    pages: Indices | None = None
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         try:
-            yield from self._groups(rows)
+            yield from in_groups(self._decoded(rows))
         except DataError as error:
             if self.file is None:
                 raise
-            raise DataError(f"in its mask {self.file}, {error}") from error
+            raise type(error)(f"in its mask {self.file}, {error}") from error
 
-    def _groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
-        for chosen, group in Encoded(self.items, "index").groups(rows):
-            if group.channels == 1:
-                yield chosen, group
-            elif isinstance(group, Decoded):
-                yield chosen, Decoded([_grey(array) for array in group.arrays])
-            else:
-                raise DataError("the mask is a colour JPEG, which cannot hold class numbers. Save it as a PNG.")
+    def _decoded(self, rows: Indices) -> Iterator[tuple[int, Array]]:
+        for own in rows_by_file(self.items, rows, self.pages):
+            picture = self.pictures[own[0]] if self.pictures else None
+            pages = [0] if self.pages is None else self.pages[own].tolist()
+            masks = masks_in(self.items[own[0]], picture, self.options, self.sample, pages)
+            for row, (_, mask) in zip(own, masks, strict=True):
+                yield row, mask[..., None]
+
+
+def masks_in(
+    item: Item, picture: Item | None, options: PixelOptions, sample: Sequence[Coding], pages: Sequence[int] | None
+) -> Iterator[tuple[Page, Array]]:
+    """These pages of a mask file, or all of them, each with its numbers in its picture's frame."""
+    count, frames = _frames(picture, options, pages)
+    with opened(item, replace(options, bands=None) if options.bands else options, exact=True) as stored:
+        if count not in (0, len(stored)):
+            raise Refusal(f"the mask has {len(stored):,} pages, and its picture {count:,}. Each page needs its own.")
+        for at, number in enumerate(range(len(stored)) if pages is None else pages):
+            work.checkpoint()
+            work.enter("decode: Pillow")
+            work.current().count("pillow")
+            page = stored[number]()
+            mask = mask_numbers(page, options.mask_colors)
+            if sample:
+                check_agreement(Coding.of("", page, mask), sample)
+            yield page, aligned(mask, page.orientation, frames[at] if count else None, options)
+
+
+def _frames(picture: Item | None, options: PixelOptions, pages: Sequence[int] | None) -> tuple[int, list[Page]]:
+    """How many pages a picture has, and the headers of some. One that does not open fails in its own column."""
+    if picture is not None:
+        with suppress(DataError), opened(picture, options, exact=False) as stored:
+            return len(stored), [stored[number]() for number in (range(len(stored)) if pages is None else pages)]
+    return 0, []
+
+
+class Masked(Beside):
+    """The column `image` of one node beside the column `mask` of another. A mask needs its picture's header."""
+
+    def reader(self, wanted: Wanted) -> Read:
+        if wanted is not None and "mask" not in wanted:
+            return super().reader(wanted)
+        read = super().reader(wanted and wanted | {"image"})
+
+        def read_fitted(rows: Indices, draw: Draw) -> Batch:
+            batch = with_fitted_masks(read(rows, draw))
+            return {name: values for name, values in batch.items() if wanted is None or name in wanted}
+
+        return read_fitted
+
+
+def with_fitted_masks(batch: Batch) -> Batch:
+    """Tell a batch's mask files which pictures they lie on, if it has one column of picture files."""
+    pending = {name: values for name, values in batch.items() if isinstance(values, Pending)}
+    pictures = [values for values in pending.values() if not values.is_mask]
+    if len(pictures) != 1 or len(pending) == 1 or not _untouched(pictures[0], Encoded):
+        return batch
+    files: dict[int, Any] = {}
+    for part in pictures[0].parts:
+        files.update(zip(part.slots.tolist(), getattr(part.pictures, "items", ()), strict=True))
+    fitted = dict(batch)
+    for name, values in pending.items():
+        if values.is_mask and (masks := reopened_as_masks(values)) is not None and _untouched(masks, EncodedMasks):
+            parts: list[Any] = list(masks.parts)
+            parts = [replace(p, pictures=replace(p.pictures, pictures=[files[s] for s in p.slots])) for p in parts]
+            fitted[name] = Pending(tuple(parts), is_mask=True)
+    return fitted
 
 
 def reopened_as_masks(pictures: Pending) -> Pending | None:
     """Picture files that no step has touched, to be decoded as stored numbers and not as colours."""
-    if pictures.is_mask:
-        return pictures
-    if pictures.edits:
-        return None
-    parts = []
-    for part in pictures.parts:
-        if not isinstance(part.pictures, Encoded) or part.moves or part.tone:
-            return None
-        parts.append(replace(part, pictures=EncodedMasks(part.pictures.items)))
-    return Pending(tuple(parts), is_mask=True)
+    if not _untouched(pictures, Encoded):
+        return pictures if pictures.is_mask else None
+    parts: list[Any] = list(pictures.parts)
+    masks = [EncodedMasks(p.pictures.items, None, p.pictures.options, pages=p.pictures.pages) for p in parts]
+    return Pending(tuple(replace(part, pictures=own) for part, own in zip(parts, masks, strict=True)), is_mask=True)
 
 
-def _grey(pixels: Array) -> Array:
-    has_alpha = pixels.shape[2] in (2, 4)
-    colours = pixels[..., :-1] if has_alpha else pixels
-    if (colours != colours[..., :1]).any():
-        raise DataError(
-            "the mask has colours where class numbers belong. Save it as a grey or palette PNG, "
-            "or check that images and masks are not swapped."
-        )
-    if has_alpha and colours.min() == colours.max() and pixels[..., -1].min() < pixels[..., -1].max():
-        raise DataError("the mask is drawn in its transparency alone. Save it as a grey or palette PNG.")
-    return pixels[..., :1].copy()
+def _untouched(values: Pending, form: type) -> bool:
+    return not values.edits and all(isinstance(p.pictures, form) and not (p.moves or p.tone) for p in values.parts)
