@@ -40,6 +40,8 @@ class Options:
     strip: bool = True
     sheet: str | int | None = None
     key: str | None = None
+    #: No argument: a bundle of version 1 is reading, and needs the values that it was trained on.
+    version_1: bool = False
 
     def __post_init__(self) -> None:
         for name in ("columns", "names", "missing_values"):

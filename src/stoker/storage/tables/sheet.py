@@ -21,6 +21,8 @@ class Sheet:
     #: The line of the file on which each row starts, if it has lines.
     lines: Indices | range | None = None
     notes: list[str] = field(default_factory=list)
+    #: Where each column stood among those of the file, if some may have been left out.
+    places: list[int] | None = None
 
 
 def column_names(path: str, found: Sequence[str], options: Options) -> list[str]:
