@@ -14,7 +14,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing, convert_color_space
 
-from stoker import DataError, Loader, SampleError, StokerWarning, read_dicom
+from stoker import DataError, Loader, SampleError, read_dicom
 from stoker import transforms as T
 from stoker.readers.dicom import decoding, header, index
 from tests.readers.contract import ReaderContract
@@ -106,7 +106,7 @@ def test_the_real_files_are_rescaled_and_shown_as_pydicom_does_it(shared):
         elif dataset.SamplesPerPixel == 3:
             expected = stored / (2**dataset.BitsStored - 1)
         else:
-            values = apply_modality_lut(stored, dataset)
+            values = apply_modality_lut(stored, dataset) * float(dataset.get("DoseGridScaling", 1))
             ours = whole(read_dicom(path, values="modality"), "image")
             np.testing.assert_allclose(ours.squeeze(), values, rtol=1e-6, err_msg=name)
             if "WindowCenter" not in dataset:
@@ -273,8 +273,8 @@ def test_lossless_colour_is_converted_once(tmp_path, syntax, encode, colours):
 def test_a_syntax_without_a_decoder_is_named(tmp_path):
     save(tmp_path / "a.dcm", compressed(RAMP, uid.MPEG2MPML, lambda pixels: b"film"))
 
-    with pytest.raises(SampleError, match=r"(?s)a\.dcm.*MPEG2"):
-        read_dicom(tmp_path)[0]
+    with pytest.raises(DataError, match=r"a\.dcm.*MPEG2"):
+        read_dicom(tmp_path)
 
 
 @pytest.mark.parametrize("implicit", [True, False])
@@ -338,11 +338,11 @@ def test_skimmed_headers_equal_those_that_pydicom_parses(shared, tmp_path, monke
     files = [io.BytesIO(path.read_bytes()) for path in paths]
     tags = ["PatientName", "StudyDate", "KVP", "ImageType", "SmallestImagePixelValue", "ImplementationClassUID"]
 
-    skimmed = [header.read_header(file, tags) for file in files]
+    skimmed = [header.read_header(file, tags, series=True) for file in files]
     assert sum(header.skim(file, None) is not None for file in files) >= 60
     monkeypatch.setattr(header, "skim", lambda file, parsed: None)
 
-    assert skimmed == [header.read_header(file, tags) for file in files]
+    assert skimmed == [header.read_header(file, tags, series=True) for file in files]
     assert skimmed[-1].tags["PatientName"] == "Zoë"
 
 
@@ -386,25 +386,6 @@ def test_patients_whose_series_were_given_one_uid_stay_apart(tmp_path):
     assert firsts(read_dicom(tmp_path, series=True, values="stored")) == [[0, 2], [1, 3]]
 
 
-def test_a_gap_is_reported(tmp_path):
-    for z in (0, 2, 6, 8):
-        write_slice(tmp_path / f"{z}.dcm", z, z)
-
-    with pytest.warns(StokerWarning, match=r"gap of 4 mm between 2\.dcm and 6\.dcm, where 2 is usual"):
-        assert firsts(read_dicom(tmp_path, series=True, values="stored")) == [[0, 2, 6, 8]]
-
-
-def test_echoes_are_parted_and_a_stray_copy_is_reported(tmp_path):
-    for z in range(3):
-        for echo in (1, 2):
-            write_slice(tmp_path / f"{z}{echo}.dcm", 10 * echo + z, z, EchoNumbers=echo)
-    assert firsts(read_dicom(tmp_path, series=True, values="stored")) == [[10, 11, 12], [20, 21, 22]]
-
-    write_slice(tmp_path / "copy.dcm", 11, 1, EchoNumbers=1)
-    with pytest.warns(StokerWarning, match=r"11\.dcm and copy\.dcm lie in the same place"):
-        read_dicom(tmp_path, series=True)
-
-
 def test_slices_without_geometry_follow_their_numbers(tmp_path):
     for name, number in zip("abc", (10, 8, 9), strict=True):
         write_scan(tmp_path / f"{name}.dcm", [[number]], InstanceNumber=number)
@@ -420,5 +401,8 @@ def test_a_damaged_slice_is_named(tmp_path):
         read_dicom(tmp_path, series=True)[0]
 
     os.truncate(paths[2], 0)
-    with pytest.warns(StokerWarning, match=r"damaged.*2\.dcm"):
-        assert firsts(read_dicom(tmp_path, series=True, values="stored")) == [[0, 1]]
+    write_slice(tmp_path / "other/0.dcm", 9, 0, "1.9")
+    with pytest.raises(DataError, match=r"2\.dcm as DICOM"):
+        read_dicom(tmp_path, series=True)
+    assert firsts(read_dicom(tmp_path, True, "stored", irregular="keep")) == [[0, 1], [9]]
+    assert firsts(read_dicom(tmp_path, True, "stored", irregular="drop")) == [[9]]

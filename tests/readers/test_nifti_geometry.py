@@ -13,7 +13,7 @@ from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from stoker import DataError, Loader, SampleError, read_nifti
 from stoker.core.errors import Refusal
 from stoker.readers.axes import axes_of
-from stoker.readers.nifti import read_as_released
+from stoker.readers.nifti.version_1 import version_1_nifti
 from tests.samples import assert_same
 
 HEAD = np.arange(4 * 5 * 6, dtype=np.int16).reshape(4, 5, 6)
@@ -141,7 +141,7 @@ def test_one_head_on_two_sets_of_axes_is_refused_and_equal_once_turned(tmp_path)
         read_nifti(tmp_path)
     for sample in read_nifti(tmp_path, orient="RAS"):
         assert_same(sample["volume"][..., 0], HEAD.T.astype(np.float32))
-    assert_same(read_as_released(tmp_path)[1]["volume"][..., 0], HEAD[::-1].T.astype(np.float32))
+    assert_same(version_1_nifti(tmp_path)[1]["volume"][..., 0], HEAD[::-1].T.astype(np.float32))
 
 
 def test_a_folder_of_one_orientation_stays_as_stored(tmp_path):
@@ -185,6 +185,17 @@ def test_orient_needs_three_axes_and_a_header_that_gives_them(tmp_path):
         read_nifti(tmp_path, orient="RAS")
 
 
+def test_the_options_of_a_dataset_read_other_scans_onto_its_axes(tmp_path):
+    trained = read_nifti(channels(tmp_path / "imagesTr"))
+    save(tmp_path / "given", c_0000=image(axes="LPS"), c_0001=image(HEAD + 1, axes="LPS"))
+
+    (given,) = read_nifti(tmp_path / "given", **trained._node.parents[0].source.options())
+
+    assert_same(given["volume"], trained[0]["volume"])
+    unplaced = read_nifti(save(tmp_path / "mixed", a=image(), b=image(affine=None)))
+    assert unplaced._node.parents[0].source.options()["orient"] is None
+
+
 def test_a_cache_is_not_served_for_other_axes(tmp_path):
     save(tmp_path, a=image())
 
@@ -197,7 +208,7 @@ def test_spacing_comes_from_an_sform_that_was_set_alone(tmp_path):
     save(tmp_path, a=with_forms(PLACE, None))
 
     assert read_nifti(tmp_path)[0]["spacing"].tolist() == [3, 2, 0.5]
-    assert read_as_released(tmp_path)[0]["spacing"].tolist() == [1, 1, 1]
+    assert version_1_nifti(tmp_path)[0]["spacing"].tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])

@@ -8,12 +8,13 @@ import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.core.counting import counted
-from stoker.core.errors import DataError, some, warn
+from stoker.core.errors import DataError, Refusal, some
 from stoker.core.extras import require
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
+from stoker.readers.axes import checked_axes
 from stoker.readers.dicom.index import Index, index_of
 from stoker.readers.dicom.series import stacks_of
 from stoker.readers.dicom.sources import Frames, Volumes
@@ -44,30 +45,61 @@ def read_dicom(
     tags: str | Sequence[str] = (),
     *,
     window: tuple[float, float] | None = None,
+    orient: str | None = None,
+    irregular: str = "raise",
     local_copy: bool = False,
 ) -> Dataset:
     """DICOM files as `image` and `path`, a sample a frame; or with `series`, as `volume`, `path` and `spacing`.
 
-    `values` is "display" (float32 in 0..1, windowed, white high), "modality" (float32, rescaled) or
-    "stored". `window` is a (centre, width) to use in place of the files' own. `tags` are keywords,
-    such as "PatientID", that become columns. Headers are read once, and kept in the cache folder.
+    Headers are read once, and kept in the cache folder.
+
+    Args:
+        source: A file, folder, glob, list or URL.
+        series: Stack the slices of each series into volumes, one for each echo, time point or other repeat.
+        values: "display" (float32 in 0..1, windowed, white high), "modality" (float32, rescaled) or "stored".
+        tags: Keywords, such as "PatientID", that become columns.
+        window: A (centre, width) to use in place of the files' own.
+        orient: Axis codes, such as "LPS", to which every volume and its spacing is turned. They are where the
+            width, height and depth grow towards.
+        irregular: What becomes of series with gaps, repeats or a damaged file, and of mosaics and other
+            files that would be misread: "raise", "drop" to leave them out, or "keep" to take them as they are stored.
+        local_copy: Copy each file to the cache folder when it is first read.
     """
     require("pydicom", "dicom")
     one_of("series", series, (False, True))
     one_of("values", values, ("display", "modality", "stored"))
+    one_of("irregular", irregular, ("raise", "drop", "keep"))
+    orient = checked_axes(orient)
+    if orient and not series:
+        raise ValueError("orient turns volumes, so it goes with series=True.")
     rendering, keywords = Rendering(values, _checked_window(window, values)), checked_tags(tags)
-    index = index_of(find_files(source, DICOM, local_copy), keywords)
+    index = index_of(find_files(source, DICOM, local_copy), keywords, series)
     notes = _notes(index)
     heavy: Frames | Volumes
     if series:
-        if index.damaged:
-            notes.append(f"Left out {counted(len(index.damaged), 'damaged file')}: {some(index.damaged.values(), 3)}")
-            warn(notes[-1])
-        heavy = Volumes(index, rendering, stacks_of(index, notes), notes)
+        heavy = Volumes(index, rendering, stacks_of(index, irregular, orient, notes), notes, orient)
     else:
-        heavy = Frames(index, rendering, notes)
-    columns = heavy.columns() | {name: tag_column(name, index.tag(name, heavy.leading)) for name in keywords}
-    return Dataset(Beside(Leaf(heavy), Leaf(Arrays(columns))))
+        heavy = Frames(index, rendering, notes, _dropped(index, irregular, notes))
+    heavy.keeps_irregular = irregular == "keep"
+    return dataset_of(heavy, keywords)
+
+
+def dataset_of(heavy: Frames | Volumes, keywords: Sequence[str]) -> Dataset:
+    tags = {name: tag_column(name, heavy.index.tag(name, heavy.leading, heavy.frames)) for name in keywords}
+    return Dataset(Beside(Leaf(heavy), Leaf(Arrays(heavy.columns() | tags))))
+
+
+def _dropped(index: Index, irregular: str, notes: list[str]) -> list[int]:
+    """The files that give no rows, since they would be misread."""
+    if not index.unfit or irregular == "keep":
+        return []
+    count, reasons = counted(len(index.unfit), "file"), list(index.unfit.values())[:3]
+    others = np.count_nonzero(index.frames) > len(index.unfit)
+    if irregular == "drop" and others:
+        notes += [f"Left out {count} that would be misread.", *reasons]
+        return list(index.unfit)
+    advice = ['Pass irregular="drop" to leave out such files.'] if others else []
+    raise Refusal("\n  ".join([f"cannot read {count} in {index.files.root}.", *reasons, *advice]))
 
 
 def _checked_window(window: tuple[float, float] | None, values: str) -> tuple[float, float] | None:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
 from stoker.core.values import Array
 from stoker.readers.dicom.header import Header, parse
@@ -47,6 +47,16 @@ def decode(file: IO[bytes], header: Header, frames: list[int]) -> list[Array]:
     return [a.astype(a.dtype.newbyteorder("="), copy=False).reshape(*a.shape[:2], -1) for a in arrays]
 
 
+def why_undecodable(syntax: str) -> str | None:
+    """Of a syntax that imagecodecs is not known to decode. Other decoders are loaded only if there is such a file."""
+    try:
+        if syntax not in _CODECS and syntax not in _LITTLE_ENDIAN:
+            _decoders(syntax)
+    except Refusal as refusal:
+        return str(refusal)
+    return None
+
+
 def _is_plain(header: Header) -> bool:
     layout = header.layout
     form = layout["pixel_keyword"], layout["samples_per_pixel"], layout["bits_allocated"]
@@ -61,6 +71,9 @@ def _plain_frame(file: IO[bytes], header: Header, frame: int) -> Array:
     file.seek((header.offset or 0) + frame * pixels.nbytes)
     if file.readinto(pixels.data.cast("B")) < pixels.nbytes:  # type: ignore[attr-defined]
         raise DataError(_CUT_SHORT)
+    # Older files may keep their values in the high bits. Scripts also lower BitsStored and leave HighBit as it was.
+    if header.low_bits and not (pixels & (1 << header.low_bits) - 1).any():
+        pixels >>= header.low_bits
     # The bits above those that are stored may hold anything.
     if spare := 16 - layout["bits_stored"]:
         pixels <<= spare
@@ -85,13 +98,13 @@ def _decoders(syntax: str) -> tuple[Any, ...]:
     try:
         standard = pixels.get_decoder(uid)
     except NotImplementedError:
-        raise DataError(f"its pixels are stored as {uid.name}, which pydicom has no decoder for.") from None
+        raise Refusal(f"its pixels are stored as {uid.name}, which pydicom has no decoder for.") from None
     threaded = type(standard)(uid)
     if is_available(syntax):
         threaded.add_plugin("imagecodecs", (__name__, "decode_frame"))
     decoders = (standard,) if standard.is_native else tuple(d for d in (threaded, standard) if d.is_available)
     if not decoders:
-        raise DataError(
+        raise Refusal(
             f"its pixels are stored as {uid.name}, whose decoder comes with stoker's 'dicom' extra. "
             'In stoker\'s source folder, run: pip install ".[dicom]"'
         )

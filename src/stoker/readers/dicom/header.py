@@ -3,7 +3,7 @@
 import io
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from types import SimpleNamespace
 from typing import IO, Any
@@ -11,6 +11,7 @@ from typing import IO, Any
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.kernels.pillow import pixel_limit
+from stoker.readers.dicom.elements import Elements, Frame, frames_of
 from stoker.readers.dicom.skimming import skim, syntax_of
 from stoker.readers.dicom.tags import listed, numbers, tag_value
 from stoker.storage.inflating import check_growth
@@ -27,27 +28,13 @@ _LAYOUT = {
     "PixelRepresentation": "pixel_representation",
 }
 _PIXELS = {0x7FE00010: "PixelData", 0x7FE00008: "FloatPixelData", 0x7FE00009: "DoubleFloatPixelData"}
+_PADDINGS = {name: name.replace("Data", "Padding") for name in _PIXELS.values()}
 _TABLES = ("ModalityLUTSequence", "VOILUTSequence")
-#: What may tell apart images of one series that lie in the same place.
-REPEATS = ("EchoNumbers", "TemporalPositionIdentifier", "TemporalPositionIndex", "AcquisitionNumber", "ImageType")
+#: X-ray angiography, fluoroscopy and biplane angiography: the classes that have the X-Ray Image module.
+_ANGIOGRAMS = tuple(f"1.2.840.10008.5.1.4.1.1.12.{number}" for number in (1, 2, 3))
 _DEFLATED = "1.2.840.10008.1.2.1.99"
 _PLAIN = {(True, True): "1.2.840.10008.1.2", (False, True): "1.2.840.10008.1.2.1"}
 _BIG_ENDIAN = "1.2.840.10008.1.2.2"
-
-
-@dataclass(frozen=True)
-class Frame:
-    """One frame's values and place. Lists are empty where the file does not say."""
-
-    slope: float
-    intercept: float
-    window: list[float]
-    function: str
-    position: list[float]
-    orientation: list[float]
-    pixel_spacing: list[float]
-    thickness: list[float]
-    repeats: list[str]
 
 
 @dataclass(frozen=True)
@@ -71,26 +58,23 @@ class Header:
     patient: str
     series: str
     instance: list[float]
-    tags: dict[str, Any] = field(default_factory=dict)
+    #: The first frame's values.
+    tags: dict[str, Any]
+    #: Its modality transform leads back to the intensity of the beam, and is no step towards display.
+    angiogram: bool
+    dose_scaling: float | None
+    #: How many bits lie below the stored ones, by its HighBit.
+    low_bits: int
+    mosaic: bool
+    localizer: bool
+    #: What joins it to other files of the same frames, and how many of those frames come before its own.
+    concatenation: str
+    frames_before: int
+    #: Tables and padding are taken as version 1 bundles took them, with the signs that pydicom gives.
+    version_1: bool = False
 
     def frame(self, number: int) -> Frame:
         return self.frames[number if len(self.frames) > 1 else 0]
-
-
-class Elements:
-    """A frame's elements: its own functional groups, then the shared ones, then the file's."""
-
-    def __init__(self, dataset: Any, frame: int, *others: Any) -> None:
-        own = dataset.get("PerFrameFunctionalGroupsSequence") or ()
-        groups = [*own[frame : frame + 1], *(dataset.get("SharedFunctionalGroupsSequence") or ())]
-        macros = (macro for group in groups for macro in group if macro.VR == "SQ" and not macro.is_private)
-        self._places = [*(macro.value[0] for macro in macros if macro.value), dataset, *others]
-
-    def get(self, keyword: str) -> Any:
-        for place in self._places:
-            if (value := place.get(keyword)) is not None:
-                return value
-        return None
 
 
 def parse(file: IO[bytes], pixels: bool = False) -> Any:
@@ -106,8 +90,8 @@ def checksum(file: IO[bytes], offset: int | None) -> int:
     return zlib.crc32(file.read(-1 if offset is None else offset))
 
 
-def read_header(file: IO[bytes], keywords: Sequence[str]) -> Header | None:
-    """None for an object without pixels, such as a report or a directory."""
+def read_header(file: IO[bytes], keywords: Sequence[str], series: bool = False) -> Header | None:
+    """None for an object without pixels, such as a report or a directory. Frames are placed only for `series`."""
     skimmed = skim(file, cache(partial(parse, file)))
     if not skimmed:
         _check_inflated_size(file)
@@ -137,6 +121,9 @@ def read_header(file: IO[bytes], keywords: Sequence[str]) -> Header | None:
     described = len(dataset.get("PerFrameFunctionalGroupsSequence") or ())
     elements = [Elements(dataset, frame) for frame in range(count if described else 1)]
     colours = layout["photometric_interpretation"]
+    tags = {name: tag_value(name, Elements(dataset, 0, meta).get(name)) for name in keywords}
+    image_type = listed(dataset.get("ImageType"))
+    padding = _PADDINGS[found["pixel_keyword"]]
     return Header(
         syntax=str(syntax),
         size=size,
@@ -144,15 +131,34 @@ def read_header(file: IO[bytes], keywords: Sequence[str]) -> Header | None:
         offset=offset,
         layout={"samples_per_pixel": 1, **layout, **found, "number_of_frames": count},
         count=count,
-        frames=[_frame(each) for each in elements],
+        frames=frames_of(dataset, elements, count, tags, series),
         inverted=colours == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE",
-        padding=numbers(dataset.get("PixelPaddingValue")) + numbers(dataset.get("PixelPaddingRangeLimit")),
+        padding=numbers(dataset.get(f"{padding}Value")) + numbers(dataset.get(f"{padding}RangeLimit")),
         tables=colours == "PALETTE COLOR" or any(each.get(name) for each in elements for name in _TABLES),
         patient=str(dataset.get("PatientID") or ""),
         series=str(dataset.get("SeriesInstanceUID") or ""),
         instance=numbers(dataset.get("InstanceNumber")),
-        tags={name: tag_value(name, Elements(dataset, 0, meta).get(name)) for name in keywords},
+        tags=tags,
+        angiogram=_is_angiogram(dataset),
+        dose_scaling=next(iter(numbers(dataset.get("DoseGridScaling"))), None),
+        low_bits=_low_bits(dataset.get("HighBit"), layout),
+        mosaic="MOSAIC" in image_type,
+        localizer="LOCALIZER" in image_type,
+        concatenation=str(dataset.get("ConcatenationUID") or ""),
+        frames_before=int(dataset.get("ConcatenationFrameOffsetNumber") or 0),
     )
+
+
+def _is_angiogram(dataset: Any) -> bool:
+    """PS3.3, C.8.7.1.1.2. Other X-ray images have this element too, and their modality transform is the usual one."""
+    if dataset.get("PixelIntensityRelationship") not in ("LOG", "DISP"):
+        return False
+    return dataset.get("SOPClassUID") in _ANGIOGRAMS or dataset.get("Modality") in ("XA", "RF")
+
+
+def _low_bits(high_bit: Any, layout: dict[str, Any]) -> int:
+    stored = layout.get("bits_stored")
+    return high_bit + 1 - stored if isinstance(high_bit, int) and stored and stored <= high_bit < 16 else 0
 
 
 def _check_inflated_size(file: IO[bytes]) -> None:
@@ -185,19 +191,3 @@ def _pixel_element(file: IO[bytes], syntax: str) -> tuple[int | None, dict[str, 
     if head[4:8] in (b"OB\0\0", b"OW\0\0", b"OF\0\0", b"OD\0\0", b"UN\0\0"):
         return start + 12, {"pixel_keyword": keyword, "pixel_vr": head[4:6].decode()}
     return start + 8, {"pixel_keyword": keyword}
-
-
-def _frame(elements: Elements) -> Frame:
-    get = elements.get
-    window = numbers(get("WindowCenter"))[:1] + numbers(get("WindowWidth"))[:1]
-    return Frame(
-        slope=next(iter(numbers(get("RescaleSlope"))), 1.0),
-        intercept=next(iter(numbers(get("RescaleIntercept"))), 0.0),
-        window=window if len(window) == 2 and window[1] > 0 else [],
-        function=str(get("VOILUTFunction") or "LINEAR").upper(),
-        position=numbers(get("ImagePositionPatient")),
-        orientation=numbers(get("ImageOrientationPatient")),
-        pixel_spacing=numbers(get("PixelSpacing")),
-        thickness=numbers(get("SpacingBetweenSlices")) or numbers(get("SliceThickness")),
-        repeats=["\\".join(map(str, listed(get(keyword)))) for keyword in REPEATS],
-    )

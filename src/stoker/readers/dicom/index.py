@@ -7,21 +7,33 @@ import zipfile
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, reason
 from stoker.core.values import Indices
-from stoker.readers.dicom.header import Frame, Header, checksum, read_header
+from stoker.readers.dicom.decoding import why_undecodable
+from stoker.readers.dicom.elements import Frame
+from stoker.readers.dicom.header import Header, checksum, read_header
 from stoker.readers.each_file import every_file
 from stoker.storage.atomic import atomic_write
 from stoker.storage.files import Files
 from stoker.storage.home import cache_home
 from stoker.storage.places import Version
 
-_FORMAT = 3
+_FORMAT = 5
+#: The photometric interpretations that are grey or become RGB.
+_COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+
+
+class Form(NamedTuple):
+    height: int
+    width: int
+    colours: str
+    samples: int
+    dtype: str
 
 
 class Index:
@@ -35,16 +47,20 @@ class Index:
         #: How many frames each file has; none if it has no pixels or is damaged.
         self.frames = np.zeros(len(files), np.int64)
         self.damaged: dict[int, str] = {}
+        #: For each intact file that would be misread, why.
+        self.unfit: dict[int, str] = {}
         self._verified: dict[int, Version] = {}
-        #: The (height, width, photometric interpretation, samples) and stored types that occur.
-        self.forms: set[tuple[int, int, str, int]] = set()
-        self.dtypes: set[str] = set()
+        #: The forms that occur, each with its number, and each file's number among them.
+        self._forms: dict[Form, int] = {}
+        self._form_of = np.full(len(files), -1, np.int32)
         for file, entry in enumerate(map(json.loads, lines)):
             if isinstance(entry, str):
                 self.damaged[file] = f"cannot read {files.locate(file)} as DICOM: {entry}."
             elif entry is not None:
                 self.frames[file] = entry["count"]
-                self._note(entry["layout"])
+                self._form_of[file] = self._forms.setdefault(_form(entry["layout"]), len(self._forms))
+                if why := _why_unfit(entry):
+                    self.unfit[file] = f"{files.name(file)}: {why}"
 
     def header(self, file: int) -> Header:
         if file in self.damaged:
@@ -67,31 +83,53 @@ class Index:
     def headers(self) -> Iterator[tuple[int, Header]]:
         return ((file, self.header(file)) for file in np.flatnonzero(self.frames).tolist())
 
-    def tag(self, keyword: str, files: Indices) -> list[Any]:
-        values = {file: self.header(file).tags[keyword] for file in set(files.tolist()) - self.damaged.keys()}
-        return [values.get(file) for file in files.tolist()]
+    def tag(self, keyword: str, files: Indices, frames: Indices) -> list[Any]:
+        def value(file: int, frame: int) -> Any:
+            header = self.header(file)
+            return header.frame(frame).tags.get(keyword, header.tags[keyword])
 
-    def _note(self, layout: dict[str, Any]) -> None:
-        names = ("rows", "columns", "photometric_interpretation", "samples_per_pixel")
-        self.forms.add(tuple(layout[name] for name in names))
-        kind = "f" if layout["pixel_keyword"] != "PixelData" else "i" if layout.get("pixel_representation") else "u"
-        self.dtypes.add(f"{kind}{min(8, 1 << (-(-layout['bits_allocated'] // 8) - 1).bit_length())}")
+        pairs = zip(files.tolist(), frames.tolist(), strict=True)
+        return [None if file in self.damaged else value(file, frame) for file, frame in pairs]
+
+    def forms(self, files: Indices) -> list[Form]:
+        """Those that occur among these files."""
+        present = set(np.unique(self._form_of[files]).tolist())
+        return [form for form, number in self._forms.items() if number in present]
 
 
-def index_of(files: Files, keywords: tuple[str, ...]) -> Index:
+def _form(layout: dict[str, Any]) -> Form:
+    kind = "f" if layout["pixel_keyword"] != "PixelData" else "i" if layout.get("pixel_representation") else "u"
+    dtype = f"{kind}{min(8, 1 << (-(-layout['bits_allocated'] // 8) - 1).bit_length())}"
+    colours = str(layout["photometric_interpretation"])
+    return Form(layout["rows"], layout["columns"], colours, layout["samples_per_pixel"], dtype)
+
+
+def _why_unfit(entry: dict[str, Any]) -> str | None:
+    if entry["mosaic"]:
+        return "it is a Siemens mosaic, a volume tiled in one image. Convert it with dcm2niix, for read_nifti."
+    if why := why_undecodable(entry["syntax"]):
+        return why
+    colours = entry["layout"]["photometric_interpretation"]
+    if entry["layout"]["samples_per_pixel"] != 1 and colours not in _COLOURS:
+        return f"its colours are {colours}, which would be taken for RGB."
+    return None
+
+
+def index_of(files: Files, keywords: tuple[str, ...], series: bool, kind: type[Index] = Index) -> Index:
     rows = np.arange(len(files))
-    store = cache_home() / "listings" / f"dicom-{digest(files.root, files.names(rows[:1]), sorted(keywords))}.zip"
+    key = digest(files.root, files.names(rows[:1]), sorted(keywords), series)
+    store = cache_home() / "listings" / f"dicom-{key}.zip"
     stamp = files.stamp()
     lines = _load(store, stamp)
     if lines is not None:
-        return Index(files, lines, stamp)
-    lines = every_file(files, lambda file: _line(files, file, keywords), f"Reading headers in {files.root}")
+        return kind(files, lines, stamp)
+    lines = every_file(files, lambda file: _line(files, file, keywords, series), f"Reading headers in {files.root}")
     # An index that cannot be kept only costs time.
     with contextlib.suppress(OSError), atomic_write(store) as out:  # noqa: SIM117
         with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("index.json", json.dumps({"version": _FORMAT, "stamp": stamp}))
             archive.writestr("headers.jsonl", "\n".join(lines))
-    return Index(files, lines, stamp)
+    return kind(files, lines, stamp)
 
 
 @lru_cache(maxsize=16)
@@ -101,10 +139,10 @@ def _header(line: str) -> Header:
     return Header(**{**entry, "frames": [Frame(**frame) for frame in entry["frames"]]})
 
 
-def _line(files: Files, file: int, keywords: tuple[str, ...]) -> str:
+def _line(files: Files, file: int, keywords: tuple[str, ...], series: bool) -> str:
     with files.open(file) as stream:
         try:
-            return json.dumps(read_header(stream, keywords), default=vars, separators=(",", ":"))
+            return json.dumps(read_header(stream, keywords, series), default=vars, separators=(",", ":"))
         except DataError:
             # The storage failed, which says nothing about the file and must not be kept.
             raise

@@ -39,7 +39,7 @@ class Skimmed:
         self._data, self._places, self._parsed = data, places, parsed
 
     def get(self, keyword: str) -> Any:
-        tag, usual = _entry(keyword)
+        tag, usual = entry(keyword)
         if tag not in self._places:
             return None
         stated, start, length = self._places[tag]
@@ -47,6 +47,10 @@ class Skimmed:
         if form in _BINARY or (form.encode() in _SHORT and value.isascii() and b"\x1b" not in value):
             return _converted(tag, form, value)
         return self._parsed().get(keyword)
+
+    def raw(self, tag: int) -> bytes | None:
+        _, start, length = self._places.get(tag, (None, 0, 0))
+        return self._data[start : start + length] or None
 
 
 def skim(file: IO[bytes], parsed: Callable[[], Any]) -> Skimmed | None:
@@ -113,7 +117,8 @@ def _after_items(data: bytes, at: int, explicit: bool) -> int:
 
 
 @cache
-def _entry(keyword: str) -> tuple[int, str]:
+def entry(keyword: str) -> tuple[int, str]:
+    """A keyword's tag and usual value representation."""
     dictionary = require("pydicom.datadict", "dicom")
     return dictionary.tag_for_keyword(keyword), dictionary.dictionary_VR(keyword)
 

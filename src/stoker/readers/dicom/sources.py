@@ -15,6 +15,7 @@ from stoker.core.schema import Image, Kind, Volume
 from stoker.core.values import Array, Batch, Indices, stacked
 from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import Group, decoded_groups
+from stoker.readers.axes import Turn
 from stoker.readers.dicom.decoding import decode
 from stoker.readers.dicom.header import parse
 from stoker.readers.dicom.index import Index
@@ -23,17 +24,22 @@ from stoker.readers.dicom.values import Rendering, Slice
 
 # Decoded pixels go on to the steps this many bytes at a time, so a batch of large scans is never held whole.
 _GROUP_BYTES = 1 << 20
+_FORMAT = 2
 
 
 class _Pixels:
-    """What the two sources share. `leading` holds each row's file, or that of its first slice."""
+    """What the two sources share. `leading` and `frames` hold each row's file and frame, or its first slice's."""
 
-    def __init__(self, index: Index, rendering: Rendering, leading: Indices, notes: list[str]) -> None:
+    frames: Indices
+    #: Whether files that would be refused are taken as they are stored.
+    keeps_irregular = False
+
+    def __init__(self, index: Index, rendering: Rendering, leading: Indices, used: Indices, notes: list[str]) -> None:
         self.index, self.rendering, self.leading, self.notes = index, rendering, leading, notes
         self.schema: dict[str, Kind] = {}
-        stored = rendering.values == "stored"
-        self._dtype = np.result_type(*index.dtypes) if stored else np.dtype(np.float32)
-        shapes = [(h, w, 3 if name == "PALETTE COLOR" and not stored else n) for h, w, name, n in index.forms]
+        stored, forms = rendering.values == "stored", index.forms(used)
+        self._dtype = np.result_type(*(form.dtype for form in forms)) if stored else np.dtype(np.float32)
+        shapes = [(h, w, 3 if name == "PALETTE COLOR" and not stored else n) for h, w, name, n, _ in forms]
         self._shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
 
     def __len__(self) -> int:
@@ -42,11 +48,17 @@ class _Pixels:
     def locate(self, row: int) -> str:
         return self.index.files.locate(int(self.leading[row]))
 
+    def options(self) -> dict[str, Any]:
+        """The arguments, apart from `tags`, with which `read_dicom` reads other files as it read these."""
+        return {"series": False, **vars(self.rendering), "irregular": "keep" if self.keeps_irregular else "raise"}
+
     def fingerprint(self) -> str:
         return digest(self.index.files.fingerprint(), self.leading)
 
     def stamp(self) -> str:
-        return digest(self.index.stamp, self.index.files.stamp(), list(self.schema), self.rendering)
+        return digest(
+            _FORMAT, self.leading, self.index.stamp, self.index.files.stamp(), list(self.schema), self.rendering
+        )
 
     def _fetched(self, files: Indices) -> dict[int, bytes]:
         """Files of one frame on slow storage, asked for all at once."""
@@ -69,25 +81,26 @@ class _Pixels:
 class Frames(_Pixels):
     """An image for each frame of each file. A damaged file keeps one row, which fails when it is read."""
 
-    def __init__(self, index: Index, rendering: Rendering, notes: list[str]) -> None:
+    def __init__(self, index: Index, rendering: Rendering, notes: list[str], without: Sequence[int] = ()) -> None:
         counts = index.frames.copy()
+        counts[list(without)] = 0
         counts[list(index.damaged)] = 1
-        super().__init__(index, rendering, np.repeat(np.arange(len(counts)), counts), notes)
-        self._frames = np.arange(len(self)) - (np.cumsum(counts) - counts)[self.leading]
+        super().__init__(index, rendering, np.repeat(np.arange(len(counts)), counts), np.flatnonzero(counts), notes)
+        self.frames = np.arange(len(self)) - (np.cumsum(counts) - counts)[self.leading]
         self.schema = {"image": Image(self._shape, self._dtype)}
         if index.damaged:
             first = next(iter(index.damaged.values()))
             notes.append(f"{counted(len(index.damaged), 'file')} will fail, such as: {first}")
 
     def columns(self) -> dict[str, Any]:
-        frames = {"frame": self._frames} if self._frames.any() else {}
+        frames = {"frame": self.frames} if self.frames.any() else {}
         return {"path": self.index.files.column()[self.leading], **frames}
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         return {"image": Pending.of(_Undecoded(self, rows, self._fetched(self.leading[rows])), len(rows))}
 
     def image(self, row: int, fetched: dict[int, bytes]) -> Array:
-        return self.rendering(self._slices(int(self.leading[row]), [int(self._frames[row])], fetched), self._dtype)[0]
+        return self.rendering(self._slices(int(self.leading[row]), [int(self.frames[row])], fetched), self._dtype)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,11 +123,26 @@ class _Undecoded:
 class Volumes(_Pixels):
     """A volume for each stack of slices."""
 
-    def __init__(self, index: Index, rendering: Rendering, stacks: list[Stack], notes: list[str]) -> None:
-        super().__init__(index, rendering, np.array([stack.files[0] for stack in stacks]), notes)
-        self._stacks = stacks
-        depths = {len(stack.files) for stack in stacks}
-        self.schema = {"volume": Volume((depths.pop() if len(depths) == 1 else None, *self._shape), self._dtype)}
+    def __init__(
+        self, index: Index, rendering: Rendering, stacks: list[Stack], notes: list[str], orient: str | None = None
+    ) -> None:
+        used = np.concatenate([stack.files for stack in stacks])
+        super().__init__(index, rendering, np.array([stack.files[0] for stack in stacks]), used, notes)
+        self.orient, self._stacks = orient, stacks
+        self.frames = np.array([stack.frames[0] for stack in stacks])
+        shapes = [stack.turn.sizes((len(stack.files), *self._shape[:2])) for stack in stacks]
+        shape = (sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+        self.schema = {"volume": Volume((*shape, self._shape[2]), self._dtype)}
+
+    def options(self) -> dict[str, Any]:
+        axes = {stack.axes for stack in self._stacks}
+        return super().options() | {"series": True, "orient": axes.pop() if len(axes) == 1 else None}
+
+    def fingerprint(self) -> str:
+        return digest(super().fingerprint(), self.orient) if self.orient else super().fingerprint()
+
+    def stamp(self) -> str:
+        return digest(super().stamp(), self.orient)
 
     def columns(self) -> dict[str, Any]:
         paths = self.index.files.names(self.leading)
@@ -136,4 +164,7 @@ class Volumes(_Pixels):
             except DataError as error:
                 raise DataError(f"{self.index.files.locate(files[slot])}: {error}") from error
 
-        return self.rendering([each for part in work.each(slices, len(files)) for each in part], self._dtype)
+        # The frames of several files may alternate.
+        parts = dict(zip(files, map(iter, work.each(slices, len(files))), strict=True))
+        volume = self.rendering([next(parts[file]) for file in stack.files.tolist()], self._dtype)
+        return volume if stack.turn == Turn() else stack.turn.voxels(volume).copy()

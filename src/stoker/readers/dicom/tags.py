@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import nearest
+from stoker.core.conversion import converted
 from stoker.core.extras import require
 
 _WHOLE = {"IS", "SS", "US", "SL", "UL", "SV", "UV", "US or SS"}
@@ -54,7 +55,7 @@ def tag_column(keyword: str, values: list[Any]) -> Any:
     size = 1 if single else max(sizes, default=1)
     column = np.array([value[:size] if value else [math.nan] * size for value in values])
     if form in _WHOLE and (column == np.rint(column)).all():
-        column = column.astype(np.int64)
+        column = converted(column, np.int64, keyword)
     return column[:, 0] if size == 1 else column
 
 

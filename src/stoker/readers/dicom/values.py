@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from stoker.core import work
-from stoker.core.errors import DataError
+from stoker.core.conversion import converted
+from stoker.core.errors import Refusal
 from stoker.core.extras import require
 from stoker.core.values import Array
-from stoker.readers.dicom.header import Elements, Frame, Header
+from stoker.readers.dicom.elements import Elements, Frame
+from stoker.readers.dicom.header import Header
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,36 @@ class Slice:
     def is_grey(self) -> bool:
         return self.stored.shape[2] == 1 and self.header.layout["photometric_interpretation"] != "PALETTE COLOR"
 
-    def table(self, keyword: str) -> tuple[Array, int, int] | None:
-        """A look-up table's entries, the value that meets the first, and their bits."""
+    @property
+    def scaling(self) -> tuple[float, float]:
+        """The slope and the intercept."""
+        return self.header.dose_scaling or self.frame.slope, self.frame.intercept
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and highest values that it can store."""
+        count = 2 ** self.header.layout.get("bits_stored", 16)
+        return (0, count - 1) if self.stored.dtype.kind == "u" else (-count // 2, count // 2 - 1)
+
+    @property
+    def padding(self) -> list[float]:
+        """Writers state it as signed or unsigned regardless of the pixels, so its bits count."""
+        if self.stored.dtype not in ("i2", "u2") or self.header.version_1:
+            return self.header.padding
+        lowest = np.iinfo(self.stored.dtype).min
+        return [(value - lowest) % 65536 + lowest for value in self.header.padding]
+
+    def table(self, keyword: str, lowest: float) -> tuple[Array, int, int] | None:
+        """A look-up table's entries, the value that meets the first, and their bits. No input is below `lowest`."""
         items = self.dataset is not None and Elements(self.dataset, self.number).get(keyword)
-        if not items:
+        if not items or items[0].get("LUTData") is None:
             return None
-        count, first, bits = items[0].LUTDescriptor
-        return self._entries(items[0].LUTData, count % 65536 or 65536), first, bits
+        count, first, bits = self._descriptor(items[0].LUTDescriptor, lowest)
+        return self._entries(items[0].LUTData, count), first, bits
 
     def palette(self) -> tuple[Array, int]:
         """The colours in 0..1, and the value that meets the first."""
-        count, first, _ = self.dataset.RedPaletteColorLookupTableDescriptor
-        count = count % 65536 or 65536
+        count, first, _ = self._descriptor(self.dataset.RedPaletteColorLookupTableDescriptor, self.limits[0])
         if "RedPaletteColorLookupTableData" in self.dataset:
             data = (self.dataset[f"{name}PaletteColorLookupTableData"].value for name in ("Red", "Green", "Blue"))
             colours = np.stack([self._entries(each, count) for each in data], axis=1)
@@ -49,12 +69,28 @@ class Slice:
         # Files disagree with themselves on whether entries have 8 or 16 bits.
         return (colours / (65535 if colours.max() > 255 else 255)).astype(np.float32), first
 
+    def _descriptor(self, descriptor: Any, lowest: float) -> tuple[int, int, int]:
+        """The first input is signed if the table's inputs can be negative (C.11.2.1.1), which pydicom cannot know."""
+        count, first, bits = descriptor
+        count = count % 65536 or 65536
+        stated_negative = first < 0 and not self.dataset.original_encoding[0]
+        if not stated_negative and not self.header.version_1:
+            first %= 65536
+            # A table that would end below all its inputs is unsigned after all.
+            if lowest < 0 and first >= 32768 and first - 65536 + count > lowest:
+                first -= 65536
+        return count, first, bits
+
     def _entries(self, data: Any, count: int) -> Array:
-        if not isinstance(data, bytes):
+        if self.header.version_1 and not isinstance(data, bytes):
             return np.array(data, ndmin=1)[:count]
-        order = "<" if self.dataset.original_encoding[1] else ">"
-        words = np.frombuffer(data, f"{order}u2", len(data) // 2)
-        return words[:count] if len(words) >= count else words.astype("<u2").view(np.uint8)[:count]
+        if isinstance(data, bytes):
+            words = np.frombuffer(data, "<u2" if self.dataset.original_encoding[1] else ">u2", len(data) // 2)
+        else:
+            words = np.array(data, ndmin=1) % 65536
+        # Entries of 8 bits may come two to a word.
+        is_packed = count > len(words) and (self.header.version_1 or len(words) == (count + 1) // 2)
+        return (words.astype("<u2").view(np.uint8) if is_packed else words)[:count]
 
 
 @dataclass(frozen=True)
@@ -73,15 +109,19 @@ class Rendering:
             return np.stack([_colours(each, self.values == "display") for each in slices])
         # Fresh memory would cost more in page faults than all the arithmetic below.
         volume = work.allocate((len(slices), *middle.stored.shape), np.float32)
+        rescaled = self.values == "modality" or not middle.header.angiogram
         for each, out in zip(slices, volume, strict=True):
-            _rescale(each, out)
+            if rescaled:
+                _rescale(each, out)
+            else:
+                out[...] = each.stored
         if self.values == "display":
             self._display(volume, slices, middle)
         return volume
 
     def _display(self, volume: Array, slices: list[Slice], middle: Slice) -> None:
         inverted, function = middle.header.inverted, middle.frame.function
-        table = None if self.window else middle.table("VOILUTSequence")
+        table = None if self.window else middle.table("VOILUTSequence", _lowest_rescaled(middle))
         if table is not None:
             entries, first, bits = table
             volume[...] = _looked_up(entries, np.rint(volume), first)
@@ -106,15 +146,27 @@ def _colours(frame: Slice, display: bool) -> Array:
 
 
 def _rescale(frame: Slice, out: Array) -> None:
-    table, slope, intercept = frame.table("ModalityLUTSequence"), frame.frame.slope, frame.frame.intercept
+    table, (slope, intercept) = frame.table("ModalityLUTSequence", frame.limits[0]), frame.scaling
     if table is not None:
         out[...] = _looked_up(table[0], frame.stored, table[1])
     elif slope == 1 and intercept == int(intercept) and frame.stored.itemsize <= 2:
         out[...] = frame.stored
         if intercept:
             out += intercept
+    elif frame.stored.dtype.kind == "f":
+        out[...] = converted(frame.stored.astype(np.float64) * slope + intercept, np.float32, "it", rounding=True)
     else:
         out[...] = frame.stored.astype(np.float64) * slope + intercept
+
+
+def _lowest_rescaled(frame: Slice) -> float:
+    """The lowest value that can reach the VOI table."""
+    if frame.header.angiogram or frame.dataset is None:
+        return frame.limits[0]
+    if Elements(frame.dataset, frame.number).get("ModalityLUTSequence"):
+        return 0
+    slope, intercept = frame.scaling
+    return min(limit * slope + intercept for limit in frame.limits)
 
 
 def _window(volume: Array, centre: float, width: float, function: str, inverted: bool) -> None:
@@ -128,18 +180,19 @@ def _window(volume: Array, centre: float, width: float, function: str, inverted:
         low = centre - width / 2
         _stretch(volume, low, low + width - (function == "LINEAR" and width >= 1), inverted)
     else:
-        raise DataError(f"its VOILUTFunction is {function}, which DICOM does not define. Pass window=.")
+        raise Refusal(f"its VOILUTFunction is {function}, which DICOM does not define. Pass window=.")
 
 
 def _range(volume: Array, slices: list[Slice]) -> tuple[float, float]:
     """Without a window: all that 8 bits or fewer can hold, or else the values that occur, apart from padding."""
     first = slices[0]
-    layout, padding, frame = first.header.layout, first.header.padding, first.frame
-    if first.stored.dtype == np.uint8 and (frame.slope, frame.intercept) == (1, 0) and first.dataset is None:
-        return 0, 2 ** layout["bits_stored"] - 1
-    if padding:
+    unscaled = first.header.angiogram or (first.scaling == (1, 0) and first.dataset is None)
+    if first.stored.dtype == np.uint8 and unscaled:
+        return first.limits
+    if padding := first.padding:
         real = [(each.stored < min(padding)) | (each.stored > max(padding)) for each in slices]
-        volume = volume[np.stack(real)]
+        # No float is below or above NaN, which may be the padding.
+        volume = volume if np.isnan(padding).any() else volume[np.stack(real)]
     if first.stored.dtype.kind == "f":
         volume = volume[np.isfinite(volume)]
     return (float(volume.min()), float(volume.max())) if volume.size else (0, 0)

@@ -14,7 +14,7 @@ from stoker.dataset.rows import Rows
 from stoker.readers.axes import checked_axes
 from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs
 from stoker.readers.nifti.opening import NIFTI
-from stoker.readers.nifti.scans import ReleasedScans, Scans
+from stoker.readers.nifti.scans import Scans
 from stoker.readers.paths import Paths
 from stoker.storage.files import find_files
 from stoker.storage.finding import Where, normal
@@ -89,9 +89,3 @@ def unprobed(
     first, *channels = (among(files, column) for column in rows.T)
     scans = Scans(first, mask_files, channels, orient, align)
     return Dataset(Beside(Leaf(scans), Rows(Leaf(Paths(files)), rows[:, 0]))), scans
-
-
-def read_as_released(source: Where) -> Dataset:
-    """What version 1 bundles were trained on and predict from."""
-    files = find_files(source, NIFTI)
-    return Dataset(Beside(Leaf(ReleasedScans(files, None)), Leaf(Paths(files))))

@@ -45,7 +45,7 @@ class Scans:
         self.files, self.masks, self.channels, self.orient, self.align = files, masks, channels, orient, align
         #: The axes that every volume has, if they are known. `probe` finds them where `orient` does not give them.
         self.axes = orient
-        self._example, self._assorted = "", False
+        self._example, self._assorted, self._all_placed = "", False, False
         self.schema: dict[str, Kind] = {"volume": Volume((None,) * 4, "float32"), "spacing": Plain((3,), "float32")}
         if masks is not None:
             self.schema["mask"] = Mask((None,) * 3, "int32")
@@ -59,6 +59,11 @@ class Scans:
 
     def stored(self, name: str) -> Array | None:
         return self._spacings if name == "spacing" else None
+
+    def options(self) -> dict[str, Any]:
+        """The arguments with which `read_nifti` reads other scans as it read these, and onto the same axes."""
+        orient = self.axes if self._all_placed else self.orient
+        return {"orient": orient, "align": self.align, "channel_files": bool(self.channels)}
 
     def fingerprint(self) -> str:
         return digest(self.files.fingerprint(), self.orient) if self.orient else self.files.fingerprint()
@@ -77,6 +82,7 @@ class Scans:
         self._assorted = len({grid.channels for grid in readable}) > 1
         if not self.orient and (example := next(filter(self._claims_axes, readable), None)):
             self.axes, self._example = example.axes, example.path
+        self._all_placed = all(map(self._claims_axes, readable))
         for grid in readable:
             self._turn(grid)
         for files, grids in zip(listings[1:], others, strict=True):
@@ -135,13 +141,6 @@ class Scans:
                 f'be mirrored or turned against the other. Pass orient="{self.axes}" to turn them all one way.'
             )
         return Turn()
-
-
-class ReleasedScans(Scans):
-    """As version 1 bundles read them: a file a sample, on its own axes, with the spacing that its pixdim states."""
-
-    def _spacing(self, scan: Grid) -> Array:
-        return scan.stated_spacing
 
 
 def grids_of(files: Files, rows: Indices) -> list[Grid | None]:

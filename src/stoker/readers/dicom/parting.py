@@ -1,0 +1,158 @@
+"""Which frames form one volume."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stoker.readers.dicom.elements import CONTRASTS, IDENTITIES, PASSES, PRIVATE, TIMES, VECTORS, Frame
+from stoker.readers.dicom.index import Index
+from stoker.readers.dicom.slices import Member, Slices, is_placed
+
+_SAME_DIRECTION = 1e-2
+_FOLDER = "folder"
+#: A volume's slices, and what is wrong with them, if anything.
+Parted = tuple[Slices, str | None]
+
+
+def groups_of(index: Index) -> list[list[Member]]:
+    """Frames of one series, size and direction, so that a scout view stays out of its scan."""
+    found: dict[tuple[Any, ...], list[list[Member]]] = defaultdict(list)
+    names = index.files.names(np.arange(len(index.files)))
+    for file, header in index.headers():
+        name, layout = names[file], header.layout
+        form = [layout[key] for key in ("rows", "columns", "samples_per_pixel", "photometric_interpretation")]
+        holder = header.concatenation or (file if header.count > 1 else None)
+        # Some anonymisers give every series the same UID.
+        groups = found[header.patient, header.series or name.rpartition("/")[0], holder, header.localizer, *form]
+        for number in range(header.count):
+            frame = header.frame(number)
+            instance = next(iter(header.instance), math.nan) if holder is None else header.frames_before + number
+            group = next((group for group in groups if _is_parallel(group[0].frame, frame)), None)
+            if group is None:
+                groups.append(group := [])
+            group.append(Member(file, number, frame, instance, name))
+    return [group for groups in found.values() for group in groups]
+
+
+def _is_parallel(one: Frame, other: Frame) -> bool:
+    if not (is_placed(one) and is_placed(other)):
+        return is_placed(one) == is_placed(other)
+    return math.dist(one.orientation, other.orientation) < _SAME_DIRECTION
+
+
+@dataclass
+class Parting:
+    """Parts groups into volumes. `copies` gathers the files that were left out for being equal to another."""
+
+    index: Index
+    copies: list[str] = field(default_factory=list)
+
+    def volumes(self, members: list[Member]) -> list[Parted]:
+        return self._volumes(Slices.of(members))
+
+    def _volumes(self, slices: Slices) -> list[Parted]:
+        # Without places, no repeat shows that there are several echoes.
+        for name in (*IDENTITIES, *VECTORS, *(() if is_placed(slices.members[0].frame) else CONTRASTS)):
+            parts = _parts(slices, _labels(slices, name))
+            # An anonymiser may also give each file an identity of its own.
+            if parts and all(len(part.members) > 1 for part in parts):
+                return self._each(parts)
+        if slices.fault is None:
+            return [(slices, None)]
+        if slices.has_repeats and (volumes := self._without_repeats(slices)):
+            return volumes
+        for name in (_FOLDER, "StackID"):
+            parts = _parts(slices, _labels(slices, name))
+            # Folders that follow on from each other may be one series, split up for a disc.
+            if parts and all(part.covered > 1 for part in parts) and (name != _FOLDER or _overlap(parts)):
+                return self._each(parts)
+        return [(slices, slices.fault)]
+
+    def _each(self, parts: list[Slices]) -> list[Parted]:
+        return [volume for part in parts for volume in self._volumes(part)]
+
+    def _without_repeats(self, slices: Slices) -> list[Parted]:
+        """A series that covers its places more than once, parted by what makes whole volumes of it."""
+        nearly = None
+        for name, labels in _labellings(slices):
+            parts = _parts(slices, labels)
+            least = min((part.covered for part in parts), default=0)
+            if least == slices.covered:
+                return self._each(parts)
+            # A label that changes from slice to slice would leave crumbs, not volumes.
+            if nearly is None and 2 * least > slices.covered and name not in TIMES:
+                nearly = name, parts
+        if (originals := self._originals(slices)) is not None:
+            return self._volumes(originals)
+        if nearly is None:
+            return []
+        name, parts = nearly
+        if name in (_FOLDER, "StackID", *PASSES):
+            return self._each(parts)
+        return [
+            (volume, fault or _shortfall(volume, slices, name))
+            for part in parts
+            for volume, fault in self._volumes(part)
+        ]
+
+    def _originals(self, slices: Slices) -> Slices | None:
+        """Without the files that are copies, byte for byte, if there are any."""
+        alike: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for file in sorted({member.file for member in slices.members}):
+            header = self.index.header(file)
+            alike[header.checksum, header.size].append(file)
+        copies: set[int] = set()
+        for files in (files for files in alike.values() if len(files) > 1):
+            contents = self.index.files.contents(np.array(files))
+            copies.update(file for slot, file in enumerate(files) if contents.index(contents[slot]) < slot)
+        self.copies += [self.index.files.name(file) for file in sorted(copies)]
+        return Slices.of([member for member in slices.members if member.file not in copies]) if copies else None
+
+
+def _overlap(parts: list[Slices]) -> bool:
+    ends = np.array(sorted((part.places[0], part.places[-1]) for part in parts))
+    return bool((ends[1:, 0] < ends[:-1, 1]).any())
+
+
+def _shortfall(volume: Slices, whole: Slices, name: str) -> str | None:
+    if volume.covered == whole.covered:
+        return None
+    return (
+        f"The volume of {volume.members[0].name} has {volume.covered} slices, "
+        f"where its series, parted by {name}, has {whole.covered} places."
+    )
+
+
+def _labellings(slices: Slices) -> Iterator[tuple[str, Sequence[Any]]]:
+    """Each way to label the slices, with its name."""
+    for name in (_FOLDER, "StackID", *CONTRASTS, *PASSES):
+        yield name, _labels(slices, name)
+    for tag in PRIVATE:
+        yield f"the private element {tag:08X}", _labels(slices, str(tag))
+    indices = _labels(slices, "DimensionIndexValues")
+    for axis in range(max(map(len, indices))):
+        yield "DimensionIndexValues", [index[axis : axis + 1] for index in indices]
+    for name in TIMES:
+        labels = list(zip(slices.ranks.tolist(), _labels(slices, name), strict=True))
+        if all(time for _, time in labels) and len(set(labels)) == len(labels):
+            order = {label: slot for slot, label in enumerate(sorted(labels))}
+            starts = np.searchsorted(slices.ranks, slices.ranks).tolist()
+            yield name, [order[label] - start for label, start in zip(labels, starts, strict=True)]
+
+
+def _labels(slices: Slices, name: str) -> list[tuple[Any, ...]]:
+    if name == _FOLDER:
+        return [(member.folder,) for member in slices.members]
+    return [tuple(member.frame.labels.get(name, ())) for member in slices.members]
+
+
+def _parts(slices: Slices, labels: Sequence[Any]) -> list[Slices]:
+    """The slices of each label, in the labels' order. None if they all have the same."""
+    parts = defaultdict(list)
+    for label, member in zip(labels, slices.members, strict=True):
+        parts[label].append(member)
+    return [Slices.of(parts[label]) for label in sorted(parts)] if len(parts) > 1 else []
