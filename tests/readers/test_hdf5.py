@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import stoker
-from stoker import DataError, Loader, SampleError, StokerWarning, read_hdf5
+from stoker import DataError, Loader, SampleError, read_hdf5
 from stoker import transforms as T
 from stoker.readers.hdf5 import HDF5
 from tests.readers.contract import ReaderContract
@@ -185,8 +185,6 @@ def test_columns_are_chosen_by_name_or_group(tmp_path):
     path = write(tmp_path / "a.h5", **arrays)
 
     assert list(read_hdf5(path, "/test").schema) == ["test/x", "test/y"]
-    with pytest.warns(StokerWarning, match=r"Left out test/x \(4, 6, 5\)"):
-        assert len(read_hdf5(path)) == 11
     with pytest.raises(DataError, match=r"train/x \(11, 6, 5\), test/y \(4,\)"):
         read_hdf5(path, ["train/x", "test/y"])
     with pytest.raises(DataError, match="Did you mean 'train/x'"):

@@ -11,10 +11,11 @@ import pytest
 
 import stoker
 from stoker import DataError, Loader, SampleError, StokerWarning, read_tfrecord
+from stoker.core.errors import Refusal
 from stoker.readers import tfrecord
 from stoker.readers.examples import MalformedError, parse
 from tests.readers.contract import ReaderContract
-from tests.readers.write_tfrecords import INTEGERS, outline, scene
+from tests.readers.write_tfrecords import GAPS, INTEGERS, outline, scene, tensors
 from tests.samples import assert_same, photo
 
 
@@ -125,6 +126,100 @@ def test_a_feature_that_is_empty_or_absent_has_length_zero(written):
     assert data[2]["x"].dtype == np.int64
 
 
+@pytest.mark.parametrize("case", ["absent label", "empty label", "absent target"])
+def test_a_record_without_its_label_is_refused(written, case):
+    path, (name, values, _) = written / f"{case}.tfrecord", GAPS[case]
+
+    with pytest.raises(Refusal, match=rf"{name!r} is missing from 1 record of 4, first from record 2"):
+        read_tfrecord(path)
+    (dropped,), (kept,) = (Loader(read_tfrecord(path, missing=missing), 4) for missing in ("drop", "keep"))
+    (listed,) = Loader(read_tfrecord(path, lists=name), 4)
+
+    assert dropped["row"].tolist() == [0, 1, 3]
+    assert dropped[name].reshape(3, -1).tolist() == [values] * 3
+    assert dropped[name].dtype.kind == np.array(values).dtype.kind
+    assert np.isnan(kept[name]).reshape(4, -1).all(axis=1).tolist() == [False, False, True, False]
+    assert listed[f"{name}_length"].tolist() == [len(values), len(values), 0, len(values)]
+
+
+def test_so_is_a_sequence_example_whose_context_lacks_it(written):
+    with pytest.raises(Refusal, match="'label' is missing"):
+        read_tfrecord(written / "no label in context.tfrecord")
+
+
+@pytest.mark.parametrize("case", ["absent int", "empty float", "absent vector"])
+def test_another_missing_number_is_nan(written, case):
+    name, values, _ = GAPS[case]
+    data = read_tfrecord(written / f"{case}.tfrecord")
+    expected = np.array([values, values, [np.nan] * len(values), values]).squeeze()
+
+    np.testing.assert_array_equal(next(iter(Loader(data, 4, fields=name))), expected)
+    np.testing.assert_array_equal(data[2][name], expected[2])
+    assert len(data.cast(**{name: stoker.Sequence()})[2][name]) == 0
+
+
+def test_a_shard_that_lacks_a_number_has_nan_in_its_rows(written):
+    with pytest.warns(StokerWarning, match="may not belong together"):
+        data = read_tfrecord([written / "five.tfrecord", written / "empty float.tfrecord"])
+
+    np.testing.assert_array_equal(data.column("fare"), [np.nan] * 5 + [1.5, 1.5, np.nan, 1.5])
+
+
+@pytest.mark.parametrize(("case", "value"), [("empty list", []), ("no objects", []), ("absent text", None)])
+def test_empty_lists_and_missing_text_are_ordinary(written, case, value):
+    np.testing.assert_equal(read_tfrecord(written / f"{case}.tfrecord")[2][GAPS[case][0]], value)
+
+
+def test_an_id_is_not_rounded_to_make_room_for_nan(written):
+    with pytest.raises(Refusal, match=rf"lists=.*{2**60 + 1}"):
+        read_tfrecord(written / "huge id.tfrecord")
+
+    assert read_tfrecord(written / "huge id.tfrecord", lists="id")[0]["id"].tolist() == [2**60 + 1]
+
+
+def test_a_record_without_its_picture_is_never_replaced_and_can_be_left_out(written):
+    path = written / "absent picture.tfrecord"
+
+    with pytest.raises((Refusal, SampleError), match=r'record 2 .*missing="drop"'):
+        list(Loader(read_tfrecord(path), 4, on_error="replace"))
+    (batch,) = Loader(read_tfrecord(path, missing="drop"), 4)
+
+    assert batch["row"].tolist() == [0, 1, 3]
+    assert_same(batch["image"], np.stack([photo(8, 9, 0)] * 3))
+
+
+@pytest.mark.parametrize("name", ["tensors", "saved"])
+def test_serialized_arrays_come_without_their_headers(written, name):
+    data = read_tfrecord(written / f"{name}.tfrecord")
+
+    for row, sample in enumerate(data):
+        for column, expected in tensors(row).items():
+            np.testing.assert_array_equal(sample[column], expected, strict=True)
+    assert data.schema["steps"] == stoker.Sequence((None, 2), "float32")
+    for source in (data, data.subset([0, 1, 2])):
+        cast = source.cast(steps=stoker.Sequence(dtype="float32"), u1=stoker.Sequence(dtype="uint8"))
+        assert_same([cast[2][column] for column in ("steps", "u1")], [tensors(2)[column] for column in ("steps", "u1")])
+    assert isinstance(read_tfrecord(written / f"{name}.tfrecord", raw="f4")[0]["f4"], bytes)
+
+
+@pytest.mark.parametrize("name", ["x", "words"])
+def test_a_tensor_of_another_type_is_not_cast_with_its_header(written, name):
+    path, kinds = written / "other tensors.tfrecord", {name: stoker.Sequence(dtype="uint8")}
+
+    with pytest.raises(Refusal, match=rf"serialized tensors.*raw='{name}'"):
+        read_tfrecord(path).cast(**kinds)
+    assert read_tfrecord(path, raw=name).cast(**kinds)[0][name][0] == 8
+
+
+def test_bytes_that_only_begin_like_a_tensor_stay_bytes(written):
+    assert len(read_tfrecord(written / "like tensors.tfrecord").cast(x=stoker.Sequence(dtype="uint8"))[0]["x"]) == 20
+
+
+def test_intact_records_of_another_message_are_not_called_damaged(written):
+    with pytest.raises(Refusal, match=r"not a tf.train.Example or SequenceExample. Only those"):
+        read_tfrecord(written / "bare tensors.tfrecord")
+
+
 @pytest.mark.parametrize("place", [0, 5, 9, 20, -1], ids=["length", "huge length", "its CRC", "data", "data's CRC"])
 def test_a_flipped_byte_costs_only_its_record(five, place):
     path, content, size = five
@@ -180,8 +275,23 @@ def test_a_shard_that_is_damaged_at_its_start_is_not_left_out_in_silence(written
     shard = folder / "part-00002-of-00003"
     shard.write_bytes(b"?" + shard.read_bytes()[1:])
 
-    with pytest.warns(StokerWarning, match=shard.name):
-        assert len(read_tfrecord(folder)) == 4
+    with pytest.raises(DataError, match=shard.name):
+        read_tfrecord(folder)
+    assert len(read_tfrecord([folder / "part-00000-of-00003"])) == 4
+
+
+def test_shards_come_in_natural_order_and_splits_are_not_mixed(written, tmp_path, shared):
+    shutil.copy(written / "five.tfrecord", tmp_path / "part-10.tfrecord")
+    (tmp_path / "part-9.tfrecord").write_bytes((written / "five.tfrecord").read_bytes()[:-1])
+
+    assert read_tfrecord(tmp_path)._node.locate(0).endswith("part-9.tfrecord")
+    with pytest.raises(Refusal, match="look like splits"):
+        read_tfrecord(shared / "tfrecord/cifar10")
+
+
+def test_records_of_two_datasets_are_refused(shared):
+    with pytest.raises(Refusal, match=r"'image_class' is missing .*flowers\.tfrecord"):
+        read_tfrecord([shared / "tfrecord/mnist.tfrecord", shared / "tfrecord/flowers.tfrecord"])
 
 
 def test_files_that_cannot_be_read_say_why(written, tmp_path):
@@ -262,7 +372,7 @@ def test_real_files_agree_with_their_facts(shared):
                 items = [item for value in batch[column] for item in (value if isinstance(value, list) else [value])]
                 assert sum(len(item or b"") for item in items) == total
             else:
-                assert np.hstack(batch[column]).sum(dtype=np.float64) == pytest.approx(total, rel=0, abs=1e-3)
+                assert np.nansum(np.hstack(batch[column]), dtype=np.float64) == pytest.approx(total, rel=0, abs=1e-3)
 
 
 def test_real_pictures_have_the_sizes_that_their_records_give(shared):

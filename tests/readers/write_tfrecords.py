@@ -1,5 +1,6 @@
 """Has TensorFlow write the files of test_tfrecord.py into the folder that is its argument."""
 
+import io
 import sys
 from pathlib import Path
 
@@ -36,6 +37,43 @@ def scene(row):
     return rng.integers(0, 256, (12, 16, 3), np.uint8), np.full((12, 16), row, np.int32), rng.random((12, 16), "f")
 
 
+def tensors(row):
+    """Arrays of every type, with its extreme values, and of shapes that are fixed, vary, or are empty."""
+    rng = np.random.default_rng(row)
+    arrays = {
+        dtype: np.frombuffer(rng.bytes(6 * np.dtype(dtype).itemsize), dtype).reshape(2, 3)
+        for dtype in ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "c8", "c16")
+    }
+    return arrays | {
+        "flags": rng.random(3) < 0.5,
+        "scalar": np.array(row, "i4"),
+        "steps": rng.random((row * 70, 2), "f4"),
+        "grid": rng.random((row + 1, row + 2)),
+    }
+
+
+def with_gap(name, values, gap):
+    """Four records, of which the third has `gap` as the feature's list, or lacks it if that is None."""
+    rows = [{"row": [row], name: values} for row in range(4)]
+    rows[2] = {"row": [2]} if gap is None else {"row": [2], name: gap}
+    return rows
+
+
+GAPS = {
+    "absent label": ("label", [1], None),
+    "empty label": ("image/class/label", [1], []),
+    "absent target": ("target", [0.5, 1.5], None),
+    "absent int": ("age", [17031839100], None),
+    "empty float": ("fare", [1.5], []),
+    "absent vector": ("embedding", [0.5, 1.5], None),
+    "empty list": ("tokens", [4, 5], []),
+    "no objects": ("image/object/class/label", [3], []),
+    "absent text": ("name", [b"cat"], None),
+    "absent picture": ("image", [encoded(photo(8, 9, 0), "PNG")], None),
+    "huge id": ("id", [2**60 + 1], None),
+}
+
+
 def main(folder):
     import tensorflow as tf
 
@@ -66,6 +104,22 @@ def main(folder):
     write("scenes.tfrecord", ({n: [a.tobytes()] for n, a in zip(names, scene(r), strict=True)} for r in range(260)))
     write("five.tfrecord", ({"row": [row], "bytes": [bytes([row]) * 20]} for row in range(5)))
     write("gaps.tfrecord", [{"x": [4, 5]}, {"x": []}, {}, {"x": [9]}])
+    for name, gap in GAPS.items():
+        write(f"{name}.tfrecord", with_gap(*gap))
+    write("no label in context.tfrecord", [sequence({"label": [1]}, x=[[1.0]]), sequence({}, x=[[2.0]])])
+
+    def serialized(values):
+        return tf.io.serialize_tensor(values).numpy()
+
+    def saved(values):
+        np.save(file := io.BytesIO(), np.asarray(values, order="F"))
+        return file.getvalue()
+
+    for name, pack in (("tensors", serialized), ("saved", saved)):
+        write(f"{name}.tfrecord", ({n: [pack(a)] for n, a in tensors(row).items()} for row in range(3)))
+    write("other tensors.tfrecord", [{"x": [serialized(tf.ones(3, tf.bfloat16))], "words": [serialized(["a", "b"])]}])
+    write("bare tensors.tfrecord", [serialized([1.0, 2.0])])
+    write("like tensors.tfrecord", [{"x": [serialized([1.0, 2.0]) + bytes(2)]}])
     write("kinds.tfrecord", [{"x": [1]}, {"x": [1.5]}])
     write("foreign.tfrecord", [{"x": [1]}, b"plain words, not a message", {"x": [3]}])
     write("lines.tfrecord", [b"plain words, not a message"])

@@ -10,6 +10,7 @@ protobuf would make a Python object for every feature, and a copy of every pictu
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,10 @@ class Feature:
 
     def counts(self) -> Indices:
         """How many values each step has."""
+        return self._counts
+
+    @cached_property
+    def _counts(self) -> Indices:
         sizes = self.runs.stops - self.runs.starts
         if "int64" in self.kinds:
             ends = np.flatnonzero(self._joined() < 0x80)

@@ -4,23 +4,26 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from stoker.core.arguments import one_of
+from stoker.core.errors import Refusal, warn
 from stoker.core.schema import Image, Kind, Mask, no_column
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
+from stoker.storage.files import Files
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """How pictures are decoded, which of them are masks, and which columns stay bytes."""
+    """How pictures are decoded, which of them are masks, which columns stay bytes, and what a missing value does."""
 
     mode: str | None
     masks: tuple[str, ...]
     raw: tuple[str, ...]
+    missing: str
 
     @classmethod
-    def of(cls, mode: str | None, masks: str | Sequence[str], raw: str | Sequence[str]) -> "Decoding":
+    def of(cls, mode: str | None, masks: str | Sequence[str], raw: str | Sequence[str], missing: str) -> "Decoding":
         one_of("mode", mode, ("RGB", "L", None))
-        return cls(mode, *((names,) if isinstance(names, str) else tuple(names) for names in (masks, raw)))
+        return cls(mode, as_names(masks), as_names(raw), missing)
 
     def check(self, columns: Collection[str]) -> None:
         for name in (*self.masks, *self.raw):
@@ -35,3 +38,27 @@ class Decoding:
     def pictures(self, name: str, contents: list[bytes]) -> Pending:
         is_mask = name in self.masks
         return Pending.of(Encoded(contents, "index" if is_mask else self.mode), len(contents), is_mask)
+
+
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def check_alike(
+    files: Files, everywhere: Sequence[Collection[str]], anywhere: Sequence[Collection[str]], needed: Collection[str]
+) -> None:
+    """Look for a column that every sample of one file has, and no sample of another. Empty files have no columns.
+
+    A sample cannot do without one that is `needed`. Another is delivered as missing, which is right but suspicious.
+    """
+    holders = {name: file for file, names in reversed(list(enumerate(everywhere))) for name in names}
+    gaps = [(name, file) for file, names in enumerate(anywhere) if names for name in sorted(holders.keys() - names)]
+    if gaps:
+        name, file = max(gaps, key=lambda gap: gap[0] in needed)
+        message = (
+            f"the files in {files.root} may not belong together: every sample of {files.name(holders[name])} has "
+            f"{name!r}, and none of {files.name(file)} does. Read each kind by itself"
+        )
+        if name in needed:
+            raise Refusal(f'{message}, or pass missing="drop" to leave those samples out.')
+        warn(f"{message}, if so.")

@@ -4,17 +4,19 @@ import contextlib
 import posixpath
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from itertools import groupby
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.storage.listing import is_hidden
 from stoker.storage.shards import Index
 
-FORMAT = "tar2"
+FORMAT = "tar3"
 WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 
 BLOCK = 512
@@ -43,19 +45,21 @@ def is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"
 
 
-def scan(file: BinaryIO, where: str) -> Index:
+def scan(file: BinaryIO, where: str, dot: str) -> Index:
     """For each suffix, each sample's member and any class numbers.
 
     A member is its offset, its size and its header's checksum; or -1 thrice if the sample has none.
+    Its suffix begins at the "first" `dot` in its name, or at the "last".
     """
     keys: list[str] = []
     latest: dict[str, int] = {}
     places: dict[str, dict[int, tuple[int, int, int]]] = {}
     numbers: dict[str, dict[int, int]] = {}
     others = []
+    order: list[int] = []
     for name, offset, size in _members(file, where):
         folder, slash, base = name.rpartition("/")
-        stem, _, suffix = base.partition(".")
+        stem, suffix = _parted(base, dot)
         if any(is_hidden(part) for part in name.split("/") if part != ".."):
             continue
         if not suffix or (name.startswith("__") and name.partition("/")[0].endswith("__")):
@@ -64,14 +68,15 @@ def scan(file: BinaryIO, where: str) -> Index:
         key, suffix = folder + slash + stem, suffix.lower()
         column = places.setdefault(suffix, {})
         if len(places) > _MOST_SUFFIXES:
-            raise DataError(
+            raise Refusal(
                 f"{where} has more than the limit of {_MOST_SUFFIXES:,} suffixes, such as {suffix}. "
-                "A member's suffix begins at the first dot in its name."
+                "A member's suffix begins at the first dot in its name, unless you pass dot='last'."
             )
         # tar keeps no order within a folder, so a sample's members need not be neighbours.
         if key not in latest or latest[key] in column:
             latest[key] = len(keys)
             keys.append(key)
+        order.append(latest[key])
         file.seek(offset - BLOCK)
         column[latest[key]] = offset, size, zlib.crc32(file.read(BLOCK))
         if suffix.rpartition(".")[2] in WHOLE_NUMBERS and size < 19:
@@ -79,15 +84,45 @@ def scan(file: BinaryIO, where: str) -> Index:
             if text.removeprefix(b"-").isdigit():
                 numbers.setdefault(suffix, {})[latest[key]] = int(text)
 
+    if len(latest) < len(keys):
+        _check_repeats(keys, places, order, where)
     arrays: dict[str, Array] = {
         "keys": np.frombuffer("\0".join([*keys, ""]).encode(errors="backslashreplace"), np.uint8)
     }
     for suffix, column in places.items():
         arrays[f"places:{suffix}"] = table = np.full((len(keys), 3), -1, np.int64)
         table[list(column)] = list(column.values())
-        if len(numbers.get(suffix, ())) == len(keys):
-            arrays[f"numbers:{suffix}"] = np.array([numbers[suffix][row] for row in range(len(keys))], np.int64)
-    return Index({"samples": len(keys), "suffixes": list(places), "others": [len(others), others[:3]]}, arrays)
+        if len(numbers.get(suffix, ())) == len(column):
+            arrays[f"numbers:{suffix}"] = np.array([numbers[suffix].get(row, 0) for row in range(len(keys))], np.int64)
+    counts = {suffix: len(column) for suffix, column in places.items()}
+    return Index({"samples": len(keys), "suffixes": counts, "others": [len(others), others[:3]]}, arrays)
+
+
+def _parted(name: str, dot: str) -> tuple[str, str]:
+    """A member's name before its suffix, and the suffix."""
+    end = len(name) - len(".gz") if name.lower().endswith(".gz") and name.count(".") > 1 else len(name)
+    at = name.find(".") if dot == "first" else name.rfind(".", 0, end)
+    return (name, "") if at < 0 else (name[:at], name[at + 1 :])
+
+
+def _check_repeats(keys: list[str], places: Mapping[str, Collection[int]], order: list[int], where: str) -> None:
+    """Samples may share a key if they have the same suffixes, or if each is plainly a run of neighbours."""
+    suffixes: dict[int, set[str]] = defaultdict(set)
+    for suffix, rows in places.items():
+        for row in rows:
+            suffixes[row].add(suffix)
+    runs = Counter(row for row, _ in groupby(order))
+    sharing: dict[str, list[int]] = defaultdict(list)
+    for row, key in enumerate(keys):
+        sharing[key].append(row)
+    for key, rows in sharing.items():
+        unlike = any(suffixes[row] != suffixes[rows[0]] for row in rows)
+        if unlike and any(runs[row] > 1 or len(suffixes[row]) == 1 for row in rows):
+            raise Refusal(
+                f"{where} holds {key}.{min(suffixes[rows[0]] & suffixes[rows[1]])} more than once, and it is not clear "
+                "which belongs with the key's other members. Give each sample a name of its own. If the later one "
+                "is an update, extract the file and pack it again."
+            )
 
 
 def _members(file: BinaryIO, where: str) -> Iterator[tuple[str, int, int]]:

@@ -1,7 +1,6 @@
 """TFRecord files, read without TensorFlow."""
 
 import copy
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,20 +8,23 @@ from typing import Any
 import numpy as np
 
 from stoker.core import schema, work
+from stoker.core.arguments import one_of
 from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, some, warn
-from stoker.core.schema import Image, Kind, Mask, Plain, Volume
-from stoker.core.values import Array, Batch, Indices, Ragged
+from stoker.core.errors import DataError, Refusal
+from stoker.core.schema import Image, Kind, Mask, Plain, Volume, no_column
+from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
-from stoker.readers.examples import Feature, parse
-from stoker.readers.records import Decoding
+from stoker.readers.examples import MalformedError, parse
+from stoker.readers.lost_shards import check_none_lost
+from stoker.readers.records import Decoding, as_names, check_alike
+from stoker.readers.tfrecord_columns import FeatureColumn
 from stoker.readers.tfrecord_frames import HEAD, checksum, starts_a_record
 from stoker.readers.tfrecord_index import FORMAT, Traits, key_of_feature, scan
-from stoker.readers.unlike import warn_of_columns, warn_of_splits
-from stoker.storage.files import Files, find_files, left_out
+from stoker.storage.files import Files, left_out
 from stoker.storage.finding import Where
-from stoker.storage.listing import HEAD_BYTES, FileType
+from stoker.storage.listing import FileType
+from stoker.storage.shard_files import find_shards
 from stoker.storage.shards import Index, Shards, inflated_head
 
 TFRECORDS = FileType(
@@ -31,9 +33,7 @@ TFRECORDS = FileType(
     lambda head: starts_a_record(head) or starts_a_record(inflated_head(head)),
 )
 
-# A compressed shard without records is not quite empty.
-_LARGEST_EMPTY_SHARD = 24
-_SHARD = re.compile(r"(.*-)\d{5}-of-(\d{5})(\D*)")
+_RAREST_CHEAP = 16
 
 
 def read_tfrecord(
@@ -42,33 +42,31 @@ def read_tfrecord(
     mode: str | None = "RGB",
     masks: str | Sequence[str] = (),
     raw: str | Sequence[str] = (),
+    lists: str | Sequence[str] = (),
+    missing: str = "raise",
     local_copy: bool = False,
 ) -> Dataset:
     """Examples or SequenceExamples, plain or compressed, with a column for each feature.
 
-    Encoded pictures are images in `mode`, or masks if `masks` names them. Text is `str`. Other bytes,
-    and the features named in `raw`, stay bytes until `cast` gives them a shape and a type.
+    Encoded pictures, text, and the arrays of `tf.io.serialize_tensor` and `np.save` are decoded. Other bytes stay
+    bytes until `cast` gives them a shape and a type. A number that a record lacks is NaN.
+
+    Args:
+        source: A file, folder, glob, list, braces or URL.
+        mode: How pictures are decoded: "RGB", "L", or None for the stored channels and type.
+        masks: The features of pictures that hold class numbers.
+        raw: The features to leave as bytes.
+        lists: The features that are lists, which may be empty, even where no record has more values than another.
+        missing: What becomes of a record without its label, picture or array: "raise", "drop" to leave it out, or
+            "keep" to make a label NaN.
+        local_copy: Whether to keep a copy of each shard in the cache folder.
     """
-    decoding = Decoding.of(mode, masks, raw)
-    files = find_files(source, TFRECORDS, local_copy)
-    if files.left_out and (lost := _unrecognised_shards(files)):
-        warn(f"these shards in {files.root} are damaged at their start, and are left out: {some(lost)}.")
-    warn_of_splits(source, files)
-    return _Castable(TFRecords(files, decoding))
-
-
-def _unrecognised_shards(files: Files) -> list[str]:
-    """Shards are often named like train-00003-of-01024, and then only their first bytes tell what they are."""
-    names = set(files.names(np.arange(len(files))))
-    sets = {match.groups() for match in map(_SHARD.fullmatch, names) if match}
-    siblings = {f"{stem}{n:05}-of-{total}{ending}" for stem, total, ending in sets for n in range(int(total))}
-    others = sorted(siblings - names)
-    lost = []
-    for name, version in zip(others, files.place.versions(others), strict=True):
-        if version and version.size > _LARGEST_EMPTY_SHARD:
-            with files.place.open(name, version.size) as file:
-                lost += [] if TFRECORDS.recognises(file.read(HEAD_BYTES)) else [name]
-    return lost
+    one_of("missing", missing, ("raise", "drop", "keep"))
+    decoding = Decoding.of(mode, masks, raw, missing)
+    files = find_shards(source, TFRECORDS, local_copy)
+    check_none_lost(source, files, TFRECORDS)
+    records = TFRecords(files, decoding, as_names(lists))
+    return Dataset(records).subset(np.flatnonzero(records.complete)) if missing == "drop" else _Castable(records)
 
 
 class _Castable(Dataset):
@@ -79,14 +77,14 @@ class _Castable(Dataset):
         self._source = source
 
     def cast(self, /, **kinds: Kind) -> Dataset:
-        return Dataset(self._source.keeping_bytes(kinds).giving_arrays(kinds)).cast(**kinds)
+        return Dataset(self._source.suited_to(kinds).giving_arrays(kinds)).cast(**kinds)
 
 
 class TFRecords:
     """A damaged record keeps its row, which fails when it is read."""
 
-    def __init__(self, files: Files, decoding: Decoding) -> None:
-        self._files, self._decoding = files, decoding
+    def __init__(self, files: Files, decoding: Decoding, lists: tuple[str, ...]) -> None:
+        self._files, self._decoding, self._lists = files, decoding, lists
         self._shards = Shards(files, starts_a_record)
         indexes = self._shards.indexes(FORMAT, scan)
         #: Each record's offset, size and checksum.
@@ -100,27 +98,32 @@ class TFRecords:
                 traits.setdefault(key, Traits()).absorb(Traits(**seen), key.partition(":")[2], files.locate(shard))
         if not traits:
             place = files.locate(0) if len(files) == 1 else files.root
+            if set(self._faults.values()) == {str(MalformedError())}:
+                raise Refusal(f"{self._fault(0)} Only those can be read. Wrap other records with from_dataset.")
             why = f" It is damaged or not TFRecord; see {self._fault(min(self._faults))}" if self._faults else ""
             raise DataError(f"there are no features in {place}.{why}")
-        warn_of_columns(files, *(list(map(names, indexes)) for names in (_in_all_records, _in_any_record)))
 
         self._intact = np.ones(len(self), bool)
         self._intact[list(self._faults)] = False
-        self._columns: dict[str, tuple[tuple[str, bool], Traits]] = {}
+        self._columns: dict[str, FeatureColumn] = {}
         for key in sorted(traits):
-            group, _, name = key.partition(":")
-            clashes = group == "list" and key_of_feature(name, False) in traits
-            self._columns[name + "_steps" * clashes] = (name, group == "list"), traits[key]
+            group, _, feature = key.partition(":")
+            name = feature + "_steps" * (group == "list" and key_of_feature(feature, False) in traits)
+            self._columns[name] = FeatureColumn.of(
+                name, feature, group == "list", traits[key], len(self) - len(self._faults), decoding, name in lists
+            )
         decoding.check(self._columns)
-        self.schema = {name: self._kind(name) for name in self._columns}
+        for name in set(lists).difference(self._columns):
+            raise no_column(name, self._columns)
+        self.schema = {name: column.kind for name, column in self._columns.items()}
+        #: The records that lack no label, picture or array.
+        self.complete = np.ones(len(self), bool)
+        self._check_gaps(indexes)
         #: Of features with one value a record: the values if they are small, and their places if they are bytes.
         self._cheap: dict[str, Array] = {}
         self._spans: dict[str, Array] = {}
-        for name, (label, seen) in self._columns.items():
-            if seen.kind == "bytes" and self.schema[name].dtype != "str":
-                self._gather(self._spans, name, f"spans of {key_of_feature(*label)}", indexes)
-            else:
-                self._gather(self._cheap, name, f"values of {key_of_feature(*label)}", indexes)
+        for name in self._columns.keys() - lists:
+            self._gather(name, indexes)
         self._as_arrays: dict[str, str] = {}
         self.notes = self._shards.notes() + ([f"Left out {left_out(files)}."] if files.left_out else [])
         if self._faults:
@@ -141,12 +144,22 @@ class TFRecords:
             batch[name] = values.tolist() if values.dtype.kind == "T" else values
         return {name: batch[name] for name in names}
 
-    def keeping_bytes(self, kinds: Mapping[str, Kind]) -> "TFRecords":
-        """The same records, with pixels as bytes even where they all happen to be printable."""
-        pixels = [name for name, kind in kinds.items() if isinstance(kind, Image | Mask | Volume)]
-        texts = [name for name in pixels if self.schema.get(name) == Plain((), "str")]
-        raw = (*self._decoding.raw, *texts)
-        return TFRecords(self._files, replace(self._decoding, raw=raw)) if texts else self
+    def suited_to(self, kinds: Mapping[str, Kind]) -> "TFRecords":
+        """The same records, with pixels as bytes even where they are all printable, and sequences as lists."""
+        texts, lists = [], []
+        for name in kinds.keys() & self._columns.keys():
+            column, kind = self._columns[name], kinds[name]
+            if isinstance(kind, Image | Mask | Volume) and column.kind == Plain((), "str"):
+                texts.append(name)
+            elif isinstance(kind, schema.Sequence) and column.traits.kind != "bytes" and column.has_gaps:
+                lists.append(name)
+            elif column.traits.arrays and column.strings == "bytes" and name not in self._decoding.raw:
+                raise Refusal(
+                    f"feature {name!r} holds serialized tensors, and not all are of a type that can be read. "
+                    f"To take their bytes, headers included, pass raw={name!r}."
+                )
+        decoding = replace(self._decoding, raw=(*self._decoding.raw, *sorted(texts)))
+        return TFRecords(self._files, decoding, (*self._lists, *sorted(lists))) if texts or lists else self
 
     def giving_arrays(self, kinds: Mapping[str, Kind]) -> "TFRecords":
         """The same records, with raw bytes of one length as flat arrays of the types that they are cast to."""
@@ -171,35 +184,50 @@ class TFRecords:
         return digest(self._places[:, 1:])
 
     def stamp(self) -> str:
-        return digest(self._files.stamp(), self.fingerprint(), self._decoding, self._as_arrays)
+        return digest(self._files.stamp(), self.fingerprint(), self._decoding, self._lists, self._as_arrays)
 
-    def _kind(self, name: str) -> Kind:
-        (_, listed), traits = self._columns[name]
-        least, most = traits.widths or (0, 0)
-        if not listed and traits.steps < self._intact.sum():
-            least = 0
-        if traits.kind == "bytes":
-            if listed or most > 1:
-                return Plain()
-            if name in self._decoding.masks or (2 * traits.pictures > traits.values and name not in self._decoding.raw):
-                return self._decoding.picture_kind(name)
-            return Plain((), "str" if self._is_text(name) else "bytes")
-        if name in (*self._decoding.masks, *self._decoding.raw):
-            raise DataError(f"masks and raw name features of bytes, but {name!r} holds numbers. Use cast instead.")
-        dtype, shape = traits.kind or "float32", () if most == 1 else (most,)
-        if listed:
-            return schema.Sequence((None, *shape), dtype) if least == most else Plain()
-        return Plain(shape, dtype) if least == most > 0 else schema.Sequence((None,), dtype)
+    def _check_gaps(self, indexes: list[Index]) -> None:
+        needed = [name for name, column in self._columns.items() if column.lacks]
+        for name in needed:
+            held = self._holders(name, indexes) | ~self._intact
+            self.complete &= held
+            if self._decoding.missing == "raise" and self._columns[name].traits.kind != "bytes":
+                raise Refusal(
+                    f"feature {name!r} is missing from {counted(int((~held).sum()), 'record')} of {len(self):,}, first "
+                    f'from {self._name(int(held.argmin()))}. Pass missing="drop" to leave those out, missing="keep" '
+                    f"to make it NaN there, or lists={name!r} if it is a list that may be empty."
+                )
+        if self._decoding.missing == "raise":
+            check_alike(self._files, list(map(_in_all_records, indexes)), list(map(_in_any_record, indexes)), needed)
 
-    def _is_text(self, name: str) -> bool:
-        return self._columns[name][1].is_text and name not in self._decoding.raw
+    def _holders(self, name: str, indexes: list[Index]) -> Array:
+        """Which records have a value of a feature that is no feature list."""
+        key, held = key_of_feature(self._columns[name].feature, False), self._intact.copy()
+        for first, stop, index in zip(self._firsts, self._firsts[1:], indexes, strict=False):
+            if key not in index.facts["traits"] or f"holders of {key}" in index.arrays:
+                held[first:stop] = False
+                held[first + index.arrays.get(f"holders of {key}", np.empty(0, np.int64))] = True
+        return held
 
-    def _gather(self, into: dict[str, Array], name: str, key: str, indexes: list[Index]) -> None:
+    def _gather(self, name: str, indexes: list[Index]) -> None:
+        column = self._columns[name]
+        is_bytes = column.traits.kind == "bytes"
+        into, what = (self._spans, "spans") if is_bytes and column.kind.dtype != "str" else (self._cheap, "values")
+        key = f"{what} of {key_of_feature(column.feature, column.listed)}"
         pieces = [index.arrays[key] for index in indexes if key in index.arrays]
-        if sum(map(len, pieces)) == self._intact.sum():
-            values = np.concatenate([piece.astype("T") if piece.dtype.kind == "S" else piece for piece in pieces])
-            # A damaged row borrows a neighbour's value, so that orders do not take it for a class of its own.
-            into[name] = values[np.maximum(self._intact.cumsum() - 1, 0)] if self._faults else values
+        count, unwanted = sum(map(len, pieces)), column.lacks and self._decoding.missing == "drop"
+        # A feature that few records have would cost far more memory than its values do.
+        gaps_will_do = unwanted or (not is_bytes and column.kind.shape == () and _RAREST_CHEAP * count > len(self))
+        if not count or count != column.traits.values or (column.has_gaps and not gaps_will_do):
+            return
+        values = np.concatenate([piece.astype("T") if piece.dtype.kind == "S" else piece for piece in pieces])
+        held = self._holders(name, indexes) if count < len(self) else None
+        if held is not None and column.has_gaps and not unwanted:
+            values = column.spread(values, held)
+        elif held is not None:
+            # A row that is never delivered borrows a neighbour's value, so that orders take it for no class of its own.
+            values = values[np.maximum(held.cumsum() - 1, 0)]
+        into[name] = values
 
     def _heavy(self, rows: Indices, names: list[str]) -> Batch:
         offsets, sizes, checksums = self._places[rows].T
@@ -219,50 +247,26 @@ class TFRecords:
                 batch[name][slot] = np.frombuffer(value, np.uint8) if name in self._as_arrays else bytes(value)
             if unparsed:
                 unparsed[slot] = bytes(data)
-        for name in spans:
-            if name in self._as_arrays:
-                batch[name] = batch[name].view(np.dtype(self._as_arrays[name]).newbyteorder("<"))
-            elif isinstance(self.schema[name], Image | Mask):
-                batch[name] = self._decoding.pictures(name, batch[name])
         if unparsed:
             work.enter("parse")
             features = parse(unparsed)
             for name in set(names) - spans.keys():
-                batch[name] = self._values(name, features.get(self._columns[name][0]), rows)
-        return batch
+                column = self._columns[name]
+                batch[name] = column.values(features.get((column.feature, column.listed)), len(rows))
+        return {name: self._decoded(name, values, rows) for name, values in batch.items()}
 
-    def _values(self, name: str, feature: Feature | None, rows: Indices) -> Any:
-        ((_, listed), traits), kind = self._columns[name], self.schema[name]
-        records = np.empty(0, np.int64) if feature is None else feature.records
-        counts = records if feature is None else feature.counts()
-        ends = np.concatenate([[0], counts.cumsum()])
-        steps = records.searchsorted(np.arange(len(rows) + 1))
-        flat: Any
-        if traits.kind == "bytes":
-            items = [] if feature is None else feature.items()
-            flat = [str(item, "utf-8") for item in items] if self._is_text(name) else list(map(bytes, items))
-        else:
-            dtype = traits.kind or "float32"
-            flat = np.empty(0, dtype) if feature is None else feature.numbers(dtype)
-
-        if listed and kind.dtype is None and traits.widths != [1, 1]:
-            return _cut(_cut(flat, ends), steps)
-        if isinstance(kind, schema.Sequence):
-            if listed:
-                return list(Ragged(flat.reshape(len(counts), *(kind.shape or ())[1:]), steps))
-            return list(Ragged(flat, ends[steps]))
-        if traits.kind != "bytes":
-            return flat.reshape(len(rows), *kind.shape or ())
-        if kind == Plain():
-            return _cut(flat, ends[steps])
-        values: list[Any] = (
-            flat if len(flat) == len(rows) else [own[0] if own else None for own in _cut(flat, ends[steps])]
-        )
-        if not isinstance(kind, Image | Mask):
+    def _decoded(self, name: str, values: Any, rows: Indices) -> Any:
+        column = self._columns[name]
+        if name in self._as_arrays:
+            return values.view(np.dtype(self._as_arrays[name]).newbyteorder("<"))
+        if not column.is_picture and column.strings != "array":
             return values
-        if None in values:
-            raise DataError(f"{self._name(int(rows[values.index(None)]))} has no picture in feature {name!r}.")
-        return self._decoding.pictures(name, values)
+        if column.lacks and None in values:
+            raise Refusal(
+                f"{self._name(int(rows[values.index(None)]))} has no {'picture' if column.is_picture else 'array'} in "
+                f'feature {name!r}. To leave such records out, pass missing="drop".'
+            )
+        return self._decoding.pictures(name, values) if column.is_picture else column.arrays(values)
 
     def _name(self, row: int) -> str:
         number = row - self._firsts[self._firsts.searchsorted(row, side="right") - 1]
@@ -281,7 +285,3 @@ def _in_all_records(index: Index) -> set[str]:
     count = len(index.arrays["places"]) - len(index.facts["faults"])
     traits = index.facts["traits"] if count > 1 else {}
     return {name for name in _in_any_record(index) if traits.get(key_of_feature(name, False), {}).get("steps") == count}
-
-
-def _cut(values: Any, bounds: Indices) -> list[Any]:
-    return [values[start:stop] for start, stop in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True)]

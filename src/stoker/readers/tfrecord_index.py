@@ -1,7 +1,8 @@
 """One pass over a TFRecord file: where its records lie, and what their features look like."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import BinaryIO
 
@@ -11,10 +12,11 @@ from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.kernels.pillow import is_picture
 from stoker.readers.examples import Feature, MalformedError, parse
+from stoker.readers.tfrecord_arrays import described
 from stoker.readers.tfrecord_frames import Frame, frames
 from stoker.storage.shards import Index
 
-FORMAT = "tfrecord1"
+FORMAT = "tfrecord2"
 
 _BYTES_AT_ONCE = 4 << 20
 _LONGEST_CHEAP_TEXT = 128
@@ -32,6 +34,11 @@ class Traits:
     values: int = 0
     pictures: int = 0
     is_text: bool = True
+    #: How many strings are serialised arrays, their types ("" for one that is not read), and a shape for each number
+    #: of axes, with None for a size that varies.
+    arrays: int = 0
+    dtypes: list[str] = field(default_factory=list)
+    shapes: list[list[int | None]] = field(default_factory=list)
 
     def absorb(self, other: "Traits", name: str, where: str) -> None:
         if self.values and other.values and self.kind != other.kind:
@@ -43,6 +50,16 @@ class Traits:
         self.values += other.values
         self.pictures += other.pictures
         self.is_text &= other.is_text
+        self.add_arrays(other.arrays, other.dtypes, other.shapes)
+
+    def add_arrays(self, count: int, dtypes: Iterable[str], shapes: Iterable[Sequence[int | None]]) -> None:
+        self.arrays += count
+        self.dtypes = sorted({*self.dtypes, *dtypes})
+        by_axes = {len(shape): shape for shape in self.shapes}
+        for shape in shapes:
+            known = by_axes.get(len(shape), shape)
+            by_axes[len(shape)] = [size if size == other else None for size, other in zip(shape, known, strict=True)]
+        self.shapes = list(by_axes.values())
 
 
 def key_of_feature(name: str, listed: bool) -> str:
@@ -50,8 +67,11 @@ def key_of_feature(name: str, listed: bool) -> str:
 
 
 def scan(file: BinaryIO, where: str) -> Index:
-    """Of a feature with one value in every intact record, the index holds the values if they are numbers or short
-    texts, and where each lies in its record if they are bytes. Reading such features then parses nothing."""
+    """Of a feature with at most one value a record, the index holds the values if they are numbers or short texts,
+    and where each lies in its record if they are bytes. Reading such features then parses nothing.
+
+    It also holds which records have a feature, unless all the intact ones do.
+    """
     places: list[Array] = [np.empty((0, 3), np.int64)]
     faults: dict[int, str] = {}
     traits: dict[str, Traits] = {}
@@ -68,16 +88,21 @@ def scan(file: BinaryIO, where: str) -> Index:
                 raise _mixed(name, span, *sorted(feature.kinds)[:2])
             seen, values = _looked_at(feature)
             traits.setdefault(key, Traits()).absorb(seen, name, span)
-            if values is not None and not listed:
+            if listed:
+                continue
+            columns.setdefault(f"holders of {key}", []).append(count + feature.records[feature.counts() > 0])
+            if values is not None and len(values):
                 columns.setdefault(f"values of {key}", []).append(values)
-            if seen.kind == "bytes" and seen.widths == [1, 1] and not listed:
+            if seen.kind == "bytes" and seen.widths == [1, 1]:
                 spans = np.stack([feature.runs.starts, feature.runs.stops], axis=1) - firsts[feature.records, None]
                 columns.setdefault(f"spans of {key}", []).append(spans)
         count += len(group)
 
     arrays = {"places": np.concatenate(places)}
     for key, pieces in columns.items():
-        if sum(map(len, pieces)) == count - len(faults):
+        what, _, feature_key = key.partition(" of ")
+        size = sum(map(len, pieces))
+        if size < count - len(faults) if what == "holders" else size == traits[feature_key].values:
             arrays[key] = np.concatenate(pieces)
     return Index({"faults": list(faults.items()), "traits": {key: asdict(t) for key, t in traits.items()}}, arrays)
 
@@ -123,9 +148,13 @@ def _looked_at(feature: Feature) -> tuple[Traits, Array | None]:
     widths = [int(counts.min()), int(counts.max())] if len(counts) else []
     traits = Traits(kind, len(counts), widths, int(counts.sum()))
     if kind != "bytes":
-        return traits, feature.numbers(kind) if widths == [1, 1] else None
+        return traits, feature.numbers(kind) if widths[1:] == [1] else None
     items = feature.items()
     traits.pictures = sum(len(item) > 16 and is_picture(bytes(item[:32])) for item in items)
+    if items and described(items[0]):
+        found = Counter(filter(None, map(described, items)))
+        dtypes = (array.dtype.name if array.dtype is not None else "" for array in found)
+        traits.add_arrays(found.total(), dtypes, (array.shape for array in found))
     traits.is_text = not any(_CONTROL.search(item) for item in items[:4]) and _is_text(b"\n".join(items))
     if widths == [1, 1] and traits.is_text and max(map(len, items)) <= _LONGEST_CHEAP_TEXT:
         return traits, np.array([bytes(item) for item in items], "S")

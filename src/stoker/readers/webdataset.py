@@ -4,26 +4,31 @@ import io
 import json
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stoker.core import work
+from stoker.core.arguments import one_of
 from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, reason, some
+from stoker.core.errors import DataError, Refusal, reason, some
 from stoker.core.extras import require
 from stoker.core.schema import Image, Kind, Mask, Plain
 from stoker.core.values import Array, Batch, Indices, stacked
 from stoker.dataset.dataset import Dataset
 from stoker.readers.images import PICTURES
-from stoker.readers.records import Decoding
+from stoker.readers.lost_shards import check_none_lost
+from stoker.readers.records import Decoding, check_alike
 from stoker.readers.tar_index import BLOCK, FORMAT, WHOLE_NUMBERS, is_tar, scan
-from stoker.readers.unlike import warn_of_columns, warn_of_splits
-from stoker.storage.files import Files, find_files, left_out
+from stoker.readers.tar_samples import columns_of, doubtful_name, holders, is_dotted, keys_of
+from stoker.storage.files import Files, left_out
 from stoker.storage.finding import Where
 from stoker.storage.inflating import gunzipped
 from stoker.storage.listing import FileType
+from stoker.storage.shard_files import find_shards
 from stoker.storage.shards import Index, Shards, inflated_head
 
 TARS = FileType(
@@ -59,47 +64,61 @@ def read_webdataset(
     mode: str | None = "RGB",
     masks: str | Sequence[str] = (),
     raw: str | Sequence[str] = (),
+    dot: str | None = None,
+    missing: str = "raise",
     local_copy: bool = False,
 ) -> Dataset:
     """Tar shards, with a column for each member suffix and the shared name as `__key__`.
 
-    Pictures are images in `mode`, or masks if `masks` names their suffix. Class numbers, text, JSON,
-    MessagePack and npy are decoded. Other members, and the suffixes named in `raw`, stay bytes.
+    Pictures, class numbers, text, JSON, MessagePack and npy are decoded, and other members stay bytes. Where samples
+    have their picture in one of several formats, those are one column, named for jpg or else for the commonest.
+
+    Args:
+        source: A file, folder, glob, list, braces or URL.
+        mode: How pictures are decoded: "RGB", "L", or None for the stored channels and type.
+        masks: The suffixes of pictures that hold class numbers.
+        raw: The suffixes to leave as bytes.
+        dot: Whether a member's suffix begins at the "first" dot in its name or at the "last". By default it is the
+            first, unless the names show that dots are part of them.
+        missing: What becomes of a sample without its picture, class number or array: "raise", or "drop".
+        local_copy: Whether to keep a copy of each shard in the cache folder.
     """
-    decoding = Decoding.of(mode, masks, raw)
-    files = find_files(source, TARS, local_copy)
-    warn_of_splits(source, files)
-    return Dataset(Tars(files, decoding))
+    one_of("dot", dot, ("first", "last", None))
+    one_of("missing", missing, ("raise", "drop"))
+    decoding = Decoding.of(mode, masks, raw, missing)
+    files = find_shards(source, TARS, local_copy)
+    check_none_lost(source, files, TARS)
+    tars = Tars(files, decoding, dot)
+    return Dataset(tars) if missing == "raise" else Dataset(tars).subset(tars.complete())
 
 
 class Tars:
-    def __init__(self, files: Files, decoding: Decoding) -> None:
+    def __init__(self, files: Files, decoding: Decoding, dot: str | None) -> None:
         self._files, self._decoding = files, decoding
         self._shards = Shards(files, is_tar)
-        indexes = self._shards.indexes(FORMAT, scan)
-        counts = [index.facts["samples"] for index in indexes]
-        self._firsts = np.cumsum([0, *counts])
-        suffixes = sorted({suffix for index in indexes for suffix in index.facts["suffixes"]})
-        place = files.locate(0) if len(files) == 1 else files.root
-        if not suffixes:
-            raise DataError(f"there are no samples in {place}. Members are named key.suffix, as in 0001.jpg.")
-        decoding.check(suffixes)
-        warn_of_columns(files, list(map(_in_all_samples, indexes)), [index.facts["suffixes"] for index in indexes])
-        keys = [index.arrays["keys"].tobytes().decode().split("\0")[:-1] for index in indexes]
-        self._cheap: dict[str, Array] = {_KEY: np.concatenate([np.array(own, "T") for own in keys])}
+        indexes, columns = self._grouped(dot) if dot else self._grouped_as_the_names_show()
+        self._firsts = np.cumsum([0, *(index.facts["samples"] for index in indexes)])
+        if not columns:
+            raise DataError(f"there are no samples in {self._place}. Members are named key.suffix, as in 0001.jpg.")
+        decoding.check([suffix for suffixes in columns.values() for suffix in suffixes])
+        masks = [name for name, suffixes in columns.items() if not set(suffixes).isdisjoint(decoding.masks)]
+        self._decoding = replace(decoding, masks=tuple(masks))
+        self._cheap: dict[str, Array] = {_KEY: np.concatenate([np.array(keys_of(index), "T") for index in indexes])}
         self._places: dict[str, Array] = {}
-        self.schema = {_KEY: Plain((), "str"), **{suffix: self._kind(suffix) for suffix in suffixes}}
+        self.schema = {_KEY: Plain((), "str"), **{name: self._kind(name) for name in columns}}
+        self._needed = [name for name in columns if self.schema[name].dtype not in ("str", "bytes", "object")]
+        self._check_alike(indexes, columns)
         self.notes = self._shards.notes() + ([f"Left out {left_out(files)}."] if files.left_out else [])
-        for suffix in suffixes:
-            pieces = [index.arrays.get(f"places:{suffix}") for index in indexes]
-            self._places[suffix] = np.concatenate(
-                [np.full((count, 3), -1) if own is None else own for own, count in zip(pieces, counts, strict=True)]
-            )
-            numbers = [index.arrays[key] for index in indexes if (key := f"numbers:{suffix}") in index.arrays]
-            if sum(map(len, numbers)) == len(self) and suffix not in decoding.raw:
-                self._cheap[suffix] = np.concatenate(numbers)
-            if lacking := int((self._places[suffix][:, 0] < 0).sum()):
-                self.notes.append(f"{lacking:,} of {len(self):,} samples have no {suffix} member.")
+        for name, suffixes in columns.items():
+            self._places[name] = np.maximum.reduce([_joined(indexes, f"places:{own}", (3,)) for own in suffixes])
+            lacking = int((self._places[name][:, 0] < 0).sum())
+            counted_all = all(f"numbers:{name}" in i.arrays for i in indexes if name in i.facts["suffixes"])
+            if counted_all and name not in decoding.raw and (not lacking or decoding.missing == "drop"):
+                self._cheap[name] = _joined(indexes, f"numbers:{name}", ())
+            if len(suffixes) > 1:
+                self.notes.append(f"The column {name} holds the {some(suffixes)} members.")
+            if lacking:
+                self.notes.append(f"{lacking:,} of {len(self):,} samples have no {name} member.")
         if unnamed := sum(index.facts["others"][0] for index in indexes):
             examples = [name for index in indexes for name in index.facts["others"][1]][:3]
             self.notes.append(f"Left out {counted(unnamed, 'member')} of no sample, such as {some(examples)}.")
@@ -139,6 +158,47 @@ class Tars:
     def stamp(self) -> str:
         return digest(self._files.stamp(), self.fingerprint(), self._decoding)
 
+    def complete(self) -> Indices:
+        """The samples that have every picture, class number and array."""
+        held = [self._places[name][:, 0] >= 0 for name in self._needed]
+        return np.flatnonzero(np.logical_and.reduce([np.ones(len(self), bool), *held]))
+
+    @property
+    def _place(self) -> str:
+        return self._files.locate(0) if len(self._files) == 1 else self._files.root
+
+    def _grouped(self, dot: str) -> tuple[list[Index], dict[str, list[str]]]:
+        indexes = self._shards.indexes(f"{FORMAT}-{dot}", partial(scan, dot=dot))
+        suffixes = {suffix for index in indexes for suffix in index.facts["suffixes"]}.difference(self._decoding.raw)
+        return indexes, columns_of(indexes, {suffix for suffix in suffixes if f".{suffix}".endswith(PICTURES.suffixes)})
+
+    def _grouped_as_the_names_show(self) -> tuple[list[Index], dict[str, list[str]]]:
+        indexes, columns = self._grouped("first")
+        name = doubtful_name(indexes, columns)
+        if name is None:
+            return indexes, columns
+        # Names without a dot show what a sample holds. If the others then hold just the same, their dots are their own.
+        plain = {suffix for own in columns.values() for suffix in own if not is_dotted(suffix)}
+        if plain:
+            indexes, columns = self._grouped("last")
+            if all(plain.intersection(own) and holders(i, own).all() for own in columns.values() for i in indexes):
+                return indexes, columns
+        raise Refusal(
+            f"{self._place} holds {name}, whose first dot may be part of its name or begin its suffix. Pass "
+            'dot="last" if names have dots in them, or dot="first" if a sample is all that shares the name before it.'
+        )
+
+    def _check_alike(self, indexes: list[Index], columns: dict[str, list[str]]) -> None:
+        homes = {suffix: name for name, suffixes in columns.items() for suffix in suffixes}
+        anywhere = [{homes[suffix] for suffix in index.facts["suffixes"]} for index in indexes]
+        # A file of one sample shows no rule.
+        everywhere = [
+            {name for name in names if index.facts["samples"] > 1 and holders(index, columns[name]).all()}
+            for index, names in zip(indexes, anywhere, strict=True)
+        ]
+        if self._decoding.missing == "raise":
+            check_alike(self._files, everywhere, anywhere, self._needed)
+
     def _kind(self, suffix: str) -> Kind:
         if suffix not in self._decoding.raw:
             if suffix in self._decoding.masks or f".{_format(suffix)}" in PICTURES.suffixes:
@@ -153,7 +213,10 @@ class Tars:
         numeric = kind.dtype == "int64" or (kind == Plain() and _format(suffix) == "npy")
         for row, content in zip(rows.tolist(), contents, strict=True):
             if content is None and (is_picture or numeric):
-                raise DataError(f"sample {self._cheap[_KEY][row]} has no {suffix} member.")
+                raise Refusal(
+                    f"sample {self._cheap[_KEY][row]} has no {suffix} member. "
+                    'To leave such samples out, pass missing="drop".'
+                )
             try:
                 if content is not None and suffix not in self._decoding.raw:
                     content = gunzipped("it", content) if suffix.endswith(".gz") else content
@@ -161,7 +224,8 @@ class Tars:
             except ImportError:
                 raise
             except Exception as error:
-                raise DataError(
+                # A name or a fraction where a class number belongs is no damage.
+                raise (Refusal if kind.dtype == "int64" and content and content.isascii() else DataError)(
                     f"cannot decode member {self._cheap[_KEY][row]}.{suffix} ({reason(error)}). "
                     f"To get its bytes, pass raw={suffix!r}."
                 ) from error
@@ -169,10 +233,9 @@ class Tars:
         return self._decoding.pictures(suffix, values) if is_picture else stacked(values) if numeric else values
 
 
-def _in_all_samples(index: Index) -> list[str]:
-    """Nothing for a file of one sample, which shows no rule."""
-    suffixes = index.facts["suffixes"] if index.facts["samples"] > 1 else []
-    return [suffix for suffix in suffixes if (index.arrays[f"places:{suffix}"][:, 0] >= 0).all()]
+def _joined(indexes: list[Index], key: str, shape: tuple[int, ...]) -> Array:
+    """An array of all the files' indexes, with -1 for the samples of a file that has none."""
+    return np.concatenate([i.arrays.get(key, np.broadcast_to(-1, (i.facts["samples"], *shape))) for i in indexes])
 
 
 def _format(suffix: str) -> str:

@@ -1,10 +1,11 @@
 """HDF5 files, including MATLAB's v7.3 and netCDF-4."""
 
+from stoker.core.arguments import one_of
 from stoker.core.extras import require
 from stoker.dataset.dataset import Dataset
-from stoker.readers.hdf5.survey import survey
-from stoker.readers.ndarrays.opening import Names, open_arrays
-from stoker.storage.files import find_files
+from stoker.readers.hdf5.matlab import AXES
+from stoker.readers.hdf5.survey import Hdf5Survey
+from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, names_of, open_arrays
 from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
 
@@ -23,14 +24,31 @@ def read_hdf5(
     *,
     images: Names = None,
     channels: str | None = None,
+    unpack: bool = True,
+    axes: str | None = None,
+    encoding: str = "utf-8",
     local_copy: bool = False,
 ) -> Dataset:
-    """HDF5 files, with a column for each of their datasets, or for the datasets and groups in `columns`.
+    """HDF5, netCDF-4, AnnData or MATLAB v7.3 files, with a column for each of their datasets.
 
-    A sample is a row of the first axis, through the files in turn. With `sample="file"` it is a whole
-    file, and `path` is added. The columns named in `images` are treated as images; pass
-    `channels="first"` if they are stored as (channels, height, width).
+    Args:
+        source: A file, folder, glob, list or URL.
+        columns: The datasets and groups to read. By default, all that hold one row a sample.
+        sample: "row" for a row of the first axis, through the files in turn; "file" for a whole file, with `path`.
+        images: The columns that hold pictures.
+        channels: "first" if those are stored as (channels, height, width), or "last".
+        unpack: Whether to give what the stored values stand for: netCDF's scaled numbers, missing values and times,
+            sparse matrices, and AnnData's categories. False gives each dataset as it is stored.
+        axes: For MATLAB's files. "matlab" is the order that MATLAB shows, "matlab_last" is that with its last axis
+            first, and "stored" is h5py's. By default they are as stored, unless the arrays' lengths say otherwise.
+        encoding: That of the strings.
+        local_copy: Whether to copy each file to the cache folder when it is first opened.
     """
     for module in ("h5py", "deflate"):
         require(module, "hdf5")
-    return open_arrays(source, find_files(source, HDF5, local_copy), survey, columns, sample, images, channels)
+    one_of("axes", axes, (*AXES, None))
+    check_encoding(encoding)
+    wanted = None if columns is None else names_of("columns", columns)
+    pictures = names_of("images", images) if images else ()
+    survey = Hdf5Survey(unpack, axes, encoding, wanted, pictures, by_row=sample == "row")
+    return open_arrays(find_arrays(source, HDF5, sample, local_copy), survey, columns, sample, images, channels)

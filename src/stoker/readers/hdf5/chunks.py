@@ -118,6 +118,10 @@ class Chunked:
                 data = np.stack(list(np.frombuffer(data, np.uint8).reshape(self.dtype.itemsize, -1)), axis=1)
             return np.frombuffer(data, self.dtype).reshape(self._sides)
         except (deflate.DeflateError, ValueError) as error:
+            # A writer may ask for the chunks at the edges to be stored as they are, which no mask records.
+            at_edge = any((at + 1) * side > size for at, side, size in zip(place, self._sides, self.shape, strict=True))
+            if at_edge and len(data) == self._bytes:
+                return np.frombuffer(data, self.dtype).reshape(self._sides)
             row = place[0] * self._sides[0]
             raise DataError(f"the chunk of {self._name!r} at row {row:,} of {self._file.name} is damaged.") from error
 

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, BinaryIO
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from stoker.core import work
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
 from stoker.core.locks import Lock
 from stoker.core.values import Array, Indices
@@ -18,6 +18,11 @@ from stoker.readers.ndarrays.columns import Box, extent
 from stoker.readers.ndarrays.spans import Spans
 
 _CHUNK_CACHE_BYTES = 32 << 20
+_NOT_HDF5 = {
+    b"CDF": "classic netCDF. Convert it with nccopy -k nc4",
+    b"\x0e\x03\x13\x01": "HDF4. Convert it with h4toh5",
+    b"MATLAB 5": "an older MAT-file. Save it with -v7.3, or pass the arrays of scipy.io.loadmat to from_arrays",
+}
 # HDF5 crashes if one thread closes a file while another reads it. h5py serves one thread at a time anyway.
 _ONE_AT_A_TIME = Lock()
 
@@ -33,7 +38,16 @@ def opened(file: Spans) -> Iterator[Any]:
         except BlockingIOError as error:
             raise DataError(f"{file.name} is open for writing in another program. Close it there.") from error
         except (OSError, RuntimeError, KeyError) as error:
+            _refuse_older_formats(file)
             raise DataError(f"cannot read {file.name} as HDF5: {error}") from error
+
+
+def _refuse_older_formats(file: Spans) -> None:
+    with suppress(OSError), file.files.open(file.row) as stream:
+        head = stream.read(16)
+        for start, what in _NOT_HDF5.items():
+            if head.startswith(start):
+                raise Refusal(f"{file.name} is not HDF5, but {what}.")
 
 
 @contextmanager

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.readers.hdf5.chunks import CHAINS, Chunked
+from stoker.readers.hdf5.conventions import attributes_of, interpret
 from stoker.readers.hdf5.library import ThroughH5py, opened
+from stoker.readers.hdf5.matlab import arrange
 from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
@@ -17,35 +21,56 @@ _PRIVATE = ("#refs#", "#subsystem#")
 _MANY_ROWS_A_CHUNK = 8
 
 
-def survey(file: Spans) -> Contents:
-    h5py, contents = require("h5py", "hdf5"), Contents(file)
-    with opened(file) as root:
-        if root.mode != "r":
-            raise DataError(f"{file.name} is open for writing, so it may be incomplete. Close it first.")
-        for name, dataset in _datasets(h5py, root, "", ()):
-            if dataset is None:
-                contents.unread[name] = "it is a link to something that is missing"
-            elif dataset.shape is None:
-                contents.unread[name] = "it is empty"
-            else:
+@dataclass(frozen=True)
+class Hdf5Survey:
+    """The arguments of `read_hdf5` that bear on what a file's columns are."""
+
+    unpack: bool
+    axes: str | None
+    encoding: str
+    wanted: tuple[str, ...] | None
+    images: tuple[str, ...]
+    by_row: bool
+
+    def __call__(self, file: Spans) -> Contents:
+        h5py, contents = require("h5py", "hdf5"), Contents(file, self.encoding)
+        with opened(file) as root:
+            if root.mode != "r":
+                raise DataError(f"{file.name} is open for writing, so it may be incomplete. Close it first.")
+            described = {}
+            for name, item in [("", root), *_members(h5py, root, "", ())]:
+                if item is None:
+                    contents.unread[name] = "it is a link to something that is missing"
+                    continue
+                if h5py.h5a.get_num_attrs(item.id):
+                    described[name] = attributes_of(item)
+                if isinstance(item, h5py.Group):
+                    continue
                 try:
-                    _add(h5py, contents, root, name, dataset)
+                    _add(h5py, contents, root, name, item)
                 except (TypeError, ValueError) as error:
                     contents.unread[name] = f"h5py cannot read its type ({error})"
-    return contents
+        if self.unpack:
+            interpret(contents, described)
+        arrange(contents, described, self.axes, self.wanted, self.images, self.by_row)
+        return contents
 
 
-def _datasets(h5py: Any, group: Any, prefix: str, above: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """Unlike h5py's own walk, this follows links."""
+def _members(h5py: Any, group: Any, prefix: str, above: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    """Groups and datasets, and None for a broken link. Unlike h5py's own walk, this follows links."""
     for name in group:
         item = None if name in _PRIVATE else group.get(name)
         if isinstance(item, h5py.Group) and item != group and item not in above:
-            yield from _datasets(h5py, item, f"{prefix}{name}/", (*above, group))
+            yield f"{prefix}{name}", item
+            yield from _members(h5py, item, f"{prefix}{name}/", (*above, group))
         elif isinstance(item, h5py.Dataset) or (item is None and name not in _PRIVATE):
             yield f"{prefix}{name}", item
 
 
 def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> None:
+    if dataset.shape is None:
+        contents.unread[name] = "it is empty"
+        return
     options = dataset.id.get_create_plist()
     filters = [options.get_filter(position) for position in range(options.get_nfilters())]
     linked = _linked_files(root, dataset)
@@ -54,6 +79,7 @@ def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> N
     contents.linked += filter(os.path.exists, linked)
     # HDF5 would give the fill value for all that is in a missing file.
     problems = [f"its values are in {path}, which is missing" for path in linked if not os.path.exists(path)]
+    problems += _missing_sources(h5py, dataset) if dataset.is_virtual and not problems else ()
     problems += filter(None, (_missing_codec(h5py, number, label) for number, _, _, label in filters))
     if problems:
         contents.blocked.update(dict.fromkeys(names, problems[0]))
@@ -76,6 +102,9 @@ def _direct(h5py: Any, file: Spans, root: Any, name: str, dataset: Any, filters:
         # Older libraries lack the chunk walk, or leave a user block out of its offsets.
         walks = hasattr(dataset.id, "chunk_iter")
         sound = not root.userblock_size or h5py.version.hdf5_version_tuple >= (1, 14, 4)
+        # HDF5 misplaces the chunks of an extensible array that grows along a later axis. Old headers have none.
+        grows_later = dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None
+        sound &= not grows_later or h5py.h5o.get_info(dataset.id).hdr.version == 1
         return Chunked(file, name, dataset, filters) if walks and sound and filters in CHAINS else None
     written = dataset.id.get_storage_size() == dataset.nbytes
     offset = dataset.id.get_offset() if written else None
@@ -87,11 +116,28 @@ def _linked_files(root: Any, dataset: Any) -> list[str]:
     home = dataset.file.filename
     paths = [] if dataset.id.fileno == root.id.fileno else [home]
     paths += [os.path.abspath(name) for name, _, _ in dataset.external or ()]
-    for name in {source.file_name for source in dataset.virtual_sources()} - {"."} if dataset.is_virtual else ():
-        # HDF5 looks in these places too. A name with % is a pattern.
-        places = [os.path.join(os.path.dirname(home), part) for part in (name, os.path.basename(name))] + [name]
-        paths += [] if "%" in name else [next(filter(os.path.exists, places), places[0])]
-    return sorted(paths)
+    names = {source.file_name for source in dataset.virtual_sources()} - {"."} if dataset.is_virtual else set()
+    # A name with % is a pattern.
+    return sorted(paths + [_source_path(home, name) for name in names if "%" not in name])
+
+
+def _source_path(home: str, name: str) -> str:
+    """The first of the places in which HDF5 looks for a virtual dataset's source."""
+    places = [os.path.join(os.path.dirname(home), part) for part in (name, os.path.basename(name))] + [name]
+    return next(filter(os.path.exists, places), places[0])
+
+
+def _missing_sources(h5py: Any, dataset: Any) -> Iterator[str]:
+    """HDF5 would give the fill value for a source that its file lacks, too."""
+    for name, inner in sorted({(source.file_name, source.dset_name) for source in dataset.virtual_sources()}):
+        if "%" not in name + inner:
+            with (
+                nullcontext(dataset.file)
+                if name == "."
+                else h5py.File(_source_path(dataset.file.filename, name)) as file
+            ):
+                if file.get(inner) is None:
+                    yield f"its values are in {inner!r} of {file.filename}, which is missing"
 
 
 def _missing_codec(h5py: Any, number: int, label: bytes) -> str | None:

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from stoker.core.counting import counted
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.readers.each_file import each_file, every_file
-from stoker.readers.ndarrays.choosing import choose, require
+from stoker.readers.ndarrays.choosing import candidates, choose, require
 from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, whole_box
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of
@@ -43,7 +43,7 @@ class ByFile(ArraySource):
             self._axes[name] = len(shape)
             if all(math.prod(shape) == 1 for shape in shapes) and self._slices_in_place(name):
                 self._single.add(name)
-        extra = {name for contents in surveyed for name in contents.columns}.difference(names)
+        extra = {name for contents in surveyed for name in candidates(contents, None)}.difference(names)
         if extra and wanted is None:
             self.notes.append(
                 f"Left out {counted(len(extra), 'array')} that the first file lacks, such as {min(extra)}."
@@ -78,6 +78,8 @@ class ByFile(ArraySource):
         def attempt(slot: int) -> Contents | None:
             try:
                 return self._contents(files[slot])
+            except Refusal:
+                raise
             except DataError:
                 return None
 
@@ -93,9 +95,10 @@ class ByFile(ArraySource):
 
     def _column(self, contents: Contents, name: str) -> Column:
         require(contents, [name])
+        self._check_units(contents)
         column = contents.columns[name]
         if len(column.shape) != self._axes[name]:
-            raise DataError(
+            raise Refusal(
                 f"{name!r} has shape {column.shape} in {contents.file.name}, but {self._axes[name]} axes in the first."
             )
         return column

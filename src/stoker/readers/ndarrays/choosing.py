@@ -1,33 +1,53 @@
 """Which of a file's arrays become columns."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 
 from stoker.core.arguments import nearest
-from stoker.core.errors import DataError, some, warn
+from stoker.core.errors import DataError, Refusal, some
 from stoker.readers.ndarrays.columns import Contents
+from stoker.readers.ndarrays.lengths import sample_arrays
 
 
 def choose(contents: Contents, wanted: Sequence[str] | None, by_row: bool) -> tuple[list[str], list[str]]:
     """The names of the columns, and notes on the arrays that were left out unasked."""
+    names, notes = candidates(contents, wanted), []
+    require(contents, [name for name in names if name in contents.refused])
     if wanted is None:
-        names = list(contents.columns)
-        notes = [f"Left out {name}: {why}." for name, why in contents.unread.items()]
+        notes = [f"Left out {name}: {why}." for name, why in (contents.unread | contents.aside).items() if why]
         if not names:
             raise DataError(" ".join([f"{contents.file.name} holds no arrays to read.", *notes[:8]]))
         if by_row:
-            names = _main_rows(contents)
-            notes += _other_rows(contents, names)
-    else:
-        names, notes = list(dict.fromkeys(name for given in wanted for name in _named(contents, given))), []
+            every, names = names, sample_arrays(contents, names)
+            rows, kept = row_count(contents, names), set(names)
+            if others := _listed(contents, [name for name in every if name not in kept]):
+                notes.append(f"Left out {others}: the samples are the {rows:,} rows of {some(names, 4)}.")
     require(contents, names)
     return names, notes + [contents.slow[name] for name in names if by_row and name in contents.slow]
+
+
+def candidates(contents: Contents, wanted: Sequence[str] | None) -> list[str]:
+    """The arrays that are wanted, each by its own name or by that of its group or record."""
+    whole = [name for name in {**contents.columns, **contents.refused} if name not in contents.aside]
+    if wanted is None:
+        return whole
+    named = (
+        [name for name in whole if f"{name}/".startswith(f"{given}/")] or _aside(contents, given) for given in wanted
+    )
+    return list(dict.fromkeys(name for names in named for name in names))
+
+
+def _aside(contents: Contents, given: str) -> list[str]:
+    return [name for name, why in contents.aside.items() if why and name.startswith(f"{given}/")] or [given]
 
 
 def require(contents: Contents, names: Sequence[str]) -> None:
     """Raise unless the file can give these columns."""
     for name in names:
+        if name in contents.refused:
+            raise Refusal(
+                f"cannot read {name!r} in {contents.file.name}: {contents.refused[name]}, "
+                "or name only other arrays in columns=."
+            )
         why = contents.unread.get(name) or contents.blocked.get(name)
         if why:
             raise DataError(f"cannot read {name!r} in {contents.file.name}: {why}.")
@@ -52,37 +72,11 @@ def require_alike(first: Contents, surveyed: Sequence[Contents], names: Sequence
 def row_count(contents: Contents, names: Sequence[str]) -> int:
     lengths = {contents.columns[name].shape[:1] for name in names}
     if len(lengths) > 1 or () in lengths:
-        raise DataError(
+        raise Refusal(
             f"columns need one row a sample, but {contents.file.name} holds {_listed(contents, names)}. "
             'Name arrays of one length in columns=, or pass sample="file" if the file is one sample.'
         )
     return lengths.pop()[0]
-
-
-def _named(contents: Contents, name: str) -> list[str]:
-    """An array by its name, or all those of a group or record."""
-    return [column for column in contents.columns if f"{column}/".startswith(f"{name}/")] or [name]
-
-
-def _main_rows(contents: Contents) -> list[str]:
-    """The arrays of the length that holds the most values."""
-    values: Counter[tuple[int, ...]] = Counter()
-    for column in contents.columns.values():
-        values[column.shape[:1]] += math.prod(column.shape) if column.shape else -1
-    length = values.most_common(1)[0][0]
-    return [name for name, column in contents.columns.items() if column.shape[:1] == length]
-
-
-def _other_rows(contents: Contents, names: list[str]) -> list[str]:
-    rows, kept = row_count(contents, names), set(names)
-    others = [name for name in contents.columns if name not in kept]
-    if not others:
-        return []
-    note = f"Left out {_listed(contents, others)}: the samples are the {rows:,} rows of {some(names, 4)}."
-    # A list of class names is expected. Another array of several axes may well be more samples, or their labels.
-    if any(len(contents.columns[name].shape) > 1 for name in others):
-        warn(f'{contents.file.name} holds arrays of different lengths. {note} Pass columns= or sample="file".')
-    return [note]
 
 
 def _listed(contents: Contents, names: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices, object_array
 from stoker.readers.ndarrays.spans import Spans
 
@@ -60,6 +61,7 @@ class Column:
     #: The type of the values as they are delivered. Objects are bytes, or arrays of `item`.
     dtype: np.dtype[Any]
     item: np.dtype[Any] | None
+    encoding: str = "utf-8"
 
     def take(self, rows: Indices) -> Array:
         values = self._decoded(self.block.take(rows))
@@ -81,11 +83,22 @@ class Column:
             return values.astype(self.dtype)
         items = values.ravel().tolist()
         if self.dtype.kind == "T":
-            return np.array([item.decode(errors="backslashreplace") for item in items], TEXT).reshape(values.shape)
+            return np.array(self._text(items), TEXT).reshape(values.shape)
         if self.item is not None:
             # A row that is asked for twice must not be one array.
             items = [item.copy() for item in items]
         return object_array(items).reshape(values.shape)
+
+    def _text(self, items: list[bytes]) -> list[str]:
+        # Version 1 bundles name an error handler too, as in utf-8:backslashreplace.
+        codec = self.encoding.split(":")
+        try:
+            return [item.decode(*codec) for item in items]
+        except UnicodeDecodeError as error:
+            raise Refusal(
+                f"the string {error.object!r:.60} is not {self.encoding}. Name its encoding, as in "
+                'encoding="latin-1", or leave its array out with columns=.'
+            ) from error
 
 
 @dataclass(eq=False)
@@ -93,11 +106,24 @@ class Contents:
     """What one file holds."""
 
     file: Spans
+    encoding: str
     columns: dict[str, Column] = field(default_factory=dict)
     #: Why each of the other arrays cannot be a column.
     unread: dict[str, str] = field(default_factory=dict)
     #: Columns that cannot be read as things stand, and what to do about each.
     blocked: dict[str, str] = field(default_factory=dict)
+    #: What is intact but would be misread, by the name of its array or group, and what to do about each.
+    refused: dict[str, str] = field(default_factory=dict)
+    #: Columns that are read only by their own name, and why. The parts of another column need no reason.
+    aside: dict[str, str | None] = field(default_factory=dict)
+    #: Columns whose values are not the stored ones.
+    interpreted: set[str] = field(default_factory=set)
+    #: Columns of numbers that spell text.
+    texts: set[str] = field(default_factory=set)
+    #: The names of a column's first axis, where the file gives any.
+    first_axes: dict[str, set[str]] = field(default_factory=dict)
+    #: What a column's numbers count, where that may differ from file to file.
+    units: dict[str, str] = field(default_factory=dict)
     #: Advice on columns that are slow to read a row at a time.
     slow: dict[str, str] = field(default_factory=dict)
     #: Other files that hold some of the values.
@@ -112,9 +138,15 @@ class Contents:
             if types is None:
                 self.unread[full] = "it holds references, or ragged rows that are records or big-endian"
             else:
-                self.columns[full] = Column(block, fields, block.shape + shape, *types)
+                self.columns[full] = Column(block, fields, block.shape + shape, *types, self.encoding)
                 added.append(full)
         return added
+
+    def put(self, name: str, block: Block, same_values: bool = False) -> None:
+        """Add or replace a column by one that is made from others."""
+        self.columns[name] = Column(block, (), block.shape, block.dtype, None)
+        if not same_values:
+            self.interpreted.add(name)
 
 
 #: Finds out what a file holds, without reading its values.

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from stoker.core import schema
+from stoker.core.conversion import converted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Kind, Plain
 from stoker.core.values import Array, Batch, Indices
 from stoker.core.widening import check_widening
@@ -33,6 +34,8 @@ class ArraySource:
         self._dtypes: dict[str, np.dtype[Any]] = {}
         self._surveyed_dtypes: dict[str, set[np.dtype[Any]]] = {}
         self._has_links = False
+        self._interpreted: list[str] = []
+        self._units: dict[str, str] = {}
         self._opened: dict[int, Contents] = {}
         self._loaded: dict[str, Array] = {}
 
@@ -85,13 +88,13 @@ class ArraySource:
         return pieces
 
     def fingerprint(self) -> str:
-        return digest(self.files.fingerprint(), list(self.schema))
+        return digest(self.files.fingerprint(), list(self.schema), *self._interpreted)
 
     def stamp(self) -> str:
         numbers = range(len(self.files) if self._has_links else 0)
         linked = [os.stat(path) for file in numbers for path in self._contents(file).linked]
         times = [(status.st_size, status.st_mtime_ns) for status in linked]
-        return digest(self.files.stamp(), type(self).__name__, self.schema, self.pictures, times)
+        return digest(self.files.stamp(), type(self).__name__, self.schema, self.pictures, self.survey, times)
 
     def _declare(self, name: str, columns: list[Column], shape: tuple[int | None, ...]) -> None:
         """Add a column to the schema, with a type that holds the values of all these files."""
@@ -112,19 +115,34 @@ class ArraySource:
         for name in set(self.pictures.names).difference(names):
             raise DataError(f"images names {name!r}, which is not among the columns: {', '.join(names)}.")
         self._has_links = any(contents.linked for contents in surveyed)
+        self._interpreted = [name for name in names if name in surveyed[0].interpreted]
+        self._units = {name: units for name, units in surveyed[0].units.items() if name in names}
+        for contents in surveyed:
+            self._check_units(contents)
+
+    def _check_units(self, contents: Contents) -> None:
+        for name, units in self._units.items():
+            if contents.units.get(name, units) != units:
+                raise Refusal(
+                    f"{name!r} counts {contents.units[name]} in {contents.file.name}, but {units} in the first file. "
+                    "Leave it out with columns=, or pass unpack=False for the stored numbers."
+                )
 
     def _typed(self, name: str, values: Array) -> Array:
         dtype = self._dtypes[name]
         if values.dtype == dtype:
             return values
-        if values.dtype.kind in "biufc" and dtype.kind in "biufc":
-            if values.dtype not in self._surveyed_dtypes[name]:
-                self._check_widening(name, (values.dtype, dtype), len(self.schema[name].shape or ()))
-            with np.errstate(all="ignore"):
-                converted = values.astype(dtype)
-            if np.array_equal(converted, values, equal_nan=True):
-                return converted
-        raise DataError(f"{name!r} holds {values.dtype} values that do not fit {dtype}, its type in other files.")
+        if values.dtype.kind not in "biufc" or dtype.kind not in "biufc":
+            raise Refusal(f"{name!r} holds {values.dtype} values that do not fit {dtype}, its type in other files.")
+        if values.dtype not in self._surveyed_dtypes[name]:
+            self._check_widening(name, (values.dtype, dtype), len(self.schema[name].shape or ()))
+        try:
+            return converted(values, dtype, repr(name))
+        except Refusal as error:
+            raise Refusal(
+                f"{error} Its {values.dtype} values do not fit {dtype}, its type in other files. "
+                "Save the files in one type."
+            ) from None
 
     def _check_widening(self, name: str, dtypes: Iterable[np.dtype[Any]], axes: int) -> None:
         check_widening(f"{name!r} of {self.files.root}", dtypes, axes, are_pictures=name in self.pictures.names)

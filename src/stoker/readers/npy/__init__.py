@@ -4,9 +4,9 @@ import os
 from urllib.parse import unquote
 
 from stoker.dataset.dataset import Dataset
-from stoker.readers.ndarrays.opening import Names, open_arrays
-from stoker.readers.npy.survey import MAGIC, survey
-from stoker.storage.files import Files, find_files
+from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, open_arrays
+from stoker.readers.npy.survey import MAGIC, NpySurvey
+from stoker.storage.files import Files
 from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
 
@@ -26,18 +26,26 @@ def read_npy(
     sample: str | None = None,
     images: Names = None,
     channels: str | None = None,
+    encoding: str = "utf-8",
     local_copy: bool = False,
 ) -> Dataset:
-    """A .npy file as the column `array`, or an .npz as a column for each member, or for those in `columns`.
+    """A .npy file as the column `array`, or an .npz as a column for each member. A CSR matrix comes dense.
 
-    One file gives a sample a row. A folder, glob or list gives a sample a file, and `path`. `sample`,
-    "row" or "file", overrides that. The columns named in `images` are treated as images; pass
-    `channels="first"` if they are stored as (channels, height, width).
+    Args:
+        source: A file, folder, glob, list or URL.
+        columns: The members to read. By default, all that hold one row a sample.
+        sample: "row" or "file". By default one file gives a sample a row, and a folder, glob or list gives a
+            sample a file, with `path`.
+        images: The columns that hold pictures.
+        channels: "first" if those are stored as (channels, height, width), or "last".
+        encoding: That of byte strings.
+        local_copy: Whether to copy each file to the cache folder when it is first opened.
     """
-    files = find_files(source, NPY, local_copy)
+    check_encoding(encoding)
+    files = find_arrays(source, NPY, sample, local_copy)
     if sample is None:
         sample = "row" if _is_one_file(source, files) else "file"
-    return open_arrays(source, files, survey, columns, sample, images, channels)
+    return open_arrays(files, NpySurvey(encoding), columns, sample, images, channels)
 
 
 def _is_one_file(source: Where, files: Files) -> bool:

@@ -4,6 +4,7 @@ import io
 import math
 import struct
 import zipfile
+from dataclasses import dataclass
 from functools import lru_cache
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
@@ -14,9 +15,12 @@ from stoker.core.errors import DataError
 from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
+from stoker.readers.ndarrays.sparse import join_sparse
 from stoker.readers.npy.packed import DAMAGE, Packed
 
 MAGIC = b"\x93NUMPY"
+#: What reading a damaged file's headers raises.
+MALFORMED = (*DAMAGE, TokenError, SyntaxError, TypeError, struct.error)
 
 _MOST_HEADER_BYTES = 1 << 20
 _ZIP_ENTRY = struct.Struct("<26xHH")
@@ -33,20 +37,26 @@ class _Header(NamedTuple):
         return self.size + math.prod(self.shape) * self.dtype.itemsize
 
 
-def survey(file: Spans) -> Contents:
-    contents = Contents(file)
-    try:
-        with file.files.open(file.row) as stream:
-            is_archive = stream.read(2) == b"PK"
-            stream.seek(0)
-            (_add_members if is_archive else _add_array)(contents, stream)
-    except (*DAMAGE, TokenError, SyntaxError, TypeError, struct.error) as error:
-        raise DataError(f"cannot read {file.name} as a NumPy file: {error}.") from error
-    return contents
+@dataclass(frozen=True)
+class NpySurvey:
+    encoding: str
+
+    def __call__(self, file: Spans) -> Contents:
+        contents = Contents(file, self.encoding)
+        try:
+            with file.files.open(file.row) as stream:
+                is_archive = stream.read(2) == b"PK"
+                stream.seek(0)
+                (_add_members if is_archive else _add_array)(contents, stream)
+        except MALFORMED as error:
+            raise DataError(f"cannot read {file.name} as a NumPy file: {error}.") from error
+        if is_archive:
+            join_sparse(contents)
+        return contents
 
 
 def _add_array(contents: Contents, stream: IO[bytes]) -> None:
-    header = _header(stream)
+    header = read_header(stream)
     block = Flat(contents.file, header.size, header.shape, header.dtype, header.fortran)
     _add(contents, "" if header.dtype.names else "array", block, header, stream.seek(0, io.SEEK_END))
 
@@ -58,7 +68,7 @@ def _add_members(contents: Contents, stream: IO[bytes]) -> None:
                 contents.unread[member.filename] = "it is not an array"
                 continue
             with archive.open(member) as inner:
-                header = _header(inner)
+                header = read_header(inner)
             block: Block
             if member.compress_type == zipfile.ZIP_STORED:
                 stream.seek(member.header_offset)
@@ -81,7 +91,7 @@ def _add(contents: Contents, name: str, block: Block, header: _Header, size: int
         contents.add(name, block)
 
 
-def _header(stream: IO[bytes]) -> _Header:
+def read_header(stream: IO[bytes]) -> _Header:
     start = stream.read(8)
     if not start.startswith(MAGIC) or len(start) < 8:
         raise ValueError("it does not begin as one")

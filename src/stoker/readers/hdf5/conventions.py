@@ -1,0 +1,116 @@
+"""What netCDF, AnnData, pandas and MATLAB mean by the datasets and attributes that they write."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from stoker.core.conversion import converted
+from stoker.core.values import Array
+from stoker.readers.hdf5 import packing
+from stoker.readers.hdf5.packing import text_of
+from stoker.readers.ndarrays.columns import Contents, whole_box
+from stoker.readers.ndarrays.computed import Computed, with_room_for_nan
+from stoker.readers.ndarrays.sparse import join_sparse
+
+Attributes = Mapping[str, Any]
+
+_KNOWN = {
+    *packing.ATTRIBUTES,
+    *("NAME", "encoding-type", "pandas_type", "format", "shape", "h5sparse_format", "h5sparse_shape"),
+    *("MATLAB_class", "MATLAB_sparse", "MATLAB_empty", "MATLAB_object_decode"),
+}
+_FIRST_AXIS = "first axis"
+_TEXT_OR_NONE = np.dtypes.StringDType(na_object=None)
+_NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
+# AnnData's groups whose rows are not the observations.
+_NOT_OBSERVATIONS = ("var/", "varm/", "varp/", "obsp/", "uns/", "raw/var/", "raw/varm/")
+
+
+def attributes_of(item: Any) -> Attributes:
+    """Those of a group's or dataset's attributes that bear on its values, with what its dimension scales say."""
+    stored = item.attrs
+    keys = set(stored)
+    attributes = {}
+    for key in keys & _KNOWN:
+        # One of a type that h5py cannot read is not from the writers that are known here.
+        with suppress(OSError, TypeError):
+            attributes[key] = stored[key]
+    if "CLASS" in keys and getattr(item, "is_scale", False):
+        attributes[_FIRST_AXIS] = {item.name}
+    elif "DIMENSION_LIST" in keys and (scales := {scale.name for scale in item.dims[0].values()}):
+        attributes[_FIRST_AXIS] = scales
+    if _FIRST_AXIS in attributes and item.dtype.kind == "f" and float(item.fillvalue) == packing.UNWRITTEN:
+        attributes.setdefault("_FillValue", item.fillvalue)
+    return attributes
+
+
+def interpret(contents: Contents, described: Mapping[str, Attributes]) -> None:
+    """Turn stored arrays into what they stand for. `described` holds the attributes of groups and datasets."""
+    groups = {name: attributes for name, attributes in described.items() if name not in contents.columns}
+    for name in described.keys() - groups.keys():
+        _interpret_dataset(contents, name, described[name])
+    for name, attributes in groups.items():
+        _interpret_group(contents, name, attributes)
+    join_sparse(contents, lambda name: _declared_rows(contents, name, groups.get(name, {})))
+    if text_of(groups.get("", {}).get("encoding-type")) == "anndata":
+        for name in [*contents.columns, *contents.refused]:
+            if name.startswith(_NOT_OBSERVATIONS):
+                contents.aside.setdefault(name, "it does not describe one observation a row")
+
+
+def _interpret_dataset(contents: Contents, name: str, attributes: Attributes) -> None:
+    if _FIRST_AXIS in attributes:
+        contents.first_axes[name] = attributes[_FIRST_AXIS]
+    if text_of(attributes.get("NAME")).startswith(_NO_VARIABLE):
+        contents.aside[name] = None
+    if "MATLAB_object_decode" in attributes or "MATLAB_empty" in attributes:
+        contents.aside[name] = "it is an object or empty array of MATLAB's, and the stored numbers are not its values"
+    packing.unpack(contents, name, attributes)
+
+
+def _interpret_group(contents: Contents, name: str, attributes: Attributes) -> None:
+    encoding = text_of(attributes.get("encoding-type"))
+    if "pandas_type" in attributes:
+        contents.refused[name] = (
+            "it is a table of pandas' HDFStore, whose column names and text are stored as pickles. "
+            f"Pass pandas.read_hdf(path, {name!r}) to read_table"
+        )
+    elif encoding == "categorical" and {f"{name}/codes", f"{name}/categories"} <= contents.columns.keys():
+        codes, categories = contents.columns[f"{name}/codes"], contents.columns[f"{name}/categories"]
+        dtype = _nullable(categories.dtype)
+        # The code -1 stands for a missing value, and picks the last.
+        table = cache(lambda: _filled(f"{name!r}", *_with_a_gap(categories.box(whole_box(categories.shape)))))
+        contents.put(name, Computed((codes,), lambda numbers: table()[numbers], dtype))
+    elif encoding.startswith("nullable-") and {f"{name}/values", f"{name}/mask"} <= contents.columns.keys():
+        values, mask = contents.columns[f"{name}/values"], contents.columns[f"{name}/mask"]
+        contents.put(name, Computed((values, mask), partial(_filled, f"{name!r}"), _nullable(values.dtype)))
+    else:
+        return
+    contents.aside.update((part, None) for part in contents.columns if part.startswith(f"{name}/"))
+
+
+def _nullable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return _TEXT_OR_NONE if dtype.kind == "T" else with_room_for_nan(dtype)
+
+
+def _with_a_gap(values: Array) -> tuple[Array, Array]:
+    return np.concatenate([values, np.zeros(1, values.dtype)]), np.arange(len(values) + 1) == len(values)
+
+
+def _filled(what: str, values: Array, missing: Array) -> Array:
+    is_text = values.dtype.kind == "T"
+    filled = values.astype(_TEXT_OR_NONE) if is_text else converted(values, _nullable(values.dtype), what).copy()
+    filled[missing] = None if is_text else np.nan
+    return filled
+
+
+def _declared_rows(contents: Contents, name: str, attributes: Attributes) -> tuple[int, ...] | None:
+    """The shape of a group that its attributes call a CSR matrix. MATLAB's columns are rows in HDF5's order."""
+    if "MATLAB_sparse" in attributes and f"{name}/jc" in contents.columns:
+        return contents.columns[f"{name}/jc"].shape[0] - 1, attributes["MATLAB_sparse"]
+    if any(text_of(attributes.get(key)).startswith("csr") for key in ("encoding-type", "h5sparse_format", "format")):
+        return tuple(np.ravel(attributes.get("shape", attributes.get("h5sparse_shape", ()))))
+    return None

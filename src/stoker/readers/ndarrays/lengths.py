@@ -1,0 +1,76 @@
+"""Which arrays of a file hold one row a sample, where they are not all of one length."""
+
+import math
+import re
+from collections import Counter
+
+from stoker.core.errors import Refusal, some
+from stoker.core.split_names import by_split, role_of
+from stoker.readers.ndarrays.columns import Column, Contents, whole_box
+
+_ANSWERS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?|gt)(?![a-z])", re.IGNORECASE)
+_NAME_LIST = re.compile(r"classes|categories|vocab|(class|label|target|feature|column)[-_ ]?names", re.IGNORECASE)
+
+
+def sample_arrays(contents: Contents, names: list[str]) -> list[str]:
+    """The arrays of the length that holds the most values, if the others are clearly not about samples."""
+    shapes = {name: contents.columns[name].shape for name in names}
+    values: Counter[tuple[int, ...]] = Counter()
+    for shape in shapes.values():
+        values[shape[:1]] += math.prod(shape) if shape else -1
+    length = values.most_common(1)[0][0]
+    if not length:
+        return names
+    main = max((name for name in names if shapes[name][:1] == length), key=lambda name: math.prod(shapes[name]))
+    # netCDF names its axes, which says more than their lengths do.
+    axis = contents.first_axes.get(main)
+    along = [name for name in names if not axis or axis & contents.first_axes.get(name, axis)]
+    kept = [name for name in along if shapes[name][:1] == length]
+    others = [name for name in along if shapes[name][:1] != length and math.prod(shapes[name]) > 1]
+    if others or (len(shapes[main]) > 1 and all(map(role_of, kept))):
+        _check_one_split(contents, kept, others)
+    if doubtful := [name for name in others if _may_be_samples(contents, name, main, kept)]:
+        raise Refusal(
+            f"{contents.file.name} holds arrays of different lengths: {main} has {length[0]:,} rows, but "
+            f"{some(f'{name} has {shapes[name][0]:,}' for name in doubtful)}. Name those that hold one row a sample, "
+            f'as in columns={kept[:12]}, or pass sample="file" if the file is one sample.'
+        )
+    return kept
+
+
+def _check_one_split(contents: Contents, kept: list[str], others: list[str]) -> None:
+    names = [name for name in contents.columns if name in kept or name in others]
+    splits = by_split(names)
+    if not splits or (not all(map(role_of, kept)) and not any(map(role_of, others))):
+        return
+    rows = (f"{name} has {contents.columns[name].shape[0]:,}" for name in names)
+    # Where the splits are lists of row numbers, the samples themselves are named for none.
+    choices = list(splits.values()) if any(map(role_of, kept)) else [kept]
+    raise Refusal(
+        f"{contents.file.name} holds the arrays of several splits. Of rows, {some(rows, 12)}. "
+        f"Name those to read: {' or '.join(f'columns={own}' for own in choices)}."
+    )
+
+
+def _may_be_samples(contents: Contents, name: str, main: str, kept: list[str]) -> bool:
+    """Whether an array may be more samples, or their labels, rather than a table such as class names or a mean."""
+    column, largest = contents.columns[name], contents.columns[main]
+    if _NAME_LIST.search(name) and len(column.shape) == 1 and column.dtype.kind != "O":
+        return _repeats(column)
+    if _ANSWERS.search(name) and not any(map(_ANSWERS.search, kept)) and (column.dtype.kind != "T" or _repeats(column)):
+        return True
+    # A table of records stands by itself.
+    if (column.fields and largest.fields and column.block.dtype != largest.block.dtype) or name in contents.texts:
+        return False
+    if column.dtype == largest.dtype and column.shape[1:] == largest.shape[1:] and column.shape[0] > 1:
+        return True
+    sides = {side for other in kept for side in contents.columns[other].shape[1:]}
+    describes_a_sample = sides.issuperset(side for side in column.shape if side != 1)
+    shorter, longer = sorted((column.shape[0], largest.shape[0]))
+    return not describes_a_sample and 2 * shorter > longer
+
+
+def _repeats(column: Column) -> bool:
+    """A list of classes names each once."""
+    values = column.box(whole_box(column.shape)).ravel().tolist()
+    return len(set(values)) < len(values)
