@@ -1,8 +1,10 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 import stoker
 from stoker import DataError, Loader, SampleError, StokerWarning, from_arrays, read_images, read_table
+from stoker.core.errors import Refusal
 from tests.samples import write_classes
 
 FILES = from_arrays(path=["10/1.dcm", "10/2.dcm", "11/1.dcm"])
@@ -119,3 +121,74 @@ def test_a_stray_word_names_its_line_of_the_table(tmp_path):
         list(Loader(files.join(tmp_path / "t.csv", on="file"), 3))
     with pytest.raises(DataError, match=r"t\.csv, line 2 has 'many'"):
         files.join(tmp_path / "t.csv", on="file", gather=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kept_files_have_the_missing_values_of_a_left_merge(seed):
+    rng = np.random.default_rng(seed)
+    files = pd.DataFrame({"path": [f"{number}.png" for number in range(12)]})
+    table = files.sample(7, random_state=seed).assign(
+        count=rng.integers(-(2**53), 2**53, 7),
+        small=rng.integers(0, 255, 7).astype(np.uint8),
+        share=rng.random(7, np.float32),
+        ill=rng.random(7) < 0.5,
+        word=rng.choice(["a", "b c"], 7),
+        day=pd.date_range("2024-02-27", periods=7),
+    )
+    expected = files.merge(table, how="left")
+
+    data = from_arrays(path=files["path"].tolist()).join(table.reset_index(drop=True), on="path", missing="keep")
+
+    (batch,) = Loader(data, 12)
+    for name in ("count", "small", "share", "ill"):
+        np.testing.assert_array_equal(batch[name], expected[name].astype(float))
+    np.testing.assert_array_equal(data.column("day"), expected["day"].to_numpy())
+    assert batch["word"] == [word if isinstance(word, str) else None for word in expected["word"]]
+
+
+def test_kept_files_have_no_vector_and_an_empty_sequence():
+    table = {"file": ["b", "c"], "vector": [[1, 2], [3, 4]], "tokens": [[5], [6, 7]]}
+
+    (batch,) = Loader(from_arrays(path=["a.png", "b.png", "c.png"]).join(table, on="file", missing="keep"), 3)
+
+    np.testing.assert_array_equal(batch["vector"], [[np.nan, np.nan], [1, 2], [3, 4]])
+    assert (batch["tokens_length"].tolist(), batch["tokens"].dtype) == ([0, 1, 2], np.int64)
+
+
+def test_kept_files_gather_no_objects():
+    table = {"file": ["b", "d", "b"], "box": [[1, 2], [3, 4], [5, 6]], "kind": [7, 8, 9], "word": ["p", "q", "r"]}
+    files = from_arrays(path=[f"{name}.png" for name in "abcde"])
+
+    with pytest.raises(DataError, match='missing="keep"'):
+        files.join(table, on="file", gather=True)
+    data = files.join(table, on="file", missing="keep", gather=True)
+
+    assert [sample["word"] for sample in data] == [[], ["p", "r"], [], ["q"], []]
+    assert (data[0]["box"].shape, data[4]["kind"].shape, data[4]["kind"].dtype) == ((0, 2), (0,), np.int64)
+    assert [lengths.tolist() for lengths in Loader(data, 2, fields="box_length")] == [[0, 2], [0, 1], [0]]
+
+
+def test_keeping_changes_no_type_where_every_file_has_a_row():
+    assert FILES.join(TABLE, on=PATTERN, missing="keep").schema == FILES.join(TABLE, on=PATTERN).schema
+
+
+def test_an_id_is_not_rounded_to_make_room_for_a_missing_one():
+    table = {"path": ["10/1.dcm"], "id": [2**53 + 1]}
+
+    with pytest.raises(Refusal, match='types={"id": str}'):
+        FILES.join(table, on="path", missing="keep")
+    data = FILES.join(read_table(table, types={"id": str}), on="path", missing="keep")
+
+    assert data.column("id").tolist() == [str(2**53 + 1), None, None]
+
+
+def test_a_file_whose_rows_have_another_suffix_is_not_kept_as_empty():
+    files = from_arrays(path=["a.jpg", "b.png"])
+
+    with pytest.raises(Refusal, match=r"b\.png has no row, but the table names 'b\.jpg'"):
+        files.join({"file": ["a.jpg", "b.jpg"], "n": [1, 2]}, on="file", missing="keep", gather=True)
+    data = files.join({"file": ["a.jpg", "c.jpg"], "n": [1, 2]}, on="file", missing="keep", gather=True)
+
+    assert [sample["n"].tolist() for sample in data] == [[1], []]
+    with pytest.raises(DataError, match="no row for 2 of 2 files"):
+        files.join({"file": ["c.jpg"], "n": [1]}, on="file", missing="keep")

@@ -72,3 +72,9 @@ def test_masks_pair_by_name_and_not_by_place(images, masks):
 def test_what_does_not_pair_is_listed(images, masks, message):
     with pytest.raises(DataError, match=message):
         pair_masks(Files.named("/images", images), Files.named("/masks", masks))
+
+
+@pytest.mark.parametrize(("names", "path"), [(["aB", "Ab"], "ab.png"), (["07", "7"], "007.png")])
+def test_two_ids_do_not_share_a_file_that_neither_spells(names, path):
+    assert match(names, [path]).files.tolist() == [AMBIGUOUS, AMBIGUOUS]
+    assert match([names[0], names[0], f"{names[0]}.png"], [path]).files.tolist() == [0, 0, 0]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import stoker
-from stoker import DataError, StokerWarning
+from stoker import DataError
+from stoker.core.errors import Refusal
 from stoker.readers.detect import reader_for
 from tests.samples import write_classes
 
@@ -35,14 +36,26 @@ def test_tables_are_read_only_where_there_is_nothing_else(tmp_path):
     assert "array" in stoker.read(tmp_path).schema
 
 
-def test_the_commonest_format_is_read_and_a_close_second_is_named(tmp_path):
+def test_the_commonest_format_is_read_and_a_close_second_is_refused(tmp_path):
     pets = write_classes(tmp_path / "pets", {"cat": 3})
     np.save(pets / "cat/mean.npy", np.zeros(3))
     assert stoker.read(pets, mode="L")[0]["image"].shape[2] == 1
 
     np.save(pets / "cat/std.npy", np.zeros(3))
-    with pytest.warns(StokerWarning, match="use read_npy"):
-        assert len(stoker.read(pets)) == 3
+    with pytest.raises(Refusal, match="read_images or read_npy"):
+        stoker.read(pets)
+    assert len(stoker.read_images(pets)) == len(stoker.read(pets / "*/*.jpg")) == 3
+
+
+def test_a_few_plots_do_not_stand_for_the_large_file_beside_them(tmp_path):
+    write_classes(tmp_path, {".": 3})
+    (tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n" * 3)
+    assert reader_for(tmp_path) is stoker.read_images
+
+    (tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n" * 30_000)
+    with pytest.raises(Refusal, match="read_images or read_table"):
+        stoker.read(tmp_path)
+    assert reader_for(write_classes(tmp_path, {".": 9})) is stoker.read_images
 
 
 def test_an_unknown_format_lists_the_known_ones(tmp_path):

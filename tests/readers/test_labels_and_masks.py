@@ -5,6 +5,7 @@ from PIL import Image
 
 from stoker import DataError, Loader, SampleError, StokerWarning, read_images, read_table
 from stoker import transforms as T
+from stoker.core.errors import Refusal
 from tests.readers.contract import ReaderContract
 from tests.samples import photo
 
@@ -152,40 +153,6 @@ def test_a_data_frame_gives_pictures_features_and_labels_in_step(tmp_path):
     assert (images[:, 0, 0, 0] // 10).tolist() == (features[:, -1] - 0.5).tolist() == labels.tolist()
 
 
-def test_a_palette_mask_holds_its_indices_and_moves_with_its_picture(tmp_path):
-    indices = np.array([[0, 1, 20, 255]], np.uint8).repeat(4, 0)
-    mask = Image.fromarray(indices)
-    mask.putpalette(np.random.default_rng(0).integers(0, 256, 768).tolist())
-    mask.save(tmp_path / "a_mask.png")
-    Image.fromarray(indices).save(tmp_path / "a.png")
-
-    sample = read_images(tmp_path, masks=tmp_path).transform(T.RandomHorizontalFlip(1.0))[0]
-
-    np.testing.assert_array_equal(sample["mask"], indices[:, ::-1], strict=True)
-    np.testing.assert_array_equal(sample["image"][..., 0], indices[:, ::-1])
-
-
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA"])
-def test_a_grey_mask_saved_in_colour_is_grey_and_a_coloured_one_fails(tmp_path, mode):
-    paint(tmp_path, ["images/a.png", "images/b.png", "masks/a.png"])
-    Image.new("L", (6, 4), 7).convert(mode).save(tmp_path / "masks/a.png")
-    Image.new("RGB", (6, 4), "red").save(tmp_path / "masks/b.png")
-
-    data = read_images(tmp_path / "images", masks=tmp_path / "masks")
-
-    np.testing.assert_array_equal(data[0]["mask"], np.full((4, 6), 7, np.uint8), strict=True)
-    with pytest.raises(SampleError, match=r"(?s)b\.png.*mask has colours"):
-        data[1]
-
-
-def test_a_broken_mask_is_named(tmp_path):
-    paint(tmp_path, ["images/a.png", "masks/a.png"])
-    (tmp_path / "masks/a.png").write_bytes(b"")
-
-    with pytest.raises(SampleError, match=r"masks/a\.png"):
-        read_images(tmp_path / "images", masks=tmp_path / "masks")[0]
-
-
 def test_class_folders_label_pictures_that_have_masks(tmp_path):
     paint(tmp_path, ["cat/1.jpg", "cat/1.png", "dog/1.jpg", "dog/1.png", "dog/2.jpg"])
 
@@ -213,3 +180,35 @@ def test_which_suffix_holds_the_masks_is_judged_by_content(tmp_path):
     Image.new("L", (20, 20), 10).save(tmp_path / "a.png")
     with pytest.raises(DataError, match="cannot tell the masks from the images"):
         read_images(tmp_path, masks=tmp_path)
+
+
+def test_a_second_mask_of_a_picture_is_not_left_out(tmp_path):
+    paint(tmp_path, ["images/a.png", "masks/a_mask.png", "masks/a_mask_1.png"])
+
+    with pytest.raises(Refusal, match=r"a_mask\.png and a_mask_1\.png look like two masks"):
+        read_images(tmp_path / "images", masks=tmp_path / "masks")
+    assert levels(read_images(tmp_path / "images", masks=tmp_path / "masks/*_mask.png"), "mask") == [1]
+
+
+def test_the_mask_of_an_absent_picture_is_no_second_mask(tmp_path):
+    paint(tmp_path, ["images/a.png", "masks/a.png", "masks/a_1.png"])
+
+    assert levels(read_images(tmp_path / "images", masks=tmp_path / "masks", missing="drop"), "mask") == [1]
+
+
+def test_names_that_were_read_as_floats_do_not_take_each_others_file(tmp_path):
+    paint(tmp_path, ["1.1.png", "1.2.png"])
+    assert levels(read_images({"id": [1.2, 1.1]}, path="id", root=tmp_path)) == [1, 0]
+
+    paint(tmp_path, ["1.1.png", "1.2.png", "1.10.png"])
+    (tmp_path / "t.csv").write_text("id,n\n1.10,1\n1.1,2\n")
+    with pytest.raises(Refusal, match='types={"id": str}'):
+        read_images(pd.read_csv(tmp_path / "t.csv"), path="id", root=tmp_path)
+    assert levels(read_images(read_table(tmp_path / "t.csv", types={"id": str}), path="id")) == [2, 0]
+
+
+def test_a_row_without_a_name_takes_no_picture(tmp_path, monkeypatch):
+    paint(tmp_path, ["here/a.png", "here.png"])
+    monkeypatch.chdir(tmp_path / "here")
+
+    assert levels(read_images({"file": ["a.png", None, "../here.png"]}, path="file", missing="drop")) == [0, 1]

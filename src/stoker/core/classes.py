@@ -1,12 +1,15 @@
 """Numbering classes and groups."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Indices
+
+_GAP = re.compile(r"\s+|(?<=[^\W\d_])[-_](?=[^\W\d_])")
 
 
 def class_order(names: Iterable[str]) -> list[str]:
@@ -17,6 +20,48 @@ def class_order(names: Iterable[str]) -> list[str]:
     """
     ordered = sorted(set(names))
     return sorted(ordered, key=int) if all(re.fullmatch("-?[0-9]+", name) for name in ordered) else ordered
+
+
+def check_spellings(names: Iterable[str], what: str) -> None:
+    """Refuse names that may be one class spelt in two ways."""
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := seen.setdefault(_loosely(name), name)) != name:
+            raise Refusal(
+                f"{what} has the labels {other!r} and {name!r}, which may be one class or two. "
+                "Spell them alike, or keep them apart by naming every class in classes=[...]."
+            )
+
+
+def places_in(classes: Sequence[str], names: Iterable[str]) -> dict[str, int]:
+    """The number of each name that is among another split's classes, however that split spells it.
+
+    >>> places_in(["Ant", "Bee", "Cat"], ["cat", "dog"])
+    {'cat': 2}
+    """
+    exact = {name: number for number, name in enumerate(classes)}
+    loose = {_loosely(name): number for name, number in exact.items()}
+    places = {name: exact.get(name, loose.get(_loosely(name))) for name in names}
+    return {name: number for name, number in places.items() if number is not None}
+
+
+def following(classes: Sequence[str], names: Iterable[str]) -> list[str]:
+    """Another split's classes, and then the names that are new. If it has none of them, just the names.
+
+    >>> following(["b", "c"], ["a", "c"]), following(["b", "c"], ["z", "a"])
+    (['b', 'c', 'a'], ['a', 'z'])
+    """
+    own = class_order(names)
+    shared = places_in(classes, own) if classes else {}
+    return [*classes, *(name for name in own if name not in shared)] if shared else own
+
+
+def _loosely(name: str) -> str:
+    """One spelling of a class. Single letters keep their case, since A and a are classes of handwriting."""
+    name = unicodedata.normalize("NFC", name.strip())
+    if len(name) < 2:
+        return name
+    return (name.lstrip("0") or "0") if name.isdecimal() else _GAP.sub(" ", name.casefold())
 
 
 def codes_of(values: Array, name: str) -> Indices:

@@ -8,6 +8,8 @@ from typing import Literal
 #: A split that is trained on, one that is held out, or data that has no splits to compare.
 Role = Literal["training", "held out", "alone"]
 
+#: The splits as `words_in` spells them, from the first that is learnt from to the last that is judged on.
+SPLITS = ("train", "trainval", "val", "dev", "eval", "holdout", "heldout", "test")
 SPLIT_COLUMN = re.compile("split|subset|set|usage|partition|phase", re.IGNORECASE)
 # A word is bounded by what is no letter, or by a change of case. X and y may stand right before it.
 _SPLIT = re.compile(
@@ -17,7 +19,14 @@ _SPLIT = re.compile(
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 )
 _SPELLINGS = re.compile(r"(?<=train)ing|(?<=test)ing|(?<=val)(?:id|u).*|[-_ ]")
-_FILLING = re.compile(r"split|seg|images?|imgs?|data|set|files|[-_ .\d]", re.IGNORECASE)
+_FILLING = re.compile(r"split|seg|images?|imgs?|data|set|files|[-_ .*\d]", re.IGNORECASE)
+_STEMS = ("train", "val", "dev", "test", "hold", "held")
+_UNLABELLED = re.compile("unlabell?ed|pred(ict(ions?)?)?|inference|extra")
+
+
+def may_name_a_split(text: str) -> bool:
+    """A look that is quick enough for every name in a large tree."""
+    return any(map(text.lower().__contains__, _STEMS))
 
 
 def role_of(name: str) -> Role | None:
@@ -58,10 +67,23 @@ def split_folders(folders: list[str]) -> dict[str, Role]:
     for name in folders:
         if role := role_of(name):
             alike[family(name)][name] = role
-    roles = max(alike.values(), key=len, default={})
-    if len(by_word(roles)) < 2 or "held out" not in roles.values() or len(folders) > len(roles) + 2:
+    kin, roles = max(alike.items(), key=lambda item: len(item[1]), default=("", {}))
+    if len(by_word(roles)) < 2 or "held out" not in roles.values() or (not kin and len(folders) > 2 * len(roles)):
         return {}
     return dict(sorted(roles.items(), key=lambda item: item[1] != "training"))
+
+
+def splits_among(folders: list[str]) -> list[str]:
+    """As `split_folders`, or all of them if each is named as some split is.
+
+    >>> splits_among(["test_final", "train_v2"]), splits_among(["train", "unlabeled"]), splits_among(["bus", "train"])
+    (['train_v2', 'test_final'], ['train', 'unlabeled'], [])
+    """
+    named = list(by_word(folders).values())
+    named += [[name] for name in folders if named and not role_of(name) and _UNLABELLED.fullmatch(family(name))]
+    if len(named) > 1 and sum(map(len, named)) == len(folders):
+        return [name for own in named for name in own]
+    return list(split_folders(folders))
 
 
 def by_word(names: Iterable[str]) -> dict[tuple[str, Role], list[str]]:

@@ -1,25 +1,29 @@
 """Adding a table's columns to files, by name."""
 
+import re
 import string
 from typing import Any
 
 import numpy as np
 
+from stoker.core.arguments import one_of
 from stoker.core.classes import grouped
-from stoker.core.errors import DataError, some, warn
-from stoker.core.schema import Sequence
-from stoker.core.values import Array, Indices, Ragged
-from stoker.dataset.arrays import Arrays
+from stoker.core.errors import DataError, Refusal, some, warn
+from stoker.core.values import Array, Indices
 from stoker.dataset.columns import Beside, Selected
-from stoker.dataset.leaf import Leaf
+from stoker.dataset.join_columns import gathered, with_gaps
 from stoker.dataset.matching import first_few, settled
-from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, match
+from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, Paths, match, stem
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
-from stoker.dataset.tabular import Stray
+
+# Beyond this, a float stands for several whole numbers.
+_EXACT_IN_FLOAT = 2**53
+_TRAILING_ZEROS = re.compile(r"(?<=[0-9])(\.[0-9]*?)0+(?![0-9])")
 
 
 def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node:
+    one_of("missing", missing, ("raise", "drop", "keep"))
     if "path" not in node.schema:
         raise DataError(
             f"join matches a table to the column 'path', but the columns are {some(node.schema)}. "
@@ -28,6 +32,7 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
     names, fields = row_names(table, on)
     added = _added_columns(node, table, fields)
     paths, firsts, file_of_row = _distinct_files(node)
+    check_numbers_as_names(table, fields, lambda: paths)
     found = match(names, paths, lambda: _full_paths(node, paths, firsts))
     rows = grouped(np.flatnonzero(found.files >= 0), found.files.clip(0))
     counts = np.bincount(found.files[rows], minlength=len(paths))
@@ -42,18 +47,60 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
     if not gather and (counts > 1).any():
         failure += " To get a list where a file has several rows, pass gather=True."
     try:
-        settled(by_file, missing, failure, ("files", "row"), paths.__getitem__, describe)
+        settled(
+            by_file, "drop" if missing == "keep" else missing, failure, ("files", "row"), paths.__getitem__, describe
+        )
     except DataError as error:
-        raise DataError(f"{error}\n  Missing: {unused}" if unused else str(error)) from None
+        keep = ' Or keep them, with missing="keep".' if str(error).endswith("missing ones.") else ""
+        raise DataError(f"{error}{keep}\n  Missing: {unused}" if unused else f"{error}{keep}") from None
     if unused and missing == "raise" and not any(isinstance(part, Rows) for part in node.walk()):
         warn(f'{unused} Pass missing="drop" if that is expected.')
 
-    kept = np.flatnonzero(counts[file_of_row])
-    if len(kept) < node.length:
+    if missing == "keep":
+        _check_none_nearly_named(
+            [names[row] for row in spare.tolist()], [paths[n] for n in np.flatnonzero(counts == 0)]
+        )
+    elif not counts.all():
+        kept = np.flatnonzero(counts[file_of_row])
         node = Rows(node, kept, f"Left out {node.length - len(kept):,} samples that have no row in the table.")
+        file_of_row = file_of_row[kept]
+    chosen = by_file.files[file_of_row]
     if gather:
-        return Beside(node, Rows(_gathered(table, added, rows, counts), file_of_row[kept], unused), on)
-    return Beside(node, Rows(Selected(table, added), by_file.files[file_of_row[kept]], unused), on)
+        columns = gathered({name: stored_column(table, name)[rows] for name in added}, counts)
+        return Beside(node, Rows(columns, file_of_row, unused), on)
+    if (chosen >= 0).all():
+        return Beside(node, Rows(Selected(table, added), chosen, unused), on)
+    columns = with_gaps({name: stored_column(table, name)[rows] for name in added}, table.schema)
+    return Beside(node, Rows(columns, np.where(counts, np.cumsum(counts) - 1, len(rows))[file_of_row], unused), on)
+
+
+def check_numbers_as_names(table: Node, fields: list[str], paths: Paths) -> None:
+    """Refuse a column of floats whose digits no longer tell two files apart, as 1.1 stands for 1.10 too."""
+    for name in fields:
+        if not str(table.schema.kind(name).dtype).startswith("float"):
+            continue
+        values = stored_column(table, name)
+        spellings: dict[str, str] = {}
+        twins = (path for path in paths() if spellings.setdefault(_TRAILING_ZEROS.sub(r"\1", path), path) != path)
+        twin = next(twins, None) if (values % 1 > 0).any() else None
+        if twin or (abs(values) > _EXACT_IN_FLOAT).any():
+            raise Refusal(
+                f"column {name!r} holds floats, which have lost digits that tell {twin or 'the files'} from others. "
+                f'Read it as text, with read_table(..., types={{"{name}": str}}).'
+            )
+
+
+def _check_none_nearly_named(spare: list[str], alone: list[str]) -> None:
+    """A file whose rows give it another suffix would pass for one that has none."""
+    if not spare or not alone:
+        return
+    files = match([f"{stem(name)}.x" for name in spare], [f"{stem(path)}.x" for path in alone]).files
+    if (files >= 0).any():
+        row = int((files >= 0).argmax())
+        raise Refusal(
+            f"{alone[files[row]]} has no row, but the table names {spare[row]!r}, which is no file. If they are one, "
+            "take the suffixes off the table's names. If not, leave such rows out with subset."
+        )
 
 
 def row_names(table: Node, on: str) -> tuple[list[str], list[str]]:
@@ -61,14 +108,14 @@ def row_names(table: Node, on: str) -> tuple[list[str], list[str]]:
     if not isinstance(on, str):
         raise TypeError(f'expected a column\'s name, or a pattern such as "{{patient}}/{{scan}}.dcm"; got {on!r}.')
     if on in table.schema or "{" not in on:
-        return [_spelt(value, "") for value in stored_column(table, on).tolist()], [on]
+        return [spelt(value) for value in stored_column(table, on).tolist()], [on]
     pieces, fields = [], []
     try:
         for literal, field, spec, _ in string.Formatter().parse(on):
             pieces.append([literal] * table.length)
             if field is not None:
                 fields.append(field)
-                pieces.append([_spelt(value, spec or "") for value in stored_column(table, field).tolist()])
+                pieces.append([spelt(value, spec or "") for value in stored_column(table, field).tolist()])
     except DataError:
         raise
     except ValueError as error:
@@ -88,7 +135,7 @@ def where(table: Node, row: int) -> str:
     return table.locate(row) or f"row {row}"
 
 
-def _spelt(value: Any, spec: str) -> str:
+def spelt(value: Any, spec: str = "") -> str:
     if value is None or value != value:
         return ""
     # One empty cell turns a column of whole numbers into floats.
@@ -112,7 +159,7 @@ def _added_columns(node: Node, table: Node, fields: list[str]) -> tuple[str, ...
 
 def _distinct_files(node: Node) -> tuple[list[str], Indices, Indices]:
     """Each file's path and one of its rows, and the file of each row."""
-    paths = [_spelt(path, "") for path in stored_column(node, "path").tolist()]
+    paths = [spelt(path) for path in stored_column(node, "path").tolist()]
     rows = np.arange(len(paths))
     if len(set(paths)) == len(paths):
         return paths, rows, rows
@@ -140,21 +187,3 @@ def _by_file(found: Matches, rows: Indices, counts: Indices, gather: bool) -> Ma
         rivals.update({file: [row] for file in files if not counts[file]})
     chosen[list(rivals)] = AMBIGUOUS
     return Matches(chosen, rivals)
-
-
-def _gathered(table: Node, names: tuple[str, ...], rows: Indices, counts: Indices) -> Node:
-    offsets = np.concatenate([[0], np.cumsum(counts)])
-    columns: dict[str, Any] = {}
-    kinds = {}
-    for name in names:
-        values = stored_column(table, name)[rows]
-        if values.dtype != object:
-            columns[name] = Ragged(values, offsets)
-            if values.dtype.kind in "biuf":
-                kinds[name] = Sequence((None, *values.shape[1:]), values.dtype)
-            continue
-        for value in values:
-            if isinstance(value, Stray):
-                value.refuse()
-        columns[name] = np.fromiter((piece.tolist() for piece in np.split(values, offsets[1:-1])), object)
-    return Leaf(Arrays(columns, kinds))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from stoker.core.arguments import one_of
-from stoker.core.errors import DataError, some, warn
+from stoker.core.errors import DataError, Refusal, some, warn
 from stoker.core.values import Indices
 from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, match, stem
 from stoker.kernels import pillow
@@ -15,6 +15,7 @@ from stoker.storage.files import Files
 _TAG = "(?:^|(?<=/))(?:{0})[-_. ](?=[^/]+$)|[-_. ](?:{0})$"
 _MASK_TAG = re.compile(_TAG.format("masks?|seg|segmentation|labels?|gt|anno|annotation"), re.IGNORECASE)
 _IMAGE_TAG = re.compile(_TAG.format("image|img|volume|vol") + "|_0000$", re.IGNORECASE)
+_FURTHER_MASK = re.compile(r"(.+)[-_. ][0-9]+")
 _JPEG = (".jpg", ".jpeg")
 _PAIRS_PROBED = 3
 
@@ -40,9 +41,21 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
         mask_names.__getitem__,
     )
     spare = np.flatnonzero(uses == 0).tolist()
+    _check_one_mask_each([mask_names[row] for row in spare], mask_names, uses)
     if spare and missing == "raise" and len(images) > 1:
         warn(f"{len(spare):,} masks in {masks.root} have no image: {some(mask_names[row] for row in spare)}.")
     return image_rows[kept], mask_rows[found.files[kept]]
+
+
+def _check_one_mask_each(spare: list[str], names: list[str], uses: Indices) -> None:
+    """Where a_mask_1.png holds a second lesion, a_mask.png alone would call it background."""
+    extras = {numbered[1]: name for name in spare if (numbered := _FURTHER_MASK.fullmatch(stem(name)))}
+    for row in np.flatnonzero(uses).tolist() if extras else ():
+        if (bare := stem(names[row])) in extras and _MASK_TAG.search(bare):
+            raise Refusal(
+                f"{names[row]} and {extras[bare]} look like two masks of one image, and only the first would be read. "
+                f"Merge them into one file, or name the masks that you want with a glob."
+            )
 
 
 def files_named(

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from stoker.core.values import Indices
+from stoker.core.values import Array, Indices
 
 MISSING, AMBIGUOUS = -1, -2
 
@@ -44,7 +45,7 @@ def match(names: Sequence[str], paths: Sequence[str], full_paths: Paths | None =
 
     A name that is no path may be the end of one, or of one of the `full_paths`. After that it may differ
     in letter case and in the leading zeros of whole numbers. A path that has a name is closed to looser ones:
-    beside `007`, the name `7` means another file.
+    beside `007`, the name `7` means another file. Two names that only loosely fit one path are both ambiguous.
 
     >>> match(["b", "1", "c", "d"], ["x/001.png", "b.png", "d.jpg", "d.png"]).files
     array([ 1,  0, -1, -2])
@@ -55,7 +56,7 @@ def match(names: Sequence[str], paths: Sequence[str], full_paths: Paths | None =
     def left() -> list[str]:
         return [names[row] for row in waiting.tolist()]
 
-    ends = (_ends(spell, left, paths, full_paths) for spell in (_tidied, _loosened))
+    ends = [_ends(spell, left, paths, full_paths) for spell in (_tidied, _loosened)]
     for attempts in (_whole_paths(left, paths), *ends):
         for spell, targets in attempts:
             files, rivals = _looked_up(spell(left()), targets)
@@ -63,11 +64,26 @@ def match(names: Sequence[str], paths: Sequence[str], full_paths: Paths | None =
             found.rivals.update({int(waiting[slot]): rivals[slot] for slot in rivals})
             waiting = waiting[files == MISSING]
             if not len(waiting):
-                return found
+                break
+        if attempts is ends[1]:
+            _withdraw_shared(found, names, taken)
+        if not len(waiting):
+            break
         taken[found.files[found.files >= 0]] = True
         if taken.all():
             break
     return found
+
+
+def _withdraw_shared(found: Matches, names: Sequence[str], taken: Array) -> None:
+    """Ids such as `aB` and `Ab`, or `07` and `7`, are two samples, and the file `ab` or `007` is at most one."""
+    rows = np.flatnonzero((found.files >= 0) & ~taken[found.files.clip(0)]).tolist()
+    spellings: dict[int, set[str]] = defaultdict(set)
+    for row, name in zip(rows, _tidied([names[row] for row in rows]), strict=True):
+        spellings[int(found.files[row])].add(stem(name.rpartition("/")[2]))
+    for row in rows:
+        if len(spellings[file := int(found.files[row])]) > 1:
+            found.files[row], found.rivals[row] = AMBIGUOUS, [file]
 
 
 def composed(name: str) -> str:

@@ -1,30 +1,44 @@
 """Labels from the names of folders."""
 
-import contextlib
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from stoker.core.arguments import nearest
-from stoker.core.classes import class_order
-from stoker.core.errors import DataError, some, warn
-from stoker.core.schema import Plain
+from stoker.core.classes import check_spellings, class_order, following, places_in
+from stoker.core.errors import DataError, Refusal, some, warn
+from stoker.core.split_names import family, may_name_a_split, splits_among, unsplit
 from stoker.core.values import Indices
-from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside
-from stoker.dataset.labels import class_names
-from stoker.dataset.leaf import Leaf
+from stoker.dataset.labels import class_names, label_column
+from stoker.dataset.names import composed
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
-from stoker.storage.files import Files
-from stoker.storage.listing import is_hidden
+from stoker.readers.image_metadata import metadata_labels
+from stoker.storage.files import Files, find_files
+from stoker.storage.finding import UnwantedError
+from stoker.storage.listing import FileType, is_hidden, list_tree
+from stoker.storage.pool import concurrently
+from stoker.storage.remote import NotFoundError, Remote, is_url
+from stoker.storage.sibling_splits import earlier_classes, training_glob
+from stoker.storage.split_folders import check_no_split_folders
 
-_SPLIT = re.compile(r"(.*[-_ ])?(train(ing)?|val(id(ation)?)?|dev|eval|test(ing)?)([-_ ].*|\d*|set)", re.IGNORECASE)
+# These are matched against a name's `family`, which is empty for "images", "data" and the splits.
+_PICTURES = re.compile("(jpe?g|png|raw|rgb|original|input|all)?(s|photos|pictures|frames|samples)?")
+_NO_CLASS = re.compile("unknown|unlabell?ed|unsorted|no(labels?|class|ne)|dummy|(to)?pred(ict)?")
+_MASKS = re.compile(r"(.*?)(masks?|labels?|annot(ations?)?|trimaps|segmentation.*|seg|gt|ground.?truths?)(tr)?", re.I)
+_FEW_FOLDERS = 16
+_ILLUSTRATION = re.compile(
+    r"(?<![a-z])(cover|preview|logo|folder|thumb(nail)?|banner|readme|overview|montage|teaser|icon)(?![a-z])", re.I
+)
 
 
-def with_folder_labels(node: Node, files: Files, classes: Sequence[object] | None, rows: Indices | None = None) -> Node:
+def with_folder_labels(
+    node: Node, files: Files, wanted: FileType, classes: Sequence[object] | None, rows: Indices | None = None
+) -> Node:
     """Add `label` to a node with a row for each file, or for those in `rows`, if they lie in class folders."""
     tops = [prefix.partition("/")[0] for prefix in files.prefixes]
     counts = files.counts if rows is None else np.diff(rows.searchsorted(np.cumsum(files.counts)), prepend=0)
@@ -33,68 +47,126 @@ def with_folder_labels(node: Node, files: Files, classes: Sequence[object] | Non
         if classes is not None:
             raise DataError(f"classes were given, but {files.root} has no class folders.")
         return node
-    others = {top for top, count in zip(tops, files.counts.tolist(), strict=True) if count} - found
-    folders = set(tops) - others - {""}
-    names = _found_classes(files.root, found, folders) if classes is None else _given(classes, found, files)
-    numbers = {name: number for number, name in enumerate(names)}
-    labels = np.repeat(np.array([numbers.get(top, -1) for top in tops], np.int64), counts)
-    node = Beside(node, Leaf(Arrays({"label": labels}, {"label": Plain((), "int64", classes=tuple(names))})))
-
-    loose = int((labels < 0).sum())
-    if not loose:
+    given = None if classes is None else class_names(classes)
+    if given is None and not _may_be_classes(files, found):
         return node
-    first = np.flatnonzero(labels < 0)[:1]
-    (example,) = files.names(first if rows is None else rows[first])
-    problem = f"{files.root} has {loose:,} files beside its class folders, such as {example}"
-    if 2 * loose > node.length:
-        raise DataError(f"{problem}. Pass labels=False to read all the files without labels.")
-    warn(f"{problem}. They have no class, and are left out.")
-    return Rows(node, np.flatnonzero(labels >= 0))
+    if not files.pattern:
+        check_no_split_folders(files, first_level=1)
+    is_container = len(found) == 1 and _is_container(files, *found)
+    if (described := metadata_labels(files, rows, set() if is_container else found, given)) is not None:
+        return Beside(node, described)
+    if given is not None:
+        names, numbers = given, _given_numbers(given, found, files.root)
+    else:
+        masks = {top for top, count in zip(tops, files.counts.tolist(), strict=True) if count} - found
+        known = _training_classes(files, wanted, found, masks)
+        if len(found) == 1 and not places_in(known, found) and (known or is_container):
+            return node
+        check_spellings(found, files.root)
+        names = following(known, found)
+        numbers = places_in(names, found)
+        if empty := set(tops) - masks - found - {"", *names}:
+            warn(f"these folders in {files.root} hold no samples, so they are not classes: {some(sorted(empty))}.")
+    labels = np.repeat(np.array([numbers.get(top, -1) for top in tops], np.int64), counts)
+    return _without_loose_files(Beside(node, label_column(labels, names)), files, rows, labels)
 
 
-def _given(classes: Sequence[object], found: set[str], files: Files) -> list[str]:
-    names = class_names(classes)
-    unknown = sorted(found.difference(names))
-    if unknown:
-        raise DataError(
-            f"{files.root} has folders that are not among the classes given: {some(unknown)}."
-            f"{nearest(unknown[0], names)} The classes are {some(names)}."
+def _may_be_classes(files: Files, found: set[str]) -> bool:
+    """Refuses folders that are splits, or pictures and their masks. A glob may name several splits, without labels."""
+    folders, as_classes = sorted(found), f"If the folders are classes, pass classes={class_order(found)!r}."
+    splits = splits_among(folders) if may_name_a_split("\0".join(folders)) else []
+    if splits and not files.pattern:
+        raise Refusal(
+            f"{files.root} holds the folders {some(splits)}, which look like splits. Read one at a time, as in "
+            f"read_images({files.place.locate(splits[0])!r}), or all of them with labels=False. {as_classes}"
         )
+    masks = list(filter(_holds_masks, folders)) if len(folders) <= _FEW_FOLDERS else []
+    images = [name for name in folders if name not in masks and _holds_pictures(name)] if masks else []
+    if images and len(folders) <= 2 * len(masks + images):
+        raise Refusal(
+            f"{files.root} holds the folders {images[0]} and {masks[0]}, which look like pictures and their masks. "
+            f"Pair them with read_images({files.place.locate(images[0])!r}, masks={files.place.locate(masks[0])!r}). "
+            + as_classes
+        )
+    return not splits
+
+
+def _holds_masks(name: str) -> bool:
+    ending = _MASKS.fullmatch(unsplit(name))
+    return ending is not None and not family(ending[1])
+
+
+def _holds_pictures(name: str) -> bool:
+    return not name.isdecimal() and _PICTURES.fullmatch(family(name)) is not None
+
+
+def _holds_anything(name: str) -> bool:
+    """Whether a folder's name, such as "images" or "unknown", tells nothing of its class."""
+    return _holds_pictures(name) or _NO_CLASS.fullmatch(family(name)) is not None
+
+
+def _is_container(files: Files, name: str) -> bool:
+    """Whether the only folder under the root is no class, but holds unsorted pictures or a whole dataset."""
+    filled = [prefix for prefix, count in zip(files.prefixes, files.counts.tolist(), strict=True) if prefix and count]
+    return _holds_anything(name) or (len(filled) > 1 and f"{name}/" not in filled)
+
+
+def _given_numbers(given: list[str], found: set[str], root: str) -> dict[str, int]:
+    numbers = {spell(name): number for spell in (composed, str) for number, name in enumerate(given)}
+    if unknown := sorted(name for name in found if name not in numbers and composed(name) not in numbers):
+        raise DataError(
+            f"{root} has folders that are not among the classes given: {some(unknown)}.{nearest(unknown[0], given)} "
+            f"The classes are {some(given)}. To read it without labels, pass labels=False."
+        )
+    return {name: numbers[name if name in numbers else composed(name)] for name in found}
+
+
+def _training_classes(files: Files, wanted: FileType, own: set[str], masks: set[str]) -> list[str]:
+    """The split is named in the root, as in val/cat, or else in a glob, as in */val."""
+    if (pattern := training_glob(files.pattern)) and (known := _classes_at(wanted, pattern, masks, files.root, False)):
+        return known
+    return earlier_classes(files.root, own, partial(_classes_at, wanted, files.pattern, masks))
+
+
+def _classes_at(wanted: FileType, pattern: str, masks: set[str], root: str, or_whole: bool = True) -> list[str]:
+    """The classes that a sibling split has when it is read as this one was, found without listing all its files."""
+    place = Remote(root) if is_url(root) else None
+    matched = _found(place.locate(pattern) if place else os.path.join(root, pattern), wanted) if pattern else None
+    if matched is None and not or_whole:
+        return []
+    if matched is not None:
+        prefixes = [prefix for prefix, count in zip(matched.prefixes, matched.counts, strict=True) if count]
+    elif place is None:
+        prefixes = [folder.prefix for folder in list_tree(root, wanted, glance=True) if folder.count]
+    else:
+        folders = [name for name, is_folder in (place.entries("") or {}).items() if is_folder and not is_hidden(name)]
+        listed = concurrently(lambda name: _found(place.locate(f"{name}/"), wanted) is not None, folders)
+        prefixes = [name for name, filled in zip(folders, listed, strict=True) if filled]
+    names = class_order({prefix.partition("/")[0] for prefix in prefixes} - masks - {""})
+    if len(names) == 1 and _holds_anything(names[0]):
+        inner = place.locate(names[0]) if place else os.path.join(root, names[0])
+        return _classes_at(wanted, pattern, masks, inner, or_whole) or names
     return names
 
 
-def _found_classes(root: str, found: set[str], folders: set[str]) -> list[str]:
-    if folders - found:
-        warn(f"these folders in {root} hold no samples, so they are not classes: {some(sorted(folders - found))}.")
-    if len(found) > 1 and all(_SPLIT.fullmatch(name) for name in found):
-        warn(f"the classes of {root} are {some(sorted(found))}, which look like splits. Read each by itself.")
-    elif _SPLIT.fullmatch(os.path.basename(root)):
-        _compare_with_siblings(root, found, folders)
-    return class_order(found)
+def _found(source: str, wanted: FileType) -> Files | None:
+    try:
+        return find_files(source, wanted)
+    except (UnwantedError, NotFoundError):
+        return None
 
 
-def _compare_with_siblings(root: str, found: set[str], folders: set[str]) -> None:
-    parent, own = os.path.split(root)
-    for sibling in sorted(_subfolders(parent) - {own}):
-        theirs = (
-            _subfolders(os.path.join(parent, sibling))
-            if _split_word(sibling) not in (None, _split_word(own))
-            else set()
+def _without_loose_files(node: Node, files: Files, rows: Indices | None, labels: Indices) -> Node:
+    """Pictures beside the class folders have no class. Only a dataset's cover may be left out unasked."""
+    loose = np.flatnonzero(labels < 0)
+    if not len(loose):
+        return node
+    names = files.names(loose if rows is None else rows[loose])
+    if samples := [name for name in names if not _ILLUSTRATION.search(name)]:
+        raise Refusal(
+            f"{files.root} has pictures beside its class folders, which have no class: {some(samples, 3)}. Leave them "
+            f"out by reading {files.place.locate('*/*')!r}, or pass labels=False to read all the files without labels."
         )
-        if theirs & found and theirs not in (found, folders):
-            warn(
-                f"{root} and its sibling {sibling} differ in their classes ({some(sorted(theirs ^ found))}), "
-                "so their labels may be numbered differently. Read both with the same classes=[...]."
-            )
-            return
-
-
-def _split_word(name: str) -> str | None:
-    match = _SPLIT.fullmatch(name)
-    return match[2].lower() if match else None
-
-
-def _subfolders(path: str) -> set[str]:
-    with contextlib.suppress(OSError), os.scandir(path) as entries:
-        return {entry.name for entry in entries if entry.is_dir() and not is_hidden(entry.name)}
-    return set()
+    note = f"{files.root} has {some(names)} beside its class folders. They have no class, and are left out."
+    warn(note)
+    return Rows(node, np.flatnonzero(labels >= 0), note)

@@ -1,11 +1,12 @@
 """Choosing a reader from what is found."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError, Refusal
 from stoker.dataset.dataset import Dataset
 from stoker.readers.dicom import DICOM, read_dicom
 from stoker.readers.hdf5 import HDF5, read_hdf5
@@ -40,13 +41,19 @@ _ANY = FileType(
 )
 _FILES_WEIGHED = 1000
 _FILES_OPENED = 32
+_FEW_FILES = 8
+_LARGE_BYTES = 1 << 16
 
 
 def read(source: Where, **options: Any) -> Dataset:
     """Read a file, folder, glob, list or URL with the reader of its format, which gets the options.
 
-    Of several formats in one folder, that with the most files is read. Tables are read only where there
-    is nothing else, since they mostly describe the files beside them.
+    Of several formats in one folder, the one with by far the most files is read. Tables mostly describe the
+    files beside them, so they do not count. Where two formats may each be the data, it raises and names both readers.
+
+    Args:
+        source: A file, folder, glob or URL, or a list of them.
+        **options: The arguments of the reader that is chosen.
     """
     return reader_for(source)(source, **options)
 
@@ -71,13 +78,26 @@ def reader_for(source: Where) -> Reader:
     if len(files) == 1 and named[0] and not named[0].recognises(_head(files, 0)) and (held := _by_content(files, 0)):
         return _READERS[held]
     found = sorted((wanted for wanted in _READERS if counts[wanted] and wanted != TABLES), key=lambda w: -counts[w])
-    if len(found) > 1 and 2 * counts[found[1]] > counts[found[0]]:
-        first, second = found[:2]
-        warn(
-            f"{files.root} holds both {first.name} and {second.name} "
-            f"files, and the {first.name} files are read. For the others, use {_READERS[second].__name__}."
+    if not found:
+        return _READERS[TABLES]
+    first = found[0]
+    rivals = [wanted for wanted in found[1:] if 2 * counts[wanted] > counts[first]]
+    if not rivals and 0 < named.count(first) <= counts[first] <= _FEW_FILES and len(set(named)) > 1:
+        rivals = _larger(files, dict(zip(rows.tolist(), named, strict=True)), first)
+    if rivals:
+        raise Refusal(
+            f"{files.root} holds both {first.name} and {rivals[0].name} files, and either may be the data. "
+            f"Choose with {_READERS[first].__name__} or {_READERS[rivals[0]].__name__}, or name the files with a glob."
         )
-    return _READERS[found[0] if found else TABLES]
+    return _READERS[first]
+
+
+def _larger(files: Files, formats: dict[int, FileType | None], first: FileType) -> list[FileType]:
+    """The formats that take more room than the first's few files, which may then be plots beside one large file."""
+    sizes = Counter[FileType | None]()
+    for row, version in zip(formats, concurrently(files.version, list(formats)), strict=True):
+        sizes[formats[row]] += version.size
+    return [wanted for wanted in _READERS if sizes[wanted] > max(sizes[first], _LARGE_BYTES)]
 
 
 def _spread(rows: Any, most: int) -> Any:

@@ -4,7 +4,9 @@ import os
 import unicodedata
 from typing import Any
 
-from stoker.dataset.joining import row_names
+import numpy as np
+
+from stoker.dataset.joining import check_numbers_as_names, row_names
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.tabular import Tabular
@@ -18,7 +20,15 @@ def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_c
 
     Without a root, names count from the table's folder, or for a data frame from the current one.
     """
-    names, _ = row_names(table, path)
+    names, fields = row_names(table, path)
+    names, files = _looked_for(names, table, root, wanted, local_copy)
+    check_numbers_as_names(table, fields, lambda: files.names(np.arange(len(files))))
+    return names, files
+
+
+def _looked_for(
+    names: list[str], table: Node, root: Any, wanted: FileType, local_copy: bool
+) -> tuple[list[str], Files]:
     if root is not None:
         return names, find_files(root, wanted, local_copy)
     if all(map(is_url, filter(None, names))) and any(names):
@@ -37,7 +47,7 @@ def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_c
         return names, find_files(common if os.path.isdir(common) else folder, wanted, local_copy)
     # Where the names are paths, no folder is listed: it could be a whole disk.
     start = len(os.path.join(common, ""))
-    relative = [path[start:].replace(os.sep, "/") for path in paths]
+    relative = [name and path[start:].replace(os.sep, "/") for name, path in zip(names, paths, strict=True)]
     return relative, Files.named(common, [path[start:].replace(os.sep, "/") for path in present], local_copy)
 
 

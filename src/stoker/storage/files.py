@@ -42,8 +42,11 @@ class Files:
         folders: Sequence[Folder],
         local_copy: bool = False,
         versions: Mapping[str, Version | None] | None = None,
+        pattern: str = "",
     ) -> None:
         self.root = root
+        #: The glob that chose the files under the root, if one did.
+        self.pattern = pattern
         self.local_copy = local_copy
         self.place: Place = Remote(root) if is_url(root) else Disk(root)
         self._rechecked: dict[int, float] = {}
@@ -52,10 +55,13 @@ class Files:
         #: For each suffix among the files left out, how many have it, and one of them.
         self.left_out: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
+        #: For each of those suffixes, the folders that hold it.
+        self.holders: dict[str, list[str]] = {}
         for folder in folders:
             for suffix, (count, name) in folder.others.items():
                 self.left_out[suffix] += count
                 self.examples.setdefault(suffix, folder.prefix + name)
+                self.holders.setdefault(suffix, []).append(folder.prefix)
         self._ends = np.cumsum(self.counts)
         # As an array, the names are shared by worker processes and not copied into each.
         self._names = np.frombuffer(b"".join(folder.names for folder in folders), np.uint8)
@@ -226,7 +232,7 @@ def find_files(source: Where, wanted: FileType, local_copy: bool = False, *, arr
     if not isinstance(local_copy, bool):
         raise TypeError("local_copy is True or False. To choose where copies go, set STOKER_CACHE.")
     found = find(source, wanted, arrange)
-    files = Files(found.root, found.folders, local_copy, found.versions)
+    files = Files(found.root, found.folders, local_copy, found.versions, found.pattern)
     if not len(files):
         others = f" It holds {left_out(files)}." if files.left_out else ""
         raise UnwantedError(f"there are no {wanted.name} files in {found.root}.{others}")

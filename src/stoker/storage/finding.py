@@ -10,7 +10,7 @@ from glob import has_magic
 from urllib.parse import unquote
 
 from stoker.core.errors import DataError
-from stoker.storage.listing import HEAD_BYTES, FileType, Folder, is_hidden, list_tree
+from stoker.storage.listing import HEAD_BYTES, FileType, Folder, is_hidden, is_leftover, list_tree
 from stoker.storage.places import Disk, Version
 from stoker.storage.pool import concurrently
 from stoker.storage.remote import NotFoundError, Remote, is_url, listed_version
@@ -21,6 +21,8 @@ Where = PathLike | Sequence[PathLike]
 Arrange = Callable[[list[Folder]], list[Folder]]
 
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+_THUMBNAILS = re.compile(r"(.*/)?[_@]*thumb(nail)?s?/", re.IGNORECASE)
+_THUMBNAIL_TAG = re.compile(r"^(tn|thumbs?)[-_]|[-_.]thumb(nail)?$|\.(jpe?g|png)$", re.IGNORECASE)
 _MOST_SPELT = 1_000_000
 _SNIFFED_OF_A_SUFFIX = 32
 
@@ -35,6 +37,8 @@ class Found:
     folders: list[Folder]
     #: What a remote listing told about the files, by name.
     versions: Mapping[str, Version | None] = field(default_factory=dict)
+    #: The glob that chose the files under the root, if one did.
+    pattern: str = ""
 
 
 def find(source: Where, wanted: FileType, arrange: Arrange = list) -> Found:
@@ -88,21 +92,38 @@ def _find_one(path: str, wanted: FileType, arrange: Arrange) -> Found:
     if found is None and _BRACES.search(path):
         return _find_each(spelt_out(path), wanted, arrange)
     if found is None and not has_magic(path):
-        raise DataError(f"there is no file or folder at {path}.")
+        raise NotFoundError(f"there is no file or folder at {path}.")
     found = found or _matching(path, wanted)
-    return replace(found, folders=arrange(found.folders))
+    return replace(found, folders=arrange(_without_thumbnails(found.folders)))
+
+
+def _without_thumbnails(folders: list[Folder]) -> list[Folder]:
+    """A gallery's small copies lie in a subfolder, under their originals' names. They count as left out."""
+    if "humb" not in "".join(folder.prefix for folder in folders).lower():
+        return folders
+    by_prefix = {folder.prefix: folder for folder in folders}
+    for folder in folders:
+        if (inner := _THUMBNAILS.fullmatch(folder.prefix)) and (parent := by_prefix.get(inner[1] or "")):
+            own, originals = (_names([replace(each, prefix="")]) for each in (folder, parent))
+            if set(map(_original, own)) <= set(map(_original, originals)):
+                by_prefix[folder.prefix] = folder_of([], folder.prefix, own)
+    return list(by_prefix.values())
+
+
+def _original(name: str) -> str:
+    return _THUMBNAIL_TAG.sub("", os.path.splitext(name)[0])
 
 
 def _on_disk(path: str, wanted: FileType) -> Found | None:
     if os.path.isfile(path):
-        if not wanted.accepts(path):
+        if not wanted.accepts(path, named=True):
             raise _unwanted(path, wanted)
         return Found(os.path.dirname(path), [folder_of([os.path.basename(path)])])
     return Found(path, list_tree(path, wanted)) if os.path.isdir(path) else None
 
 
 def _on_remote(path: str, wanted: FileType) -> Found | None:
-    root, name = _split(path, len(path))
+    root, name = split_path(path, len(path))
     try:
         info = Remote(root).info(name) if name else {"type": "directory"}
         if info["type"] != "file":
@@ -111,13 +132,13 @@ def _on_remote(path: str, wanted: FileType) -> Found | None:
     except NotFoundError:
         return None
     versions = {name: listed_version(info)}
-    if not _accepted(root, versions, wanted):
+    if not _accepted(root, versions, wanted, named=True):
         raise _unwanted(path, wanted)
     return Found(root, [folder_of([name])], versions)
 
 
 def _matching(path: str, wanted: FileType) -> Found:
-    root, pattern = _split(path, next(at for at, c in enumerate(path) if c in "*?["))
+    root, pattern = split_path(path, next(at for at, c in enumerate(path) if c in "*?["))
     # A folder that has brackets in its name is not part of the pattern.
     while not is_url(root) and os.path.isdir(inner := os.path.join(root, pattern.partition(os.sep)[0])):
         root, pattern = inner, pattern.partition(os.sep)[2]
@@ -133,8 +154,8 @@ def _matching(path: str, wanted: FileType) -> Found:
         for folder in [] if pattern.endswith("**") else folders:
             files.update((f"{folder}/{name}", None) for name in _names(list_tree(os.path.join(root, folder), wanted)))
     if not files:
-        raise DataError(f"no file matches {path}.")
-    return _sorted(root, files, wanted)
+        raise NotFoundError(f"no file matches {path}.")
+    return replace(_sorted(root, files, wanted), pattern=pattern)
 
 
 def _find_each(paths: list[str], wanted: FileType, arrange: Arrange) -> Found:
@@ -178,7 +199,7 @@ def _sorted(root: str, files: Mapping[str, Version | None], wanted: FileType) ->
     return Found(root, folders, files if is_url(root) else {})
 
 
-def _accepted(root: str, files: Mapping[str, Version | None], wanted: FileType) -> set[str]:
+def _accepted(root: str, files: Mapping[str, Version | None], wanted: FileType, named: bool = False) -> set[str]:
     if not is_url(root):
         return {name for name in files if wanted.accepts(os.path.join(root, name))}
     remote = Remote(root)
@@ -194,14 +215,15 @@ def _accepted(root: str, files: Mapping[str, Version | None], wanted: FileType) 
     # Each look costs a request, so a suffix is ruled out once many of its files have been.
     by_suffix = defaultdict(list)
     for name in sorted(files.keys() - accepted):
-        by_suffix[os.path.splitext(name)[1].lower()].append(name)
+        if not name.lower().endswith(wanted.never) and (named or not is_leftover(name)):
+            by_suffix[os.path.splitext(name)[1].lower()].append(name)
     tried = {name for names in by_suffix.values() for name in names[:: -(-len(names) // _SNIFFED_OF_A_SUFFIX)]}
     accepted |= recognised(sorted(tried))
     likely = [names for suffix, names in by_suffix.items() if not suffix or not accepted.isdisjoint(names)]
     return accepted | recognised([name for names in likely for name in names if name not in tried])
 
 
-def _split(path: str, before: int) -> tuple[str, str]:
+def split_path(path: str, before: int) -> tuple[str, str]:
     """A path as a folder and the rest, cut at the last separator before a place."""
     if not is_url(path):
         root = os.path.dirname(path[:before])

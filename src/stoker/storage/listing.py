@@ -7,11 +7,13 @@ a folder, and only the folders that changed are read again.
 import contextlib
 import json
 import os
+import re
 import time
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
@@ -21,10 +23,24 @@ from stoker.storage.atomic import atomic_write
 from stoker.storage.home import cache_home
 from stoker.storage.places import link_loop
 
-_FORMAT = 1
+_FORMAT = 2
 # A folder can change twice within one tick of its file system's clock, which on FAT is two seconds.
 SETTLING_SECONDS = 2.0
 HEAD_BYTES = 512
+
+# What storage boxes, operating systems, office programs and Spark keep among the data, in lower case.
+_HIDDEN = frozenset(
+    {"@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "~snapshot", "lost+found", "__macosx"}
+    | {"$recycle.bin", "system volume information", "thumbs.db", "ehthumbs.db", "desktop.ini", "_vti_cnf"}
+    | {"__pycache__", "_temporary", "_success", "_metadata", "_common_metadata"}
+)
+_HIDDEN_STARTS = (".", "~$", "_started_", "_committed_")
+# Backups and unfinished downloads start as the file itself does. Dask's own files are named 0.part.
+_LEFTOVER = re.compile(
+    r"(~|zone\.identifier|\.(crdownload|filepart|opdownload|!qb|!ut)"
+    r"|\.[a-z]\w*(_original|\.(part|partial|download|incomplete|tmp|temp|bak|old|orig)))$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -37,10 +53,15 @@ class FileType:
     name: str
     suffixes: tuple[str, ...]
     recognises: Callable[[bytes], bool]
+    #: Suffixes that are left out whatever the file begins with, as a raw photo begins like a TIFF.
+    never: tuple[str, ...] = ()
 
-    def accepts(self, path: str) -> bool:
+    def accepts(self, path: str, named: bool = False) -> bool:
+        """`named` says that the user asked for this very file."""
         if path.lower().endswith(self.suffixes):
             return True
+        if path.lower().endswith(self.never) or (not named and is_leftover(path)):
+            return False
         try:
             with open_file(path) as file:
                 return self.recognises(file.read(HEAD_BYTES))
@@ -64,11 +85,15 @@ class Folder:
     stamp: list[int]
 
 
-def list_tree(root: str, wanted: FileType) -> list[Folder]:
-    """Every folder under `root` that is not hidden, in sorted order and each before its subfolders."""
-    store = cache_home() / "listings" / f"{digest(os.path.realpath(root), wanted.name, wanted.suffixes)}.zip"
+def list_tree(root: str, wanted: FileType, glance: bool = False) -> list[Folder]:
+    """Every folder under `root` that is not hidden, in sorted order and each before its subfolders.
+
+    A `glance` leaves each subfolder at its first wanted file, so it tells only which of the root's have any.
+    """
+    key = digest(os.path.realpath(root), wanted.name, wanted.suffixes, wanted.never, glance, _FORMAT)
+    store = cache_home() / "listings" / f"{key}.zip"
     known = _load(store)
-    folders = list(progress(_walk(root, wanted, known), f"Listing {root}"))
+    folders = list(progress(_walk(root, wanted, known, glance), f"Listing {root}"))
     if any(folder.stamp and folder is not known.get(folder.prefix) for folder in folders):
         # A listing that cannot be kept only costs time.
         with contextlib.suppress(OSError):
@@ -77,10 +102,17 @@ def list_tree(root: str, wanted: FileType) -> list[Folder]:
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    # A web server lists @eaDir as %40eaDir.
+    name = unquote(name) if "%" in name else name
+    return name.startswith(_HIDDEN_STARTS) or name.lower() in _HIDDEN
 
 
-def _walk(root: str, wanted: FileType, known: dict[str, Folder]) -> Iterator[Folder]:
+def is_leftover(path: str) -> bool:
+    """Whether a file is a backup or an unfinished download. It is counted among the files that are left out."""
+    return bool(_LEFTOVER.search(path))
+
+
+def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool) -> Iterator[Folder]:
     stack: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
     while stack:
         prefix, ancestors = stack.pop()
@@ -94,15 +126,15 @@ def _walk(root: str, wanted: FileType, known: dict[str, Folder]) -> Iterator[Fol
             folder = known.get(prefix)
             if folder is None or folder.stamp != stamp:
                 settled = time.time() - max(status.st_mtime, status.st_ctime) >= SETTLING_SECONDS
-                folder = _scan(path, prefix, wanted, stamp if settled else [])
+                folder = _scan(path, prefix, wanted, stamp if settled else [], glance and bool(prefix))
         except OSError as error:
             raise DataError(f"cannot list {error.filename or path}: {error.strerror}.") from error
         yield folder
         stack += [(f"{prefix}{name}/", (*ancestors, identity)) for name in reversed(folder.subfolders)]
 
 
-def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int]) -> Folder:
-    names, subfolders = [], []
+def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int], glance: bool) -> Folder:
+    names, subfolders = list[str](), list[str]()
     others: dict[str, tuple[int, str]] = {}
     with os.scandir(path) as entries:
         for entry in entries:
@@ -113,6 +145,9 @@ def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int]) -> Folder:
                 subfolders.append(name)
             elif name.lower().endswith(wanted.suffixes) or (entry.is_file() and wanted.accepts(entry.path)):
                 names.append(name)
+                if glance:
+                    subfolders.clear()
+                    break
             elif entry.is_symlink() and not os.path.exists(entry.path):
                 raise DataError(f"{entry.path} is a link to {os.readlink(entry.path)}, which does not exist.")
             else:

@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -28,6 +28,10 @@ class Place(Protocol):
 
     def versions(self, names: Sequence[str]) -> list[Version | None]:
         """As they are now; None for a file that is gone."""
+        ...
+
+    def entries(self, folder: str) -> dict[str, bool] | None:
+        """The names in a folder, and whether each is a folder. None if it is not there, or may not be listed."""
         ...
 
     def open(self, name: str, size: int) -> BinaryIO: ...
@@ -58,6 +62,15 @@ class Disk:
             except OSError:
                 found.append(None)
         return found
+
+    def entries(self, folder: str) -> dict[str, bool] | None:
+        with (
+            self._explained(folder),
+            suppress(FileNotFoundError, NotADirectoryError, PermissionError),
+            os.scandir(self.locate(folder)) as entries,
+        ):
+            return {entry.name: entry.is_dir() for entry in entries}
+        return None
 
     def open(self, name: str, size: int = 0) -> BinaryIO:
         with self._explained(name):

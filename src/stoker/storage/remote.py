@@ -85,6 +85,22 @@ class Remote:
         infos = self._call(folder, lambda fs, path: _afresh(fs, lambda: fs.find(path, detail=True)))
         return {name: listed_version(info) for name, info in self._relative(infos).items() if info["type"] == "file"}
 
+    def entries(self, folder: str) -> dict[str, bool] | None:
+        def listed(fs: Any, path: str) -> Any:
+            try:
+                return _afresh(fs, lambda: fs.ls(path, detail=True))
+            except Exception as error:
+                if _may_pass(error):
+                    raise
+                return None
+
+        try:
+            infos = self._call(folder, listed)
+        except NotFoundError:
+            return None
+        named = self._relative({info["name"].rstrip("/"): info for info in infos or ()})
+        return {name.removeprefix(folder): info["type"] != "file" for name, info in named.items()} or None
+
     def glob(self, pattern: str) -> tuple[dict[str, Version | None], list[str]]:
         """The files and the folders that match."""
         infos = self._relative(self._call(pattern, lambda fs, path: _afresh(fs, lambda: fs.glob(path, detail=True))))

@@ -1,0 +1,144 @@
+"""The labels that a table's cells name, and the classes of the whole table and of its sibling splits."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stoker.core.classes import class_order, following, places_in
+from stoker.core.errors import DataError, Refusal, some
+from stoker.dataset.columns import Beside, Renamed, Selected
+from stoker.dataset.joining import row_names, spelt, stored_column
+from stoker.dataset.leaf import Leaf
+from stoker.dataset.names import composed
+from stoker.dataset.node import Node
+from stoker.dataset.rows import Rows
+from stoker.dataset.tabular import Tabular
+from stoker.storage.finding import UnwantedError
+from stoker.storage.remote import NotFoundError
+from stoker.storage.sibling_splits import earlier_classes, glob_of, training_spellings
+from stoker.storage.tables.options import TABLES, Options
+from stoker.storage.tables.table import Table
+
+#: Stands between the labels of a list, or of several columns, when they are written as one cell.
+JOINT = "\x1f"
+
+Split = Callable[[str], list[str]]
+
+
+def label_cells(table: Node, columns: Sequence[str]) -> list[str]:
+    """Each row's labels as one text, which is empty where it has none."""
+    each = [
+        list(map(_text, stored_column(table, name).tolist())) if name in table.schema else row_names(table, name)[0]
+        for name in columns
+    ]
+    return list(map(composed, each[0] if len(each) == 1 else map(JOINT.join, zip(*each, strict=True))))
+
+
+def labels_in(cells: Iterable[str], split: Split) -> set[str]:
+    return {label for cell in set(cells) for label in split(cell) if label}
+
+
+def table_classes(table: Node, columns: Sequence[str], own: set[str], split: Split) -> list[str]:
+    """Classes among which `own` have the numbers that they have in every other split.
+
+    A part of a table has the classes of the whole, except those that it was chosen to be without.
+    """
+    whole, columns, unwanted = _whole_table(table, list(columns), split)
+    names = own if whole is table else labels_in(label_cells(whole, columns), split) - unwanted
+    source = whole.source if isinstance(whole, Leaf) else None
+    if not isinstance(source, Tabular) or source.table.folder is None:
+        return class_order(names)
+    path = glob_of(source.table.origin.paths)
+    known = _classes_in_same_file(source.table, columns, split) or earlier_classes(
+        path, names, partial(_classes_at, source.table, columns, split), is_file=True
+    )
+    if known and all(name.isdecimal() for name in [*known, *names]):
+        return class_order([*known, *names])
+    classes = following(known, names)
+    if places_in(classes, own) != places_in([name for name in classes if name not in unwanted], own):
+        raise Refusal(
+            f"this part of {path} leaves out {some(sorted(unwanted))}, which its training sibling may or may not "
+            "leave out too. Pass the classes that you train on, as in classes=train.classes."
+        )
+    return [name for name in classes if name not in unwanted]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        return JOINT.join(map(_text, value.tolist() if isinstance(value, np.ndarray) else value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else spelt(value)
+
+
+def _whole_table(table: Node, columns: list[str], split: Split) -> tuple[Node, list[str], set[str]]:
+    """The table that these rows were taken from, its names for the columns, and the classes that were filtered out."""
+    whole, names, unwanted = table, columns, set[str]()
+    while True:
+        if isinstance(table, Renamed):
+            columns = [table.old_names.get(name, name) for name in columns]
+        elif isinstance(table, Rows):
+            # Rows with a note were picked by a reader, and not by the user.
+            unwanted |= set() if table.note is not None else _filtered_out(table, columns, split)
+        elif not isinstance(table, Selected | Beside) or any(n in p.schema for n in columns for p in table.parents[1:]):
+            return whole, names, unwanted
+        table = table.parents[0]
+        whole, names = table, columns
+
+
+def _filtered_out(part: Rows, columns: list[str], split: Split) -> set[str]:
+    """The classes of the rows that were left out, if none of them was kept: the part was then chosen by class."""
+    cells = label_cells(part.parents[0], columns)
+    kept = np.zeros(len(cells), bool)
+    kept[part.rows] = True
+    inside, outside = (
+        labels_in(map(cells.__getitem__, np.flatnonzero(rows).tolist()), split) for rows in (kept, ~kept)
+    )
+    return outside if outside.isdisjoint(inside) else set()
+
+
+def _classes_in_same_file(own: Table, columns: list[str], split: Split) -> list[str]:
+    """The classes of the training sheet of a workbook, or of the training key of a JSON object."""
+    siblings = [replace(own.options, key=name) for name in training_spellings(own.options.key or "")]
+    siblings += [replace(own.options, sheet=name) for name in training_spellings(str(own.options.sheet or ""))]
+    for options in siblings:
+        with suppress(DataError):
+            if (sibling := _columns_of(own.origin.paths[0], options, columns)) is not None:
+                return class_order(labels_in(label_cells(sibling, columns), split))
+    return []
+
+
+def _classes_at(own: Table, columns: list[str], split: Split, path: str) -> list[str]:
+    """A sibling's classes, read as this table was. One of another format may be anything, such as a log."""
+    name, own_name = (text.partition("::")[0].lower() for text in (path, own.origin.paths[0]))
+    same_format = os.path.splitext(name)[1] == os.path.splitext(own_name)[1]
+    if not same_format and not name.endswith(TABLES.suffixes):
+        return []
+    try:
+        sibling = _columns_of(path, own.options, columns)
+    except DataError as error:
+        if not same_format or isinstance(error, UnwantedError | NotFoundError):
+            return []
+        raise Refusal(
+            f"{own.origin.paths[0]} is numbered as {path} is, but that cannot be read: {error} "
+            "To number it without, pass classes=[...]."
+        ) from error
+    return [] if sibling is None else class_order(labels_in(label_cells(sibling, columns), split))
+
+
+def _columns_of(path: str, options: Options, columns: list[str]) -> Node | None:
+    """None if the table lacks them."""
+    from stoker.storage.tables.parsing import parse_table
+
+    types = {name: kind for name, kind in (options.types or {}).items() if name in columns}
+    try:
+        return Leaf(Tabular(parse_table(path, replace(options, columns=columns, types=types))))
+    except DataError:
+        if set(columns) <= set(parse_table(path, replace(options, columns=None, types=None)).header):
+            raise
+        return None

@@ -1,0 +1,107 @@
+"""Labels from a table that lies among the pictures, such as the metadata.csv of a Hugging Face dataset."""
+
+import posixpath
+import re
+
+import numpy as np
+
+from stoker.core.classes import class_order
+from stoker.core.errors import Refusal
+from stoker.core.values import Indices
+from stoker.dataset.columns import Selected
+from stoker.dataset.dataset import table_node
+from stoker.dataset.joining import row_names
+from stoker.dataset.label_cells import label_cells
+from stoker.dataset.labels import with_labels
+from stoker.dataset.names import match
+from stoker.dataset.node import Node
+from stoker.dataset.rows import Rows
+from stoker.storage.files import Files
+
+# Hugging Face's may lie in any folder.
+_IN_ANY_FOLDER = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+_AT_THE_ROOT = re.compile(f"_?(meta_?data|labels?|annotations?|ground_?truth)({'|'.join(_SUFFIXES)})", re.IGNORECASE)
+_FILE_COLUMN = re.compile(r"(image|img|file)?[_ ]?(file)?[_ ]?(name|path|id)?", re.IGNORECASE)
+_LABEL_COLUMN = re.compile(r"(label|class|category|target)(s|[_ ]?(name|id))?", re.IGNORECASE)
+_HEAD_BYTES = 1 << 16
+
+
+def metadata_labels(files: Files, rows: Indices | None, folders: set[str], given: list[str] | None) -> Node | None:
+    """`label` for each file, or for those in `rows`, if such a table gives other labels than their `folders` do.
+
+    Hugging Face's columns `file_name` and `label` are followed. Any other table that disagrees is refused,
+    unless there are no class folders to disagree with.
+    """
+    tables = _tables(files)
+    if not tables or (given is not None and folders and folders <= set(given)):
+        return None
+    is_hugging_faces = posixpath.basename(tables[0]) in _IN_ANY_FOLDER
+    if not folders and not is_hugging_faces:
+        return None
+    paths = [files.place.locate(name) for name in tables]
+    table = table_node(paths)
+    key = _column(table, "file_name", _FILE_COLUMN)
+    column = _column(table, "label", _LABEL_COLUMN)
+    if key is None or column is None:
+        return None
+    names = row_names(table, key)[0]
+    if tables != [posixpath.basename(tables[0])]:
+        # Each table names its files from its own folder.
+        sizes = [table_node(path).length for path in paths]
+        starts = np.repeat([posixpath.dirname(name) for name in tables], sizes).tolist()
+        names = [posixpath.join(start, name.removeprefix("./")) for start, name in zip(starts, names, strict=True)]
+    pictures = files.names(np.arange(len(files)) if rows is None else rows)
+    found = match(names, pictures).files
+    named = np.flatnonzero(found >= 0)
+    cells = label_cells(table, [column])
+    pairs = {(pictures[found[row]].partition("/")[0], cells[row]) for row in named.tolist() if cells[row]}
+    is_standard = is_hugging_faces and key == "file_name" and column in ("label", "labels")
+    if _agree(pairs, folders, is_standard):
+        return None
+    counts = np.bincount(found[named], minlength=len(pictures))
+    if is_standard and (counts == 1).all():
+        ordered = Rows(table, named[np.argsort(found[named])], note="")
+        return Selected(with_labels(ordered, column, given), ("label",))
+    if not folders:
+        return None
+    raise Refusal(
+        f"the column {column!r} of {paths[0]} gives other labels than the folders do. For the table's, use "
+        f"read_images({paths[0]!r}, path={key!r}, labels={column!r}). "
+        f"For the folders', pass classes={class_order(folders)!r}."
+    )
+
+
+def _tables(files: Files) -> list[str]:
+    """Those of the first name that is there and that mention labels. A glob lists none, so its root is asked."""
+    may_hold = files.pattern or any("" in files.holders.get(suffix, ()) for suffix in _SUFFIXES)
+    at_root = sorted(filter(_AT_THE_ROOT.fullmatch, files.place.entries("") or ())) if may_hold else []
+    for name in dict.fromkeys([*_IN_ANY_FOLDER, *at_root]):
+        folders = files.holders.get(posixpath.splitext(name)[1], []) if name in _IN_ANY_FOLDER else []
+        tables = [name] * (name in at_root) + [folder + name for folder in folders if folder]
+        versions = zip(tables, files.place.versions(tables), strict=True)
+        if found := [table for table, version in versions if version and _mentions_labels(files, table, version.size)]:
+            return found[:1] if found[0] == name else found
+    return []
+
+
+def _mentions_labels(files: Files, name: str, size: int) -> bool:
+    """Spares reading a table of captions, and notes that are no table at all."""
+    if name.lower().endswith(".parquet"):
+        return True
+    with files.place.open(name, size) as file:
+        words = re.findall("[A-Za-z_]+", file.readline(_HEAD_BYTES).decode("latin-1"))
+    return any(map(_LABEL_COLUMN.fullmatch, words)) and any(map(_FILE_COLUMN.fullmatch, words))
+
+
+def _column(table: Node, usual: str, pattern: re.Pattern[str]) -> str | None:
+    names = [name for name in table.schema if name and pattern.fullmatch(name)]
+    return usual if usual in names else min(names, key=lambda name: name.lower().endswith("id"), default=None)
+
+
+def _agree(pairs: set[tuple[str, str]], folders: set[str], exactly: bool) -> bool:
+    """Whether the labels are the folders' names or numbers, or short of `exactly`, stand for them one to one."""
+    numbers = {name: str(number) for number, name in enumerate(class_order(folders))}
+    if all(label == folder for folder, label in pairs) or all(label == numbers.get(folder) for folder, label in pairs):
+        return True
+    return not exactly and len(dict(pairs)) == len({label for _, label in pairs}) == len(pairs)

@@ -1,0 +1,375 @@
+import functools
+import http.server
+import json
+import re
+import shutil
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stoker
+from stoker import DataError, StokerWarning, read_images
+from stoker.core.errors import Refusal
+from stoker.storage import listing, remote
+from tests.samples import encoded, photo
+
+PICTURE = encoded(photo(8, 8))
+
+
+def lay_out(root, *names):
+    """A picture for each name that has a suffix, an empty folder for each that ends in a slash, else a class."""
+    for name in names:
+        if name.endswith("/"):
+            (root / name).mkdir(parents=True)
+            continue
+        path = root / name if "." in name else root / name / "0.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(PICTURE)
+    return root
+
+
+def splits(root, **classes):
+    return lay_out(root, *(f"{split}/{name}" for split, names in classes.items() for name in names))
+
+
+def numbers(source, **options):
+    """Each class folder's label."""
+    data = read_images(source, **options)
+    return {path.split("/")[0]: int(label) for path, label in zip(*map(data.column, ("path", "label")), strict=True)}
+
+
+def pasted(error, pattern):
+    return eval(re.search(pattern, str(error.value))[0], {"read_images": read_images})
+
+
+@pytest.fixture
+def web(tmp_path, monkeypatch):
+    """Serves tmp_path. `web.statuses` gives other answers for some paths."""
+    monkeypatch.setattr(remote, "RETRY_WAITS", (0,))
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            status = server.statuses.get(self.path.rstrip("/"))
+            return self.send_error(status) if status else super().send_head()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as server:
+        server.statuses, server.url = {}, f"http://127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("train", "held_out"),
+    [
+        ("train", "val"),
+        ("Train", "Valid"),
+        ("TRAINING", "validation"),
+        ("training_set", "test_set"),
+        ("train2017", "val2017"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train/train", "test"),
+        ("train/images", "val/images"),
+        ("train", "test/images"),
+        ("petsTrain", "petsDev"),
+        ("test_scores_train", "test_scores_test"),
+        ("train_augmented", "holdout_clean"),
+        ("trainval", "test"),
+        ("val", "test"),
+    ],
+)
+def test_a_held_out_split_has_the_numbers_of_its_training_sibling(tmp_path, train, held_out):
+    root = splits(tmp_path / "data", **{train: "abc", held_out: "ac"})
+
+    assert numbers(root / train) == {"a": 0, "b": 1, "c": 2}
+    assert numbers(root / held_out) == numbers(root / held_out / "*/*.jpg") == {"a": 0, "c": 2}
+    assert read_images(root / held_out).classes == ["a", "b", "c"]
+
+
+def test_siblings_are_found_behind_urls(tmp_path, web):
+    splits(tmp_path / "data", train=["a", "b", "c", "aa/", "@eaDir"], val="ac")
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "data")
+
+    for source in (f"zip://val::{archive}", f"zip://val/*/*.jpg::{archive}", f"{web.url}/data/val/"):
+        assert numbers(source) == {"a": 0, "c": 2}
+
+
+def test_a_parent_that_is_not_listed_hides_no_sibling_and_an_outage_is_an_error(tmp_path, web):
+    splits(tmp_path / "data", train="abc", val="ac")
+    splits(tmp_path / "alone", val="ac")
+
+    web.statuses = {"/data": 403, "/alone": 404}
+    assert numbers(f"{web.url}/data/val/") == {"a": 0, "c": 2}
+    assert numbers(f"{web.url}/alone/val/") == {"a": 0, "c": 1}
+    web.statuses = {"/data": 503}
+    with pytest.raises(DataError, match="503"):
+        read_images(f"{web.url}/data/val/")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_class_has_one_number_in_every_split_and_training_keeps_torchvisions(tmp_path, seed):
+    from torchvision.datasets import ImageFolder
+
+    rng = np.random.default_rng(seed)
+    chosen = {split: ["m", *rng.choice(list("abcxyz"), 3, replace=False)] for split in ("train", "val", "test")}
+    root = splits(tmp_path, **chosen)
+
+    pairs = {pair for split in chosen for pair in numbers(root / split).items()}
+
+    assert len(pairs) == len(dict(pairs)) == len({number for _, number in pairs})
+    assert numbers(root / "train") == ImageFolder(root / "train").class_to_idx
+
+
+def test_new_classes_follow_and_a_split_that_shares_none_keeps_its_own(tmp_path):
+    root = splits(tmp_path, train="bc", val="ac", test="yz")
+
+    assert (numbers(root / "val"), numbers(root / "test")) == ({"a": 2, "c": 1}, {"y": 0, "z": 1})
+    assert numbers(root / "val", classes=["a", "c"]) == {"a": 0, "c": 1}
+
+
+def test_numbered_folders_keep_their_places(tmp_path):
+    root = splits(tmp_path, train=["4", "250", "999"], val=["4", "999"])
+
+    assert (numbers(root / "train"), numbers(root / "val")) == ({"4": 0, "250": 1, "999": 2}, {"4": 0, "999": 2})
+
+
+def test_an_empty_class_folder_shifts_no_number_between_splits(tmp_path):
+    root = splits(tmp_path, train=["a", "b/", "c", "d"], val=["a/", "b", "c"])
+
+    with pytest.warns(StokerWarning, match="hold no samples, so they are not classes: b"):
+        assert numbers(root / "train") == {"a": 0, "c": 1, "d": 2}
+    assert numbers(root / "val") == {"b": 3, "c": 1}
+
+
+def test_a_kept_glance_at_the_sibling_follows_its_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "SETTLING_SECONDS", -1)
+    root = splits(tmp_path, train=["a/deep", "b/", "c"], val="ac")
+    assert numbers(root / "val")["c"] == 1
+
+    lay_out(root, "train/b/deep")
+
+    assert numbers(root / "val")["c"] == 2
+    assert len(read_images(root / "train")) == 3
+
+
+def test_a_glob_that_picks_classes_picks_them_in_the_sibling_too(tmp_path):
+    root = splits(tmp_path, train="abcd", val="abd")
+
+    assert numbers(root / "train/[b-d]/*") == {"b": 0, "c": 1, "d": 2}
+    assert numbers(root / "val/[b-d]/*") == {"b": 0, "d": 2}
+
+
+def test_another_spelling_in_the_sibling_is_the_same_class(tmp_path):
+    root = splits(tmp_path, train=["Ant", "Big Bee", "Cafe\u0301"], val=["big_bee", "caf\xe9"])
+
+    assert numbers(root / "val") == {"big_bee": 1, "caf\xe9": 2}
+
+
+def test_the_nearest_of_several_training_siblings_counts(tmp_path):
+    root = splits(tmp_path, train1="abc", train2="ac", val1="c", val2="c", test="ac", birds_val="cxy")
+
+    assert (numbers(root / "val1"), numbers(root / "val2")) == ({"c": 2}, {"c": 1})
+    assert numbers(root / "birds_val") == {"c": 0, "x": 1, "y": 2}
+    with pytest.raises(Refusal, match=r"train1, .*train2, which number .* classes=train\.classes"):
+        read_images(root / "test")
+    assert numbers(root / "test", classes=read_images(root / "train1").classes) == {"a": 0, "c": 2}
+
+
+def test_a_folder_that_only_sounds_held_out_keeps_its_numbers(tmp_path):
+    assert numbers(splits(tmp_path, train="abc", contest="ac") / "contest") == {"a": 0, "c": 1}
+
+
+@pytest.mark.parametrize("name", ["unknown", "unlabeled", "images", "test", "test_images", "whatever", "0"])
+def test_a_test_folder_without_classes_has_no_label(tmp_path, name):
+    data = read_images(splits(tmp_path, train="ab", test=[name]) / "test")
+
+    assert (list(data.schema), len(data)) == (["image", "path"], 1)
+
+
+@pytest.mark.parametrize("names", [["Unlabelled"], ["JPEGImages"], ["train2017"], ["pets/cat", "pets/dog"]])
+def test_a_lone_folder_that_is_no_class_gives_no_label(tmp_path, names):
+    assert "label" not in read_images(lay_out(tmp_path / "data", *names)).schema
+
+
+def test_a_lone_class_keeps_its_label(tmp_path):
+    root = splits(tmp_path, train=["bus", "train", "unknown"], val=["train"], test=["unknown"], good=["good"])
+
+    assert [numbers(root / name) for name in ("val", "test", "good")] == [{"train": 1}, {"unknown": 2}, {"good": 0}]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train", "val"),
+        ("seg_train", "seg_test", "seg_pred"),
+        ("val", "test"),
+        ("train_v2", "test_final"),
+        ("train", "unlabeled"),
+        ("bounding_box_train", "bounding_box_test", "query", "gt_bbox", "gt_query"),
+    ],
+)
+def test_splits_are_not_classes(tmp_path, names):
+    root = splits(tmp_path, **dict.fromkeys(names, "ab"))
+
+    with pytest.raises(Refusal, match="look like splits") as error:
+        read_images(root)
+
+    assert pasted(error, r"read_images\(.*?\)").classes == ["a", "b"]
+    assert read_images(root, classes=pasted(error, r"\[.*\]")).classes == sorted(names)
+    assert "label" not in {*read_images(root, labels=False).schema, *read_images(root / "**/*.jpg").schema}
+
+
+@pytest.mark.parametrize(
+    "names", [("images", "masks"), ("JPEGImages", "SegmentationClass"), ("train", "train_masks"), ("imgs", "GT")]
+)
+def test_pictures_and_their_masks_are_not_two_classes(tmp_path, names):
+    root = lay_out(tmp_path, names[0], f"{names[1]}/")
+    (root / names[1] / "0.png").write_bytes(encoded(np.zeros((8, 8), np.uint8), "PNG"))
+
+    with pytest.raises(Refusal, match="pictures and their masks") as error:
+        read_images(root)
+
+    assert list(pasted(error, r"read_images\(.*?\)").schema) == ["image", "path", "mask"]
+    assert len(read_images(root, classes=pasted(error, r"\[.*\]"))) == 2
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["bus", "test tube", "train"],
+        ["invalid", "valid"],
+        ["control", "test"],
+        ["go", "no", "stop", "test", "train"],
+        ["mask", "no_mask"],
+        ["face", "face_mask"],
+        ["mask", "none", "unknown"],
+        ["chart", "image", "label", "table", "text"],
+        ["A", "B", "a"],
+        ["A", "A+", "A-"],
+    ],
+    ids=" ".join,
+)
+def test_classes_that_only_sound_odd_are_classes(tmp_path, names):
+    assert read_images(lay_out(tmp_path / "data", *names)).classes == names
+
+
+def test_two_spellings_of_a_folder_are_refused_unless_both_are_named(tmp_path):
+    lay_out(tmp_path, "Cat", "cat", "dog")
+
+    with pytest.raises(Refusal, match=r"'Cat' and 'cat'.*classes="):
+        read_images(tmp_path)
+    assert numbers(tmp_path, classes=["cat", "dog", "Cat"]) == {"cat": 0, "dog": 1, "Cat": 2}
+
+
+def test_pictures_without_a_class_are_not_lost(tmp_path):
+    lay_out(tmp_path, "cat", "dog/deep", "preview.png")
+    with pytest.warns(StokerWarning, match=r"preview\.png beside its class folders"):
+        assert len(read_images(tmp_path)) == 2
+
+    lay_out(tmp_path, "1.jpg")
+    with pytest.raises(Refusal, match=r"no class: 1\.jpg") as error:
+        read_images(tmp_path)
+    assert numbers(pasted(error, r"'.*\*'")) == {"cat": 0, "dog": 1}
+    assert len(read_images(tmp_path, labels=False)) == 4
+
+
+def test_what_tools_leave_behind_is_neither_a_sample_nor_a_class(tmp_path):
+    folders = ["@eaDir/0.jpg", "#recycle", "#snapshot", "$RECYCLE.BIN", "System Volume Information", "lost+found"]
+    folders += ["__pycache__", "_temporary/0", "@Recycle"]
+    files = ["Thumbs.db", "~$0.jpg", "0.jpg:Zone.Identifier", "1.jpg.crdownload", "1.jpg.part", "0.jpg_original"]
+    files += ["0.jpg.bak", "0.jpg~"]
+    junk = [f"{place}{name}" for place in ("", "cat/") for name in [*(f"{name}/x.jpg" for name in folders), *files]]
+    root = lay_out(tmp_path / "data", "cat", "_noise_/0.part", "_noise_/@home.jpg", *junk)
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "data")
+
+    for source in (root, root / "**", root / "*/*", f"zip://data::{archive}", f"zip://data/**::{archive}"):
+        assert stoker.read(source).column("path").tolist() == ["_noise_/0.part", "_noise_/@home.jpg", "cat/0.jpg"]
+    assert len(read_images(root / "cat/0.jpg.bak")) == len(read_images(root / "cat/#recycle")) == 1
+
+
+def test_a_gallerys_thumbnails_are_no_samples_but_other_pictures_of_thumbs_are(tmp_path):
+    copies = ["cat/thumbnails/0.jpg", "dog/_thumbs/0.jpg.png", "fox/Thumbs/0_thumb.jpg"]
+    root = lay_out(tmp_path / "data", "cat", "dog", "fox", "hand", "hand/thumb/1.jpg", "thumbs", *copies)
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "data")
+
+    for source in (root, root / "**/*.*", f"zip://data::{archive}"):
+        paths = read_images(source).column("path").tolist()
+        assert paths == ["cat/0.jpg", "dog/0.jpg", "fox/0.jpg", "hand/0.jpg", "hand/thumb/1.jpg", "thumbs/0.jpg"]
+
+
+def describe(path, /, **columns):
+    frame = pd.DataFrame(columns)
+    if path.suffix == ".jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in frame.to_dict("records")))
+    else:
+        (frame.to_csv if path.suffix == ".csv" else frame.to_parquet)(path, index=False)
+
+
+DAYS = ["day0/0.jpg", "day0/1.jpg", "day1/0.jpg"]
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "metadata.jsonl", "metadata.parquet"])
+def test_hugging_faces_metadata_gives_the_labels(tmp_path, name):
+    root = lay_out(tmp_path / "data", *DAYS)
+    describe(root / name, file_name=DAYS[::-1], label=["cat", "cat", "dog"])
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "data")
+
+    for source in (root, root / "*/*.jpg", f"zip://data::{archive}"):
+        data = read_images(source)
+        assert (data.column("path").tolist(), data.column("label").tolist()) == (DAYS, [1, 0, 0])
+        assert (data.classes, list(data.schema)) == (["cat", "dog"], ["image", "path", "label"])
+    assert read_images(root, classes=["dog", "cat"]).column("label").tolist() == [0, 1, 1]
+
+
+def test_metadata_in_each_folder_is_numbered_as_in_training(tmp_path):
+    for split, labels in {"train": ["ant", "bee", "cat"], "test": ["cat", "ant"]}.items():
+        for day, label in enumerate(labels):
+            folder = lay_out(tmp_path / split / f"day{day}", "0.jpg")
+            describe(folder / "metadata.csv", file_name=["0.jpg"], label=[label])
+
+    assert numbers(tmp_path / "test") == {"day0": 2, "day1": 0}
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("metadata.csv", {"filename": DAYS, "class": ["cat", "dog", "cat"]}),
+        ("labels.csv", {"image": DAYS, "label": ["cat", "dog", "cat"]}),
+        ("Annotations.parquet", {"file_name": DAYS, "label": ["cat", "dog", "cat"]}),
+        ("metadata.csv", {"file_name": DAYS[:2], "label": ["cat", "dog"]}),
+    ],
+)
+def test_another_table_that_contradicts_the_folders_is_refused(tmp_path, name, columns):
+    describe(lay_out(tmp_path, *DAYS) / name, **columns)
+
+    with pytest.raises(Refusal, match="other labels than the folders") as error:
+        read_images(tmp_path)
+
+    assert pasted(error, r"read_images\(.*?\)").classes == ["cat", "dog"]
+    assert read_images(tmp_path, classes=pasted(error, r"\[.*\]")).column("label").tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("metadata.csv", {"file_name": DAYS, "text": ["a", "b", "c"]}),
+        ("metadata.csv", {"file_name": DAYS, "label": ["day0", "day0", "day1"]}),
+        ("metadata.jsonl", {"file_name": DAYS, "label": [0, 0, 1]}),
+        ("labels.csv", {"path": DAYS, "class_id": [7, 7, 3]}),
+        ("predictions.csv", {"path": DAYS, "label": ["day1", "day0", "day0"]}),
+        ("labels.csv", {"id": [0, 1], "label": ["Monday", "Tuesday"]}),
+        ("labels.csv", {"name": ["day0", "day1"], "label": ["Monday", "Tuesday"]}),
+    ],
+)
+def test_a_table_that_agrees_or_says_nothing_leaves_the_folders_as_classes(tmp_path, name, columns):
+    describe(lay_out(tmp_path, *DAYS) / name, **columns)
+
+    assert read_images(tmp_path).classes == ["day0", "day1"]
+
+
+def test_a_table_beside_a_folder_of_images_can_be_joined(tmp_path):
+    describe(lay_out(tmp_path, "images/a.jpg", "images/b.jpg") / "labels.csv", file=["b", "a"], label=[5, 6])
+
+    assert read_images(tmp_path).join(tmp_path / "labels.csv", on="file")[0]["label"] == 6
