@@ -86,11 +86,18 @@ def test_given_weights_do_not_take_one_hot_vectors_for_class_numbers():
 
 def test_a_list_of_captions_is_not_taken_for_tokens_in_silence():
     captions = ["a dog runs", "the dog is running"]
+    data = stoker.from_arrays(x=[captions])
 
-    with pytest.warns(stoker.StokerWarning, match="spread"):
-        T.Vocabulary("x").fit(stoker.from_arrays(x=[captions]))
+    with pytest.raises(stoker.DataError, match=r"spread.*tokens="):
+        T.Vocabulary("x").fit(data)
+    assert data.transform(*T.fit(data, T.Vocabulary("x", tokens=captions)))[0]["x"].tolist() == [2, 3]
+    assert T.Vocabulary("x").fit(stoker.from_arrays(x=[["New York City", "Los Angeles", "Paris"]])).size == 5
     with pytest.raises(stoker.DataError, match="spread"):
         T.Vocabulary("x").fit(stoker.from_arrays(x=captions)).encode(captions)
+
+
+def test_text_that_pandas_gives_as_nan_is_empty():
+    assert T.Vocabulary("x", tokens=["a"]).encode(float("nan")).tolist() == []
 
 
 def test_a_vocabulary_replaces_no_other_column():

@@ -38,6 +38,7 @@ class RandomAffine(Geometric):
     mask_fill: int = 0
 
     _random = True
+    _respaces = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +59,9 @@ class RandomAffine(Geometric):
     def _place(self, view: View, keys: Keys) -> None:
         sizes = view.sizes
         _resample(self, view, matrices(sizes, *self._amounts(sizes, keys), center=self.center), sizes)
+
+    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
+        return _warped_spacing(spacing, matrices(before[1:], *self._amounts(before[1:], key))[0])
 
     def _amounts(self, sizes: Array, keys: Keys) -> tuple[Array, Array, Array, Array]:
         """Each picture's clockwise angle, (x, y) shift in whole pixels, zoom and (x, y) shear."""
@@ -89,6 +93,7 @@ class RandomRotation(Geometric):
     mask_fill: int = 0
 
     _random = True
+    _respaces = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,6 +117,9 @@ class RandomRotation(Geometric):
             sizes = grown
         _resample(self, view, turns, sizes)
 
+    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
+        return _warped_spacing(spacing, matrices(before[1:], -self._angles(key))[0])
+
     def _angles(self, keys: Keys) -> Array:
         return within(self.degrees, uniform(keys, 1)[0])
 
@@ -133,6 +141,13 @@ def matrices(
     fixed = sizes[::-1] / 2 if center is None else np.reshape(center, (2, 1))
     offsets = fixed + (inverse * (0.5 - fixed - np.asarray(shift))).sum(axis=1)
     return np.concatenate([inverse, offsets[:, None]], axis=1).transpose(2, 0, 1)
+
+
+def _warped_spacing(spacing: Array, move: Array) -> Array:
+    """How far one step along each new axis goes in the scan. `move` takes the new (x, y) to the old."""
+    depth, height, width = spacing
+    across, down = np.hypot(width * move[0, :2], height * move[1, :2])
+    return np.array([depth, down, across])
 
 
 def _settle_shared(step: RandomAffine | RandomRotation) -> None:

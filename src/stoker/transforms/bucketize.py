@@ -11,17 +11,21 @@ from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.schema import Kind, Mask, Sequence
 from stoker.core.values import Array
-from stoker.transforms.fitting import Training, afresh
+from stoker.transforms.cells import Change, numbers
+from stoker.transforms.digits import is_noise
+from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes
+from stoker.transforms.past import Training
 from stoker.transforms.quantiles import quantiles
-from stoker.transforms.tabular import ByColumn, Change, features, no_values, numbers
+from stoker.transforms.tabular import ByColumn, features, no_values
 
 
 @dataclass(frozen=True)
 class Bucketize(ByColumn):
     """Replace a number with the index of its bucket, as int64. A value on a boundary belongs to the bucket above it.
 
-    Give `boundaries`, or a number of `buckets` for `fit` to fill evenly. Boundaries that coincide are merged.
+    Give `boundaries`, or a number of `buckets` for `fit` to fill evenly. Where many values are alike, there
+    are fewer buckets: boundaries that coincide are merged, and none lies at the lowest or the highest value.
 
     >>> import stoker
     >>> data = stoker.from_arrays(age=[19, 20, 75]).transform(Bucketize("age", (20, 40, 60)))
@@ -69,15 +73,26 @@ class Bucketize(ByColumn):
         def pieces() -> Iterator[Array]:
             return (values.reshape(-1, 1) for _, values in features(self, train, [name]))
 
-        found = quantiles(pieces, shares)
+        found = quantiles(pieces, [0, *shares, 1])
         if found is None:
             raise no_values(self, name)
-        return np.unique(found)
+        dtype, edges = train.schema.kind(name).dtype, found.ravel()
+        edges = edges[np.append(True, ~is_noise(edges[:-1], edges[1:], dtype))]
+        if len(edges) != 2:
+            return edges[1:-1]
+        # Nearly all values are one or both of the extremes. One bucket for all would leave nothing of the column.
+        if is_noise(found[-2], found[-1], dtype):
+            return edges[1:]
+        higher = (piece[(piece > edges[0]) & ~is_noise(edges[0], piece, dtype)] for piece in pieces())
+        return np.array([min(values.min(initial=edges[1]) for values in higher)])
+
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        return True
 
 
 def _rising(boundaries: Any) -> tuple[float, ...]:
     edges = np.asarray(boundaries, np.float64)
-    if edges.ndim != 1 or not len(edges) or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
+    if edges.ndim != 1 or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
         raise ValueError(
             f"boundaries must be a list of rising numbers; got {boundaries!r}. For a number of buckets, pass buckets=."
         )

@@ -12,13 +12,17 @@ import numpy as np
 from stoker.core import schema as kinds
 from stoker.core.arguments import nearest, one_of
 from stoker.core.classes import class_order
-from stoker.core.errors import DataError, some
+from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
 from stoker.core.schema import Kind, Mask
 from stoker.core.values import Array
-from stoker.transforms.fitting import Training, afresh, scanned, schema_of, unfitted
+from stoker.transforms.cells import Change, blocks, packed
+from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
+from stoker.transforms.horizons import pooled, sources
 from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
-from stoker.transforms.tabular import ByColumn, Change, blocks, packed
+from stoker.transforms.past import Past, Training
+from stoker.transforms.repeats import twice
+from stoker.transforms.tabular import ByColumn
 
 MOST_CATEGORIES = 10_000_000
 _OTHER = "<other>"
@@ -40,14 +44,30 @@ class _Encoder(ByColumn):
 
     @afresh
     def fit(self, train: Training) -> Self:
-        """Learn the categories, unless they are given. Numbered classes all count, present or not."""
+        """Learn the categories, unless they are given. Numbered classes and declared levels count, present or not."""
         if self.categories is not None:
             return self
         found: dict[str, Any] = {name: range(len(_names(schema_of(train).kind(name)))) for name in self.columns}
         unknown = [name for name in self.columns if not found[name] or self._became_text(train, name)]
         if unknown:
-            found |= {name: in_order(counts) for name, counts in counted(self, train, unknown).items()}
+            found |= {name: self._ordered(train, name, seen) for name, seen in counted(self, train, unknown).items()}
         return replace(self, categories=found)
+
+    def _ordered(self, train: Training, name: str, seen: Iterable[Any]) -> list[Any]:
+        """The categories that the table declares, in its order, and then any others."""
+        past = train._past(name)
+        orders = [list(map(_category, order)) for order in past.orders if not past.recodings]
+        declared = max(orders, key=len, default=[])
+        for order in orders:
+            if [category for category in declared if category in order] != order:
+                raise Refusal(
+                    f"the parts of column {name!r} order their categories differently: {some(declared)} in one, and "
+                    f"{some(order)} in another. Give {describe(self)} the order as categories=[...]."
+                )
+        return [*declared, *in_order(set(seen).difference(declared))]
+
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        return True
 
     def _became_text(self, train: Training, name: str) -> bool:
         """Whether the user's code has put names where the schema still tells of class numbers."""
@@ -88,10 +108,20 @@ class _Encoder(ByColumn):
 class Ordinal(_Encoder):
     """Replace each value with its place among the `categories`, as int64.
 
+    `fit` keeps the order of a column that pandas, Arrow or Polars declares as ordered, and sorts any other.
     A value that training lacks raises, or with `unseen="other"` takes the number after the last.
     """
 
     _policies = ("raise", "other")
+
+    def _check_past(self, name: str, kind: Kind, past: Past) -> None:
+        # Other categories that are given renumber the column on purpose.
+        given = self.categories is not None and not hasattr(self, "_written")
+        for earlier, _, column in past.steps:
+            if isinstance(earlier, Ordinal) and (
+                not given or self.categories[name] == (earlier.categories or {}).get(column)
+            ):
+                raise twice(self, name)
 
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
         codes, names = self._coder(name, kind)
@@ -122,6 +152,11 @@ class OneHot(_Encoder):
             raise unfitted(self)
         return sum(len(found) + (self.unseen == "other") for found in self.categories.values())
 
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        """Class numbers are the places in the vectors already, and losses take them as they are."""
+        categories = self.categories[name] if self.categories else ()
+        return categories != tuple(range(len(categories)))
+
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
         codes, names = self._coder(name, kind)
 
@@ -145,9 +180,10 @@ def is_missing(cell: Any) -> bool:
 def counted(step: object, train: Training, names: Sequence[str]) -> dict[str, Counter[Any]]:
     """How often each value occurs in each column. Missing values count as None."""
     counts: dict[str, Counter[Any]] = {name: Counter() for name in names}
-    for batch in scanned(step, train, names, lambda name, values: packed(values)):
+    pools = pooled(train, names)
+    for batch in scanned(step, train, sources(pools), lambda name, values: packed(values)):
         for name, seen in counts.items():
-            for block in blocks(batch[name]):
+            for block in (block for source in pools[name] for block in blocks(batch[source])):
                 cells, spread = _distinct(block)
                 seen.update(dict(zip(cells, np.bincount(spread).tolist(), strict=True)))
             if len(seen) > MOST_CATEGORIES:

@@ -13,8 +13,9 @@ from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Image, Kind, Plain, Schema, Sequence, Volume
 from stoker.core.values import Array, Batch
+from stoker.transforms.cells import changed
 from stoker.transforms.kinds import PerPixel
-from stoker.transforms.tabular import changed, check_names
+from stoker.transforms.tabular import check_names
 from stoker.transforms.targets import axis_in
 
 

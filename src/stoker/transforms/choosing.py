@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from stoker.core.values import Batch
 from stoker.kernels.pending import realized
 from stoker.kernels.subsets import interleaved, taken
 from stoker.transforms.mixing import Mixer
+from stoker.transforms.past import Training
 from stoker.transforms.ranges import finite
 
 
 @dataclass(frozen=True)
-class _Chooser:
+class Chooser:
+    """A step that runs some of `transforms`, by chance."""
+
     transforms: Sequence[Step]
 
     def __post_init__(self) -> None:
@@ -35,7 +38,7 @@ class _Chooser:
 
     def _mixers(self) -> Iterator[Mixer]:
         for step in self.transforms:
-            yield from step._mixers() if isinstance(step, _Chooser) else [step] if isinstance(step, Mixer) else []
+            yield from step._mixers() if isinstance(step, Chooser) else [step] if isinstance(step, Mixer) else []
 
     def bind(self, schema: Schema) -> Action:
         runs, weights = self._branches()
@@ -77,8 +80,13 @@ class _Chooser:
             random=True,
             columnwise=columnwise,
             _fused=True,
+            _guides={name: guide for action in actions for name, guide in action._guides.items()},
             cheap=all(action.cheap for action in actions),
         )
+
+    def _suited(self, data: Training) -> Self:
+        steps = tuple(step._suited(data) if hasattr(step, "_suited") else step for step in self.transforms)
+        return replace(self, transforms=steps)
 
     def _shared_kind(self, name: str, branches: list["_Branch"]) -> Kind:
         """The kind of a column whichever branch is taken. Sizes may differ, but not types or channels."""
@@ -98,7 +106,7 @@ class _Chooser:
 
 
 @dataclass(frozen=True)
-class RandomApply(_Chooser):
+class RandomApply(Chooser):
     """With probability `p`, run all of `transforms` on a sample. Around MixUp or CutMix, a batch draws once."""
 
     p: float = 0.5
@@ -112,7 +120,7 @@ class RandomApply(_Chooser):
 
 
 @dataclass(frozen=True)
-class RandomChoice(_Chooser):
+class RandomChoice(Chooser):
     """Run one of `transforms` on each sample, with the weights in `p`. Among MixUp or CutMix, a batch draws once."""
 
     p: Any = None

@@ -13,9 +13,11 @@ from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Kind, Mask, Schema
 from stoker.core.values import Array, Batch
-from stoker.transforms.fitting import Training, afresh, scanned, schema_of, unfitted
+from stoker.transforms.cells import blocks, changed
+from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
 from stoker.transforms.kinds import Codes, Indicators, PerPixel, PixelIndicators, Weights
-from stoker.transforms.tabular import blocks, changed, check_names
+from stoker.transforms.past import Training
+from stoker.transforms.tabular import check_names
 
 MOST_CLASSES = 1 << 24
 _COUNTED_AT_ONCE = 1 << 20

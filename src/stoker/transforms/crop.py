@@ -111,6 +111,7 @@ class RandomResizedCrop(_Crop):
     antialias: bool | None = True
 
     _random = True
+    _respaces = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,6 +124,10 @@ class RandomResizedCrop(_Crop):
     def _place(self, view: View, keys: Keys) -> None:
         view.crop(*self._boxes(view.sizes, keys))
         view.resize(self._sizes, self.interpolation)
+
+    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
+        box = self._boxes(before[1:], key)[1]
+        return np.asarray(spacing * np.append(1, box / self._sizes))
 
     def _boxes(self, sizes: Array, keys: Keys) -> tuple[Array, Array]:
         """The corner and size of the box for each picture, all shaped (2, pictures)."""

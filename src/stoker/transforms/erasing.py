@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from stoker.core.schema import Image, Schema
 from stoker.core.values import Array, Batch
 from stoker.kernels.levels import pixel_of
 from stoker.kernels.pending import Pending
+from stoker.transforms.past import Training
+from stoker.transforms.pixel_range import check_fill
 from stoker.transforms.ranges import fill_of, span, within
 from stoker.transforms.targets import column_names, targets
 
@@ -54,6 +56,10 @@ class RandomErasing:
             return {name: Pending.edited(values, "RandomErasing", edit) for name, values in batch.items()}
 
         return Action(run, names, {name: schema[name] for name in names}, random=True, columnwise=True, _fused=True)
+
+    def _suited(self, data: Training) -> Self:
+        check_fill(self, data, "value")
+        return self
 
     def _boxes(self, sizes: Array, keys: Keys) -> tuple[Array, Array]:
         """The corner and size of the box for each picture, all shaped (2, pictures). Sizes of zero erase nothing."""

@@ -3,32 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, TypeVar
 
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.protocols import Action, Step, describe
 from stoker.core.schema import Plain, Schema
 from stoker.core.values import Batch
+from stoker.transforms.past import Training
 
 _S = TypeVar("_S")
-
-
-@runtime_checkable
-class Training(Protocol):
-    """What `fit` needs of a dataset."""
-
-    @property
-    def schema(self) -> Schema: ...
-
-    @property
-    def _rows_mark(self) -> object: ...
-
-    def __len__(self) -> int: ...
-
-    def transform(self, *steps: Step) -> "Training": ...
-
-    def scan(self, *names: str) -> Iterator[Batch]: ...
 
 
 def fit(train: Training, *steps: Any) -> tuple[Step, ...]:
@@ -52,17 +36,20 @@ def afresh(method: Callable[[_S, Training], _S]) -> Callable[[_S, Training], _S]
     """Make a `fit` start from the step as it was written.
 
     Values that were given then stay, and what was learnt from one fold never reaches the next.
-    The fitted step remembers which rows it has seen, so that a later split of them can warn.
+    The fitted step remembers which rows it has seen, and after which steps, so that a wrong use of it is noticed.
     """
 
     @wraps(method)
     def fit(self: _S, train: Training) -> _S:
+        schema_of(train)
         written = getattr(self, "_written", self)
         fitted = method(written, train)
         if fitted is not written:
             # A list of categories tells a model nothing, and is often taken from all the data on purpose.
             harmless = hasattr(fitted, "categories")
             settle(fitted, _written=written, _fitted_on=None if harmless else train._rows_mark)
+            names = () if harmless else getattr(fitted, "columns", ())
+            settle(fitted, _fitted_after={name: tuple(map(describe, train._past(name).recodings)) for name in names})
         return fitted
 
     return fit

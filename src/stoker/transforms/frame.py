@@ -12,7 +12,8 @@ from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Kind, Plain, Schema, Sequence
 from stoker.core.values import Array, Batch
-from stoker.transforms.tabular import changed, check_names
+from stoker.transforms.cells import changed
+from stoker.transforms.tabular import check_names
 from stoker.transforms.targets import axis_in
 
 

@@ -9,22 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from stoker.core.arguments import one_of
-from stoker.core.errors import DataError
+from stoker.core.conversion import converted
+from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Kind
 from stoker.core.values import Array
 from stoker.transforms.categories import counted, in_order, is_missing
-from stoker.transforms.fitting import Training, afresh
+from stoker.transforms.cells import Change, numbers
+from stoker.transforms.fitting import afresh
+from stoker.transforms.past import Training
 from stoker.transforms.quantiles import quantiles
-from stoker.transforms.tabular import (
-    ByColumn,
-    Change,
-    check_width,
-    features,
-    no_values,
-    numbers,
-    per_feature,
-    with_type,
-)
+from stoker.transforms.tabular import ByColumn, check_width, features, no_values, per_feature, with_type
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,9 @@ class Impute(ByColumn):
     _: KW_ONLY
     fill_value: float | str | None = None
     values: Any = field(default=None, hash=False)
+
+    _recodes = False
+    _as_released = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,9 +72,19 @@ class Impute(ByColumn):
         def change(values: Array) -> Array:
             check_width(name, values, fill)
             found = numbers(name, values)
-            return np.where(np.isnan(found), fill, found).astype(dtype, copy=False)
+            if found is not values or found.dtype.kind != "f":
+                self._check_exact(name, values, found)
+            return converted(np.where(np.isnan(found), fill, found), dtype, f"column {name!r}", rounding=True)
 
         return change, with_type(kind, dtype)
+
+    def _check_exact(self, name: str, values: Array, found: Array) -> None:
+        for cell in () if self._as_released else values[(found >= 2**53) | (found <= -(2**53))].tolist():
+            if str(cell).strip().lstrip("+-").isdecimal() and int(float(cell)) != int(cell):
+                raise Refusal(
+                    f"column {name!r} holds {cell}, which Impute would round to float64. Leave the column out of "
+                    f"Impute. For ids with gaps, T.Ordinal({name!r}) gives the missing value a number of its own."
+                )
 
     def _means(self, train: Training) -> dict[str, Any]:
         sums: dict[str, Any] = dict.fromkeys(self.columns, 0)
@@ -95,7 +102,10 @@ class Impute(ByColumn):
         return None if found is None else found[0]
 
     def _modes(self, train: Training) -> dict[str, Any]:
-        return {name: _mode(counts) for name, counts in counted(self, train, self.columns).items()}
+        modes = {name: _mode(counts) for name, counts in counted(self, train, self.columns).items()}
+        # Floats are counted as they print, which for float16 can be some way from what the column holds.
+        halves = [name for name, mode in modes.items() if mode and train.schema.kind(name).dtype == "float16"]
+        return modes | {name: np.float16(modes[name]) for name in halves if not isinstance(modes[name], str)}
 
 
 def _text_or(fill: str, name: str, cell: Any) -> Any:

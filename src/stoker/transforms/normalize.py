@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from stoker.core import work
 from stoker.core.arguments import settle
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Image, Schema, Volume
 from stoker.core.values import Array, Batch
 from stoker.kernels.pending import Pending
+from stoker.transforms.past import Training
+from stoker.transforms.pixel_range import SHARES, Range, are_levels, are_shares, range_of
+from stoker.transforms.repeats import twice
 from stoker.transforms.targets import column_names, targets
 from stoker.transforms.volume import VolumeView
 
@@ -27,6 +30,7 @@ class Normalize:
     """Give images and volumes as float32 `(pixel / scale - mean) / std`, with one mean and std, or one a channel.
 
     `scale` is 255 for uint8 and 1 for floats unless it is given. Other integers have to give it.
+    So `mean` and `std` are for pixels from 0 to 1; those for pixels from 0 to 255 go with `scale=1`.
     """
 
     mean: float | Sequence[float] = 0.0
@@ -34,6 +38,9 @@ class Normalize:
     _: KW_ONLY
     scale: float | None = None
     columns: str | Sequence[str] | None = field(default=None, repr=False)
+
+    _recodes = True
+    _as_released = False
 
     def __post_init__(self) -> None:
         mean, std = (np.ravel(np.asarray(values, np.float64)) for values in (self.mean, self.std))
@@ -50,19 +57,55 @@ class Normalize:
         names = targets(self, schema, self.columns, Image, Volume)
         volumes = schema.named(Volume)
         for kind in (schema[name] for name in names):
-            if kind.dtype and kind.shape and kind.shape[-1]:
-                self._coefficients(np.dtype(kind.dtype), kind.shape[-1])
+            if kind.dtype and kind.shape and kind.shape[-1] and not schema._stale:
+                self._tone(np.dtype(kind.dtype), kind.shape[-1])
 
         def run(batch: Batch, keys: Keys) -> Batch:
             return {
                 name: self._volumes(values)
                 if name in volumes
-                else Pending.around(values).toned("Normalize", self._coefficients)
+                else Pending.around(values).toned("Normalize", self._tone)
                 for name, values in batch.items()
             }
 
         writes = {name: replace(schema[name], dtype="float32") for name in names}
         return Action(run, names, writes, columnwise=True, _fused=True)
+
+    def _suited(self, data: Training) -> Self:
+        for name in targets(self, data.schema, self.columns, Image, Volume):
+            past = data._past(name)
+            known = range_of(past)
+            harmless = self.scale is None and ((known and known.is_shares) or self._numbers == Normalize()._numbers)
+            if not harmless and any(isinstance(e, Normalize) and e._numbers == self._numbers for e in past.recodings):
+                raise twice(self, name)
+            dtype = data.schema[name].dtype
+            if known and self.scale is None and (dtype.startswith("float") if dtype else not known.is_levels):
+                self._check_floats(name, known)
+        return self
+
+    def _check_floats(self, name: str, known: Range) -> None:
+        levels = are_levels(self.mean, self.std)
+        if known.is_levels and not levels:
+            advice = "Floats are not divided by 255, so pass scale=255."
+        elif (known.is_shares and levels) or (known.is_centred and np.min(self.mean) > 0):
+            advice = "They are scaled already, so remove the earlier step or this one. If both are meant, pass scale=1."
+        else:
+            return
+        raise Refusal(f"{self._described}, and the pixels of {name!r} run from {known} by now. {advice}")
+
+    def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
+        if known is None:
+            return SHARES.scaled(self.mean, self.std) if are_shares(self.mean, self.std) else None
+        return known.scaled(0, self.scale or (255 if is_uint8 else 1)).scaled(self.mean, self.std)
+
+    @property
+    def _numbers(self) -> tuple[Any, ...]:
+        return self.mean, self.std, self.scale
+
+    @property
+    def _described(self) -> str:
+        mean, std = (", ".join(f"{number:g}" for number in np.ravel(values)) for values in (self.mean, self.std))
+        return f"Normalize has the mean {mean} and the std {std}"
 
     def _volumes(self, values: Array | list[Array]) -> Array | list[Array]:
         volumes = [VolumeView(volume, False).voxels for volume in values]
@@ -74,16 +117,36 @@ class Normalize:
         )
 
         def tone(slot: int) -> None:
-            scale, bias = self._coefficients(volumes[slot].dtype, volumes[slot].shape[3])
+            scale, bias = self._tone(volumes[slot].dtype, volumes[slot].shape[3])
             out = np.multiply(volumes[slot], scale, out=outs[slot], dtype=np.float32)
             out += bias
 
         work.each(tone, len(volumes))
         return outs
 
+    def _tone(self, dtype: np.dtype[Any], channels: int) -> tuple[Array, Array]:
+        return self._coefficients(dtype, channels, not self._as_released)
+
+    def _check_units(self, dtype: np.dtype[Any]) -> None:
+        """Refuse a mean and a deviation of the stored integers, which are divided before those apply."""
+        if dtype == np.uint8 and self.scale is None and are_levels(self.mean, self.std):
+            raise Refusal(
+                f"{self._described}, but divides uint8 pixels by 255 first. If these are for pixels from 0 to 255, "
+                "pass scale=1. If they are for pixels from 0 to 1, pass scale=255."
+            )
+        if dtype.kind not in "iu" or dtype == np.uint8 or self.scale is None:
+            return
+        if np.max(self.mean) > max(1, np.iinfo(dtype).max / self.scale):
+            raise Refusal(
+                f"{self._described}, but divides {dtype} pixels by {self.scale:g} first, and none is then as high "
+                "as that mean. If these are for the pixels as they are stored, pass scale=1."
+            )
+
     @lru_cache(maxsize=64)  # noqa: B019
-    def _coefficients(self, dtype: np.dtype[Any], channels: int) -> tuple[Array, Array]:
+    def _coefficients(self, dtype: np.dtype[Any], channels: int, checked: bool) -> tuple[Array, Array]:
         """What to multiply each channel by, and what to add."""
+        if checked:
+            self._check_units(dtype)
         scale = self.scale or (255 if dtype == np.uint8 else 1 if dtype.kind in "fb" else None)
         if scale is None:
             raise DataError(f"Normalize does not know the range of {dtype} pixels. Pass scale=, such as scale=4095.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from stoker.core.protocols import Action
 from stoker.core.schema import Image, Mask, Schema, Volume
 from stoker.core.values import Array, Batch
 from stoker.transforms.geometric import check_movable, sides
+from stoker.transforms.past import Training
+from stoker.transforms.pixel_range import check_fill
 from stoker.transforms.ranges import fill_of
 from stoker.transforms.targets import targets
 from stoker.transforms.volume import VolumeView, check_aligned, gathered, volume_columns
@@ -76,6 +78,10 @@ class RandomPatch:
         channels = {name: () if name in masks else (schema[name].shape or (None,))[-1:] for name in names}
         writes = {name: replace(schema[name], shape=(*self.size, *channels[name])) for name in names}
         return Action(run, tuple(names), writes, random=True)
+
+    def _suited(self, data: Training) -> Self:
+        check_fill(self, data, "fill")
+        return self
 
     def _cut(self, views: list[VolumeView], guide: VolumeView | None, chances: Array) -> None:
         check_aligned(views)

@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.core.arguments import settle, whole
 from stoker.core.keys import Keys
+from stoker.core.values import Array
 from stoker.kernels.view import View
 from stoker.transforms.geometric import Geometric, filter_name, sides
 
@@ -17,7 +18,7 @@ class Resize(Geometric):
     """Resize to `(height, width)`, or so that the shorter side is `size` and the longer at most `max_size`.
 
     uint8 pixels equal those of Pillow 13. Masks take the nearest value. Three numbers are a volume's
-    (depth, height, width).
+    (depth, height, width), and its `spacing` changes with it.
     """
 
     size: int | Sequence[int]
@@ -26,6 +27,8 @@ class Resize(Geometric):
     antialias: bool | None = True
 
     _needs_equal_sizes = False
+    _needs_equal_shapes = True
+    _respaces = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,6 +45,9 @@ class Resize(Geometric):
 
     def _size_after(self, size: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (None, None) if isinstance(self.size, int) else tuple(self.size)
+
+    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
+        return np.asarray(spacing * (before / after).ravel())
 
     def _place(self, view: View, keys: Keys) -> None:
         if not isinstance(self.size, int):

@@ -1,5 +1,6 @@
 """Built-in steps as JSON. A file names steps and holds their arguments, and nothing in it is ever run."""
 
+import copy
 import dataclasses
 import json
 import math
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.arguments import nearest
+from stoker.core.arguments import nearest, settle
 from stoker.core.errors import DataError
 from stoker.core.protocols import Step, describe
 from stoker.storage.atomic import atomic_write
@@ -61,6 +62,13 @@ def load(path: str | os.PathLike[str]) -> tuple[Step, ...]:
         raise DataError(f"cannot load steps from {path}: {getattr(error, 'strerror', error)}") from None
 
 
+def as_released(step: Step) -> Step:
+    """A step of a version 1 bundle. Its model was trained on what the step gave then, right or not."""
+    step = copy.copy(step)
+    settle(step, _as_released=True, _suited=None)
+    return step
+
+
 def built_in() -> dict[str, type]:
     """The steps that can be saved, by name."""
     package = sys.modules["stoker.transforms"]
@@ -98,9 +106,12 @@ def _built(saved: Any) -> Step:
     if name not in steps:
         raise DataError(f"there is no built-in step {name!r}.{nearest(name, steps)}")
     try:
-        return steps[name](**{argument: _decoded(value) for argument, value in arguments.items()})
+        step: Step = steps[name](**{argument: _decoded(value) for argument, value in arguments.items()})
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
         raise DataError(f"the saved {name} has wrong arguments: {error}") from None
+    # It has been judged on the training data, of which a request is too small a sample.
+    settle(step, _saved=True)
+    return step
 
 
 def _decoded(value: Any) -> Any:

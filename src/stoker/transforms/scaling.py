@@ -6,27 +6,29 @@ from typing import Any, Self
 import numpy as np
 
 from stoker.core.arguments import settle
-from stoker.core.errors import DataError
-from stoker.core.schema import Kind
+from stoker.core.conversion import converted
+from stoker.core.errors import DataError, Refusal
+from stoker.core.schema import Image, Kind, Volume
 from stoker.core.values import Array
-from stoker.transforms.fitting import Training, afresh
-from stoker.transforms.tabular import (
-    ByColumn,
-    Change,
-    check_width,
-    features,
-    no_values,
-    numbers,
-    per_feature,
-    with_type,
-)
+from stoker.transforms.cells import Change, numbers
+from stoker.transforms.digits import is_noise
+from stoker.transforms.fitting import afresh
+from stoker.transforms.past import Past, Training
+from stoker.transforms.pixel_range import STANDARD, Range, are_levels, are_shares, range_of
+from stoker.transforms.tabular import ByColumn, check_width, features, no_values, per_feature, with_type
+
+
+class _Scaler(ByColumn):
+    def _may_follow(self, earlier: Self) -> bool:
+        """A change of units may come before or after a fitted scale. Two fits mean that one was made again."""
+        return not (hasattr(self, "_written") and hasattr(earlier, "_written"))
 
 
 @dataclass(frozen=True)
-class Standardize(ByColumn):
+class Standardize(_Scaler):
     """Give float32 `(value - mean) / std`, with the mean and the population deviation of the training split.
 
-    Missing values are left out of the fit, and stay NaN. A constant column has a `std` of 1.
+    Missing values are left out of the fit, and stay NaN. A column that is constant, but for rounding, has a `std` of 1.
 
     >>> import stoker
     >>> Standardize("x").fit(stoker.from_arrays(x=[1, 5]))
@@ -48,15 +50,14 @@ class Standardize(ByColumn):
     def fit(self, train: Training) -> Self:
         if self.mean and self.std:
             return self
-        moments = {name: _Moments() for name in self.columns}
-        for name, values in features(self, train, self.columns):
-            moments[name].add(values)
         means, stds = {}, {}
-        for name, seen in moments.items():
-            if not np.all(seen.count):
-                raise no_values(self, name)
+        for name, seen in _measured(self, train).items():
             means[name], std = seen.origin + seen.mean, np.sqrt(seen.squares / seen.count)
-            stds[name] = np.where(std > 4 * np.spacing(abs(means[name])), std, 1)
+            if not np.isfinite(std).all():
+                raise DataError(
+                    f"cannot fit Standardize: column {name!r} holds numbers too large to square. Use T.MinMax."
+                )
+            stds[name] = np.where(is_noise(seen.low, seen.high, seen.dtype) | (std == 0), 1, std)
         return replace(self, mean=self.mean or means, std=self.std or stds)
 
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
@@ -64,16 +65,32 @@ class Standardize(ByColumn):
 
         def change(values: Array) -> Array:
             check_width(name, values, mean)
-            return (np.subtract(numbers(name, values), mean, dtype=np.float64) / std).astype(np.float32)
+            return _float32(name, np.subtract(numbers(name, values), mean, dtype=np.float64) / std)
 
         return change, with_type(kind, "float32")
 
+    def _check_past(self, name: str, kind: Kind, past: Past) -> None:
+        super()._check_past(name, kind, past)
+        known = range_of(past) if isinstance(kind, Image | Volume) else None
+        if known is None or not (self.mean and self.std) or hasattr(self, "_written") or hasattr(self, "_saved"):
+            return
+        mean, std = self.mean[name], self.std[name]
+        if (known.is_levels and are_shares(mean, std)) or (known.is_shares and are_levels(mean, std)):
+            raise Refusal(
+                f"Standardize has mean={mean} and std={std}, and the pixels of {name!r} run from {known}. On uint8 "
+                "pixels, use T.Normalize(mean, std) for numbers from 0 to 1, and add scale=1 for those from 0 to 255."
+            )
+
+    def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
+        return known.scaled(self.mean[name], self.std[name]) if known else STANDARD
+
 
 @dataclass(frozen=True)
-class MinMax(ByColumn):
+class MinMax(_Scaler):
     """Map the training split's lowest and highest values to the ends of `feature_range`, as float32.
 
-    Values beyond them land outside it, unless `clip`. Missing values stay NaN.
+    Values beyond them land outside it, unless `clip`. Missing values stay NaN. A column that is constant, but for
+    rounding, is only shifted.
     """
 
     feature_range: tuple[float, float] = (0.0, 1.0)
@@ -95,14 +112,13 @@ class MinMax(ByColumn):
     def fit(self, train: Training) -> Self:
         if self.low and self.high:
             return self
-        low: dict[str, Any] = dict.fromkeys(self.columns, np.nan)
-        high = dict(low)
-        for name, values in features(self, train, self.columns):
-            low[name] = np.fmin(low[name], np.fmin.reduce(values))
-            high[name] = np.fmax(high[name], np.fmax.reduce(values))
-        for name in self.columns:
-            if np.isnan(low[name]).any():
-                raise no_values(self, name)
+        low, high = {}, {}
+        for name, seen in _measured(self, train).items():
+            least = np.asarray(self.low[name]) if self.low else seen.low
+            most = np.asarray(self.high[name]) if self.high else seen.high
+            constant = is_noise(np.minimum(least, most), np.maximum(least, most), seen.dtype)
+            low[name] = np.where(constant, most, least) if self.high else least
+            high[name] = np.where(constant, least, most)
         return replace(self, low=self.low or low, high=self.high or high)
 
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
@@ -115,25 +131,51 @@ class MinMax(ByColumn):
         def change(values: Array) -> Array:
             check_width(name, values, low)
             scaled = np.subtract(numbers(name, values), low, dtype=np.float64) / span * (last - first) + first
-            return (scaled.clip(first, last) if self.clip else scaled).astype(np.float32)
+            return _float32(name, scaled.clip(first, last) if self.clip else scaled)
 
         return change, with_type(kind, "float32")
 
+    def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
+        return Range(*self.feature_range)
+
+
+def _float32(name: str, values: Array) -> Array:
+    return converted(values, np.float32, f"after scaling, column {name!r}", rounding=True)
+
+
+def _measured(step: ByColumn, train: Training) -> dict[str, "_Moments"]:
+    for name in step.columns:
+        for earlier, data, column in train._past(name).steps:
+            if hasattr(earlier, "_check_scalable"):
+                earlier._check_scalable(data, column)
+    moments = {name: _Moments(train.schema.kind(name).dtype) for name in step.columns}
+    for name, values in features(step, train, step.columns):
+        moments[name].add(values)
+    for name, seen in moments.items():
+        if not np.all(seen.count):
+            raise no_values(step, name)
+    return moments
+
 
 class _Moments:
-    """Each feature's count, mean and squared deviations, merged piece by piece.
+    """Each feature's count, extremes, mean and squared deviations, merged piece by piece.
 
     Values are taken from an `origin` among them, so that large ones that differ little lose no digits.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: str | None) -> None:
+        self.dtype = dtype
+        self.low: Any = np.nan
+        self.high: Any = np.nan
         self.origin: Any = np.nan
         self.count: Any = 0
         self.mean: Any = 0.0
         self.squares: Any = 0.0
 
+    @np.errstate(over="ignore", invalid="ignore")
     def add(self, values: Array) -> None:
-        self.origin = np.where(np.isnan(self.origin), np.fmin.reduce(values), self.origin)
+        self.low, self.high = np.fmin(self.low, np.fmin.reduce(values)), np.fmax(self.high, np.fmax.reduce(values))
+        self.origin = np.where(np.isnan(self.origin), self.low, self.origin)
         values = values - self.origin
         count = (~np.isnan(values)).sum(axis=0)
         mean = np.nansum(values, axis=0) / np.maximum(count, 1)

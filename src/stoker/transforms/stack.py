@@ -14,9 +14,12 @@ from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Plain, Schema
 from stoker.core.values import Array, Batch
-from stoker.transforms.fitting import Training, scanned, unfitted
+from stoker.transforms.cells import blocks, numbers
+from stoker.transforms.digits import check_digits
+from stoker.transforms.fitting import scanned, unfitted
 from stoker.transforms.kinds import Indicators
-from stoker.transforms.tabular import blocks, check_names, distinct_names, numbers
+from stoker.transforms.past import Training
+from stoker.transforms.tabular import check_names, distinct_names
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Stack:
     """Replace `columns` with one float32 vector a row, the column `into`. Arrays are flattened.
 
     A missing value raises, unless `allow_missing`. `fit` finds `feature_names` and `width`, and the fitted
-    step refuses data that has other features.
+    step refuses data that has other features. Ids and times that float32 would make alike are refused.
 
     >>> import stoker
     >>> Stack(["age", "place"]).fit(stoker.from_arrays(age=[30], place=[[52.5, 13.4]])).feature_names
@@ -53,7 +56,17 @@ class Stack:
     def fit(self, train: Training) -> Self:
         first = next(scanned(self, train, self.columns, lambda name, values: values))
         widths = [blocks(first[name])[0][0:1].size for name in self.columns]
+        check_digits(self, train, self.columns, "float32")
         return replace(self, feature_names=self._names(train.schema, widths))
+
+    def _suited(self, data: Training) -> Self:
+        # A few rows to predict may lie closer together than those of training, which have passed.
+        if self.feature_names is None and not hasattr(self, "_saved"):
+            check_digits(self, data, [name for name in self.columns if data._past(name).cheap], "float32")
+        return self
+
+    def _check_scalable(self, data: Training, name: str) -> None:
+        check_digits(self, data, self.columns, "float32", scaled=True)
 
     def bind(self, schema: Schema) -> Action:
         if self.into in schema and self.into not in self.columns:

@@ -1,8 +1,8 @@
 """What the steps on a table's columns share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from stoker.core.errors import DataError, some
 from stoker.core.keys import Keys
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Image, Kind, Plain, Schema, Volume
-from stoker.core.values import Array, Batch, object_array
-from stoker.transforms.fitting import Training, scanned, unfitted
+from stoker.core.values import Array, Batch
+from stoker.transforms.cells import Change, blocks, changed, numbers
+from stoker.transforms.fitting import scanned, unfitted
+from stoker.transforms.horizons import check_twins_agree, pooled, sources, with_horizons, without_done
 from stoker.transforms.kinds import Codes, Indicators
-
-#: Makes a column's new values from an array of its old ones.
-Change = Callable[[Array], Array]
+from stoker.transforms.past import Past, Training
+from stoker.transforms.repeats import check_same_scale, effect, twice
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class ByColumn:
     """A step that replaces each of `columns` with something made from that column alone."""
 
     columns: str | Sequence[str]
+
+    #: It changes what the numbers mean, so a second one of its sort is a mistake.
+    _recodes: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         settle(self, columns=distinct_names(self.columns))
@@ -39,6 +43,32 @@ class ByColumn:
 
         writes = {name: kind for name, (_, kind) in plans.items()}
         return Action(run, tuple(self.columns), writes, columnwise=True, cheap=True, steady=True)
+
+    def _suited(self, data: Training) -> Self:
+        shared = [name for name in self.columns if self._suits_horizon(name, data.schema.kind(name))]
+        step: Self = without_done(with_horizons(self, data, shared), data)
+        for name in step.columns:
+            past = data._past(name)
+            if self._recodes:
+                check_twins_agree(step, data, name, past)
+            step._check_past(name, data.schema.kind(name), past)
+        return step
+
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        """Whether `<name>_next` follows the column. Values for each place in a window fit no other rows."""
+        given = (getattr(self, field.name) for field in fields(self))
+        return len(kind.shape or ()) != 1 or not any(isinstance(v, Mapping) and np.ndim(v[name]) for v in given)
+
+    def _check_past(self, name: str, kind: Kind, past: Past) -> None:
+        for earlier, _, column in past.steps:
+            alike = self._recodes and type(earlier) is type(self)
+            if alike and (effect(earlier, column) == effect(self, name) or not self._may_follow(earlier)):
+                raise twice(self, name)
+        check_same_scale(self, name, past)
+
+    def _may_follow(self, earlier: Self) -> bool:
+        """Whether it can be meant to come after another of its class, which has other values."""
+        return hasattr(self, "_saved")
 
     def _learnt(self, values: Mapping[str, Any] | None, name: str) -> Any:
         if values is None:
@@ -70,33 +100,6 @@ def distinct_names(columns: Any) -> tuple[str, ...]:
     return names
 
 
-def changed(values: Any, change: Change) -> Any:
-    """Apply `change` to a column: at once, or to each row where those are arrays that do not stack."""
-    if _is_ragged(values):
-        return [change(_array(row)[None])[0] for row in values]
-    result = change(_array(values))
-    return result.tolist() if result.dtype == object else result
-
-
-def blocks(values: Any) -> list[Array]:
-    """A column as arrays whose first axis counts rows."""
-    return [_array(row)[None] for row in values] if _is_ragged(values) else [_array(values)]
-
-
-def packed(values: Any) -> Any:
-    """A column as one array, unless its rows are arrays that do not stack."""
-    return values if _is_ragged(values) else _array(values)
-
-
-def numbers(name: str, values: Array) -> Array:
-    """An array as numbers. Text is parsed, and a missing cell is NaN."""
-    if values.dtype.kind in "biuf":
-        return values
-    if values.dtype.kind not in "OUTS":
-        raise DataError(f"column {name!r} holds {values.dtype}, not numbers. Convert it with map_batch.")
-    return np.array([_number(name, cell) for cell in values.ravel().tolist()], np.float64).reshape(values.shape)
-
-
 def finite_numbers(name: str, values: Array) -> Array:
     found = numbers(name, values).astype(np.float64)
     if np.isinf(found).any():
@@ -107,14 +110,16 @@ def finite_numbers(name: str, values: Array) -> Array:
 def features(step: object, train: Training, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
     """Pieces of these columns as float64 (observations, features): a feature for each place on the last axis.
 
-    A column whose last axis varies in length is one feature.
+    A column whose last axis varies in length, or runs along a window of rows, is one feature.
     """
     widths: dict[str, int] = {}
-    for batch in scanned(step, train, names, lambda name, values: changed(values, lambda v: finite_numbers(name, v))):
-        for name in names:
-            kind = train.schema.kind(name)
-            varies = (kind.shape or (1,))[-1] is None and not isinstance(kind, Image | Volume)
-            found = [b.reshape(-1, 1 if varies or b.ndim == 1 else b.shape[-1]) for b in blocks(batch[name]) if b.size]
+    pools = pooled(train, names)
+    leading = {name: _observed_axes(train, name) for name in names}
+    read = sources(pools)
+    for batch in scanned(step, train, read, lambda name, values: changed(values, lambda v: finite_numbers(name, v))):
+        for name, pool in pools.items():
+            filled = (block for source in pool for block in blocks(batch[source]) if block.size)
+            found = [block.reshape(-1, block.shape[-1] if block.ndim > leading[name] else 1) for block in filled]
             if any(widths.setdefault(name, block.shape[1]) != block.shape[1] for block in found):
                 raise DataError(
                     f"{describe(step)} takes the last axis of {name!r} for its features, but its length varies. "
@@ -122,6 +127,14 @@ def features(step: object, train: Training, names: Sequence[str]) -> Iterator[tu
                 )
             if found:
                 yield name, np.concatenate(found)
+
+
+def _observed_axes(train: Training, name: str) -> float:
+    """How many of a batch's first axes count observations, and so cannot be that of the features."""
+    kind = train.schema.kind(name)
+    if (kind.shape or (1,))[-1] is None and not isinstance(kind, Image | Volume):
+        return np.inf
+    return 1 if train._past(name).windows is None else 2
 
 
 def per_feature(values: Any) -> float | tuple[float, ...]:
@@ -144,25 +157,3 @@ def no_values(step: object, name: str) -> DataError:
 def with_type(kind: Kind, dtype: str | None) -> Kind:
     """The kind of a column whose numbers have changed their meaning."""
     return Plain(kind.shape, dtype) if isinstance(kind, Codes | Indicators) else type(kind)(kind.shape, dtype)
-
-
-def _is_ragged(values: Any) -> bool:
-    return isinstance(values, list) and bool(values) and isinstance(values[0], np.ndarray | list | tuple)
-
-
-def _array(values: Any) -> Array:
-    if isinstance(values, np.ndarray):
-        return values
-    if any(cell is None or isinstance(cell, str | bytes) for cell in values):
-        return object_array(values)
-    return np.array(values)
-
-
-def _number(name: str, cell: Any) -> float:
-    try:
-        return np.nan if cell is None or (isinstance(cell, str) and not cell.strip()) else float(cell)
-    except (TypeError, ValueError):
-        raise DataError(
-            f"column {name!r} holds {cell!r}, which is not a number. Correct it, or give it to read_table in "
-            "missing_values. For a column of categories, use T.OneHot or T.Ordinal."
-        ) from None

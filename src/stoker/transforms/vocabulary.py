@@ -6,18 +6,22 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from stoker.core import schema as kinds
 from stoker.core.arguments import one_of, settle, whole
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Schema
 from stoker.core.values import Array, Batch, as_array
-from stoker.transforms.fitting import Training, afresh, scanned, unfitted
+from stoker.transforms.categories import is_missing
+from stoker.transforms.fitting import afresh, scanned, unfitted
+from stoker.transforms.horizons import pooled, twin_of
+from stoker.transforms.past import Training
 from stoker.transforms.tabular import check_names
 
 # Words are told by what they lack, since `\w` would cut them at the vowel signs of Indic scripts.
@@ -82,11 +86,15 @@ class Vocabulary:
         if self.tokens is not None:
             return self
         counts: Counter[str] = Counter()
-        for batch in scanned(self, train, [self.column], lambda name, texts: list(map(self._split, texts))):
-            for tokens in batch[self.column]:
+        names = [name for name in pooled(train, [self.column])[self.column] if not train.schema.kind(name)._tokens]
+        for batch in scanned(self, train, names or [self.column], lambda name, texts: list(map(self._split, texts))):
+            for tokens in chain.from_iterable(batch.values()):
                 counts.update(tokens)
         if 2 * sum(count for token, count in counts.items() if _is_sentence(token)) > counts.total():
-            warn(f"column {self.column!r} holds lists of sentences. {_SENTENCES}")
+            raise Refusal(
+                f"column {self.column!r} holds lists of sentences. {_SENTENCES} "
+                "If they are tokens, list them in tokens=."
+            )
         special = self._special
         common = [token for token, count in counts.items() if count >= self.min_count and token not in special]
         common.sort(key=lambda token: (-counts[token], token))
@@ -139,6 +147,15 @@ class Vocabulary:
         settle(kind, _tokens=self.tokens)
         return Action(run, (self.column,), {into: kind})
 
+    def _suited(self, data: Training) -> Self:
+        twin = twin_of(data, self.column)
+        if twin and self.tokens and data.schema[twin]._tokens not in ((), self.tokens):
+            raise Refusal(
+                f"{self.column!r} and {twin!r} are one series, and two vocabularies would number it in two ways. "
+                "Give the second Vocabulary the tokens of the first, as tokens=first.tokens."
+            )
+        return self
+
     @property
     def _special(self) -> list[str]:
         return [token for token in (self.padding, self.unknown, self.start, self.end) if token is not None]
@@ -152,7 +169,7 @@ class Vocabulary:
     def _split(self, text: Any) -> list[str]:
         if isinstance(text, list | tuple | np.ndarray):
             return [self._cleaned(token) for token in text]
-        cleaned = "" if text is None else self._cleaned(text)
+        cleaned = "" if is_missing(text) else self._cleaned(text)
         return _WORDS.findall(cleaned) if self.level == "word" else list(cleaned)
 
     def _cleaned(self, text: Any) -> str:

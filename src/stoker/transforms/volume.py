@@ -1,12 +1,13 @@
 """Volumes as a geometric step sees them."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Image, Mask, Schema, Volume
 from stoker.core.values import Array
 from stoker.kernels.levels import Fill, pixel_of
@@ -15,6 +16,7 @@ from stoker.kernels.stack import stack
 from stoker.kernels.view import View
 
 DEPTH = -1
+SPACING = "spacing"
 
 
 class VolumeView:
@@ -93,10 +95,33 @@ def volume_columns(schema: Schema) -> set[str]:
 def check_aligned(views: list[VolumeView]) -> None:
     sizes = list(dict.fromkeys(view.voxels.shape[:3] for view in views))
     if len(sizes) > 1:
-        raise DataError(
+        check_same_axes(views)
+        raise Refusal(
             f"the volume and its mask differ in size ({sizes[0]} and {sizes[1]}). "
             "If they show the same place, begin with T.Resize((depth, height, width))."
         )
+
+
+def check_same_axes(views: list[VolumeView]) -> None:
+    """A mask may lie on a grid of any other size, but the same sizes in another order mean other axes."""
+    for first, second in combinations(dict.fromkeys(view.voxels.shape[:3] for view in views), 2):
+        if sorted(first) == sorted(second):
+            raise Refusal(
+                f"the volume and its mask differ in size ({first} and {second}), as if their axes were swapped. "
+                "Transpose one of them in a map. If they do show the same place, resize each by itself, with columns=."
+            )
+
+
+def spaced_volume(schema: Schema) -> str | None:
+    """The column whose voxels `spacing` measures: `volume`, or else the first volume, or else the first mask."""
+    if SPACING not in schema or schema[SPACING].shape != (3,):
+        return None
+    volumes = volume_columns(schema)
+    return next((name for name in ("volume", *schema.named(Volume), *schema) if name in volumes), None)
+
+
+def spacing_type(dtype: str | None) -> str:
+    return "float32" if dtype == "float32" else "float64"
 
 
 def gathered(arrays: list[Array]) -> Array | list[Array]:

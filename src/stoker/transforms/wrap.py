@@ -19,7 +19,8 @@ from stoker.core.keys import Keys, generator, key_of
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Image, Mask, Schema
 from stoker.core.values import Array, Batch, as_array, is_tensor
-from stoker.transforms.geometric import check_movable
+from stoker.transforms.geometric import check_movable, check_same_shape
+from stoker.transforms.pixel_range import STANDARD, Range
 from stoker.transforms.seeding import seeded_globals, seeded_torch
 from stoker.transforms.targets import column_names, targets
 from stoker.transforms.volume import gathered
@@ -76,6 +77,10 @@ class Wrap:
         writes = {name: Image() if name in images else Mask(classes=schema[name].classes) for name in names}
         return Action(run, names, writes, random=True)
 
+    def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
+        means = (getattr(part, "mean", None) for part in _parts(self.transform) if type(part).__name__ == "Normalize")
+        return STANDARD if any(mean is not None and as_array(mean).min() > 0 for mean in means) else None
+
 
 class _Caller:
     def __init__(self, transform: Any, takes: str | None) -> None:
@@ -87,6 +92,8 @@ class _Caller:
     def call(self, arrays: list[Array], key: int) -> list[Array]:
         # A transform may work in place, and a column's arrays may be shared.
         image, *masks = (np.array(array) for array in arrays)
+        for mask in masks:
+            check_same_shape(image.shape[:2], mask.shape[:2])
         with seeded_globals(key) if self._needs_globals else nullcontext(), seeded_torch(key):
             made = self._by_keyword(image, masks, key) if self._by_name else self._by_position(image, masks)
         return [_image(made[0], image.shape[-1]), *(as_array(mask) for mask in made[1:])]
