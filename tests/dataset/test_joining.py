@@ -175,7 +175,7 @@ def test_keeping_changes_no_type_where_every_file_has_a_row():
 def test_an_id_is_not_rounded_to_make_room_for_a_missing_one():
     table = {"path": ["10/1.dcm"], "id": [2**53 + 1]}
 
-    with pytest.raises(Refusal, match='types={"id": str}'):
+    with pytest.raises(Refusal, match=r'types={"id": str}'):
         FILES.join(table, on="path", missing="keep")
     data = FILES.join(read_table(table, types={"id": str}), on="path", missing="keep")
 

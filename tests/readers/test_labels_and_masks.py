@@ -202,7 +202,7 @@ def test_names_that_were_read_as_floats_do_not_take_each_others_file(tmp_path):
 
     paint(tmp_path, ["1.1.png", "1.2.png", "1.10.png"])
     (tmp_path / "t.csv").write_text("id,n\n1.10,1\n1.1,2\n")
-    with pytest.raises(Refusal, match='types={"id": str}'):
+    with pytest.raises(Refusal, match=r'types={"id": str}'):
         read_images(pd.read_csv(tmp_path / "t.csv"), path="id", root=tmp_path)
     assert levels(read_images(read_table(tmp_path / "t.csv", types={"id": str}), path="id")) == [2, 0]
 

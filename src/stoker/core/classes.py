@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -24,8 +24,13 @@ def class_order(names: Iterable[str]) -> list[str]:
 
 def check_spellings(names: Iterable[str], what: str) -> None:
     """Refuse names that may be one class spelt in two ways."""
+    names = sorted(names)
+    # A coarser look at all the names at once clears nearly every dataset.
+    coarse = "".join(unicodedata.normalize("NFC", "\0".join(names)).casefold().split())
+    if len({name.lstrip("0") for name in coarse.replace("_", "").replace("-", "").split("\0")}) == len(names):
+        return
     seen: dict[str, str] = {}
-    for name in sorted(names):
+    for name in names:
         if (other := seen.setdefault(_loosely(name), name)) != name:
             raise Refusal(
                 f"{what} has the labels {other!r} and {name!r}, which may be one class or two. "
@@ -33,13 +38,15 @@ def check_spellings(names: Iterable[str], what: str) -> None:
             )
 
 
-def places_in(classes: Sequence[str], names: Iterable[str]) -> dict[str, int]:
+def places_in(classes: Sequence[str], names: Collection[str]) -> dict[str, int]:
     """The number of each name that is among another split's classes, however that split spells it.
 
     >>> places_in(["Ant", "Bee", "Cat"], ["cat", "dog"])
     {'cat': 2}
     """
-    exact = {name: number for number, name in enumerate(classes)}
+    exact = dict(zip(classes, range(len(classes)), strict=True))
+    if exact.keys() >= set(names):
+        return {name: exact[name] for name in names}
     loose = {_loosely(name): number for name, number in exact.items()}
     places = {name: exact.get(name, loose.get(_loosely(name))) for name in names}
     return {name: number for name, number in places.items() if number is not None}

@@ -69,9 +69,9 @@ class FileType:
             return False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Folder:
-    """One folder of a tree."""
+    """One folder of a tree. It is never changed, but a frozen class takes three times as long to make."""
 
     #: Relative to the root, and ending in a slash unless it is the root.
     prefix: str
@@ -114,9 +114,10 @@ def is_leftover(path: str) -> bool:
 
 def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool) -> Iterator[Folder]:
     stack: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
+    start = os.path.join(root, "")
     while stack:
         prefix, ancestors = stack.pop()
-        path = os.path.join(root, prefix)
+        path = start + prefix
         try:
             status = os.stat(path)
             identity = (status.st_dev, status.st_ino)
@@ -130,7 +131,9 @@ def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool) -
         except OSError as error:
             raise DataError(f"cannot list {error.filename or path}: {error.strerror}.") from error
         yield folder
-        stack += [(f"{prefix}{name}/", (*ancestors, identity)) for name in reversed(folder.subfolders)]
+        if folder.subfolders:
+            ancestors = (*ancestors, identity)
+            stack += [(f"{prefix}{name}/", ancestors) for name in reversed(folder.subfolders)]
 
 
 def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int], glance: bool) -> Folder:
@@ -167,13 +170,13 @@ def _save(store: Path, folders: list[Folder]) -> None:
 
 def _load(store: Path) -> dict[str, Folder]:
     """The kept listing; nothing if it is missing, damaged or of another version."""
-    folders = {}
+    folders, start = {}, 0
     try:
-        with zipfile.ZipFile(store) as archive, archive.open("names") as names:
-            index = json.loads(archive.read("index.json"))
-            if index["version"] == _FORMAT:
-                for prefix, size, *rest in index["folders"]:
-                    folders[prefix] = Folder(prefix, names.read(size), *rest)
+        with zipfile.ZipFile(store) as archive:
+            index, names = json.loads(archive.read("index.json")), archive.read("names")
+        for prefix, size, count, subfolders, others, stamp in index["folders"] if index["version"] == _FORMAT else ():
+            folders[prefix] = Folder(prefix, names[start : start + size], count, subfolders, others, stamp)
+            start += size
     except Exception:
         return {}
     return folders

@@ -114,6 +114,8 @@ def _nearest(
 
 
 def _agreed(path: str, own: Collection[str], siblings: dict[str, list[str]], is_file: bool) -> list[str]:
+    if len(siblings) == 1:
+        return next(iter(siblings.values()))
     sharing = {sibling: classes for sibling, classes in siblings.items() if places_in(classes, own)}
     numberings = {tuple(places_in(following(classes, own), own).values()) for classes in sharing.values()}
     # The whole numbers of a table are their own numbers.
