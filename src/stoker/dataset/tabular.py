@@ -37,6 +37,7 @@ class Tabular(Arrays):
         }
         super().__init__(table.columns, kinds)
         self.table, self.notes = table, table.notes
+        self.category_orders = table.category_orders
         self._stray_rows = {name: np.array(list(words)) for name, words in table.strays.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -12,6 +12,8 @@ from stoker.core.arguments import nearest
 from stoker.core.errors import DataError, some
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.tabular import Tabular
+from stoker.storage.tables.encodings import decoded
+from stoker.storage.tables.mixed import MIXED, trimmed
 from stoker.storage.tables.opening import sheets_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.parsing import typed_table
@@ -21,9 +23,12 @@ from stoker.train.recipe import Column, Recipe
 _UNNAMED = re.compile("column_[0-9]+")
 
 
-def read_raw_table(source: Any, recipe: Recipe, names: list[str]) -> Dataset:
-    """These columns of a file or a data frame, found by name in any order."""
-    trained = Options(**recipe.table["options"]) if recipe.table else Options()
+def read_raw_table(source: Any, recipe: Recipe, names: list[str], version_1: bool = False) -> Dataset:
+    """These columns of a file or a data frame, found by name in any order.
+
+    With `version_1`, the values are those that a bundle of that version was trained on.
+    """
+    trained = replace(Options(**recipe.table["options"]) if recipe.table else Options(), version_1=version_1)
     header = recipe.table["header"] if recipe.table else []
     plain = replace(trained, header=None, names=None, skip_rows=None, separator=None, sheet=None, key=None)
     try:
@@ -92,8 +97,10 @@ def _respelt(sheet: Sheet, found: list[str], names: list[str]) -> list[str]:
 
 def _mend_text(sheet: Sheet, name: str, column: Column) -> None:
     """Spell a column of text as training did, or raise if that can no longer be done."""
-    cells = sheet.cells[name]
-    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    cells = decoded(sheet.cells[name])
+    if cells.type == MIXED and not column.spaces:
+        sheet.cells = sheet.cells.set_column(sheet.cells.column_names.index(name), name, trimmed(cells))
+    kind = cells.type
     numbers = pa.types.is_integer(kind) or pa.types.is_floating(kind)
     if cells.null_count < len(cells) and ((numbers and column.numerals) or pa.types.is_boolean(kind)):
         raise DataError(
@@ -104,4 +111,4 @@ def _mend_text(sheet: Sheet, name: str, column: Column) -> None:
     if not column.spaces and kind in (pa.string(), pa.large_string()):
         place = sheet.cells.column_names.index(name)
         field = sheet.cells.field(place).with_type(kind)
-        sheet.cells = sheet.cells.set_column(place, field, pc.utf8_trim_whitespace(cells.cast(kind)))
+        sheet.cells = sheet.cells.set_column(place, field, pc.utf8_trim_whitespace(cells))

@@ -1,8 +1,10 @@
 """Reading a table: its sheets are put end to end, and then each column gets one type."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -10,18 +12,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.core.errors import DataError, some, warn
+from stoker.core.errors import DataError, warn
 from stoker.core.schema import no_column
 from stoker.storage.tables.cells import Typist
-from stoker.storage.tables.columns import converted, flat
+from stoker.storage.tables.columns import as_type, flat, is_text
 from stoker.storage.tables.dates import dates
+from stoker.storage.tables.encodings import decoded
+from stoker.storage.tables.joining_files import category_orders, end_to_end
+from stoker.storage.tables.mixed import MIXED, in_one_type
 from stoker.storage.tables.numbers import decimal_mark
 from stoker.storage.tables.opening import sheets_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.table import Column, Origin, Table, Text
 
-_TOTALS = re.compile(r"\s*(grand )?(totals?|sum)\s*:?\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]?[0-9]{1,3})?|-?inf")
 
 
 def parse_table(source: Any, options: Options, local_copy: bool = False) -> Table:
@@ -32,11 +37,11 @@ def parse_table(source: Any, options: Options, local_copy: bool = False) -> Tabl
 def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Table:
     starts = np.cumsum([0, *(len(sheet.cells) for sheet in sheets[:-1])])
     origin = Origin([sheet.path for sheet in sheets], starts, [sheet.lines for sheet in sheets])
-    cells, types = _end_to_end(sheets), options.types or {}
+    cells, types = end_to_end(sheets), options.types or {}
     for name in [*(options.columns or ()), *types]:
         if name not in cells.column_names:
             raise DataError(f"in {sheets[0].path}, {no_column(name, cells.column_names)}")
-    untyped = {f.name for f in cells.schema if sheets[0].untyped or b"untyped" in (f.metadata or {})}
+    untyped = {f.name for f in cells.schema if _is_untyped(f, sheets[0])}
     decimal = options.decimal or decimal_mark([cells[name] for name in untyped])
     typist = Typist(options, origin.locate, sheets[0].separator, decimal)
     names = list(options.columns or cells.column_names)
@@ -46,7 +51,7 @@ def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Ta
         name: _column(name, cells[name], name in untyped, typist) if column is None else column
         for name, column in zip(names, quick, strict=True)
     }
-    if sheets[0].untyped:
+    if len(untyped) == cells.num_columns:
         _warn_of_odd_rows(cells, columns, typist, origin)
     notes = [note for sheet in sheets for note in sheet.notes] + typist.notes
     for name, words in typist.strays.items():
@@ -54,68 +59,70 @@ def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Ta
         notes.append(
             f"Column {name!r} holds numbers apart from {len(words):,} cells, such as {word!r} at {origin.locate(row)}."
         )
-    return Table(columns, origin, folder, notes, typist.strays, options, cells.column_names)
+    orders = category_orders(sheets, [name for name in names if name not in types or types[name].kind in "UT"])
+    orders = {name: tuple(map(str, order)) if name in types else order for name, order in orders.items()}
+    return Table(columns, origin, folder, notes, typist.strays, options, cells.column_names, orders)
+
+
+def _is_untyped(field: pa.Field, first: Sheet) -> bool:
+    marks = field.metadata or {}
+    return field.type != MIXED and b"typed" not in marks and (first.untyped or b"untyped" in marks)
 
 
 def _column(name: str, cells: pa.ChunkedArray, untyped: bool, typist: Typist) -> Column:
-    wanted, missing = (typist.options.types or {}).get(name), typist.options.missing_values
-    if untyped or (wanted is not None and wanted.kind in "biuf" and _holds_text(cells)):
+    options = typist.options
+    wanted = (options.types or {}).get(name)
+    cells = decoded(cells)
+    if cells.type == MIXED:
+        cells = in_one_type(name, cells, typist)
+    elif untyped or (wanted is not None and wanted.kind in "biuf" and is_text(cells.type)):
         cells = typist.typed(name, cells.cast(pa.string()).fill_null(""))
-    if missing:
-        cells = _blanked(cells, missing)
-    # 20240131 and 45322 are not counts of days since 1970.
-    if wanted is not None and wanted.kind == "M" and (wanted.metadata or wanted == "datetime64[D]"):
-        cells = cells.cast(pa.string()) if pa.types.is_integer(cells.type) else cells
-    column = flat(cells)
-    if wanted is not None and wanted.kind == "M" and isinstance(column, Text):
+    if options.missing_values:
+        cells = _blanked(cells, options.missing_values)
+    if wanted is None:
+        return flat(cells, options.version_1)
+    column = flat(_ready_for(wanted, cells, options), options.version_1)
+    if wanted.kind == "M" and isinstance(column, Text):
         return dates(name, column.array, wanted, typist.locate)
-    return column if wanted is None else converted(name, column, wanted, typist.locate)
+    return as_type(name, column, wanted, typist.locate)
 
 
-def _end_to_end(sheets: list[Sheet]) -> pa.Table:
-    first = sheets[0]
-    for sheet in sheets[1:]:
-        odd = sorted(set(sheet.cells.column_names) ^ set(first.cells.column_names))
-        if odd or sheet.untyped != first.untyped:
-            difference = f"their columns ({some(map(repr, odd))})" if odd else "their format"
-            raise DataError(f"{first.path} and {sheet.path} differ in {difference}. Read each by itself.")
-    if not any(len(sheet.cells) for sheet in sheets):
-        names = f", only the column names {some(first.cells.column_names)}" if first.cells.num_columns else ""
-        raise DataError(f"{first.path} has no rows{names}.")
-    try:
-        return pa.concat_tables([sheet.cells for sheet in sheets], promote_options="permissive")
-    except pa.ArrowException as error:
-        raise DataError(f"{first.path} and the files after it differ in their types: {error}.") from error
-
-
-def _holds_text(column: pa.ChunkedArray) -> bool:
-    return isinstance(next(iter(column.drop_null()[:1].to_pylist()), None), str)
+def _ready_for(wanted: np.dtype[Any], cells: pa.ChunkedArray, options: Options) -> pa.ChunkedArray:
+    """What has to happen in Arrow, which knows the zone and every digit, before the type can change in NumPy."""
+    kind = cells.type
+    exact = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+    if wanted.kind == "M":
+        days = np.datetime_data(wanted)[0] in ("D", "W", "M", "Y")
+        if pa.types.is_timestamp(kind) and kind.tz and days and not options.version_1:
+            return pc.local_timestamp(cells)
+        # 20240131 and 45322 are not counts of days since 1970.
+        number = exact or (pa.types.is_floating(kind) and not options.version_1)
+        return cells.cast(pa.string()) if number and (days or wanted.metadata) else cells
+    if wanted.kind == "f" and pa.types.is_integer(kind) and cells.null_count:
+        return cells.cast(pa.float64(), safe=False)
+    if options.version_1 or not exact:
+        return cells
+    if wanted.kind in "UT":
+        return cells.cast(pa.string())
+    return cells.cast(pa.string()).cast(pa.float64()) if wanted.kind == "f" and pa.types.is_decimal(kind) else cells
 
 
 def _blanked(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
     """Null where the user's marks for a missing value stand. Numbers match however they were written."""
-    if _holds_text(column):
-        return pc.if_else(pc.is_in(column.cast(pa.large_string()), pa.array(missing, pa.large_string())), None, column)
-    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+    kind = column.type
+    if is_text(kind):
+        return pc.if_else(pc.is_in(column, pa.array(missing, kind)), None, column)
+    marks = [Decimal(mark) for mark in missing if _NUMBER.fullmatch(mark)]
+    if pa.types.is_floating(kind):
+        with np.errstate(over="ignore"):
+            values = np.asarray(column.to_numpy(zero_copy_only=False))
+            return pc.if_else(np.isin(values, np.array(list(map(float, marks)), values.dtype)), None, column)
+    if not (pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
         return column
-    marks = pa.array(
-        [float(mark) for mark in missing if re.fullmatch(r"-?[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?", mark)], pa.float64()
-    )
-    kind = column.type if pa.types.is_floating(column.type) else pa.float64()
-    return pc.if_else(pc.is_in(column.cast(kind, safe=False), marks.cast(kind, safe=False)), None, column)
-
-
-def _warn_of_odd_rows(cells: pa.Table, columns: dict[str, Column], typist: Typist, origin: Origin) -> None:
-    """Units, totals and a second header are rows like any other, unless the user acts."""
-    last = len(cells) - 1
-    totals = [column for column in cells.columns[:3] if last > 1 and _TOTALS.fullmatch(column[last].as_py())]
-    if any(pc.index(column, column[last]).as_py() == last for column in totals):
-        warn(f"{origin.locate(last)} looks like a row of totals. To leave it out, use subset(slice(-1)).")
-    # Among numbers, a second header is a stray word.
-    if cells.num_columns > 1 and all(isinstance(column, Text) for column in columns.values()):
-        row = pc.index(reduce(pc.and_, (pc.equal(cells[name], name) for name in cells.column_names)), True).as_py()
-        if row >= 0:
-            warn(f"{origin.locate(row)} repeats the header. Remove it, or leave it out with subset.")
-    units = sum(0 in words for words in typist.strays.values())
-    if units > 1 or (units and not cells.column(0)[0].as_py().strip()):
-        warn(f"{origin.locate(0)} looks like a row of units. To leave it out, use subset(slice(1, None)).")
+    # Compared as floats, large ids beside a mark would match it.
+    held = []
+    for mark in filter(Decimal.is_finite, marks):
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            held.append(pa.scalar(int(mark) if pa.types.is_integer(kind) else mark, kind).as_py())
+    held = [value for value in held if value in marks]
+    return pc.if_else(pc.is_in(column, pa.array(held, kind)), None, column)

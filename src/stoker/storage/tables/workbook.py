@@ -1,18 +1,30 @@
-"""Excel and OpenDocument workbooks. Their cells mix types freely, so they are read as a CSV file's are."""
+"""Excel and OpenDocument workbooks. The layout is found as a CSV file's is, and each cell keeps its type."""
 
 import contextlib
 import datetime
 import io
+import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from stoker.core.errors import DataError, some
+from stoker.core.errors import DataError, Refusal, some
+from stoker.core.split_names import role_of
+from stoker.core.values import Array
 from stoker.storage.inflating import check_growth
-from stoker.storage.tables.layout import SAMPLED_ROWS, find_layout, sheet_of
+from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, find_layout, sheet_of
+from stoker.storage.tables.mixed import EMPTY, TEXT, UNCALCULATED, mixed_of, spelt
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
+from stoker.storage.tables.workbook_xml import Span, merged_in_ods, uncalculated_formulas
+
+_NAMES_A_NOTE = re.compile(
+    r"read ?me|notes?|about|info(rmation)?|description|instructions?|cover|legend", re.IGNORECASE
+)
+_OF_ONE_COLUMN = re.compile(r"(?:SUM|AVERAGE|SUBTOTAL)\((?:[0-9]+,)?\$?([A-Z]+)\$?[0-9]+:\$?\1\$?[0-9]+\)")
 
 
 def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
@@ -22,32 +34,136 @@ def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
         check_growth(path, len(content), sum(member.file_size for member in archive.infolist()))
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        name = _chosen(path, book, options.sheet)
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        name, notes = _chosen(path, book, options)
+        page = book.get_sheet_by_name(name)
+        rows = page.to_python(skip_empty_area=False)
     except python_calamine.CalamineError as error:
         raise DataError(f"cannot read {path} as a workbook: {error}.") from error
-    rows = [[_text(cell, options.decimal) for cell in row] for row in cells]
-    layout = find_layout(path, rows[: (options.skip_rows or 0) + SAMPLED_ROWS], options)
-    body = rows[layout.start :]
-    columns = [pa.chunked_array([pa.array([row[n] for row in body], pa.string())]) for n in range(len(rows[0]))]
-    return sheet_of(path, layout, columns, range(layout.start + 1, len(rows) + 1), options)
+    if options.version_1:
+        texts = np.array([[_version_1_text(cell, options.decimal) for cell in row] for row in rows], object)
+        return _laid_out(path, texts, _layout(path, texts, options), options)
+    merged = page.merged_cell_ranges
+    grid = _Grid(rows, merged_in_ods(content, name) if merged is None else merged)
+    notes += grid.mark_formulas(path, uncalculated_formulas(content, name))
+    sheet = grid.sheet(path, replace(options, decimal="."))
+    sheet.notes = [*notes, *sheet.notes]
+    return sheet
 
 
-def _chosen(path: str, book: Any, sheet: str | int | None) -> str:
+class _Grid:
+    """The spelling and the sort of each cell of a worksheet, and the cells that are merged."""
+
+    def __init__(self, rows: list[list[Any]], merged: list[Span]) -> None:
+        shape = len(rows), max(map(len, rows), default=0)
+        self.texts, self.sorts = np.full(shape, "", object), np.zeros(shape, np.int8)
+        for number, row in enumerate(rows):
+            self.texts[number], self.sorts[number] = zip(*map(spelt, row), strict=True)
+        self.merged = [span for span in merged if span[0][0] < shape[0] and span[0][1] < shape[1]]
+        # Cells that are merged down past the last value are rows too.
+        self._grow(max((bottom + 1 for (top, left), (bottom, _) in self.merged if self.sorts[top, left]), default=0), 0)
+
+    def mark_formulas(self, path: str, formulas: dict[tuple[int, int], tuple[str, str]]) -> list[str]:
+        """A last row that sums its own columns is a summary, whatever the sums are."""
+        if not formulas:
+            return []
+        self._grow(*(max(places) + 1 for places in zip(*formulas, strict=True)))
+        notes = []
+        for (row, column), (letters, formula) in sorted(formulas.items(), reverse=True):
+            summed = _OF_ONE_COLUMN.fullmatch(formula)
+            if summed and summed[1] == letters and not self.sorts[row + 1 :].any():
+                self.texts, self.sorts = self.texts[:row], self.sorts[:row]
+                notes = [f"Left out the summary of {path}, from line {row + 1} on."]
+            elif row < len(self.sorts):
+                self.texts[row, column], self.sorts[row, column] = "0", UNCALCULATED
+        self.merged = [span for span in self.merged if span[0][0] < len(self.sorts)]
+        return notes
+
+    def sheet(self, path: str, options: Options) -> Sheet:
+        # Merged across, a title would look like a header, and "Total" like a word among numbers.
+        for (top, left), (bottom, right) in self.merged:
+            self._spread(top, left, bottom, right if self._groups_columns(top, left, bottom, right) else left)
+        layout = _layout(path, self.texts, options)
+        headings = self._without_headings(layout.start)
+        sheet = _laid_out(path, self.texts, layout, options)
+        for (top, left), (bottom, right) in self.merged:
+            self._spread(top, left, bottom, right)
+        rows = np.asarray(sheet.lines, np.int64) - 1
+        columns = [mixed_of(self.texts[rows, place], self.sorts[rows, place]) for place in sheet.places or ()]
+        sheet.cells = pa.table(columns, sheet.cells.column_names)
+        if headings:
+            sheet.notes = [*sheet.notes, f"Left out the text that is merged across {path} on line {some(headings)}."]
+        return sheet
+
+    def _grow(self, height: int, width: int) -> None:
+        padding = [(0, max(0, wanted - size)) for wanted, size in zip((height, width), self.sorts.shape, strict=True)]
+        self.sorts = np.pad(self.sorts, padding)
+        self.texts = np.where(self.sorts == EMPTY, "", np.pad(self.texts, padding))
+
+    def _spread(self, top: int, left: int, bottom: int, right: int) -> None:
+        for cells in (self.texts, self.sorts):
+            cells[top : bottom + 1, left : right + 1] = cells[top, left]
+
+    def _groups_columns(self, top: int, left: int, bottom: int, right: int) -> bool:
+        """Whether it is the upper level of a header whose lower names repeat, and so need it."""
+        if left == right or top >= SAMPLED_ROWS or bottom + 1 >= len(self.sorts):
+            return False
+        below, own = self.texts[bottom + 1].tolist(), self.texts[bottom + 1, left : right + 1].tolist()
+        named = (self.sorts[bottom + 1, left : right + 1] == TEXT).all()
+        return bool(named) and any(below.count(name) > own.count(name) for name in own)
+
+    def _without_headings(self, start: int) -> list[int]:
+        """Empty the rows that are one text across three or more columns, and all of them. Gives their lines."""
+        used = np.flatnonzero(self.sorts[max(0, start - 1) :].any(axis=0))
+        lines = []
+        for (top, left), (bottom, right) in self.merged if len(used) > 2 else ():
+            if top >= start and left <= used[0] and right >= used[-1] and self.sorts[top, left] == TEXT:
+                self.texts[top : bottom + 1], self.sorts[top : bottom + 1] = "", EMPTY
+                lines.append(top + 1)
+        return sorted(lines)
+
+
+def _layout(path: str, texts: Array, options: Options) -> Layout:
+    return find_layout(path, texts[: (options.skip_rows or 0) + SAMPLED_ROWS].tolist(), options)
+
+
+def _laid_out(path: str, texts: Array, layout: Layout, options: Options) -> Sheet:
+    columns = [pa.chunked_array([pa.array(column, pa.string())]) for column in texts[layout.start :].T]
+    return sheet_of(path, layout, columns, range(layout.start + 1, len(texts) + 1), options)
+
+
+def _chosen(path: str, book: Any, options: Options) -> tuple[str, list[str]]:
+    """The sheet's name, and a note on those that were passed over."""
     names: list[str] = book.sheet_names
-    if sheet is None:
-        widths = {name: book.get_sheet_by_name(name).width for name in names} if len(names) > 1 else {}
-        # Beside a wider sheet, one of a single column is a note to the reader.
-        filled = [name for name in widths if widths[name] > 1] or [name for name in widths if widths[name]]
-        if len(filled) > 1:
-            raise DataError(f"{path} has several sheets: {some(map(repr, filled))}. Choose one with sheet=.")
-        return (filled or names)[0]
-    if sheet not in (*names, *range(len(names))):
-        raise DataError(f"{path} has no sheet {sheet!r}; its sheets are {some(map(repr, names))}.")
-    return sheet if isinstance(sheet, str) else names[sheet]
+    if (sheet := options.sheet) is not None:
+        if sheet not in (*names, *range(len(names))):
+            raise DataError(f"{path} has no sheet {sheet!r}; its sheets are {some(map(repr, names))}.")
+        return sheet if isinstance(sheet, str) else names[sheet], []
+    if not names:
+        raise DataError(f"{path} has no sheets.")
+    pages = {name: page for name in names if len(names) > 1 and (page := book.get_sheet_by_name(name)).width}
+    hidden = {about.name for about in book.sheets_metadata if about.visible != type(about.visible).Visible}
+    shown = {name: page for name, page in pages.items() if options.version_1 or name not in hidden} or pages
+    height = max((page.height for page in shown.values() if page.width > 1), default=0)
+    tables = [
+        name
+        for name, page in shown.items()
+        if page.width > 1 or not height or not (options.version_1 or _is_note(name, page, height))
+    ]
+    if len(tables) > 1:
+        raise Refusal(f"{path} has several sheets: {some(map(repr, tables))}. Choose one with sheet=.")
+    chosen = (tables or names)[0]
+    others = some(repr(name) for name in pages if name != chosen)
+    return chosen, [f"Read the sheet {chosen!r} of {path}, and not {others}."] if others else []
 
 
-def _text(cell: Any, decimal: str | None) -> str:
+def _is_note(name: str, page: Any, height: int) -> bool:
+    """Whether a sheet of one column speaks to the reader of a wider one, which has this height."""
+    if _NAMES_A_NOTE.fullmatch(name.strip()):
+        return True
+    return page.height <= height and not role_of(name) and all(isinstance(row[0], str) for row in page.to_python())
+
+
+def _version_1_text(cell: Any, decimal: str | None) -> str:
     if isinstance(cell, float):
         text = str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell)
         return text.replace(".", decimal or ".")

@@ -1,0 +1,63 @@
+"""Parquet and Arrow files."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stoker.storage.tables.options import Options
+from stoker.storage.tables.text import Content
+
+
+def read_columnar(content: Content, options: Options) -> pa.Table | None:
+    """None if the file is of another format."""
+    if content[:4] == b"PAR1":
+        cells = _parquet(pa.py_buffer(content), options)
+    # Arrow's own files are read without a copy, so they get one here: the file may change later.
+    elif content[:6] == b"ARROW1":
+        cells = pa.ipc.open_file(content[:]).read_all()
+    elif content[:4] == b"\xff\xff\xff\xff":
+        cells = pa.ipc.open_stream(content[:]).read_all()
+    else:
+        return None
+    return cells if options.version_1 or options.names else _with_counted_index(cells)
+
+
+def _parquet(content: pa.Buffer, options: Options) -> pa.Table:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(content)
+    known = options.columns and not options.names and set(options.columns) <= set(file.schema_arrow.names)
+    cells = file.read(options.columns if known else None)
+    paths = [column.path for column in file.schema if column.physical_type == "INT96"]
+    names = [name for name in cells.column_names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
+    if not names or options.version_1:
+        return cells
+    # Spark's INT96 holds any year. Nanoseconds wrap around outside 1678 to 2261, and Arrow does not check.
+    coarse = pyarrow.parquet.ParquetFile(content, coerce_int96_timestamp_unit="us").read(names)
+    for name in names:
+        if _overflows(coarse[name]):
+            cells = cells.set_column(cells.column_names.index(name), name, coarse[name])
+    return cells
+
+
+def _overflows(column: pa.ChunkedArray) -> bool:
+    """Whether it holds a time that nanoseconds cannot."""
+    if pa.types.is_struct(column.type):
+        return any(map(_overflows, column.flatten()))
+    if column.type.num_fields:
+        return not pa.types.is_map(column.type) and _overflows(pc.list_flatten(column))
+    if column.type != pa.timestamp("us"):
+        return False
+    return bool((pc.max(pc.abs(column.cast(pa.int64()))).as_py() or 0) >= (1 << 63) // 1000)
+
+
+def _with_counted_index(cells: pa.Table) -> pa.Table:
+    """pandas stores an index of evenly spaced numbers, such as ids or years, only as its start, stop and step."""
+    try:
+        (index,) = json.loads(cells.schema.metadata[b"pandas"])["index_columns"]
+        name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
+        fits = isinstance(name, str) and name not in cells.column_names and len(numbers) == len(cells)
+        return cells.append_column(name, pa.array(numbers, pa.int64())) if fits else cells
+    except (TypeError, KeyError, ValueError, OverflowError):
+        return cells
