@@ -77,6 +77,7 @@ def web(tmp_path, monkeypatch):
         ("test_scores_train", "test_scores_test"),
         ("train_augmented", "holdout_clean"),
         ("trainval", "test"),
+        ("trn", "tst"),
         ("val", "test"),
     ],
 )

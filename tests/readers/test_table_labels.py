@@ -240,6 +240,21 @@ def test_a_held_out_sheet_or_key_has_the_numbers_of_the_training_one(tmp_path, r
         assert labels(read(read_table(tmp_path / "all.xlsx", sheet=name))) == expected
 
 
+@pytest.mark.parametrize("held_out", [["aa", "cc"], ["cc"]])
+@pytest.mark.parametrize("folders", [("train", "test"), ("split=train", "split=test")])
+def test_a_partition_column_has_the_numbers_of_training(tmp_path, read, folders, held_out):
+    for folder, kinds in zip(folders, (["aa", "bb", "cc"], held_out), strict=True):
+        pd.DataFrame({"file": "a.jpg", "kind": kinds}).to_parquet(tmp_path / folder, partition_cols=["kind"])
+
+    assert labels(read(tmp_path / folders[1])) == [0, 2][-len(held_out) :]
+
+
+def test_true_and_false_are_names_where_training_has_a_third(write, read):
+    write("train.csv", kind=["true", "maybe", "false"])
+
+    assert labels(read(write("val.csv", kind=["true", "false"]))) == [2, 0]
+
+
 def test_a_separator_leaves_a_column_of_lists_as_it_is(write, read):
     data = read(write("t.parquet", kind=[["a", "b"], ["c"]]), label_separator=" ")
 

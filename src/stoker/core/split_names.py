@@ -14,13 +14,15 @@ SPLIT_COLUMN = re.compile("split|subset|set|usage|partition|phase", re.IGNORECAS
 # A word is bounded by what is no letter, or by a change of case. X and y may stand right before it.
 _SPLIT = re.compile(
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=(?<![A-Za-z])[XYxy]))"
-    r"(?i:(train(?:ing|[-_]?val(?:id)?)?|val(?:id(?:ation|ate)?)?|dev|eval(?:uation)?|test(?:ing)?|h[eo]ld[-_ ]?out)"
+    r"(?i:(train(?:ing|[-_]?val(?:id)?)?|val(?:id(?:ation|ate)?)?|dev|eval(?:uation)?|test(?:ing)?|h[eo]ld[-_ ]?out"
+    r"|trn|tst)"
     r"(?:set|data|images)?)"
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 )
 _SPELLINGS = re.compile(r"(?<=train)ing|(?<=test)ing|(?<=val)(?:id|u).*|[-_ ]")
+_SHORT = {"trn": "train", "tst": "test"}
 _FILLING = re.compile(r"split|seg|images?|imgs?|data|set|files|[-_ .*\d]", re.IGNORECASE)
-_STEMS = ("train", "val", "dev", "test", "hold", "held")
+_STEMS = ("train", "val", "dev", "test", "hold", "held", *_SHORT)
 _UNLABELLED = re.compile("unlabell?ed|pred(ict(ions?)?)?|inference|extra")
 
 
@@ -30,8 +32,8 @@ def may_name_a_split(text: str) -> bool:
 
 
 def role_of(name: str) -> Role | None:
-    words = _SPLIT.findall(name)
-    return None if len(words) != 1 else "training" if words[0].lower().startswith("train") else "held out"
+    words = words_in(name)
+    return None if len(words) != 1 else "training" if words[0][0].startswith("train") else "held out"
 
 
 def words_in(name: str) -> list[tuple[str, int, int]]:
@@ -40,7 +42,8 @@ def words_in(name: str) -> list[tuple[str, int, int]]:
     >>> words_in("Validation/XTrain.npy"), words_in("contest")
     ([('val', 0, 10), ('train', 12, 17)], [])
     """
-    return [(_SPELLINGS.sub("", word[1].lower()), *word.span()) for word in _SPLIT.finditer(name)]
+    words = ((_SPELLINGS.sub("", word[1].lower()), word.span()) for word in _SPLIT.finditer(name))
+    return [(_SHORT.get(word, word), *span) for word, span in words]
 
 
 def family(name: str) -> str:

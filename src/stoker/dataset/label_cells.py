@@ -53,7 +53,7 @@ def table_classes(table: Node, columns: Sequence[str], own: set[str], split: Spl
     source = whole.source if isinstance(whole, Leaf) else None
     if not isinstance(source, Tabular) or source.table.folder is None:
         return class_order(names)
-    path = glob_of(source.table.origin.paths)
+    path = glob_of(source.table.origin.paths, source.table.folder)
     known = _classes_in_same_file(source.table, columns, split) or earlier_classes(
         path, names, partial(_classes_at, source.table, columns, split), is_file=True
     )

@@ -67,8 +67,6 @@ def _one_label(table: Node, column: str, values: Array, given: list[str] | None)
         raise DataError(f"column {column!r} has no label at {listed}. Fill those rows, or leave them out with subset.")
     if given is None and values.dtype.kind in "iu" and (named := table.schema[column].classes):
         return label_column(values, named)
-    if given is None and values.dtype == bool:
-        given = ["False", "True"]
     if given is not None:
         numbers = _given_numbers(table, [column], cells, given, _alone)
         return label_column(np.array([numbers[cell] for cell in cells], np.int64), given)
@@ -76,6 +74,8 @@ def _one_label(table: Node, column: str, values: Array, given: list[str] | None)
     _check_no_stray(values)
     known = table_classes(table, [column], own, _alone)
     every = own.union(known)
+    if values.dtype == bool and every <= {"False", "True"}:
+        return label_column(values.astype(np.int64), ["False", "True"])
     if (ids := _ids(every)) is not None:
         return label_column(_id_array([ids[cell] for cell in cells], column), _classes_of_ids(ids.values()))
     if values.dtype.kind in "iuf" and all(map(_FRACTION.fullmatch, every)):

@@ -17,6 +17,8 @@ from stoker.storage.remote import Remote, is_url
 # How far up a path the split's name may stand, as in val/images or val/annotations/labels.csv.
 _LEVELS = 3
 _SHARD_NUMBER = re.compile(r"[0-9]+-of-[0-9]+[^.]*|(?<=part[-._])[0-9].*(?=\.\w+$)")
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_PARTITION = re.compile(r"(\w+=)([^:]*)")
 # How near two names are: alike but for the split's word, alike but for numbers and words such as "images", or neither.
 _TWIN, _KIN, _STRANGER = range(3)
 
@@ -53,12 +55,20 @@ def earlier_classes(
     return known
 
 
-def glob_of(paths: Sequence[str]) -> str:
-    """One name for the files of a split.
+def glob_of(paths: Sequence[str], root: str) -> str:
+    """One name for the files of a split. It leaves open the partitions under `root`, and names made up at writing.
 
-    >>> glob_of(["/val/a/x_1.csv", "/val/b/x_2.csv"]), glob_of(["/val/a.csv", "/val/b.csv"])
+    >>> glob_of(["/val/a/x_1.csv", "/val/b/x_2.csv"], "/val"), glob_of(["/val/a.csv", "/val/b.csv"], "/val")
     ('/val/*/x_*.csv', '/val/*.csv')
+    >>> glob_of(["/n=1/val/kind=cat/0123456789abcdef0123456789abcdef-0.parquet"], "/n=1/val")
+    '/n=1/val/kind=*/*.parquet'
     """
+
+    def opened(name: str) -> str:
+        partition = _PARTITION.fullmatch(name)
+        if _UUID.search(name) and not words_in(name):
+            return "*" + os.path.splitext(name)[1]
+        return f"{partition[1]}*" if partition and not words_in(partition[2]) else name
 
     def covering(names: Collection[str]) -> str:
         numberless = set(map(_numberless, names))
@@ -66,7 +76,8 @@ def glob_of(paths: Sequence[str]) -> str:
             return "*" + os.path.splitext(min(names))[1]
         return min(names) if len(set(names)) == 1 else numberless.pop()
 
-    parts = [path.split("/") for path in paths]
+    depth = root.partition("::")[0].rstrip("/").count("/") + 1
+    parts = [[*names[:depth], *map(opened, names[depth:])] for names in (path.split("/") for path in paths)]
     return "/".join(map(covering, zip(*parts, strict=True))) if len(set(map(len, parts))) == 1 else paths[0]
 
 
