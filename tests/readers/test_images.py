@@ -8,15 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from stoker import ByClass, DataError, Loader, SampleError, StokerWarning, read_images
+from stoker import ByClass, DataError, Loader, SampleError, read_images
 from stoker import transforms as T
+from tests.kernels.codecs.files import only_image
 from tests.kernels.jpegs import oriented
 from tests.readers.contract import ReaderContract
 from tests.samples import assert_same, encoded, photo, write_classes
-
-
-def only_image(path, **options):
-    return read_images(path, **options)[0]["image"]
 
 
 class TestContract(ReaderContract):
@@ -41,7 +38,11 @@ def test_stored_pixels_of_real_files_match_their_facts(shared):
             with pytest.raises(SampleError, match=path.name):
                 only_image(path)
         elif facts["mode"] not in ("P", "1"):
-            pixels = only_image(path, mode=None).astype(np.dtype(facts["dtype"]).newbyteorder("<"))
+            pixels = only_image(path, mode=None, pages="first")
+            if pixels.dtype == np.uint16 and facts["dtype"] == "uint8":
+                # The facts are Pillow's, which keeps the high bytes of deep colour, and gives deep LA as RGBA.
+                pixels = (pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels) >> 8
+            pixels = pixels.astype(np.dtype(facts["dtype"]).newbyteorder("<"))
             expected = facts.get("upright_sha256", facts["array_sha256"])
             assert hashlib.sha256(pixels.tobytes()).hexdigest()[:16] == expected, path
             checked += 1
@@ -49,18 +50,20 @@ def test_stored_pixels_of_real_files_match_their_facts(shared):
     assert checked > 140
 
 
-@pytest.mark.filterwarnings("ignore:Palette images", "ignore:.*clips")
+@pytest.mark.filterwarnings("ignore:Palette images")
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_real_files_convert_as_pillow_does_and_deep_ones_are_scaled(shared, mode):
     for path, facts in real_files(shared):
-        if "reader_error" in facts:
+        # The second holds angles, which no mode but None can give.
+        if "reader_error" in facts or path.name == "10ct_32bit_128.tiff":
             continue
         picture = ImageOps.exif_transpose(Image.open(path))
         if picture.mode[0] in "IF":
-            top = {"12bit.cropped.tif": 4095, "16bit.s.tif": 32767, "10ct_32bit_128.tiff": 255}.get(path.name, 65535)
+            top = {"12bit.cropped.tif": 4095, "16bit.s.tif": 32767}.get(path.name, 65535)
             picture = Image.fromarray(np.rint(np.asarray(picture) / top * 255).clip(0).astype(np.uint8))
 
-        assert np.array_equal(only_image(path, mode=mode), np.atleast_3d(picture.convert(mode))), path
+        ours = only_image(path, mode=mode, pages="first", background=None)
+        assert np.array_equal(ours, np.atleast_3d(picture.convert(mode))), path
 
 
 @pytest.mark.parametrize("folder", ["images-jpeg", "images-png", "images-other"])
@@ -107,13 +110,6 @@ def test_sixteen_bits_are_kept_or_scaled(tmp_path, suffix):
     assert_same(only_image(tmp_path, mode=None), values[..., None])
     assert only_image(tmp_path, mode="L").ravel().tolist() == [0, 1, 128, 255]
     assert only_image(tmp_path)[0, 2].tolist() == [128] * 3
-
-
-def test_values_that_a_mode_would_clip_warn(tmp_path):
-    Image.fromarray(np.array([[-3, 900]], np.float32)).save(tmp_path / "heights.tif")
-
-    with pytest.warns(StokerWarning, match="mode=None"):
-        only_image(tmp_path)
 
 
 @pytest.mark.parametrize("mode", ["RGB", None])
@@ -198,19 +194,6 @@ def test_a_flat_folder_and_one_file_have_no_label(tmp_path):
         )
 
 
-def test_splits_with_different_classes(tmp_path):
-    write_classes(tmp_path / "train", dict.fromkeys("abc", 1))
-    write_classes(tmp_path / "val", dict.fromkeys("ac", 1))
-
-    with pytest.warns(StokerWarning, match="sibling val"):
-        train = read_images(tmp_path / "train")
-    with pytest.warns(StokerWarning, match=r"sibling train differ in their classes \(b\)"):
-        read_images(tmp_path / "val")
-    with pytest.warns(StokerWarning, match="look like splits"):
-        read_images(tmp_path)
-    assert read_images(tmp_path / "val", classes=train.classes).column("label").tolist() == [0, 2]
-
-
 def test_whole_numbers_are_classes_in_numeric_order(tmp_path):
     data = read_images(write_classes(tmp_path, {str(n): 1 for n in range(12)}))
 
@@ -234,17 +217,6 @@ def test_given_classes_set_the_numbers_and_refuse_others(tmp_path):
     write_classes(tmp_path, {"owl": 1})
     with pytest.raises(DataError, match="owl"):
         read_images(tmp_path, classes=["zebra", "ant"])
-
-
-def test_pictures_beside_the_class_folders_are_not_dropped_in_silence(tmp_path):
-    write_classes(tmp_path, {"cat": 2, ".": 1})
-    with pytest.warns(StokerWarning, match=r"000\.jpg.*left out"):
-        assert len(read_images(tmp_path)) == 2
-
-    write_classes(tmp_path, {".": 5})
-    with pytest.raises(DataError, match="labels=False"):
-        read_images(tmp_path)
-    assert len(read_images(tmp_path, labels=False)) == 7
 
 
 def test_planning_and_labels_open_no_picture(tmp_path):

@@ -1,12 +1,13 @@
 """Mask files as the fused kernel's input, each laid on its picture."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from stoker.core import work
 from stoker.core.errors import DataError, Refusal
+from stoker.core.schema import Image, Kind, Mask
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.columns import Beside
 from stoker.dataset.node import Draw, Read, Wanted
@@ -19,6 +20,8 @@ from stoker.kernels.codecs.picture_file import Item, opened
 from stoker.kernels.encoded import Encoded, in_groups, rows_by_file
 from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import Group
+
+_PHOTO_COLUMNS = ("image", "image/encoded", "jpg", "jpeg")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,28 +92,39 @@ class Masked(Beside):
         read = super().reader(wanted and wanted | {"image"})
 
         def read_fitted(rows: Indices, draw: Draw) -> Batch:
-            batch = with_fitted_masks(read(rows, draw))
+            batch = read(rows, draw)
+            batch = {**batch, "mask": laid_on(batch["mask"], batch.get("image"))}
             return {name: values for name, values in batch.items() if wanted is None or name in wanted}
 
         return read_fitted
 
 
-def with_fitted_masks(batch: Batch) -> Batch:
-    """Tell a batch's mask files which pictures they lie on, if it has one column of picture files."""
-    pending = {name: values for name, values in batch.items() if isinstance(values, Pending)}
-    pictures = [values for values in pending.values() if not values.is_mask]
-    if len(pictures) != 1 or len(pending) == 1 or not _untouched(pictures[0], Encoded):
-        return batch
+def picture_under(mask: str, schema: Mapping[str, Kind]) -> str | None:
+    """The column that a mask lies on: the only other one of pictures, or else the one with a photo's usual name."""
+    pictures = [name for name, kind in schema.items() if isinstance(kind, Image) and name != mask]
+    if len(pictures) > 1:
+        pictures = [name for name in pictures if name in _PHOTO_COLUMNS]
+    return pictures[0] if len(pictures) == 1 else None
+
+
+def read_with_fitted_masks(
+    read: Callable[[Indices, Sequence[str]], Batch], schema: Mapping[str, Kind], rows: Indices, names: Sequence[str]
+) -> Batch:
+    """A source's `read`, with its mask files laid on its picture files."""
+    under = {name: picture_under(name, schema) for name in names if isinstance(schema[name], Mask)}
+    batch = read(rows, list(dict.fromkeys([*names, *filter(None, under.values())])))
+    return {name: laid_on(batch[name], batch[on]) if (on := under.get(name)) else batch[name] for name in names}
+
+
+def laid_on(masks: Any, pictures: Any) -> Any:
+    """Tell mask files which picture files they lie on. Values of any other form are returned as they are."""
+    if not (_untouched(masks, EncodedMasks) and _untouched(pictures, Encoded)):
+        return masks
     files: dict[int, Any] = {}
-    for part in pictures[0].parts:
-        files.update(zip(part.slots.tolist(), getattr(part.pictures, "items", ()), strict=True))
-    fitted = dict(batch)
-    for name, values in pending.items():
-        if values.is_mask and (masks := reopened_as_masks(values)) is not None and _untouched(masks, EncodedMasks):
-            parts: list[Any] = list(masks.parts)
-            parts = [replace(p, pictures=replace(p.pictures, pictures=[files[s] for s in p.slots])) for p in parts]
-            fitted[name] = Pending(tuple(parts), is_mask=True)
-    return fitted
+    for part in pictures.parts:
+        files.update(zip(part.slots.tolist(), part.pictures.items, strict=True))
+    parts = [replace(p, pictures=replace(p.pictures, pictures=[files[s] for s in p.slots])) for p in masks.parts]
+    return Pending(tuple(parts), is_mask=True)
 
 
 def reopened_as_masks(pictures: Pending) -> Pending | None:
@@ -122,5 +136,7 @@ def reopened_as_masks(pictures: Pending) -> Pending | None:
     return Pending(tuple(replace(part, pictures=own) for part, own in zip(parts, masks, strict=True)), is_mask=True)
 
 
-def _untouched(values: Pending, form: type) -> bool:
-    return not values.edits and all(isinstance(p.pictures, form) and not (p.moves or p.tone) for p in values.parts)
+def _untouched(values: Any, form: type) -> bool:
+    if not isinstance(values, Pending) or values.edits:
+        return False
+    return all(isinstance(part.pictures, form) and not (part.moves or part.tone) for part in values.parts)

@@ -18,10 +18,10 @@ from stoker.storage.listing import FileType
 
 #: Their headers hold nothing that the default arguments refuse.
 EVERYDAY = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".avif")
-_RARER = ".tif .tiff .apng .dib .ppm .pgm .pbm .pnm .pfm .jp2 .j2k .j2c .jpf .jpx .tga .qoi .pcx .dds"
+_RARER = ".tif .tiff .apng .dib .ppm .pgm .pbm .pnm .jp2 .j2k .j2c .jpf .jpx .tga .qoi .pcx .dds"
 _HEIC = (".heic", ".heif", ".hif")
 _RAW = ".dng .cr2 .cr3 .crw .nef .nrw .arw .srf .sr2 .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq .erf .kdc .mrw"
-_UNREAD = (*_RAW.split(), *".psd .psb .xcf .jxl .jxr .wdp .jls .bpg .exr .hdr .fits .pam .sgi .ras .xbm .xpm".split())
+_UNREAD = (*_RAW.split(), *[".psd", ".psb", ".xcf", ".jxl", ".jxr", ".wdp", ".jls", ".bpg", ".exr", ".hdr", ".fits", ".pam", ".sgi", ".ras", ".xbm", ".xpm"])
 
 PICTURES = FileType("image", (*EVERYDAY, *_RARER.split(), *_HEIC), is_picture, never=_UNREAD)
 _WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(_HEIC)], never=_UNREAD + _HEIC)
@@ -56,7 +56,11 @@ def check_unread(source: Any, named: Collection[str] | None = None) -> None:
     read = [name for name in names if not name.lower().endswith(_UNREAD)]
     # Cameras and editors also keep the originals in a folder of their own.
     exported = set(map(_bare, read))
-    lost = [name for name in names if name.lower().endswith(_UNREAD) and _bare(name) not in exported]
+    lost = [
+        name
+        for row, name in enumerate(names)
+        if name.lower().endswith(_UNREAD) and _bare(name) not in exported and not _is_header(files, row)
+    ]
     if named is not None:
         wanted = set(map(_bare, named))
         lost = [name for name in lost if _bare(name) in wanted]
@@ -69,6 +73,14 @@ def check_unread(source: Any, named: Collection[str] | None = None) -> None:
         "Save each as TIFF, PNG or JPEG under the same name"
         + (f", or read only the others with the pattern {pattern!r}." if suffixes and named is None else ".")
     )
+
+
+def _is_header(files: Files, row: int) -> bool:
+    """ENVI and Analyze describe other files under the suffix of Radiance's pictures."""
+    if not files.name(row).lower().endswith(".hdr"):
+        return False
+    with files.open(row) as file:
+        return file.read(2) != b"#?"
 
 
 def _bare(name: str) -> str:

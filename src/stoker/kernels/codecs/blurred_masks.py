@@ -23,14 +23,26 @@ def is_blurred(grey: Array, least: int) -> bool:
     """
     if int(grey.max()) - int(grey.min()) < _LEAST_CONTRAST or min(grey.shape) < 3:
         return False
-    if np.count_nonzero(np.bincount(runs(grey)[0])) < least + 2:
+    values, lengths = runs(grey)
+    counts = np.bincount(values, lengths)
+    if np.count_nonzero(counts) < least + 2:
         return False
-    low, high = spread(grey, 1, np.minimum), spread(grey, 1, np.maximum)
-    counts, flat = np.bincount(grey.ravel(), minlength=256), np.bincount(grey[low == high], minlength=256)
-    is_thin = (counts > 0) & (10 * flat < counts)
-    thin = is_thin[grey]
-    between = (low < grey) & (grey < high)
-    return bool(is_thin.sum() >= least and thin.mean() < 0.6 and between[thin].mean() > 0.4)
+    # The middle of each run stands for all of it. Looking around every pixel would take eight times the decoding.
+    low, high = _around(grey, lengths.cumsum() - (lengths + 1) // 2)
+    is_thin = (counts > 0) & (10 * np.bincount(values, (lengths - 2).clip(0) * (low == high)) < counts)
+    thin = lengths * is_thin[values]
+    between = thin[(low < values) & (values < high)].sum()
+    return bool(is_thin.sum() >= least and thin.sum() < 0.6 * grey.size and between > 0.4 * thin.sum())
+
+
+def _around(grey: Array, places: Array) -> tuple[Array, Array]:
+    """The least and the greatest value in the 3x3 square around each of these pixels."""
+    rows, columns = np.divmod(places, grey.shape[1])
+    starts = [(rows + step).clip(0, grey.shape[0] - 1) * grey.shape[1] for step in (-1, 0, 1)]
+    offsets = [(columns + step).clip(0, grey.shape[1] - 1) for step in (-1, 0, 1)]
+    flat = grey.ravel()
+    near = np.array([flat[start + offset] for start in starts for offset in offsets])
+    return near.min(axis=0), near.max(axis=0)
 
 
 def nearest_colours(pixels: Array, colours: Array, tolerance: float) -> tuple[Array, Array]:
@@ -51,7 +63,12 @@ def nearest_colours(pixels: Array, colours: Array, tolerance: float) -> tuple[Ar
         best[apart < least] = number
         least = np.minimum(least, apart)
     ripple = (spread(signed, 1, np.maximum) - spread(signed, 1, np.minimum)).max(axis=2)
-    return best, (least > tolerance) & (ripple <= tolerance / 4)
+    strange = (least > tolerance) & (ripple <= tolerance / 4)
+    # Areas of 0 and 1 are both near 0, but one class alone would have come through as one value.
+    flat = ripple == 0
+    if best.min() == best.max() and (signed[flat] != signed[flat][:1]).any():
+        strange |= flat & (least > 0)
+    return best, strange
 
 
 def spread(values: Array, reach: int, pick: np.ufunc) -> Array:

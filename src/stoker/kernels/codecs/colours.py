@@ -34,7 +34,7 @@ def check_bands(page: Page, mode: Mode, options: PixelOptions) -> None:
     if mode and not options.bands and page.colours == "bands":
         raise Refusal(
             f'it has {count} bands, and does not say which are the colours for mode="{mode}". Pass mode=None for all '
-            f"of them, or choose with bands={[0, 1, 2] if count > 2 else [0]} in read_images."
+            f"of them, or choose with bands={[0, 1, 2] if count > 2 else [0]}."
         )
 
 
@@ -74,11 +74,17 @@ def _laid_on(colours: Array, alpha: Array, background: Colour) -> Array:
     canvas = Image.new("RGB", colours.shape[1::-1], background)
     canvas.paste(_picture(colours, "RGB"), mask=_picture(alpha, "L"))
     laid = np.asarray(canvas)
-    if background == WHITE and laid.min() == 255 and alpha.min() < alpha.max():
-        raise Refusal(
-            'it is drawn in white on transparency, so on white nothing is left. Pass background="gray" or '
-            "another colour to read_images, or mode=None to keep its alpha."
-        )
+    if background == WHITE and laid.min() == 255:
+        if alpha.min() < alpha.max():
+            raise Refusal(
+                'it is drawn in white on transparency, so on white nothing is left. Pass background="gray" or '
+                "another colour to the reader, or mode=None to keep its alpha."
+            )
+        if (colours != colours[0, 0]).any():
+            raise Refusal(
+                "it is wholly transparent, with a picture beneath. Pass background=None to the reader to drop its "
+                "alpha, or mode=None to keep it."
+            )
     return laid
 
 
@@ -91,9 +97,10 @@ def _levels(page: Page, values: Array, mode: str) -> Array:
     else:
         scaled = np.rint(values * (255 / page.top) if values.dtype != np.float16 else values * np.float32(255))
         if values.dtype.kind == "c" or not 0 <= scaled.min() <= scaled.max() <= 255:
+            found = "include NaN" if np.isnan(scaled).any() else f"run from {values.min():g} to {values.max():g}"
             raise Refusal(
-                f'its {values.dtype} values run from {values.min():g} to {values.max():g}, and mode="{mode}" holds '
-                f"only 0 to {page.top}. Pass mode=None to keep them as they are."
+                f'its {values.dtype} values {found}, and mode="{mode}" holds only 0 to {page.top}. '
+                "Pass mode=None to keep them as they are."
             )
         levels = scaled.astype(np.uint8)
     return 255 - levels if page.white_is_zero else levels

@@ -43,7 +43,7 @@ def check_agreement(mask: Coding, sample: Sequence[Coding]) -> None:
         elif are_binary and (mask.marks, other.marks) in (({1}, {255}), ({255}, {1})):
             raise Refusal(
                 f"the mask marks its object with {max(mask.marks):g}, and {other.file} with {max(other.marks):g}. If "
-                "both mean one class, pass mask_colors={0: 0, 1: 1, 255: 1} to read_images; if 255 is to be "
+                "both mean one class, pass mask_colors={0: 0, 1: 1, 255: 1} to the reader; if 255 is to be "
                 "ignored, mask_colors={0: 0, 1: 1, 255: 255}."
             )
 
@@ -60,5 +60,5 @@ def _check_palettes(mask: Coding, other: Coding) -> None:
             classes = {colour: at for at, colour in enumerate(sorted(used))}
             raise Refusal(
                 f"the mask's palette has {colour[0]} at {number}, and that of {other.file} has not, so one number "
-                f"may be two classes. Give read_images each colour's class, as in mask_colors={classes}."
+                f"may be two classes. Give the reader each colour's class, as in mask_colors={classes}."
             )

@@ -4,7 +4,7 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
-from stoker.kernels.codecs.options import PixelOptions
+from stoker.kernels.codecs.options import FixedOptions, PixelOptions
 from stoker.kernels.codecs.page import Page, size_text, turned, turned_back, turned_size
 from stoker.kernels.geometry import same_shape
 
@@ -30,14 +30,16 @@ def _turn(size: tuple[int, int], own_turn: int, picture: Page, options: PixelOpt
         or [each for each in turns if same_shape(turned_size(size, each), upright)]
         or turns * options.stretch_masks
     )
+    if not fitting and isinstance(options, FixedOptions):
+        return own_turn  # A step that would move the two together refuses them, and says how to go on.
     if not fitting:
         raise Refusal(
             f"the mask is {size_text(size)} and its picture {size_text(upright)}, which is another shape. If it was "
-            "only squeezed to that size, and not cropped or turned, pass stretch_masks=True to read_images."
+            "only squeezed to that size, and not cropped or turned, pass stretch_masks=True to the reader."
         )
     if options.exif is None and fitting[0] == 1 and len(fitting) > 1:
         raise Refusal(
             f"the picture has the EXIF orientation {turn}, and the mask fits it both turned and not. Pass exif=True "
-            "to read_images if the masks were drawn on upright pictures, or exif=False if on the stored pixels."
+            "to the reader if the masks were drawn on upright pictures, or exif=False if on the stored pixels."
         )
     return fitting[0]

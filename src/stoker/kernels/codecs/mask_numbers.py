@@ -23,7 +23,7 @@ def mask_numbers(page: Page, key: Key | None) -> Array:
     """The mask as it is stored, shaped (height, width): its own numbers, or those that `mask_colors` gives."""
     if page.lossy and key is None:
         raise Refusal(
-            f"the mask is saved as {page.lossy}, which changes its values. Give read_images the values that were "
+            f"the mask is saved as {page.lossy}, which changes its values. Give the reader the values that were "
             f"drawn, as in {_TWO_CLASSES}, or save it as a PNG."
         )
     pixels = page.load()
@@ -38,12 +38,12 @@ def mask_numbers(page: Page, key: Key | None) -> Array:
         return _numbered(page, values, key, None if clear is None else hidden, clear)
     if values.shape[2] > 1 and (values != values[..., :1]).any():
         raise Refusal(
-            f"the mask has colours where class numbers belong. Give read_images each one's class, as in "
+            f"the mask has colours where class numbers belong. Give the reader each one's class, as in "
             f"{_example(values)}, or check that images and masks are not swapped."
         )
     if page.palette is None and page.top in (255, 65535) and page.dtype.itemsize <= 2 and is_blurred(_grey(values), 3):
         raise Refusal(
-            "the mask's edges are blurred, so they hold values that are no class. Give read_images the values that "
+            "the mask's edges are blurred, so they hold values that are no class. Give the reader the values that "
             f"were drawn, as in {_TWO_CLASSES}, or keep a soft matte with {_EVERY_LEVEL}."
         )
     return values[..., 0]
@@ -59,7 +59,7 @@ def _check_transparency(values: Array, hidden: Array) -> None:
     shared = np.intersect1d(runs(codes[hidden])[0], runs(codes[~hidden])[0]) if hidden.any() else codes[:0]
     if shared.any() or codes.min() == codes.max():
         raise Refusal(
-            "the mask is drawn in its transparency. Give read_images a class for that and for each colour, as in "
+            "the mask is drawn in its transparency. Give the reader a class for that and for each colour, as in "
             f"{_example(values[~hidden], '(0, 0, 0, 0)')}."
         )
 
@@ -67,7 +67,7 @@ def _check_transparency(values: Array, hidden: Array) -> None:
 def _numbered(page: Page, values: Array, key: Key, hidden: Array | None, clear: int | None) -> Array:
     shown = {colour[:3] * (3 // len(colour[:3])): number for colour, number in key if colour[3:] != (0,)}
     numbers = np.array([*shown.values(), clear or 0])
-    dtype = "uint8" if 0 <= numbers.min() and numbers.max() <= 255 else "int32"
+    dtype = "uint8" if numbers.min() >= 0 and numbers.max() <= 255 else "int32"
     numbers, colours = converted(numbers, dtype, "mask_colors"), np.array(list(shown), np.int64).reshape(-1, 3)
     values = _as_keyed(page, values, colours, all(len(colour) == 1 for colour, _ in key))
     found = _exact(values, colours)

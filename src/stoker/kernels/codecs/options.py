@@ -89,4 +89,8 @@ def _mask_colours(given: Any) -> tuple[tuple[Colour, int], ...]:
     return tuple(sorted(numbered.items()))
 
 
-DEFAULTS = PixelOptions()
+class FixedOptions(PixelOptions):
+    """The options of a column whose reader takes no such arguments, so that no error may advise one."""
+
+
+DEFAULTS: PixelOptions = FixedOptions()

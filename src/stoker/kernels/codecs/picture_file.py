@@ -10,7 +10,7 @@ from typing import BinaryIO
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.regular import open_file
 from stoker.kernels.codecs.heif import heif_pages, is_heif
-from stoker.kernels.codecs.options import PixelOptions
+from stoker.kernels.codecs.options import FixedOptions, PixelOptions
 from stoker.kernels.codecs.page import Pages, as_channels, size_text, too_large
 from stoker.kernels.codecs.pillow_pages import pillow_pages
 from stoker.kernels.codecs.tiff_pages import tiff_pages
@@ -55,7 +55,7 @@ def opened(item: Item, options: PixelOptions, exact: bool, reduction: int = 1) -
     with file_of(item) as file:
         head = file.read(_HEAD_BYTES)
         file.seek(0)
-        with explaining(head):
+        with explaining(head), _advising(options):
             every_frame = options.pages not in (None, "first")
             if head.startswith(_TIFF):
                 pages = tiff_pages(file, options, exact)
@@ -84,11 +84,26 @@ def explaining(head: bytes) -> Iterator[None]:
         raise _explained(error, head) from error
 
 
+@contextmanager
+def _advising(options: PixelOptions) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as error:
+        cause, _, advice = str(error).partition(". ")
+        if not isinstance(options, FixedOptions) or "=" not in advice:
+            raise
+        raise Refusal(
+            f"{cause}. Decode this column's bytes yourself in map, or save the pictures as files for read_images, "
+            "which has an argument for that."
+        ) from None
+
+
 def _chosen(pages: Pages, choice: str | None) -> Pages:
     if choice is None and len(pages) > 1:
         raise Refusal(
-            f"it has {len(pages):,} pages, the first of {size_text(pages[0]().size)}. Tell read_images what they are: "
-            'pages="rows" for a sample each, pages="channels", pages="volume", or pages="first" to skip the rest.'
+            f"it has {len(pages):,} pages, the first of {size_text(pages[0]().size)}. Tell the reader what they are: "
+            'pages="channels", pages="first" to skip the rest, or in read_images pages="rows" for a sample each or '
+            'pages="volume".'
         )
     return [partial(as_channels, pages)] if choice == "channels" else pages[:1] if choice == "first" else pages
 
@@ -104,7 +119,7 @@ def _explained(error: Exception, head: bytes) -> DataError:
         if head.startswith(signature):
             return Refusal(f"it is a {name} picture, which stoker does not decode. Save it as TIFF, PNG or JPEG.")
     if isinstance(error, UnidentifiedImageError) and head.startswith(JPEG):
-        return DataError("Pillow does not open this JPEG: its header is damaged, or it has more than 8 bits a sample.")
+        return DataError("Pillow does not open this JPEG: its header is damaged.")
     if isinstance(error, UnidentifiedImageError):
         return DataError(f"it is damaged, or not a picture that Pillow opens; it starts with {head[:12]!r}.")
     if isinstance(error, NotImplementedError):

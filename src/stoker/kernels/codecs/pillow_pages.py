@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from stoker.core.errors import Refusal
 from stoker.core.values import Array
 from stoker.kernels.codecs.page import Page, Pages, is_installed, known_orientation, needs_extra, top_of
 
@@ -25,12 +26,20 @@ _LOSSY = {"JPEG": "JPEG", "MPO": "JPEG", "AVIF": "AVIF"}
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _PNG_TAIL_BYTES = 72 << 10
 _ORIENTATION = 0x0112
+_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def open_picture(file: BinaryIO) -> Any:
     from PIL import Image
 
-    return Image.open(file, formats=_FORMATS)
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        if (bits := _jpeg_bits(file)) in (12, 16):
+            raise Refusal(
+                f"it is a JPEG of {bits} bits a sample, which stoker does not decode. Save it as TIFF or PNG."
+            ) from None
+        raise
 
 
 def pillow_pages(file: BinaryIO, exact: bool, every_frame: bool, reduction: int) -> Pages:
@@ -183,6 +192,17 @@ def _jpeg(picture: "Picture", file: BinaryIO, reduction: int) -> Array:
         if all(np.array_equal(first, other) for other in others):
             return first
         raise
+
+
+def _jpeg_bits(file: BinaryIO) -> int | None:
+    """The precision in a JPEG's frame header."""
+    file.seek(0)
+    if file.read(2) == b"\xff\xd8":
+        while len(segment := file.read(5)) == 5 and segment[0] == 0xFF:
+            if segment[1] in _JPEG_FRAMES:
+                return segment[4]
+            file.seek(max(int.from_bytes(segment[2:4], "big"), 2) - 3, io.SEEK_CUR)
+    return None
 
 
 def _reduced(picture: "Picture", reduction: int) -> Array:

@@ -150,8 +150,8 @@ def _with_true_alpha(page: Page, is_map: bool) -> Array:
     partial_share = ((alpha != 0) & (alpha != page.top)).mean()
     if partial_share > 0.5 and (is_map or not 0.9 <= alpha.max() / page.top <= 1) and len(np.unique(alpha)) > 16:
         raise Refusal(
-            f"band {page.colour_channels} is tagged as alpha, but holds values from {alpha.min()} to {alpha.max()} as a "
-            f"sensor's band does. Pass bands={list(range(page.colour_channels))} to read_images to leave it out, "
+            f"band {page.colour_channels} is tagged as alpha, but holds values from {alpha.min()} to {alpha.max()} as "
+            f"a sensor's band does. Pass bands={list(range(page.colour_channels))} to the reader to leave it out, "
             "or mode=None to keep it."
         )
     return pixels

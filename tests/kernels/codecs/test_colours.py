@@ -1,0 +1,223 @@
+import io
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from stoker import DataError, Loader, SampleError, read_images
+from stoker import transforms as T
+from stoker.core.errors import Refusal
+from stoker.kernels import pillow
+from stoker.kernels.codecs.options import PixelOptions
+from tests.kernels.codecs.files import noise, only_image, pasted, png, shown
+from tests.kernels.jpegs import oriented
+from tests.samples import assert_same, encoded, photo
+
+STROKE = np.eye(8, dtype=np.uint8)
+
+
+def drawings():
+    """A black diagonal on transparent black, in every way that formats store transparency."""
+    rgba = np.dstack([0 * STROKE] * 3 + [255 * STROKE])
+    palette = Image.fromarray(STROKE)
+    palette.putpalette([0] * 6)
+    return {
+        "rgba.png": encoded(rgba, "PNG"),
+        "la.png": encoded(rgba[..., 2:], "PNG"),
+        "palette.png": encoded(palette, "PNG", transparency=0),
+        "palette.gif": encoded(palette, "GIF", transparency=0, optimize=False),
+        "keyed.png": encoded(np.dstack([9 - 9 * STROKE] * 3), "PNG", transparency=(9, 9, 9)),
+        "keyed grey.png": encoded(9 - 9 * STROKE, "PNG", transparency=9),
+        "keyed 2 bits.png": png(1 - STROKE, 2, 0, tRNS=b"\0\1"),
+        "keyed 4 bits.png": png(3 - 3 * STROKE, 4, 0, tRNS=b"\0\3"),
+        "keyed deep.png": png(np.dstack([9 - 9 * STROKE] * 3), 16, 2, tRNS=b"\0\x09" * 3),
+        "deep.png": png(rgba * np.uint16(257), 16, 6),
+        "deep la.png": png(rgba[..., 2:] * np.uint16(257), 16, 4),
+        "a.webp": encoded(rgba, "WEBP", lossless=True),
+        "a.tif": encoded(rgba, "TIFF"),
+        "la.tif": encoded(rgba[..., 2:], "TIFF"),
+        "a.tga": encoded(rgba, "TGA"),
+    }
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("name", drawings())
+def test_black_strokes_on_transparency_are_black_on_white(tmp_path, name, mode):
+    (tmp_path / name).write_bytes(drawings()[name])
+
+    assert_same(only_image(tmp_path, mode=mode), np.dstack([255 - 255 * STROKE] * len(mode)))
+
+
+@pytest.mark.parametrize("background", ["white", "black", "#102030", 7, (1, 2, 3)])
+def test_partial_alpha_is_blended_as_pillow_pastes(tmp_path, background):
+    picture = Image.fromarray(noise((9, 7, 4), "uint8"))
+    picture.save(tmp_path / "a.png")
+    canvas = Image.new("RGB", picture.size, (7, 7, 7) if background == 7 else background)
+    canvas.paste(picture, mask=picture)
+
+    assert_same(only_image(tmp_path, background=background), np.asarray(canvas))
+    assert_same(only_image(tmp_path, background=background, mode="L")[..., 0], np.asarray(canvas.convert("L")))
+
+
+def test_alpha_may_be_dropped_or_kept(tmp_path):
+    pixels = noise((9, 7, 4), "uint8")
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+
+    assert_same(only_image(tmp_path, background=None), pixels[..., :3])
+    assert_same(only_image(tmp_path, mode=None), pixels)
+    assert_same(only_image(tmp_path, mode="L", bands=3), pixels[..., 3:])
+
+
+def test_a_white_drawing_does_not_vanish_on_white(tmp_path):
+    white = np.full((8, 8, 3), 255, np.uint8)
+    Image.fromarray(np.dstack([white, 255 * STROKE])).save(tmp_path / "a.png")
+    Image.fromarray(np.dstack([white, 0 * STROKE])).save(tmp_path / "blank.png")
+
+    with pytest.raises(SampleError, match="drawn in white") as error:
+        only_image(tmp_path / "a.png")
+    assert_same(only_image(tmp_path / "a.png", **pasted(error, "background"))[..., 0], 128 + 127 * STROKE)
+    assert_same(only_image(tmp_path / "blank.png"), white)
+
+
+def test_a_picture_under_an_alpha_of_zero_does_not_vanish(tmp_path):
+    Image.fromarray(np.dstack([photo(8, 8), 0 * STROKE])).save(tmp_path / "a.png")
+
+    with pytest.raises(SampleError, match="wholly transparent") as error:
+        only_image(tmp_path)
+    assert_same(only_image(tmp_path, **pasted(error, "background")), photo(8, 8))
+
+
+def test_the_drop_in_keeps_pillows_pixels():
+    content = encoded(noise((9, 7, 4), "uint8"), "PNG", exif=oriented(6))
+
+    assert_same(pillow.decode(content, "pillow"), np.asarray(Image.open(io.BytesIO(content)).convert("RGB")))
+
+
+@pytest.mark.parametrize(("channels", "colour_type"), [(1, 0), (2, 4), (3, 2), (4, 6)])
+def test_a_deep_png_keeps_all_its_bits(tmp_path, channels, colour_type):
+    values = noise((5, 7, channels), "uint16")
+    (tmp_path / "a.png").write_bytes(png(values, 16, colour_type))
+
+    assert_same(only_image(tmp_path, mode=None), values)
+    assert_same(read_images(tmp_path, mode=None).transform(T.RandomHorizontalFlip(1))[0]["image"], values[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype", "channels"),
+    [
+        *[(suffix, dtype, count) for suffix in ("png", "tif") for dtype in ("uint8", "uint16") for count in (1, 3, 4)],
+        *[(suffix, dtype, n) for suffix, n in [("pgm", 1), ("ppm", 3)] for dtype in ("uint8", "uint16")],
+        *[("tif", dtype, 1) for dtype in ("int8", "int16", "int32", "float32", "float64")],
+        *[("tif", "float32", 3), ("bmp", "uint8", 3)],
+        *[("jp2", dtype, count) for dtype in ("uint8", "uint16") for count in (1, 3)],
+    ],
+)
+def test_stored_values_equal_opencvs(tmp_path, suffix, dtype, channels):
+    cv2 = pytest.importorskip("cv2")
+    path = str(tmp_path / f"a.{suffix}")
+    assert cv2.imwrite(path, noise((40, 33, channels), dtype), [cv2.IMWRITE_TIFF_COMPRESSION, 5] * (suffix == "tif"))
+    theirs = np.atleast_3d(cv2.imread(path, cv2.IMREAD_UNCHANGED))
+
+    assert_same(only_image(path, mode=None), theirs[..., [2, 1, 0, 3][:channels]] if channels > 1 else theirs)
+
+
+@pytest.mark.parametrize("top", [1.04, 255, -0.5, np.nan])
+def test_floats_have_one_scale_or_are_refused(tmp_path, top):
+    tifffile.imwrite(tmp_path / "a.tif", np.float32([[0.5, 0.98]]))
+    assert only_image(tmp_path, mode="L").ravel().tolist() == [128, 250]
+    tifffile.imwrite(tmp_path / "b.tif", np.float32([[0.5, top]]))
+
+    with pytest.raises(Refusal, match=r"b\.tif.*mode=None"):
+        read_images(tmp_path)
+    assert [sample["image"][0, 0, 0] for sample in read_images(tmp_path, mode=None)] == [0.5, 0.5]
+
+
+def test_floats_that_rounding_took_past_the_ends_are_ordinary(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.float32([[-1e-4, 1.0001]]))
+
+    assert only_image(tmp_path, mode="L").ravel().tolist() == [0, 255]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("int16", -1000), ("int32", 256), ("uint32", 70_000)])
+def test_whole_numbers_are_never_clipped(tmp_path, dtype, value):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[0, value]], dtype))
+
+    with pytest.raises(Refusal, match="mode=None"):
+        read_images(tmp_path)
+
+
+def test_a_file_outside_the_sample_is_refused_when_read_and_never_replaced(tmp_path):
+    for number in range(30):
+        tifffile.imwrite(tmp_path / f"{number:02}.tif", np.float32([[0.5, 1.04 if number == 1 else 1]]))
+    loader = Loader(read_images(tmp_path), 30, on_error="replace")
+
+    with pytest.raises(SampleError, match=r"(?s)01\.tif.*mode=None"):
+        list(loader)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_chooses_the_frame(tmp_path, kernels, format, orientation):
+    (tmp_path / "a").write_bytes(encoded(photo(16, 24), format, exif=oriented(orientation)))
+    stored = np.asarray(Image.open(io.BytesIO(encoded(photo(16, 24), format))))
+
+    assert_same(only_image(tmp_path, exif=False), stored)
+    assert_same(only_image(tmp_path, exif=True), shown(stored, orientation))
+
+
+def test_bands_are_chosen_from_a_jpeg_too(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(encoded(photo(16, 24)))
+
+    assert_same(only_image(tmp_path, bands=[2, 1, 0]), only_image(tmp_path)[..., ::-1])
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"exif": "yes"},
+        {"background": "no colour"},
+        {"background": 0.5},
+        {"background": (0, 0, 256)},
+        {"pages": 2},
+        {"bands": []},
+        {"bands": [0, 1]},
+        {"bands": [-1]},
+        {"mask_colors": {"red": 1}},
+        {"mask_colors": {}},
+    ],
+    ids=str,
+)
+def test_a_wrong_argument_is_named(tmp_path, wrong):
+    with pytest.raises((ValueError, TypeError), match=next(iter(wrong)).removesuffix("s")):
+        read_images(tmp_path, **wrong)
+
+
+def test_options_survive_json():
+    options = PixelOptions(False, "red", "channels", np.arange(3), {(1, 2, 3): 1, np.uint8(0): 0}, True)
+
+    assert PixelOptions(**json.loads(json.dumps(vars(options)))) == options
+
+
+def test_a_cache_tells_the_options_apart(tmp_path):
+    (tmp_path / "a.png").write_bytes(drawings()["rgba.png"])
+
+    assert [read_images(tmp_path, background=level).cache()[0]["image"].max() for level in (9, 7)] == [9, 7]
+
+
+def test_version_1_gives_the_pixels_of_the_first_release():
+    options, deep = PixelOptions(version_1=True), noise((4, 4, 3), "uint16")
+
+    assert pillow.decode(drawings()["rgba.png"], "RGB", options=options).max() == 0
+    assert_same(pillow.decode(png(deep, 16, 2), None, options=options), (deep >> 8).astype(np.uint8))
+    assert pillow.decode(encoded(np.float32([[3, 200]]), "TIFF"), "L", options=options).ravel().tolist() == [3, 200]
+
+
+def test_an_intact_deep_jpeg_is_not_called_damaged():
+    content = pytest.importorskip("imagecodecs").jpeg8_encode(noise((16, 16), "uint16") >> 4, bitspersample=12)
+
+    with pytest.raises(Refusal, match="JPEG of 12 bits"):
+        pillow.decode(bytes(content), None)
+    with pytest.raises(DataError, match="header is damaged"):
+        pillow.decode(encoded(photo(8, 8))[:3] + bytes(40), None)
