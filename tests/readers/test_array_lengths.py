@@ -39,6 +39,9 @@ def advised(error):
         ("y", np.zeros(8)),
         ("labels", np.zeros((10, 4))),
         ("labels", ["cat", "dog", "cat"]),
+        ("y", np.zeros(0)),
+        ("y", np.zeros(1)),
+        ("arr_1", np.arange(20) % 2),
         ("price", np.zeros(51)),
         ("file_names", [f"{row}.png" for row in range(49)]),
         ("classes", np.arange(49) % 3),
@@ -58,6 +61,7 @@ def test_an_array_that_may_be_samples_or_labels_is_not_left_out(opened, name, va
         ("names", ["cat", "dog"]),
         ("labels", ["cat", "dog"]),
         ("class_names", [f"class {number}" for number in range(40)]),
+        ("vocab", [str(word) for word in range(2000)]),
         ("list_classes", np.arange(6)),
         ("mean", X[0]),
         ("mean", X[:1]),
@@ -141,3 +145,23 @@ def test_every_real_file_that_has_rows_opens(shared):
 
     assert len(paths) == 19
     assert all(len(read_hdf5(path)) for path in paths)
+
+
+@pytest.mark.parametrize("pattern", ["{}.npy", "{}_01.npy", "{}/01.npy"])
+def test_splits_are_not_mixed_where_a_file_is_a_sample(tmp_path, pattern):
+    for split in ("train", "test"):
+        (tmp_path / pattern.format(split)).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / pattern.format(split), [split])
+
+    with pytest.raises(Refusal, match="look like splits") as error:
+        read_npy(tmp_path)
+    sources = re.findall(r"'(.*?)'", str(error.value))[:2]
+
+    assert sorted(sample["array"] for source in sources for sample in read_npy(source)) == [["test"], ["train"]]
+
+
+def test_samples_that_only_mention_a_split_are_read(tmp_path):
+    for name in ("bus", "car", "van", "ship", "train", "test tube"):
+        np.save(tmp_path / name, [1])
+
+    assert len(read_npy(tmp_path)) == 6

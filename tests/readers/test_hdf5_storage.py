@@ -128,3 +128,11 @@ def test_an_older_format_is_called_by_its_name(tmp_path, start, named):
 
     with pytest.raises(Refusal, match=named):
         read_hdf5(tmp_path / "a.h5")
+
+
+def test_stored_values_can_be_had_as_version_1_bundles_read_them(tmp_path):
+    with h5py.File(write(tmp_path / "a.h5", name=np.array([b"caf\xe9"]), x=np.array([[3, -1]], "i2")), "a") as file:
+        file["x"].attrs.update(scale_factor=0.5, _FillValue=-1, MATLAB_class="int16")
+    sample = read_hdf5(tmp_path / "a.h5", unpack=False, axes="stored", encoding="utf-8:backslashreplace")[0]
+
+    assert (sample["name"], sample["x"].tolist()) == ("caf\\xe9", [3, -1])

@@ -79,8 +79,10 @@ def test_each_file_has_its_own_scale_and_first_day(tmp_path):
 @pytest.mark.parametrize("units", ["hours since 1800-1-1 00:00:0.0", "days since 2000-03-01T12:00:00Z"])
 def test_times_are_those_of_xarray(tmp_path, units):
     path = write(tmp_path / "a.nc", when=("row", [0, 1.25, np.nan, 90_000], {"units": units}))
+    expected = xr.load_dataset(path, engine="h5netcdf").when.values
 
-    np.testing.assert_array_equal(read_hdf5(path).column("when"), xr.load_dataset(path, engine="h5netcdf").when.values)
+    np.testing.assert_array_equal(read_hdf5(path, times=True).column("when"), expected)
+    np.testing.assert_array_equal(read_hdf5(path).column("when"), [0, 1.25, np.nan, 90_000])
 
 
 def test_times_of_another_calendar_stay_numbers_that_have_to_count_alike(tmp_path):
@@ -108,6 +110,12 @@ def test_only_variables_along_the_samples_dimension_are_columns(tmp_path):
     assert set(read_hdf5(path, sample="file").schema) == {"t", "height", "wet", "lat", "path"}
 
 
+def test_a_long_coordinate_is_not_taken_for_the_samples(tmp_path):
+    path = write(tmp_path / "a.nc", coords={"level": np.arange(50)}, t=("time", np.ones(6)))
+
+    assert list(read_hdf5(path).schema) == ["t"]
+
+
 def test_floats_that_were_never_written_are_missing(tmp_path):
     with h5py.File(tmp_path / "a.nc", "w") as file:
         file["time"] = [0, 1]
@@ -125,3 +133,24 @@ def test_stored_and_unpacked_values_share_no_cache_or_state(tmp_path):
     assert [whole(data.cache(), "t").tolist() for data in (unpacked, stored)] == [[1, 2], [2, 4]]
     with pytest.raises(StokerError):
         Loader(unpacked, 1).load_state_dict(Loader(stored, 1).state_dict())
+
+
+def test_nanoseconds_beside_a_missing_time_are_exact(tmp_path):
+    times = np.array(["2020-01-01T00:00:00.000000001", "NaT"], "M8[ns]")
+    encoding = {"when": {"dtype": "i8", "units": "nanoseconds since 1970-01-01", "_FillValue": -1}}
+    path = write(tmp_path / "a.nc", encoding, when=("row", times))
+
+    np.testing.assert_array_equal(read_hdf5(path, times=True).column("when"), times, strict=True)
+
+
+def test_a_scale_that_is_text_counts_and_one_of_several_numbers_is_refused(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["bands"] = np.array([[2, 4]], "i2")
+        file["y"] = np.array([2], "i2")
+        file["y"].attrs["scale_factor"] = "0.5"
+        file["bands"].attrs["scale_factor"] = [0.5, 0.25]
+
+    assert read_hdf5(tmp_path / "a.h5", "y").column("y").tolist() == [1]
+    with pytest.raises(Refusal, match=r"several numbers.*unpack=False"):
+        read_hdf5(tmp_path / "a.h5")
+    assert read_hdf5(tmp_path / "a.h5", unpack=False).column("bands").tolist() == [[2, 4]]

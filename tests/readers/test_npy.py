@@ -1,3 +1,4 @@
+import math
 import os
 import pickle
 import subprocess
@@ -229,3 +230,40 @@ def test_thousands_of_files_stay_within_a_low_open_file_limit(tmp_path):
     result = subprocess.run([sys.executable, "-c", _UNDER_A_LIMIT, tmp_path], capture_output=True, text=True)
 
     assert result.stdout.split() == [str(sum(range(2000)))] * 4 + [str(sum(range(100, 200)))], result.stderr
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", "CF")
+def test_random_bytes_of_every_type_are_what_numpy_loads(tmp_path, save, order):
+    rng = np.random.default_rng(0)
+    codes = ["i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8", "c8", "c16", "M8[ns]", "M8[D]", "m8[s]"]
+    arrays = {
+        f"{side}{code}{len(shape)}": np.frombuffer(
+            rng.bytes(math.prod(shape) * np.dtype(code).itemsize), side + code
+        ).reshape(shape, order=order)
+        for code in codes
+        for side in "<>"
+        for shape in [(5,), (5, 3, 200), (5, 0)]
+    }
+    words = np.array(["", " 18 ", "猫", "a\0b", "nan"])
+    save(tmp_path / "a.npz", **arrays, text=words, swapped=words.astype(">U9"), utf8=np.char.encode(words))
+    by_row, by_file = read_npy(tmp_path / "a.npz").subset([4, 0, 2, 3]), read_npy(tmp_path)[0]
+
+    with np.load(tmp_path / "a.npz") as loaded:
+        for name in arrays:
+            expected = loaded[name].astype(loaded[name].dtype.newbyteorder("="))
+            np.testing.assert_array_equal(whole(by_row, name), expected[[4, 0, 2, 3]], name, strict=True)
+            np.testing.assert_array_equal(by_file[name], expected, name, strict=True)
+    for name in ("text", "swapped", "utf8"):
+        assert whole(by_row, name) == words[[4, 0, 2, 3]].tolist()
+
+
+@pytest.mark.parametrize("sample", ["row", "file"])
+def test_files_that_are_uint8_and_float_cannot_be_cast_to_pictures(tmp_path, sample):
+    np.save(tmp_path / "a.npy", np.full((2, 4, 4), 255, "u1"))
+    np.save(tmp_path / "b.npy", np.ones((2, 4, 4), "f4"))
+    with pytest.warns(stoker.StokerWarning, match="uint8 in some"):
+        data = read_npy(tmp_path, sample=sample)
+
+    with pytest.raises(DataError, match="uint8"):
+        data.cast(array=stoker.Image())

@@ -124,3 +124,20 @@ def test_shards_come_in_natural_order_and_splits_are_not_mixed(tmp_path):
     write_tar(tmp_path / "test-0.tar", [("a.cls", b"0")])
     with pytest.raises(Refusal, match=r"look like splits.*train\*\.tar"):
         read_webdataset(tmp_path)
+
+
+@pytest.mark.parametrize("top", ["", "pets/"])
+def test_splits_within_one_file_are_not_mixed(tmp_path, top):
+    path = texts(tmp_path, f"{top}test/cat/0.txt", f"{top}train/cat/0.txt", f"{top}train/dog/1.txt")
+
+    with pytest.raises(Refusal, match="look like splits") as error:
+        read_webdataset(path)
+    pasted = {"np": np, "read_webdataset": read_webdataset}
+    exec(str(error.value).partition("from that: ")[2], pasted)
+
+    assert pasted["data"].column("__key__").tolist() == [f"{top}train/cat/0", f"{top}train/dog/1"]
+
+
+@pytest.mark.parametrize("folders", [["train", "train/more"], ["bus", "car", "train", "test tube", "van"]], ids=str)
+def test_folders_of_one_split_or_of_classes_are_read(tmp_path, folders):
+    assert len(read_webdataset(texts(tmp_path, *(f"{folder}/0.txt" for folder in folders)))) == len(folders)

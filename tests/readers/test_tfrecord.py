@@ -211,6 +211,14 @@ def test_a_tensor_of_another_type_is_not_cast_with_its_header(written, name):
     assert read_tfrecord(path, raw=name).cast(**kinds)[0][name][0] == 8
 
 
+def test_printable_bytes_are_parsed_only_as_a_single_number(written):
+    data = read_tfrecord(written / "printable.tfrecord")
+
+    for kind in (stoker.Sequence(dtype="uint8"), stoker.Plain((3,), "uint8")):
+        assert data.cast(x=kind)[0]["x"].tolist() == list(b"123")
+    assert data.cast(x=stoker.Plain((), "int64"))[0]["x"] == 123
+
+
 def test_bytes_that_only_begin_like_a_tensor_stay_bytes(written):
     assert len(read_tfrecord(written / "like tensors.tfrecord").cast(x=stoker.Sequence(dtype="uint8"))[0]["x"]) == 20
 

@@ -146,3 +146,26 @@ def test_real_shards_agree_with_their_facts_and_with_tarfile(shared):
                 for suffix in fact["extensions"]:
                     content = archive.extractfile(f"{sample['__key__']}.{suffix}").read()
                     np.testing.assert_array_equal(sample[suffix], decoders[suffix](content))
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("mode", ["w", "w:gz", "w:bz2", "w:xz"])
+def test_random_members_are_what_tarfile_extracts(tmp_path, format, mode):
+    rng = np.random.default_rng(0)
+    keys = ["007", " café 猫", "v1.2/a", "long" * 70, "A", "a"]
+    words = ["", " 18\r\n", "3.50", "猫\n\n", "null", "\0"]
+    written = []
+    for key, word, number in zip(keys, words, [0, -1, 2**63 - 1, -(2**63), 7, 999], strict=True):
+        array = np.frombuffer(rng.bytes(48), rng.choice([">i8", "u8", "f2", "u1"])).reshape(2, -1, order="F")
+        written += [(f"{key}.txt", word.encode()), (f"{key}.cls", b"%d" % number), (f"{key}.npy", npy(array))]
+        written += [(f"{key}.json", json.dumps([word, 2**70, None]).encode()), (f"{key}.bin", rng.bytes(512))]
+    path = write_tar(tmp_path / "a.tar", [written[at] for at in rng.permutation(len(written))], mode, format=format)
+    samples = {sample["__key__"]: sample for sample in read_webdataset(path)}
+    decoders = {"txt": bytes.decode, "cls": int, "json": json.loads, "bin": bytes}
+
+    assert samples.keys() == set(keys)
+    with tarfile.open(path) as archive:
+        for member in archive:
+            (key, _, suffix), file = member.name.rpartition("."), archive.extractfile(member)
+            expected = decoders[suffix](file.read()) if suffix in decoders else np.load(io.BytesIO(file.read()))
+            np.testing.assert_equal(samples[key][suffix], expected, member.name)

@@ -120,6 +120,7 @@ def main(folder):
     write("other tensors.tfrecord", [{"x": [serialized(tf.ones(3, tf.bfloat16))], "words": [serialized(["a", "b"])]}])
     write("bare tensors.tfrecord", [serialized([1.0, 2.0])])
     write("like tensors.tfrecord", [{"x": [serialized([1.0, 2.0]) + bytes(2)]}])
+    write("printable.tfrecord", [{"x": [b"123"]}])
     write("kinds.tfrecord", [{"x": [1]}, {"x": [1.5]}])
     write("foreign.tfrecord", [{"x": [1]}, b"plain words, not a message", {"x": [3]}])
     write("lines.tfrecord", [b"plain words, not a message"])

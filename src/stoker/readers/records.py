@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from stoker.core.arguments import one_of
 from stoker.core.errors import Refusal, warn
 from stoker.core.schema import Image, Kind, Mask, no_column
+from stoker.dataset.masks import EncodedMasks
+from stoker.kernels.codecs.options import PixelOptions
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
 from stoker.storage.files import Files
@@ -19,11 +21,12 @@ class Decoding:
     masks: tuple[str, ...]
     raw: tuple[str, ...]
     missing: str
+    pixels: PixelOptions
 
-    @classmethod
-    def of(cls, mode: str | None, masks: str | Sequence[str], raw: str | Sequence[str], missing: str) -> "Decoding":
-        one_of("mode", mode, ("RGB", "L", None))
-        return cls(mode, as_names(masks), as_names(raw), missing)
+    def __post_init__(self) -> None:
+        one_of("mode", self.mode, ("RGB", "L", None))
+        one_of("pages", self.pixels.pages, (None, "first", "channels"))
+        self.pixels.check_mode(self.mode)
 
     def check(self, columns: Collection[str]) -> None:
         for name in (*self.masks, *self.raw):
@@ -36,8 +39,9 @@ class Decoding:
         return Image() if self.mode is None else Image((None, None, len(self.mode)), "uint8")
 
     def pictures(self, name: str, contents: list[bytes]) -> Pending:
-        is_mask = name in self.masks
-        return Pending.of(Encoded(contents, "index" if is_mask else self.mode), len(contents), is_mask)
+        if name in self.masks:
+            return Pending.of(EncodedMasks(contents, options=self.pixels), len(contents), True)
+        return Pending.of(Encoded(contents, self.mode, options=self.pixels), len(contents))
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:

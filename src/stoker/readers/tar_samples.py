@@ -5,8 +5,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from stoker.core.split_names import by_split, splits_among
 from stoker.core.values import Array
 from stoker.storage.shards import Index
+
+_KEYS_LOOKED_AT = 1000
 
 
 def holders(index: Index, suffixes: Collection[str]) -> Array:
@@ -66,6 +69,20 @@ def doubtful_name(indexes: Sequence[Index], columns: dict[str, list[str]]) -> st
             if doubted.any():
                 return f"{keys_of(index)[doubted.argmax()]}.{suffix}"
     return None
+
+
+def split_folders_in(keys: Array) -> list[str]:
+    """Folders such as train/ and test/ that stand side by side in the members' names, training first."""
+    children: dict[str, set[str]] = defaultdict(set)
+    for key in keys[:: 1 + len(keys) // _KEYS_LOOKED_AT].tolist():
+        parent = ""
+        for folder in key.split("/")[:-1]:
+            children[parent].add(folder)
+            parent += f"{folder}/"
+    for parent, folders in children.items():
+        if by_split(splits := splits_among(sorted(folders))):
+            return [f"{parent}{folder}/" for folder in splits]
+    return []
 
 
 def _counts(indexes: Sequence[Index]) -> Counter[str]:

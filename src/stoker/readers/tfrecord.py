@@ -15,6 +15,8 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Image, Kind, Mask, Plain, Volume, no_column
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.masks import read_with_fitted_masks
+from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.examples import MalformedError, parse
 from stoker.readers.lost_shards import check_none_lost
 from stoker.readers.records import Decoding, as_names, check_alike
@@ -44,6 +46,12 @@ def read_tfrecord(
     raw: str | Sequence[str] = (),
     lists: str | Sequence[str] = (),
     missing: str = "raise",
+    exif: bool | None = None,
+    background: str | int | Sequence[int] | None = "white",
+    pages: str | None = None,
+    bands: int | Sequence[int] | None = None,
+    mask_colors: Mapping[Any, int] | None = None,
+    stretch_masks: bool = False,
     local_copy: bool = False,
 ) -> Dataset:
     """Examples or SequenceExamples, plain or compressed, with a column for each feature.
@@ -59,10 +67,18 @@ def read_tfrecord(
         lists: The features that are lists, which may be empty, even where no record has more values than another.
         missing: What becomes of a record without its label, picture or array: "raise", "drop" to leave it out, or
             "keep" to make a label NaN.
+        exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
+            that fits only the stored frame turns with its photo.
+        background: What transparent pixels are laid on in "RGB" and "L". None drops alpha.
+        pages: For a picture of several pages, "first" or "channels".
+        bands: Which of a picture's bands to read, counted from 0.
+        mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}.
+        stretch_masks: Resize each mask to its picture's size, whatever its own shape.
         local_copy: Whether to keep a copy of each shard in the cache folder.
     """
     one_of("missing", missing, ("raise", "drop", "keep"))
-    decoding = Decoding.of(mode, masks, raw, missing)
+    pixels = PixelOptions(exif, background, pages, bands, mask_colors, stretch_masks)
+    decoding = Decoding(mode, as_names(masks), as_names(raw), missing, pixels)
     files = find_shards(source, TFRECORDS, local_copy)
     check_none_lost(source, files, TFRECORDS)
     records = TFRecords(files, decoding, as_names(lists))
@@ -135,6 +151,9 @@ class TFRecords:
         return len(self._places)
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
+        return read_with_fitted_masks(self._read, self.schema, rows, names)
+
+    def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
         if self._faults and not self._intact[rows].all():
             raise self._fault(int(rows[self._intact[rows].argmin()]))
         heavy = [name for name in names if name not in self._cheap]
@@ -145,11 +164,11 @@ class TFRecords:
         return {name: batch[name] for name in names}
 
     def suited_to(self, kinds: Mapping[str, Kind]) -> "TFRecords":
-        """The same records, with pixels as bytes even where they are all printable, and sequences as lists."""
+        """The same records, with arrays as bytes even where they are all printable, and sequences as lists."""
         texts, lists = [], []
         for name in kinds.keys() & self._columns.keys():
             column, kind = self._columns[name], kinds[name]
-            if isinstance(kind, Image | Mask | Volume) and column.kind == Plain((), "str"):
+            if _is_array(kind) and column.kind == Plain((), "str"):
                 texts.append(name)
             elif isinstance(kind, schema.Sequence) and column.traits.kind != "bytes" and column.has_gaps:
                 lists.append(name)
@@ -274,6 +293,13 @@ class TFRecords:
 
     def _fault(self, row: int) -> DataError:
         return DataError(f"{self._name(row)}: {self._faults[row]}.")
+
+
+def _is_array(kind: Kind) -> bool:
+    of_numbers = kind.dtype not in (None, "str", "bytes", "object") and not kind.classes
+    return isinstance(kind, Image | Mask | Volume) or (
+        of_numbers and (isinstance(kind, schema.Sequence) or bool(kind.shape))
+    )
 
 
 def _in_any_record(index: Index) -> set[str]:

@@ -2,8 +2,9 @@
 
 import io
 import json
+import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,15 +18,17 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, reason, some
 from stoker.core.extras import require
 from stoker.core.schema import Image, Kind, Mask, Plain
-from stoker.core.values import Array, Batch, Indices, stacked
+from stoker.core.values import Array, Batch, Indices, stacked_pictures
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.masks import read_with_fitted_masks
+from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.images import PICTURES
 from stoker.readers.lost_shards import check_none_lost
-from stoker.readers.records import Decoding, check_alike
+from stoker.readers.records import Decoding, as_names, check_alike
 from stoker.readers.tar_index import BLOCK, FORMAT, WHOLE_NUMBERS, is_tar, scan
-from stoker.readers.tar_samples import columns_of, doubtful_name, holders, is_dotted, keys_of
+from stoker.readers.tar_samples import columns_of, doubtful_name, holders, is_dotted, keys_of, split_folders_in
 from stoker.storage.files import Files, left_out
-from stoker.storage.finding import Where
+from stoker.storage.finding import Where, normal
 from stoker.storage.inflating import gunzipped
 from stoker.storage.listing import FileType
 from stoker.storage.shard_files import find_shards
@@ -66,6 +69,12 @@ def read_webdataset(
     raw: str | Sequence[str] = (),
     dot: str | None = None,
     missing: str = "raise",
+    exif: bool | None = None,
+    background: str | int | Sequence[int] | None = "white",
+    pages: str | None = None,
+    bands: int | Sequence[int] | None = None,
+    mask_colors: Mapping[Any, int] | None = None,
+    stretch_masks: bool = False,
     local_copy: bool = False,
 ) -> Dataset:
     """Tar shards, with a column for each member suffix and the shared name as `__key__`.
@@ -81,14 +90,25 @@ def read_webdataset(
         dot: Whether a member's suffix begins at the "first" dot in its name or at the "last". By default it is the
             first, unless the names show that dots are part of them.
         missing: What becomes of a sample without its picture, class number or array: "raise", or "drop".
+        exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
+            that fits only the stored frame turns with its photo.
+        background: What transparent pixels are laid on in "RGB" and "L". None drops alpha.
+        pages: For a picture of several pages, "first" or "channels".
+        bands: Which of a picture's bands to read, counted from 0.
+        mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}.
+        stretch_masks: Resize each mask to its picture's size, whatever its own shape.
         local_copy: Whether to keep a copy of each shard in the cache folder.
     """
     one_of("dot", dot, ("first", "last", None))
     one_of("missing", missing, ("raise", "drop"))
-    decoding = Decoding.of(mode, masks, raw, missing)
+    pixels = PixelOptions(exif, background, pages, bands, mask_colors, stretch_masks)
+    decoding = Decoding(mode, as_names(masks), as_names(raw), missing, pixels)
     files = find_shards(source, TARS, local_copy)
     check_none_lost(source, files, TARS)
     tars = Tars(files, decoding, dot)
+    # As with a folder of shards, a glob or a list says that all of it is wanted.
+    if isinstance(source, str | os.PathLike) and normal(source).rstrip("/") in (files.root, files.locate(0)):
+        tars.check_one_split()
     return Dataset(tars) if missing == "raise" else Dataset(tars).subset(tars.complete())
 
 
@@ -127,6 +147,9 @@ class Tars:
         return int(self._firsts[-1])
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
+        return read_with_fitted_masks(self._read, self.schema, rows, names)
+
+    def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
         batch: Batch = {name: self._cheap[name][rows] for name in names if name in self._cheap}
         if _KEY in batch:
             batch[_KEY] = batch[_KEY].tolist()
@@ -162,6 +185,14 @@ class Tars:
         """The samples that have every picture, class number and array."""
         held = [self._places[name][:, 0] >= 0 for name in self._needed]
         return np.flatnonzero(np.logical_and.reduce([np.ones(len(self), bool), *held]))
+
+    def check_one_split(self) -> None:
+        if folders := split_folders_in(self._cheap[_KEY]):
+            raise Refusal(
+                f"{self._place} holds members in {some(folders)}, which look like splits, and would be mixed. Name it "
+                f"in a list to read them all, and take one from that: data = read_webdataset([{self._place!r}]); "
+                f"data = data.subset(np.strings.startswith(data.column({_KEY!r}), {folders[0]!r}))"
+            )
 
     @property
     def _place(self) -> str:
@@ -230,7 +261,9 @@ class Tars:
                     f"To get its bytes, pass raw={suffix!r}."
                 ) from error
             values.append(content)
-        return self._decoding.pictures(suffix, values) if is_picture else stacked(values) if numeric else values
+        if is_picture:
+            return self._decoding.pictures(suffix, values)
+        return stacked_pictures(values) if numeric else values
 
 
 def _joined(indexes: list[Index], key: str, shape: tuple[int, ...]) -> Array:

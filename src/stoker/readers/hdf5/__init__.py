@@ -1,11 +1,15 @@
 """HDF5 files, including MATLAB's v7.3 and netCDF-4."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from stoker.core.arguments import one_of
 from stoker.core.extras import require
 from stoker.dataset.dataset import Dataset
 from stoker.readers.hdf5.matlab import AXES
 from stoker.readers.hdf5.survey import Hdf5Survey
 from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, names_of, open_arrays
+from stoker.readers.ndarrays.source import UnlikeUnits
 from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
 
@@ -25,6 +29,7 @@ def read_hdf5(
     images: Names = None,
     channels: str | None = None,
     unpack: bool = True,
+    times: bool = False,
     axes: str | None = None,
     encoding: str = "utf-8",
     local_copy: bool = False,
@@ -37,8 +42,10 @@ def read_hdf5(
         sample: "row" for a row of the first axis, through the files in turn; "file" for a whole file, with `path`.
         images: The columns that hold pictures.
         channels: "first" if those are stored as (channels, height, width), or "last".
-        unpack: Whether to give what the stored values stand for: netCDF's scaled numbers, missing values and times,
-            sparse matrices, and AnnData's categories. False gives each dataset as it is stored.
+        unpack: Whether to give what the stored values stand for: netCDF's scaled numbers and missing values, sparse
+            matrices, and AnnData's categories. False gives each dataset as it is stored.
+        times: Whether counts such as "days since 2000-01-01" become datetime64, which torch cannot hold. They do
+            so unasked where the files count in different ways.
         axes: For MATLAB's files. "matlab" is the order that MATLAB shows, "matlab_last" is that with its last axis
             first, and "stored" is h5py's. By default they are as stored, unless the arrays' lengths say otherwise.
         encoding: That of the strings.
@@ -50,5 +57,10 @@ def read_hdf5(
     check_encoding(encoding)
     wanted = None if columns is None else names_of("columns", columns)
     pictures = names_of("images", images) if images else ()
-    survey = Hdf5Survey(unpack, axes, encoding, wanted, pictures, by_row=sample == "row")
-    return open_arrays(find_arrays(source, HDF5, sample, local_copy), survey, columns, sample, images, channels)
+    if times and not unpack:
+        raise ValueError("times=True unpacks the times, so it cannot go with unpack=False.")
+    survey = Hdf5Survey(unpack, times, axes, encoding, wanted, pictures, by_row=sample == "row")
+    files = find_arrays(source, HDF5, sample, local_copy)
+    with suppress(UnlikeUnits):
+        return open_arrays(files, survey, columns, sample, images, channels)
+    return open_arrays(files, replace(survey, times=True), columns, sample, images, channels)

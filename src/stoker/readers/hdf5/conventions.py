@@ -47,11 +47,11 @@ def attributes_of(item: Any) -> Attributes:
     return attributes
 
 
-def interpret(contents: Contents, described: Mapping[str, Attributes]) -> None:
+def interpret(contents: Contents, described: Mapping[str, Attributes], times: bool) -> None:
     """Turn stored arrays into what they stand for. `described` holds the attributes of groups and datasets."""
     groups = {name: attributes for name, attributes in described.items() if name not in contents.columns}
     for name in described.keys() - groups.keys():
-        _interpret_dataset(contents, name, described[name])
+        _interpret_dataset(contents, name, described[name], times)
     for name, attributes in groups.items():
         _interpret_group(contents, name, attributes)
     join_sparse(contents, lambda name: _declared_rows(contents, name, groups.get(name, {})))
@@ -61,14 +61,14 @@ def interpret(contents: Contents, described: Mapping[str, Attributes]) -> None:
                 contents.aside.setdefault(name, "it does not describe one observation a row")
 
 
-def _interpret_dataset(contents: Contents, name: str, attributes: Attributes) -> None:
+def _interpret_dataset(contents: Contents, name: str, attributes: Attributes, times: bool) -> None:
     if _FIRST_AXIS in attributes:
         contents.first_axes[name] = attributes[_FIRST_AXIS]
     if text_of(attributes.get("NAME")).startswith(_NO_VARIABLE):
         contents.aside[name] = None
     if "MATLAB_object_decode" in attributes or "MATLAB_empty" in attributes:
         contents.aside[name] = "it is an object or empty array of MATLAB's, and the stored numbers are not its values"
-    packing.unpack(contents, name, attributes)
+    packing.unpack(contents, name, attributes, times)
 
 
 def _interpret_group(contents: Contents, name: str, attributes: Attributes) -> None:

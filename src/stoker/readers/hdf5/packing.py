@@ -27,7 +27,7 @@ _UNITS = {"day": "D", "hour": "h", "minute": "m", "second": "s", "millisecond": 
 _FIRST_GREGORIAN_DAY = np.datetime64("1582-10-15")
 
 
-def unpack(contents: Contents, name: str, attributes: Mapping[str, Any]) -> None:
+def unpack(contents: Contents, name: str, attributes: Mapping[str, Any], as_times: bool) -> None:
     """Give a column of numbers the values that its attributes describe."""
     stored = contents.columns[name]
     if stored.dtype.kind not in "iuf":
@@ -48,7 +48,7 @@ def unpack(contents: Contents, name: str, attributes: Mapping[str, Any]) -> None
         # Floats would round a count of nanoseconds.
         exact = stored.dtype == np.int64 and not _factors(attributes)
         counts, fills = (stored, _fills(attributes)) if exact else (contents.columns[name], [])
-        times = _times(counts, fills, units, calendar)
+        times = _times(counts, fills, units, calendar) if as_times else None
         if times is None:
             contents.units[name] = f"{units} in the {calendar} calendar"
         else:

@@ -26,6 +26,7 @@ class Hdf5Survey:
     """The arguments of `read_hdf5` that bear on what a file's columns are."""
 
     unpack: bool
+    times: bool
     axes: str | None
     encoding: str
     wanted: tuple[str, ...] | None
@@ -51,7 +52,7 @@ class Hdf5Survey:
                 except (TypeError, ValueError) as error:
                     contents.unread[name] = f"h5py cannot read its type ({error})"
         if self.unpack:
-            interpret(contents, described)
+            interpret(contents, described, self.times)
         arrange(contents, described, self.axes, self.wanted, self.images, self.by_row)
         return contents
 

@@ -43,6 +43,7 @@ class ByFile(ArraySource):
             self._axes[name] = len(shape)
             if all(math.prod(shape) == 1 for shape in shapes) and self._slices_in_place(name):
                 self._single.add(name)
+        self._mark_mixed_scales()
         extra = {name for contents in surveyed for name in candidates(contents, None)}.difference(names)
         if extra and wanted is None:
             self.notes.append(

@@ -41,6 +41,7 @@ class ByRow(ArraySource):
         for name, shapes in self._shapes.items():
             shape = tuple(sizes[0] if (sizes == sizes[0]).all() else None for sizes in shapes.T)
             self._declare(name, [contents.columns[name] for contents in surveyed], shape)
+        self._mark_mixed_scales()
         self._cheap = {name for name in names if self._is_cheap(name)}
         self.in_memory = files.on_disk and self._cheap == set(names)
         self._opened = dict(enumerate(surveyed))

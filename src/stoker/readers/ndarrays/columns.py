@@ -79,6 +79,9 @@ class Column:
             values = values[name]
         if values.dtype == self.dtype and self.item is None:
             return values
+        if values.dtype.kind == "U":
+            # NumPy makes strings of big-endian characters without swapping them.
+            values = values.astype(values.dtype.newbyteorder("="), copy=False)
         if values.dtype.kind not in "OSV":
             return values.astype(self.dtype)
         items = values.ravel().tolist()

@@ -16,7 +16,8 @@ def sample_arrays(contents: Contents, names: list[str]) -> list[str]:
     """The arrays of the length that holds the most values, if the others are clearly not about samples."""
     shapes = {name: contents.columns[name].shape for name in names}
     values: Counter[tuple[int, ...]] = Counter()
-    for shape in shapes.values():
+    # A long vocabulary, or the coordinates along an axis, may outweigh the samples.
+    for shape in [shapes[name] for name in names if not _is_legend(contents, name)] or shapes.values():
         values[shape[:1]] += math.prod(shape) if shape else -1
     length = values.most_common(1)[0][0]
     if not length:
@@ -26,16 +27,24 @@ def sample_arrays(contents: Contents, names: list[str]) -> list[str]:
     axis = contents.first_axes.get(main)
     along = [name for name in names if not axis or axis & contents.first_axes.get(name, axis)]
     kept = [name for name in along if shapes[name][:1] == length]
-    others = [name for name in along if shapes[name][:1] != length and math.prod(shapes[name]) > 1]
+    others = [name for name in along if shapes[name] and shapes[name][:1] != length]
+    others = [name for name in others if math.prod(shapes[name]) > 1 or _ANSWERS.search(name)]
     if others or (len(shapes[main]) > 1 and all(map(role_of, kept))):
         _check_one_split(contents, kept, others)
     if doubtful := [name for name in others if _may_be_samples(contents, name, main, kept)]:
+        rivals = [name for name in others if shapes[name][0] == shapes[doubtful[0]][0]]
         raise Refusal(
             f"{contents.file.name} holds arrays of different lengths: {main} has {length[0]:,} rows, but "
             f"{some(f'{name} has {shapes[name][0]:,}' for name in doubtful)}. Name those that hold one row a sample, "
-            f'as in columns={kept[:12]}, or pass sample="file" if the file is one sample.'
+            f'as in columns={kept[:12]} or columns={rivals[:12]}, or pass sample="file" if the file is one sample.'
         )
     return kept
+
+
+def _is_legend(contents: Contents, name: str) -> bool:
+    column = contents.columns[name]
+    is_axis = f"/{name}" in contents.first_axes.get(name, ())
+    return len(column.shape) == 1 and (is_axis or (column.dtype.kind == "T" and bool(_NAME_LIST.search(name))))
 
 
 def _check_one_split(contents: Contents, kept: list[str], others: list[str]) -> None:
@@ -67,7 +76,9 @@ def _may_be_samples(contents: Contents, name: str, main: str, kept: list[str]) -
     sides = {side for other in kept for side in contents.columns[other].shape[1:]}
     describes_a_sample = sides.issuperset(side for side in column.shape if side != 1)
     shorter, longer = sorted((column.shape[0], largest.shape[0]))
-    return not describes_a_sample and 2 * shorter > longer
+    # Where the samples have nothing beside them, numbers that repeat are likely their labels.
+    is_lone_list = len(kept) == 1 and len(column.shape) == 1 and column.dtype.kind in "biu"
+    return not describes_a_sample and (2 * shorter > longer or (is_lone_list and _repeats(column)))
 
 
 def _repeats(column: Column) -> bool:

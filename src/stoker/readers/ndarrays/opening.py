@@ -3,8 +3,11 @@
 import codecs
 from collections.abc import Sequence
 
+import numpy as np
+
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
+from stoker.core.split_names import by_split
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
@@ -14,18 +17,30 @@ from stoker.readers.ndarrays.by_row import ByRow
 from stoker.readers.ndarrays.columns import Survey
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.paths import Paths
-from stoker.storage.files import Files, find_files
+from stoker.storage.files import Files
 from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
 from stoker.storage.shard_files import find_shards
+from stoker.storage.split_folders import find_samples
 
 Names = str | Sequence[str] | None
 
+_NAMES_LOOKED_AT = 256
+
 
 def find_arrays(source: Where, wanted: FileType, sample: str | None, local_copy: bool) -> Files:
-    files = (find_shards if sample == "row" else find_files)(source, wanted, local_copy)
+    files = (find_shards if sample == "row" else find_samples)(source, wanted, local_copy)
+    if sample != "row" and _named_for_splits(files):
+        # Only for its refusal, since samples keep the order of their names as text.
+        find_shards(source, wanted)
     check_none_lost(source, files, wanted)
     return files
+
+
+def _named_for_splits(files: Files) -> bool:
+    """As train.npz and test.npz are."""
+    rows = np.linspace(0, len(files) - 1, min(len(files), _NAMES_LOOKED_AT)).astype(np.int64)
+    return bool(by_split(name.rpartition("/")[2] for name in files.names(rows)))
 
 
 def open_arrays(

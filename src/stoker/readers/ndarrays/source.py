@@ -12,7 +12,7 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Kind, Plain
 from stoker.core.values import Array, Batch, Indices
-from stoker.core.widening import check_widening
+from stoker.core.widening import check_widening, with_mixed_scales
 from stoker.kernels.pending import realized
 from stoker.kernels.stack import stack
 from stoker.readers.each_file import each_file
@@ -24,6 +24,10 @@ from stoker.storage.files import Files
 _MEASURED_AT_ONCE = 256
 
 
+class UnlikeUnits(Refusal):
+    """Files count a column's times from different days, or in different steps."""
+
+
 class ArraySource:
     """Columns from files of arrays. What is known of each file's layout stays out of pickles."""
 
@@ -33,6 +37,7 @@ class ArraySource:
         self.notes: list[str] = []
         self._dtypes: dict[str, np.dtype[Any]] = {}
         self._surveyed_dtypes: dict[str, set[np.dtype[Any]]] = {}
+        self._mixed_scales: set[str] = set()
         self._has_links = False
         self._interpreted: list[str] = []
         self._units: dict[str, str] = {}
@@ -101,7 +106,8 @@ class ArraySource:
         dtypes = {column.dtype for column in columns}
         if len(dtypes) > 1 and any(dtype.kind not in "biufc" for dtype in dtypes):
             raise DataError(f"{name!r} is {' and '.join(sorted(map(str, dtypes)))} in the files of {self.files.root}.")
-        self._check_widening(name, dtypes, len(shape))
+        if self._check_widening(name, dtypes, len(shape)):
+            self._mixed_scales.add(name)
         self._dtypes[name] = dtype = np.result_type(*dtypes)
         self._surveyed_dtypes[name] = dtypes
         kind: Kind = Plain(shape, dtype)
@@ -109,6 +115,10 @@ class ArraySource:
             item = columns[0].item
             kind = Plain() if shape else Plain((), "bytes") if item is None else schema.Sequence((None,), item)
         self.schema[name] = self.pictures.kind(name, kind) if name in self.pictures.names else kind
+
+    def _mark_mixed_scales(self) -> None:
+        """Once the kinds are final, since changing one drops the mark."""
+        self.schema.update({name: with_mixed_scales(self.schema[name]) for name in self._mixed_scales})
 
     def _begin(self, surveyed: list[Contents], names: list[str]) -> None:
         require(surveyed[0], self.pictures.names)
@@ -123,9 +133,10 @@ class ArraySource:
     def _check_units(self, contents: Contents) -> None:
         for name, units in self._units.items():
             if contents.units.get(name, units) != units:
-                raise Refusal(
+                raise UnlikeUnits(
                     f"{name!r} counts {contents.units[name]} in {contents.file.name}, but {units} in the first file. "
-                    "Leave it out with columns=, or pass unpack=False for the stored numbers."
+                    "Pass times=True if the calendar is Gregorian. Otherwise leave it out with columns=, "
+                    "or pass unpack=False for the stored numbers."
                 )
 
     def _typed(self, name: str, values: Array) -> Array:
@@ -144,8 +155,9 @@ class ArraySource:
                 "Save the files in one type."
             ) from None
 
-    def _check_widening(self, name: str, dtypes: Iterable[np.dtype[Any]], axes: int) -> None:
-        check_widening(f"{name!r} of {self.files.root}", dtypes, axes, are_pictures=name in self.pictures.names)
+    def _check_widening(self, name: str, dtypes: Iterable[np.dtype[Any]], axes: int) -> bool:
+        are_pictures = name in self.pictures.names
+        return check_widening(f"{name!r} of {self.files.root}", dtypes, axes, are_pictures=are_pictures)
 
     def _slices_in_place(self, name: str) -> bool:
         return self._dtypes[name].kind != "O" and name not in self.pictures.names
