@@ -8,7 +8,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from stoker import read_dicom
+from stoker import DataError, read_dicom
 from stoker.core.errors import Refusal
 from stoker.readers.dicom.version_1 import version_1_dicom
 from tests.readers.scans import AXIAL, item, save, scan, write_scan, write_slice
@@ -169,6 +169,44 @@ def test_scans_that_were_anonymised_alike_stay_apart_by_folder(tmp_path):
     write_series(tmp_path / "b", [0.5, 2.5, 4.5], 20)
 
     assert firsts(tmp_path) == TWO
+
+
+@pytest.mark.parametrize(("start", "expected"), [(0, TWO), (3, [TWO[0] + TWO[1]])])
+def test_folders_that_fit_together_are_one_series_only_if_they_carry_on_its_count(tmp_path, start, expected):
+    for z in range(3):
+        write_slice(tmp_path / f"a/{z}.dcm", 10 + z, z, InstanceNumber=z)
+        write_slice(tmp_path / f"b/{z}.dcm", 20 + z, 3 + z, InstanceNumber=start + z)
+
+    assert firsts(tmp_path) == expected
+
+
+def test_two_modalities_are_not_one_series(tmp_path):
+    write_series(tmp_path, range(3), 10, series="", Modality="CT")
+    write_series(tmp_path, range(3, 6), 20, series="", Modality="MR")
+
+    assert firsts(tmp_path) == TWO
+
+
+def test_the_views_of_an_x_ray_are_no_slices_and_those_of_tomosynthesis_are(tmp_path):
+    for view in (1, 2):
+        write_scan(tmp_path / f"{view}.dcm", [[view]], Modality="MG", SeriesInstanceUID="1.5", InstanceNumber=view)
+    write_series(tmp_path / "slices", range(3), 10, Modality="MG")
+
+    assert firsts(tmp_path) == [[1], [2], [10, 11, 12]]
+    assert firsts(tmp_path, version_1_dicom) == [[1, 2], [10, 11, 12]]
+
+
+@pytest.mark.parametrize("series", [False, True])
+def test_no_file_falls_on_both_sides_of_a_split(tmp_path, series):
+    for name in "ab":
+        write_enhanced(tmp_path / f"{name}.dcm", [(z, z, GROUPS["echo"](n, z)) for z in range(2) for n in (1, 2)])
+        write_slice(tmp_path / f"single/{name}.dcm", 0, 0, series=f"1.{ord(name)}")
+    data = read_dicom(f"{tmp_path}/*.dcm", series)
+
+    with pytest.raises(DataError, match="group="):
+        data.split(0.5, 0.5)
+    assert [len(set(part.column("path"))) for part in data.split(0.5, 0.5, group="path")] == [1, 1]
+    assert list(map(len, read_dicom(tmp_path / "single", series).split(0.5, 0.5))) == [1, 1]
 
 
 def test_a_copy_of_a_file_is_left_out_and_another_image_in_its_place_is_refused(tmp_path):

@@ -324,7 +324,7 @@ def test_the_advice_for_a_missing_mask_works(tmp_path):
     "names",
     [
         ["imagesTr/a_0000", "imagesTr/a_0001", "imagesTs/b_0000", "imagesTs/c_0000", "labelsTr/a"],
-        ["train/images/a", "train/masks/a", "val/images/a", "val/masks/a"],
+        ["north/images/a", "north/masks/a", "south/images/a", "south/masks/a"],
         ["a", "a_seg"],
         ["volume-1", "segmentation-1"],
     ],

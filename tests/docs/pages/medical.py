@@ -15,3 +15,8 @@ for n in range(12):
 for folder, name in (("imagesTr", "liver_1_0000"), ("labelsTr", "liver_1")):
     Path(folder).mkdir()
     nibabel.Nifti1Image(np.ones((6, 5, 4), np.uint8), np.eye(4)).to_filename(f"{folder}/{name}.nii.gz")
+head = nibabel.Nifti1Image(np.arange(120, dtype=np.uint8).reshape(6, 5, 4), np.eye(4))
+for name in ("prostate/imagesTr/case_0000", "prostate/imagesTr/case_0001", "prostate/labelsTr/case", "heads/ras"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    head.to_filename(f"{name}.nii.gz")
+head.as_reoriented([[0, -1], [1, 1], [2, 1]]).to_filename("heads/las.nii.gz")

@@ -20,9 +20,10 @@ from stoker.readers.dicom.series import stacks_of
 from stoker.readers.dicom.sources import Frames, Volumes
 from stoker.readers.dicom.tags import checked_tags, tag_column
 from stoker.readers.dicom.values import Rendering
-from stoker.storage.files import find_files, left_out
+from stoker.storage.files import left_out
 from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
+from stoker.storage.split_folders import find_samples
 
 
 def _is_dicom(head: bytes) -> bool:
@@ -73,7 +74,7 @@ def read_dicom(
     if orient and not series:
         raise ValueError("orient turns volumes, so it goes with series=True.")
     rendering, keywords = Rendering(values, _checked_window(window, values)), checked_tags(tags)
-    index = index_of(find_files(source, DICOM, local_copy), keywords, series)
+    index = index_of(find_samples(source, DICOM, local_copy), keywords, series)
     notes = _notes(index)
     heavy: Frames | Volumes
     if series:
@@ -86,7 +87,10 @@ def read_dicom(
 
 def dataset_of(heavy: Frames | Volumes, keywords: Sequence[str]) -> Dataset:
     tags = {name: tag_column(name, heavy.index.tag(name, heavy.leading, heavy.frames)) for name in keywords}
-    return Dataset(Beside(Leaf(heavy), Leaf(Arrays(heavy.columns() | tags))))
+    pixels = Leaf(heavy)
+    # The frames or echoes of one file must not fall on both sides of a split.
+    pixels.overlapping = len(np.unique(heavy.leading)) < len(heavy)
+    return Dataset(Beside(pixels, Leaf(Arrays(heavy.columns() | tags))))
 
 
 def _dropped(index: Index, irregular: str, notes: list[str]) -> list[int]:

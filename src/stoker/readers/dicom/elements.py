@@ -11,7 +11,7 @@ from stoker.readers.dicom.skimming import Skimmed, entry
 from stoker.readers.dicom.tags import listed, numbers, tag_value
 
 #: Slices that differ in one of these were never one volume.
-IDENTITIES = ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "ReferencedSegmentNumber")
+IDENTITIES = ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "Modality", "ReferencedSegmentNumber")
 #: The same, in nuclear medicine, where each holds a value for every frame of the file.
 VECTORS = ("EnergyWindowVector", "DetectorVector", "RRIntervalVector", "TimeSlotVector")
 #: What scanners vary while they cover the same places again.

@@ -32,6 +32,7 @@ _PADDINGS = {name: name.replace("Data", "Padding") for name in _PIXELS.values()}
 _TABLES = ("ModalityLUTSequence", "VOILUTSequence")
 #: X-ray angiography, fluoroscopy and biplane angiography: the classes that have the X-Ray Image module.
 _ANGIOGRAMS = tuple(f"1.2.840.10008.5.1.4.1.1.12.{number}" for number in (1, 2, 3))
+_RADIOGRAPHS = ("CR", "DX", "MG", "IO", "PX")
 _DEFLATED = "1.2.840.10008.1.2.1.99"
 _PLAIN = {(True, True): "1.2.840.10008.1.2", (False, True): "1.2.840.10008.1.2.1"}
 _BIG_ENDIAN = "1.2.840.10008.1.2.2"
@@ -67,6 +68,8 @@ class Header:
     low_bits: int
     mosaic: bool
     localizer: bool
+    #: An X-ray or a mammogram: the other files of its series are other views, and no slices.
+    radiograph: bool
     #: What joins it to other files of the same frames, and how many of those frames come before its own.
     concatenation: str
     frames_before: int
@@ -144,6 +147,7 @@ def read_header(file: IO[bytes], keywords: Sequence[str], series: bool = False) 
         low_bits=_low_bits(dataset.get("HighBit"), layout),
         mosaic="MOSAIC" in image_type,
         localizer="LOCALIZER" in image_type,
+        radiograph=dataset.get("Modality") in _RADIOGRAPHS and not dataset.get("ImagePositionPatient"),
         concatenation=str(dataset.get("ConcatenationUID") or ""),
         frames_before=int(dataset.get("ConcatenationFrameOffsetNumber") or 0),
     )

@@ -23,7 +23,7 @@ from stoker.storage.files import Files
 from stoker.storage.home import cache_home
 from stoker.storage.places import Version
 
-_FORMAT = 5
+_FORMAT = 6
 #: The photometric interpretations that are grey or become RGB.
 _COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 

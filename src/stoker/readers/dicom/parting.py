@@ -25,7 +25,7 @@ def groups_of(index: Index) -> list[list[Member]]:
     for file, header in index.headers():
         name, layout = names[file], header.layout
         form = [layout[key] for key in ("rows", "columns", "samples_per_pixel", "photometric_interpretation")]
-        holder = header.concatenation or (file if header.count > 1 else None)
+        holder = header.concatenation or (file if header.count > 1 or header.radiograph else None)
         # Some anonymisers give every series the same UID.
         groups = found[header.patient, header.series or name.rpartition("/")[0], holder, header.localizer, *form]
         for number in range(header.count):
@@ -55,8 +55,7 @@ class Parting:
         return self._volumes(Slices.of(members))
 
     def _volumes(self, slices: Slices) -> list[Parted]:
-        # Without places, no repeat shows that there are several echoes.
-        for name in (*IDENTITIES, *VECTORS, *(() if is_placed(slices.members[0].frame) else CONTRASTS)):
+        for name in _identities(slices):
             parts = _parts(slices, _labels(slices, name))
             # An anonymiser may also give each file an identity of its own.
             if parts and all(len(part.members) > 1 for part in parts):
@@ -111,6 +110,19 @@ class Parting:
             copies.update(file for slot, file in enumerate(files) if contents.index(contents[slot]) < slot)
         self.copies += [self.index.files.name(file) for file in sorted(copies)]
         return Slices.of([member for member in slices.members if member.file not in copies]) if copies else None
+
+
+def _identities(slices: Slices) -> list[str]:
+    """The labels that part these slices even where they would fit together."""
+    names = [*IDENTITIES, *VECTORS]
+    # Without places, no repeat shows that there are several echoes.
+    if not is_placed(slices.members[0].frame):
+        names += CONTRASTS
+    # The folders of one series carry on its count.
+    numbered = {(member.instance, member.folder) for member in slices.members if not math.isnan(member.instance)}
+    if len({number for number, _ in numbered}) < len(numbered):
+        names.append(_FOLDER)
+    return names
 
 
 def _overlap(parts: list[Slices]) -> bool:

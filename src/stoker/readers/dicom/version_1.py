@@ -50,6 +50,7 @@ class _Index(Index):
             dose_scaling=None,
             low_bits=0,
             localizer=False,
+            radiograph=False,
             concatenation="",
             frames_before=0,
             version_1=True,

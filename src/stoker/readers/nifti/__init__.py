@@ -18,6 +18,7 @@ from stoker.readers.nifti.scans import Scans
 from stoker.readers.paths import Paths
 from stoker.storage.files import find_files
 from stoker.storage.finding import Where, normal
+from stoker.storage.split_folders import find_samples
 
 __all__ = ["NIFTI", "Scans", "read_nifti"]
 
@@ -69,7 +70,7 @@ def unprobed(
     one_of("align", align, ("header", "voxels"))
     one_of("channel_files", channel_files, (None, True, False))
     one_of("missing", missing, ("raise", "drop"))
-    files = find_files(source, NIFTI, local_copy)
+    files = find_samples(source, NIFTI, local_copy)
     whole = isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/")
     if whole:
         check_no_pairs(files)

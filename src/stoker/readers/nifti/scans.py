@@ -86,9 +86,9 @@ class Scans:
         for grid in readable:
             self._turn(grid)
         for files, grids in zip(listings[1:], others, strict=True):
-            for scan, grid in zip(scans, grids, strict=True):
-                if scan and grid:
-                    self._alignment(grid, scan, files is self.masks)
+            for scan, other in zip(scans, grids, strict=True):
+                if scan and other:
+                    self._alignment(other, scan, files is self.masks)
 
     @cached_property
     def _spacings(self) -> Array:
