@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 import stoker
 from stoker import DataError
 from stoker import transforms as T
+from stoker.transforms.saving import as_released
 from tests.transforms.columns import fitted_on, whole_batch
 
 RNG = np.random.default_rng(0)
@@ -29,6 +30,7 @@ FAR = {
     "hours": TIMES[0] + 3600 * np.arange(999),
     "one time": [1_700_000_001] * 9,
     "places in a city": RNG.uniform(40.7, 40.8, 999),
+    "places in a town": RNG.uniform(-73.99, -73.97, 20_000),
     "probabilities": np.append(1 - RNG.random(99) * 1e-9, 1e-70 * RNG.random(99)),
     "rounding": [1e9 + 0.1 + 0.1 + 0.1, 1e9 + 0.3],
 }
@@ -66,6 +68,22 @@ def test_a_scaler_is_not_fitted_on_what_stack_has_rounded_away(values, scaler):
         scaler.fit(data.transform(T.Stack(["row", "x"])))
 
 
+def test_times_need_not_be_in_order():
+    data = stoker.from_arrays(x=RNG.permutation(TIMES[0] + 10 * np.arange(50_000)))
+
+    for source in (data, data.map_batch(lambda batch: batch)):
+        with pytest.raises(DataError, match="before Stack"):
+            T.fit(source, T.Stack("x"), T.Standardize("features"))
+
+
+def test_the_steps_of_a_first_bundle_round_as_they_did():
+    steps = map(as_released, (T.Impute("x", values=0), T.Cast("x"), T.Stack("x")))
+
+    data = stoker.from_arrays(x=[2**60, 2**60 + 1]).transform(*steps)
+
+    assert whole_batch(data)["features"].tolist() == [[2**60]] * 2
+
+
 def test_a_request_is_not_judged_after_training_has_been():
     fitted = T.Stack("x").fit(stoker.from_arrays(x=FAR["hours"]))
     request = stoker.from_arrays(x=TIMES[:2])
@@ -89,6 +107,19 @@ def test_cast_keeps_ids_in_a_type_that_holds_them():
         fitted_on(T.Cast("x", "float64"), ids)
     assert fitted_on(T.Cast("x", "uint64"), ids).tolist() == ids
     assert fitted_on(T.Cast("x", "float64"), TIMES).tolist() == TIMES.tolist()
+
+
+@pytest.mark.parametrize("step", [T.Standardize("x"), T.MinMax("x", (-1, 1))], ids=str)
+def test_a_scaler_does_not_merge_what_float64_cannot_tell_apart(step):
+    start = 1_700_000_000 * 10**9
+    data = stoker.from_arrays(x=[start, start + 10])
+
+    for learner in (step, T.Bucketize("x", buckets=2)):
+        with pytest.raises(DataError, match=f"Subtract {start} from it in a map"):
+            learner.fit(data)
+    data = data.map(lambda sample: {"x": sample["x"] - start})
+    assert whole_batch(data.transform(step.fit(data)))["x"].tolist() == [-1, 1]
+    assert fitted_on(step, [start, start + 10**9]).tolist() == [-1, 1]
 
 
 @pytest.mark.parametrize("ids", [[5, 2**60 + 1], [None, 2**60 + 1], ["", str(2**60 + 1)]], ids=str)

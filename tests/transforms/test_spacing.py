@@ -91,6 +91,10 @@ def test_a_mask_at_another_scale_is_resized(mask):
     assert pair((67, 101), mask).transform(T.Resize((8, 8)))[0]["mask"].shape == (8, 8)
 
 
+def test_a_first_bundle_resizes_a_mask_of_any_shape():
+    assert pair((40, 60), (60, 40)).transform(as_released(T.Resize((8, 8))))[0]["mask"].shape == (8, 8)
+
+
 def test_a_second_image_may_have_any_shape():
     data = pair((40, 60), (40, 60)).with_columns(logo=np.zeros((1, 9, 9, 3), "u1")).cast(logo=stoker.Image())
 

@@ -12,7 +12,7 @@ from stoker.core.errors import DataError
 from stoker.core.schema import Kind, Mask, Sequence
 from stoker.core.values import Array
 from stoker.transforms.cells import Change, numbers
-from stoker.transforms.digits import is_noise
+from stoker.transforms.digits import check_float64, is_noise
 from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes
 from stoker.transforms.past import Training
@@ -76,6 +76,7 @@ class Bucketize(ByColumn):
         found = quantiles(pieces, [0, *shares, 1])
         if found is None:
             raise no_values(self, name)
+        check_float64(self, train, name, found)
         dtype, edges = train.schema.kind(name).dtype, found.ravel()
         edges = edges[np.append(True, ~is_noise(edges[:-1], edges[1:], dtype))]
         if len(edges) != 2:

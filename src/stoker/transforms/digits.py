@@ -11,7 +11,9 @@ from stoker.core.values import Array
 from stoker.transforms.cells import blocks, numbers
 from stoker.transforms.past import Training
 
-_SAMPLED_ROWS, _SAMPLED_VALUES = 255, 1 << 22
+# Among enough rows, any float has neighbours that merge. So the sample's size sets how coarse is too coarse:
+# whole numbers need some thousands of levels left, and fractions, like places in a town, some hundreds.
+_FEW_ROWS, _MANY_ROWS, _SAMPLED_VALUES = 255, 4095, 1 << 22
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -31,24 +33,36 @@ def check_digits(step: object, data: Training, names: Sequence[str], dtype: str,
     Lost fractions count only if the result is going to be `scaled`, which would have magnified them.
     """
     wide = [name for name in names if data.schema._stale or not _holds(dtype, data.schema.kind(name).dtype)]
-    for name, parts in _first_rows(data, wide).items():
+    # A scaler is about to read every row anyway.
+    most = _MANY_ROWS if scaled or all(data._past(name).cheap for name in wide) else _FEW_ROWS
+    for name, parts in _first_rows(data, wide, most).items():
         flat = np.concatenate([part.ravel() for part in parts])
         alike = len({part.shape[1:] for part in parts}) == 1
         features = [flat.reshape(-1, parts[0][0].size)] if alike else []
-        for values in (*features, flat[:_SAMPLED_ROWS, None]):
-            if merged := _merged(values, dtype, scaled):
-                raise Refusal(
-                    f"{describe(step)} would make {merged[0]} and {merged[1]} in column {name!r} one number, since "
-                    f"{dtype} has too few digits. Put T.Standardize({name!r}) before {describe(step)}, "
-                    f"or T.Ordinal({name!r}) if they are ids."
-                )
+        for values in (*features, flat[:_FEW_ROWS, None]):
+            if merged := _merged(values[:_FEW_ROWS], dtype, scaled) or _merged(values, dtype, False):
+                raise _too_few_digits(describe(step), name, dtype, *merged)
+
+
+def check_float64(step: object, data: Training, name: str, *extremes: Array) -> None:
+    """Refuse whole numbers that differ by less than the float64 in which `fit` measures them."""
+    if data.schema.kind(name).dtype in ("int64", "uint64") and np.abs(extremes).max() >= 2**53:
+        check_digits(step, data, [name], "float64")
+
+
+def _too_few_digits(step: str, name: str, dtype: str, low: float, high: float) -> Refusal:
+    advice = f"Subtract {low} from it in a map" if dtype == "float64" else f"Put T.Standardize({name!r}) before {step}"
+    return Refusal(
+        f"{step} would make {low} and {high} in column {name!r} one number, since {dtype} has too few digits. "
+        f"{advice}, or use T.Ordinal({name!r}) if they are ids."
+    )
 
 
 def _holds(dtype: str, given: str | None) -> bool:
     return given is not None and given not in ("int64", "uint64", "str", "bytes") and np.can_cast(given, dtype)
 
 
-def _first_rows(data: Training, names: list[str]) -> dict[str, list[Array]]:
+def _first_rows(data: Training, names: list[str], most: int) -> dict[str, list[Array]]:
     found: dict[str, list[Array]] = {}
     rows = size = 0
     # A bad value raises later, with its row, and only if a batch needs it.
@@ -59,14 +73,14 @@ def _first_rows(data: Training, names: list[str]) -> dict[str, list[Array]]:
                     found.setdefault(name, []).append(numbers(name, block))
                     size += block.size
             rows += len(batch[names[0]])
-            if rows >= _SAMPLED_ROWS or size >= _SAMPLED_VALUES:
+            if rows >= most or size >= _SAMPLED_VALUES:
                 break
     return found
 
 
 def _merged(values: Array, dtype: str, scaled: bool) -> tuple[float, float] | None:
     """Two neighbours that become one, from a feature that loses many. `values` is shaped (rows, features)."""
-    if values.dtype == bool:
+    if values.dtype == bool or not (scaled or (np.abs(values, dtype=np.float64) > 2 ** np.finfo(dtype).nmant).any()):
         return None
     ordered = np.sort(values, axis=0)
     low, high = ordered[:-1], ordered[1:]

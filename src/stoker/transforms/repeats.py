@@ -26,8 +26,8 @@ def effect(step: Any, name: str) -> tuple[Any, ...]:
 def check_same_scale(step: Any, name: str, past: Past) -> None:
     """Refuse a step that was fitted on the column as it was before one of the steps that now precede it."""
     seen = getattr(step, "_fitted_after", {}).get(name)
-    for earlier in past.recodings if seen is not None else ():
-        if describe(earlier) not in seen:
+    for earlier in past.recodings:
+        if seen is not None and describe(earlier) not in seen:
             raise Refusal(
                 f"{describe(step)} was fitted on column {name!r} without the {describe(earlier)} that comes before it "
                 "here, so its numbers are on another scale. Fit the steps in their order, with T.fit(train, *steps)."

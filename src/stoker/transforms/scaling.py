@@ -11,7 +11,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Image, Kind, Volume
 from stoker.core.values import Array
 from stoker.transforms.cells import Change, numbers
-from stoker.transforms.digits import is_noise
+from stoker.transforms.digits import check_float64, is_noise
 from stoker.transforms.fitting import afresh
 from stoker.transforms.past import Past, Training
 from stoker.transforms.pixel_range import STANDARD, Range, are_levels, are_shares, range_of
@@ -154,6 +154,7 @@ def _measured(step: ByColumn, train: Training) -> dict[str, "_Moments"]:
     for name, seen in moments.items():
         if not np.all(seen.count):
             raise no_values(step, name)
+        check_float64(step, train, name, seen.low, seen.high)
     return moments
 
 

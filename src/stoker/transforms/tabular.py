@@ -45,6 +45,7 @@ class ByColumn:
         return Action(run, tuple(self.columns), writes, columnwise=True, cheap=True, steady=True)
 
     def _suited(self, data: Training) -> Self:
+        """The step to run on `data`: it takes the horizons along, and has not been run on these columns before."""
         shared = [name for name in self.columns if self._suits_horizon(name, data.schema.kind(name))]
         step: Self = without_done(with_horizons(self, data, shared), data)
         for name in step.columns:
