@@ -135,6 +135,8 @@ def test_class_numbers_do_not_survive_jpeg(read):
 def test_a_jpeg_mask_of_two_low_values_is_not_emptied(read):
     with pytest.raises(Refusal, match="mask_colors"):
         read(encoded(disc(1), quality=100), mask_colors={0: 0, 255: 1})
+    with pytest.raises(Refusal, match="holds 15"):
+        read(encoded(disc(15) | corner(40, 60) * 255, quality=95), mask_colors={0: 0, 255: 1})
     assert not read(encoded(disc(0)), mask_colors={0: 0, 255: 1})[0]["mask"].any()
 
 
@@ -143,6 +145,9 @@ def blurred_discs():
     return {
         "bilinear": np.asarray(large.resize((60, 40), Image.Resampling.BILINEAR)),
         "lanczos": np.asarray(large.resize((60, 40), Image.Resampling.LANCZOS)),
+        "box": np.asarray(
+            Image.fromarray(np.pad(np.full((41, 61), 255, np.uint8), 19)).resize((60, 40), Image.BILINEAR)
+        ),
         "horizon": np.interp(np.arange(40)[:, None] - np.sin(np.arange(60) / 9), [19, 21], [0, 255]).astype(np.uint8),
         "once a JPEG": np.asarray(Image.open(io.BytesIO(encoded(disc())))),
         "once a fine JPEG": np.asarray(Image.open(io.BytesIO(encoded(disc(), quality=95)))),
@@ -160,12 +165,22 @@ def test_blurred_edges_are_no_classes(read, name):
     assert_same(read(mask, **pasted(error, "mask_colors", 1))[0]["mask"], mask)
 
 
+def test_class_numbers_that_were_resized_smoothly(read):
+    with pytest.raises(Refusal, match="blurred"):
+        read(np.asarray(Image.fromarray(disc(15, scale=3)).resize((60, 40), Image.Resampling.BILINEAR)))
+
+
 def sharp_masks():
     rng = np.random.default_rng(0)
     dots, lines = np.zeros((2, 40, 60), np.uint8)
     dots[::3, ::3] = rng.integers(1, 256, (14, 20))
     lines[:, ::6] = np.arange(10) * 25
+    nuclei = np.zeros((40, 60), np.uint8)
+    for number, (row, column) in enumerate(rng.integers(0, (37, 57), (100, 2)), 1):
+        nuclei[row : row + 4, column : column + 4] = number
     return {
+        "nuclei": nuclei,
+        "one of each": np.pad(np.arange(9, dtype=np.uint8)[None] * 25, ((0, 39), (0, 51))),
         "outlined": np.where(disc() != np.roll(disc(), 1, 1), 255, three_classes()).astype(np.uint8),
         "trimap": three_classes() * 127,
         "instances": np.arange(150, dtype=np.uint8).reshape(10, 15).repeat(4, 0).repeat(4, 1),
@@ -241,11 +256,13 @@ def test_a_mask_drawn_in_its_transparency(read, level):
     assert_same(read(np.dstack([disc(3), disc()]))[0]["mask"], disc(3))
 
 
-def test_masks_that_mark_their_object_differently(read):
+@pytest.mark.parametrize("other", [disc(1), disc(1) > 0, disc(1) * np.uint16(65535)], ids=["1", "bit", "65535"])
+def test_masks_that_mark_their_object_differently(read, other):
     with pytest.raises(Refusal, match="marks its object") as error:
-        read(disc(1), disc(255))
+        read(other, disc(255))
 
-    assert_same([s["mask"] for s in read(disc(1), disc(255), **pasted(error, "mask_colors"))], [disc(1)] * 2)
+    assert_same([s["mask"] for s in read(other, disc(255), **pasted(error, "mask_colors"))], [disc(1)] * 2)
+    assert len(list(read(other, disc(0), other))) == 3
     assert len(list(read(disc(1), disc(255), disc(1) | corner(40, 60) * 255))) == 3
 
 

@@ -21,7 +21,8 @@ EVERYDAY = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", "
 _RARER = ".tif .tiff .apng .dib .ppm .pgm .pbm .pnm .jp2 .j2k .j2c .jpf .jpx .tga .qoi .pcx .dds"
 _HEIC = (".heic", ".heif", ".hif")
 _RAW = ".dng .cr2 .cr3 .crw .nef .nrw .arw .srf .sr2 .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq .erf .kdc .mrw"
-_UNREAD = (*_RAW.split(), *[".psd", ".psb", ".xcf", ".jxl", ".jxr", ".wdp", ".jls", ".bpg", ".exr", ".hdr", ".fits", ".pam", ".sgi", ".ras", ".xbm", ".xpm"])
+_OTHERS = ".psd .psb .xcf .jxl .jxr .wdp .jls .bpg .exr .hdr .fits .pam .sgi .ras .xbm .xpm"
+_UNREAD = (*_RAW.split(), *_OTHERS.split())
 
 PICTURES = FileType("image", (*EVERYDAY, *_RARER.split(), *_HEIC), is_picture, never=_UNREAD)
 _WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(_HEIC)], never=_UNREAD + _HEIC)

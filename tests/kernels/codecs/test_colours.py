@@ -167,6 +167,15 @@ def test_exif_chooses_the_frame(tmp_path, kernels, format, orientation):
     assert_same(only_image(tmp_path, exif=True), shown(stored, orientation))
 
 
+def test_fast_decoding_keeps_the_stored_frame_too(tmp_path, kernels):
+    for name, orientation in [("a.jpg", 1), ("b.jpg", 6)]:
+        (tmp_path / name).write_bytes(encoded(photo(65, 99), exif=oriented(orientation)))
+
+    plain, turned = read_images(tmp_path, exif=False, fast_decode=True).transform(T.Resize(16))
+
+    assert_same(turned["image"], plain["image"])
+
+
 def test_bands_are_chosen_from_a_jpeg_too(tmp_path):
     (tmp_path / "a.jpg").write_bytes(encoded(photo(16, 24)))
 

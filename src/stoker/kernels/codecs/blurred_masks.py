@@ -4,7 +4,12 @@ import numpy as np
 
 from stoker.core.values import Array
 
-_LEAST_CONTRAST = 64
+#: Between values closer than this, blur is believed only where it is a thin line. JPEG's ripples cover more.
+_HIGH_CONTRAST = 64
+#: How many of the 9 pixels around one share its value: 3 along a straight edge, and 4 in the smallest square.
+_TOGETHER = 3.7
+#: Fewer than line the edge of any object.
+_FEWEST_RUNS = 24
 #: How far from an edge the classes that meet there are looked for.
 _REACH = 4
 
@@ -17,32 +22,35 @@ def runs(values: Array) -> tuple[Array, Array]:
 
 
 def is_blurred(grey: Array, least: int) -> bool:
-    """Whether a uint8 picture is mostly flat areas, with at least `least` further values that only lead between them.
+    """Whether the edges in a uint8 picture are lined with at least `least` values that only lead between others.
 
-    Thin or tiny classes differ from those: they stand above or below all their neighbours.
+    Small objects differ from those in that their pixels lie together, and thin ones in that they stand above or
+    below their neighbours, and line few of the edges.
     """
-    if int(grey.max()) - int(grey.min()) < _LEAST_CONTRAST or min(grey.shape) < 3:
-        return False
     values, lengths = runs(grey)
     counts = np.bincount(values, lengths)
-    if np.count_nonzero(counts) < least + 2:
+    if np.count_nonzero(counts) < least + 2 or min(grey.shape) < 3:
         return False
     # The middle of each run stands for all of it. Looking around every pixel would take eight times the decoding.
-    low, high = _around(grey, lengths.cumsum() - (lengths + 1) // 2)
-    is_thin = (counts > 0) & (10 * np.bincount(values, (lengths - 2).clip(0) * (low == high)) < counts)
-    thin = lengths * is_thin[values]
-    between = thin[(low < values) & (values < high)].sum()
-    return bool(is_thin.sum() >= least and thin.sum() < 0.6 * grey.size and between > 0.4 * thin.sum())
+    near = _around(grey, lengths.cumsum() - (lengths + 1) // 2)
+    is_scattered = np.bincount(values, lengths * (near == values).sum(axis=0)) < _TOGETHER * counts
+    scattered = lengths * is_scattered[values]
+    between = scattered[(near.min(axis=0) < values) & (values < near.max(axis=0))].sum()
+    return bool(
+        is_scattered.sum() >= least
+        and np.count_nonzero(scattered) > max(0.25 * len(values), _FEWEST_RUNS)
+        and 0.4 * scattered.sum() < between
+        and scattered.sum() < (0.6 if np.ptp(values) >= _HIGH_CONTRAST else 0.15) * grey.size
+    )
 
 
-def _around(grey: Array, places: Array) -> tuple[Array, Array]:
-    """The least and the greatest value in the 3x3 square around each of these pixels."""
+def _around(grey: Array, places: Array) -> Array:
+    """The 3x3 square around each of these pixels, shaped (9, places)."""
     rows, columns = np.divmod(places, grey.shape[1])
     starts = [(rows + step).clip(0, grey.shape[0] - 1) * grey.shape[1] for step in (-1, 0, 1)]
     offsets = [(columns + step).clip(0, grey.shape[1] - 1) for step in (-1, 0, 1)]
     flat = grey.ravel()
-    near = np.array([flat[start + offset] for start in starts for offset in offsets])
-    return near.min(axis=0), near.max(axis=0)
+    return np.array([flat[start + offset] for start in starts for offset in offsets])
 
 
 def nearest_colours(pixels: Array, colours: Array, tolerance: float) -> tuple[Array, Array]:
@@ -64,8 +72,10 @@ def nearest_colours(pixels: Array, colours: Array, tolerance: float) -> tuple[Ar
         least = np.minimum(least, apart)
     ripple = (spread(signed, 1, np.maximum) - spread(signed, 1, np.minimum)).max(axis=2)
     strange = (least > tolerance) & (ripple <= tolerance / 4)
-    # Areas of 0 and 1 are both near 0, but one class alone would have come through as one value.
+    # JPEG moves an area that is wider than its blocks far less than it moves an edge.
     flat = ripple == 0
+    strange |= spread(flat, _REACH, np.minimum) & (least > max(tolerance / 3, 4))
+    # Areas of 0 and 1 are both near 0, but one class alone would have come through as one value.
     if best.min() == best.max() and (signed[flat] != signed[flat][:1]).any():
         strange |= flat & (least > 0)
     return best, strange

@@ -10,6 +10,9 @@ from stoker.core.values import Array
 from stoker.kernels.codecs.blurred_masks import runs
 from stoker.kernels.codecs.page import Page
 
+#: How a mask of two classes writes the second: as a number, or as white.
+_OBJECT = ({1}, {255}, {65535})
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -36,15 +39,16 @@ class Coding:
 
 def check_agreement(mask: Coding, sample: Sequence[Coding]) -> None:
     """Refuse a mask that writes a class otherwise than the sample of the dataset does."""
-    are_binary = all(other.marks in (set(), {1}, {255}) for other in sample)
+    are_binary = all(not other.marks or other.marks in _OBJECT for other in sample)
     for other in sample:
         if mask.palette and other.palette:
             _check_palettes(mask, other)
-        elif are_binary and (mask.marks, other.marks) in (({1}, {255}), ({255}, {1})):
+        elif are_binary and mask.marks in _OBJECT and other.marks and mask.marks != other.marks:
+            low, high = sorted(map(int, mask.marks | other.marks))
             raise Refusal(
                 f"the mask marks its object with {max(mask.marks):g}, and {other.file} with {max(other.marks):g}. If "
-                "both mean one class, pass mask_colors={0: 0, 1: 1, 255: 1} to the reader; if 255 is to be "
-                "ignored, mask_colors={0: 0, 1: 1, 255: 255}."
+                f"both mean one class, pass mask_colors={{0: 0, {low}: 1, {high}: 1}} to the reader; if {high} is to "
+                f"be ignored, mask_colors={{0: 0, {low}: 1, {high}: {high}}}."
             )
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # TGA has no signature, so it is tried last.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000", "QOI", "PCX", "DDS", "PSD", "TGA")
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
-_COLOURS = {"1": "L", "I": "L", "F": "L", "LA": "L", "La": "L", "PA": "P", "RGBA": "RGB"}
+_COLOURS = {"1": "L", "I": "L", "F": "L", "LA": "L", "La": "L", "PA": "P", "RGBA": "RGB", "RGBX": "RGB"}
 _LOSSY = {"JPEG": "JPEG", "MPO": "JPEG", "AVIF": "AVIF"}
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _PNG_TAIL_BYTES = 72 << 10
