@@ -38,7 +38,7 @@ def test_a_value_is_kept_exactly_or_refused(given, wanted):
 def test_rounding_gives_the_nearest_float_and_never_infinity_or_a_whole_number():
     assert converted(np.array([0.1]), "float32", "x", rounding=True) == np.float32(0.1)
     for value, dtype in ((1e300, "float32"), (0.5, "int64"), (math.nan, "int64"), (1j, "float64")):
-        with pytest.raises(DataError, match=f"at line 2, which {dtype} cannot"):
+        with pytest.raises(DataError, match=f"line 2 has .* in x, which {dtype} cannot"):
             converted(np.array([0, value]), dtype, "x", rounding=True, locate=lambda row: f"line {row + 1}")
 
 

@@ -195,12 +195,14 @@ def test_a_mapped_column_is_not_passed_over_for_the_batchs_own_index(data):
         list(Loader(data.map(lambda sample: {"index": 7}), 2, fields=("x", "index")))
 
 
-def test_an_image_that_a_function_made_channels_first_warns():
+def test_an_image_that_a_function_made_channels_first_is_refused():
     images = from_arrays(image=np.zeros((2, 6, 8, 3), np.uint8)).cast(image=stoker.Image())
     turned = images.map(lambda sample: {"image": sample["image"].transpose(2, 0, 1)})
 
-    with pytest.warns(StokerWarning, match='channels="last"'):
-        Loader(turned, 2, to="torch").batch(0, 0)
+    with pytest.raises(SampleError, match='channels="last"'):
+        Loader(turned, 2, to="torch", on_error="replace").batch(0, 0)
+    declared = turned.cast(image=stoker.Image((3, 6, 8)))
+    assert Loader(declared, 2, to="torch").batch(0, 0)["image"].shape == (2, 8, 3, 6)
     assert Loader(turned, 2, to="torch", channels="last").batch(0, 0)["image"].shape == (2, 3, 6, 8)
     assert Loader(images.map(dict), 2, to="torch").batch(0, 0)["image"].shape == (2, 3, 6, 8)
 

@@ -35,8 +35,10 @@ def converted(
         result = (values.real if values.dtype.kind == "c" and dtype.kind != "c" else values).astype(dtype)
         lost = None if _holds_all(dtype, values.dtype) else _lost(values, result, rounding)
     if lost is not None and lost.any():
-        place = f" at {locate(int(np.argwhere(lost)[0, 0]))}" if locate else ""
-        raise Refusal(f"{what} holds {values[lost][0]}{place}, which {dtype} cannot.")
+        value = values[lost][0]
+        if locate:
+            raise Refusal(f"{locate(int(np.argwhere(lost)[0, 0]))} has {value} in {what}, which {dtype} cannot hold.")
+        raise Refusal(f"{what} holds {value}, which {dtype} cannot.")
     return result
 
 

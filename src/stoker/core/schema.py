@@ -23,6 +23,8 @@ class Kind:
     _big_endian = False
     #: The tokens that its numbers stand for, if a Vocabulary made them.
     _tokens = ()
+    #: Some samples were uint8, and others of a wider type that they now share.
+    _mixed_scales = False
 
     def __post_init__(self) -> None:
         if self.shape is not None:

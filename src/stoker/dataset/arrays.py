@@ -10,8 +10,9 @@ import numpy as np
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.schema import Kind, Plain
-from stoker.core.values import Array, Batch, Indices, Ragged, as_array, is_tensor, object_array, stacked
-from stoker.core.widening import check_widening
+from stoker.core.values import Array, Batch, Indices, Ragged, object_array
+from stoker.core.widening import check_widening, with_mixed_scales
+from stoker.dataset.given_columns import category_order, check_aligned, packed
 from stoker.dataset.stamps import stamp_of
 from stoker.storage.tables.table import Column, Numerals, Text
 
@@ -25,20 +26,27 @@ class Arrays:
     def __init__(self, columns: Mapping[str, Any], kinds: Mapping[str, Kind] | None = None) -> None:
         if not columns:
             raise DataError("there are no columns. Name them, as in from_arrays(x=features, y=labels).")
-        self._columns = {name: _packed(name, values) for name, values in columns.items()}
+        check_aligned(columns)
+        made = {name: packed(name, values) for name, values in columns.items()}
+        self._columns = {name: values for name, (values, _) in made.items()}
+        self.category_orders = {name: order for name, values in columns.items() if (order := category_order(values))}
         lengths = {name: len(values) for name, values in self._columns.items()}
         if len(set(lengths.values())) > 1:
             raise DataError(f"columns must have one row a sample, but their lengths differ: {lengths}.")
         self._length = max(lengths.values())
         self.schema = {name: (kinds or {}).get(name) or _kind(values) for name, values in self._columns.items()}
-        self._takers = {name: _taker(values) for name, values in self._columns.items()}
+        for name, (_, dtypes) in made.items():
+            if check_widening(f"column {name!r}", dtypes, len(self.schema[name].shape or ())):
+                self.schema[name] = with_mixed_scales(self.schema[name])
+        self._takers = {name: taker(values) for name, values in self._columns.items()}
         arrays = [values for values in self._columns.values() if isinstance(values, np.ndarray | Ragged)]
         flat = [values.values if isinstance(values, Ragged) else values for values in arrays]
         mapped = any(isinstance(array.base, np.memmap) for array in flat)
         self.in_memory = not mapped and sum(array.nbytes for array in flat) <= _CHEAP_ROW_BYTES * self._length
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Arrays, ({name: _flat(values) for name, values in self._columns.items()}, self.schema)
+        columns = {name: _flat(values) for name, values in self._columns.items()}
+        return Arrays, (columns, self.schema), {"category_orders": self.category_orders}
 
     def __len__(self) -> int:
         return self._length
@@ -80,22 +88,6 @@ class Arrays:
         return values.array if isinstance(values, Text | Numerals) else values
 
 
-def _packed(name: str, values: Any) -> Column:
-    if isinstance(values, Ragged | Text | Numerals):
-        return values
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise DataError(f"column {name!r} has masked values, which batches cannot show. Use its filled() method.")
-    if hasattr(values, "__array__") or is_tensor(values):
-        values = as_array(values)
-        if values.ndim == 0:
-            raise DataError(f"column {name!r} needs one value a sample, not the single value {values}.")
-        if values.dtype != object or values.ndim > 1:
-            return values
-    elif isinstance(values, str | bytes) or not isinstance(values, Sequence):
-        raise DataError(f"column {name!r} must be an array or a list; got {type(values).__name__}.")
-    return _packed_list(name, list(values))
-
-
 def _flat(values: Column) -> Column:
     """NumPy pickles text a string at a time, so each worker process would get its own copy. Arrow's is shared."""
     if isinstance(values, np.ndarray) and values.dtype == np.dtypes.StringDType() and values.ndim == 1:
@@ -103,25 +95,6 @@ def _flat(values: Column) -> Column:
 
         return Text(pyarrow.array(values.tolist(), "large_string")) if len(values) >= _MANY_ROWS else values
     return values
-
-
-def _packed_list(name: str, items: list[Any]) -> Array | Ragged:
-    try:
-        if items and all(isinstance(item, str) for item in items):
-            return np.array(items, np.dtypes.StringDType())
-        if items and all(isinstance(item, list | tuple) or hasattr(item, "__array__") for item in items):
-            rows = [as_array(item) for item in items]
-            if all(row.dtype.kind in "biufc" for row in rows):
-                check_widening(f"column {name!r}", {row.dtype for row in rows if row.size}, rows[0].ndim)
-                return np.stack(rows) if len({row.shape for row in rows}) == 1 else _ragged(rows)
-    except (ValueError, TypeError):
-        return object_array(items)
-    values = stacked(items)
-    return values if isinstance(values, np.ndarray) else object_array(items)
-
-
-def _ragged(rows: list[Array]) -> Array | Ragged:
-    return Ragged.of(rows) if len({row.shape[1:] for row in rows if len(row)}) == 1 else object_array(rows)
 
 
 def _kind(values: Column) -> Kind:
@@ -134,7 +107,7 @@ def _kind(values: Column) -> Kind:
     return Plain() if values.dtype == object else Plain(values.shape[1:], values.dtype)
 
 
-def _taker(values: Column) -> Callable[[Indices], Any]:
+def taker(values: Column) -> Callable[[Indices], Any]:
     if isinstance(values, Text | Numerals):
         return values.take
     if isinstance(values, Ragged) and values.values.dtype.kind in "UT":

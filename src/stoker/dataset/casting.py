@@ -8,12 +8,14 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.arguments import nearest
-from stoker.core.errors import DataError, some
+from stoker.core.conversion import converted
+from stoker.core.errors import DataError, Refusal, some
 from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Image, Kind, Mask, Schema, Volume
-from stoker.core.values import Array, Batch, stacked, stacked_pictures
-from stoker.dataset.masks import reopened_as_masks
+from stoker.core.values import Array, Batch, as_array, is_missing, stacked, stacked_pictures
+from stoker.core.widening import check_widening
+from stoker.dataset.masks import laid_on, picture_under, reopened_as_masks
 from stoker.dataset.names import composed
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
@@ -27,6 +29,8 @@ class Declare:
 
     column: str
     kind: Kind
+    #: The user's code has regrouped the labels, so the classes that the column had no longer count.
+    regrouped: bool = False
 
     __name__ = "cast"
 
@@ -34,6 +38,7 @@ class Declare:
         if not isinstance(self.kind, Kind):
             raise TypeError(f"cast takes kinds, as in cast({self.column}=stoker.Image()); got {self.kind!r}.")
         old, new = schema.kind(self.column), self.kind
+        old = replace(old, classes=None) if self.regrouped else old
         if new._big_endian:
             raise ValueError(
                 f"cast reads raw bytes as little-endian. Declare {self.column!r} as {new.dtype!r}, "
@@ -45,6 +50,8 @@ class Declare:
             raise DataError(
                 f"column {self.column!r} has the classes {some(old.classes or ())}. Give others to its reader."
             )
+        if old._mixed_scales and isinstance(new, Image | Volume) and not schema._stale:
+            check_widening(f"column {self.column!r}", ("uint8", old.dtype), 2, are_pictures=True)
         known = Kind() if schema._stale or old.dtype == "bytes" else old
         shape, dtype = known.shape if new.shape is None else new.shape, new.dtype or known.dtype
         # A mask loses the channel axis of the picture that it was.
@@ -58,9 +65,12 @@ class Declare:
             dtype = "int64"
         kind = replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes)
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
-        run = partial(self._run, drops_channel, unchanged, numbers_classes)
+        in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype == "bytes")
+        under = picture_under(self.column, schema) if in_files else None
+        run = partial(self._run, drops_channel, unchanged, numbers_classes, under)
         decodes = isinstance(new, Image | Mask) and new.dtype is None and known.dtype is None
-        return Action(run, (self.column,), {self.column: kind}, _fused=True, cheap=not decodes)
+        reads = (self.column, under) if under else (self.column,)
+        return Action(run, reads, {self.column: kind}, _fused=True, cheap=not decodes)
 
     def only_names_the_kind(self, old: Kind) -> bool:
         """Whether values of the `old` kind pass unchanged."""
@@ -74,14 +84,17 @@ class Declare:
     def _axes_without_channels(self) -> int | None:
         return 2 if isinstance(self.kind, Image) else 3 if isinstance(self.kind, Volume) else None
 
-    def _run(self, drops_channel: bool, unchanged: bool, numbers_classes: bool, batch: Batch, keys: Keys) -> Batch:
+    def _run(
+        self, drops_channel: bool, unchanged: bool, numbers_classes: bool, under: str | None, batch: Batch, keys: Keys
+    ) -> Batch:
         values, is_mask = batch[self.column], isinstance(self.kind, Mask)
         if isinstance(self.kind, Image | Mask) and self.kind.dtype is None and _all(bytes, values):
             values = Pending.of(Encoded(values), len(values))
             unchanged = self.kind.shape is None and not is_mask
         if isinstance(values, Pending):
             if is_mask and (masks := reopened_as_masks(values)) is not None:
-                values, drops_channel, unchanged = masks, False, self.kind.shape is None and self.kind.dtype is None
+                values = laid_on(masks, batch[under] if under else None)
+                drops_channel, unchanged = False, self.kind.shape is None and self.kind.dtype is None
             if unchanged:
                 return {self.column: values}
             values = values.realize()
@@ -123,20 +136,21 @@ class Declare:
         if _all(str | None, values):
             if self.kind.dtype is None:
                 return values
-            values = np.array([self._number(text) for text in values])
+            values = self._parsed(values)
         elif _all(bytes, values) and len(set(map(len, values))) == 1:
             values = self._unpacked(values)
         if isinstance(values, np.ndarray):
             return self._conformed(values)
-        rows = (self._unpacked([value]) if isinstance(value, bytes) else np.asarray(value)[None] for value in values)
+        rows = (self._unpacked([value]) if isinstance(value, bytes) else as_array(value)[None] for value in values)
         stack = stacked_pictures if isinstance(self.kind, Image | Volume) else stacked
         return stack([self._conformed(row)[0] for row in rows])
 
     def _text(self, values: Any) -> list[Any]:
-        items = values.tolist() if isinstance(values, np.ndarray) else values
+        # `tolist` makes whole numbers of nanoseconds.
+        items = values.tolist() if isinstance(values, np.ndarray) and values.dtype.name[-4:] != "[ns]" else values
         if self.kind.dtype == "bytes":
             return [item.encode() if isinstance(item, str) else item for item in items]
-        return [item.decode() if isinstance(item, bytes) else None if item is None else str(item) for item in items]
+        return [item.decode() if isinstance(item, bytes) else None if is_missing(item) else str(item) for item in items]
 
     def _class_number(self, name: str | None) -> int:
         number = None if name is None else self._class_numbers.get(composed(name))
@@ -147,11 +161,14 @@ class Declare:
             )
         return number
 
-    def _number(self, text: str | None) -> float:
+    def _number(self, cell: Any) -> float:
         try:
-            return np.nan if text is None else int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
-        except ValueError:
-            raise DataError(f"column {self.column!r} holds {text!r}, which is not a number.") from None
+            if is_missing(cell):
+                return np.nan
+            text = str(cell).strip()
+            return int(text) if text.lstrip("+-").isdecimal() else float(cell)
+        except (TypeError, ValueError):
+            raise DataError(f"column {self.column!r} holds {cell!r}, which is not a number.") from None
 
     @cached_property
     def _class_numbers(self) -> dict[str, int]:
@@ -181,15 +198,24 @@ class Declare:
             raise DataError(
                 f"column {self.column!r} has shape {rows.shape[1:]}, which is no {kind}. Give the kind a shape."
             )
-        if dtype is None or rows.dtype == dtype:
-            return rows
-        with np.errstate(invalid="ignore", over="ignore"):
-            converted = rows.astype(dtype)
-        if rows.dtype.kind in "biuf" and not np.can_cast(rows.dtype, dtype):
-            wrong = converted != rows if converted.dtype.kind in "biu" else np.isinf(converted) & ~np.isinf(rows)
-            if wrong.any():
-                raise DataError(f"column {self.column!r} holds {rows[wrong][0]}, which {dtype} cannot.")
-        return converted
+        if dtype in (None, "object") or rows.dtype == dtype:
+            return rows if dtype is None else rows.astype(dtype, copy=False)
+        if rows.dtype.kind in "OUT":
+            rows = self._parsed(rows.ravel().tolist()).reshape(rows.shape)
+        return converted(rows, dtype, f"column {self.column!r}", rounding=True)
+
+    def _parsed(self, cells: list[Any]) -> Array:
+        """Text and other objects as the numbers or times that they stand for."""
+        dtype, what = np.dtype(self.kind.dtype), f"column {self.column!r}"
+        if dtype.kind in "mM":
+            return np.array([None if is_missing(cell) else cell for cell in cells], dtype)
+        numbers = list(map(self._number, cells))
+        if dtype.kind in "fc":
+            return np.array(numbers, np.result_type(dtype, np.float64))
+        # One float among them would round the others.
+        if (found := as_array([int(n) if float(n).is_integer() else n for n in numbers], what)).dtype == object:
+            raise Refusal(f"{what} holds {max(numbers, key=abs)}, which {dtype} cannot.")
+        return found
 
     def _shaped(self, rows: Array, shape: tuple[int | None, ...]) -> Array:
         have = rows.shape[1:]

@@ -9,29 +9,31 @@ import numpy as np
 
 from stoker.core.arguments import whole
 from stoker.core.callers import called_from
-from stoker.core.classes import codes_of
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some
 from stoker.core.protocols import Source, Step
-from stoker.core.schema import Kind, Schema
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.schema import Kind, Mask, Schema
+from stoker.core.values import Array, Batch
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.casting import Declare
 from stoker.dataset.columns import Beside, Renamed, Selected
+from stoker.dataset.filtering import passing
+from stoker.dataset.following import Followed, at_hand, followed_groups, keeps_its_classes
 from stoker.dataset.joining import joined
 from stoker.dataset.leaf import Leaf
-from stoker.dataset.leaks import check_fitted_apart, check_splittable
+from stoker.dataset.leaks import check_fitted_apart
 from stoker.dataset.lineage import past_of
 from stoker.dataset.mapping import Map, MapBatch
 from stoker.dataset.node import Node
+from stoker.dataset.parts import at_random, by_time
 from stoker.dataset.pieces import Segments, Spread
-from stoker.dataset.rows import Rows, chosen_rows
+from stoker.dataset.rows import choice_of, chosen_rows
 from stoker.dataset.sample import read_sample, scanned
-from stoker.dataset.splitting import deal, part_sizes
+from stoker.dataset.splitting import part_sizes
 from stoker.dataset.stepped import Stepped
 from stoker.dataset.tabular import Tabular
 from stoker.dataset.union import Union
-from stoker.dataset.windows import Windows
+from stoker.dataset.windows import By, Windows
 from stoker.frameworks.keras_call import check_not_given_to_keras
 from stoker.storage.tables.options import Options
 from stoker.transforms.past import Past
@@ -52,6 +54,8 @@ class Dataset:
         if not isinstance(source, Node | Source):
             raise TypeError(f"a source has schema, __len__ and read. For {type(source).__name__}, use from_dataset.")
         self._node = source if isinstance(source, Node) else Leaf(source)
+        self._kept_classes: dict[str, bool] = {}
+        self._found_groups: dict[str, Followed] = {}
 
     def __len__(self) -> int:
         return self._node.length
@@ -79,10 +83,10 @@ class Dataset:
         width = max(map(len, self.schema), default=0)
         lines = [f"Dataset of {counted(len(self), 'sample')}"]
         lines += [f"  {name:{width}}  {kind}" for name, kind in self.schema.items()]
+        if name := self._class_column:
+            lines.append(f"  classes: {some(self.schema[name].classes or ())}")
         if self.schema._stale:
             lines.append("  (as they were before map, which may change and add columns)")
-        if self.classes:
-            lines.append(f"  classes: {some(self.classes)}")
         return "\n".join(lines)
 
     @property
@@ -92,22 +96,17 @@ class Dataset:
 
     @property
     def classes(self) -> list[str] | None:
-        """The class names in the order of their numbers, if the reader knows them."""
-        kinds = [self.schema.get("label", Kind()), *self.schema.values()]
-        return next((list(kind.classes) for kind in kinds if kind.classes), None)
+        """The class names in the order of their numbers, if they are known.
+
+        After a `map` that regroups or renumbers the labels they are not, until `cast` names the new ones.
+        """
+        name = self._class_column
+        return list(self.schema[name].classes or ()) if name and self._keeps_classes(name) else None
 
     def column(self, name: str) -> Array:
         """A cheap column's stored values, read-only. Steps do not change them, and nothing is decoded."""
         self.schema.kind(name)
-        values = self._node.stored(name)
-        if values is None:
-            raise DataError(
-                f"column {name!r} is not stored in memory: it is read or computed a batch at a time. "
-                f"To order or split by it, add its values with with_columns."
-            )
-        view = values.view()
-        view.flags.writeable = False
-        return view
+        return at_hand(self._node.stored(name), name)
 
     def scan(self, *names: str) -> Iterator[Batch]:
         """These columns, or all, after the steps: every row in order, in batches of some megabytes.
@@ -134,7 +133,12 @@ class Dataset:
 
     def cast(self, /, **kinds: Kind) -> "Dataset":
         """Declare columns' kinds, and the shape and type of flat values or raw bytes."""
-        return self.transform(*(Declare(name, kind) for name, kind in kinds.items()))
+        data = self
+        # A mask is laid on its picture, which therefore has to be declared first.
+        for name, kind in sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask)):
+            renames = bool(getattr(kind, "classes", None) and self.schema.kind(name).classes)
+            data = data.transform(Declare(name, kind, renames and not self._keeps_classes(name)))
+        return data
 
     def join(self, table: Any, on: str, missing: str = "raise", *, gather: bool = False) -> "Dataset":
         """Add the columns of a table (a path, a data frame or a dataset) to the files that its rows name.
@@ -148,16 +152,24 @@ class Dataset:
         """
         return Dataset(joined(self._node, table_node(table), on, missing, gather))
 
-    def windows(self, length: int, horizon: int = 0, stride: int = 1, group: str | None = None) -> "Dataset":
-        """Windows of `length` rows, one every `stride` rows, with the `horizon` rows after each as `<column>_next`.
+    def windows(
+        self, length: int, horizon: int = 0, stride: int = 1, group: str | None = None, *, by: By = None
+    ) -> "Dataset":
+        """Windows down the rows, oldest first. None bridges rows that were left out, or a step back in time.
 
-        A window stays among the rows that agree in the column `group`.
+        Args:
+            length: The rows in a window.
+            horizon: How many rows after each window to give as `<column>_next`.
+            stride: The rows from one window's start to the next one's.
+            group: A column that tells series apart. A window stays within one.
+            by: A column of dates or numbers to sort each series by. By default rows keep their order, unless a
+                column of dates shows that they are listed newest first. `False` takes them as they stand, gaps and all.
 
         >>> import stoker
         >>> stoker.from_arrays(x=range(1, 26)).windows(3, horizon=2, stride=5)[1]
         {'x': array([6, 7, 8]), 'x_next': array([ 9, 10])}
         """
-        return Dataset(Windows(self._node, length, horizon, stride, group))
+        return Dataset(Windows(self._node, length, horizon, stride, group, by))
 
     def segments(self, column: str, length: int, stride: int | None = None, axis: int = -1) -> "Dataset":
         """Cut each sample's `column` along `axis` into pieces of `length`, one a row, repeating the other columns."""
@@ -194,27 +206,69 @@ class Dataset:
 
     def subset(self, rows: Any) -> "Dataset":
         """The rows given by indices, a slice or a mask of booleans."""
-        node = Rows(self._node, chosen_rows(rows, len(self)))
+        node = choice_of(self._node, chosen_rows(rows, len(self)))
         node.overlapping = node.repeats()
         return Dataset(node)
 
-    def split(
-        self, *shares: float, seed: int = 0, stratify: str | None = None, group: str | None = None
-    ) -> tuple["Dataset", ...]:
-        """Disjoint parts, sized by fractions or counts.
+    def filter(self, fn: Callable[[Mapping[str, Any]], Any], reads: str | Sequence[str] | None = None) -> "Dataset":
+        """The rows of which `fn` is true, in their order. It runs once, now, and no heavy column is read.
 
-        The column `stratify` keeps its proportions in every part. Rows that agree in the column
-        `group` stay together, so sizes are then as near as the groups allow.
+        Args:
+            fn: Gets each sample's cheap columns, as the steps so far leave them, and returns whether to keep it.
+            reads: The columns that `fn` gets. By default, any that it asks for.
+
+        >>> import stoker
+        >>> stoker.from_arrays(x=[1, 5, 3]).filter(lambda sample: sample["x"] > 2, reads="x").column("x")
+        array([5, 3])
         """
-        parts = self._deal(part_sizes(shares, len(self)), seed, stratify, group)
-        return tuple(self._part(parts == part, group) for part in range(len(shares)))
+        node, flags = passing(self._node, fn, _names(reads))
+        return Dataset(choice_of(node, np.flatnonzero(flags)))
+
+    def head(self, n: int) -> "Dataset":
+        """The first `n` rows, or all if there are fewer."""
+        return self.subset(slice(whole("n", n)))
+
+    def split(
+        self,
+        *shares: float,
+        seed: int = 0,
+        stratify: str | None = None,
+        group: str | None = None,
+        by: str | None = None,
+    ) -> tuple["Dataset", ...]:
+        """Parts that share no row, file or recording. Each keeps its rows in their order.
+
+        Args:
+            shares: The parts' sizes, as fractions or counts. Where rows have to stay together, they are as near
+                as that allows.
+            seed: Decides which rows go where.
+            stratify: A column whose classes keep their proportions in every part.
+            group: A column whose equal rows stay together. By default the segments of each sample do, and the
+                windows of each series.
+            by: A column of dates or numbers. Each part is then wholly earlier than the next, and nothing is random.
+
+        >>> import stoker
+        >>> days = stoker.from_arrays(date=["2024-03-01", "2024-01-01", "2024-02-01"])
+        >>> days.split(2, 1, by="date")[1].column("date").tolist()
+        ['2024-03-01']
+        """
+        if by is not None and (stratify, group) != (None, None):
+            raise ValueError("by= cuts all rows at one time, so it goes with neither stratify= nor group=.")
+        sizes, seed = part_sizes(shares, len(self)), whole("seed", seed, None)
+        parts = at_random(self._node, sizes, seed, stratify, group) if by is None else by_time(self._node, sizes, by)
+        return tuple(Dataset(parts.part(parts.numbers == part)) for part in range(len(shares)))
 
     def folds(
         self, count: int = 5, *, seed: int = 0, stratify: str | None = None, group: str | None = None
     ) -> list[tuple["Dataset", "Dataset"]]:
-        """`count` (training, validation) pairs for cross-validation. Each row is validated on once."""
-        parts = self._deal(part_sizes([1 / whole("count", count, 2)] * count, len(self)), seed, stratify, group)
-        return [(self._part(parts != fold, group), self._part(parts == fold, group)) for fold in range(count)]
+        """`count` (training, validation) pairs for cross-validation. Each row is validated on once.
+
+        The other arguments are those of `split`.
+        """
+        sizes = part_sizes([1 / whole("count", count, 2)] * count, len(self))
+        parts = at_random(self._node, sizes, whole("seed", seed, None), stratify, group)
+        held = (parts.numbers == fold for fold in range(count))
+        return [(Dataset(parts.part(~rows)), Dataset(parts.part(rows))) for rows in held]
 
     def cache(self, folder: str | os.PathLike[str] | None = None, version: str | int | None = None) -> "Dataset":
         """Keep the result of the steps so far on disk, memory-mapped. It fills as rows are first read.
@@ -232,15 +286,20 @@ class Dataset:
     def _past(self, name: str) -> Past:
         return past_of(self._node, name, Dataset)
 
-    def _part(self, chosen: Array, group: str | None) -> "Dataset":
-        node = Rows(self._node, np.flatnonzero(chosen))
-        node.is_part, node.scattered = True, group is None
-        return Dataset(node)
+    @property
+    def _class_column(self) -> str | None:
+        return next((name for name in ("label", *self.schema) if self.schema.get(name, Kind()).classes), None)
 
-    def _deal(self, sizes: Indices, seed: int, stratify: str | None, group: str | None) -> Indices:
-        check_splittable(self._node, grouped=group is not None)
-        strata, groups = (None if name is None else codes_of(self.column(name), name) for name in (stratify, group))
-        return deal(sizes, whole("seed", seed, None), strata, groups)
+    def _keeps_classes(self, name: str) -> bool:
+        if name not in self._kept_classes:
+            self._kept_classes[name] = keeps_its_classes(self._node, name)
+        return self._kept_classes[name]
+
+    def _groups(self, name: str) -> Followed:
+        """A column of classes as batches hold it. It is kept, since finding it may run the user's code on every row."""
+        if name not in self._found_groups:
+            self._found_groups[name] = followed_groups(self._node, name)
+        return self._found_groups[name]
 
 
 def concat(*datasets: Dataset) -> Dataset:

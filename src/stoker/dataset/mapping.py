@@ -11,7 +11,8 @@ from stoker.core.errors import DataError
 from stoker.core.keys import Keys, generator, key_of
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Schema
-from stoker.core.values import Batch, adopted, stacked_pictures
+from stoker.core.values import Batch, adopted, as_array, stacked_pictures
+from stoker.dataset.given_columns import check_dense, with_gaps
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class MapBatch(Map):
 
     def run(self, batch: Batch, keys: Keys) -> Batch:
         result = self.call(dict(batch), key_of(int(keys[0]), "batch") if self.random else 0)
-        return {name: values if values is batch.get(name) else _column(values) for name, values in result.items()}
+        return {name: values if values is batch.get(name) else _column(name, values) for name, values in result.items()}
 
 
 def columns_of(samples: list[Batch]) -> Batch:
@@ -69,8 +70,12 @@ def columns_of(samples: list[Batch]) -> Batch:
     return {name: stacked_pictures([sample[name] for sample in samples]) for name in samples[0]}
 
 
-def _column(values: Any) -> Any:
+def _column(name: str, values: Any) -> Any:
+    check_dense(name, values)
     if isinstance(values, list | tuple):
         return stacked_pictures([adopted(value) for value in values])
-    column = adopted(np.asarray(values) if hasattr(values, "to_numpy") else values)
+    if hasattr(values, "to_numpy"):
+        values = as_array(values, f"column {name!r}")
+        values = with_gaps(values) if values.dtype == object else values
+    column = adopted(values)
     return column.tolist() if isinstance(column, np.ndarray) and column.ndim and column.dtype.kind in "OUTS" else column

@@ -44,6 +44,8 @@ class Node:
     scattered = False
     #: It is one part of a split of its parent.
     is_part = False
+    #: If its rows are pieces of recordings: for each, a row of the parent that stands for its recording.
+    cut_from: Indices | None = None
     #: Its rows are its first parent's, one for one.
     same_rows = True
 

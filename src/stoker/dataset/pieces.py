@@ -11,7 +11,7 @@ from stoker.core.arguments import whole
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, warn
 from stoker.core.schema import Kind, Plain, Schema, Sequence
-from stoker.core.values import Array, Batch, Indices, object_array, stacked
+from stoker.core.values import Array, Batch, Indices, stacked, whole_column
 from stoker.dataset.columns import only
 from stoker.dataset.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.rows import Rows
@@ -48,7 +48,7 @@ class Segments(Rows):
         super().__init__(
             parent, owners, f"Left out {rest:,} last values of {column!r} that fill no segment." if rest else None
         )
-        self.overlapping = self.stride < self.size
+        self.overlapping, self.cut_from = self.stride < self.size, owners
         kind = parent.schema.kind(column)
         if kind.shape is not None and len(kind.shape) > self.axis:
             kind = replace(kind, shape=(*kind.shape[: self.axis], self.size, *kind.shape[self.axis + 1 :]))
@@ -76,7 +76,9 @@ class Segments(Rows):
         if name != self.column:
             return super().stored(name)
         values = self.parents[0].stored(name)
-        return None if values is None else _whole(self._cut([values[row] for row in self.rows], np.arange(self.length)))
+        if values is None:
+            return None
+        return whole_column(self._cut([values[row] for row in self.rows], np.arange(self.length)))
 
     def shapes(self, name: str) -> Indices | None:
         shapes = super().shapes(name)
@@ -115,7 +117,7 @@ class Spread(Rows):
             raise DataError(f"every list in column {column!r} is empty.")
         _warn_of_none(parent, sizes == 0, f"have an empty list in {column!r}")
         super().__init__(parent, owners)
-        self.overlapping = bool(sizes.max() > 1)
+        self.overlapping, self.cut_from = bool(sizes.max() > 1), owners
         self.schema = Schema({**parent.schema, into: _item_kind(parent.schema.kind(column))}, parent.schema)
 
     def reader(self, wanted: Wanted) -> Read:
@@ -128,7 +130,7 @@ class Spread(Rows):
         if name != self.into:
             return super().stored(name)
         lists = super().stored(self.column)
-        return None if lists is None else _whole(self._pick(lists, np.arange(self.length)))
+        return None if lists is None else whole_column(self._pick(lists, np.arange(self.length)))
 
     def shapes(self, name: str) -> Indices | None:
         return None if name == self.into else super().shapes(name)
@@ -160,14 +162,6 @@ def _item_kind(kind: Kind) -> Kind:
     shape = kind.shape and kind.shape[1:]
     varies = shape and shape[0] is None and kind.dtype not in (None, "str", "bytes")
     return (Sequence if varies else Plain)(shape, kind.dtype, classes=kind.classes)
-
-
-def _whole(values: Any) -> Array:
-    if isinstance(values, np.ndarray):
-        return values
-    return (
-        np.array(values, np.dtypes.StringDType()) if all(isinstance(v, str) for v in values) else object_array(values)
-    )
 
 
 def _sizes(node: Node, column: str, axis: int) -> tuple[Indices, int]:

@@ -45,6 +45,28 @@ def deal(sizes: Indices, seed: int, strata: Indices | None, groups: Indices | No
     return parts
 
 
+def deal_by_time(sizes: Indices, firsts: Indices, lasts: Indices, name: str) -> Indices:
+    """The part that each row goes to, given the first and last time that it covers; -1 if it reaches into the next.
+
+    Rows of one time stay together, so each cut is at the nearest change of time.
+
+    >>> deal_by_time(np.array([3, 2]), np.array([4, 3, 2, 1, 0]), np.array([5, 4, 3, 2, 1]), "date")
+    array([ 1,  1, -1,  0,  0])
+    """
+    times, counts = np.unique(firsts, return_counts=True)
+    if len(times) < len(sizes):
+        raise DataError(f"column {name!r} has {len(times):,} different values, which cannot fill {len(sizes)} parts.")
+    cuts = [0]
+    for left, wanted in zip(range(len(sizes) - 1, 0, -1), sizes.cumsum(), strict=False):
+        nearest = int(np.abs(counts.cumsum() - wanted).argmin()) + 1
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(times) - left))
+    parts = times[cuts[1:]].searchsorted(firsts, "right")
+    parts[times[cuts[1:]].searchsorted(lasts, "right") != parts] = -1
+    if len(empty := np.setdiff1d(np.arange(len(sizes)), parts)):
+        raise DataError(f"part {empty[0]} would be empty: each of its windows reaches into the time of the next part.")
+    return parts
+
+
 def _shuffled_codes(codes: Indices, key: int) -> Indices:
     return permutation(key_of(key, "strata"), int(codes.max()) + 1)[codes]
 

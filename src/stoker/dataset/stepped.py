@@ -8,9 +8,11 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.protocols import Action, Step, describe, schema_after
 from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.agreeing import check_foreseen, is_blended
 from stoker.dataset.casting import Declare
 from stoker.dataset.columns import only
 from stoker.dataset.kept import MOST_BYTES, Kept, row_bytes
+from stoker.dataset.mapping import Map
 from stoker.dataset.node import Draw, Node, Read, Slicer, Wanted
 from stoker.kernels.pending import Pending
 
@@ -34,6 +36,13 @@ class Stepped(Node):
         steady_so_far = all(node._steady for node in self.walk() if isinstance(node, Stepped))
         self._keeps = action.steady and steady_so_far and self.cheap and not schema.open
         self._kept: dict[tuple[str, ...], Kept] = {}
+        #: The values by which rows were chosen or ordered, which the user's code therefore has to give.
+        self.foreseen: dict[str, Array] = {}
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the step is the user's own code, which does not say what it does to a column."""
+        return isinstance(self.step, Map) or not type(self.step).__module__.startswith("stoker.")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kept": {}}
@@ -84,7 +93,12 @@ class Stepped(Node):
                         batch[column] = inputs[column] = values.realize()
             work.begin(name, draw.positions)
             keys = draw.keys(parent.random_steps) if action.random else _NO_KEYS
-            return _merged(batch, action.run(inputs, keys), action, len(rows))
+            written = action.run(inputs, keys)
+            batch = _merged(batch, written, action, len(rows))
+            for column, values in self.foreseen.items():
+                if column in written and not (action.random and is_blended(written[column])):
+                    check_foreseen(name, column, written[column], values[rows])
+            return batch
 
         return read
 

@@ -11,8 +11,8 @@ from stoker.core.arguments import settle
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, some
 from stoker.core.schema import Image, Kind, Schema, Volume
-from stoker.core.values import Array, Batch, Indices, object_array
-from stoker.core.widening import check_widening
+from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, shared_type, widened
+from stoker.core.widening import check_widening, with_mixed_scales
 from stoker.dataset.columns import only
 from stoker.dataset.node import Draw, Node, Read, Slicer, Wanted
 from stoker.kernels.pending import realized
@@ -61,12 +61,8 @@ class Union(Node):
                 # Steps scale pixels by their type, so one part's must not take that of another's.
                 if name in names and len({b[name].dtype for b in batches if isinstance(b[name], np.ndarray)}) > 1:
                     batches = [{**batch, name: list(realized(batch[name]))} for batch in batches]
-            merged = {name: interleaved(slots, [batch[name] for batch in batches], len(rows)) for name in names}
-            for name in promoted.keys() & merged.keys():
-                values, dtype = realized(merged[name]), promoted[name]
-                listed = isinstance(values, list)
-                merged[name] = [np.asarray(value, dtype) for value in values] if listed else values.astype(dtype)
-            return merged
+            pieces = {name: _alike(name, [batch[name] for batch in batches], promoted.get(name)) for name in names}
+            return {name: interleaved(slots, pieces[name], len(rows)) for name in names}
 
         return read
 
@@ -77,7 +73,7 @@ class Union(Node):
             return None
         if len({column.shape[1:] for column in columns}) > 1:
             return object_array([row for column in columns for row in column])
-        return np.concatenate(columns)
+        return np.concatenate(in_one_type(columns, f"column {name!r}"))
 
     def shapes(self, name: str) -> Indices | None:
         found = [shapes for part in self.parents if (shapes := part.shapes(name)) is not None]
@@ -105,9 +101,27 @@ class Union(Node):
         return digest("union", *(part.fingerprint() for part in self.parents))
 
 
+def _alike(name: str, pieces: list[Any], dtype: str | None) -> list[Any]:
+    """The parts' values of a column in one type: the column's own, if that is known."""
+    what = f"column {name!r}"
+    if dtype is None:
+        return in_one_type(pieces, what) if all(isinstance(piece, np.ndarray) for piece in pieces) else pieces
+    return [
+        [widened(np.asarray(value), dtype, what) for value in piece]
+        if isinstance(piece, list)
+        else widened(piece, dtype, what)
+        for piece in map(realized, pieces)
+    ]
+
+
 def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
     refit = "Fit the step once, and give it to every part or to their union."
-    classes = _agreed(name, "classes", [kind.classes for kind in kinds], "Read them all with the same classes=[...].")
+    lists = [kind.classes or () for kind in kinds]
+    longest = max(lists, key=len)
+    # Single numbers mean the same where one part only has further classes. Multi-hot rows would differ in width.
+    if all(kind.shape == () for kind in kinds):
+        lists = [longest if names == longest[: len(names)] else names for names in lists]
+    classes = _agreed(name, "classes", lists, "Read them all with the same classes=[...].")
     _agreed(name, "categories", [getattr(kind, "categories", None) for kind in kinds], refit)
     tokens = _agreed(name, "tokens", [kind._tokens for kind in kinds], refit)
     dtypes = {kind.dtype for kind in kinds}
@@ -120,14 +134,14 @@ def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
     shape = None
     if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1:
         shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
-    dtype = None if None in dtypes else np.result_type(*dtypes)
-    check_widening(f"column {name!r}", known, len(shape or ()))
+    dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
+    mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind._mixed_scales for kind in kinds)
     shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes)
     settle(shared, _tokens=tokens or ())
-    return shared
+    return with_mixed_scales(shared) if mixed else shared
 
 
-def _agreed(name: str, what: str, lists: list[tuple[str, ...] | None], advice: str) -> tuple[str, ...] | None:
+def _agreed(name: str, what: str, lists: Sequence[tuple[str, ...] | None], advice: str) -> tuple[str, ...] | None:
     """What a column's numbers stand for, in all the parts that say."""
     found = list(dict.fromkeys(filter(None, lists)))
     if len(found) > 1:

@@ -1,56 +1,71 @@
 """Windows down the rows."""
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from stoker.core import work
 from stoker.core.arguments import whole
-from stoker.core.classes import codes_of, grouped
+from stoker.core.classes import codes_of
+from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.schema import Kind, Plain, Schema
 from stoker.core.values import Array, Batch, Indices
-from stoker.dataset.joining import stored_column
+from stoker.dataset.following import followed_groups
 from stoker.dataset.node import Draw, Node, Read, Wanted
 from stoker.dataset.pieces import Segments, Spread, pieces_of
+from stoker.dataset.recordings import recordings_of
+from stoker.dataset.series import series_of
 from stoker.kernels.pending import realized
 
+By = str | Literal[False] | None
+
 _NEXT = "_next"
+_ABOUT_GAPS = (
+    "A window never bridges rows that were left out, or a step back in time. "
+    "Pass group= if the rows are of several series, or by=False to take them as they stand."
+)
 
 
 class Windows(Node):
     """Each column as `length` rows of the parent, and the `horizon` rows after them as `<column>_next`.
 
-    No window crosses from one group to another, and the `group` column keeps one value a window.
+    No window crosses a gap, or from one group to another, and the `group` column keeps one value a window.
     """
 
     same_rows = False
 
-    def __init__(self, parent: Node, length: int, horizon: int, stride: int, group: str | None) -> None:
+    def __init__(self, parent: Node, length: int, horizon: int, stride: int, group: str | None, by: By = None) -> None:
         self.size, self.horizon = whole("length", length, 1), whole("horizon", horizon)
         self.stride, self.group = whole("stride", stride, 1), group
+        if not (by is None or by is False or isinstance(by, str)):
+            raise TypeError(f"by is the name of a column of times, or False; got {by!r}.")
         span = self.size + self.horizon
-        if span > 1 and _has_gaps(parent):
-            raise DataError(
+        if span > 1 and _is_scattered(parent):
+            raise Refusal(
                 "a split takes rows at random, so windows after it would have gaps. "
-                "Split with group=, or by time with subset(slice(...))."
+                'Split with group=, or by time, as in by="date".'
             )
-        codes = np.zeros(parent.length, np.int64) if group is None else codes_of(stored_column(parent, group), group)
-        codes = _by_first_appearance(codes)
-        sizes = np.bincount(codes)
+        parent, codes = _groups(parent, group, by is not False and span > 1)
+        series = series_of(parent, codes, group, by if span > 1 else by or False)
+        #: The column of times that has put the rows in another order than they had, if one has.
+        self.by = series.by
+        sizes = np.diff(np.flatnonzero(np.concatenate([[True], ~series.follows, [True]]))) if len(codes) else codes
         owners, offsets = pieces_of(sizes, span, self.stride)
-        if not len(owners):
-            longest = "the longest group" if group else "the dataset"
-            raise DataError(f"a window takes {span:,} rows, and {longest} has {sizes.max(initial=0):,}.")
-        if short := int((sizes < span).sum()):
-            warn(f"{short:,} groups in {group!r} have fewer than {span:,} rows, and give no window.")
-        #: The parent's rows group by group, and where in them each window starts.
-        self.order = grouped(np.arange(parent.length), codes)
+        self._check_sizes(np.bincount(codes), sizes)
+        #: The parent's rows group by group, oldest first, and where in them each window starts.
+        self.order = series.order
         self.starts = (np.cumsum(sizes) - sizes)[owners] + offsets
         self.overlapping = self.stride < span
+        if span > 1 and (group is not None or codes.any()):
+            self.cut_from = np.unique(codes, return_index=True)[1][codes[self.order[self.starts]]]
         self._unused = int(((sizes - span) % self.stride)[sizes >= span].sum() + sizes[sizes < span].sum())
+        self._gaps = len(sizes) - int(codes.max()) - 1
+        reordered = (np.diff(self.order) < 0)[series.follows].any()
+        #: The rows give these windows as they stand, so the arguments alone identify them.
+        self._plain = not (self._gaps or reordered or (group is None and codes.any()))
 
         kinds = {name: kind if name == group else _repeated(kind, self.size) for name, kind in parent.schema.items()}
         for name, kind in parent.schema.items() if self.horizon else ():
@@ -97,10 +112,29 @@ class Windows(Node):
         return self.size, self.horizon, self.stride, self.group, self.order, self.starts
 
     def fingerprint(self) -> str:
-        return digest(self.parents[0].fingerprint(), "windows", self.size, self.horizon, self.stride, self.group)
+        arguments = self.size, self.horizon, self.stride, self.group
+        rows = () if self._plain else (self.order, self.starts)
+        return digest(self.parents[0].fingerprint(), "windows", *arguments, *rows)
 
     def notes(self) -> list[str]:
-        return super().notes() + ([f"Left out {self._unused:,} last rows that fill no window."] if self._unused else [])
+        notes = [f"Windows take the rows in the order of {self.by!r}."] if self.by else []
+        notes += [f"Windows stop at {counted(self._gaps, 'gap')} in the rows."] if self._gaps else []
+        notes += [f"Left out {self._unused:,} last rows that fill no window."] if self._unused else []
+        return super().notes() + notes
+
+    def _check_sizes(self, groups: Indices, stretches: Indices) -> None:
+        """Each is a count of rows: in a group, or between two gaps."""
+        span = self.size + self.horizon
+        if groups.max(initial=0) < span:
+            longest = "the longest group" if self.group or len(groups) > 1 else "the dataset"
+            raise DataError(f"a window takes {span:,} rows, and {longest} has {groups.max(initial=0):,}.")
+        if stretches.max() < span:
+            raise Refusal(f"a window takes {span:,} rows, and at most {stretches.max():,} follow on. {_ABOUT_GAPS}")
+        if short := int((groups < span).sum()):
+            which = f"groups in {self.group!r}" if self.group else "samples that were cut up"
+            warn(f"{short:,} {which} have fewer than {span:,} rows, and give no window.")
+        if 10 * (used := stretches[stretches >= span].sum()) < groups[groups >= span].sum():
+            warn(f"only {used:,} of {groups.sum():,} rows are in a window. {_ABOUT_GAPS}")
 
     def _source(self, name: str) -> str:
         return name.removesuffix(_NEXT) if self.horizon and name not in self.parents[0].schema else name
@@ -114,9 +148,18 @@ def _refuse_clash(name: str, columns: Container[str]) -> None:
         raise DataError(f"windows add {name + _NEXT!r}, and a column has that name. Rename it first.")
 
 
-def _has_gaps(node: Node) -> bool:
+def _groups(node: Node, group: str | None, by_recording: bool) -> tuple[Node, Indices]:
+    """The dataset, held to its groups, and each row's. Without a column, the pieces of each sample are a group."""
+    if group is not None:
+        values, node, _ = followed_groups(node, group)
+        return node, _by_first_appearance(codes_of(values, group))
+    codes = recordings_of(node) if by_recording else None
+    return node, np.zeros(node.length, np.int64) if codes is None else _by_first_appearance(codes)
+
+
+def _is_scattered(node: Node) -> bool:
     """Whether these are rows of a random split. The pieces of one sample are in order all the same."""
-    return node.scattered or (not isinstance(node, Segments | Spread) and any(map(_has_gaps, node.parents)))
+    return node.scattered or (not isinstance(node, Segments | Spread) and any(map(_is_scattered, node.parents)))
 
 
 def _by_first_appearance(codes: Indices) -> Indices:

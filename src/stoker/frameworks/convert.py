@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.core.conversion import converted
 from stoker.core.extras import require
 from stoker.core.nested import map_leaves
 from stoker.core.values import Array
@@ -52,7 +53,7 @@ class Target:
 
         def cast(array: Any) -> Any:
             floating = hasattr(array, "astype") and array.dtype.kind == "f"
-            return array.astype(self.dtype, copy=False) if floating else array
+            return converted(array, self.dtype, "a picture", rounding=True) if floating else array
 
         return map_leaves(cast, pictures) if self.dtype else pictures
 

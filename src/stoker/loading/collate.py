@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from stoker.core import work
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError, Refusal
 from stoker.core.nested import is_graph, parts_of
-from stoker.core.schema import Image, Schema, Sequence, Volume, no_column
-from stoker.core.values import Array, Batch, stacked
+from stoker.core.schema import Image, Kind, Schema, Sequence, Volume, no_column
+from stoker.core.values import Array, Batch, in_one_type, stacked
 from stoker.frameworks.convert import Pixels, Target
 from stoker.kernels.pending import Pending
 from stoker.loading.fields import arranger, names_in
@@ -88,7 +88,7 @@ class Collator:
             elif name in self._spatial:
                 work.enter("collate")
                 if self._schema._stale:
-                    _warn_if_turned(name, np.shape(values[0]))
+                    _check_channels_last(name, self._schema[name], np.shape(values[0]))
                 batch[name] = _channels_first(values, isinstance(self._schema[name], Volume))
         return batch
 
@@ -157,14 +157,14 @@ class Collator:
                 detail = f"{error}\n  To get a list, pass collate={{{name!r}: list}}."
                 raise Mismatch(name, error.slot, detail) from None
         if not all(isinstance(value, np.ndarray) for value in values):
-            return stacked(values)
+            return stacked(values, f"column {name!r}")
         is_image = isinstance(self._schema.get(name), Image)
         forms = [(value.shape, value.dtype if is_image else None) for value in values]
         usual = Counter(forms).most_common(1)[0][0]
         for slot, form in enumerate(forms):
             if form != usual:
                 raise Mismatch(name, slot, self._difference(name, values[slot], values[forms.index(usual)]))
-        return np.stack(values)
+        return np.stack(in_one_type(values, f"column {name!r}"))
 
     def _difference(self, name: str, odd: Array, usual: Array) -> str:
         if odd.shape == usual.shape:
@@ -202,11 +202,13 @@ def _bytes_in(value: Any) -> int:
         return 0
 
 
-def _warn_if_turned(name: str, shape: tuple[int, ...]) -> None:
-    if len(shape) >= 3 and shape[0] in (1, 3) and min(shape[-2:]) > 4:
-        warn(
-            f"{name!r} seems to be channels-first after map, but its last axis is taken for the channels and moved "
-            'first. Return it channels-last, or pass channels="last" to deliver it as it is.'
+def _check_channels_last(name: str, kind: Kind, shape: tuple[int, ...]) -> None:
+    has_channels = len(shape) == (4 if isinstance(kind, Volume) else 3)
+    if has_channels and shape[0] in (1, 3) and min(shape[-2:]) > 4 and shape[-1:] != (kind.shape or ())[-1:]:
+        raise Refusal(
+            f"{name!r} has shape {shape} after map, which looks channels-first, but its last axis would be taken for "
+            'the channels and moved first. Return it channels-last, or pass channels="last" to deliver it as it is. '
+            f"If it has {shape[-1]} channels, say so: cast({name}=stoker.{type(kind).__name__}({shape}))."
         )
 
 

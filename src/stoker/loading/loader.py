@@ -360,7 +360,7 @@ class Loader:
         if not position:
             self._planner.locate()
         size, drops = self._planner.global_size, self._settings.remainder == "drop"
-        fingerprint = self._data._node.fingerprint()
+        fingerprint = self._planner.fingerprint()
         return State(self._seed, epoch, position, size, drops, self._order_name, len(self._data), fingerprint)
 
     def _note_padding(self, made: Made, warns: bool) -> None:

@@ -48,7 +48,7 @@ class Maker:
     """
 
     def __init__(self, data: Dataset, collator: Collator, replace: bool, class_column: str | None, keep: int) -> None:
-        self._data, self._node = data, data._node
+        self._data, self._node = data, data._groups(class_column).node if class_column else data._node
         self._read = self._node.reader(collator.wanted)
         self._collator, self._keep = collator, keep
         self._replace, self._class_column = replace, class_column
@@ -144,7 +144,7 @@ class Maker:
 
     @cached_property
     def _codes(self) -> Indices:
-        return codes_of(self._data.column(str(self._class_column)), str(self._class_column))
+        return codes_of(self._data._groups(str(self._class_column)).values, str(self._class_column))
 
 
 def when(job: Job) -> str:

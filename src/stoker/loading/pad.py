@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import one_of, settle, whole
-from stoker.core.errors import DataError
-from stoker.core.values import Array, as_array
+from stoker.core.conversion import converted
+from stoker.core.errors import DataError, Refusal
+from stoker.core.values import Array, as_array, in_one_type
 
 
 class Unpaddable(DataError):
@@ -52,14 +53,14 @@ class Pad:
 
     def __call__(self, sequences: Sequence[Any], dtype: Any = None) -> Array:
         """`dtype` is the type of a batch whose sequences are all empty."""
-        rows = [self._row(slot, sequence) for slot, sequence in enumerate(sequences)]
+        rows = in_one_type([self._row(slot, sequence) for slot, sequence in enumerate(sequences)], "a sequence")
         longest = max(rows, key=lambda row: (len(row), row.ndim))
         width = -(-(self.length or len(longest)) // self.multiple) * self.multiple
         dtype = np.result_type(*({row.dtype for row in rows if len(row)} or {dtype or longest.dtype}))
-        with np.errstate(invalid="ignore", over="ignore"):
-            value = np.array(self.value).astype(dtype)
-        if value != self.value if dtype.kind in "biu" else np.isinf(value) != np.isinf(self.value):
-            raise DataError(f"sequences of {dtype} cannot be padded with {self.value}.")
+        try:
+            value = converted(np.array([self.value]), dtype, "the padding", rounding=True)[0]
+        except Refusal:
+            raise Refusal(f"sequences of {dtype} cannot be padded with {self.value}.") from None
         shape = (width, len(rows)) if self.time_major else (len(rows), width)
         padded = np.full((*shape, *longest.shape[1:]), value, dtype)
         by_sample = padded.swapaxes(0, 1) if self.time_major else padded
@@ -79,7 +80,7 @@ class Pad:
         return np.minimum(lengths, self.length) if self.truncate and self.length else lengths
 
     def _row(self, slot: int, sequence: Any) -> Array:
-        row = sequence if type(sequence) is np.ndarray else as_array(sequence)
+        row = sequence if type(sequence) is np.ndarray else as_array(sequence, "a sequence")
         if not row.ndim or (row.size and row.dtype.kind not in "biufc"):
             raise Unpaddable(slot, f"is {sequence!r:.60}, not a sequence of numbers. For text, add T.Vocabulary.")
         if self.length is None or len(row) <= self.length:

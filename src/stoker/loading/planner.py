@@ -8,16 +8,45 @@ import numpy as np
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, some, warn
 from stoker.core.protocols import Epoch, Order, Plan, describe
+from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.following import at_hand, followed
 from stoker.frameworks.ranks import find_rank
 from stoker.loading.cursor import Place
 from stoker.loading.schedule import Schedule, checked
 from stoker.loading.state import order_name
+from stoker.orders.by_length import ByLength
 from stoker.orders.sequential import Sequential
+from stoker.orders.weighted import Weighted
 
 
 def epochs_differ(data: Dataset, order: Order) -> bool:
     return bool(data._node.random_steps) or type(order) is not Sequential
+
+
+class _AsInBatches:
+    """What an order sees of a dataset: its cheap columns after the steps."""
+
+    def __init__(self, data: Dataset, order: Order) -> None:
+        self._data, self._order = data, order
+        self._columns: dict[str, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def column(self, name: str) -> Array:
+        if name not in self._columns:
+            self._columns[name] = self._found(name)
+        return self._columns[name]
+
+    def _found(self, name: str) -> Array:
+        node = self._data._node
+        if name == getattr(self._order, "class_column", None):
+            return self._data._groups(name).values
+        # Lengths only save padding, which is not worth tokenising a corpus for.
+        if isinstance(self._order, ByLength) and name in node.schema and (stored := node.stored(name)) is not None:
+            return at_hand(stored, name)
+        return followed(node, name, "values" if isinstance(self._order, Weighted) else "classes").values
 
 
 class Planner:
@@ -29,6 +58,7 @@ class Planner:
         self._batch_size, self._given = batch_size, (rank, world_size)
         self.locate()
         self._data, self._order, self._remainder = data, order, remainder
+        self._columns = _AsInBatches(data, order)
         self._latest: tuple[Epoch, Plan] | None = None
         self._warned = False
 
@@ -45,6 +75,11 @@ class Planner:
         if latest is None or latest[0] != epoch:
             latest = self._latest = epoch, self._plan(epoch)
         return Schedule(latest[1], epoch, self._remainder, self.rank, self.world_size, place.position)
+
+    def fingerprint(self) -> str:
+        """The data's, and that of its classes if a step has regrouped them, since the plan then depends on the step."""
+        own, name = self._data._node.fingerprint(), getattr(self._order, "class_column", None)
+        return digest(own, self._columns.column(name)) if name and self._data._groups(name).regrouped else own
 
     def facts(self, schedule: Schedule) -> dict[str, Any]:
         """What the ranks have to agree on. The seed and epoch count only where they change a batch."""
@@ -68,7 +103,8 @@ class Planner:
     def _plan(self, epoch: Epoch) -> Plan:
         if not len(self._data):
             raise DataError("the dataset is empty, so an epoch would have no batches.")
-        plan = checked(self._order.plan(self._data, epoch), len(self._data), epoch.batch_size, describe(self._order))
+        plan = self._order.plan(self._columns, epoch)
+        plan = checked(plan, len(self._data), epoch.batch_size, describe(self._order))
         if epoch.drops:
             self._check_losses(Schedule(plan, epoch, "drop", self.rank, self.world_size))
         return plan
@@ -82,10 +118,11 @@ class Planner:
         name = self._class_column()
         if name is None or self._warned or not schedule.dropped:
             return
-        labels = self._data.column(name)
+        ordered = name == getattr(self._order, "class_column", None)
+        labels = self._columns.column(name) if ordered else self._data.column(name)
         lost = np.setdiff1d(labels[schedule.plan.indices], labels[schedule.delivered_rows()]).tolist()
         if lost:
-            classes = self._data.schema.kind(name).classes
+            classes = None if ordered and self._data._groups(name).regrouped else self._data.schema.kind(name).classes
             names = [classes[label] if classes and isinstance(label, int) else label for label in lost]
             warn(f'remainder="drop" leaves out every sample of class {some(names)}. remainder="fill" keeps them.')
             self._warned = True

@@ -56,6 +56,11 @@ def from_dataset(
 
     A Hugging Face dataset is read from its Arrow table, with the kinds and classes of its features.
     """
+    if hasattr(obj, "iloc") and (obj.ndim > 1 or not np.array_equal(obj.index, np.arange(len(obj)))):
+        raise DataError(
+            f"a {type(obj).__name__} is indexed by its labels, not by position. "
+            "Use stoker.read_table(frame), or stoker.from_arrays(name=series)."
+        )
     if isinstance(obj, Dataset):
         data = obj
     elif is_huggingface(obj) and gives_its_table(obj):
@@ -101,6 +106,11 @@ class Foreign:
 
     def __len__(self) -> int:
         return self._length
+
+    @property
+    def _origin(self) -> int:
+        """Two sources of one object hold the same samples."""
+        return id(self._obj)
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         lock = contextlib.nullcontext() if self._thread_safe else self._lock

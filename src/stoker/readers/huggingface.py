@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from stoker.core import work
+from stoker.core.conversion import converted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, some
+from stoker.core.errors import DataError, Refusal, some
 from stoker.core.schema import Image, Kind, Plain, Sequence
 from stoker.core.values import Array, Batch, Indices, adopted, object_array, stacked
 from stoker.kernels import pillow
@@ -84,10 +85,9 @@ class HuggingFace:
 
             column = flat(self._obj.data.column(name))
             values: Any = getattr(column, "array", column)
-            if name in self._narrowed and values.dtype.kind == "f":
-                values = values.astype(np.float32)
-            elif name in self._narrowed and values.dtype.kind in "iu":
-                values = values.astype(np.int64)
+            if name in self._narrowed and values.dtype.kind in "iuf":
+                were_floats = "int" not in str(self._obj.data.column(name).type)
+                values = converted(values, kind.dtype, f"column {name!r}", rounding=were_floats)
             self._stored[name] = values if self._indices is None else values[self._indices]
         return self._stored[name]
 
@@ -113,6 +113,11 @@ class HuggingFace:
             else:
                 parts += [name, [_portable(cell.as_py()) for cell in self._cells(name, self._sampled(len(self)))]]
         return digest(*parts)
+
+    @cached_property
+    def _origin(self) -> str:
+        """Two sources of one dataset hold the same samples."""
+        return self.fingerprint()
 
     @cached_property
     def _indices(self) -> Indices | None:
@@ -226,9 +231,12 @@ def _storage(chunk: Any) -> Any:
 
 
 def _array(name: str, cell: Any, kind: Kind, copy: bool = True) -> Any:
-    """A cell of nested lists as an array, or as lists if they are ragged. A missing list is empty."""
+    """A cell of nested lists as an array, or as lists if they are ragged. A missing list is empty, or NaN."""
     assert kind.shape is not None
     items = cell.values
+    if items is None and None not in kind.shape:
+        _check_holds_nan(name, kind)
+        return np.full(kind.shape, np.nan, kind.dtype)  # type: ignore[arg-type]
     if items is None or not len(items):
         return np.empty([0, *(size or 0 for size in kind.shape[1:])], kind.dtype)
     shape = [len(items)]
@@ -239,9 +247,20 @@ def _array(name: str, cell: Any, kind: Kind, copy: bool = True) -> Any:
             return cell.as_py()
         shape.append(int(lengths[0]))
         items = items.flatten()
-    if items.null_count and not kind.dtype.startswith("float"):
-        raise DataError(f"column {name!r} has a missing value in a list of whole numbers.")
-    return items.to_numpy(zero_copy_only=False).astype(kind.dtype, copy=copy).reshape(shape)
+    if items.null_count:
+        _check_holds_nan(name, kind)
+    values = items.to_numpy(zero_copy_only=False)
+    if values.dtype != kind.dtype:
+        return converted(values, kind.dtype, f"column {name!r}", rounding=True).reshape(shape)
+    return (values.copy() if copy else values).reshape(shape)
+
+
+def _check_holds_nan(name: str, kind: Kind) -> None:
+    if not kind.dtype.startswith("float"):
+        raise Refusal(
+            f"column {name!r} has a missing value in a list of whole numbers. "
+            "Fill it or leave the row out, with the library's map or filter."
+        )
 
 
 def _content(name: str, cell: dict[str, Any] | None) -> bytes:

@@ -1,0 +1,175 @@
+"""Putting rows in the order of time, group by group, and finding where one does not follow on the last."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stoker.core.classes import codes_of, grouped
+from stoker.core.errors import DataError, Refusal
+from stoker.core.values import Array, Indices
+from stoker.dataset.columns import Renamed
+from stoker.dataset.following import followed
+from stoker.dataset.node import Node
+from stoker.dataset.rows import Rows
+from stoker.dataset.times import ranks_of, time_columns, time_ranks
+from stoker.dataset.union import Union
+
+#: A series may step back in time this often, as where clocks change or another series begins.
+_MOST_STEPS_BACK = 0.2
+
+
+class Series(NamedTuple):
+    """Rows in the order in which windows take them."""
+
+    order: Indices
+    #: For each but the first, whether it follows on the one before.
+    follows: Array
+    #: The column of times that has put them in another order than they had, if one has.
+    by: str | None = None
+
+
+def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None) -> Series:
+    """`codes` numbers each row's group. `by` names the times, or is None to find them, or False to heed nothing."""
+    order = grouped(np.arange(node.length), codes)
+    series = Series(order, np.diff(codes[order]) == 0)
+    if by is False or node.length < 2:
+        return series
+    if by is None:
+        series, by = _by_dates(node, series, codes)
+    else:
+        times = time_ranks(followed(node, by).values, by)
+        if times.ndim > 1:
+            raise DataError(f"column {by!r} must hold one time a row, but each has shape {times.shape[1:]}.")
+        order = _oldest_first(series, times, codes)
+        series = Series(order[np.lexsort((times[order], codes[order]))], series.follows, by)
+    return series._replace(follows=series.follows & _without_gaps(node, series, group, by))
+
+
+def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str | None]:
+    """Follow the column of dates that the rows are listed by, and give its name."""
+    found = [(name, one.dtype.kind == "M", ranks_of(one)) for name, ways in time_columns(node).items() for one in ways]
+    dated, unordered = [], None
+    for name, is_date, times in found:
+        order = _oldest_first(series, times, codes)
+        steps = _steps(times, order, series.follows)
+        if steps.any() and is_date:
+            if (disorder := (steps < 0).sum() / np.count_nonzero(steps)) <= _MOST_STEPS_BACK:
+                dated.append((disorder, name, Series(order, series.follows & (steps >= 0))))
+            unordered = unordered or name
+    if not dated:
+        _check_undated(series, unordered, {name: times for name, is_date, times in found if not is_date})
+        return series, None
+    disorder, name, best = min(dated, key=lambda one: one[0])
+    for other in dated:
+        if other[0] == disorder and not np.array_equal(other[2].order, best.order):
+            raise _unclear(f"the rows run forward in time by one of {name!r} and {other[1]!r}, and back by one", name)
+    return best._replace(by=None if np.array_equal(best.order, series.order) else name), name
+
+
+def _check_undated(series: Series, unordered: str | None, numbers: dict[str, Indices]) -> None:
+    """Numbers may be durations or a countdown, so they never reorder rows unasked."""
+    steps = {name: _steps(times, series.order, series.follows) for name, times in numbers.items()}
+    if any(one.any() and one.min() >= 0 for one in steps.values()):
+        return
+    if falling := next((name for name, one in steps.items() if one.any() and one.max() <= 0), None):
+        raise _unclear(f"column {falling!r} falls from row to row, so the rows may be listed newest first", falling)
+    if unordered:
+        raise _unclear(f"the rows are not in the order of the dates in {unordered!r}", unordered)
+
+
+def _unclear(problem: str, name: str) -> Refusal:
+    return Refusal(
+        f"cannot make windows: {problem}. Pass by={name!r} to take them in the order of that column, with group= if "
+        "they are several series, or by=False to take them as they stand."
+    )
+
+
+def _steps(times: Indices, order: Indices, within: Array) -> Indices:
+    """Whether time goes on (1), back (-1) or neither from each row to the next."""
+    times = times[order]
+    return np.sign(np.diff(times)) * (within & (times[1:] >= 0) & (times[:-1] >= 0))
+
+
+def _oldest_first(series: Series, times: Indices, codes: Indices) -> Indices:
+    """The order, with the groups that are listed newest first turned round."""
+    groups, places = codes[series.order], np.arange(len(codes))
+    sizes = np.bincount(codes)
+    falling = np.bincount(groups[1:], _steps(times, series.order, series.follows), len(sizes)) < 0
+    return series.order[np.where(falling[groups], (2 * sizes.cumsum() - sizes - 1)[groups] - places, places)]
+
+
+def _without_gaps(node: Node, series: Series, group: str | None, by: str | None) -> Array:
+    """Whether each row and the next were neighbours in their series before any rows were left out."""
+    if not _has_lost_rows(node):
+        return series.follows
+    wholes = _Wholes()
+    rows = wholes.rows_in(node, group, by)[series.order]
+    codes = wholes.codes()
+    places = np.argsort(grouped(np.arange(len(codes)), codes))
+    steps = np.diff(places[rows])
+    adjacent = _evenly_spaced(steps, series.follows)
+    if (times := wholes.times()) is None:
+        return adjacent
+    # Rows of other series may lie between, or the rows may have been sorted since.
+    if not np.diff(times[rows])[series.follows].all():
+        times = np.argsort(np.lexsort((-places if (steps < 0).mean() > 0.5 else places, times)))
+    in_time = _evenly_spaced(np.diff(ranks_of(codes * (times.max() + 2) + times)[rows]), series.follows)
+    in_order = np.count_nonzero(np.diff(np.sign(steps[series.follows]))) <= _MOST_STEPS_BACK * len(steps)
+    return np.asarray(in_time | (adjacent & in_order))
+
+
+def _evenly_spaced(steps: Indices, within: Array) -> Array:
+    """Which steps are of one row, or of n rows where most are, as when every nth row was taken."""
+    sizes = np.abs(steps)
+    least = int(sizes[within].min(initial=sizes.max()))
+    is_regular = np.count_nonzero(sizes[within] == least) > max(1, np.count_nonzero(within) / 2)
+    return np.asarray(sizes == (least if is_regular and least else 1))
+
+
+def _has_lost_rows(node: Node) -> bool:
+    """Whether rows were left out or repeated. Sorting all of them makes a series of the user's own choosing."""
+    if isinstance(node, Union):
+        return any(map(_has_lost_rows, node.parents))
+    if type(node) is Rows and (node.is_choice or node.note):
+        return node.length != node.parents[0].length or node.overlapping or _has_lost_rows(node.parents[0])
+    return node.same_rows and bool(node.parents) and _has_lost_rows(node.parents[0])
+
+
+class _Wholes:
+    """The datasets that rows were taken from, end to end, each with its names for the group and the times."""
+
+    def __init__(self) -> None:
+        self._starts: dict[object, int] = {}
+        self._found: list[tuple[Node, str | None, str | None]] = []
+
+    def rows_in(self, node: Node, group: str | None, by: str | None) -> Indices:
+        if not _has_lost_rows(node):
+            if node.rows_mark not in self._starts:
+                self._starts[node.rows_mark] = sum(whole.length for whole, _, _ in self._found)
+                self._found.append((node, group, by))
+            return self._starts[node.rows_mark] + np.arange(node.length)
+        if isinstance(node, Union):
+            return np.concatenate([self.rows_in(part, group, by) for part in node.parents])
+        if isinstance(node, Renamed):
+            group, by = (name and node.old_names.get(name, name) for name in (group, by))
+        rows = self.rows_in(node.parents[0], group, by)
+        return rows[node.rows] if isinstance(node, Rows) else rows
+
+    def codes(self) -> Indices:
+        """Each row's group, or 0 if groups were only named later."""
+        columns = [node.stored(name) if name and name in node.schema else None for node, name, _ in self._found]
+        if any(column is None or column.ndim > 1 for column in columns):
+            return np.zeros(sum(node.length for node, _, _ in self._found), np.int64)
+        values = np.concatenate(columns)  # type: ignore[arg-type]
+        # Rows without a group may be the very ones that were left out.
+        return codes_of(values if values.dtype.kind in "biu" else np.array(list(map(str, values.tolist()))), "group")
+
+    def times(self) -> Indices | None:
+        columns = []
+        for node, _, name in self._found:
+            readings = time_columns(node).get(name) if name else None
+            values = readings[0] if readings else node.stored(name) if name and name in node.schema else None
+            if values is None or values.dtype.kind not in "iufmM" or values.ndim > 1:
+                return None
+            columns.append(values)
+        return ranks_of(np.concatenate(columns))

@@ -1,0 +1,148 @@
+"""The order of a dataset's rows in time, from columns of dates, of dates as text, or of numbers."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from stoker.core.errors import DataError, Refusal
+from stoker.core.values import Array, Indices, is_missing
+from stoker.dataset.arrays import Arrays
+from stoker.dataset.columns import Beside, Renamed
+from stoker.dataset.leaf import Leaf
+from stoker.dataset.node import Node
+from stoker.dataset.rows import Rows
+from stoker.dataset.union import Union
+from stoker.storage.tables.dates import dates
+
+#: Each way to read a column as times. There are two where either the day or the month may come first.
+Readings = list[Array]
+
+_MOMENT = np.dtype("datetime64[us]")
+_LIKE_A_DATE = re.compile(r"\d{4}[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d\d|(\d\d?[- ])?[^\W\d]{3,9}[- ]\d")
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?:[T ](\d\d?)(:\d\d(?::\d\d(?:\.\d{1,6})?)?))?")
+_YEAR_FIRST = re.compile(r"(19|20)\d\d([-_ ]?[A-Z]?[\d_ :T-]+)?$")
+_NAMED_AS_TIME = re.compile(r"(.*[ _.])?(date|datetime|time|timestamp|year)", re.IGNORECASE)
+_CELLS_TRIED = 16
+#: Years of two digits are read as POSIX reads them.
+_FIRST_YEAR_OF_THE_1900S = 69
+
+
+def time_ranks(values: Array, name: str) -> Indices:
+    """For a column that the user has named: how many distinct times are earlier than each."""
+    flat = values.ravel()
+    readings = [flat] if flat.dtype.kind in "iufmM" else _readings(flat, name) or _year_first(flat)
+    if not readings:
+        raise Refusal(
+            f"column {name!r} holds {flat[:1].tolist()}, which is neither numbers nor dates in one spelling. "
+            f'Give read_table its format, as in types={{"{name}": "%d/%m/%Y"}}.'
+        )
+    first, *others = map(ranks_of, readings)
+    if (first < 0).any():
+        raise Refusal(
+            f"column {name!r} has no value in row {np.argwhere(first.reshape(values.shape) < 0)[0, 0]}, so its place "
+            "in time is unknown. Fill those rows, or leave them out with filter."
+        )
+    if any(not np.array_equal(first, other) for other in others):
+        raise Refusal(
+            f"in column {name!r} the day or the month may come first, and the order in time depends on it. "
+            f'Give read_table its format: types={{"{name}": "%d/%m/%Y"}} or types={{"{name}": "%m/%d/%Y"}}.'
+        )
+    return first.reshape(values.shape)
+
+
+def ranks_of(times: Array) -> Indices:
+    """Distinct times numbered from 0, and missing ones as -1."""
+    return np.where(times != times, -1, np.unique(times, return_inverse=True)[1])
+
+
+def time_columns(node: Node) -> dict[str, Readings]:
+    """The stored columns of dates, and of numbers that are named as times, even if they were left out since."""
+    match node:
+        case Leaf():
+            return {name: found for name in node.schema if (found := _stored_times(node, name))}
+        case Union():
+            parts = list(map(time_columns, node.parents))
+            return {name: found for name in parts[0] if (found := _joined([part.get(name, []) for part in parts]))}
+        case Renamed():
+            return {node.new_names.get(name, name): found for name, found in time_columns(node.parents[0]).items()}
+        case Beside():
+            first, second = node.parents
+            return {k: found for k, found in time_columns(first).items() if k not in second.schema} | time_columns(
+                second
+            )
+        case Rows() if type(node) is Rows:
+            return {name: [one[node.rows] for one in found] for name, found in time_columns(node.parents[0]).items()}
+    return time_columns(node.parents[0]) if node.same_rows else {}
+
+
+def _stored_times(leaf: Leaf, name: str) -> Readings:
+    kind = leaf.schema[name]
+    dtype, is_named = kind.dtype or "object", _NAMED_AS_TIME.fullmatch(name)
+    # Other sources would read every sample to tell.
+    may_be_dates = dtype in ("str", "object") and isinstance(leaf.source, Arrays)
+    if kind.shape or not (may_be_dates or dtype.startswith("datetime") or (is_named and kind.shape == ())):
+        return []
+    if may_be_dates and not _readings(np.array(_some_cells(leaf.source, name), object), name):
+        return []
+    values = leaf.stored(name)
+    if values is None or values.ndim > 1:
+        return []
+    return [values] if values.dtype.kind in "iufM" else _readings(values, name)
+
+
+def _some_cells(source: Any, name: str) -> list[Any]:
+    rows = np.linspace(0, len(source) - 1, min(len(source), _CELLS_TRIED)).astype(np.int64)
+    return [cell for cell in Arrays.read(source, rows, [name])[name] if isinstance(cell, str | date)]
+
+
+def _joined(parts: list[Readings]) -> Readings:
+    if not all(parts) or len({found[0].dtype.kind == "M" for found in parts}) > 1:
+        return []
+    return [np.concatenate([found[-way] for found in parts]) for way in range(max(map(len, parts)))]
+
+
+def _readings(cells: Array, name: str) -> Readings:
+    """Text or objects as dates; none if they are not."""
+    items = [cell.isoformat() if isinstance(cell, date) else cell for cell in cells.tolist()]
+    if not all(isinstance(item, str) or is_missing(item) for item in items):
+        return []
+    items = [item.strip() if isinstance(item, str) else "" for item in items]
+    words = [word for word in dict.fromkeys(items) if word not in ("", "NaT")]
+    if not words or not all(map(_LIKE_A_DATE.match, words)):
+        return []
+    places = {word: place for place, word in enumerate(words)}
+    rows = np.array([places.get(item, -1) for item in items])
+    return [np.append(moments, np.datetime64("NaT", "us"))[rows] for moments in _parsed(words, name)]
+
+
+def _year_first(cells: Array) -> Readings:
+    """Text of one length that starts with a year, such as 2024Q1 or 20240131, sorts as its times do."""
+    words = set(cells.tolist())
+    alike = all(isinstance(word, str) and _YEAR_FIRST.match(word) for word in words) and len(set(map(len, words))) == 1
+    return [cells] if alike else []
+
+
+def _parsed(words: list[str], name: str) -> Readings:
+    """NumPy reads the commonest spellings many times as quickly as `strptime` does."""
+    found: Readings = []
+    if all(map(_PLAIN_ISO.fullmatch, words)):
+        spellings = [words]
+    elif len(parts := [m.groups() for m in map(_YEAR_LAST.fullmatch, words) if m]) == len(words):
+        spellings = [[_iso(day, month, *rest) for day, month, *rest in parts], [_iso(d, m, *r) for m, d, *r in parts]]
+    else:
+        with suppress(DataError):
+            return [dates(name, np.array(words, object), _MOMENT, str)]
+        return []
+    for spelt in spellings:
+        with suppress(ValueError):
+            found.append(np.array(spelt, _MOMENT))
+    return found
+
+
+def _iso(day: str, month: str, year: str, hour: str | None = None, rest: str | None = None) -> str:
+    century = "" if len(year) == 4 else "19" if int(year) >= _FIRST_YEAR_OF_THE_1900S else "20"
+    return f"{century}{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}{rest}" if hour else "")
