@@ -84,7 +84,7 @@ def test_ids_find_zero_padded_files_beside_their_masks(shared):
     named = read_images(table, path="image ID", root=cells, masks=cells, labels="class label")
 
     assert [f"{number:03}.bmp" for number in joined.column("image ID")] == joined.column("path").tolist()
-    assert (named.classes, np.bincount(named.column("label")).tolist()) == (["1", "2", "3", "4"], [44, 13, 12, 6])
+    assert (named.classes, np.bincount(named.column("label")).tolist()) == (list("01234"), [0, 44, 13, 12, 6])
     assert short_hash(named[0]["mask"]) == facts_of(shared / "seg-wbc")["Dataset 1/001.png"]["array_sha256"]
 
 
@@ -117,7 +117,7 @@ def test_coco_gives_a_sample_a_caption(shared):
         assert list(sample["image"].shape) == [sample["height"], sample["width"], 3]
         assert sample["image"].mean() == pytest.approx(facts[f"train2017/{sample['file_name']}"]["mean"], abs=0.05)
     pairs = zip(data.column("path").tolist(), data.column("caption").tolist(), strict=True)
-    assert sorted(pairs) == sorted((f"{a['image_id']:012}.jpg", a["caption"].strip()) for a in annotations)
+    assert sorted(pairs) == sorted((f"{a['image_id']:012}.jpg", a["caption"]) for a in annotations)
     batch = next(iter(Loader(data.transform(T.Resize((8, 8))), 6)))
     assert batch["captions"][0] == batch["caption"][:5]
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.given_columns import check_aligned
 from stoker.dataset.tabular import Tabular
 from stoker.storage.tables.options import TABLES, Options
 
@@ -21,18 +22,47 @@ def read_table(
     skip_rows: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
-    quote: str | None = '"',
+    quote: str | None = "auto",
     encoding: str | None = None,
     strip: bool = True,
     sheet: str | int | None = None,
     key: str | None = None,
+    header_rows: int | None = None,
+    footer_rows: int | None = None,
+    empty_rows: str | None = None,
+    pad_rows: bool = False,
+    orient: str | None = None,
     local_copy: bool = False,
 ) -> Dataset:
     """A table's columns, from files or from a pandas, Polars or Arrow table. It is read into memory.
 
-    The layout and the types are found from the content, and each option overrides one guess. `types`
-    maps columns to str, bool or a type of number. `missing_values` are further spellings of a missing
-    cell. `sheet` picks a table from a workbook, and `key` from a JSON object.
+    The layout of a text file or a worksheet is found from its content, and each option overrides one guess.
+    Only delimited text has its types guessed: a value that is stored with a type keeps it.
+
+    Args:
+        source: A file, folder, glob or URL, or a list of them; a data frame; or a dict of columns. Part 10 follows
+            part 9, a folder such as `label=cat` gives a column, and a folder of several splits is refused.
+        columns: The columns to keep.
+        types: For some columns, str, bool, a type of number, a datetime64 or a date format. A value that the type
+            cannot hold is refused.
+        missing_values: Further spellings of a missing cell.
+        header: Whether the first row names the columns.
+        names: The columns' names, in place of any in the file.
+        skip_rows: How many rows stand above the table, empty ones included.
+        separator: The character between cells.
+        decimal: The decimal mark of numbers that are stored as text, "." or ",".
+        quote: The character around cells that hold a separator; None if quotes are ordinary characters.
+        encoding: The encoding of a text file.
+        strip: Whether to remove the spaces around a text file's cells, and those that alone set two cells of a
+            worksheet apart.
+        sheet: The name or number of a workbook's sheet. By default, its only visible table.
+        key: The key of the table in a JSON object.
+        header_rows: How many rows name the columns.
+        footer_rows: How many rows below the table to leave out.
+        empty_rows: "keep" makes an empty row a sample of missing values, and "drop" leaves it out.
+        pad_rows: Whether a row with too few cells lacks its last ones.
+        orient: Whether the outer keys of a JSON object of objects are "columns" or an "index".
+        local_copy: Whether to keep a copy of a slow or remote file.
 
     >>> read_table({"id": ["007", "008"], "tokens": [[1, 2], [3]]})
     Dataset of 2 samples
@@ -41,7 +71,26 @@ def read_table(
     """
     from stoker.storage.tables.parsing import parse_table
 
+    if isinstance(source, Mapping):
+        check_aligned(source)
     options = Options(
-        columns, types, missing_values, header, names, skip_rows, separator, decimal, quote, encoding, strip, sheet, key
+        columns=columns,
+        types=types,
+        missing_values=missing_values,
+        header=header,
+        names=names,
+        skip_rows=skip_rows,
+        separator=separator,
+        decimal=decimal,
+        quote=quote,
+        encoding=encoding,
+        strip=strip,
+        sheet=sheet,
+        key=key,
+        header_rows=header_rows,
+        footer_rows=footer_rows,
+        empty_rows=empty_rows,
+        pad_rows=pad_rows,
+        orient=orient,
     )
     return Dataset(Tabular(parse_table(source, options, local_copy)))

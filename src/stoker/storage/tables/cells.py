@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import Refusal, warn
 from stoker.storage.tables.numbers import (
     IDENTIFIER,
     NO_NUMBER,
@@ -27,6 +27,9 @@ from stoker.storage.tables.table import Column, Text
 
 _PROBED_CELLS = 256
 _BOX = "^[0-9]{1,3}([ ,][0-9]{3}){3}$"
+_SEVERAL = "^[0-9]+([ ,][0-9]+)+$"
+# A list of whole numbers has no sign, no second mark and no zero at the start of an item.
+_SURELY_ONE = r"[ ,]0[0-9]|^[-+\x{2212}(]|[.eE]|[0-9] [0-9].*,"
 _STRAY_SHARE = 0.02
 
 
@@ -42,6 +45,8 @@ class Typist:
     notes: list[str] = field(default_factory=list)
     #: For each column of numbers, the rows that hold a word instead, and the word.
     strays: dict[str, dict[int, str]] = field(default_factory=dict)
+    #: The decimal mark of each column that took a closer look. Those that did not have a point.
+    marks: dict[str, str] = field(default_factory=dict)
 
     def quickly(self, name: str, cells: pa.ChunkedArray) -> Column | None:
         """The column, if it needs no closer look. This may run for several columns at once."""
@@ -114,12 +119,18 @@ class Typist:
         stray = filled & ~fits[mark]
         if not forced and not self._mostly_numbers(name, words, codes, counts, fits[mark], stray):
             return None
+        guessing = not (forced or self.options.version_1)
+        if guessing and _are_codes(words, stray):
+            return None
         plain = plainly_written(pc.if_else(fits[mark], cells, None), mark)
         whole = pc.all(pc.match_substring_regex(plain, "^-?[0-9]+$"), min_count=0).as_py()
         if not forced and _are_names(name, pc.if_else(fits[mark], cells, None), plain, whole):
             return None
         if self.options.decimal is None:
-            self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all())
+            self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
+            if guessing and mark == ".":
+                self._check_spaces(name, words, codes)
+        self.marks[name] = mark
         try:
             numbers = plain.cast(pa.int64() if whole else pa.float64())
         except pa.ArrowInvalid:
@@ -159,22 +170,40 @@ class Typist:
         )
         return False
 
-    def _check_mark(self, name: str, words: pa.Array, codes: np.ndarray, mark: str, either_fits: bool) -> None:
-        """Say so where a comma or a point may mean something else."""
+    def _check_mark(
+        self, name: str, words: pa.Array, codes: np.ndarray, mark: str, either_fits: bool, guessing: bool
+    ) -> None:
+        """Refuse a comma or a point that may mean something else."""
         if mark == "," and self.separator == ",":
-            doubtful = ","
+            doubtful = guessing and not _any(words, _SURELY_ONE + "|^0,[0-9]{2}")
+            if doubtful and (found := self._first(name, words, codes, "[0-9],[0-9]")):
+                raise Refusal(
+                    f'{found}, which may be a fraction or a list of two numbers. Pass decimal="," for a fraction, '
+                    f'or types={{"{name}": str}} to keep the text.'
+                )
         elif either_fits and self.decimal is None and self.separator != ",":
-            doubtful = "[.,]" if self.separator == ";" else ","
-        else:
-            return
-        marked = np.asarray(pc.match_substring_regex(words, f"[0-9]{doubtful}[0-9]").fill_null(False))
-        if marked.any():
-            row = int(marked[codes].argmax())
-            found = f"{self.locate(row)} has {words[codes[row]].as_py()!r} in column {name!r}"
-            advice = f'or types={{"{name}": str}} to keep the text.'
-            if self.separator != ",":
-                raise DataError(f'{found}, which may be thousands or a fraction. Pass decimal="." or ",", {advice}')
-            warn(f'{found}, which is read as a number with a decimal comma. Pass decimal="," to confirm that, {advice}')
+            marks = "[.,]" if self.separator == ";" else ","
+            if found := self._first(name, words, codes, f"[0-9]{marks}[0-9]"):
+                raise Refusal(
+                    f'{found}, which may be thousands or a fraction. Pass decimal="." or ",", '
+                    f'or types={{"{name}": str}} to keep the text.'
+                )
+
+    def _check_spaces(self, name: str, words: pa.Array, codes: np.ndarray) -> None:
+        """`1 300` may be two numbers, as lists of labels and of tokens are written. `1 050` and `1 300.5` cannot."""
+        if not _any(words, _SURELY_ONE) and (found := self._first(name, words, codes, "^[0-9]+( [0-9]+)+$")):
+            raise Refusal(
+                f'{found}, which may be one number or several. Pass types={{"{name}": float}} to read one, '
+                f'or types={{"{name}": str}} to keep the text.'
+            )
+
+    def _first(self, name: str, words: pa.Array, codes: np.ndarray, pattern: str) -> str | None:
+        """The first cell with this pattern and its place, for a message."""
+        marked = np.asarray(pc.match_substring_regex(words, pattern).fill_null(False))
+        if not marked.any():
+            return None
+        row = int(marked[codes].argmax())
+        return f"{self.locate(row)} has {words[codes[row]].as_py()!r} in column {name!r}"
 
     def _note_merged(self, name: str, cells: pa.Array) -> None:
         words = self._trimmed(cells)
@@ -186,6 +215,17 @@ class Typist:
                 f"Column {name!r} has values that differ only by spaces, such as {first!r} and {second!r}. "
                 "They are read as one."
             )
+
+
+def _any(words: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(words, pattern)).as_py())
+
+
+def _are_codes(words: pa.Array, stray: np.ndarray) -> bool:
+    """Whether these are lists, as `1,2` is beside `1,2,3`, or all telephone numbers, or all items such as (1)."""
+    lists = _any(words.filter(stray), _SEVERAL) and _any(words.filter(~stray), _SEVERAL)
+    alike = (pc.all(pc.match_substring_regex(words, form)).as_py() for form in (r"^\+[0-9 ]{9,}$", r"^\([0-9]{1,2}\)$"))
+    return (lists and not _any(words, _SURELY_ONE)) or any(alike)
 
 
 def _are_names(name: str, cells: pa.Array, plain: pa.Array, whole: bool) -> bool:

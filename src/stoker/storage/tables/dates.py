@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 
@@ -18,18 +19,26 @@ _DAYS = (
     *(day.replace("%b", month) for month in ("%b", "%B") for day in ("%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%b %d, %Y")),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_BEYOND_MICROSECONDS = re.compile(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})")
 _YEAR_OR_MONTH = re.compile("[0-9]{4}(-(0[1-9]|1[0-2]))?")
 
 
-def dates(name: str, cells: Array, dtype: np.dtype[Any], locate: Callable[[int], str]) -> Array:
-    """Text as dates, in the format that the type carries, or else in the one spelling that fits every cell."""
+def dates(
+    name: str, cells: Array, dtype: np.dtype[Any], locate: Callable[[int], str], as_released: bool = False
+) -> Array:
+    """Text as dates, in the format that the type carries, or else in the one spelling that fits every cell.
+
+    `as_released` is for bundles of version 1, whose days are those of UTC and whose times end at microseconds.
+    """
     texts = cells.tolist()
     words = [word for word in dict.fromkeys(texts) if word is not None]
     given = dtype.metadata["format"] if dtype.metadata else None
     forms = [given] if given else [day + time for day in _DAYS for time in _TIMES]
-    readings = [] if given else [_read(words, None)]
+    # Midnight in Berlin is the day before in UTC.
+    local = not as_released and np.datetime_data(dtype)[0] in ("D", "W", "M", "Y")
+    readings = [] if given else [_read(words, None, local)]
     if given or len(readings[0]) < len(words):
-        readings = sorted([*readings, *(_read(words, form) for form in forms)], key=len, reverse=True)
+        readings = sorted([*readings, *(_read(words, form, local) for form in forms)], key=len, reverse=True)
     best = readings[0]
 
     def failure(word: str, problem: str) -> DataError:
@@ -51,16 +60,26 @@ def dates(name: str, cells: Array, dtype: np.dtype[Any], locate: Callable[[int],
             word = next(word for word, one, another in zip(words, best, other, strict=True) if one != another)
             raise failure(word, "where the day or the month may come first")
     moments = dict(zip(words, best, strict=True))
-    return np.array([moments.get(text) for text in texts], dtype.str)
+    read = np.array([moments.get(text) for text in texts], "datetime64[us]")
+    if dtype == "datetime64":
+        return read
+    result = converted(read, dtype.str, f"column {name!r}", rounding=True, locate=locate)
+    return result + _nanoseconds(texts) if dtype == "datetime64[ns]" and not as_released else result
 
 
-def _read(words: list[str], form: str | None) -> list[datetime]:
-    """As many of the first words as have this form; None is ISO 8601. Times with a zone become UTC."""
+def _nanoseconds(texts: list[str | None]) -> Array:
+    """The digits of a second that Python's times have no room for."""
+    found = (_BEYOND_MICROSECONDS.search(text or "") for text in texts)
+    return np.array([int(digits[1].ljust(3, "0")) if digits else 0 for digits in found], "timedelta64[ns]")
+
+
+def _read(words: list[str], form: str | None, local: bool) -> list[datetime]:
+    """As many of the first words as have this form; None is ISO 8601. Times with a zone become UTC, unless `local`."""
     parse = _iso if form is None else partial(_formatted, form)
     moments = []
     with contextlib.suppress(ValueError):
         for moment in map(parse, words):
-            moments.append(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
+            moments.append((moment.astimezone(UTC) if moment.tzinfo and not local else moment).replace(tzinfo=None))
     return moments
 
 

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from itertools import islice, takewhile
 from typing import Any
 
@@ -13,12 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from stoker.core.errors import DataError, some, warn
+from stoker.core.errors import DataError
 from stoker.core.values import Indices
-from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, Row, find_layout, sheet_of
+from stoker.storage.tables.empty_lines import empty_samples
+from stoker.storage.tables.forms import Row
+from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, find_layout, sheet_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
+from stoker.storage.tables.stray_quotes import are_stray
 from stoker.storage.tables.text import Content
+from stoker.storage.tables.uneven_rows import check_uneven_rows, refuse_long_rows
 
 # Where two fit equally the earlier wins, since the commas are then decimal commas.
 _SEPARATORS = "\t;|,"
@@ -35,24 +41,36 @@ Cells = tuple[list[pa.ChunkedArray], Indices | range]
 
 def read_delimited(path: str, text: Content, options: Options) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    separator = options.separator
+    separator, quote = options.separator, options.quote_mark
     if hint := _EXCEL_HINT.match(text):
         separator, text = separator or hint[1].decode(), text[hint.end() :]
     head = _head(text, options.skip_rows or 0)
     if head and head[0].startswith("```"):
         raise DataError(f"{path} starts with a Markdown code fence. Remove the lines with ```.")
     comments = _count_comments(head) if options.skip_rows is None else 0
-    separator = separator or _separator(head[options.skip_rows or comments :], options.quote)
-    reader = _reader(["\n"] * comments + head[comments:], separator, options.quote)
+    separator = separator or _separator(head[options.skip_rows or comments :], quote)
+    reader = _reader(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
     layout = find_layout(path, [row for row, _ in sample], options, _split_comments(head[:comments], separator))
-    skipped = head[: sample[layout.start - 1][1]] if layout.start else []
-    body = memoryview(text)[len("".join(skipped).encode()) :]
+    skipped = sample[layout.start - 1][1] if layout.start else 0
+    while skipped and not layout.written and head[skipped - 1].strip() == '""' and not options.skip_rows:
+        skipped -= 1
+    body = memoryview(text)[len("".join(head[:skipped]).encode()) :]
     padded = separator == " " or any(re.search(rf'{re.escape(separator)} +"(?!")', line) for line in head)
-    cells = None if padded else _split_quickly(text, body, len(skipped), len(layout.header), separator, options.quote)
-    cells = cells or _split_carefully(path, body, len(skipped), layout, separator, options.quote)
-    sheet = sheet_of(path, layout, *cells, options)
+    cells = None if padded else _split_quickly(text, body, skipped, len(layout.header), separator, quote)
+    uneven: dict[int, Row] = {}
+    if cells is None:
+        trims = padded or options.strip or options.version_1
+        rows = list(_numbered(path, body, skipped, separator, quote, trims))
+        if options.quote == "auto" and are_stray(path, rows, text, separator, len(layout.header)):
+            return read_delimited(path, text, replace(options, separator=separator, quote=None))
+        cells, uneven = _evened(rows, layout)
+        if not options.footer_rows:
+            refuse_long_rows(path, uneven, len(layout.header), separator)
+    sheet = sheet_of(path, layout, *cells, options, partial(empty_samples, text, separator, options))
     sheet.separator = separator
+    if uneven:
+        check_uneven_rows(sheet, uneven, len(layout.header), text[-1:] in b"\r\n", options)
     return sheet
 
 
@@ -76,13 +94,13 @@ def _split_comments(lines: list[str], separator: str) -> list[Row]:
     return list(_reader([line.lstrip("#") if separator == " " else line for line in lines], separator, None))
 
 
-def _reader(lines: Iterable[str], separator: str, quote: str | None, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], separator: str, quote: str | None, strict: bool = False, trims: bool = True) -> Any:
     return csv.reader(
         (line.strip() + "\n" for line in lines) if separator == " " else lines,
         delimiter=separator,
         quotechar=quote,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
-        skipinitialspace=True,
+        skipinitialspace=trims,
         strict=strict,
     )
 
@@ -155,35 +173,26 @@ def _count_lines(body: memoryview, separator: str, quote: str) -> int | None:
     return None if quotes % 2 else lines
 
 
-def _split_carefully(
-    path: str, body: memoryview, skipped: int, layout: Layout, separator: str, quote: str | None
-) -> Cells:
+def _evened(numbered: list[tuple[int, Row]], layout: Layout) -> tuple[Cells, dict[int, Row]]:
+    """The rows at the table's width, and by their lines those that gain or lose a cell that matters."""
     width = len(layout.header)
-    rows, lines, short = [], [], []
-    for line, row in _numbered(path, body, skipped, separator, quote):
+    rows, lines, uneven = [], [], {}
+    for line, row in numbered:
         if len(row) != width:
-            if not "".join(row).strip():
-                continue
-            if "".join(row[width:]).strip():
-                raise DataError(
-                    f"{path}, line {line} has {len(row)} cells, and the table has {width} columns: {some(row)[:200]}. "
-                    f"Put quotes around values that hold {separator!r}, or pass separator= or skip_rows=."
-                )
-            if any(layout.header[len(row) :]) or (len(row) < width and not any(layout.header)):
-                short.append(line)
+            lacking = any(layout.header[len(row) :]) or (len(row) < width and not any(layout.header))
+            if "".join(row[width:]).strip() or (lacking and "".join(row).strip()):
+                uneven[line] = row
             row = row[:width] + [""] * (width - len(row))
         rows.append(row)
         lines.append(line)
-    if short:
-        warn(f"{path} has fewer than {width} cells on line {some(short)}. The last columns are missing there.")
     columns = [pa.chunked_array([pa.array([row[n] for row in rows], pa.string())]) for n in range(width)]
-    return columns, np.array(lines, np.int64)
+    return (columns, np.array(lines, np.int64)), uneven
 
 
 def _numbered(
-    path: str, body: memoryview, skipped: int, separator: str, quote: str | None
+    path: str, body: memoryview, skipped: int, separator: str, quote: str | None, trims: bool
 ) -> Iterator[tuple[int, Row]]:
-    reader = _reader(io.StringIO(str(body, "utf-8"), newline=""), separator, quote, strict=True)
+    reader = _reader(io.StringIO(str(body, "utf-8"), newline=""), separator, quote, True, trims)
     line = skipped + 1
     try:
         for row in reader:

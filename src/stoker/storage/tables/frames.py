@@ -41,22 +41,16 @@ def _with_index(frame: Any) -> Any:
         return frame.reset_index(names="") if frame.index.dtype.kind not in "iu" and "" not in frame else frame
     if not any(frame.index.names):
         # Last, so that the other columns keep their places.
-        levels = {f"level_{n}": level for n in range(frame.index.nlevels) if _names_rows(level := _level(frame, n))}
-        return frame.assign(**{name: level for name, level in levels.items() if name not in frame})
+        levels = {f"level_{n}": frame.index.get_level_values(n) for n in range(frame.index.nlevels)}
+        return frame.assign(
+            **{k: level for k, level in levels.items() if level.dtype.kind not in "iu" and k not in frame}
+        )
     return frame
-
-
-def _level(frame: Any, number: int) -> Any:
-    return frame.index.get_level_values(number)
-
-
-def _names_rows(level: Any) -> bool:
-    return level.dtype.kind not in "iu"
 
 
 def _of_columns(columns: dict[str, Any], options: Options) -> pa.Table:
     if options.version_1:
-        from stoker.storage.tables.records import arrow_table
+        from stoker.storage.tables.version_1 import arrow_table
 
         return arrow_table(columns)
     return pa.table({name: _array(values) for name, values in columns.items()})
@@ -81,7 +75,7 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
 def _of_one_type(values: Any) -> pa.Array | pa.ChunkedArray | None:
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, ValueError):
         return None
     # Arrow takes the type from the first value, and would cut the times that follow a day.
     if pa.types.is_date32(array.type) and any(isinstance(v, datetime.datetime) and v == v for v in values):

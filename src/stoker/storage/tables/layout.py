@@ -1,29 +1,25 @@
-"""Finding the header and the first row of data among the rows of a CSV file or a worksheet."""
+"""Finding the header and the samples among the rows of a CSV file or a worksheet."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from stoker.core.errors import DataError, some, warn
+from stoker.core.errors import DataError
 from stoker.core.values import Indices
+from stoker.storage.tables.first_row import is_header
+from stoker.storage.tables.forms import FILE_NAME, Row, is_number, numeric_columns
+from stoker.storage.tables.header_rows import header_count, joined_names, level_count
+from stoker.storage.tables.left_out import EmptySamples, filled_cells, leave_out_rows
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.options import Options
-from stoker.storage.tables.regular import may_be_blank
 from stoker.storage.tables.sheet import Sheet, column_names
+from stoker.storage.tables.version_1 import was_header
 
 SAMPLED_ROWS = 200
 _MOST_ROWS_ABOVE = 40
-
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?[0-9][0-9., \xa0]*([eE][-+]?[0-9]+)?|true|false|\[.*\]", re.IGNORECASE)
-_FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|gif|tiff?|webp|dcm|nii|gz|np[yz]|h5|hdf5|wav|mp[34]|txt)", re.IGNORECASE)
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,8 @@ class Layout:
     #: How many rows come before the data.
     start: int
     notes: list[str]
+    #: The rows that the header was made from, as they stand in the file.
+    written: list[Row] = field(default_factory=list)
 
 
 def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence[Row] = ()) -> Layout:
@@ -41,59 +39,75 @@ def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence
     if not filled:
         raise DataError(f"{path} is empty{' below the skipped rows' if options.skip_rows else ''}.")
     guessing = options.skip_rows is None and options.header is not False
-    top = _top(rows, filled) if guessing else filled[0]
-    body = [rows[number] for number in filled if number > top]
-    has_header = _is_header(path, rows[top], body) if options.header is None else options.header
-    if not has_header and guessing:
+    levelled = not options.version_1 and level_count([rows[number] for number in filled])
+    top = _top(rows, filled) if guessing and not levelled else filled[0]
+    numbers = [number for number in filled if number >= top]
+    table = [rows[number] for number in numbers]
+    commented = options.header is not False and bool(comments) and len(comments[-1]) == len(table[0])
+    count = _header_size(path, table, options, commented)
+    if not count and guessing:
         # Without a header below it, a row with empty cells is no title.
-        top = next(n for n in filled if n == top or len(rows[n]) > 1 or _FILE_NAME.fullmatch(rows[n][0]))
-    first = rows[top]
-    unnamed = not has_header or (options.header and any(map(_is_number, first)))
-    commented = unnamed and options.header is not False and comments and len(comments[-1]) == len(first)
-    header = [cell.strip() for cell in comments[-1]] if commented else first
-    passed = [*comments[: len(comments) - bool(commented)], *(rows[number] for number in filled if number < top)]
-    above = [" ".join(filter(None, row)) for row in passed]
-    notes = [f"Passed over the text above the table in {path}: {' / '.join(above)[:200]!r}."] if above else []
-    if has_header or commented:
-        return Layout(header, top + (not commented), notes)
+        top = next(n for n in filled if n == top or len(rows[n]) > 1 or FILE_NAME.fullmatch(rows[n][0]))
+    unnamed = not count or (options.header and any(map(is_number, rows[top])))
+    commented = bool(unnamed and commented and len(comments[-1]) == len(rows[top]))
+    passed = [*comments[: len(comments) - commented], *(rows[number] for number in filled if number < top)]
+    notes = [f"Passed over the text above the table in {path}: {_shown(passed)}."] if passed else []
+    if commented:
+        return Layout([cell.strip() for cell in comments[-1]], top, notes)
+    if count > 1:
+        notes.append(f"The header of {path} has {count} rows. These are not samples: {_shown(table[1:count])}.")
+        return Layout(joined_names(table[:count]), numbers[count - 1] + 1, notes, table[:count])
+    if count:
+        return Layout(table[0], top + 1, notes, table[:1])
     if options.header is None:
         notes.append(f"{path} seems to have no header. If its first row names the columns, pass header=True.")
-    return Layout([""] * max(len(row) for row in [rows[top], *body[:1]]), top, notes)
+    return Layout([""] * max(len(row) for row in [rows[top], *table[1:2]]), top, notes)
 
 
 def sheet_of(
-    path: str, layout: Layout, cells: list[pa.ChunkedArray], lines: Indices | range, options: Options
+    path: str,
+    layout: Layout,
+    cells: list[pa.ChunkedArray],
+    lines: Indices | range,
+    options: Options,
+    empty_samples: EmptySamples | None = None,
 ) -> Sheet:
-    """Name the columns, and leave out the empty rows and the empty columns that have no name."""
+    """Name the columns, and leave out the rows that are no samples and the empty columns that have no name."""
     header = layout.header + [""] * (len(cells) - len(layout.header))
-    used = [n for n, column in enumerate(cells) if header[n] or _filled(column[:1]).any() or _filled(column).any()]
+    used = [n for n, one in enumerate(cells) if header[n] or filled_cells(one[:1]).any() or filled_cells(one).any()]
     if options.names is not None and len(options.names) == len(cells):
         used = list(range(len(cells)))
     if not used:
         raise DataError(f"{path} is empty.")
     table = pa.table([cells[n] for n in used], column_names(path, [header[n] for n in used], options))
-    empty = np.flatnonzero(may_be_blank(table.column(0)))
-    for column in table.columns:
-        if len(empty):
-            empty = empty[~_filled(column.take(empty))]
-    if len(empty):
-        kept = np.ones(len(table), bool)
-        kept[empty] = False
-        gaps = [lines[row] for row in empty[empty < np.flatnonzero(kept).max(initial=0)].tolist()]
-        table, lines = table.filter(kept), np.asarray(lines)[kept]
-        if gaps and len(used) == 1 and _is_number(table.column(0)[0].as_py()):
-            warn(f"{path} is empty on line {some(gaps)}, which is left out. If a number is missing there, write NA.")
-    return Sheet(path, table, True, None, lines, layout.notes)
+    sheet = Sheet(path, table, True, None, lines, list(layout.notes), used)
+    written = [[row[n] if n < len(row) else "" for n in used] for row in layout.written]
+    leave_out_rows(sheet, written, options, empty_samples)
+    return sheet
 
 
-def _filled(column: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""), bool)
+def _header_size(path: str, table: list[Row], options: Options, commented: bool) -> int:
+    """How many of the table's first rows are its header."""
+    if options.header_rows is not None or options.header is False:
+        return min(options.header_rows or 0, len(table))
+    if options.version_1:
+        return int(options.header or was_header(table[0], table[1:]))
+    if levels := level_count(table):
+        return levels
+    # NumPy writes its header as a comment, above nothing but numbers.
+    if options.header is None and commented and all(map(is_number, table[0])):
+        return 0
+    return header_count(path, table, options) if options.header or is_header(path, table[0], table[1:]) else 0
+
+
+def _shown(rows: Sequence[Row]) -> str:
+    return repr(" / ".join(" ".join(filter(None, row)) for row in rows)[:200])
 
 
 def _top(rows: list[Row], filled: list[int]) -> int:
     """The table's first row. Only narrower rows are passed over, and only if a header follows them."""
     later = [rows[number] for number in filled[len(filled) // 2 :]]
-    width, numeric = Counter(map(len, reversed(later))).most_common(1)[0][0], _numeric_columns(later)
+    width, numeric = Counter(map(len, reversed(later))).most_common(1)[0][0], numeric_columns(later)
     counts = {number: sum(map(bool, rows[number])) for number in filled}
     full = max(counts[number] for number in filled if len(rows[number]) == width)
 
@@ -104,7 +118,7 @@ def _top(rows: list[Row], filled: list[int]) -> int:
         )
 
     for before, number in pairwise(filled[:_MOST_ROWS_ABOVE]):
-        has_words_only = not any(map(_is_number, rows[before]))
+        has_words_only = not any(map(is_number, rows[before]))
         could_be_above = counts[before] == 1 or (numeric and (has_words_only or 2 * counts[before] <= full + 1))
         if is_full(before) or not (could_be_above or len(rows[before]) < width):
             break
@@ -113,67 +127,8 @@ def _top(rows: list[Row], filled: list[int]) -> int:
     return next((number for number in filled if len(rows[number]) > 1), filled[0]) if width > 1 else filled[0]
 
 
-def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def _is_year(cell: str) -> bool:
-    return re.fullmatch("(19|20)[0-9][0-9]", cell) is not None
-
-
-def _numeric_columns(rows: list[Row]) -> list[int]:
-    numbers, words = Counter[int](), Counter[int]()
-    for row in rows[:50]:
-        for column, cell in enumerate(row):
-            if cell.lower() not in NO_NUMBER:
-                (numbers if _is_number(cell) else words)[column] += 1
-    return [column for column in sorted(numbers) if numbers[column] > words[column]]
-
-
 def _names_over(row: Row, numeric: list[int]) -> bool:
     """Whether the row has a word, and no number, where the others have numbers."""
     cells = [row[column] for column in numeric if column < len(row)]
     words = any(cell.lower() not in NO_NUMBER for cell in cells)
-    return (words or not numeric) and not any(map(_is_number, cells))
-
-
-def _is_header(path: str, first: Row, body: list[Row]) -> bool:
-    numeric = [column for column in _numeric_columns(body) if column < len(first)]
-    cells = [first[column] for column in numeric]
-    if any(not _is_number(cell) and cell.lower() not in NO_NUMBER for cell in cells):
-        return True
-    if any(map(_FILE_NAME.fullmatch, first)):
-        return False
-    if _recurs(first, [row for row in body if row != first], numeric):
-        return False
-    if not any(map(_is_number, cells)):
-        return bool(body) or not all(map(_is_number, first))
-    if _counts_up(first, body):
-        return True
-    below = [row[column] for row in body for column in numeric if column < len(row)]
-    if all(map(_is_year, cells)) and not any(map(_is_year, below)):
-        warn(
-            f"the first row of {path} has numbers like the others, so it is read as data. "
-            "Pass header=False to confirm that, or header=True if it names the columns."
-        )
-    return False
-
-
-def _recurs(first: Row, body: list[Row], numeric: list[int]) -> bool:
-    """Whether the first row holds one of the few labels of a column."""
-    for column, cell in enumerate(first):
-        below = [row[column] for row in body if column < len(row)]
-        if cell and column not in numeric and cell in below and 2 * len(set(below)) <= len(below) + 1:
-            return True
-    return False
-
-
-def _counts_up(first: Row, body: list[Row]) -> bool:
-    """Whether the row numbers its columns, as 0, 1, 2 or as years do, and the rows below are unlike it."""
-    run = [int(cell) for cell in first if cell.isascii() and cell.isdigit()]
-    if not run or len(run) < sum(map(_is_number, first)) or any(b != a + 1 for a, b in pairwise(run)):
-        return False
-    below = [row[n] for row in body for n, cell in enumerate(first[: len(row)]) if cell.isdigit() and row[n]]
-    if _is_year(str(run[0])):
-        return len(run) > 1 and not all(map(_is_year, below))
-    return run[0] == 0 and (not first[0] or len(run) > 4 or not all(cell.lstrip("-").isdigit() for cell in below))
+    return (words or not numeric) and not any(map(is_number, cells))

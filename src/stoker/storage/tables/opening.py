@@ -75,7 +75,7 @@ def _parsed(path: str, name: str, content: Content, options: Options) -> Sheet:
         raise DataError(f"cannot read {path}: {reason(error)}") from error
     if suffix in BINARY_SUFFIXES:
         raise DataError(f"{path} does not start as a {suffix} file does. It holds {content[:40]!r}.")
-    text = as_utf8(path, content, options.encoding)
+    text = as_utf8(path, content, options.encoding, options.version_1)
     if suffix in JSON_SUFFIXES or (suffix not in TEXT_SUFFIXES and text[:64].lstrip().startswith((b"[", b"{"))):
         return _named(read_json(path, str(text, "utf-8"), suffix in JSON_SUFFIXES[1:], options), options)
     return read_delimited(path, text, options)

@@ -35,11 +35,16 @@ class Options:
     skip_rows: int | None = None
     separator: str | None = None
     decimal: str | None = None
-    quote: str | None = '"'
+    quote: str | None = "auto"
     encoding: str | None = None
     strip: bool = True
     sheet: str | int | None = None
     key: str | None = None
+    header_rows: int | None = None
+    footer_rows: int | None = None
+    empty_rows: str | None = None
+    pad_rows: bool = False
+    orient: str | None = None
     #: No argument: a bundle of version 1 is reading, and needs the values that it was trained on.
     version_1: bool = False
 
@@ -58,12 +63,24 @@ class Options:
             raise TypeError("header is True or False. To pass over lines above the table, use skip_rows.")
         if self.skip_rows is not None:
             whole("skip_rows", self.skip_rows)
+        if self.header_rows is not None:
+            whole("header_rows", self.header_rows)
+        if self.footer_rows is not None:
+            whole("footer_rows", self.footer_rows)
+        if self.header is not None and self.header_rows is not None and self.header != bool(self.header_rows):
+            raise ValueError(f"header={self.header} and header_rows={self.header_rows} disagree. Pass one of them.")
+        one_of("empty_rows", self.empty_rows, (None, "keep", "drop"))
+        one_of("orient", self.orient, (None, "columns", "index"))
         one_of("decimal", self.decimal, (None, ".", ","))
-        for name, value in (("separator", self.separator), ("quote", self.quote)):
+        for name, value in (("separator", self.separator), ("quote", self.quote_mark)):
             if value is not None and (not isinstance(value, str) or len(value) != 1 or value in "\r\n"):
                 raise ValueError(f"{name} must be one character; got {value!r}.")
         if self.encoding is not None:
             codecs.lookup(self.encoding)
+
+    @property
+    def quote_mark(self) -> str | None:
+        return '"' if self.quote == "auto" else self.quote
 
 
 def _dtype(name: str, kind: Any) -> np.dtype[Any]:

@@ -5,14 +5,13 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError
 from stoker.core.schema import no_column
 from stoker.storage.tables.cells import Typist
 from stoker.storage.tables.columns import as_type, flat, is_text
@@ -51,8 +50,6 @@ def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Ta
         name: _column(name, cells[name], name in untyped, typist) if column is None else column
         for name, column in zip(names, quick, strict=True)
     }
-    if len(untyped) == cells.num_columns:
-        _warn_of_odd_rows(cells, columns, typist, origin)
     notes = [note for sheet in sheets for note in sheet.notes] + typist.notes
     for name, words in typist.strays.items():
         row, word = next(iter(words.items()))
@@ -83,7 +80,7 @@ def _column(name: str, cells: pa.ChunkedArray, untyped: bool, typist: Typist) ->
         return flat(cells, options.version_1)
     column = flat(_ready_for(wanted, cells, options), options.version_1)
     if wanted.kind == "M" and isinstance(column, Text):
-        return dates(name, column.array, wanted, typist.locate)
+        return dates(name, column.array, wanted, typist.locate, options.version_1)
     return as_type(name, column, wanted, typist.locate)
 
 

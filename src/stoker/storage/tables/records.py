@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, some
-from stoker.storage.tables.numbers import IDENTIFIER
+from stoker.storage.tables.json_orient import NAMES_A_FILE, are_columns
+from stoker.storage.tables.json_values import Columns, fields_of, json_table, sort_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet, column_names
+from stoker.storage.tables.version_1 import arrow_table
 
-_NAMES_A_FILE = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{1,3}")
-_NAMES_A_SAMPLE = re.compile(_NAMES_A_FILE.pattern + "|.*[0-9]{3,}.*|[0-9]+")
+_NAMES_A_SAMPLE = re.compile(NAMES_A_FILE.pattern + "|.*[0-9]{3,}.*|[0-9]+")
 
 
 def read_json(path: str, text: str, by_line: bool, options: Options) -> Sheet:
@@ -36,7 +36,7 @@ def _sheet(path: str, text: str, by_line: bool, options: Options) -> Sheet:
             document = json.loads(text)
             if isinstance(document, dict) and _is_keyed(document):
                 json.loads(text, object_pairs_hook=partial(_refuse_repeats, path))
-            return Sheet(path, arrow_table(_columns(path, _part(path, document, options.key)), True))
+            return Sheet(path, _table(path, _part(path, document, options.key), options))
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise _broken(path, error.lineno, error) from error
@@ -48,35 +48,7 @@ def _sheet(path: str, text: str, by_line: bool, options: Options) -> Sheet:
             except json.JSONDecodeError as error:
                 raise _broken(path, number, error) from error
             lines.append(number)
-    return Sheet(path, arrow_table(_of_records(records), True), lines=np.array(lines))
-
-
-def arrow_table(columns: dict[str, Any], quoted_numbers: bool = False) -> pa.Table:
-    """A table of lists or pandas columns. One that mixes numbers and words is marked to be read as a CSV's is.
-
-    With `quoted_numbers` so is all text, apart from ids and labels.
-    """
-    fields, arrays = [], []
-    for name, values in columns.items():
-        try:
-            array, untyped = pa.array(values, from_pandas=True), False
-        except (pa.ArrowException, OverflowError):
-            array, untyped = _mixed(values)
-        untyped |= quoted_numbers and array.type == pa.string() and not IDENTIFIER.fullmatch(name)
-        fields.append(pa.field(name, array.type, metadata={"untyped": "1"} if untyped else None))
-        arrays.append(array)
-    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-
-
-def _mixed(values: Iterable[Any]) -> tuple[pa.Array, bool]:
-    items = [value.tolist() if hasattr(value, "tolist") else value for value in values]
-    try:
-        return pa.array(items, from_pandas=True), False
-    except (pa.ArrowException, OverflowError):
-        texts = [json.dumps(item, default=str) if isinstance(item, list | dict) else item for item in items]
-        return pa.array(
-            ["" if text is None or (isinstance(text, float) and text != text) else str(text) for text in texts]
-        ), True
+    return Sheet(path, _table(path, records, options), lines=np.array(lines))
 
 
 def _broken(path: str, line: int, error: json.JSONDecodeError) -> DataError:
@@ -109,33 +81,71 @@ def _is_keyed(document: dict[str, Any]) -> bool:
     return all(map(_NAMES_A_SAMPLE.fullmatch, document))
 
 
-def _columns(path: str, part: Any) -> dict[str, Any]:
+def _table(path: str, part: Any, options: Options) -> pa.Table:
+    columns = _columns(path, part, options)
+    return arrow_table(columns, True) if options.version_1 else json_table(path, columns, options)
+
+
+def _columns(path: str, part: Any, options: Options) -> Columns:
     if isinstance(part, list):
-        return _of_records(part)
+        return _of_rows(path, part, options) if _are_rows(part, options) else _of_records(path, part, options)
     if not isinstance(part, dict):
         raise DataError(f"{path} holds a single value, not a list or an object.")
     values = list(part.values())
-    # pandas writes these two forms, with orient="split" and by default.
+    # pandas writes a frame and a series so with orient="split".
     if {"columns", "data"} <= part.keys() <= {"columns", "data", "index"}:
         if not (isinstance(part["columns"], list) and isinstance(part["data"], list)):
             raise DataError(f'{path} has "columns" and "data", but they are not both lists.')
-        names = column_names(path, list(map(str, part["columns"])), Options())
-        for number, row in enumerate(part["data"]):
-            if not isinstance(row, list) or len(row) != len(names):
-                raise DataError(f"{path}, row {number} is not a list of {len(names)} values, one for each column.")
-        return {name: [row[number] for row in part["data"]] for number, name in enumerate(names)}
-    by_file = all(_NAMES_A_FILE.fullmatch(name) for name in part)
-    if not by_file and all(isinstance(value, dict) and value and all(map(str.isdigit, value)) for value in values):
-        rows = dict.fromkeys(row for value in values for row in value)
-        return {name: [value.get(row) for row in rows] for name, value in part.items()}
-    if not _is_keyed(part) and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return _with_index(_by_place(path, part["columns"], part["data"]), part.get("index"), options)
+    if (
+        part.keys() == {"name", "index", "data"}
+        and isinstance(part["data"], list)
+        and not isinstance(part["name"], list)
+    ):
+        return _with_index({str(part["name"] or "value"): part["data"]}, part["index"], options)
+    if values and all(isinstance(value, dict) and value for value in values):
+        if are_columns(path, part, options):
+            rows = list(dict.fromkeys(row for value in values for row in value))
+            return _with_index({name: [value.get(row) for row in rows] for name, value in part.items()}, rows, options)
+    elif all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and (
+        options.orient == "columns" or (options.orient is None and not _is_keyed(part))
+    ):
         return part
-    columns = _of_records(values)
-    return {"key_" if "key" in columns else "key": list(part), **columns}
+    return _with_keys(_of_records(path, values, options), list(part))
 
 
-def _of_records(records: list[Any]) -> dict[str, Any]:
+def _with_keys(columns: Columns, keys: list[Any]) -> Columns:
+    return {"key_" if "key" in columns else "key": keys, **columns}
+
+
+def _with_index(columns: Columns, index: Any, options: Options) -> Columns:
+    """A frame's index is a column, unless it only numbers the rows. Dates are written as far longer numbers."""
+    if options.version_1 or not isinstance(index, list) or any(len(one) != len(index) for one in columns.values()):
+        return columns
+    return columns if all(re.fullmatch("[0-9]{1,8}", str(key)) for key in index) else _with_keys(columns, index)
+
+
+def _by_place(path: str, header: list[Any], rows: list[Any]) -> Columns:
+    names = column_names(path, list(map(str, header)), Options())
+    for number, row in enumerate(rows):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise DataError(f"{path}, row {number} is not a list of {len(names)} values, one for each column.")
+    return {name: [row[number] for row in rows] for number, name in enumerate(names)}
+
+
+def _are_rows(items: list[Any], options: Options) -> bool:
+    """Whether these lists are rows of a table, as orient="values" writes them. Numbers alone are one array."""
+    if options.version_1 or not items or not all(isinstance(row, list) and len(row) == len(items[0]) for row in items):
+        return False
+    return len({sort_of(value) for row in items for value in row if value is not None}) > 1
+
+
+def _of_rows(path: str, rows: list[list[Any]], options: Options) -> Columns:
+    named = all(isinstance(cell, str) for cell in rows[0]) if options.header is None else options.header
+    return _by_place(path, rows[0], rows[1:]) if named else _by_place(path, [""] * len(rows[0]), rows)
+
+
+def _of_records(path: str, records: list[Any], options: Options) -> Columns:
     if not all(isinstance(record, dict) for record in records):
         return {"value": records}
-    names = dict.fromkeys(name for record in records for name in record)
-    return {name: [record.get(name) for record in records] for name in names}
+    return fields_of(path, records, "", options)

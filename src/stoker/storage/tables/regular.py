@@ -50,6 +50,16 @@ def may_be_blank(cells: pa.ChunkedArray) -> Array:
     return np.concatenate([np.empty(0, bool), *(_spaced(chunk, 0) for chunk in cells.chunks)])
 
 
+def may_hold(cells: pa.ChunkedArray, word: str) -> bool:
+    """False if the bytes rule a word out, as digits do any letter."""
+    highest = max(word.encode())
+    for chunk in cells.chunks:
+        offsets, content = _buffers(chunk)
+        if content[offsets[0] : offsets[-1]].max(initial=0) >= highest:
+            return True
+    return False
+
+
 def are_tidy(cells: pa.ChunkedArray) -> bool:
     """Whether no cell is empty, or starts or ends as a space might."""
     for chunk in cells.chunks:

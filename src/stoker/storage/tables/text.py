@@ -5,15 +5,19 @@ import re
 
 import numpy as np
 
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError, Refusal
 
 Content = bytes | mmap.mmap
 
-_GARBLED = re.compile(r"[^\x00-\x7f]{4}")
+# Words of other scripts, and UTF-8's pairs of bytes. Western words seldom join four such letters, but for umlauts.
+_GARBLED = re.compile(r"(?![äöüÄÖÜß€]{4})(?=[^\x00-\x7f]?\w)[^\x00-\x7f]{4}|Ã[\xa1-\xbf]|â€")
 
 
-def as_utf8(path: str, content: Content, encoding: str | None) -> Content:
-    """Without an encoding, a byte-order mark decides, and then UTF-8 comes before Windows-1252."""
+def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = False) -> Content:
+    """Without an encoding, a byte-order mark decides, and then UTF-8 comes before Windows-1252.
+
+    Text that Windows-1252 garbles is refused, unless `lenient`.
+    """
     if encoding is not None:
         try:
             return str(content, encoding).removeprefix("\ufeff").encode()
@@ -26,8 +30,12 @@ def as_utf8(path: str, content: Content, encoding: str | None) -> Content:
         text = found.unicode_markup or ""
         if not str(found.original_encoding).startswith(("utf", "windows-1252")):
             raise _not_text(path)
-        if found.original_encoding == "windows-1252" and "\0" not in text and (odd := _GARBLED.search(text)):
-            warn(f"{path} is not UTF-8, and as Windows-1252 it holds {odd[0]!r}. If that is wrong, pass its encoding=.")
+        western = found.original_encoding == "windows-1252" and "\0" not in text
+        if western and not lenient and (odd := _GARBLED.search(text)):
+            raise Refusal(
+                f"{path} is not UTF-8, and as Windows-1252 it holds {odd[0]!r}. Give read_table its encoding=, "
+                'such as "cp1251" or "shift_jis", or encoding="cp1252" if that is right.'
+            )
         content = text.encode()
     if content[:256].count(b"\0") > 2:
         raise _not_text(path)

@@ -1,0 +1,126 @@
+"""Headers of several rows: levels of names as pandas writes them, and rows of units."""
+
+import re
+from itertools import takewhile, zip_longest
+
+from stoker.core.errors import Refusal, some
+from stoker.storage.tables.first_row import numbers_are_names
+from stoker.storage.tables.forms import Row, column_of, is_like, is_number, is_numeral, numeric_columns
+from stoker.storage.tables.numbers import NO_NUMBER
+from stoker.storage.tables.options import Options
+
+_MOST_ROWS = 6
+_UNIT = re.compile(
+    r"[\[(][^,'\"]*[\])]|[^.!?]{0,12}[%‰°º℃℉µμΩ²³$€£¥₹^][^.!?]{0,8}|\w{1,6}( ?/ ?\w{1,6})+|"
+    r"[nucmdhkMG]?(m[23]?|g|s|l|L|Pa|Wh?|V|A|Hz|J|N|K|B|mol|bar|cal|t)|[CFh]|"
+    r"(?i:(in )?(units?|deg ?[cf]?|degrees?|celsius|kelvin|sec|seconds?|mins?|minutes?|hrs?|hours?|days?|years?|yrs?|"
+    r"pp[mb]|psi|rpm|bpm|mph|mmhg|db|ft|in|lbs?|oz|pcs|pct|percent|count|usd|eur|gbp|chf|jpy|px|"
+    r"str|string|text|int|integer|float|double|numeric|number|continuous))"
+)
+
+
+def level_count(rows: list[Row]) -> int:
+    """How many of these rows are a header of several levels as pandas writes it, beside an index; else 0."""
+    for count in range(2, min(_MOST_ROWS, len(rows) - 1)):
+        # The index's names stand alone in the header's last row.
+        lead = len(list(takewhile(bool, rows[count])))
+        alone = 0 < lead < len(rows[count]) and not any(rows[count][lead:])
+        if alone and not any(map(is_number, rows[count])) and _are_levels(rows[:count], rows[count + 1 :], lead):
+            return count + 1
+    levels = list(takewhile(lambda row: not row[0], rows[:_MOST_ROWS]))
+    body = rows[len(levels) :]
+    lead = len(list(takewhile(lambda cell: not cell, rows[0])))
+    indexed = len(levels) > 1 and body and all(row[0] for row in body) and all(all(row[lead:]) for row in levels)
+    return len(levels) if indexed and _repeats(rows[0]) and not _repeats(_stacked(levels)) else 0
+
+
+def header_count(path: str, rows: list[Row], options: Options) -> int:
+    """How many rows the header has, given that the first names the columns."""
+    count = 1
+    while count < min(_MOST_ROWS, len(rows) - 1):
+        row, body = ["" if cell in options.missing_values else cell for cell in rows[count]], rows[count + 1 :]
+        unsettled = _repeats(_stacked(rows[:count]))
+        if any(map(is_numeral, row)):
+            belongs: bool | None = unsettled and numbers_are_names(list(dict.fromkeys(row)), body) is True
+        else:
+            belongs = _describes_columns(row, body, unsettled)
+        if belongs is None:
+            raise Refusal(
+                f"{path} has words below its header, where the other rows have numbers: "
+                f"{some(map(repr, rows[count]))[:200]}. Give read_table header_rows={count + 1} if they are units or "
+                f"names, or header_rows={count} if they are a sample."
+            )
+        if not belongs:
+            break
+        count += 1
+    return count
+
+
+def joined_names(rows: list[Row]) -> Row:
+    """One name a column: from one row if that tells them apart, else from all, as `upper.lower`.
+
+    >>> joined_names([["", "price", "price"], ["", "min", "max"], ["city", "", ""]])
+    ['city', 'price.min', 'price.max']
+    """
+    lead = len(list(takewhile(bool, rows[-1])))
+    if len(rows) > 2 and lead < len(rows[-1]) and not any(rows[-1][lead:]):
+        levels = [row[lead:] for row in rows[:-1]]
+        return rows[-1][:lead] + (_stacked(levels) if _repeats(levels[0]) or not all(levels[0]) else levels[0])
+    if not _repeats(rows[0]) and all(rows[0][1:]):
+        return rows[0]
+    # The upper rows are titles or groups, merged over several columns.
+    grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not all(map(_UNIT.fullmatch, rows[-1]))
+    return rows[-1] if grouped and not any(map(is_number, rows[-1])) else _stacked(rows)
+
+
+def _stacked(rows: list[Row]) -> Row:
+    return [".".join(dict.fromkeys(filter(None, parts))) for parts in zip_longest(*rows, fillvalue="")]
+
+
+def _repeats(row: Row) -> bool:
+    names = list(filter(None, row))
+    return len(set(names)) < len(names)
+
+
+def _are_levels(levels: list[Row], body: list[Row], lead: int) -> bool:
+    """Whether these rows are names, and not a header and the samples that precede one without values."""
+    if not all(len(row) > lead and any(row[lead:]) for row in levels):
+        return False
+    if not any(cell for row in levels for cell in row[:lead]):
+        return True
+    numeric = [column for column in numeric_columns(body) if column >= lead]
+
+    def is_level(row: Row) -> bool:
+        if any(map(is_number, row)):
+            return _repeats(levels[0]) and numbers_are_names(list(dict.fromkeys(row)), body) is not False
+        cells = [row[column].lower() for column in numeric if column < len(row)]
+        return any(cell not in NO_NUMBER for cell in cells) if numeric else _repeats(levels[0][lead:])
+
+    return all(map(is_level, levels[1:]))
+
+
+def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | None:
+    """Whether a row without numbers holds units or further names. None if it may be a sample with stray words."""
+    numeric = {n for n in numeric_columns(body) if n < len(row) and any(map(is_numeral, column_of(body, n)))}
+    words = {n: row[n] for n in sorted(numeric) if row[n].lower() not in NO_NUMBER}
+    texts = {n: column_of(body, n) for n in range(len(row)) if n not in numeric}
+    others = {n: row[n] for n in texts if row[n].lower() not in NO_NUMBER}
+    # Files that were put end to end repeat their whole header.
+    rest = [other for other in body if other != row]
+    if not words or any(word in column_of(rest, n) for n, word in words.items()):
+        return False
+    if any(is_like(cell, texts[n]) or cell in column_of(rest, n) for n, cell in others.items()):
+        return False
+    units = [word for word in words.values() if _UNIT.fullmatch(word)]
+    # Every sample has a name or a date, and this row has none.
+    nameless = not others and any(len(cells) >= len(body) - 2 and cells for cells in texts.values())
+    if len(words) == 1:
+        # Alone, L may be a size and A a grade.
+        return nameless or (bool(units) and not re.fullmatch("[A-Z]", units[0]) and _all_units(others))
+    if nameless or unsettled or 2 * len(units) >= len(words):
+        return True
+    return None if len(set(words.values())) > 1 else False
+
+
+def _all_units(cells: dict[int, str]) -> bool:
+    return all(map(_UNIT.fullmatch, cells.values()))
