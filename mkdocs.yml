@@ -16,6 +16,7 @@ nav:
       - labels.md
       - masks.md
       - tables.md
+      - typed-tables.md
       - arrays.md
       - medical.md
       - records.md

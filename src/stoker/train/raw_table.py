@@ -31,6 +31,7 @@ def read_raw_table(source: Any, recipe: Recipe, names: list[str], version_1: boo
     trained = replace(Options(**recipe.table["options"]) if recipe.table else Options(), version_1=version_1)
     header = recipe.table["header"] if recipe.table else []
     plain = replace(trained, header=None, names=None, skip_rows=None, separator=None, sheet=None, key=None)
+    plain = replace(plain, header_rows=None, footer_rows=None, orient=None)
     try:
         sheets, folder = _sheets(source, plain, trained, header, names)
     except DataError:

@@ -21,8 +21,8 @@ def end_to_end(sheets: list[Sheet]) -> pa.Table:
             difference = f"their columns ({some(map(repr, odd))})" if odd else "their format"
             raise DataError(f"{first.path} and {sheet.path} differ in {difference}. Read each by itself.")
     if not any(len(sheet.cells) for sheet in sheets):
-        names = f", only the column names {some(first.cells.column_names)}" if first.cells.num_columns else ""
-        raise DataError(f"{first.path} has no rows{names}.")
+        header = f", only the column names {some(first.cells.column_names)}" if first.cells.num_columns else ""
+        raise DataError(f"{first.path} has no rows{header}.")
     if len(sheets) == 1:
         return first.cells
     numbered = all(_ROW_NUMBERS in sheet.cells.column_names for sheet in sheets)

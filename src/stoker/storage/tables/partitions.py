@@ -43,5 +43,5 @@ def _keys(name: str) -> dict[str, str | None]:
 
 def _typed(key: str, values: pa.Array) -> pa.Array:
     """Whole numbers or text, as pyarrow has it, except that 007 keeps its spelling unless it is part of a date."""
-    whole = "^[0-9]{1,4}$" if _CALENDAR.fullmatch(key) else "^(0|-?[1-9][0-9]{0,17})$"
+    whole = "^-?[0-9]{1,18}$" if _CALENDAR.fullmatch(key) else "^(0|-?[1-9][0-9]{0,17})$"
     return values.cast(pa.int64()) if pc.all(pc.match_substring_regex(values, whole)).as_py() else values

@@ -23,11 +23,11 @@ _DESCRIPTION = re.compile(
 )
 _COLUMNAR = (".parquet", ".pq", ".arrow", ".feather")
 _PROBED_FOLDERS = 8
-#: The folder or file that gives each format away, the end of a name there, and how its own library reads it.
+#: The folder or file that gives each format away, the end of a name there, and the way to its rows.
 _LOGGED = {
-    "a Delta": ("_delta_log", (".json", ".parquet"), "deltalake.DeltaTable({!r}).to_pyarrow_table()"),
-    "an Iceberg": ("metadata", (".metadata.json",), "polars.scan_iceberg(<its newest .metadata.json file>)"),
-    "a Hudi": (".hoodie/hoodie.properties", (".properties",), "pyarrow.Table.from_batches(<hudi's read_snapshot()>)"),
+    "a Delta": ("_delta_log", (".json", ".parquet"), "read_table(deltalake.DeltaTable({!r}).to_pyarrow_table())"),
+    "an Iceberg": ("metadata", (".metadata.json",), "read_table(table.scan().to_arrow()), with a table of pyiceberg"),
+    "a Hudi": (".hoodie/hoodie.properties", (".properties",), "read_table(frame), with a frame from Hudi or Spark"),
 }
 
 
@@ -40,11 +40,11 @@ def table_files(source: Any, local_copy: bool) -> tuple[Files, list[int], list[s
     found = [row for row, path in enumerate(files.paths(np.arange(len(files)))) if path not in named]
     if not found:
         return files, list(range(len(files))), []
-    side = {row for row in found if _is_side_file(names[row], set())}
-    suffixes = {os.path.splitext(name)[1].lower() for row, name in enumerate(names) if row not in side}
-    side = {row for row in found if _is_side_file(names[row], suffixes)}
+    likely = {row for row in found if _DESCRIPTION.fullmatch(names[row]) or _is_private(names[row])}
+    suffixes = {os.path.splitext(name)[1].lower() for row, name in enumerate(names) if row not in likely}
+    side = {row for row in likely if suffixes and _is_side_file(names[row], suffixes)}
     rows = [row for row in range(len(files)) if row not in side]
-    _check_logs(files, [names[row] for row in found if row not in side])
+    _check_logs(files, [names[row] for row in found if row not in side], bool(side))
     _check_one_format(files, [names[row] for row in found if row not in side])
     note = f"Left out {some(names[row] for row in sorted(side))}, which tools keep beside a table in {files.root}."
     return files, rows, [note] if side else []
@@ -77,13 +77,16 @@ def _shards(source: Any, local_copy: bool) -> Files:
         return files
 
 
+def _is_private(name: str) -> bool:
+    """By Hadoop's convention, which pyarrow follows."""
+    return "/_" in "/" + PARTITION.sub("", name)
+
+
 def _is_side_file(name: str, beside: set[str]) -> bool:
-    """`beside` has the suffixes of the files that surely hold rows. If it is empty, whether the name may be one."""
-    if _DESCRIPTION.fullmatch(name):
-        return not beside or ".json" not in beside
-    # Hadoop's convention, which pyarrow follows.
-    private = any(part.startswith("_") for part in PARTITION.sub("", name).split("/"))
-    return private and (not beside or beside <= {*_COLUMNAR, ""} or "/_" in f"/{os.path.dirname(name)}")
+    """`beside` has the suffixes of the files that surely hold rows."""
+    if _is_private(name) and (beside <= {*_COLUMNAR, ""} or _is_private(name.rpartition("/")[0] + "/")):
+        return True
+    return bool(_DESCRIPTION.fullmatch(name)) and ".json" not in beside
 
 
 def _check_one_format(files: Files, names: list[str]) -> None:
@@ -99,16 +102,18 @@ def _check_one_format(files: Files, names: list[str]) -> None:
             )
 
 
-def _check_logs(files: Files, names: list[str]) -> None:
+def _check_logs(files: Files, names: list[str], suspect: bool) -> None:
     """Delta, Iceberg and Hudi keep the files of deleted and replaced rows, and a log of which files count."""
     parquet = [files.place.locate(name) for name in names if name.lower().endswith(".parquet")]
-    for folder in list(dict.fromkeys(root for path in parquet for root in _table_roots(path)))[:_PROBED_FOLDERS]:
+    folders = list(dict.fromkeys(root for path in parquet for root in _table_roots(path)))
+    # Each look at remote storage costs a request.
+    for folder in folders if files.on_disk or suspect else folders[:_PROBED_FOLDERS]:
         for kind, (marker, suffixes, reader) in _LOGGED.items():
             log = _found(folder, marker, suffixes)
             if log is not None and not (kind == "a Delta" and _only_adds(log, folder, parquet)):
                 raise Refusal(
-                    f"{folder} is {kind} table, whose files also hold rows that were deleted or replaced. "
-                    f"Let its own library read it, as in read_table({reader.format(folder)})."
+                    f"{folder} is {kind} table, whose files may hold rows that were deleted or replaced. "
+                    f"Let its own library read it, as in {reader.format(folder)}."
                 )
 
 

@@ -24,6 +24,7 @@ from stoker.storage.tables.workbook_xml import Span, merged_in_ods, uncalculated
 _NAMES_A_NOTE = re.compile(
     r"read ?me|notes?|about|info(rmation)?|description|instructions?|cover|legend", re.IGNORECASE
 )
+_MOST_CELLS = 100_000_000
 _OF_ONE_COLUMN = re.compile(r"(?:SUM|AVERAGE|SUBTOTAL)\((?:[0-9]+,)?\$?([A-Z]+)\$?[0-9]+:\$?\1\$?[0-9]+\)")
 
 
@@ -43,9 +44,9 @@ def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
         texts = np.array([[_version_1_text(cell, options.decimal) for cell in row] for row in rows], object)
         return _laid_out(path, texts, _layout(path, texts, options), options)
     merged = page.merged_cell_ranges
-    grid = _Grid(rows, merged_in_ods(content, name) if merged is None else merged)
-    notes += grid.mark_formulas(path, uncalculated_formulas(content, name))
-    sheet = grid.sheet(path, replace(options, decimal="."))
+    grid = _Grid(path, rows, merged_in_ods(content, name, rows) if merged is None else merged)
+    notes += grid.mark_formulas(uncalculated_formulas(content, name))
+    sheet = grid.sheet(replace(options, decimal="."))
     sheet.notes = [*notes, *sheet.notes]
     return sheet
 
@@ -53,16 +54,18 @@ def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
 class _Grid:
     """The spelling and the sort of each cell of a worksheet, and the cells that are merged."""
 
-    def __init__(self, rows: list[list[Any]], merged: list[Span]) -> None:
+    def __init__(self, path: str, rows: list[list[Any]], merged: list[Span]) -> None:
+        self.path = path
         shape = len(rows), max(map(len, rows), default=0)
         self.texts, self.sorts = np.full(shape, "", object), np.zeros(shape, np.int8)
         for number, row in enumerate(rows):
             self.texts[number], self.sorts[number] = zip(*map(spelt, row), strict=True)
         self.merged = [span for span in merged if span[0][0] < shape[0] and span[0][1] < shape[1]]
         # Cells that are merged down past the last value are rows too.
-        self._grow(max((bottom + 1 for (top, left), (bottom, _) in self.merged if self.sorts[top, left]), default=0), 0)
+        ends = [bottom + 1 for (top, left), (bottom, _) in self.merged if self.sorts[top, left]]
+        self._grow(max((end for end in ends if end <= shape[0] + SAMPLED_ROWS), default=0), 0)
 
-    def mark_formulas(self, path: str, formulas: dict[tuple[int, int], tuple[str, str]]) -> list[str]:
+    def mark_formulas(self, formulas: dict[tuple[int, int], tuple[str, str]]) -> list[str]:
         """A last row that sums its own columns is a summary, whatever the sums are."""
         if not formulas:
             return []
@@ -72,32 +75,38 @@ class _Grid:
             summed = _OF_ONE_COLUMN.fullmatch(formula)
             if summed and summed[1] == letters and not self.sorts[row + 1 :].any():
                 self.texts, self.sorts = self.texts[:row], self.sorts[:row]
-                notes = [f"Left out the summary of {path}, from line {row + 1} on."]
+                notes = [f"Left out the summary of {self.path}, from line {row + 1} on."]
             elif row < len(self.sorts):
                 self.texts[row, column], self.sorts[row, column] = "0", UNCALCULATED
         self.merged = [span for span in self.merged if span[0][0] < len(self.sorts)]
         return notes
 
-    def sheet(self, path: str, options: Options) -> Sheet:
+    def sheet(self, options: Options) -> Sheet:
         # Merged across, a title would look like a header, and "Total" like a word among numbers.
         for (top, left), (bottom, right) in self.merged:
             self._spread(top, left, bottom, right if self._groups_columns(top, left, bottom, right) else left)
-        layout = _layout(path, self.texts, options)
+        layout = _layout(self.path, self.texts, options)
         headings = self._without_headings(layout.start)
-        sheet = _laid_out(path, self.texts, layout, options)
+        sheet = _laid_out(self.path, self.texts, layout, options)
         for (top, left), (bottom, right) in self.merged:
             self._spread(top, left, bottom, right)
         rows = np.asarray(sheet.lines, np.int64) - 1
         columns = [mixed_of(self.texts[rows, place], self.sorts[rows, place]) for place in sheet.places or ()]
         sheet.cells = pa.table(columns, sheet.cells.column_names)
         if headings:
-            sheet.notes = [*sheet.notes, f"Left out the text that is merged across {path} on line {some(headings)}."]
+            sheet.notes = [
+                *sheet.notes,
+                f"Left out the text that is merged across {self.path} on line {some(headings)}.",
+            ]
         return sheet
 
     def _grow(self, height: int, width: int) -> None:
+        if max(height, len(self.sorts)) * max(width, self.sorts.shape[1]) > _MOST_CELLS:
+            raise DataError(f"{self.path} spans more than the limit of {_MOST_CELLS:,} cells.")
         padding = [(0, max(0, wanted - size)) for wanted, size in zip((height, width), self.sorts.shape, strict=True)]
-        self.sorts = np.pad(self.sorts, padding)
-        self.texts = np.where(self.sorts == EMPTY, "", np.pad(self.texts, padding))
+        if np.any(padding):
+            self.sorts = np.pad(self.sorts, padding)
+            self.texts = np.where(self.sorts == EMPTY, "", np.pad(self.texts, padding))
 
     def _spread(self, top: int, left: int, bottom: int, right: int) -> None:
         for cells in (self.texts, self.sorts):

@@ -6,6 +6,8 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
 from xml.etree import ElementTree
 
 #: The row and column of the first and of the last cell, from 0.
@@ -19,15 +21,28 @@ _MOST_ROWS = 1 << 20
 _NOT_THERE = (zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError)
 
 
-def merged_in_ods(content: bytes, name: str) -> list[Span]:
+def merged_in_ods(content: bytes, name: str, rows: list[list[Any]]) -> list[Span]:
     with contextlib.suppress(*_NOT_THERE), zipfile.ZipFile(io.BytesIO(content)) as archive:
         if b"-spanned" in (document := archive.read("content.xml")):
             tables = ElementTree.fromstring(document).iter(f"{_TABLE}table")
-            return [span for table in tables if table.get(f"{_TABLE}name") == name for span in _spans(table)]
+            spans = [
+                span for table in tables if table.get(f"{_TABLE}name") == name for span in _spans(table, len(rows))
+            ]
+            if b"covered-table-cell" in document:
+                return spans
+            return [_up_to_the_next_value(span, rows) for span in spans if span[0][1] < len(rows[0])]
     return []
 
 
-def _spans(table: ElementTree.Element) -> Iterator[Span]:
+def _up_to_the_next_value(span: Span, rows: list[list[Any]]) -> Span:
+    """pandas covers no cells, and writes where a span ends in place of its size."""
+    (top, left), (bottom, right) = span
+    down = len(list(takewhile(lambda row: row[left] == "", rows[top + 1 : bottom + 1])))
+    across = len(list(takewhile(lambda cell: cell == "", rows[top][left + 1 : right + 1]))) if top == bottom else 0
+    return (top, left), (top + down, left + across)
+
+
+def _spans(table: ElementTree.Element, rows: int) -> Iterator[Span]:
     def count(element: ElementTree.Element, what: str) -> int:
         return min(_MOST_ROWS, max(1, int(element.get(f"{_TABLE}number-{what}", 1))))
 
@@ -36,7 +51,7 @@ def _spans(table: ElementTree.Element) -> Iterator[Span]:
         left = 0
         for cell in row:
             height, width = count(cell, "rows-spanned"), count(cell, "columns-spanned")
-            for first in range(top, top + count(row, "rows-repeated")) if height * width > 1 else ():
+            for first in range(top, min(rows, top + count(row, "rows-repeated"))) if height * width > 1 else ():
                 yield (first, left), (first + height - 1, left + width - 1)
             left += count(cell, "columns-repeated")
         top += count(row, "rows-repeated")
