@@ -8,7 +8,6 @@ import numpy as np
 from stoker.core.errors import SampleError
 from stoker.dataset.columns import Beside, Renamed
 from stoker.dataset.leaf import Leaf
-from stoker.dataset.mapping import Map
 from stoker.dataset.node import Node
 from stoker.dataset.sample import scanned
 from stoker.dataset.stepped import Stepped
@@ -57,8 +56,7 @@ def _stepped(node: Stepped, name: str, dataset: Callable[[Node], Training]) -> P
         past = past._replace(steps=(*past.steps, *stages))
     if written and not node._steady:
         past = past._replace(cheap=False)
-    is_users = isinstance(step, Map) or (written and not type(step).__module__.startswith("stoker."))
-    if not is_users:
+    if not node.is_users:
         return past
     # The user's code runs here only if the answer matters.
     matters = past.recodings or past.orders or past.windows
