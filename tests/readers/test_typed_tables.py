@@ -230,12 +230,28 @@ def test_polars_categories_open(tmp_path):
         (pd.Series([1.234, "1,5", pd.NA]), [1.234, 1.5, None]),
         (pd.Series([10**30, 1]), [str(10**30), "1"]),
         ([datetime.date(2024, 1, 1), datetime.datetime(2024, 1, 2, 9)], ["2024-01-01", "2024-01-02 09:00:00"]),
+        (pl.Series([1, 2], dtype=pl.Int128), [1, 2]),
         (np.ma.array([1, 2], mask=[False, True]), [1, None]),
         (np.ma.array([[1, 2]], mask=[[False, True]]), [[1, None]]),
     ],
 )
 def test_rarer_types(column, expected):
     assert values_of(read_table({"x": column}))["x"] == expected
+
+
+def test_series_and_polars_objects():
+    assert values_of(read_table(pd.Series([1], name="x"))) == values_of(read_table(pl.Series("x", [1]))) == {"x": [1]}
+    assert values_of(read_table(pl.DataFrame({"x": pl.Series(["a", "b"], dtype=pl.Object)}))) == {"x": ["a", "b"]}
+
+
+def test_days_in_lists_and_in_several_zones():
+    times = [pd.Timestamp("2024-03-01", tz=zone) for zone in ("America/New_York", "Europe/Berlin")]
+    frame, day = pd.DataFrame({"x": times, "y": [times[1:], []]}), datetime.date(2024, 3, 1)
+
+    assert values_of(read_table(frame, types=dict.fromkeys(frame, "datetime64[D]"))) == {
+        "x": [day] * 2,
+        "y": [[day], []],
+    }
 
 
 def test_marks_for_missing_values_match_exactly(read):

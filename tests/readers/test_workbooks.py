@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -51,6 +52,7 @@ def test_a_number_is_not_read_again_as_text(book, options):
         ([1, " 2 ", 3], [1, 2, 3]),
         ([2**53 - 1, 1, 2], [2**53 - 1, 1, 2]),
         ([True, "n/a", False], [1, None, 0]),
+        ([True, 2, False], [1, 2, 0]),
         ([12, "007", 13], ["12", "007", "13"]),
         (["A1", 1.5, "B2", "C3"], ["A1", "1.5", "B2", "C3"]),
         (["18", "3.50", "1e3"], ["18", "3.50", "1e3"]),
@@ -70,6 +72,25 @@ def test_cells_of_several_types_in_one_column(book, cells, expected, name):
     data = read_table(book([["n", name], *([n * n + 0.5, cell] for n, cell in enumerate(cells))]))
 
     assert values_of(data)[name] == expected
+
+
+def test_text_over_numbers_is_a_header_however_it_is_spelt(book):
+    assert values_of(read_table(book([["450", "500"], [1, 5], [3, 4]]))) == {"450": [1, 3], "500": [5, 4]}
+    assert len(read_table(book([[450, 500], [1, 5], [3, 4]]))) == 3
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_empty_cell_of_the_only_column_is_a_missing_value(tmp_path, engine):
+    pd.DataFrame({"x": [1.5, None, 2.5]}).to_excel(tmp_path / ENGINES[engine], index=False, engine=engine)
+
+    assert values_of(read_table(tmp_path / ENGINES[engine])) == {"x": [1.5, None, 2.5]}
+
+
+def test_the_totals_that_polars_writes_are_left_out(tmp_path):
+    frame = pl.DataFrame({"x": [1.234, None], "note": ["1,2", "a"]})
+    frame.write_excel(tmp_path / "t.xlsx", column_totals=True)
+
+    assert values_of(read_table(tmp_path / "t.xlsx")) == frame.to_dict(as_series=False)
 
 
 def test_options_reach_the_cells(book):

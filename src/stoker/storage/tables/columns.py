@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Ragged, object_array
-from stoker.storage.tables.encodings import decoded
+from stoker.storage.tables.encodings import decoded, lists_like
 from stoker.storage.tables.table import Text
 
 _EXACT_IN_FLOATS = 1 << 53
@@ -60,6 +60,20 @@ def as_type(
     if values.dtype.kind not in "biufmM":
         raise _unfit(name, values, dtype)
     return converted(values, dtype.str, f"column {name!r}", rounding=True, locate=locate)
+
+
+def counts_days(dtype: np.dtype[Any]) -> bool:
+    """Whether it holds days, weeks, months or years, which begin at another moment in each zone."""
+    return dtype.kind == "M" and np.datetime_data(dtype)[0] in ("D", "W", "M", "Y")
+
+
+def in_local_time(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Times with a zone, also in lists, as the clocks there show them."""
+    if pa.types.is_timestamp(column.type):
+        return pc.local_timestamp(column) if column.type.tz else column
+    if not _is_list(column.type):
+        return column
+    return lists_like(column, in_local_time(pc.list_flatten(column)))
 
 
 def is_text(kind: pa.DataType) -> bool:

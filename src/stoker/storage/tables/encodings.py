@@ -25,9 +25,15 @@ def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if isinstance(kind, pa.BaseExtensionType):
         return _of_extension(column)
     if kind.num_fields:
-        offsets = np.r_[0, np.cumsum(pc.list_value_length(column).fill_null(0))]
-        return pa.LargeListArray.from_arrays(offsets, column.flatten(), mask=column.is_null())
+        return lists_like(column, column.flatten())
     return column.cast(pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary())
+
+
+def lists_like(lists: pa.Array | pa.ChunkedArray, items: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Lists of the same lengths, with these items."""
+    lists, items = (part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part for part in (lists, items))
+    offsets = np.r_[0, np.cumsum(pc.list_value_length(lists).fill_null(0))]
+    return pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null())
 
 
 def _is_encoded(kind: pa.DataType) -> bool:

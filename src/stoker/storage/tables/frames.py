@@ -7,12 +7,19 @@ from typing import Any
 import pyarrow as pa
 
 from stoker.core.errors import DataError, reason
+from stoker.storage.tables.columns import counts_days
 from stoker.storage.tables.mixed import mixed_cells
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import column_names
 
 
 def table_of_frame(frame: Any, options: Options) -> pa.Table:
+    if type(frame).__name__ == "LazyFrame":
+        frame = frame.collect()
+    elif type(frame).__name__ == "Series":
+        frame = frame.to_frame()
+    if hasattr(frame, "get_columns") and any(map(_is_polars_own, frame.get_columns())):
+        frame = frame.to_dict()
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         frame = _with_index(frame)
         names = column_names("the table", [str(name) for name in frame.columns], Options())
@@ -22,14 +29,17 @@ def table_of_frame(frame: Any, options: Options) -> pa.Table:
         if len(set(lengths.values())) > 1:
             raise DataError(f"columns must have one row a sample, but their lengths differ: {lengths}.")
         return _of_columns({str(name): values for name, values in frame.items()}, options)
-    if type(frame).__name__ == "LazyFrame":
-        frame = frame.collect()
     if not hasattr(frame, "__arrow_c_stream__"):
         raise TypeError(f"a table is a path, or a pandas, Polars or Arrow table; got {type(frame).__name__}.")
     try:
         return pa.table(frame)
     except pa.ArrowException as error:
-        raise DataError(f"the table has a type that Arrow lacks: {reason(error)}. Cast or drop that column.") from error
+        raise DataError(f"cannot read the table through Arrow: {reason(error)}") from error
+
+
+def _is_polars_own(values: Any) -> bool:
+    """Arrow lacks these types, and would be handed the objects' addresses."""
+    return str(values.dtype) in ("Object", "Int128", "UInt128")
 
 
 def _with_index(frame: Any) -> Any:
@@ -53,6 +63,10 @@ def _of_columns(columns: dict[str, Any], options: Options) -> pa.Table:
         from stoker.storage.tables.version_1 import arrow_table
 
         return arrow_table(columns)
+    for name, wanted in (options.types or {}).items():
+        # Arrow would move all the times of a list to the zone of the first.
+        if name in columns and counts_days(wanted) and str(getattr(columns[name], "dtype", "object")) == "object":
+            columns[name] = [v.date() if getattr(v, "tzinfo", None) else v for v in columns[name]]
     return pa.table({name: _array(values) for name, values in columns.items()})
 
 
@@ -60,7 +74,7 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if hasattr(values, "to_arrow"):
-        return values.to_arrow()
+        return _array(values.to_list()) if _is_polars_own(values) else values.to_arrow()
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
     elif hasattr(getattr(getattr(values, "dtype", None), "categories", None), "left"):

@@ -81,6 +81,8 @@ def in_one_type(name: str, cells: pa.ChunkedArray, typist: Typist) -> pa.Array |
         return _text(name, text, typist)
     if found == {FLAG}:
         return pc.equal(text, "True")
+    if found == {FLAG, NUMBER}:
+        return _numbers(pc.if_else(sorts == FLAG, pc.if_else(pc.equal(text, "True"), "1", "0"), text))
     numbers = _numbers(pc.if_else(sorts == NUMBER, text, None))
     values = numbers if found <= {NUMBER} else _with_words(name, spellings, numbers, typist)
     return _text(name, text, typist) if is_text(values.type) else values

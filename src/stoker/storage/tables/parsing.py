@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from stoker.core.errors import DataError
 from stoker.core.schema import no_column
 from stoker.storage.tables.cells import Typist
-from stoker.storage.tables.columns import as_type, flat, is_text
+from stoker.storage.tables.columns import as_type, counts_days, flat, in_local_time, is_text
 from stoker.storage.tables.dates import dates
 from stoker.storage.tables.encodings import decoded
 from stoker.storage.tables.joining_files import category_orders, end_to_end
@@ -89,15 +89,14 @@ def _ready_for(wanted: np.dtype[Any], cells: pa.ChunkedArray, options: Options) 
     kind = cells.type
     exact = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
     if wanted.kind == "M":
-        days = np.datetime_data(wanted)[0] in ("D", "W", "M", "Y")
-        if pa.types.is_timestamp(kind) and kind.tz and days and not options.version_1:
-            return pc.local_timestamp(cells)
+        days = counts_days(wanted)
+        cells = in_local_time(cells) if days and not options.version_1 else cells
         # 20240131 and 45322 are not counts of days since 1970.
         number = exact or (pa.types.is_floating(kind) and not options.version_1)
         return cells.cast(pa.string()) if number and (days or wanted.metadata) else cells
     if wanted.kind == "f" and pa.types.is_integer(kind) and cells.null_count:
         return cells.cast(pa.float64(), safe=False)
-    if options.version_1 or not exact:
+    if options.version_1 or not (exact or pa.types.is_boolean(kind)):
         return cells
     if wanted.kind in "UT":
         return cells.cast(pa.string())

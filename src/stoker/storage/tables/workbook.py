@@ -16,7 +16,7 @@ from stoker.core.split_names import role_of
 from stoker.core.values import Array
 from stoker.storage.inflating import check_growth
 from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, find_layout, sheet_of
-from stoker.storage.tables.mixed import EMPTY, TEXT, UNCALCULATED, mixed_of, spelt
+from stoker.storage.tables.mixed import EMPTY, NUMBER, TEXT, UNCALCULATED, mixed_of, spelt
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.workbook_xml import Span, merged_in_ods, uncalculated_formulas
@@ -25,7 +25,10 @@ _NAMES_A_NOTE = re.compile(
     r"read ?me|notes?|about|info(rmation)?|description|instructions?|cover|legend", re.IGNORECASE
 )
 _MOST_CELLS = 100_000_000
-_OF_ONE_COLUMN = re.compile(r"(?:SUM|AVERAGE|SUBTOTAL)\((?:[0-9]+,)?\$?([A-Z]+)\$?[0-9]+:\$?\1\$?[0-9]+\)")
+#: A sum over one column, named by its letters or, below an Excel table, by its name.
+_OF_ONE_COLUMN = re.compile(
+    r"(?:SUM|AVERAGE|SUBTOTAL)\((?:[0-9]+,)?\$?([A-Z]+)\$?[0-9]+:\$?\1\$?[0-9]+\)|SUBTOTAL\([0-9]+,\w*\[.*\]\)"
+)
 
 
 def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
@@ -73,7 +76,7 @@ class _Grid:
         notes = []
         for (row, column), (letters, formula) in sorted(formulas.items(), reverse=True):
             summed = _OF_ONE_COLUMN.fullmatch(formula)
-            if summed and summed[1] == letters and not self.sorts[row + 1 :].any():
+            if summed and summed[1] in (letters, None) and not self.sorts[row + 1 :].any():
                 self.texts, self.sorts = self.texts[:row], self.sorts[:row]
                 notes = [f"Left out the summary of {self.path}, from line {row + 1} on."]
             elif row < len(self.sorts):
@@ -85,6 +88,7 @@ class _Grid:
         # Merged across, a title would look like a header, and "Total" like a word among numbers.
         for (top, left), (bottom, right) in self.merged:
             self._spread(top, left, bottom, right if self._groups_columns(top, left, bottom, right) else left)
+        options = self._settled(options)
         layout = _layout(self.path, self.texts, options)
         headings = self._without_headings(layout.start)
         sheet = _laid_out(self.path, self.texts, layout, options)
@@ -99,6 +103,18 @@ class _Grid:
                 f"Left out the text that is merged across {self.path} on line {some(headings)}.",
             ]
         return sheet
+
+    def _settled(self, options: Options) -> Options:
+        """With what the cells' types show, and their spellings do not."""
+        sorts = self.sorts[options.skip_rows or 0 :]
+        sorts = sorts[sorts.any(axis=1)][:SAMPLED_ROWS, sorts.any(axis=0)]
+        if options.empty_rows is None and sorts.shape[1] == 1:
+            options = replace(options, empty_rows="keep")
+        # Text over numbers names them, even if it is 450, 500, 550.
+        numbers = (sorts[1:] == NUMBER).all(axis=0)
+        if options.header is options.header_rows is None and len(sorts) > 1 and (sorts[0] == TEXT).all():
+            return replace(options, header=True) if numbers.sum() > 1 else options
+        return options
 
     def _grow(self, height: int, width: int) -> None:
         if max(height, len(self.sorts)) * max(width, self.sorts.shape[1]) > _MOST_CELLS:
