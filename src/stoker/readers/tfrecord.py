@@ -100,7 +100,7 @@ class TFRecords:
     """A damaged record keeps its row, which fails when it is read."""
 
     def __init__(self, files: Files, decoding: Decoding, lists: tuple[str, ...]) -> None:
-        self._files, self._decoding, self._lists = files, decoding, lists
+        self._files, self.decoding, self._lists = files, decoding, lists
         self._shards = Shards(files, starts_a_record)
         indexes = self._shards.indexes(FORMAT, scan)
         #: Each record's offset, size and checksum.
@@ -172,12 +172,12 @@ class TFRecords:
                 texts.append(name)
             elif isinstance(kind, schema.Sequence) and column.traits.kind != "bytes" and column.has_gaps:
                 lists.append(name)
-            elif column.traits.arrays and column.strings == "bytes" and name not in self._decoding.raw:
+            elif column.traits.arrays and column.strings == "bytes" and name not in self.decoding.raw:
                 raise Refusal(
                     f"feature {name!r} holds serialized tensors, and not all are of a type that can be read. "
                     f"To take their bytes, headers included, pass raw={name!r}."
                 )
-        decoding = replace(self._decoding, raw=(*self._decoding.raw, *sorted(texts)))
+        decoding = replace(self.decoding, raw=(*self.decoding.raw, *sorted(texts)))
         return TFRecords(self._files, decoding, (*self._lists, *sorted(lists))) if texts or lists else self
 
     def giving_arrays(self, kinds: Mapping[str, Kind]) -> "TFRecords":
@@ -203,20 +203,20 @@ class TFRecords:
         return digest(self._places[:, 1:])
 
     def stamp(self) -> str:
-        return digest(self._files.stamp(), self.fingerprint(), self._decoding, self._lists, self._as_arrays)
+        return digest(self._files.stamp(), self.fingerprint(), self.decoding, self._lists, self._as_arrays)
 
     def _check_gaps(self, indexes: list[Index]) -> None:
         needed = [name for name, column in self._columns.items() if column.lacks]
         for name in needed:
             held = self._holders(name, indexes) | ~self._intact
             self.complete &= held
-            if self._decoding.missing == "raise" and self._columns[name].traits.kind != "bytes":
+            if self.decoding.missing == "raise" and self._columns[name].traits.kind != "bytes":
                 raise Refusal(
                     f"feature {name!r} is missing from {counted(int((~held).sum()), 'record')} of {len(self):,}, first "
                     f'from {self._name(int(held.argmin()))}. Pass missing="drop" to leave those out, missing="keep" '
                     f"to make it NaN there, or lists={name!r} if it is a list that may be empty."
                 )
-        if self._decoding.missing == "raise":
+        if self.decoding.missing == "raise":
             check_alike(self._files, list(map(_in_all_records, indexes)), list(map(_in_any_record, indexes)), needed)
 
     def _holders(self, name: str, indexes: list[Index]) -> Array:
@@ -234,7 +234,7 @@ class TFRecords:
         into, what = (self._spans, "spans") if is_bytes and column.kind.dtype != "str" else (self._cheap, "values")
         key = f"{what} of {key_of_feature(column.feature, column.listed)}"
         pieces = [index.arrays[key] for index in indexes if key in index.arrays]
-        count, unwanted = sum(map(len, pieces)), column.lacks and self._decoding.missing == "drop"
+        count, unwanted = sum(map(len, pieces)), column.lacks and self.decoding.missing == "drop"
         # A feature that few records have would cost far more memory than its values do.
         gaps_will_do = unwanted or (not is_bytes and column.kind.shape == () and _RAREST_CHEAP * count > len(self))
         if not count or count != column.traits.values or (column.has_gaps and not gaps_will_do):
@@ -285,7 +285,7 @@ class TFRecords:
                 f"{self._name(int(rows[values.index(None)]))} has no {'picture' if column.is_picture else 'array'} in "
                 f'feature {name!r}. To leave such records out, pass missing="drop".'
             )
-        return self._decoding.pictures(name, values) if column.is_picture else column.arrays(values)
+        return self.decoding.pictures(name, values) if column.is_picture else column.arrays(values)
 
     def _name(self, row: int) -> str:
         number = row - self._firsts[self._firsts.searchsorted(row, side="right") - 1]

@@ -114,7 +114,7 @@ def read_webdataset(
 
 class Tars:
     def __init__(self, files: Files, decoding: Decoding, dot: str | None) -> None:
-        self._files, self._decoding = files, decoding
+        self._files, self.decoding = files, decoding
         self._shards = Shards(files, is_tar)
         indexes, columns = self._grouped(dot) if dot else self._grouped_as_the_names_show()
         self._firsts = np.cumsum([0, *(index.facts["samples"] for index in indexes)])
@@ -122,7 +122,7 @@ class Tars:
             raise DataError(f"there are no samples in {self._place}. Members are named key.suffix, as in 0001.jpg.")
         decoding.check([suffix for suffixes in columns.values() for suffix in suffixes])
         masks = [name for name, suffixes in columns.items() if not set(suffixes).isdisjoint(decoding.masks)]
-        self._decoding = replace(decoding, masks=tuple(masks))
+        self.decoding = replace(decoding, masks=tuple(masks))
         self._cheap: dict[str, Array] = {_KEY: np.concatenate([np.array(keys_of(index), "T") for index in indexes])}
         self._places: dict[str, Array] = {}
         self.schema = {_KEY: Plain((), "str"), **{name: self._kind(name) for name in columns}}
@@ -179,7 +179,7 @@ class Tars:
         return digest(*self._cheap.values(), *(places[:, 1] for places in self._places.values()))
 
     def stamp(self) -> str:
-        return digest(self._files.stamp(), self.fingerprint(), self._decoding)
+        return digest(self._files.stamp(), self.fingerprint(), self.decoding)
 
     def complete(self) -> Indices:
         """The samples that have every picture, class number and array."""
@@ -200,7 +200,7 @@ class Tars:
 
     def _grouped(self, dot: str) -> tuple[list[Index], dict[str, list[str]]]:
         indexes = self._shards.indexes(f"{FORMAT}-{dot}", partial(scan, dot=dot))
-        suffixes = {suffix for index in indexes for suffix in index.facts["suffixes"]}.difference(self._decoding.raw)
+        suffixes = {suffix for index in indexes for suffix in index.facts["suffixes"]}.difference(self.decoding.raw)
         return indexes, columns_of(indexes, {suffix for suffix in suffixes if f".{suffix}".endswith(PICTURES.suffixes)})
 
     def _grouped_as_the_names_show(self) -> tuple[list[Index], dict[str, list[str]]]:
@@ -227,13 +227,13 @@ class Tars:
             {name for name in names if index.facts["samples"] > 1 and holders(index, columns[name]).all()}
             for index, names in zip(indexes, anywhere, strict=True)
         ]
-        if self._decoding.missing == "raise":
+        if self.decoding.missing == "raise":
             check_alike(self._files, everywhere, anywhere, self._needed)
 
     def _kind(self, suffix: str) -> Kind:
-        if suffix not in self._decoding.raw:
-            if suffix in self._decoding.masks or f".{_format(suffix)}" in PICTURES.suffixes:
-                return self._decoding.picture_kind(suffix)
+        if suffix not in self.decoding.raw:
+            if suffix in self.decoding.masks or f".{_format(suffix)}" in PICTURES.suffixes:
+                return self.decoding.picture_kind(suffix)
             if _format(suffix) in _DECODERS:
                 return _DECODERS[_format(suffix)][0]
         return Plain((), "bytes")
@@ -249,7 +249,7 @@ class Tars:
                     'To leave such samples out, pass missing="drop".'
                 )
             try:
-                if content is not None and suffix not in self._decoding.raw:
+                if content is not None and suffix not in self.decoding.raw:
                     content = gunzipped("it", content) if suffix.endswith(".gz") else content
                     content = content if is_picture or kind.dtype == "bytes" else _DECODERS[_format(suffix)][1](content)
             except ImportError:
@@ -262,7 +262,7 @@ class Tars:
                 ) from error
             values.append(content)
         if is_picture:
-            return self._decoding.pictures(suffix, values)
+            return self.decoding.pictures(suffix, values)
         return stacked_pictures(values) if numeric else values
 
 

@@ -10,7 +10,7 @@ from stoker.core.errors import DataError, reason
 from stoker.core.regular import open_file
 from stoker.storage.atomic import atomic_write
 
-FORMAT, VERSION = "stoker.bundle", 1
+FORMAT, VERSION = "stoker.bundle", 2
 FILE_NAME = "model.stoker"
 _MANIFEST = "manifest.json"
 
@@ -41,10 +41,10 @@ def read_archive(path: Path) -> dict[str, bytes]:
             manifest = json.loads(_stored(archive, _MANIFEST, path)) if _MANIFEST in archive.namelist() else None
             if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
                 raise DataError(f"{path} is not a bundle. stoker.train.export writes one.")
-            if manifest.get("version") != VERSION:
+            if manifest.get("version") not in range(1, VERSION + 1):
                 raise DataError(
                     f"{path} is a bundle of version {manifest.get('version')!r}, "
-                    f"and this stoker reads version {VERSION}. Upgrade stoker."
+                    f"and this stoker reads up to version {VERSION}. Upgrade stoker."
                 )
             members = {}
             for name, expected in manifest["sha256"].items():

@@ -22,25 +22,13 @@ from stoker.dataset.stepped import Stepped
 from stoker.kernels import pillow
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import reader_for
-from stoker.readers.dicom import DICOM, read_dicom
 from stoker.readers.foreign import from_dataset
-from stoker.readers.hdf5 import HDF5, read_hdf5
 from stoker.readers.huggingface import is_huggingface
 from stoker.readers.image_table import names_and_files
-from stoker.readers.images import PICTURES, read_images
-from stoker.readers.nifti import NIFTI, read_nifti
-from stoker.readers.npy import NPY, read_npy
-from stoker.readers.table import TABLES, read_table
+from stoker.readers.table import TABLES
+from stoker.train.raw_files import FILE_TYPES, pixel_options, read_files
 from stoker.train.raw_table import read_raw_table
 from stoker.train.recipe import Recipe
-
-_READERS: dict[str, tuple[Any, Any]] = {
-    "read_images": (read_images, PICTURES),
-    "read_dicom": (read_dicom, DICOM),
-    "read_nifti": (read_nifti, NIFTI),
-    "read_npy": (read_npy, NPY),
-    "read_hdf5": (read_hdf5, HDF5),
-}
 
 
 def read_raw(raw: Any, recipe: Recipe, root: Any) -> Dataset:
@@ -97,30 +85,28 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
     if tables or (recipe.table and not recipe.reader and not pictures):
         return _from_table(paths, recipe, root)
     if recipe.reader and recipe.reader["name"] not in ("read_npy", "read_hdf5"):
-        return _READERS[recipe.reader["name"]][0](paths, **recipe.reader["options"])
-    reader = reader_for(paths)
-    if reader is read_table:
+        return read_files(recipe.reader["name"], paths, recipe)
+    reader = reader_for(paths).__name__
+    if reader == "read_table":
         return _from_table(paths, recipe, root)
-    if recipe.reader and recipe.reader["name"] == reader.__name__:
-        return reader(paths, **recipe.reader["options"])
     name, *others = recipe.columns
-    if reader is read_images and not others:
-        return read_images(paths, mode=_mode(recipe, name), labels=False).rename(image=name)
-    data = reader(paths)
-    return data.rename(array=name) if reader is read_npy and "array" in data.schema and not others else data
+    if reader == "read_images" and not others:
+        data = read_files(reader, paths, recipe, mode=_mode(recipe, name))
+        return data.rename(image=name)
+    data = read_files(reader, paths, recipe)
+    return data.rename(array=name) if reader == "read_npy" and "array" in data.schema and not others else data
 
 
 def _from_table(source: Any, recipe: Recipe, root: Any) -> Dataset:
     if not recipe.reader or recipe.reader["options"].get("sample") == "row":
-        return read_raw_table(source, recipe, list(recipe.columns))
+        return read_raw_table(source, recipe, list(recipe.columns), recipe.version == 1)
     on = recipe.on or "path"
     cells = [name for name, column in recipe.columns.items() if not column.in_files]
-    table = read_raw_table(source, recipe, list(dict.fromkeys([*_fields(on), *cells])))._node
-    reader, wanted = _READERS[recipe.reader["name"]]
-    names, files = names_and_files(table, on, root, wanted, False)
+    table = read_raw_table(source, recipe, list(dict.fromkeys([*_fields(on), *cells])), recipe.version == 1)._node
+    names, files = names_and_files(table, on, root, FILE_TYPES[recipe.reader["name"]], False)
     every = np.arange(len(files))
     chosen = files_named(names, files, every, every, "raise", partial(where, table))[1]
-    data = reader([files.locate(row) for row in chosen.tolist()], **recipe.reader["options"])
+    data = read_files(recipe.reader["name"], [files.locate(row) for row in chosen.tolist()], recipe)
     return Dataset(Beside(data._node, Dataset(table).select(*cells)._node)) if cells else data
 
 
@@ -171,9 +157,12 @@ def _mode(recipe: Recipe, name: str) -> pillow.Mode:
 
 def _decoded(picture: Any, recipe: Recipe, name: str) -> Any:
     """A Pillow picture or a file's content, upright and in training's mode, as the file itself would be."""
+    options = pixel_options(recipe)
+    # One picture is one sample, so one of several pages is refused and not cut to its first.
+    options = replace(options, pages=None) if options.pages == "rows" else options
     if isinstance(picture, Picture):
-        return pillow.upright(picture, _mode(recipe, name))
-    return pillow.decode(picture, _mode(recipe, name)) if isinstance(picture, bytes) else picture
+        return pillow.upright(picture, _mode(recipe, name), options)
+    return pillow.decode(picture, _mode(recipe, name), options=options) if isinstance(picture, bytes) else picture
 
 
 def _fields(on: str) -> list[str]:

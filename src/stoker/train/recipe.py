@@ -6,7 +6,8 @@ from typing import Any
 
 from stoker.core.schema import Image, Kind, Mask, Plain, Sequence, Volume
 from stoker.dataset.dataset import Dataset
-from stoker.transforms.saving import from_json
+from stoker.train.archive import VERSION
+from stoker.transforms.saving import as_released, from_json
 
 _KINDS = {kind.__name__: kind for kind in (Plain, Image, Mask, Volume, Sequence)}
 
@@ -36,6 +37,10 @@ class Recipe:
     table: dict[str, Any] | None = None
     #: The table's column or pattern that names the files.
     on: str | None = None
+    #: The arguments that pictures were decoded with, whichever reader found them.
+    pixels: dict[str, Any] | None = None
+    #: The version of the bundle, whose readers' defaults are those that training had.
+    version: int = VERSION
 
     def then(self, method: str, arguments: Any) -> "Recipe":
         return replace(self, steps=[*self.steps, {method: arguments}])
@@ -44,7 +49,8 @@ class Recipe:
         for step in self.steps:
             match step:
                 case {"transform": saved}:
-                    data = data.transform(*from_json(json.dumps(saved)))
+                    steps = from_json(json.dumps(saved))
+                    data = data.transform(*map(as_released, steps) if self.version == 1 else steps)
                 case {"cast": kinds}:
                     data = data.cast(**{name: kind_from(kind) for name, kind in kinds.items()})
                 case {"rename": names}:
@@ -67,7 +73,7 @@ class Recipe:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Recipe":
         columns = {name: Column(**{**c, "kind": kind_from(c["kind"])}) for name, c in saved["columns"].items()}
-        return cls(**{**saved, "columns": columns})
+        return cls(**{"version": 1, **saved, "columns": columns})
 
 
 def kind_to(kind: Kind) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from stoker.core.digest import digest
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.stepped import Stepped
 from stoker.loading.loader import Loader
-from stoker.train.sources import reader_of
+from stoker.train.sources import pixels_of, reader_of
 from stoker.train.stepping import Learner
 from stoker.train.stopping import EarlyStopping
 from stoker.transforms.saving import to_json
@@ -81,6 +81,7 @@ def _data(loader: Loader) -> dict[str, Any]:
     return {
         "data_or_split": "{samples:,} samples {data:.16}".format(**loader.state_dict()),
         "readers": [reader_of(node.source, ()) for node in nodes if isinstance(node, Leaf)],
+        "pixels": [pixels for node in nodes if isinstance(node, Leaf) and (pixels := pixels_of(node.source))],
         "steps": " ".join(type(step).__name__ for step in steps) or None,
         "arguments": arguments,
         "fields": repr(loader._settings.fields),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch
 from stoker.dataset.dataset import Dataset
@@ -149,10 +150,4 @@ def _conformed(name: str, values: Array, form: Input) -> Array:
     sizes = zip(form.shape, values.shape, strict=False)
     if values.ndim != len(form.shape) or any(size not in (None, found) for size, found in sizes):
         raise DataError(f"the model takes {name!r} in batches of shape {tuple(form.shape)}; got {values.shape}.")
-    if values.dtype == form.dtype:
-        return values
-    with np.errstate(invalid="ignore"):
-        converted = values.astype(form.dtype)
-    if converted.dtype.kind != "f" and (wrong := converted != values).any():
-        raise DataError(f"the model takes {name!r} as {form.dtype}, which cannot hold {values[wrong][0]}.")
-    return converted
+    return converted(values, form.dtype, f"the model's input {name!r}", rounding=True)

@@ -22,8 +22,12 @@ from stoker.readers.images import ImageFiles
 from stoker.readers.ndarrays.by_file import ByFile
 from stoker.readers.ndarrays.source import ArraySource
 from stoker.readers.nifti import Scans
+from stoker.readers.tfrecord import TFRecords
+from stoker.readers.webdataset import Tars
 from stoker.train.recipe import Column, Recipe
 
+_ARRAY_OPTIONS = ("unpack", "times", "axes", "encoding")
+_PIXEL_OPTIONS = ("exif", "background", "pages", "bands")
 _NUMERAL = r"^(\+[0-9.]+|-?0[0-9][0-9.]*|-?[0-9]*\.[0-9]*0|-?[0-9.]+[eE][-+]?[0-9]+|-?[0-9]{16,})$"
 
 
@@ -34,10 +38,11 @@ def recipe_of(leaf: Leaf, names: tuple[str, ...]) -> Recipe:
         _check_untransformed(source._obj)
     columns = {name: Column(_any_size(leaf.schema[name]), reader is not None, *_spelling(leaf, name)) for name in names}
     if not isinstance(source, Tabular):
-        return Recipe(columns, reader=reader)
+        return Recipe(columns, reader=reader, pixels=pixels_of(source))
     options = source.table.options
     formats = {name: (dtype.metadata or {}).get("format") for name, dtype in (options.types or {}).items()}
     saved = {**vars(options), "columns": None, "types": {name: text for name, text in formats.items() if text}}
+    del saved["version_1"]
     return Recipe(columns, table={"options": saved, "header": source.table.header})
 
 
@@ -97,17 +102,25 @@ def reader_of(source: Any, names: tuple[str, ...]) -> dict[str, Any] | None:
         case ImageFiles():
             name, options = "read_images", {"mode": source.mode, "fast_decode": source.fast_decode, "labels": False}
         case Frames() | Volumes():
-            name, options = "read_dicom", {"series": isinstance(source, Volumes), **vars(source.rendering)}
+            name, options = "read_dicom", source.options()
         case Scans():
-            name, options = "read_nifti", {}
+            name, options = "read_nifti", source.options()
         case ArraySource():
             name = "read_npy" if source.survey.__module__.startswith(npy.__name__) else "read_hdf5"
             images = [column for column in names if column in source.pictures.names]
             options = {"columns": names, "sample": "file" if isinstance(source, ByFile) else "row"}
+            options |= {key: value for key, value in vars(source.survey).items() if key in _ARRAY_OPTIONS}
             options |= {"images": images, "channels": source.pictures.channels} if images else {}
         case _:
             return None
     return {"name": name, "options": options}
+
+
+def pixels_of(source: Any) -> dict[str, Any] | None:
+    if not isinstance(source, ImageFiles | TFRecords | Tars):
+        return None
+    options = source.options if isinstance(source, ImageFiles) else source.decoding.pixels
+    return {name: getattr(options, name) for name in _PIXEL_OPTIONS}
 
 
 def _any_size(kind: Kind) -> Kind:

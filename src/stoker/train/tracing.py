@@ -20,6 +20,7 @@ from stoker.dataset.stepped import Stepped
 from stoker.dataset.union import Union
 from stoker.dataset.windows import Windows
 from stoker.kernels.pending import realized
+from stoker.readers.image_pages import Paged
 from stoker.train.recipe import Recipe, kind_to
 from stoker.train.sources import is_in_memory, recipe_of, with_any_length, with_declared_kind, with_file_columns
 from stoker.transforms.saving import to_json
@@ -43,7 +44,7 @@ def trace(node: Node, wanted: frozenset[str], rows: list[int]) -> Trace:
     match node:
         case Leaf():
             names = tuple(name for name in node.schema if name in wanted)
-            return Trace(recipe_of(node, names), Selected(Rows(node, np.array(rows)), tuple(sorted(wanted))))
+            return Trace(recipe_of(node, names), _raw(node, wanted, rows))
         case Stepped():
             return _stepped(node, wanted, rows)
         case Beside():
@@ -65,11 +66,17 @@ def trace(node: Node, wanted: frozenset[str], rows: list[int]) -> Trace:
             below = trace(node.parents[0], wanted - {node.into} | {node.column}, node.rows[rows[:1]].tolist())
             spread = below.then("spread", {"column": node.column, "into": node.into})
             return spread._replace(number=int(node.items[rows[0]]))
+        case Paged():
+            return trace(node.parents[0], wanted, node.rows[rows].tolist())._replace(raw=_raw(node, wanted, rows))
         case Rows():
             return trace(node.parents[0], wanted, node.rows[rows].tolist())
         case Selected() | Cached():
             return trace(node.parents[0], wanted, rows)
     raise StokerError(f"cannot export: {some(map(repr, sorted(wanted)))} passes through {describe(node)}.")
+
+
+def _raw(node: Node, wanted: frozenset[str], rows: list[int]) -> Node:
+    return Selected(Rows(node, np.array(rows)), tuple(sorted(wanted)))
 
 
 def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
@@ -93,7 +100,8 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
     if action.random:
         raise StokerError(f"{failure}: it is random. Export with the validation data, which has no such step.")
     reads = written if action.columnwise else action.reads or ()
-    return trace(parent, (wanted - written).union(reads), rows).then("transform", json.loads(saved))
+    guides = [guide for column, guide in action._guides.items() if column in written]
+    return trace(parent, (wanted - written).union(reads, guides), rows).then("transform", json.loads(saved))
 
 
 def _tried(parent: Node, action: Action, row: int) -> list[str]:
@@ -142,12 +150,14 @@ def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
         raise StokerError(f"cannot export: two different raw columns are called {twice[0]!r}.")
     reader = b.reader or a.reader
     both = Recipe(a.columns | b.columns, a.steps + b.steps, reader, a.table or b.table, a.on or node.on)
+    both = replace(both, pixels=b.pixels or a.pixels)
     return Trace(both, Beside(left.raw, right.raw))
 
 
 def _union(node: Union, wanted: frozenset[str], rows: list[int]) -> Trace:
     recipes = [trace(part, wanted, [0]).recipe for part in node.parents if part.length]
-    if any((recipe.steps, recipe.reader) != (recipes[0].steps, recipes[0].reader) for recipe in recipes):
+    ways = [(recipe.steps, recipe.reader, recipe.pixels) for recipe in recipes]
+    if ways.count(ways[0]) < len(ways):
         raise StokerError("cannot export: the parts of concat are prepared differently. Export with one of them.")
     owner = int(node.starts.searchsorted(rows[0], side="right")) - 1
     if rows[-1] >= node.starts[owner + 1]:
