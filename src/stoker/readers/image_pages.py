@@ -38,7 +38,7 @@ def with_a_row_for_each_page(node: Node, files: Files, options: PixelOptions) ->
     counted = {path: _count(files, rows[path], options) for path in distinct}
     counts = np.array([counted[path] for path in paths], np.int64)
     numbers = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-    return Beside(_Paged(node, np.repeat(np.arange(node.length), counts), numbers), Leaf(Arrays({"page": numbers})))
+    return Beside(Paged(node, np.repeat(np.arange(node.length), counts), numbers), Leaf(Arrays({"page": numbers})))
 
 
 def _count(files: Files, row: int, options: PixelOptions) -> int:
@@ -51,7 +51,7 @@ def _count(files: Files, row: int, options: PixelOptions) -> int:
         return 1  # It fails in its batch, where on_error applies.
 
 
-class _Paged(Rows):
+class Paged(Rows):
     """Each row of the parent once for each page of its file."""
 
     def __init__(self, parent: Node, rows: Indices, numbers: Indices) -> None:
