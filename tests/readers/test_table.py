@@ -233,7 +233,7 @@ def test_dates_stored_as_numbers_are_not_days_since_1970():
 def test_a_mark_that_could_mean_two_things_is_not_guessed(read):
     with pytest.raises(DataError, match=r"line 3 has '1,200' in column 'x'.*decimal="):
         read("n;x\n1;7\n2;1,200\n")
-    with pytest.raises(DataError, match="line 2 has '1,2'.*a fraction or a list"):
+    with pytest.raises(DataError, match=r"line 2 has '1,2'.*a fraction or a list"):
         read('n,x\n1,"1,2"\n')
 
     assert read("n;x\n1;7\n2;1,200\n", decimal=",")[1]["x"] == 1.2

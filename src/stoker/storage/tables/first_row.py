@@ -97,6 +97,8 @@ def _by_words(texts: list[tuple[str, Row]]) -> bool | None:
     others = [(cell, below) for cell, below in texts if not _recurs(cell, below)]
     if len(others) == len(texts) or any(_COLUMN_NAME.fullmatch(cell) and cell.count(" ") < 2 for cell, _ in others):
         return True
+    if len(texts) == 1:
+        return None
     phrases = [" " in cell and 2 * sum(" " in other for other in below) > len(below) for cell, below in others]
     return False if all(phrases) or len(texts) > 2 * len(others) else None
 

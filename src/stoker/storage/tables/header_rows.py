@@ -40,6 +40,8 @@ def header_count(path: str, rows: list[Row], options: Options) -> int:
     while count < min(_MOST_ROWS, len(rows) - 1):
         row, body = ["" if cell in options.missing_values else cell for cell in rows[count]], rows[count + 1 :]
         unsettled = _repeats(_stacked(rows[:count]))
+        if row == rows[0]:
+            break
         if any(map(is_numeral, row)):
             belongs: bool | None = unsettled and numbers_are_names(list(dict.fromkeys(row)), body) is True
         else:
@@ -48,7 +50,8 @@ def header_count(path: str, rows: list[Row], options: Options) -> int:
             raise Refusal(
                 f"{path} has words below its header, where the other rows have numbers: "
                 f"{some(map(repr, rows[count]))[:200]}. Give read_table header_rows={count + 1} if they are units or "
-                f"names, or header_rows={count} if they are a sample."
+                f"further names, or header_rows={count} if they are a sample. If the row above is a title, give it "
+                "skip_rows, with the number of lines to pass over."
             )
         if not belongs:
             break
@@ -101,6 +104,9 @@ def _are_levels(levels: list[Row], body: list[Row], lead: int) -> bool:
 
 def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | None:
     """Whether a row without numbers holds units or further names. None if it may be a sample with stray words."""
+    # A dash is the unit of a plain number.
+    if {*row} <= {"", "-", "--", "\u2013"} and any(row) and row not in body and numeric_columns(body):
+        return True
     numeric = {n for n in numeric_columns(body) if n < len(row) and any(map(is_numeral, column_of(body, n)))}
     words = {n: row[n] for n in sorted(numeric) if row[n].lower() not in NO_NUMBER}
     texts = {n: column_of(body, n) for n in range(len(row)) if n not in numeric}
@@ -116,7 +122,11 @@ def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | Non
     nameless = not others and any(len(cells) >= len(body) - 2 and cells for cells in texts.values())
     if len(words) == 1:
         # Alone, L may be a size and A a grade.
-        return nameless or (bool(units) and not re.fullmatch("[A-Z]", units[0]) and _all_units(others))
+        if nameless or (units and not re.fullmatch("[A-Z]", units[0]) and _all_units(others)) or unsettled:
+            return True
+        # A word above dates or file names is as odd as one above numbers.
+        odd = any(texts[n] and is_like(texts[n][0], texts[n]) for n in others)
+        return (bool(units) or None) if odd else False
     if nameless or unsettled or 2 * len(units) >= len(words):
         return True
     return None if len(set(words.values())) > 1 else False

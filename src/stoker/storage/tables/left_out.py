@@ -31,13 +31,13 @@ def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samp
         return
     if header and any(map(is_word, header[0])) and len(repeats := _rows_equal(sheet.cells, header[0])):
         further = [_rows_equal(sheet.cells, row) for row in header[1:]]
-        _drop(sheet, np.unique(np.concatenate([repeats, *further])), "the repeated header")
+        drop_rows(sheet, np.unique(np.concatenate([repeats, *further])), "the repeated header")
     if options.footer_rows is not None:
-        _drop(sheet, range(max(0, len(sheet.cells) - options.footer_rows), len(sheet.cells)), "the footer")
+        drop_rows(sheet, range(max(0, len(sheet.cells) - options.footer_rows), len(sheet.cells)), "the footer")
         return
-    _drop(sheet, _remarks(sheet), "the text below the table")
+    drop_rows(sheet, _remarks(sheet), "the text below the table")
     totals = summary_rows(sheet.cells, options.decimal, lambda row: f"{sheet.path}, line {_lines(sheet, [row])[0]}")
-    _drop(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
+    drop_rows(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
 
 
 def filled_cells(column: pa.ChunkedArray) -> Array:
@@ -49,7 +49,7 @@ def _lines(sheet: Sheet, rows: Sequence[int] | Indices) -> list[int]:
     return [int(sheet.lines[row]) for row in rows]
 
 
-def _drop(sheet: Sheet, rows: Sequence[int] | Indices, what: str | None, advice: str = "") -> None:
+def drop_rows(sheet: Sheet, rows: Sequence[int] | Indices, what: str | None, advice: str = "") -> None:
     if not len(rows):
         return
     assert sheet.lines is not None
@@ -84,7 +84,7 @@ def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | No
         kept = empty_samples(sheet, empty, inner) if empty_samples else inner & (options.empty_rows == "keep")
     if (gaps := inner & ~kept).any():
         sheet.notes.append(f"Left out the empty line {some(_lines(sheet, empty[gaps]))} of {sheet.path}.")
-    _drop(sheet, empty[~kept], None)
+    drop_rows(sheet, empty[~kept], None)
 
 
 def _rows_equal(table: pa.Table, names: Row) -> Indices:

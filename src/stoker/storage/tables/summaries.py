@@ -25,7 +25,7 @@ _TOTAL = (
 _UNSPACED = "[合总總総小累共][计計]|总和|總和|합계|총계|소계|∑"
 _IN_LABEL = re.compile(rf"(?<![^\W_])({_TOTAL})(?![^\W_])|{_UNSPACED}", re.IGNORECASE)
 # These are common words too, so they count only as a whole label.
-_WHOLE = r"all|overall|altogether|combined|everything|aggregate|ytd|alle|todos|tous|Σ|計|计|계"
+_WHOLE = r"all( [a-z]+)?|overall|altogether|combined|everything|aggregate|ytd|alle|todos|tous|Σ|計|计|계"
 _MEAN = r"mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|m[eé]dia|среднее|平均值?|평균"
 _STATISTIC = r"min(imum)?|max(imum)?|median|count|n|std|stdev|sd"
 _LABELS = {
@@ -77,7 +77,7 @@ def _rows(table: pa.Table) -> list[Row]:
 def _kind(cell: str) -> str | None:
     if len(cell) > 40 or is_numeral(cell):
         return None
-    if _IN_LABEL.search(cell) and len(cell.split()) <= 5:
+    if (_IN_LABEL.search(cell) and len(cell.split()) <= 5) or _PLAIN_TOTAL.fullmatch(cell.replace(" ", "")):
         return "sum"
     return next((kind for kind, pattern in _LABELS.items() if pattern.fullmatch(cell)), None)
 
@@ -108,7 +108,7 @@ def _size(cell: str) -> float | None:
 
 def _figures(table: pa.Table, decimal: str | None) -> _Figures:
     decimal = decimal or decimal_mark(table.columns) or "."
-    values, units = [], []
+    values, units = list[Array](), list[Array]()
     for column in table.columns:
         if all(_size(cell.strip()) is None for cell in column[:_SMALL_TABLE].to_pylist()):
             continue
@@ -180,8 +180,11 @@ def _sums_up(figures: _Figures, row: int, group: Array, label: str, plain: bool)
         return kind == "sum" and row == len(figures.values) - 1 and bool(_PLAIN_TOTAL.fullmatch(label))
     means = np.nansum(values, axis=0) / np.maximum(counts, 1)
     are_means = (np.abs(means - claimed) <= np.minimum(0.51 * figures.units[row], 0.02 * np.abs(means))) & telling
-    if kind == "mean":
-        return bool(2 * are_means.sum() > telling.sum())
+    varied = (np.abs(values - means) > 0.5 * figures.unit).any(axis=0)
+    averages = bool((are_means & varied).any() and 2 * are_means.sum() > telling.sum())
+    # pandas calls the margin of a table of means All.
+    if kind == "mean" or (averages and label.lower() in ("all", "overall")):
+        return averages
     are_sums = _are_sums(figures, row, group) & telling
     # Among zeros and a single one, any other one is the sum.
     if not plain and not (are_sums & (np.count_nonzero(np.nan_to_num(values), axis=0) > 1)).any():

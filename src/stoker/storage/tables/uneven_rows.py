@@ -4,7 +4,7 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
 from stoker.storage.tables.forms import Row, is_number, is_word, numeric_columns
-from stoker.storage.tables.left_out import filled_cells
+from stoker.storage.tables.left_out import drop_rows, filled_cells
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
 
@@ -30,6 +30,9 @@ def check_uneven_rows(sheet: Sheet, uneven: dict[int, Row], width: int, ended: b
         ended: Whether the file's last line has its line end.
         options: The arguments of `read_table`.
     """
+    if not options.version_1:
+        comments = [line for line, row in uneven.items() if row[0].startswith("# ")]
+        drop_rows(sheet, np.flatnonzero(np.isin(np.asarray(sheet.lines), comments)), "the comment")
     lines = np.asarray(sheet.lines)
     is_short = np.isin(lines, list(uneven))
     short = {line: uneven[line] for line in lines[is_short].tolist()}
@@ -60,6 +63,7 @@ def _doubtful(sheet: Sheet, short: dict[int, Row], is_short: np.ndarray, ended: 
         anchored = (last in numeric) != (last + 1 in numeric) and (is_number if last in numeric else is_word)(cells[-1])
         shifted = any(is_word(cell) for column, cell in enumerate(cells) if column in numeric)
         cut = not ended and is_short[-1] and len(short) == 1
-        if shifted or cut or not (habit or anchored):
+        heading = last == 0 and " " in cells[0] and not any(" " in other[0] for other in rows)
+        if shifted or cut or heading or not (habit or anchored):
             return line
     return None
