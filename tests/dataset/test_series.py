@@ -1,5 +1,8 @@
 """Windows run forward in time and bridge no gap, and a split by time holds out what is later."""
 
+from itertools import pairwise
+
+import datasets
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,6 +116,15 @@ def test_dates_of_any_type_turn_only_the_series_that_are_newest_first(dates):
     assert spans(data.windows(2, horizon=1, group="shop")) == runs(range(10), 3) + runs(range(10, 20), 3)
 
 
+@pytest.mark.parametrize("dates", [DAYS, DAYS.date, DAYS.strftime("%Y-%m-%d")])
+def test_so_do_the_dates_of_a_hugging_face_dataset(dates):
+    source = datasets.Dataset.from_dict({"at": list(dates), "x": range(20)}).select(range(19, -1, -1))
+    data = stoker.from_dataset(source)
+
+    assert spans(data.windows(3, horizon=1)) == runs(range(20), 4)
+    assert data.split(19, 1, by="at")[1].column("x").tolist() == [19]
+
+
 def test_no_window_runs_from_one_series_into_the_next(shared):
     data = read_table(shared / "tables/stocks.csv").windows(12, horizon=1)
 
@@ -161,7 +173,7 @@ def test_each_part_of_a_split_by_time_is_wholly_earlier_than_the_next(seed):
     parts = from_arrays(row=range(200), date=DAYS[days]).split(0.6, 0.2, 0.2, by="date")
 
     assert sorted(row for part in parts for row in part.column("row")) == list(range(200))
-    assert all(a.column("date").max() < b.column("date").min() for a, b in zip(parts, parts[1:], strict=False))
+    assert all(a.column("date").max() < b.column("date").min() for a, b in pairwise(parts))
     np.testing.assert_allclose(list(map(len, parts)), [120, 40, 40], atol=15)
 
 

@@ -210,8 +210,9 @@ def test_an_image_that_a_function_made_channels_first_is_refused():
 def test_a_missing_value_does_not_darken_a_float_picture(tmp_path):
     (tmp_path / "depth.tif").write_bytes(encoded(np.float32([[0.2, 1, np.nan]]), "TIFF"))
 
-    with pytest.warns(StokerWarning, match="mode=None"):
-        assert Loader(read_images(tmp_path, mode="L")).batch(0, 0)["image"].ravel().tolist() == [51, 255, 0]
+    with pytest.raises(DataError, match="mode=None"):
+        read_images(tmp_path, mode="L")
+    np.testing.assert_array_equal(read_images(tmp_path, mode=None)[0]["image"].ravel(), np.float32([0.2, 1, np.nan]))
 
 
 def test_a_lab_picture_is_read_as_grey(tmp_path):

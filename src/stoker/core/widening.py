@@ -31,7 +31,7 @@ def check_widening(column: str, dtypes: Iterable[Any], axes: int, *, are_picture
 
 
 def with_mixed_scales(kind: Kind) -> Kind:
-    """The kind of a column that `check_widening` doubts. Its values are as stored, but `cast` makes no picture of it."""
+    """The kind of a column that `check_widening` doubts, of which `cast` makes no picture."""
     marked = copy.copy(kind)
     settle(marked, _mixed_scales=True)
     return marked

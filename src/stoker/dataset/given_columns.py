@@ -46,7 +46,8 @@ def with_gaps(cells: Array) -> Array:
     missing = np.fromiter(map(is_missing, items), bool, len(items))
     if not missing.any():
         return cells
-    filled = np.where(missing, None, cells.ravel())
+    filled = cells.flatten()
+    filled[missing] = None
     known = filled[~missing].tolist()
     numeric = all(isinstance(item, numbers.Real | np.bool_) for item in known)
     # Floats would round large identifiers.

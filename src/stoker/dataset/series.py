@@ -157,10 +157,11 @@ class _Wholes:
 
     def codes(self) -> Indices:
         """Each row's group, or 0 if groups were only named later."""
-        columns = [node.stored(name) if name and name in node.schema else None for node, name, _ in self._found]
-        if any(column is None or column.ndim > 1 for column in columns):
+        found = [node.stored(name) for node, name, _ in self._found if name and name in node.schema]
+        columns = [column for column in found if column is not None and column.ndim == 1]
+        if len(columns) < len(self._found):
             return np.zeros(sum(node.length for node, _, _ in self._found), np.int64)
-        values = np.concatenate(columns)  # type: ignore[arg-type]
+        values = np.concatenate(columns)
         # Rows without a group may be the very ones that were left out.
         return codes_of(values if values.dtype.kind in "biu" else np.array(list(map(str, values.tolist()))), "group")
 

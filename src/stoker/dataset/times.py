@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,12 +21,15 @@ from stoker.storage.tables.dates import dates
 #: Each way to read a column as times. There are two where either the day or the month may come first.
 Readings = list[Array]
 
+#: Parsing takes seconds for a large table, and every part of a split asks again.
+_FOUND: WeakKeyDictionary[Leaf, dict[str, Readings]] = WeakKeyDictionary()
+
 _MOMENT = np.dtype("datetime64[us]")
 _LIKE_A_DATE = re.compile(r"\d{4}[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d\d|(\d\d?[- ])?[^\W\d]{3,9}[- ]\d")
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?:[T ](\d\d?)(:\d\d(?::\d\d(?:\.\d{1,6})?)?))?")
 _YEAR_FIRST = re.compile(r"(19|20)\d\d([-_ ]?[A-Z]?[\d_ :T-]+)?$")
-_NAMED_AS_TIME = re.compile(r"(.*[ _.])?(date|datetime|time|timestamp|year)", re.IGNORECASE)
+_NAMED_AS_TIME = re.compile(r"(.*[ _.])?(date|datetime|time|timestamp|ts|day|year)(_[mun]?s)?", re.IGNORECASE)
 _CELLS_TRIED = 16
 #: Years of two digits are read as POSIX reads them.
 _FIRST_YEAR_OF_THE_1900S = 69
@@ -63,7 +67,9 @@ def time_columns(node: Node) -> dict[str, Readings]:
     """The stored columns of dates, and of numbers that are named as times, even if they were left out since."""
     match node:
         case Leaf():
-            return {name: found for name in node.schema if (found := _stored_times(node, name))}
+            if node not in _FOUND:
+                _FOUND[node] = {name: found for name in node.schema if (found := _stored_times(node, name))}
+            return _FOUND[node]
         case Union():
             parts = list(map(time_columns, node.parents))
             return {name: found for name in parts[0] if (found := _joined([part.get(name, []) for part in parts]))}
@@ -82,8 +88,9 @@ def time_columns(node: Node) -> dict[str, Readings]:
 def _stored_times(leaf: Leaf, name: str) -> Readings:
     kind = leaf.schema[name]
     dtype, is_named = kind.dtype or "object", _NAMED_AS_TIME.fullmatch(name)
-    # Other sources would read every sample to tell.
-    may_be_dates = dtype in ("str", "object") and isinstance(leaf.source, Arrays)
+    # Other sources might read every sample to tell.
+    is_at_hand = isinstance(leaf.source, Arrays) or name in getattr(leaf.source, "_may_hold_dates", ())
+    may_be_dates = dtype in ("str", "object") and is_at_hand
     if kind.shape or not (may_be_dates or dtype.startswith("datetime") or (is_named and kind.shape == ())):
         return []
     if may_be_dates and not _readings(np.array(_some_cells(leaf.source, name), object), name):
@@ -96,7 +103,9 @@ def _stored_times(leaf: Leaf, name: str) -> Readings:
 
 def _some_cells(source: Any, name: str) -> list[Any]:
     rows = np.linspace(0, len(source) - 1, min(len(source), _CELLS_TRIED)).astype(np.int64)
-    return [cell for cell in Arrays.read(source, rows, [name])[name] if isinstance(cell, str | date)]
+    # A table refuses to read a word that stands among numbers.
+    read = Arrays.read if isinstance(source, Arrays) else type(source).read
+    return [cell for cell in read(source, rows, [name])[name] if isinstance(cell, str | date)]
 
 
 def _joined(parts: list[Readings]) -> Readings:

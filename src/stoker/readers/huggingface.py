@@ -16,6 +16,7 @@ from stoker.core.errors import DataError, Refusal, some
 from stoker.core.schema import Image, Kind, Plain, Sequence
 from stoker.core.values import Array, Batch, Indices, adopted, object_array, stacked
 from stoker.kernels import pillow
+from stoker.kernels.codecs.options import DEFAULTS, PixelOptions
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
 
@@ -48,7 +49,8 @@ def gives_its_table(obj: Any) -> bool:
 class HuggingFace:
     """Numbers are kept in flat arrays once used. Text, lists and pictures stay in the memory-mapped table."""
 
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: Any, options: PixelOptions = DEFAULTS) -> None:
+        self.options = options
         if not len(obj):
             raise DataError("the Dataset is empty.")
         form = obj.format
@@ -78,7 +80,7 @@ class HuggingFace:
         if isinstance(kind, Sequence) and name not in self._stored:
             cells = self._cells(name, np.arange(len(self)))
             self._stored[name] = object_array([_array(name, cell, kind, copy=False) for cell in cells])
-        elif kind.shape != () and name not in self._stored:
+        elif kind.shape != () and name not in self._stored and not _holds_times(self._features[name]):
             return None
         if name not in self._stored:
             from stoker.storage.tables.columns import flat
@@ -113,6 +115,11 @@ class HuggingFace:
             else:
                 parts += [name, [_portable(cell.as_py()) for cell in self._cells(name, self._sampled(len(self)))]]
         return digest(*parts)
+
+    @cached_property
+    def _may_hold_dates(self) -> set[str]:
+        """The columns of which a few rows are cheap to look at, for dates."""
+        return {name for name, kind in self.schema.items() if kind.dtype == "str" or _holds_times(self._features[name])}
 
     @cached_property
     def _origin(self) -> str:
@@ -168,7 +175,7 @@ class HuggingFace:
     def _pictures(self, name: str, rows: Indices) -> Pending:
         cells = self._cells(name, rows)
         contents = work.each(lambda slot: _content(name, cells[slot].as_py()), len(cells))
-        return Pending.of(Encoded(contents, self._modes[name]), len(contents))
+        return Pending.of(Encoded(contents, self._modes[name], options=self.options), len(contents))
 
     def _mode(self, name: str) -> pillow.Mode:
         """The feature's own, or else what suits a sample of the whole table, so that all its subsets agree."""
@@ -217,6 +224,10 @@ def _is_picture(feature: Any) -> bool:
     return type(feature).__name__ == "Image" and feature.decode and feature.mode in (None, "RGB", "L")
 
 
+def _holds_times(feature: Any) -> bool:
+    return type(feature).__name__ == "Value" and feature.dtype.startswith(("timestamp", "date"))
+
+
 def _nesting(feature: Any) -> tuple[tuple[int | None, ...], Any]:
     """The shape of a feature's lists, and the feature of their items."""
     if not hasattr(feature, "feature"):
@@ -236,7 +247,7 @@ def _array(name: str, cell: Any, kind: Kind, copy: bool = True) -> Any:
     items = cell.values
     if items is None and None not in kind.shape:
         _check_holds_nan(name, kind)
-        return np.full(kind.shape, np.nan, kind.dtype)  # type: ignore[arg-type]
+        return np.full(kind.shape, np.nan, kind.dtype)
     if items is None or not len(items):
         return np.empty([0, *(size or 0 for size in kind.shape[1:])], kind.dtype)
     shape = [len(items)]

@@ -1,3 +1,4 @@
 from pathlib import Path
 
-Path("prices.csv").write_text("symbol,price\n" + "".join(f"{s},{n}.5\n" for s in ("ABC", "XYZ") for n in range(12)))
+rows = (f"{symbol},2024-01-{day + 1:02},{day}.5\n" for symbol in ("ABC", "XYZ") for day in range(12))
+Path("prices.csv").write_text("symbol,date,price\n" + "".join(rows))
