@@ -65,7 +65,7 @@ class Declare:
             dtype = "int64"
         kind = replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes)
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
-        in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype == "bytes")
+        in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype in ("bytes", None))
         under = picture_under(self.column, schema) if in_files else None
         run = partial(self._run, drops_channel, unchanged, numbers_classes, under)
         decodes = isinstance(new, Image | Mask) and new.dtype is None and known.dtype is None
