@@ -25,6 +25,14 @@ class Refusal(DataError):
     """
 
 
+class SplitsRefusal(Refusal):
+    """A folder of several splits. `sources` has, by each split's name, what to give the reader to read it alone."""
+
+    def __init__(self, message: str, sources: dict[str, str | list[str]] | None = None) -> None:
+        super().__init__(message)
+        self.sources = sources or {}
+
+
 class SampleError(StokerError):
     """A sample that could not be made.
 

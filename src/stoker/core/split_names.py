@@ -71,7 +71,7 @@ def split_folders(folders: list[str]) -> dict[str, Role]:
         if role := role_of(name):
             alike[family(name)][name] = role
     kin, roles = max(alike.items(), key=lambda item: len(item[1]), default=("", {}))
-    if len(by_word(roles)) < 2 or "held out" not in roles.values() or (not kin and len(folders) > 2 * len(roles)):
+    if len(by_word(roles)) < 2 or "held out" not in roles.values() or (not kin and len(folders) > len(roles) ** 2):
         return {}
     return dict(sorted(roles.items(), key=lambda item: item[1] != "training"))
 
@@ -81,12 +81,21 @@ def splits_among(folders: list[str]) -> list[str]:
 
     >>> splits_among(["test_final", "train_v2"]), splits_among(["train", "unlabeled"]), splits_among(["bus", "train"])
     (['train_v2', 'test_final'], ['train', 'unlabeled'], [])
+    >>> splits_among(["bullet_train", "test_tube"]), splits_among(["test tube", "train station"])
+    ([], [])
     """
     named = list(by_word(folders).values())
     named += [[name] for name in folders if named and not role_of(name) and _UNLABELLED.fullmatch(family(name))]
-    if len(named) > 1 and sum(map(len, named)) == len(folders):
+    if len(named) > 1 and sum(map(len, named)) == len(folders) and not _are_things(folders):
         return [name for own in named for name in own]
     return list(split_folders(folders))
+
+
+def _are_things(folders: list[str]) -> bool:
+    """Whether the splits' words are parts of nouns: they stand in phrases, or now first in a name and now last."""
+    longer = [name for name in folders if role_of(name) and len(family(name)) > 1]
+    phrases = [name for name in longer if re.fullmatch("[A-Za-z]+( [A-Za-z]+)+", name)]
+    return len(phrases) > 1 or len({words_in(name)[0][1] == 0 for name in longer}) > 1
 
 
 def by_word(names: Iterable[str]) -> dict[tuple[str, Role], list[str]]:

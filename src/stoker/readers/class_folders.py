@@ -9,8 +9,8 @@ import numpy as np
 
 from stoker.core.arguments import nearest
 from stoker.core.classes import check_spellings, class_order, following, places_in
-from stoker.core.errors import DataError, Refusal, some, warn
-from stoker.core.split_names import family, may_name_a_split, splits_among, unsplit
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
+from stoker.core.split_names import by_word, family, may_name_a_split, splits_among
 from stoker.core.values import Indices
 from stoker.dataset.columns import Beside
 from stoker.dataset.labels import class_names, label_column
@@ -18,6 +18,7 @@ from stoker.dataset.names import composed
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.readers.image_metadata import metadata_labels
+from stoker.readers.unpaired_masks import check_no_masks, holds_pictures
 from stoker.storage.files import Files, find_files
 from stoker.storage.finding import UnwantedError
 from stoker.storage.listing import FileType, is_hidden, list_tree
@@ -26,11 +27,8 @@ from stoker.storage.remote import NotFoundError, Remote, is_url
 from stoker.storage.sibling_splits import earlier_classes, training_glob
 from stoker.storage.split_folders import check_no_split_folders
 
-# These are matched against a name's `family`, which is empty for "images", "data" and the splits.
-_PICTURES = re.compile("(jpe?g|png|raw|rgb|original|input|all)?(s|photos|pictures|frames|samples)?")
+# This is matched against a name's `family`.
 _NO_CLASS = re.compile("unknown|unlabell?ed|unsorted|no(labels?|class|ne)|dummy|(to)?pred(ict)?")
-_MASKS = re.compile(r"(.*?)(masks?|labels?|annot(ations?)?|trimaps|segmentation.*|seg|gt|ground.?truths?)(tr)?", re.I)
-_FEW_FOLDERS = 16
 _ILLUSTRATION = re.compile(
     r"(?<![a-z])(cover|preview|logo|folder|thumb(nail)?|banner|readme|overview|montage|teaser|icon)(?![a-z])", re.I
 )
@@ -46,9 +44,11 @@ def with_folder_labels(
     if not found:
         if classes is not None:
             raise DataError(f"classes were given, but {files.root} has no class folders.")
+        if rows is None:
+            check_no_masks(files, "To read them all as pictures, pass labels=False.")
         return node
     given = None if classes is None else class_names(classes)
-    if given is None and not _may_be_classes(files, found):
+    if given is None and not _may_be_classes(files, found, has_masks=rows is not None):
         return node
     if not files.pattern:
         check_no_split_folders(files, first_level=1)
@@ -71,38 +71,37 @@ def with_folder_labels(
     return _without_loose_files(Beside(node, label_column(labels, names)), files, rows, labels)
 
 
-def _may_be_classes(files: Files, found: set[str]) -> bool:
+def _may_be_classes(files: Files, found: set[str], has_masks: bool) -> bool:
     """Refuses folders that are splits, or pictures and their masks. A glob may name several splits, without labels."""
     folders, as_classes = sorted(found), f"If the folders are classes, pass classes={class_order(found)!r}."
-    splits = splits_among(folders) if may_name_a_split("\0".join(folders)) else []
+    splits = (
+        (splits_among(folders) or _splits_of_classes(files, folders)) if may_name_a_split("\0".join(folders)) else []
+    )
     if splits and not files.pattern:
-        raise Refusal(
+        raise SplitsRefusal(
             f"{files.root} holds the folders {some(splits)}, which look like splits. Read one at a time, as in "
-            f"read_images({files.place.locate(splits[0])!r}), or all of them with labels=False. {as_classes}"
+            f"read_images({files.place.locate(splits[0])!r}), or all of them with labels=False. {as_classes}",
+            {name: files.place.locate(name) for name in splits},
         )
-    masks = list(filter(_holds_masks, folders)) if len(folders) <= _FEW_FOLDERS else []
-    images = [name for name in folders if name not in masks and _holds_pictures(name)] if masks else []
-    if images and len(folders) <= 2 * len(masks + images):
-        raise Refusal(
-            f"{files.root} holds the folders {images[0]} and {masks[0]}, which look like pictures and their masks. "
-            f"Pair them with read_images({files.place.locate(images[0])!r}, masks={files.place.locate(masks[0])!r}). "
-            + as_classes
-        )
+    if not has_masks:
+        check_no_masks(files, as_classes)
     return not splits
 
 
-def _holds_masks(name: str) -> bool:
-    ending = _MASKS.fullmatch(unsplit(name))
-    return ending is not None and not family(ending[1])
-
-
-def _holds_pictures(name: str) -> bool:
-    return not name.isdecimal() and _PICTURES.fullmatch(family(name)) is not None
+def _splits_of_classes(files: Files, folders: list[str]) -> list[str]:
+    """Folders that are named for different splits and hold the same classes, whatever else their names say."""
+    named = [own[0] for own in by_word(folders).values()]
+    if len(named) < 2:
+        return []
+    inner = ({p.split("/")[1] for p in files.prefixes if p.startswith(f"{name}/")} - {""} for name in named)
+    first = next(inner)
+    sharing = [name for name, classes in zip(named[1:], inner, strict=True) if len(first & classes) > 1]
+    return [named[0], *sharing] if sharing else []
 
 
 def _holds_anything(name: str) -> bool:
     """Whether a folder's name, such as "images" or "unknown", tells nothing of its class."""
-    return _holds_pictures(name) or _NO_CLASS.fullmatch(family(name)) is not None
+    return holds_pictures(name) or _NO_CLASS.fullmatch(family(name)) is not None
 
 
 def _is_container(files: Files, name: str) -> bool:

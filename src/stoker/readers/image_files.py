@@ -7,11 +7,12 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
+from stoker.core.late_refusals import early_check
 from stoker.core.schema import Image, Kind, Mask
 from stoker.core.values import Batch, Indices
 from stoker.dataset.masks import EncodedMasks, masks_in
 from stoker.kernels.codecs.colours import check_bands, pixels_in
-from stoker.kernels.codecs.mask_agreement import Coding, check_agreement
+from stoker.kernels.codecs.mask_agreement import Coding, check_agreement, commonest
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
 from stoker.kernels.codecs.picture_file import opened
 from stoker.kernels.encoded import Encoded
@@ -94,6 +95,8 @@ class MaskFiles:
         for row, coding in found.items():
             with _naming(self.files, row):
                 check_agreement(coding, self.sample)
+        # Where the doctor opens masks that disagree, the rarer ones are those that are refused when read.
+        self.sample = commonest(self.sample, list(found.values()))
 
 
 def items_of(files: Files, rows: Indices) -> list[str] | list[bytes]:
@@ -108,7 +111,8 @@ def _spread(count: int) -> Indices:
 def _naming(files: Files, row: int) -> Iterator[None]:
     """A refusal names the file. Damage waits for its batch, where `on_error` applies."""
     try:
-        yield
+        with early_check():
+            yield
     except Refusal as error:
         raise Refusal(f"cannot read {files.locate(row)}: {error}") from None
     except (DataError, OSError):

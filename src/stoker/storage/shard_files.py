@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from stoker.core.errors import Refusal, some
+from stoker.core.errors import SplitsRefusal, some
 from stoker.core.split_names import family, words_in
 from stoker.storage.files import Files, find_files
 from stoker.storage.finding import Where, normal
@@ -64,20 +64,22 @@ def _check_one_split(files: Files) -> None:
     if not mostly_named and max(families.values()) == 1:
         return
     shown = named if len(named) > 1 else splits
-    choices = " or ".join(_source_of(files, own, words, names) for words, own in shown.items())
-    raise Refusal(
+    sources = {"-".join(sorted(words)) or "rest": _source_of(files, own, words, names) for words, own in shown.items()}
+    choices = " or ".join(map(repr, sources.values()))
+    raise SplitsRefusal(
         f"{files.root} holds {some(own[0] for own in shown.values())}, which look like splits, and would be mixed. "
-        f"Read one at a time: {choices}. To read them all as one dataset, name them with a glob or a list."
+        f"Read one at a time: {choices}. To read them all as one dataset, name them with a glob or a list.",
+        sources,
     )
 
 
-def _source_of(files: Files, own: list[str], words: frozenset[str], names: list[str]) -> str:
-    """A glob that names just these files, or else the shortest list that does, as Python."""
+def _source_of(files: Files, own: list[str], words: frozenset[str], names: list[str]) -> str | list[str]:
+    """A glob that names just these files, or else the shortest list that does."""
     ways = [list(dict.fromkeys(way)) for way in zip(*(_patterns(name, words) for name in own), strict=True)]
     others = set(names).difference(own)
     exact = (way for way in sorted(ways, key=len) if not any(_matches(name, each) for each in way for name in others))
     paths = [files.place.locate(pattern) for pattern in next(exact, own)]
-    return repr(paths[0] if len(paths) == 1 else paths)
+    return paths[0] if len(paths) == 1 else paths
 
 
 def _patterns(name: str, words: frozenset[str]) -> tuple[str, str, str]:

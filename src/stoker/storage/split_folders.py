@@ -4,7 +4,7 @@ import glob
 import os
 from collections import defaultdict
 
-from stoker.core.errors import Refusal, some
+from stoker.core.errors import Refusal, SplitsRefusal, some
 from stoker.core.split_names import by_split, may_name_a_split, splits_among
 from stoker.storage.files import Files, find_files
 from stoker.storage.finding import Where, normal
@@ -39,8 +39,9 @@ def _mixed(files: Files, holder: tuple[str, ...], splits: list[str], parents: li
     above = [names[0] if len(set(names)) == 1 else "*" for names in zip(*parents, strict=True)]
     escape = glob.escape if "*" in above else str
     sources = [files.place.locate("/".join(n if n == "*" else escape(n) for n in [*above, name])) for name in splits]
-    return Refusal(
+    return SplitsRefusal(
         f"{files.root} holds the folders {some('/'.join([*holder, name]) for name in splits)}, which look like splits, "
         f"and would be mixed. Read one at a time: {' or '.join(map(repr, sources))}. "
-        f"To read them all as one dataset, name them with a glob: {files.place.locate('**')!r}."
+        f"To read them all as one dataset, name them with a glob: {files.place.locate('**')!r}.",
+        dict(zip(splits, sources, strict=True)),
     )

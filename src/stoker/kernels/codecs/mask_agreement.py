@@ -52,6 +52,24 @@ def check_agreement(mask: Coding, sample: Sequence[Coding]) -> None:
             )
 
 
+def commonest(sample: Sequence[Coding], masks: Sequence[Coding]) -> list[Coding]:
+    """Those of the sample that agree with one another and with most of the masks."""
+    if all(_agrees(coding, sample) for coding in sample):
+        return list(sample)
+    kept: list[Coding] = []
+    for coding in sorted(sample, key=lambda coding: -sum(_agrees(mask, [coding]) for mask in masks)):
+        kept += [coding] * _agrees(coding, kept)
+    return kept
+
+
+def _agrees(mask: Coding, sample: Sequence[Coding]) -> bool:
+    try:
+        check_agreement(mask, sample)
+    except Refusal:
+        return False
+    return True
+
+
 def _check_palettes(mask: Coding, other: Coding) -> None:
     """Palettes may differ as decoration. They may not if they are one set reordered, or were fitted to each file."""
     if mask.palette == other.palette:

@@ -6,10 +6,12 @@ import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.core.extras import require
+from stoker.core.late_refusals import early_check
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.matching import pair_masks, told_apart
+from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.readers.axes import checked_axes
 from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs
@@ -50,21 +52,6 @@ def read_nifti(
         missing: "drop" leaves out the scans that have no mask.
         local_copy: Copy each file to the cache folder when it is first read.
     """
-    data, scans = unprobed(source, masks, orient, align, channel_files, missing, local_copy)
-    scans.probe()
-    return data
-
-
-def unprobed(
-    source: Where,
-    masks: Where | None = None,
-    orient: str | None = None,
-    align: str = "header",
-    channel_files: bool | None = None,
-    missing: str = "raise",
-    local_copy: bool = False,
-) -> tuple[Dataset, Scans]:
-    """As `read_nifti`, but a mask that does not fit is refused only when it is read, so that each can be reported."""
     require("nibabel", "nifti")
     orient = checked_axes(orient)
     one_of("align", align, ("header", "voxels"))
@@ -86,7 +73,11 @@ def unprobed(
         rows, mask_files = cases.rows[kept], among(listed, mask_rows[paired])
     if mask_files is None and len(rows) == len(files):
         scans = Scans(files, None, (), orient, align)
-        return Dataset(Beside(Leaf(scans), Leaf(Paths(files)))), scans
-    first, *channels = (among(files, column) for column in rows.T)
-    scans = Scans(first, mask_files, channels, orient, align)
-    return Dataset(Beside(Leaf(scans), Rows(Leaf(Paths(files)), rows[:, 0]))), scans
+        paths: Node = Leaf(Paths(files))
+    else:
+        first, *channels = (among(files, column) for column in rows.T)
+        scans = Scans(first, mask_files, channels, orient, align)
+        paths = Rows(Leaf(Paths(files)), rows[:, 0])
+    with early_check():
+        scans.probe()
+    return Dataset(Beside(Leaf(scans), paths))
