@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import describe
-from stoker.core.schema import Image, Kind, Mask, Schema, Sequence, Volume
+from stoker.core.schema import Image, Mask, Schema, Sequence, Volume
 from stoker.dataset.dataset import Dataset
 from stoker.loading.fields import names_in
 from stoker.loading.loader import Loader
@@ -53,8 +53,8 @@ def signature_for(source: Any, inputs: Any, parameters: Parameters) -> tuple[Dat
     rounded = {name: dtype for name in data.schema.named(Image, Volume) if dtype and name in names}
     signature = Signature(mapped(nesting, str, list), pads, channels, rounded)
     listed = ["label", *data.schema.named(Mask)] if fields is None or isinstance(fields, str) else names_in(fields)
-    others = [name for name in listed if name not in names]
-    return data, signature, _classes([data.schema.get(name, Kind()) for name in sorted(others, key="label".__ne__)])
+    others = [name for name in listed if name not in names and name in data.schema]
+    return data, signature, _classes(data, sorted(others, key="label".__ne__))
 
 
 def columns_of(signature: Signature) -> frozenset[str]:
@@ -96,6 +96,10 @@ def _unclear(names: list[str]) -> StokerError:
     )
 
 
-def _classes(kinds: list[Kind]) -> list[str] | None:
-    named = (kind.classes or getattr(kind, "categories", None) for kind in kinds)
-    return next(([str(name) for name in names] for names in named if names), None)
+def _classes(data: Dataset, columns: list[str]) -> list[str] | None:
+    for column in columns:
+        kind = data.schema[column]
+        if names := kind.classes or getattr(kind, "categories", None):
+            # After a map that regroups the labels, these names would be wrong.
+            return list(map(str, names)) if not kind.classes or data._keeps_classes(column) else None
+    return None

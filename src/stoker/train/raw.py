@@ -23,7 +23,7 @@ from stoker.kernels import pillow
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import reader_for
 from stoker.readers.foreign import from_dataset
-from stoker.readers.huggingface import is_huggingface
+from stoker.readers.huggingface import HuggingFace, gives_its_table, is_huggingface
 from stoker.readers.image_table import names_and_files
 from stoker.readers.table import TABLES
 from stoker.train.raw_files import FILE_TYPES, pixel_options, read_files
@@ -54,7 +54,7 @@ def _dataset(raw: Any, recipe: Recipe, root: Any) -> Dataset:
             raise DataError(f"a bundle runs its own steps, so it takes raw data; this has been through {some(steps)}.")
         return raw
     if is_huggingface(raw):
-        return from_dataset(raw)
+        return Dataset(HuggingFace(raw, pixel_options(recipe))) if gives_its_table(raw) else from_dataset(raw)
     if isinstance(raw, Mapping):
         return _from_mapping(raw, recipe, root)
     if hasattr(raw, "columns") or (hasattr(raw, "__arrow_c_stream__") and hasattr(raw, "schema")):

@@ -57,7 +57,8 @@ class Recipe:
                     kept = [name for name in data.schema if name in names or name not in names.values()]
                     data = data.select(*kept).rename(**names)
                 case {"windows": arguments}:
-                    data = data.windows(**arguments)
+                    # Version 1 has no `by`, and took the rows as they stood.
+                    data = data.windows(**{"by": False, **arguments})
                 case {"segments": arguments}:
                     data = data.segments(**arguments)
                 case {"spread": arguments}:

@@ -160,7 +160,7 @@ def _union(node: Union, wanted: frozenset[str], rows: list[int]) -> Trace:
     if ways.count(ways[0]) < len(ways):
         raise StokerError("cannot export: the parts of concat are prepared differently. Export with one of them.")
     owner = int(node.starts.searchsorted(rows[0], side="right")) - 1
-    if rows[-1] >= node.starts[owner + 1]:
+    if not node.starts[owner] <= min(rows) <= max(rows) < node.starts[owner + 1]:
         raise StokerError("cannot export windows that run from one part of concat into the next. Pass group=.")
     return trace(node.parents[owner], wanted, [row - int(node.starts[owner]) for row in rows])
 
@@ -169,5 +169,7 @@ def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
     sources = frozenset(map(node._source, wanted))
     horizon = 0 if sources == wanted else node.horizon
     spanned = node._rows(np.array(rows[:1]), 0, node.size + horizon)[0].tolist()
-    below = trace(node.parents[0], sources | {node.group} if node.group else sources, spanned)
-    return below.then("windows", {"length": node.size, "horizon": horizon, "stride": node.stride, "group": node.group})
+    by = node.by if node.by in node.parents[0].schema else None
+    below = trace(node.parents[0], sources.union(filter(None, (node.group, by))), spanned)
+    cut = {"length": node.size, "horizon": horizon, "stride": node.stride, "group": node.group, "by": by or False}
+    return below.then("windows", cut)
