@@ -16,7 +16,7 @@ from stoker.orders.sequential import Sequential
 from stoker.orders.shuffled import Shuffled
 from stoker.orders.weighted import Weighted
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Action",
