@@ -236,9 +236,75 @@ def test_pictures_and_their_masks_are_not_two_classes(tmp_path, names):
     assert len(read_images(root, classes=pasted(error, r"\[.*\]"))) == 2
 
 
+MASK = encoded(np.eye(8, dtype=np.uint8) * 255, "PNG")
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "classes"),
+    [
+        ("xray/{}.jpg", "masks/{}.png", None),
+        ("CXR_png/{}.jpg", "lung_masks/{}_mask.png", None),
+        ("img/{}.jpg", "ann/{}.png", None),
+        ("{0}/images/1.jpg", "{0}/masks/1.png", ["a", "b"]),
+        ("{0}/{0}.jpg", "{0}/{0}_mask.png", ["a", "b"]),
+        ("{}.jpg", "{}-seg.png", None),
+    ],
+)
+def test_masks_are_no_samples_wherever_they_lie(tmp_path, image, mask, classes):
+    root = lay_out(tmp_path / "data", *(name.format(case) for name in (image, mask) for case in "ab"))
+    if not image.startswith(("img", "{0}/images")):
+        # Photos of masks are pictures like any others.
+        assert len(read_images(root)) == 4
+    for case in "ab":
+        (root / mask.format(case)).write_bytes(MASK)
+
+    with pytest.raises(Refusal, match="pictures and their masks") as error:
+        read_images(root)
+
+    paired = pasted(error, r"read_images\(.*?\)")
+    assert (paired.column("path").tolist()[1][0], len(paired), paired.classes) == ("b", 2, classes)
+    assert paired[1]["mask"].sum() == 8 * 255
+    assert len(read_images(root, labels=False)) == 4
+
+
+@pytest.mark.parametrize("names", [["drawings", "masks", "photos"], ["cooked", "label", "raw"], ["GT", "S"]])
+def test_folders_whose_files_do_not_pair_are_classes(tmp_path, names):
+    assert read_images(lay_out(tmp_path, *(f"{name}/{name}.jpg" for name in names))).classes == names
+
+
 @pytest.mark.parametrize(
     "names",
     [
+        ["train/a", "train/b", "test/a", "test/b", "docs", "figures", "samples"],
+        ["augmented_train/a", "augmented_train/b", "test_clean/a", "test_clean/b"],
+        ["train", "val", "test", "docs", "figures", "plots", "samples"],
+    ],
+)
+def test_splits_are_no_classes_among_other_folders(tmp_path, names):
+    with pytest.raises(Refusal, match="look like splits"):
+        read_images(lay_out(tmp_path, *names))
+
+
+def test_a_project_in_a_folder_called_dev_is_no_split(tmp_path):
+    lay_out(tmp_path, "dev/pets/cat", "dev/pets/dog", "dev/screws/good", "training/ant", "training/cat")
+
+    assert (numbers(tmp_path / "dev/pets"), numbers(tmp_path / "dev/screws")) == ({"cat": 0, "dog": 1}, {"good": 0})
+
+
+def test_a_list_of_classes_or_a_broken_table_leaves_the_folders_as_classes(tmp_path):
+    lay_out(tmp_path, "cat/0.jpg", "cat/1.jpg", "dog/2.jpg")
+
+    for text in ("id,label\n0,cat\n1,dog\n", 'id,label\n0,"cat\n'):
+        (tmp_path / "labels.csv").write_text(text)
+        assert numbers(tmp_path) == {"cat": 0, "dog": 1}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["S"],
+        ["bullet train"],
+        ["with_mask", "without_mask"],
         ["bus", "test tube", "train"],
         ["invalid", "valid"],
         ["control", "test"],
@@ -338,6 +404,8 @@ def test_metadata_in_each_folder_is_numbered_as_in_training(tmp_path):
     [
         ("metadata.csv", {"filename": DAYS, "class": ["cat", "dog", "cat"]}),
         ("labels.csv", {"image": DAYS, "label": ["cat", "dog", "cat"]}),
+        ("train.csv", {"image": DAYS, "label": ["cat", "dog", "cat"]}),
+        ("train_labels.csv", {"image": DAYS, "label": ["cat", "dog", "cat"]}),
         ("Annotations.parquet", {"file_name": DAYS, "label": ["cat", "dog", "cat"]}),
         ("metadata.csv", {"file_name": DAYS[:2], "label": ["cat", "dog"]}),
     ],

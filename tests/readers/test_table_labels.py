@@ -82,6 +82,26 @@ def test_a_missing_label_is_no_class(write, read, values):
         read(write("t.parquet", kind=values))
 
 
+@pytest.mark.parametrize("mark", ["NA", "#N/A", "NaN", "\\N"])
+def test_a_mark_for_a_missing_label_is_a_class_only_if_named(write, read, mark):
+    table = write(kind=["cat", "dog", mark])
+
+    with pytest.raises(Refusal, match=r"line 4, which may be a missing label.*classes="):
+        read(table)
+    assert labels(read(table, classes=["cat", "dog", mark])) == [0, 1, 2]
+    assert labels(read(read_table(table).filter(lambda row: row["kind"] != mark, reads="kind"))) == [0, 1]
+
+
+@pytest.mark.parametrize("names", [["EU", "NA"], ["None", "mild"], ["nan", "zho"]])
+def test_names_that_only_sound_missing_are_classes(write, read, names):
+    assert read(write(kind=names)).classes == names
+
+
+@pytest.mark.parametrize("classes", [[1.0, 0.5], ["1.10", "1.2"], ["true", "false"], ["TRUE", "FALSE"]])
+def test_classes_may_be_spelt_as_the_file_spells_its_numbers_and_flags(write, read, classes):
+    assert labels(read(write(kind=classes[::-1]), classes=classes)) == [1, 0]
+
+
 def test_a_word_among_ids_does_not_renumber_them(write, read):
     path = write(kind=[4, 250] * 20 + ["unsure"])
 

@@ -24,6 +24,8 @@ from stoker.dataset.tabular import Stray
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,20})(\.0*)?")
 _FRACTION = re.compile(r"-?([0-9.]+(e[-+]?[0-9]+)?|inf)")
+# As R, Excel, pandas and databases write a missing value.
+_MISSING = frozenset(["NA", "#N/A", "NaN", "<NA>", "\\N"])
 # A class for every number up to a larger id would only fill the memory.
 _MOST_CLASSES = 100_000
 
@@ -80,6 +82,7 @@ def _one_label(table: Node, column: str, values: Array, given: list[str] | None)
         return label_column(_id_array([ids[cell] for cell in cells], column), _classes_of_ids(ids.values()))
     if values.dtype.kind in "iuf" and all(map(_FRACTION.fullmatch, every)):
         return label_column(values if values.dtype.kind == "f" else np.array(cells, np.float64), None)
+    _check_none_marked_missing(table, column, cells, every)
     check_one_label(cells, f"column {column!r}")
     check_spellings(own, f"column {column!r}")
     names = following(known, own)
@@ -144,9 +147,23 @@ def _check_no_stray(values: Array) -> None:
             raise Refusal(f"{value.complaint} If it is a class, name every class in classes=[...].")
 
 
+def _check_none_marked_missing(table: Node, column: str, cells: list[str], names: set[str]) -> None:
+    """Beside other codes, such as EU, the letters NA are one more."""
+    marks = _MISSING - {"NA"} if any(map(str.isupper, names - _MISSING)) else _MISSING
+    if marked := names & marks & set(cells):
+        row = cells.index(min(marked))
+        raise Refusal(
+            f"column {column!r} has {cells[row]!r} at {where(table, row)}, which may be a missing label or a class. "
+            "Leave such rows out with read_table(...).filter, or name every class in classes=[...]."
+        )
+
+
 def _given_numbers(table: Node, columns: list[str], cells: list[str], given: list[str], split: Split) -> dict[str, int]:
     numbers = {composed(name): number for number, name in enumerate(given)}
-    if unknown := labels_in(cells, split) - numbers.keys():
+    labels, by_value = labels_in(cells, split), {_value(name): number for name, number in numbers.items()}
+    if len(by_value) == len(numbers):
+        numbers |= {label: by_value[_value(label)] for label in labels if _value(label) in by_value}
+    if unknown := labels - numbers.keys():
         wrong = [next((label for label in split(cell) if label in unknown), None) for cell in cells]
         rows = np.flatnonzero([label is not None for label in wrong])
         listed = first_few(rows, lambda row: f"{wrong[row]!r} ({where(table, row)})")
@@ -155,6 +172,17 @@ def _given_numbers(table: Node, columns: list[str], cells: list[str], given: lis
             f"{nearest(wrong[rows[0]], given)} The classes are {some(given)}."
         )
     return numbers
+
+
+def _value(name: str) -> str:
+    """One spelling of a number or a flag, since a typed column has lost its file's.
+
+    >>> _value("1.0"), _value("1.10"), _value("007"), _value("true")
+    ('1', '1.1', '007', 'True')
+    """
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", name):
+        return name.rstrip("0").rstrip(".")
+    return name.title() if name.lower() in ("true", "false") else name
 
 
 def _ids(names: Collection[str]) -> dict[str, int] | None:

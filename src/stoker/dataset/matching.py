@@ -13,7 +13,7 @@ from stoker.kernels import pillow
 from stoker.storage.files import Files
 
 _TAG = "(?:^|(?<=/))(?:{0})[-_. ](?=[^/]+$)|[-_. ](?:{0})$"
-_MASK_TAG = re.compile(_TAG.format("masks?|seg|segmentation|labels?|gt|anno|annotation"), re.IGNORECASE)
+MASK_TAG = re.compile(_TAG.format("masks?|seg|segmentation|labels?|gt|anno|annotation"), re.IGNORECASE)
 _IMAGE_TAG = re.compile(_TAG.format("image|img|volume|vol") + "|_0000$", re.IGNORECASE)
 _FURTHER_MASK = re.compile(r"(.+)[-_. ][0-9]+")
 _JPEG = (".jpg", ".jpeg")
@@ -27,7 +27,7 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
     """
     image_rows, mask_rows = told_apart(images, masks)
     image_names, mask_names = images.names(image_rows), masks.names(mask_rows)
-    found = _match_stems([stem(name) for name in image_names], [stem(name) for name in mask_names])
+    found = match_stems([stem(name) for name in image_names], [stem(name) for name in mask_names])
     uses = np.bincount(found.files[found.files >= 0], minlength=len(mask_names))
     # One mask for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
     for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
@@ -51,7 +51,7 @@ def _check_one_mask_each(spare: list[str], names: list[str], uses: Indices) -> N
     """Where a_mask_1.png holds a second lesion, a_mask.png alone would call it background."""
     extras = {numbered[1]: name for name in spare if (numbered := _FURTHER_MASK.fullmatch(stem(name)))}
     for row in np.flatnonzero(uses).tolist() if extras else ():
-        if (bare := stem(names[row])) in extras and _MASK_TAG.search(bare):
+        if (bare := stem(names[row])) in extras and MASK_TAG.search(bare):
             raise Refusal(
                 f"{names[row]} and {extras[bare]} look like two masks of one image, and only the first would be read. "
                 f"Merge them into one file, or name the masks that you want with a glob."
@@ -116,7 +116,7 @@ def first_few(rows: Indices, describe: Callable[[int], str], separator: str = ",
     return f"{shown} and {len(rows) - 8:,} more" if len(rows) > 8 else shown
 
 
-def _match_stems(images: list[str], masks: list[str]) -> Matches:
+def match_stems(images: list[str], masks: list[str]) -> Matches:
     """Match the names as they are, or else without their tags or folders, whichever leaves fewest alone."""
 
     def plain(names: list[str]) -> list[str]:
@@ -128,9 +128,10 @@ def _match_stems(images: list[str], masks: list[str]) -> Matches:
 
     def attempts() -> Iterator[tuple[list[str], list[str]]]:
         yield images, masks
-        bare = [_MASK_TAG.sub("", name, 1) for name in masks]
+        bare = [MASK_TAG.sub("", name, 1) for name in masks]
         yield images, bare
         yield untagged(images), untagged(bare)
+        yield untagged(_without_own_folders(images, bare)), untagged(_without_own_folders(bare, images))
         if not any("/" in name for name in masks):
             yield untagged([name.rpartition("/")[2] for name in images]), untagged(bare)
 
@@ -140,6 +141,14 @@ def _match_stems(images: list[str], masks: list[str]) -> Matches:
         if (tried[-1].files != MISSING).all():
             break
     return min(tried, key=lambda found: int((found.files == MISSING).sum()))
+
+
+def _without_own_folders(names: list[str], others: list[str]) -> list[str]:
+    """Without the folders that all of them have and none of the others, as in cat/images/1 and cat/masks/1."""
+    parts = [name.split("/") for name in names]
+    own = {folder for folder in (parts[0][:-1] if parts else ()) if all(folder in each for each in parts)}
+    own.difference_update(*(name.split("/") for name in others))
+    return ["/".join([*(folder for folder in each[:-1] if folder not in own), each[-1]]) for each in parts]
 
 
 def told_apart(images: Files, masks: Files) -> tuple[Indices, Indices]:
@@ -165,7 +174,7 @@ def _masks_among(files: Files) -> Indices:
     """Which files of a shared folder are the masks: those with a tag, or those of the suffix that holds masks."""
     names = files.names(np.arange(len(files)))
     stems = [stem(name) for name in names]
-    tagged = np.flatnonzero([_MASK_TAG.search(name) is not None for name in stems])
+    tagged = np.flatnonzero([MASK_TAG.search(name) is not None for name in stems])
     if 0 < len(tagged) < len(names):
         return tagged
     suffixes = np.array([name[len(bare) :].lower() for name, bare in zip(names, stems, strict=True)])
@@ -174,7 +183,7 @@ def _masks_among(files: Files) -> Indices:
     if has_jpegs and len(groups) == 1:
         return groups[0]
     if not has_jpegs and len(groups) == 2:
-        first, second = (_levels(files, rows) for rows in groups)
+        first, second = (levels(files, rows) for rows in groups)
         if 0 < 2 * min(first, second) <= max(first, second):
             return groups[first > second]
     raise DataError(
@@ -183,7 +192,7 @@ def _masks_among(files: Files) -> Indices:
     )
 
 
-def _levels(files: Files, rows: Indices) -> int:
+def levels(files: Files, rows: Indices) -> int:
     """How many different values the first few pictures hold; 0 if they are not pictures."""
     try:
         return max(len(np.unique(pillow.decode(content, None))) for content in files.contents(rows[:_PAIRS_PROBED]))

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from stoker.core.classes import class_order
-from stoker.core.errors import Refusal
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Indices
 from stoker.dataset.columns import Selected
 from stoker.dataset.dataset import table_node
@@ -21,7 +21,8 @@ from stoker.storage.files import Files
 # Hugging Face's may lie in any folder.
 _IN_ANY_FOLDER = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
-_AT_THE_ROOT = re.compile(f"_?(meta_?data|labels?|annotations?|ground_?truth)({'|'.join(_SUFFIXES)})", re.IGNORECASE)
+_STEMS = "((train|val|valid|test)?[-_]?(meta_?data|labels?|annotations?|ground_?truth)|train|data)"
+_AT_THE_ROOT = re.compile(f"{_STEMS}({'|'.join(_SUFFIXES)})", re.IGNORECASE)
 _FILE_COLUMN = re.compile(r"(image|img|file)?[_ ]?(file)?[_ ]?(name|path|id)?", re.IGNORECASE)
 _LABEL_COLUMN = re.compile(r"(label|class|category|target)(s|[_ ]?(name|id))?", re.IGNORECASE)
 _HEAD_BYTES = 1 << 16
@@ -40,12 +41,21 @@ def metadata_labels(files: Files, rows: Indices | None, folders: set[str], given
     if not folders and not is_hugging_faces:
         return None
     paths = [files.place.locate(name) for name in tables]
-    table = table_node(paths)
+    try:
+        table = table_node(paths)
+    except DataError:
+        # Nobody asked for this table, and only Hugging Face's could give the labels.
+        if is_hugging_faces:
+            raise
+        return None
     key = _column(table, "file_name", _FILE_COLUMN)
     column = _column(table, "label", _LABEL_COLUMN)
     if key is None or column is None:
         return None
     names = row_names(table, key)[0]
+    if len(names) == len(folders) < len(files) and all(map(str.isdecimal, names)):
+        # It numbers the classes, not the pictures.
+        return None
     if tables != [posixpath.basename(tables[0])]:
         # Each table names its files from its own folder.
         sizes = [table_node(path).length for path in paths]

@@ -169,6 +169,9 @@ def _beside(place: Place, name: str, below: list[str], is_file: bool) -> Iterato
         if distance == _STRANGER and len(words_in(name) + words_in(other)) > 2:
             continue
         if inner := _counterpart(place, other, below, is_file):
+            # A level such as "images" may be lacking, but dev/pets need have nothing to do with training.
+            if inner.count("/") < len(below) and any(family(part) for part in below if part not in inner.split("/")):
+                distance = _STRANGER
             yield _Sibling(SPLITS.index(_word(other)), distance, place.locate(inner))
 
 
