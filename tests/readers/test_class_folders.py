@@ -438,6 +438,27 @@ def test_a_table_that_agrees_or_says_nothing_leaves_the_folders_as_classes(tmp_p
     assert read_images(tmp_path).classes == ["day0", "day1"]
 
 
+@pytest.mark.parametrize("name", ["val.csv", "test_labels.csv", "val/val_annotations.csv"])
+def test_a_held_out_table_has_the_numbers_of_the_training_folders(tmp_path, name):
+    root = lay_out(tmp_path / "data", "train/ant", "train/bee", "train/cat", "val/1.jpg", "val/2.jpg")
+    describe(root / name, file=["1", "2"], kind=["cat", "ant"], light=["on", "off"], lit=[True, False])
+
+    def read(column):
+        return read_images(root / name, path="file", root=root / "val", labels=column)
+
+    assert read("kind").column("label").tolist() == [2, 0]
+    assert (read("light").classes, read("lit").classes) == (["off", "on"], ["False", "True"])
+
+
+def test_a_zip_file_is_refused_with_the_way_into_it(tmp_path):
+    archive = shutil.make_archive(tmp_path / "all", "zip", lay_out(tmp_path / "data", "cat", "dog"))
+
+    with pytest.raises(DataError, match="inside it") as error:
+        read_images(archive)
+
+    assert numbers(pasted(error, "'zip:.*'")) == {"cat": 0, "dog": 1}
+
+
 def test_a_table_beside_a_folder_of_images_can_be_joined(tmp_path):
     describe(lay_out(tmp_path, "images/a.jpg", "images/b.jpg") / "labels.csv", file=["b", "a"], label=[5, 6])
 

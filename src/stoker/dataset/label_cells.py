@@ -28,6 +28,8 @@ from stoker.storage.tables.table import Table
 JOINT = "\x1f"
 
 Split = Callable[[str], list[str]]
+#: From a table's path and its labels, the classes of a training split that is no table.
+Elsewhere = Callable[[str, set[str]], list[str]]
 
 
 def label_cells(table: Node, columns: Sequence[str]) -> list[str]:
@@ -43,7 +45,9 @@ def labels_in(cells: Iterable[str], split: Split) -> set[str]:
     return {label for cell in set(cells) for label in split(cell) if label}
 
 
-def table_classes(table: Node, columns: Sequence[str], own: set[str], split: Split) -> list[str]:
+def table_classes(
+    table: Node, columns: Sequence[str], own: set[str], split: Split, elsewhere: Elsewhere | None = None
+) -> list[str]:
     """Classes among which `own` have the numbers that they have in every other split.
 
     A part of a table has the classes of the whole, except those that it was chosen to be without.
@@ -57,6 +61,9 @@ def table_classes(table: Node, columns: Sequence[str], own: set[str], split: Spl
     known = _classes_in_same_file(source.table, columns, split) or earlier_classes(
         path, names, partial(_classes_at, source.table, columns, split), is_file=True
     )
+    if not known and elsewhere and all(not name.isdecimal() for name in names):
+        known = elsewhere(path, names)
+        known = known if places_in(known, names) else []
     if known and all(name.isdecimal() for name in [*known, *names]):
         return class_order([*known, *names])
     classes = following(known, names)

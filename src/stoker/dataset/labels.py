@@ -14,7 +14,7 @@ from stoker.core.values import Array
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside
 from stoker.dataset.joining import stored_column, where
-from stoker.dataset.label_cells import Split, label_cells, labels_in, table_classes
+from stoker.dataset.label_cells import Elsewhere, Split, label_cells, labels_in, table_classes
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.matching import first_few
 from stoker.dataset.multi_labels import MultiHot, check_one_label, flag_columns, split_cell
@@ -31,7 +31,11 @@ _MOST_CLASSES = 100_000
 
 
 def with_labels(
-    table: Node, labels: str | Sequence[str], classes: Sequence[object] | None, separator: str | None = None
+    table: Node,
+    labels: str | Sequence[str],
+    classes: Sequence[object] | None,
+    separator: str | None = None,
+    elsewhere: Elsewhere | None = None,
 ) -> Node:
     """Add `label`, from one column or from several."""
     columns = [labels] if isinstance(labels, str) else list(labels)
@@ -45,7 +49,7 @@ def with_labels(
         if given is None and values.ndim > 1 and values.dtype.kind in "biuf":
             return Beside(table, label_column(values, None))
         if not _holds_lists(values, labels, given):
-            return Beside(table, _one_label(table, labels, values, given))
+            return Beside(table, _one_label(table, labels, values, given, elsewhere))
     return Beside(table, _several_labels(table, columns, given, separator))
 
 
@@ -61,7 +65,7 @@ def class_names(classes: Sequence[object]) -> list[str]:
     return names
 
 
-def _one_label(table: Node, column: str, values: Array, given: list[str] | None) -> Node:
+def _one_label(table: Node, column: str, values: Array, given: list[str] | None, elsewhere: Elsewhere | None) -> Node:
     cells = label_cells(table, [column])
     own = set(cells)
     if blank := {cell for cell in own if not cell.strip() and cell not in (given or ())}:
@@ -74,7 +78,7 @@ def _one_label(table: Node, column: str, values: Array, given: list[str] | None)
         return label_column(np.array([numbers[cell] for cell in cells], np.int64), given)
 
     _check_no_stray(values)
-    known = table_classes(table, [column], own, _alone)
+    known = table_classes(table, [column], own, _alone, elsewhere)
     every = own.union(known)
     if values.dtype == bool and every <= {"False", "True"}:
         return label_column(values.astype(np.int64), ["False", "True"])

@@ -127,6 +127,12 @@ def _training_classes(files: Files, wanted: FileType, own: set[str], masks: set[
     return earlier_classes(files.root, own, partial(_classes_at, wanted, files.pattern, masks))
 
 
+def folder_classes_beside(wanted: FileType, table: str, own: set[str]) -> list[str]:
+    """The class folders of the training split beside a held-out table, as train/cat is beside val.csv."""
+    # Without its suffix, the table's name is like a folder's.
+    return earlier_classes(re.sub(r"\.\w+(?=$|::)", "", table, count=1), own, partial(_classes_at, wanted, "", set()))
+
+
 def _classes_at(wanted: FileType, pattern: str, masks: set[str], root: str, or_whole: bool = True) -> list[str]:
     """The classes that a sibling split has when it is read as this one was, found without listing all its files."""
     place = Remote(root) if is_url(root) else None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from stoker.core.arguments import settle
@@ -12,7 +13,7 @@ from stoker.core.values import Indices
 from stoker.dataset.dataset import table_node
 from stoker.dataset.labels import with_labels
 from stoker.dataset.node import Node
-from stoker.readers.class_folders import with_folder_labels
+from stoker.readers.class_folders import folder_classes_beside, with_folder_labels
 from stoker.readers.image_formats import PICTURES
 from stoker.readers.table import read_table
 from stoker.storage.files import Files
@@ -61,7 +62,7 @@ class Labelling:
         """Add `label` to the rows of a table that have a picture."""
         if isinstance(self.labels, bool) and self.classes is None and self.separator is None:
             return table
-        return with_labels(table, self._columns, self.classes, self.separator)
+        return with_labels(table, self._columns, self.classes, self.separator, partial(folder_classes_beside, PICTURES))
 
     @property
     def _columns(self) -> str | Sequence[str]:

@@ -19,7 +19,7 @@ _MASKS = re.compile(
     r"(.*?)(masks?|labels?|ann(ot(ations?)?)?|trimaps|segmentation.*|seg|gt|ground.?truths?)(tr)?", re.I
 )
 _FEW_FOLDERS = 16
-_NAMES_PROBED = 64
+_NAMES_PROBED = 32
 # A mask has no more different values than this, and a photo of someone in a mask has more.
 _MOST_LEVELS = 32
 
@@ -82,9 +82,8 @@ def _among_pictures(files: Files) -> Iterator[tuple[str, str, str]]:
     """As a_mask.png beside a.png."""
     names = files.names(np.arange(min(len(files), _NAMES_PROBED)))
     rows = {stem(name): row for row, name in enumerate(names)}
-    pairs = [
-        (rows[bare], row) for name, row in rows.items() if (bare := MASK_TAG.sub("", name, 1)) in rows.keys() - {name}
-    ]
+    untagged = {row: MASK_TAG.sub("", name, 1) for name, row in rows.items()}
+    pairs = [(rows[bare], row) for row, bare in untagged.items() if rows.get(bare, row) != row]
     if pairs and _are_masks(files, *np.array(pairs).T):
         source = files.place.locate(files.pattern) if files.pattern else files.root
         yield f"{names[pairs[0][0]]} and {names[pairs[0][1]]}", source, source

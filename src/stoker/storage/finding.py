@@ -239,4 +239,5 @@ def _names(folders: list[Folder]) -> list[str]:
 
 
 def _unwanted(path: str, wanted: FileType) -> DataError:
-    return UnwantedError(f"{path} is not among the {wanted.name} files that stoker reads.")
+    inside = f" To read the files inside it, pass {'zip://::' + path!r}." if path.lower().endswith(".zip") else ""
+    return UnwantedError(f"{path} is not among the {wanted.name} files that stoker reads.{inside}")
