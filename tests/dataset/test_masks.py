@@ -314,3 +314,47 @@ def test_real_masks_are_as_pillow_reads_them(shared, images, masks):
 
     for sample in read_images(shared / images, masks=shared / masks).select("path", "mask"):
         assert_same(sample["mask"], expected[sample["path"].rpartition(".")[0]])
+
+
+@pytest.mark.parametrize("format", ["PNG", "GIF"])
+def test_blurred_edges_in_a_palette_are_no_classes(read, format):
+    soft = blurred_discs()["bilinear"]
+    mask = encoded(Image.fromarray(soft).convert("P"), format)
+
+    with pytest.raises(Refusal, match="blurred") as error:
+        read(mask)
+
+    assert_same(read(mask, **pasted(error, "mask_colors"))[0]["mask"], (soft > 127).astype(np.uint8))
+
+
+@pytest.mark.parametrize("name", sorted(sharp_masks().keys() - {"deep"}))
+def test_sharp_masks_in_a_palette_keep_their_numbers(read, name):
+    mask = sharp_masks()[name]
+
+    assert_same(read(paletted(mask, noise((256, 3), "uint8")))[0]["mask"], mask)
+
+
+@pytest.mark.parametrize("colour", [(128, 128, 128), (255, 0, 0), (0, 128, 0)])
+def test_the_advice_for_a_lossy_mask_has_its_own_colours(read, colour):
+    mask = encoded(disc(1)[..., None] * np.uint8(colour), quality=90)
+
+    with pytest.raises(Refusal, match="changes its values") as error:
+        read(mask)
+
+    assert (read(mask, **pasted(error, "mask_colors"))[0]["mask"] == disc(1)).mean() > 0.99
+
+
+def test_jpeg_2000_may_be_lossy_or_not(read):
+    with pytest.raises(Refusal, match="lossy JPEG 2000"):
+        read(encoded(disc(), "JPEG2000", irreversible=True, quality_layers=[5]))
+
+    assert_same(read(encoded(disc(), "JPEG2000"))[0]["mask"], disc())
+
+
+def test_a_depth_map_is_not_taken_for_a_blurred_mask(read):
+    soft = blurred_discs()["bilinear"].astype(np.uint16)
+
+    assert_same(read(soft * 40)[0]["mask"], soft * 40)
+    with pytest.raises(Refusal, match="blurred") as error:
+        read(soft * 257)
+    assert_same(read(soft * 257, **pasted(error, "mask_colors"))[0]["mask"], (soft > 127).astype(np.uint8))

@@ -72,3 +72,14 @@ def test_headers_of_other_data_are_no_pictures(tmp_path):
     (tmp_path / "cube.hdr").write_text("ENVI\nsamples = 8\n")
 
     assert len(read_images(tmp_path)) == 1
+
+
+def test_a_picture_of_the_same_name_in_another_class_is_no_export(tmp_path):
+    for name in ("cat/1.jpg", "cat/RAW/1.cr2", "dog/2.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(encoded(photo(8, 8)) if name.endswith("jpg") else b"II*\0" + bytes(40))
+    assert len(read_images(tmp_path)) == 2
+    (tmp_path / "dog/1.cr2").write_bytes(b"II*\0" + bytes(40))
+
+    with pytest.raises(Refusal, match=r"dog/1\.cr2"):
+        read_images(tmp_path)

@@ -120,3 +120,45 @@ def test_no_argument_is_advised_where_there_is_none(tmp_path, read, argument):
         read(tmp_path, *doubtful()[argument][:2])[0]
 
     assert f"{argument}=" not in str(error.value)
+
+
+@pytest.mark.parametrize("format", ["tar", "tfrecord"])
+def test_masks_in_records_that_mark_their_object_differently(tmp_path, format):
+    def read(*masks, **options):
+        contents = [encoded(mask, "PNG") for mask in masks]
+        if format == "tfrecord":
+            (tmp_path / "a.tfrecord").write_bytes(b"".join(record_of(png=content) for content in contents))
+            return [s["png"] for s in stoker.read_tfrecord(tmp_path / "a.tfrecord", masks="png", **options)]
+        with tarfile.open(tmp_path / "a.tar", "w") as archive:
+            for number, content in enumerate(contents):
+                member = tarfile.TarInfo(f"{number}.png")
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+        return [s["png"] for s in stoker.read_webdataset(tmp_path / "a.tar", masks="png", **options)]
+
+    masks = [MASK] * 9 + [MASK * 255]
+    with pytest.raises(SampleError, match="marks its object") as error:
+        read(*masks)
+
+    assert_same(read(*masks, **pasted(error, "mask_colors")), [MASK] * 10)
+    assert_same(read(MASK * 0, MASK * 255), [MASK * 0, MASK * 255])
+
+
+def test_a_mask_that_is_declared_before_its_photo_turns_with_it():
+    def read(orientation):
+        data = stoker.from_arrays(image=[photo_of(MASK, orientation)], mask=[encoded(MASK, "PNG")])
+        return data.cast(mask=stoker.Mask()).cast(image=stoker.Image())
+
+    assert_aligned(read(6)[0]["image"], read(6)[0]["mask"])
+    assert_same(read(6).select("mask")[0]["mask"], shown(MASK, 6))
+    with pytest.raises(SampleError, match="fits it both"):
+        read(3)[0]
+
+
+@pytest.mark.parametrize("mask", [MASK, 0 * MASK], ids=["corner", "empty"])
+def test_a_picture_that_a_map_made_a_mask_keeps_its_width(tmp_path, mask):
+    (tmp_path / "a.png").write_bytes(encoded(mask, "PNG"))
+
+    data = stoker.read_images(tmp_path).map(lambda sample: {"image": sample["image"][..., 0]})
+
+    assert_same(data.cast(image=stoker.Mask())[0]["image"], mask)

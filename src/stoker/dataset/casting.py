@@ -67,10 +67,22 @@ class Declare:
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
         in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype in ("bytes", None))
         under = picture_under(self.column, schema) if in_files else None
-        run = partial(self._run, drops_channel, unchanged, numbers_classes, under)
+        axes_with_channel = (3 if isinstance(old, Image) else 4) if drops_channel else None
+        run = partial(self._run, axes_with_channel, unchanged, numbers_classes, under)
         decodes = isinstance(new, Image | Mask) and new.dtype is None and known.dtype is None
         reads = (self.column, under) if under else (self.column,)
+        if decodes and isinstance(new, Image) and not isinstance(old, Image):
+            after = {**schema, self.column: kind}
+            masks = {n: k for n, k in after.items() if isinstance(k, Mask) and picture_under(n, after) == self.column}
+            if masks:
+                run = partial(self._run_under, tuple(masks), run)
+                return Action(run, (self.column, *masks), {self.column: kind, **masks}, _fused=True, cheap=False)
         return Action(run, reads, {self.column: kind}, _fused=True, cheap=not decodes)
+
+    def _run_under(self, masks: tuple[str, ...], run: Any, batch: Batch, keys: Keys) -> Batch:
+        """Masks that were declared before their picture turn with it too."""
+        pictures = run(batch, keys)
+        return {**pictures, **{name: laid_on(batch[name], pictures[self.column]) for name in masks}}
 
     def only_names_the_kind(self, old: Kind) -> bool:
         """Whether values of the `old` kind pass unchanged."""
@@ -85,7 +97,7 @@ class Declare:
         return 2 if isinstance(self.kind, Image) else 3 if isinstance(self.kind, Volume) else None
 
     def _run(
-        self, drops_channel: bool, unchanged: bool, numbers_classes: bool, under: str | None, batch: Batch, keys: Keys
+        self, axes: int | None, unchanged: bool, numbers_classes: bool, under: str | None, batch: Batch, keys: Keys
     ) -> Batch:
         values, is_mask = batch[self.column], isinstance(self.kind, Mask)
         if isinstance(self.kind, Image | Mask) and self.kind.dtype is None and _all(bytes, values):
@@ -94,12 +106,13 @@ class Declare:
         if isinstance(values, Pending):
             if is_mask and (masks := reopened_as_masks(values)) is not None:
                 values = laid_on(masks, batch[under] if under else None)
-                drops_channel, unchanged = False, self.kind.shape is None and self.kind.dtype is None
+                axes, unchanged = None, self.kind.shape is None and self.kind.dtype is None
             if unchanged:
                 return {self.column: values}
             values = values.realize()
             work.enter("cast")
-        if drops_channel:
+        # A map may have dropped the channel axis already.
+        if len(values) and axes == getattr(values[0], "ndim", -1):
             values = self._grey(values) if isinstance(values, np.ndarray) else list(map(self._grey, values))
         return {self.column: self._column(self._numbered(values) if numbers_classes else values)}
 

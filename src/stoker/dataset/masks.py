@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
+
+import numpy as np
 
 from stoker.core import work
 from stoker.core.errors import DataError, Refusal
@@ -22,6 +25,9 @@ from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import Group
 
 _PHOTO_COLUMNS = ("image", "image/encoded", "jpg", "jpeg")
+_RECORDS_SAMPLED = 8
+
+ReadColumns = Callable[[Indices, Sequence[str]], Batch]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +113,33 @@ def picture_under(mask: str, schema: Mapping[str, Kind]) -> str | None:
     return pictures[0] if len(pictures) == 1 else None
 
 
+def first_codings(read: ReadColumns, schema: Mapping[str, Kind], count: int) -> dict[str, list[Coding]]:
+    """How each column of mask files writes its classes, in the first rows: later ones may be slow to reach."""
+    found: dict[str, list[Coding]] = {name: [] for name, kind in schema.items() if isinstance(kind, Mask)}
+    for name, row in product(found, range(min(count, _RECORDS_SAMPLED))):
+        # A mask that fails here fails in its batch too.
+        with suppress(DataError):
+            files = read(np.array([row]), [name])[name].parts[0].pictures
+            if files.options.mask_colors is None:
+                ((page, mask),) = masks_in(files.items[0], None, files.options, (), [0])
+                found[name].append(Coding.of(f"the mask in row {row}", page, mask))
+    return found
+
+
 def read_with_fitted_masks(
-    read: Callable[[Indices, Sequence[str]], Batch], schema: Mapping[str, Kind], rows: Indices, names: Sequence[str]
+    read: ReadColumns,
+    schema: Mapping[str, Kind],
+    codings: Mapping[str, Sequence[Coding]],
+    rows: Indices,
+    names: Sequence[str],
 ) -> Batch:
-    """A source's `read`, with its mask files laid on its picture files."""
+    """A source's `read`, with its mask files laid on its picture files, and to be compared with `codings`."""
     under = {name: picture_under(name, schema) for name in names if isinstance(schema[name], Mask)}
     batch = read(rows, list(dict.fromkeys([*names, *filter(None, under.values())])))
+    for name in under:
+        if _untouched(batch[name], EncodedMasks):
+            parts = [replace(p, pictures=replace(p.pictures, sample=codings.get(name, ()))) for p in batch[name].parts]
+            batch[name] = Pending(tuple(parts), is_mask=True)
     return {name: laid_on(batch[name], batch[on]) if (on := under.get(name)) else batch[name] for name in names}
 
 

@@ -1,7 +1,7 @@
 """The columns of picture files and of mask files, and the look at a few of each that is taken at opening."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
 from stoker.core.late_refusals import early_check
 from stoker.core.schema import Image, Kind, Mask
-from stoker.core.values import Batch, Indices
+from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.masks import EncodedMasks, masks_in
 from stoker.kernels.codecs.colours import check_bands, pixels_in
 from stoker.kernels.codecs.mask_agreement import Coding, check_agreement, commonest
@@ -22,6 +22,7 @@ from stoker.storage.files import Files
 
 _FILES_SAMPLED = 8
 _PIXELS_SAMPLED = 16 << 20
+_LEVELS_OF_A_PICTURE = 64
 
 
 class ImageFiles:
@@ -59,6 +60,40 @@ class ImageFiles:
                     budget -= page.size[0] * page.size[1]
                     if budget >= 0:
                         pixels_in(page, self.mode, self.options)
+        if self.mode and not self.options.version_1:
+            self._check_not_black(sampled)
+
+    def _check_not_black(self, rows: Indices) -> None:
+        """Refuse 8-bit levels in files of 16 bits. One such file among brighter ones is only a dark picture."""
+        lowest, highest = 255, 0
+        for row in rows.tolist():
+            values = None
+            with suppress(DataError, OSError):
+                values = self._deep_values(row)
+            if values is None or values.max() > 255:
+                return
+            lowest, highest = min(lowest, int(values.min())), max(highest, int(values.max()))
+        if highest - lowest >= _LEVELS_OF_A_PICTURE:
+            with early_check():
+                raise Refusal(
+                    f"cannot read {self.files.locate(int(rows[0]))}: it has 16 bits, but the values here reach only "
+                    f'{highest}, which is black in mode="{self.mode}". Pass mode=None to keep them as they are.'
+                )
+
+    def _deep_values(self, row: int) -> Array | None:
+        """The colours of a 16-bit file that is small enough to decode now."""
+        name = self.files.name(row).lower()
+        if name.endswith(".png"):
+            with self.files.open(row) as file:
+                if file.read(25)[24:] != b"\x10":
+                    return None
+        elif name.endswith(EVERYDAY):
+            return None
+        with opened(self.files.open(row), self.options, exact=True) as pages:
+            page = pages[0]()
+            if page.top < 32767 or page.palette is not None or page.size[0] * page.size[1] > _PIXELS_SAMPLED:
+                return None
+            return page.load()[..., list(self.options.bands or range(page.colour_channels))]
 
 
 class MaskFiles:
@@ -82,7 +117,8 @@ class MaskFiles:
 
     def check(self, rows: Indices, pictures: Files, picture_rows: Indices) -> None:
         """Read a few of these masks beside their pictures, and keep how they write their classes."""
-        sampled, budget, found = _spread(len(rows)), _PIXELS_SAMPLED, {}
+        sampled, budget = _spread(len(rows)), _PIXELS_SAMPLED
+        found: dict[int, Coding] = {}
         for row, picture_row in zip(rows[sampled].tolist(), picture_rows[sampled].tolist(), strict=True):
             if budget < 0 and len(found) > 1:
                 break

@@ -1,6 +1,7 @@
 """Which files are pictures, and refusing a folder whose pictures would be left out."""
 
 import os
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,10 @@ _HEIC = (".heic", ".heif", ".hif")
 _RAW = ".dng .cr2 .cr3 .crw .nef .nrw .arw .srf .sr2 .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq .erf .kdc .mrw"
 _OTHERS = ".psd .psb .xcf .jxl .jxr .wdp .jls .bpg .exr .hdr .fits .pam .sgi .ras .xbm .xpm"
 _UNREAD = (*_RAW.split(), *_OTHERS.split())
+#: Cameras and editors keep originals and exports in folders with such names.
+_FORMAT_FOLDER = re.compile(
+    "|".join(["(raw|original|export)(s|ed)?", *(_UNREAD + EVERYDAY), ".tiff?"]).replace(".", "")
+)
 
 PICTURES = FileType("image", (*EVERYDAY, *_RARER.split(), *_HEIC), is_picture, never=_UNREAD)
 _WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(_HEIC)], never=_UNREAD + _HEIC)
@@ -55,12 +60,11 @@ def check_unread(source: Any, named: Collection[str] | None = None) -> None:
             f"{files.root} has {counted(len(heic), 'HEIC photo')}. Reading {heic[0]}", "pillow-heif", "heic"
         )
     read = [name for name in names if not name.lower().endswith(_UNREAD)]
-    # Cameras and editors also keep the originals in a folder of their own.
-    exported = set(map(_bare, read))
+    exported = set(map(_place, read))
     lost = [
         name
         for row, name in enumerate(names)
-        if name.lower().endswith(_UNREAD) and _bare(name) not in exported and not _is_header(files, row)
+        if name.lower().endswith(_UNREAD) and _place(name) not in exported and not _is_header(files, row)
     ]
     if named is not None:
         wanted = set(map(_bare, named))
@@ -82,6 +86,11 @@ def _is_header(files: Files, row: int) -> bool:
         return False
     with files.open(row) as file:
         return file.read(2) != b"#?"
+
+
+def _place(name: str) -> tuple[str, ...]:
+    """What an original shares with its export. Pictures of one name in two classes are two pictures."""
+    return *(folder for folder in name.lower().split("/")[:-1] if not _FORMAT_FOLDER.fullmatch(folder)), _bare(name)
 
 
 def _bare(name: str) -> str:

@@ -15,7 +15,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Image, Kind, Mask, Plain, Volume, no_column
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.masks import read_with_fitted_masks
+from stoker.dataset.masks import first_codings, read_with_fitted_masks
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.examples import MalformedError, parse
 from stoker.readers.lost_shards import check_none_lost
@@ -146,12 +146,13 @@ class TFRecords:
             self.notes.append(
                 f"{counted(len(self._faults), 'record')} cannot be read. The first is {self._fault(min(self._faults))}"
             )
+        self._codings = first_codings(self._read, self.schema, len(self))
 
     def __len__(self) -> int:
         return len(self._places)
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
-        return read_with_fitted_masks(self._read, self.schema, rows, names)
+        return read_with_fitted_masks(self._read, self.schema, self._codings, rows, names)
 
     def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
         if self._faults and not self._intact[rows].all():

@@ -20,7 +20,7 @@ from stoker.core.extras import require
 from stoker.core.schema import Image, Kind, Mask, Plain
 from stoker.core.values import Array, Batch, Indices, stacked_pictures
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.masks import read_with_fitted_masks
+from stoker.dataset.masks import first_codings, read_with_fitted_masks
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.images import PICTURES
 from stoker.readers.lost_shards import check_none_lost
@@ -142,12 +142,13 @@ class Tars:
         if unnamed := sum(index.facts["others"][0] for index in indexes):
             examples = [name for index in indexes for name in index.facts["others"][1]][:3]
             self.notes.append(f"Left out {counted(unnamed, 'member')} of no sample, such as {some(examples)}.")
+        self._codings = first_codings(self._read, self.schema, len(self))
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
-        return read_with_fitted_masks(self._read, self.schema, rows, names)
+        return read_with_fitted_masks(self._read, self.schema, self._codings, rows, names)
 
     def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
         batch: Batch = {name: self._cheap[name][rows] for name in names if name in self._cheap}

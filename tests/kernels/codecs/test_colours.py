@@ -1,5 +1,6 @@
 import io
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -230,3 +231,35 @@ def test_an_intact_deep_jpeg_is_not_called_damaged():
         pillow.decode(bytes(content), None)
     with pytest.raises(DataError, match="header is damaged"):
         pillow.decode(encoded(photo(8, 8))[:3] + bytes(40), None)
+
+
+@pytest.mark.parametrize(("bits", "opaque"), [(8, 1), (16, 1), (16, 255)])
+def test_an_alpha_on_a_smaller_scale_does_not_blank_the_picture(tmp_path, bits, opaque):
+    values = np.dstack([np.zeros((8, 8, 3), np.uint8), STROKE * np.uint8(opaque)])
+    (tmp_path / "a.png").write_bytes(png(values, 16, 6) if bits == 16 else encoded(values, "PNG"))
+
+    assert_same(only_image(tmp_path), np.dstack([255 - 255 * STROKE] * 3))
+
+
+def test_an_unused_fourth_byte_is_no_alpha(tmp_path):
+    pixels = np.dstack([photo(8, 8), 0 * STROKE])
+    Image.fromarray(pixels).save(tmp_path / "a.tga")
+    header = struct.pack("<IiiHHI20x4I52x", 108, 8, -8, 1, 32, 3, 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    (tmp_path / "b.bmp").write_bytes(
+        b"BM" + struct.pack("<I4xI", 378, 122) + header + pixels[..., [2, 1, 0, 3]].tobytes()
+    )
+
+    assert_same([sample["image"] for sample in read_images(tmp_path)], [photo(8, 8)] * 2)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
+def test_eight_bit_levels_in_sixteen_bits_do_not_come_out_black(tmp_path, suffix):
+    levels = noise((8, 8), "uint8").astype(np.uint16)
+    Image.fromarray(levels).save(tmp_path / f"a.{suffix}")
+
+    with pytest.raises(Refusal, match="black") as error:
+        read_images(tmp_path)
+    assert_same(only_image(tmp_path, **pasted(error, "mode", 1))[..., 0], levels)
+
+    Image.fromarray(levels * 257).save(tmp_path / f"b.{suffix}")
+    assert [sample["image"].max() for sample in read_images(tmp_path)] == [1, 255]

@@ -292,3 +292,46 @@ def test_real_tiffs_equal_tifffiles(shared):
         theirs = np.atleast_3d(theirs) if axes[0] == "Y" else theirs.transpose(1, 2, 0)
 
         assert_same(only_image(path, mode=None, pages="channels"), theirs)
+
+
+def test_near_infrared_that_reaches_white_is_not_taken_for_alpha(tmp_path):
+    values = noise((20, 20, 4), "uint8")
+    tifffile.imwrite(tmp_path / "a.tif", values)
+
+    with pytest.raises(Refusal, match="tagged as alpha"):
+        read_images(tmp_path)
+
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    assert len(list(read_images(tmp_path))) == 1
+
+
+@pytest.mark.parametrize("fourth", ["Alpha", "Undefined"])
+def test_the_colours_that_gdal_names_are_used(tmp_path, fourth):
+    colours, is_valid = photo(12, 10), np.eye(12, 10, dtype=bool)
+    values = np.dstack([colours[..., ::-1] * np.uint16(257), is_valid * np.uint16(255)])
+    items = "".join(
+        f'<Item name="COLORINTERP" sample="{band}" role="colorinterp">{name}</Item>'
+        for band, name in enumerate(["Blue", "Green", "Red", fourth])
+    )
+    write_bands(tmp_path / "a.tif", values, extratags=[(42112, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>")])
+
+    expected = np.where(is_valid[..., None], colours, np.uint8(255)) if fourth == "Alpha" else colours
+    assert_same(only_image(tmp_path), expected)
+    assert_same(only_image(tmp_path, mode=None), values)
+    assert_same(only_image(tmp_path, bands=[0, 1, 2]), colours[..., ::-1])
+
+
+def test_a_real_map_in_blue_green_red_and_alpha(shared):
+    path = shared / "png-photos" / "tiff" / "RGBA.uint16.tif"
+    stored = tifffile.imread(path)
+
+    assert_same(only_image(path), np.where(stored[..., 3:], stored[..., 2::-1] >> 8, 255).astype(np.uint8))
+
+
+def test_tiles_that_were_never_written_hold_the_value_for_no_data(tmp_path):
+    tiles = iter([np.full((16, 16), 100, np.uint8), None])
+    tifffile.imwrite(
+        tmp_path / "a.tif", tiles, shape=(16, 32), dtype="uint8", tile=(16, 16), extratags=[(42113, "s", 0, "255")]
+    )
+
+    assert only_image(tmp_path, mode=None)[0, ::16, 0].tolist() == [100, 255]

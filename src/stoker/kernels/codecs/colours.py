@@ -56,7 +56,11 @@ def _shown(page: Page, pixels: Array, mode: str, background: Colour | None) -> A
     levels = _levels(page, pixels[..., :count], mode)
     alpha = None
     if page.alpha and (background or page.alpha == "premultiplied"):
-        alpha = _levels(replace(page, white_is_zero=False), pixels[..., count : count + 1], mode)
+        stored = pixels[..., count : count + 1]
+        alpha = _levels(replace(page, white_is_zero=False), stored, mode)
+        # An alpha that would show nothing is on a smaller scale: 0 and 1, or GDAL's 0 to 255 in 16 bits.
+        if page.alpha == "straight" and alpha.max() <= 1 and stored.any():
+            alpha = np.rint(stored / stored.max() * 255).astype(np.uint8)
     elif page.transparent is not None:
         alpha = (pixels != page.transparent).any(axis=2, keepdims=True) * np.uint8(255)
     if alpha is None or alpha.min() == 255:

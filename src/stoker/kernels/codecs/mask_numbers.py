@@ -7,29 +7,28 @@ import numpy as np
 from stoker.core.conversion import converted
 from stoker.core.errors import Refusal, some
 from stoker.core.values import Array
-from stoker.kernels.codecs.blurred_masks import is_blurred, nearest_colours, runs
+from stoker.kernels.codecs.blurred_masks import is_blurred, nearest_colours, runs, spread
 from stoker.kernels.codecs.options import Colour
 from stoker.kernels.codecs.page import Page
 
 Key = tuple[tuple[Colour, int], ...]
 
-_TWO_CLASSES = "mask_colors={0: 0, 255: 1}"
-_EVERY_LEVEL = "mask_colors={level: level for level in range(256)}"
 #: In 8-bit levels: how far JPEG moves a flat colour at most, and how close colours may be for it to keep them apart.
 _TOLERANCE, _LEAST_GAP = 24, 16
+_BRIGHTNESS = np.array([0.3, 0.59, 0.11], np.float32)
 
 
 def mask_numbers(page: Page, key: Key | None) -> Array:
     """The mask as it is stored, shaped (height, width): its own numbers, or those that `mask_colors` gives."""
-    if page.lossy and key is None:
-        raise Refusal(
-            f"the mask is saved as {page.lossy}, which changes its values. Give the reader the values that were "
-            f"drawn, as in {_TWO_CLASSES}, or save it as a PNG."
-        )
     pixels = page.load()
     values = pixels[..., : page.colour_channels]
     if values.shape[2] not in (1, 3):
         raise Refusal(f"the mask has {values.shape[2]} bands, where one number a pixel belongs. Save it as one band.")
+    if page.lossy and key is None:
+        raise Refusal(
+            f"the mask is saved as {page.lossy}, which changes its values. Give the reader the values that were "
+            f"drawn, as in {_drawn(page, values)}, or save it as a PNG."
+        )
     hidden = _hidden(pixels[..., page.colour_channels]) if page.alpha else None
     clear = next((number for colour, number in key or () if colour[3:] == (0,)), None)
     if hidden is not None and clear is None:
@@ -41,12 +40,37 @@ def mask_numbers(page: Page, key: Key | None) -> Array:
             f"the mask has colours where class numbers belong. Give the reader each one's class, as in "
             f"{_example(values)}, or check that images and masks are not swapped."
         )
-    if page.palette is None and page.top in (255, 65535) and page.dtype.itemsize <= 2 and is_blurred(_grey(values), 3):
+    if _has_blurred_edges(page, values):
         raise Refusal(
             "the mask's edges are blurred, so they hold values that are no class. Give the reader the values that "
-            f"were drawn, as in {_TWO_CLASSES}, or keep a soft matte with {_EVERY_LEVEL}."
+            f"were drawn, as in {_drawn(page, values)}, or keep a soft matte with "
+            f"mask_colors={{level: level for level in range({page.top + 1})}}."
         )
     return values[..., 0]
+
+
+def _has_blurred_edges(page: Page, values: Array) -> bool:
+    if page.palette is not None:
+        return is_blurred(_grey(page.palette[None, :, :3])[0].take(values[..., 0], mode="clip"), 3)
+    # 16 bits that stop short of white hold measurements, such as depth, or the numbers of many objects.
+    is_drawn = page.top == 255 if page.dtype == np.uint8 else page.dtype == np.uint16 and values.max() == 65535
+    return bool(is_drawn) and is_blurred(_grey(values), 3)
+
+
+def _drawn(page: Page, values: Array) -> str:
+    """The argument for the colours of a blurred mask's flat areas."""
+    if page.palette is not None:
+        values = page.palette[:, :3].take(values[..., 0], axis=0, mode="clip")
+    near, values = page.top // 20, values.astype(np.int64)
+    values = np.where(values <= near, 0, np.where(values >= page.top - near, page.top, values))
+    flat = values[(spread(values, 2, np.maximum) - spread(values, 2, np.minimum)).max(axis=2) <= near // 3]
+    kept: list[Any] = []
+    for colour in _commonest(flat)[:256]:
+        if all(np.abs(np.subtract(colour, other)).max() > near for other in kept):
+            kept.append(colour)
+    if all(np.ptp(colour) <= near for colour in kept):
+        kept = [int(np.median(colour)) for colour in kept]
+    return _argument(sorted(kept) if len(kept) > 1 else [0, page.top])
 
 
 def _hidden(alpha: Array) -> Array | None:
@@ -128,7 +152,7 @@ def _codes(values: Array) -> Array:
 
 def _grey(values: Array) -> Array:
     levels = (values >> 8 if values.dtype.itemsize > 1 else values).astype(np.uint8, copy=False)
-    return levels[..., 0] if values.shape[2] == 1 else (levels @ np.float32([0.3, 0.59, 0.11]) + 0.5).astype(np.uint8)
+    return levels[..., 0] if values.shape[2] == 1 else (levels @ _BRIGHTNESS + 0.5).astype(np.uint8)
 
 
 def _commonest(values: Array) -> list[Any]:
@@ -139,5 +163,8 @@ def _commonest(values: Array) -> list[Any]:
 
 def _example(values: Array, *first: str) -> str:
     """The argument for a mask's own colours, darkest first."""
-    colours = [*first, *sorted(_commonest(values)[:8])]
+    return _argument([*first, *sorted(_commonest(values)[:8])])
+
+
+def _argument(colours: list[Any]) -> str:
     return "mask_colors={" + ", ".join(f"{colour}: {number}" for number, colour in enumerate(colours)) + "}"

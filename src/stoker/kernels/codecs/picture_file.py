@@ -94,7 +94,8 @@ def _advising(options: PixelOptions) -> Iterator[None]:
             raise
         raise Refusal(
             f"{cause}. Decode this column's bytes yourself in map, or save the pictures as files for read_images, "
-            "which has an argument for that."
+            "which has an argument for that. A Hugging Face dataset gives the bytes after "
+            "cast_column(name, datasets.Image(decode=False))."
         ) from None
 
 

@@ -30,11 +30,11 @@ _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def open_picture(file: BinaryIO) -> Any:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
         return Image.open(file, formats=_FORMATS)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         if (bits := _jpeg_bits(file)) in (12, 16):
             raise Refusal(
                 f"it is a JPEG of {bits} bits a sample, which stoker does not decode. Save it as TIFF or PNG."
@@ -108,12 +108,20 @@ def _first(picture: Any, file: BinaryIO, exact: bool, reduction: int) -> Page:
     page = page_of(picture, orientation_of(picture))
     if page.lossy == "JPEG":
         return replace(page, load=partial(_jpeg, picture, file, reduction))
+    # Many writers of these formats leave the fourth byte at 0, and viewers then ignore it.
+    if not exact and picture.format in ("BMP", "TGA") and picture.mode == "RGBA":
+        return replace(page, load=lambda: _opaque_if_unused(page.load()))
     if exact and picture.format == "WEBP":
         chunk = re.search(rb"VP8[ L]", _whole(file))
         return replace(page, lossy="lossy WebP" if chunk and chunk[0] == b"VP8 " else None)
     if exact and tile and tile.codec_name.startswith("ppm") and picture.mode != "1":
         return _netpbm(page, file, tile)
     return _jpeg_2000(page, _whole(file)) if exact and picture.format == "JPEG2000" else page
+
+
+def _opaque_if_unused(pixels: Array) -> Array:
+    is_unused = not pixels[..., 3].any() and pixels.any()
+    return pixels | np.array([0, 0, 0, 255], np.uint8) if is_unused else pixels
 
 
 def _frame(picture: Any, number: int) -> Page:
@@ -134,7 +142,9 @@ def _png(picture: Any, file: BinaryIO, exact: bool) -> Page:
     page = page_of(picture, orientation_of(picture, None if behind else Image.Image.getexif))
     if rawmode in ("L;2", "L;4"):
         return unscaled(page, int(rawmode[-1]))
-    if not rawmode.endswith(";16B") or page.dtype != np.uint8 or not (exact or page.transparent):
+    # Transparency may lie in the low bytes.
+    needs_all = exact or page.transparent or rawmode == "RGBA;16B"
+    if not rawmode.endswith(";16B") or page.dtype != np.uint8 or not needs_all:
         return page
     deep = replace(page, dtype=np.dtype(np.uint16), top=65535)
     if rawmode == "LA;16B":
@@ -161,8 +171,12 @@ def _netpbm(page: Page, file: BinaryIO, tile: Any) -> Page:
 
 
 def _jpeg_2000(page: Page, content: bytes) -> Page:
+    start = content.index(b"\xff\x4f\xff\x51")
     # The first component's Ssiz: its sign, and its bits less one.
-    signed, bits = divmod(content[content.index(b"\xff\x4f\xff\x51") + 42] + 1, 128)
+    signed, bits = divmod(content[start + 42] + 1, 128)
+    # The wavelet in the coding style segment: 0 is the irreversible one.
+    if not content[content.index(b"\xff\x52\0", start + 42) + 13]:
+        page = replace(page, lossy="lossy JPEG 2000")
     if (signed, bits) == (0, 8) or page.colours == "P":
         return page
     if not is_installed("imagecodecs"):

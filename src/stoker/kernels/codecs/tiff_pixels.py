@@ -1,5 +1,6 @@
 """One directory of a TIFF. tifffile reads it, unless Pillow has a codec or a conversion that tifffile lacks."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -48,9 +49,23 @@ def page_of_directory(
             what = f"this TIFF ({page.channels} bands of {tags.bitspersample} bits, compression {compression})"
             raise needs_extra(what, "imagecodecs", "tiff")
         page = by_pillow or page
-    if page.alpha == "straight" and not exact and options.background is not None:
-        return replace(page, load=partial(_with_true_alpha, page, tags.is_geotiff))
+    if exact:
+        return page
+    page = _with_named_colours(page, str(tags.tags.valueof("GDAL_METADATA", "")))
+    if page.alpha == "straight" and options.background is not None:
+        return replace(page, load=partial(_with_true_alpha, page, tags.is_geotiff, tags.software == "tifffile.py"))
     return page
+
+
+def _with_named_colours(page: Page, metadata: str) -> Page:
+    """GDAL notes which bands are the colours where TIFF's own tags cannot, as for blue, green, red."""
+    named = re.findall(r'sample="(\d+)" role="colorinterp">(\w+)<', metadata)
+    bands = {name.lower(): int(band) for band, name in named if int(band) < page.channels}
+    if not bands.keys() >= {"red", "green", "blue"}:
+        return page
+    order = [bands[name] for name in ("red", "green", "blue", "alpha") if name in bands]
+    alpha = (page.alpha or "straight") if "alpha" in bands else None
+    return replace(page, load=lambda: page.load()[..., order], channels=len(order), colours="RGB", alpha=alpha)
 
 
 def _described(tags: Any, load: Callable[[], Array]) -> Page:
@@ -143,12 +158,15 @@ def _every_band(reopen: Callable[[], Any], page: Page, rawmode: str) -> Array:
     return unpacked_as(widened(), fourth_kept) if page.dtype == np.uint8 else both_bytes(widened, fourth_kept)
 
 
-def _with_true_alpha(page: Page, is_map: bool) -> Array:
+def _with_true_alpha(page: Page, is_map: bool, by_tifffile: bool) -> Array:
     """GDAL and tifffile tag any fourth band as alpha, also near infrared."""
     pixels = page.load()
     alpha = pixels[..., page.colour_channels]
-    partial_share = ((alpha != 0) & (alpha != page.top)).mean()
-    if partial_share > 0.5 and (is_map or not 0.9 <= alpha.max() / page.top <= 1) and len(np.unique(alpha)) > 16:
+    if ((alpha != 0) & (alpha != page.top)).mean() <= 0.5 or len(np.unique(alpha)) <= 16:
+        return pixels
+    # A fade is smooth, and a scene is not.
+    is_scene = by_tifffile and np.abs(np.diff(alpha / page.top, 2)).sum() > 0.01 * alpha.size
+    if is_map or is_scene or not 0.9 <= alpha.max() / page.top <= 1:
         raise Refusal(
             f"band {page.colour_channels} is tagged as alpha, but holds values from {alpha.min()} to {alpha.max()} as "
             f"a sensor's band does. Pass bands={list(range(page.colour_channels))} to the reader to leave it out, "
