@@ -163,3 +163,18 @@ def test_labels_that_cannot_be_foreseen_are_refused_and_the_advice_works(relabel
 
     kept = relabel(photos.with_columns(original=photos.column("label")))
     assert len(labels_of(kept, order=ByClass(column="original"))) == 4
+
+
+def test_steps_count_the_classes_that_a_map_leaves():
+    data = from_arrays(image=np.zeros((4, 2, 2, 1), np.uint8), label=[0, 1, 2, 2])
+    data = data.cast(image=stoker.Image(), label=Plain(classes=["ant", "bee", "cat"]))
+    merged = data.map(lambda sample: {"label": min(sample["label"], 1)})
+    assert merged.transform(T.OneHot("label").fit(merged))[3]["label"].tolist() == [0, 1]
+    assert merged.transform(T.MixUp(num_classes=2))[3]["label"].tolist() == [0, 1]
+    assert T.ClassWeights().fit(merged).weights == pytest.approx((4 / 2, 4 / 6))
+
+    spaced = data.map(lambda sample: {"label": 2 * min(sample["label"], 1)})
+    assert spaced.transform(T.OneHot("label").fit(spaced))[1]["label"].tolist() == [0, 0, 1]
+
+    doubled = stoker.concat(data, data.map(lambda sample: {"label": sample["label"] + 3}))
+    assert T.OneHot("label").fit(doubled).width == len(T.ClassWeights().fit(doubled).weights) == 6

@@ -1,9 +1,12 @@
 import pickle
 
+import datasets
 import h5py
 import numpy as np
 import pytest
 from PIL import Image
+from torch.utils.data import ConcatDataset, Subset
+from torchvision.datasets import ImageFolder
 
 import stoker
 from stoker import transforms as T
@@ -243,3 +246,17 @@ def test_an_object_wrapped_twice_is_refused():
     with pytest.raises(stoker.DataError, match="repeat a sample"):
         stoker.concat(stoker.from_dataset(items), stoker.from_dataset(items)).split(0.5, 0.5)
     assert stoker.concat(stoker.from_dataset(items), stoker.from_dataset(list(items))).split(0.5, 0.5)
+
+
+def test_samples_that_another_library_has_repeated_are_refused(tmp_path):
+    (tmp_path / "cat").mkdir()
+    for number in range(4):
+        Image.new("RGB", (2, 2)).save(tmp_path / "cat" / f"{number}.png")
+    items, rows = [(row, row % 2) for row in range(4)], datasets.Dataset.from_dict({"x": range(4)})
+    folders = ConcatDataset([ImageFolder(tmp_path), ImageFolder(tmp_path, transform=np.asarray)])
+    for twice in (folders, ConcatDataset([items, items]), Subset(items, [0, 1, 1, 2]), rows.select([0, 1, 1, 2])):
+        with pytest.raises(stoker.DataError, match="repeat a sample"):
+            stoker.from_dataset(twice).split(0.5, 0.5)
+    halves = ConcatDataset([Subset(items, [0, 3]), Subset(items, [2, 1])])
+    for once in (halves, ConcatDataset([items, list(items)]), Subset(folders, [0, 5]), rows.shuffle(seed=0)):
+        assert stoker.from_dataset(once).split(0.5, 0.5)

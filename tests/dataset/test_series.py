@@ -63,7 +63,7 @@ def test_thinning_sorting_and_joining_make_no_gaps():
     assert spans(data.subset(slice(None, None, 3)).windows(3)) == runs(range(0, 20, 3), 3, step=3)
     assert spans(data.subset(slice(4, 15)).windows(3)) == runs(range(4, 15), 3)
     assert spans(shuffled.subset(shuffled.column("x").argsort()).windows(3)) == runs(range(20), 3)
-    assert spans(stoker.concat(data, from_arrays(x=range(20, 25))).windows(3)) == runs(range(25), 3)
+    assert spans(stoker.concat(data, from_arrays(x=range(20, 25))).windows(3, by=False)) == runs(range(25), 3)
 
 
 def test_rows_sorted_after_some_were_left_out_keep_their_gaps():
@@ -213,3 +213,61 @@ def test_a_day_that_may_be_a_month_is_refused_and_the_advice_works(tmp_path):
     with pytest.raises(DataError, match=r'types=\{"t": "%d/%m/%Y"\}'):
         read_table(tmp_path / "t.csv").split(1, 1, by="t")
     assert read_table(tmp_path / "t.csv", types={"t": "%d/%m/%Y"}).split(1, 1, by="t")[1].column("x").tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%d-%b-%y", "%d%b%Y", "%b-%y", "%B %Y", "%m/%Y", "%Y %b %d", "%b. %d, %Y", "%A, %B %d, %Y"),
+        *("%m/%d/%Y %I:%M %p", "%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%d %H:%M:%S UTC", "%Y/%m/%d %H:%M:%S.%f"),
+    ],
+)
+def test_dates_in_other_spellings_are_followed(form):
+    months = pd.date_range("2019-09-01", periods=10, freq="MS")
+    data = from_arrays(when=list(months.strftime(form))[::-1], x=range(9, -1, -1))
+    assert spans(data.windows(2, horizon=1)) == runs(range(10), 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("quarter", ["2021Q2", "2021Q1", "2020Q4", "2020Q3"]),
+        *((name, [4, 3, 2, 1]) for name in ("unix", "OpenTime", "Time (s)", "time_idx", "week")),
+    ],
+)
+def test_other_times_that_fall_are_refused_and_the_advice_works(name, times):
+    data = from_arrays(**{name: times}, x=[3, 2, 1, 0])
+    with pytest.raises(DataError, match="listed newest first"):
+        data.windows(3)
+    assert spans(data.windows(3, by=name)) == runs(range(4), 3)
+
+
+def test_countdowns_and_text_with_numbers_are_no_times():
+    falling = [4, 3, 2, 1]
+    others = {"score": ["4-1", "3-1", "2-1", "1-1"], "item": ["item 14", "item 13", "item 12", "item 11"]}
+    data = from_arrays(time_left=falling, lifetime=falling, ants=falling, x=range(4), **others)
+    assert spans(data.windows(3)) == runs(range(4), 3)
+
+
+def test_no_window_runs_from_one_source_into_another_unless_time_goes_on():
+    first, second = from_arrays(x=range(5)), from_arrays(x=range(10, 15))
+    apart, across = runs([*range(5), *range(10, 15)], 3), [[3, 4, 10], [4, 10, 11]]
+    assert spans(stoker.concat(first, second).windows(3)) == apart
+    for start, expected in ((0, apart), (5, sorted(apart + across))):
+        timed = stoker.concat(first.with_columns(time=range(5)), second.with_columns(time=range(start, start + 5)))
+        assert spans(timed.windows(3)) == expected
+
+
+def test_rows_that_are_added_to_a_series_are_not_lost():
+    data = stoker.concat(from_arrays(x=range(5)), from_arrays(x=[5]))
+    with pytest.raises(DataError, match="by=False"):
+        data.windows(3)
+    assert spans(data.windows(3, by=False)) == runs(range(6), 3)
+
+
+def test_no_window_bridges_rows_that_hugging_face_left_out():
+    source = datasets.Dataset.from_dict({"x": range(12)})
+    kept = [0, 1, 2, 3, 7, 8, 9]
+    assert spans(stoker.from_dataset(source.select(kept)).windows(3)) == runs(kept, 3)
+    assert spans(stoker.from_dataset(source.shuffle(seed=0).sort("x")).windows(3)) == runs(range(12), 3)
+    assert len(stoker.from_dataset(source.select(range(0, 12, 2))).windows(3)) == 4

@@ -203,3 +203,14 @@ def test_pictures_with_and_without_transparency_share_a_batch():
     source = datasets.Dataset.from_dict({"image": pictures}, Features(image=datasets.Image()))
 
     assert Loader(from_dataset(source), 2, fields="image").batch(0, 0).tolist() == [[[[5, 5, 5]]], [[[1, 2, 3]]]]
+
+
+def test_a_missing_array_in_a_list_is_nan_or_refused():
+    def frames(dtype):
+        features = datasets.Features(frames=datasets.List(datasets.Array2D((1, 2), dtype)))
+        return from_dataset(datasets.Dataset.from_dict({"frames": [[[[7, 8]], None], [None]]}, features))
+
+    np.testing.assert_equal(frames("float32")[0]["frames"], [[[7, 8]], [[np.nan, np.nan]]])
+    np.testing.assert_equal(frames("float32")[1]["frames"], [[[np.nan, np.nan]]])
+    with pytest.raises(stoker.StokerError, match="missing value in a list of whole numbers"):
+        frames("int64")[0]

@@ -157,6 +157,8 @@ class Dataset:
     ) -> "Dataset":
         """Windows down the rows, oldest first. None bridges rows that were left out, or a step back in time.
 
+        The sources of a `concat` are separate series, unless a column of times goes on from one to the next.
+
         Args:
             length: The rows in a window.
             horizon: How many rows after each window to give as `<column>_next`.

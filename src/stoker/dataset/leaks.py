@@ -8,6 +8,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import Step, describe
 from stoker.core.values import Array, Indices
 from stoker.dataset.identities import spans_of
+from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.pieces import Segments
 from stoker.dataset.rows import Rows
@@ -20,7 +21,7 @@ def check_splittable(node: Node, by_row: bool) -> None:
     """`by_row` says that no column decides which rows stay together."""
     if node.random_steps:
         raise DataError("a split after a random step would augment validation too. Split first, then add the step.")
-    if by_row and (any(below.overlapping for below in node.walk()) or _holds_a_sample_twice(node)):
+    if by_row and (any(map(_repeats_rows, node.walk())) or _holds_a_sample_twice(node)):
         raise Refusal(
             "these rows overlap or repeat a sample, so the parts would share data. Pass group= or by=, or split first."
         )
@@ -49,6 +50,10 @@ def check_fitted_apart(step: Step, node: Node) -> None:
     """Refuse a step that was fitted on the whole, if `node` comes from a part of a split."""
     if any(below.is_part and _was_fitted_on(step, below.parents[0]) for below in node.walk()):
         raise _fitted_before(step)
+
+
+def _repeats_rows(node: Node) -> bool:
+    return node.overlapping or (isinstance(node, Leaf) and getattr(node.source, "_repeats", False))
 
 
 def _holds_a_sample_twice(node: Node) -> bool:

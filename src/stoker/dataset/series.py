@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from stoker.core.classes import codes_of, grouped
+from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Indices
 from stoker.dataset.columns import Renamed
 from stoker.dataset.following import followed
+from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
-from stoker.dataset.rows import Rows
+from stoker.dataset.rows import Rows, choice_of
 from stoker.dataset.times import ranks_of, time_columns, time_ranks
 from stoker.dataset.union import Union
 
@@ -28,7 +30,7 @@ class Series(NamedTuple):
     by: str | None = None
 
 
-def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None) -> Series:
+def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None, span: int) -> Series:
     """`codes` numbers each row's group. `by` names the times, or is None to find them, or False to heed nothing."""
     order = grouped(np.arange(node.length), codes)
     series = Series(order, np.diff(codes[order]) == 0)
@@ -36,6 +38,8 @@ def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[F
         return series
     if by is None:
         series, by = _by_dates(node, series, codes)
+        if by is None and group is None and not codes.any():
+            series = series._replace(follows=_within_sources(node, span))
     else:
         times = time_ranks(followed(node, by).values, by)
         if times.ndim > 1:
@@ -75,6 +79,35 @@ def _check_undated(series: Series, unordered: str | None, numbers: dict[str, Ind
         raise _unclear(f"column {falling!r} falls from row to row, so the rows may be listed newest first", falling)
     if unordered:
         raise _unclear(f"the rows are not in the order of the dates in {unordered!r}", unordered)
+
+
+def _within_sources(node: Node, span: int) -> Array:
+    """Whether each row and the next are of one source, or a column of times goes on from one source to the other."""
+    sources = _sources(node, {})
+    within = np.asarray(np.diff(sources) == 0)
+    if within.all() or any(_goes_on(ways[0]) for ways in time_columns(node).values()):
+        return np.ones_like(within)
+    if (fewest := np.unique(sources, return_counts=True)[1].min()) < span:
+        raise Refusal(
+            f"cannot make windows: a part of the concat has {counted(int(fewest), 'row')}, too few for one of {span}. "
+            "Pass by=False if the parts continue one series. If each is a series, leave out the short ones."
+        )
+    return within
+
+
+def _goes_on(times: Array) -> bool:
+    return bool((times[1:] >= times[:-1]).all() and times[-1] > times[0])
+
+
+def _sources(node: Node, numbers: dict[object, int]) -> Indices:
+    """A number for the source of each row."""
+    if isinstance(node, Union):
+        return np.concatenate([_sources(part, numbers) for part in node.parents])
+    if isinstance(node, Rows):
+        return _sources(node.parents[0], numbers)[node.rows]
+    if node.same_rows and node.parents:
+        return _sources(node.parents[0], numbers)
+    return np.full(node.length, numbers.setdefault(node.rows_mark, len(numbers)))
 
 
 def _unclear(problem: str, name: str) -> Refusal:
@@ -128,11 +161,18 @@ def _evenly_spaced(steps: Indices, within: Array) -> Array:
 
 def _has_lost_rows(node: Node) -> bool:
     """Whether rows were left out or repeated. Sorting all of them makes a series of the user's own choosing."""
+    node = _as_choice(node)
     if isinstance(node, Union):
         return any(map(_has_lost_rows, node.parents))
     if type(node) is Rows and (node.is_choice or node.note):
         return node.length != node.parents[0].length or node.overlapping or _has_lost_rows(node.parents[0])
     return node.same_rows and bool(node.parents) and _has_lost_rows(node.parents[0])
+
+
+def _as_choice(node: Node) -> Node:
+    """A source that another library has taken from a larger one, as rows of that."""
+    taken = getattr(node.source, "_taken_from", None) if isinstance(node, Leaf) else None
+    return node if taken is None else choice_of(Leaf(taken[0]), taken[1])
 
 
 class _Wholes:
@@ -148,6 +188,7 @@ class _Wholes:
                 self._starts[node.rows_mark] = sum(whole.length for whole, _, _ in self._found)
                 self._found.append((node, group, by))
             return self._starts[node.rows_mark] + np.arange(node.length)
+        node = _as_choice(node)
         if isinstance(node, Union):
             return np.concatenate([self.rows_in(part, group, by) for part in node.parents])
         if isinstance(node, Renamed):

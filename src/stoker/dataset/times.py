@@ -2,13 +2,13 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from stoker.core.errors import DataError, Refusal
+from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices, is_missing
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside, Renamed
@@ -16,7 +16,6 @@ from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.dataset.union import Union
-from stoker.storage.tables.dates import dates
 
 #: Each way to read a column as times. There are two where either the day or the month may come first.
 Readings = list[Array]
@@ -25,11 +24,26 @@ Readings = list[Array]
 _FOUND: WeakKeyDictionary[Leaf, dict[str, Readings]] = WeakKeyDictionary()
 
 _MOMENT = np.dtype("datetime64[us]")
-_LIKE_A_DATE = re.compile(r"\d{4}[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d\d|(\d\d?[- ])?[^\W\d]{3,9}[- ]\d")
+_LIKE_A_DATE = re.compile(r"\d[-/]\d|\d\.\d+\.\d|^\d{4}\.\d\d$|[^\W\d]{3}")
+_MARKS = re.compile(r"[-/., ]+")
+#: Spellings of a day or month, with one space for any marks between the parts.
+_DAYS = (
+    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m", "%m %Y"),
+    *(
+        day.replace("%b", month)
+        for month in ("%b", "%B")
+        for day in ("%d %b %Y", "%d %b %y", "%d%b%Y", "%b %d %Y", "%b %d %y", "%Y %b %d", "%b %Y", "%b %y", "%Y %b")
+    ),
+)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
+_WEEKDAY_OR_UTC = re.compile(r"^(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?\b,? *| (UTC|GMT)$", re.IGNORECASE)
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?:[T ](\d\d?)(:\d\d(?::\d\d(?:\.\d{1,6})?)?))?")
 _YEAR_FIRST = re.compile(r"(19|20)\d\d([-_ ]?[A-Z]?[\d_ :T-]+)?$")
-_NAMED_AS_TIME = re.compile(r"(.*[ _.])?(date|datetime|time|timestamp|ts|day|year)(_[mun]?s)?", re.IGNORECASE)
+_NAMED_AS_TIME = re.compile(
+    r"(.*[ _.]|.*[a-z](?=[A-Z]))?(?i:(date|datetime|time|timestamp|ts|unix|step|day|week|month|quarter|year)"
+    r"([ _]\(?([mun]?s|utc|idx)\)?)?)"
+)
 _CELLS_TRIED = 16
 #: Years of two digits are read as POSIX reads them.
 _FIRST_YEAR_OF_THE_1900S = 69
@@ -38,7 +52,7 @@ _FIRST_YEAR_OF_THE_1900S = 69
 def time_ranks(values: Array, name: str) -> Indices:
     """For a column that the user has named: how many distinct times are earlier than each."""
     flat = values.ravel()
-    readings = [flat] if flat.dtype.kind in "iufmM" else _readings(flat, name) or _year_first(flat)
+    readings = [flat] if flat.dtype.kind in "iufmM" else _readings(flat) or _year_first(flat)
     if not readings:
         raise Refusal(
             f"column {name!r} holds {flat[:1].tolist()}, which is neither numbers nor dates in one spelling. "
@@ -93,12 +107,14 @@ def _stored_times(leaf: Leaf, name: str) -> Readings:
     may_be_dates = dtype in ("str", "object") and is_at_hand
     if kind.shape or not (may_be_dates or dtype.startswith("datetime") or (is_named and kind.shape == ())):
         return []
-    if may_be_dates and not _readings(np.array(_some_cells(leaf.source, name), object), name):
-        return []
+    if may_be_dates:
+        cells = np.array(_some_cells(leaf.source, name), object)
+        if not (_readings(cells) or (is_named and _year_first(cells))):
+            return []
     values = leaf.stored(name)
     if values is None or values.ndim > 1:
         return []
-    return [values] if values.dtype.kind in "iufM" else _readings(values, name)
+    return [values] if values.dtype.kind in "iufM" else _readings(values) or _year_first(values)
 
 
 def _some_cells(source: Any, name: str) -> list[Any]:
@@ -114,28 +130,28 @@ def _joined(parts: list[Readings]) -> Readings:
     return [np.concatenate([found[-way] for found in parts]) for way in range(max(map(len, parts)))]
 
 
-def _readings(cells: Array, name: str) -> Readings:
+def _readings(cells: Array) -> Readings:
     """Text or objects as dates; none if they are not."""
     items = [cell.isoformat() if isinstance(cell, date) else cell for cell in cells.tolist()]
     if not all(isinstance(item, str) or is_missing(item) for item in items):
         return []
     items = [item.strip() if isinstance(item, str) else "" for item in items]
     words = [word for word in dict.fromkeys(items) if word not in ("", "NaT")]
-    if not words or not all(map(_LIKE_A_DATE.match, words)):
+    if not words or not all(map(_LIKE_A_DATE.search, words)):
         return []
     places = {word: place for place, word in enumerate(words)}
     rows = np.array([places.get(item, -1) for item in items])
-    return [np.append(moments, np.datetime64("NaT", "us"))[rows] for moments in _parsed(words, name)]
+    return [np.append(moments, np.datetime64("NaT", "us"))[rows] for moments in _parsed(words)]
 
 
 def _year_first(cells: Array) -> Readings:
-    """Text of one length that starts with a year, such as 2024Q1 or 20240131, sorts as its times do."""
+    """Text of one length that starts with a year, such as 2024Q1 or 20240131, as numbers in the order of its times."""
     words = set(cells.tolist())
     alike = all(isinstance(word, str) and _YEAR_FIRST.match(word) for word in words) and len(set(map(len, words))) == 1
-    return [cells] if alike else []
+    return [np.array([int(re.sub(r"\D", "", word)[:18]) for word in cells.tolist()])] if alike else []
 
 
-def _parsed(words: list[str], name: str) -> Readings:
+def _parsed(words: list[str]) -> Readings:
     """NumPy reads the commonest spellings many times as quickly as `strptime` does."""
     found: Readings = []
     if all(map(_PLAIN_ISO.fullmatch, words)):
@@ -143,13 +159,31 @@ def _parsed(words: list[str], name: str) -> Readings:
     elif len(parts := [m.groups() for m in map(_YEAR_LAST.fullmatch, words) if m]) == len(words):
         spellings = [[_iso(day, month, *rest) for day, month, *rest in parts], [_iso(d, m, *r) for m, d, *r in parts]]
     else:
-        with suppress(DataError):
-            return [dates(name, np.array(words, object), _MOMENT, str)]
-        return []
+        return _spelt_otherwise([_WEEKDAY_OR_UTC.sub("", word) for word in words])
     for spelt in spellings:
         with suppress(ValueError):
             found.append(np.array(spelt, _MOMENT))
     return found
+
+
+def _spelt_otherwise(words: list[str]) -> Readings:
+    """Each spelling that fits every word. Times with a zone become UTC."""
+    with suppress(ValueError):
+        moments = map(datetime.fromisoformat, words)
+        return [
+            np.array([(one.astimezone(UTC) if one.tzinfo else one).replace(tzinfo=None) for one in moments], _MOMENT)
+        ]
+    found, words = [], [_MARKS.sub(" ", word) for word in words]
+    for form in _forms_of(words[0]):
+        with suppress(ValueError):
+            found.append(np.array([datetime.strptime(word, form) for word in words], _MOMENT))
+    return found
+
+
+def _forms_of(word: str) -> list[str]:
+    """The forms with as many parts and colons, since `strptime` takes long to prepare each."""
+    forms = (day + clock for day in _DAYS for clock in _CLOCKS) if re.search(r"\d\d", word) else ()
+    return [form for form in forms if all(form.count(mark) == word.count(mark) for mark in " :")]
 
 
 def _iso(day: str, month: str, year: str, hour: str | None = None, rest: str | None = None) -> str:

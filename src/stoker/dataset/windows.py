@@ -49,7 +49,7 @@ class Windows(Node):
                 'Split with group=, or by time, as in by="date".'
             )
         parent, codes = _groups(parent, group, by is not False and span > 1)
-        series = series_of(parent, codes, group, by if span > 1 else by or False)
+        series = series_of(parent, codes, group, by if span > 1 else by or False, span)
         #: The column of times that has put the rows in another order than they had, if one has.
         self.by = series.by
         sizes = np.diff(np.flatnonzero(np.concatenate([[True], ~series.follows, [True]]))) if len(codes) else codes

@@ -27,6 +27,7 @@ from stoker.readers.foreign_facts import (
     is_subset,
     listed_classes,
     listed_labels,
+    stored_samples,
     unwrapped,
 )
 from stoker.readers.huggingface import HuggingFace, gives_its_table, is_huggingface
@@ -111,6 +112,13 @@ class Foreign:
     def _origin(self) -> int:
         """Two sources of one object hold the same samples."""
         return id(self._obj)
+
+    @property
+    def _repeats(self) -> bool:
+        """Whether a Subset or a ConcatDataset holds some sample twice."""
+        if not (is_subset(self._obj) or is_concat(self._obj)):
+            return False
+        return len(np.unique(stored_samples(self._obj, {}))) < self._length
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         lock = contextlib.nullcontext() if self._thread_safe else self._lock

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from stoker.core.digest import digest
-from stoker.core.values import Array, adopted, as_array
+from stoker.core.values import Array, Indices, adopted, as_array
 from stoker.readers.huggingface import HuggingFace, is_huggingface
+
+_MOST_ITEMS = 1 << 36
 
 
 def has_batches(obj: Any) -> bool:
@@ -45,6 +47,17 @@ def identity(obj: Any) -> str:
     if is_huggingface(obj):
         return HuggingFace(obj.with_format(None)).fingerprint()
     return digest(type(obj).__name__, len(obj))
+
+
+def stored_samples(obj: Any, numbers: dict[object, int]) -> Indices:
+    """A number for each item, which is equal where two are one file, or one item of one dataset."""
+    if is_subset(obj):
+        return stored_samples(obj.dataset, numbers)[as_array(obj.indices).astype(np.int64)]
+    if is_concat(obj):
+        return np.concatenate([stored_samples(part, numbers) for part in obj.datasets])
+    if is_image_folder(obj):
+        return np.array([numbers.setdefault(os.path.abspath(path), len(numbers)) for path, _ in obj.samples], np.int64)
+    return (numbers.setdefault(id(obj), len(numbers)) + 1) * _MOST_ITEMS + np.arange(len(obj))
 
 
 def unwrapped(obj: Any) -> Any:

@@ -1,5 +1,6 @@
 """Hugging Face datasets, read straight from their Arrow tables."""
 
+import copy
 import os
 import sys
 from collections.abc import Callable
@@ -79,7 +80,7 @@ class HuggingFace:
         kind = self.schema[name]
         if isinstance(kind, Sequence) and name not in self._stored:
             cells = self._cells(name, np.arange(len(self)))
-            self._stored[name] = object_array([_array(name, cell, kind, copy=False) for cell in cells])
+            self._stored[name] = object_array([_array(name, cell, kind, fresh=False) for cell in cells])
         elif kind.shape != () and name not in self._stored and not _holds_times(self._features[name]):
             return None
         if name not in self._stored:
@@ -125,6 +126,21 @@ class HuggingFace:
     def _origin(self) -> str:
         """Two sources of one dataset hold the same samples."""
         return self.fingerprint()
+
+    @property
+    def _taken_from(self) -> "tuple[HuggingFace, Indices] | None":
+        """The whole table and the rows of it that these are, if the library has chosen some."""
+        if self._indices is None:
+            return None
+        whole = copy.copy(self)
+        whole._obj = copy.copy(self._obj)
+        whole._obj._indices = None
+        return whole, self._indices
+
+    @property
+    def _repeats(self) -> bool:
+        """Whether some row of the table is here twice."""
+        return self._indices is not None and len(np.unique(self._indices)) < len(self)
 
     @cached_property
     def _indices(self) -> Indices | None:
@@ -241,7 +257,7 @@ def _storage(chunk: Any) -> Any:
     return getattr(chunk, "storage", chunk)
 
 
-def _array(name: str, cell: Any, kind: Kind, copy: bool = True) -> Any:
+def _array(name: str, cell: Any, kind: Kind, fresh: bool = True) -> Any:
     """A cell of nested lists as an array, or as lists if they are ragged. A missing list is empty, or NaN."""
     assert kind.shape is not None
     items = cell.values
@@ -251,8 +267,13 @@ def _array(name: str, cell: Any, kind: Kind, copy: bool = True) -> Any:
     if items is None or not len(items):
         return np.empty([0, *(size or 0 for size in kind.shape[1:])], kind.dtype)
     shape = [len(items)]
-    for _ in kind.shape[1:]:
+    for axis in range(1, len(kind.shape)):
         items = _storage(items)
+        if items.null_count and None not in kind.shape[axis:]:
+            _check_holds_nan(name, kind)
+            blank = np.full([size or 0 for size in kind.shape[axis:]], np.nan).tolist()
+            filled = [blank if item is None else item for item in items.to_pylist()]
+            return np.array(filled, kind.dtype).reshape(*shape, *kind.shape[axis:])
         lengths = items.value_lengths().fill_null(0).to_numpy()
         if not len(lengths) or lengths.min() != lengths.max():
             return cell.as_py()
@@ -263,7 +284,7 @@ def _array(name: str, cell: Any, kind: Kind, copy: bool = True) -> Any:
     values = items.to_numpy(zero_copy_only=False)
     if values.dtype != kind.dtype:
         return converted(values, kind.dtype, f"column {name!r}", rounding=True).reshape(shape)
-    return (values.copy() if copy else values).reshape(shape)
+    return (values.copy() if fresh else values).reshape(shape)
 
 
 def _check_holds_nan(name: str, kind: Kind) -> None:

@@ -25,6 +25,7 @@ from stoker.transforms.repeats import twice
 from stoker.transforms.tabular import ByColumn
 
 MOST_CATEGORIES = 10_000_000
+_MOST_CLASSES = 1 << 16
 _OTHER = "<other>"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})\Z")
 
@@ -48,13 +49,17 @@ class _Encoder(ByColumn):
         if self.categories is not None:
             return self
         found: dict[str, Any] = {name: range(len(_names(schema_of(train).kind(name)))) for name in self.columns}
-        unknown = [name for name in self.columns if not found[name] or self._became_text(train, name)]
+        unknown = [name for name in self.columns if not found[name] or self._was_relabelled(train, name)]
         if unknown:
             found |= {name: self._ordered(train, name, seen) for name, seen in counted(self, train, unknown).items()}
         return replace(self, categories=found)
 
     def _ordered(self, train: Training, name: str, seen: Iterable[Any]) -> list[Any]:
         """The categories that the table declares, in its order, and then any others."""
+        seen = set(seen)
+        if train.schema.kind(name).classes and all(type(value) is int and 0 <= value < _MOST_CLASSES for value in seen):
+            # Classes that the user's code has numbered keep their numbers.
+            return list(range(max(seen) + 1))
         past = train._past(name)
         orders = [list(map(_category, order)) for order in past.orders if not past.recodings]
         declared = max(orders, key=len, default=[])
@@ -64,15 +69,17 @@ class _Encoder(ByColumn):
                     f"the parts of column {name!r} order their categories differently: {some(declared)} in one, and "
                     f"{some(order)} in another. Give {describe(self)} the order as categories=[...]."
                 )
-        return [*declared, *in_order(set(seen).difference(declared))]
+        return [*declared, *in_order(seen.difference(declared))]
 
     def _suits_horizon(self, name: str, kind: Kind) -> bool:
         return True
 
-    def _became_text(self, train: Training, name: str) -> bool:
-        """Whether the user's code has put names where the schema still tells of class numbers."""
+    def _was_relabelled(self, train: Training, name: str) -> bool:
+        """Whether the user's code has put names or other numbers where the schema still tells of the old classes."""
         if not train.schema._stale:
             return False
+        if not train._keeps_classes(name):
+            return True
         first = next(scanned(self, train, [name], lambda name, values: packed(values)))
         return blocks(first[name])[0].dtype.kind not in "biuf"
 

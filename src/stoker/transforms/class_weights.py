@@ -62,6 +62,7 @@ class ClassWeights:
             return self
         kind = schema_of(train).kind(self.column)
         names = kind.categories if isinstance(kind, Codes | Indicators) else kind.classes or ()
+        names = names if names and train._keeps_classes(self.column) else ()
         known = self.num_classes or len(names)
         counts = self._counts(train, self._is_one_hot(kind), known)
         ignored = np.arange(len(counts)) == self.ignore

@@ -76,7 +76,7 @@ class Mixer:
 
     def _softening(self, schema: Schema) -> Action:
         """What gives the labels their mixed form, without mixing them."""
-        kinds = {name: self._soft_kind(name, schema.kind(name)) for name in self.labels}
+        kinds = {name: self._soft_kind(name, schema.kind(name), schema._stale) for name in self.labels}
         kinds |= {name: Weights(schema[name].shape, "float32") for name in schema.named(Weights)}
 
         def run(batch: Batch, keys: Keys) -> Batch:
@@ -84,12 +84,13 @@ class Mixer:
 
         return Action(run, tuple(kinds), kinds)
 
-    def _soft_kind(self, name: str, kind: Kind) -> Kind:
+    def _soft_kind(self, name: str, kind: Kind, is_stale: bool) -> Kind:
         if not (isinstance(kind, Plain) or type(kind) is Kind) or kind.dtype in ("str", "bytes"):
             raise DataError(f"{describe(self)} mixes class numbers or vectors, but {name!r} is {kind}.")
         known = kind.shape[-1] if kind.shape else len(kind.classes) if kind.classes else None
         count = self.num_classes or known
-        if known and count and (count != known if kind.shape else count < known):
+        # The user's code may have merged classes. Each batch is checked in any case.
+        if known and count and not is_stale and (count != known if kind.shape else count < known):
             raise DataError(f"num_classes is {count}, but {name!r} has {known} classes.")
         if count is None and kind.shape == () and not (kind.dtype or "").startswith("float"):
             raise DataError(f"{describe(self)} does not know how many classes {name!r} has. Pass num_classes=.")
