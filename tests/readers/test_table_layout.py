@@ -224,7 +224,7 @@ def frames_with_levels():
                 yield pd.DataFrame(values, index, pd.MultiIndex.from_product(levels, names=names))
 
 
-@pytest.mark.parametrize("frame", frames_with_levels())
+@pytest.mark.parametrize("frame", list(frames_with_levels()))
 def test_the_levels_that_pandas_writes_are_one_header(read, frame):
     data = columns(read(frame.to_csv()))
 
@@ -358,3 +358,64 @@ def test_bundles_of_version_1_read_the_rows_that_they_did(tmp_path, name, text, 
     column = next(iter(parse_table(tmp_path / name, Options(version_1=True)).columns.values()))
 
     assert getattr(column, "array", column).tolist() == first
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"item,a,b\nRent,{cells}\nFood,5,6\nGas,7,8\n" for cells in ("$12,$30", "$1000,$2000", "(4.5),(3)", "5%,7%")),
+        *(f"name,a,b\nAnn,{cell},{cell}\nBob,5,6\nCy,7,8\n" for cell in ("A", "n/d", "(missing)", "<5%")),
+        "a,b\n(4.5),(3)\n5,6\n7,8\n",
+        "name,size\n" + "".join(f"run {chr(97 + n)},{2**n}\n" for n in range(14)),
+        "word,a,b\nthe,1,4.9\ntotal,1,282.9\n",
+        "pooling,score\nmax,0.9\nmin,0.7\nmean,0.8\nsum,0.6\n",
+        "film,year\nUp,2009\nJaws,1975\nSource Code,\n",
+        "film,year\nUp,2009\nJaws,1975\nNotes on a Scandal,\n",
+        "text,label\nok,\n* a bullet,\nfine,\n",
+        'text,label\nok,1\n"two\nlines",0\na far longer text than those,\n',
+        'text,label\nok,\n"two\nlines",\na far longer text than those,\nshort,\n',
+        "text,label\r\r\nok,1\r\r\nbad,0\r\r\na far longer text than those,\r\r\n",
+    ],
+)
+def test_samples_that_resemble_units_or_remarks_stay(read, text):
+    assert len(read(text)) == len(pd.read_csv(io.StringIO(text)))
+
+
+@pytest.mark.parametrize("units", [",$000,(1000)", "Einheit,kg,[mg/dL]", "---,---,---"])
+def test_scales_units_beside_a_word_and_underlining_are_no_samples(read, units):
+    text = SALES.replace("price\n", f"price\n{units}\n")
+
+    assert columns(read(text)) == columns(read(text.replace("\n", ",\n"))) == SOLD
+
+
+@pytest.mark.parametrize("rows", ["good,4\nbad,2\nawful,1\ngreat,5\nAverage,3\n", "rice,1\ntea,1\nDim sum,2\n"])
+def test_a_small_number_that_may_be_a_summary_by_chance_is_refused(read, rows):
+    with pytest.raises(Refusal, match="footer_rows=0 to keep it"):
+        read("text,n\n" + rows)
+
+    assert len(read("text,n\n" + rows, footer_rows=0)) == rows.count("\n")
+
+
+@pytest.mark.parametrize("index", [["a", "b"], [0, 1]])
+@pytest.mark.parametrize("names", [[10, 20], [0.5, 0.1]])
+def test_numbers_beside_the_corner_of_an_index_are_a_header(read, index, names):
+    data = read(pd.DataFrame([[1, 2], [3, 7]], index, names).to_csv())
+
+    assert columns(data) == {"column_0": index, str(names[0]): [1, 3], str(names[1]): [2, 7]}
+
+
+def test_the_categories_of_a_table_of_counts_are_no_sample(read):
+    with pytest.raises(Refusal, match="header=True"):
+        read("sex,1,2,3\nf,94,76,144\nm,122,108,347\n")
+
+    assert list(read("name,1,2,3\nAnn,94,76,144\nBob,122,108,347\n").schema) == ["name", "1", "2", "3"]
+    assert len(read("a,1,2,3\nb,4,5,6\n")) == 2
+
+
+def test_a_worksheet_has_the_names_of_levels_that_a_csv_file_has(tmp_path):
+    frame = (
+        pd.DataFrame({"k": list("ab"), "v": [1, 2], "n": [3, 4]}).groupby("k").agg({"v": ["min", "max"], "n": "sum"})
+    )
+    frame.to_excel(tmp_path / "t.xlsx")
+
+    assert list(read_table(tmp_path / "t.xlsx").schema) == ["k", "v.min", "v.max", "n.sum"]

@@ -4,6 +4,8 @@ import ast
 import gzip
 import json
 import re
+import subprocess
+import sys
 
 import fsspec
 import pandas as pd
@@ -16,6 +18,7 @@ import pytest
 import stoker
 from stoker import DataError, read_table
 from tests.readers.table_values import notes_of, values_of
+from tests.readers.test_table import columns
 
 TABLE = pa.table({"x": [1.5, 2.5, 3.5, 4.5], "label": ["cat", "a/b = ü%", None, "cat"], "year": [2024, 2023, 2023, -1]})
 
@@ -228,3 +231,25 @@ def test_pandas_parts_with_and_without_row_numbers_and_levels(tmp_path):
 
     assert values_of(data) == {"x": ["mid"] * 6}
     assert data._node.source.category_orders == {"x": ("low", "mid", "high")}
+
+
+def test_parts_may_differ_in_the_fields_of_a_record_and_in_unwanted_columns(tmp_path):
+    pq.write_table(pa.table({"id": [1], "meta": [{"a": "x", "b": 2}]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"id": [2], "meta": [{"b": 3, "c": "y"}]}), tmp_path / "2.parquet")
+    (tmp_path / "1.csv").write_text("id,x\n1,5\n")
+    (tmp_path / "2.csv").write_text("id,y\n2,6\n")
+
+    expected = {"id": [1, 2], "meta.a": ["x", None], "meta.b": [2, 3], "meta.c": [None, "y"]}
+    assert columns(read_table(tmp_path / "*.parquet")) == expected
+    with pytest.raises(DataError, match="columns="):
+        read_table(tmp_path / "*.csv")
+    assert columns(read_table(tmp_path / "*.csv", columns=["id"])) == {"id": [1, 2]}
+
+
+def test_periods_are_times_in_a_process_that_has_not_used_pandas(tmp_path):
+    pd.DataFrame({"month": pd.period_range("2020-02", periods=2, freq="M")}).to_parquet(tmp_path / "t.parquet")
+    code = "import sys, stoker; print(stoker.read_table(sys.argv[1])[0]['month'])"
+
+    shown = subprocess.run([sys.executable, "-c", code, tmp_path / "t.parquet"], capture_output=True, text=True)
+
+    assert shown.stdout.startswith("2020-02-01")

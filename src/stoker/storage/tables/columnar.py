@@ -1,5 +1,7 @@
 """Parquet and Arrow files."""
 
+import contextlib
+import importlib
 import json
 
 import pyarrow as pa
@@ -11,16 +13,24 @@ from stoker.storage.tables.text import Content
 
 def read_columnar(content: Content, options: Options) -> pa.Table | None:
     """None if the file is of another format."""
+    cells = _stored(content, options)
+    if cells is None or options.version_1:
+        return cells
+    if any((field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period" for field in cells.schema):
+        # Until pandas has told Arrow of its types, a month is a bare count of months.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("pandas.core.arrays.arrow.extension_types")
+            cells = _stored(content, options)
+    return cells if options.names else _with_counted_index(cells)
+
+
+def _stored(content: Content, options: Options) -> pa.Table | None:
     if content[:4] == b"PAR1":
-        cells = _parquet(pa.py_buffer(content), options)
+        return _parquet(pa.py_buffer(content), options)
     # Arrow's own files are read without a copy, so they get one here: the file may change later.
-    elif content[:6] == b"ARROW1":
-        cells = pa.ipc.open_file(content[:]).read_all()
-    elif content[:4] == b"\xff\xff\xff\xff":
-        cells = pa.ipc.open_stream(content[:]).read_all()
-    else:
-        return None
-    return cells if options.version_1 or options.names else _with_counted_index(cells)
+    if content[:6] == b"ARROW1":
+        return pa.ipc.open_file(content[:]).read_all()
+    return pa.ipc.open_stream(content[:]).read_all() if content[:4] == b"\xff\xff\xff\xff" else None
 
 
 def _parquet(content: pa.Buffer, options: Options) -> pa.Table:

@@ -21,6 +21,7 @@ from stoker.storage.tables.empty_lines import empty_samples
 from stoker.storage.tables.forms import Row
 from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, find_layout, sheet_of
 from stoker.storage.tables.options import Options
+from stoker.storage.tables.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.stray_quotes import are_stray
 from stoker.storage.tables.text import Content
@@ -33,6 +34,7 @@ _BLOCK_BYTES = 4 << 20
 _CACHED_BYTES = 1 << 19
 _LONGEST_CELL = (1 << 31) - 1
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?=[\r\n])')
+_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _COMMENT = re.compile(r"#[ #\r\n]")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -40,6 +42,17 @@ Cells = tuple[list[pa.ChunkedArray], Indices | range]
 
 
 def read_delimited(path: str, text: Content, options: Options) -> Sheet:
+    try:
+        return _read(path, text, options)
+    except DataError:
+        # Only a file that cannot be read otherwise escapes its quotes: in `"C:\"` the backslash is a character.
+        doubled = with_doubled_quotes(text) if options.quote_mark == '"' else None
+        if doubled is None:
+            raise
+    return _read(path, doubled, options)
+
+
+def _read(path: str, text: Content, options: Options) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     separator, quote = options.separator, options.quote_mark
     if hint := _EXCEL_HINT.match(text):
@@ -48,9 +61,13 @@ def read_delimited(path: str, text: Content, options: Options) -> Sheet:
     if head and head[0].startswith("```"):
         raise DataError(f"{path} starts with a Markdown code fence. Remove the lines with ```.")
     comments = _count_comments(head) if options.skip_rows is None else 0
-    separator = separator or _separator(head[options.skip_rows or comments :], quote)
+    lines = head[options.skip_rows or comments :]
+    separator = separator or _separator(lines, quote, options.version_1)
     reader = _reader(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
+    filled = [row for row, _ in sample[options.skip_rows :] if row]
+    if options.header is not False and not options.version_1 and has_row_names(filled, lines, separator):
+        filled[0].insert(0, "")
     layout = find_layout(path, [row for row, _ in sample], options, _split_comments(head[:comments], separator))
     skipped = sample[layout.start - 1][1] if layout.start else 0
     while skipped and not layout.written and head[skipped - 1].strip() == '""' and not options.skip_rows:
@@ -63,12 +80,14 @@ def read_delimited(path: str, text: Content, options: Options) -> Sheet:
         trims = padded or options.strip or options.version_1
         rows = list(_numbered(path, body, skipped, separator, quote, trims))
         if options.quote == "auto" and are_stray(path, rows, text, separator, len(layout.header)):
-            return read_delimited(path, text, replace(options, separator=separator, quote=None))
+            return _read(path, text, replace(options, separator=separator, quote=None))
         cells, uneven = _evened(rows, layout)
         if not options.footer_rows:
             refuse_long_rows(path, uneven, len(layout.header), separator)
     sheet = sheet_of(path, layout, *cells, options, partial(empty_samples, text, separator, options))
     sheet.separator = separator
+    if quote == '"' and not options.version_1 and quotes_all_text(lines):
+        blank_bare_na(sheet, text)
     if uneven:
         check_uneven_rows(sheet, uneven, len(layout.header), text[-1:] in b"\r\n", options)
     return sheet
@@ -105,16 +124,20 @@ def _reader(lines: Iterable[str], separator: str, quote: str | None, strict: boo
     )
 
 
-def _separator(head: list[str], quote: str | None) -> str:
+def _separator(head: list[str], quote: str | None, version_1: bool) -> str:
     """The separator that splits the most rows alike. For a single column, one that no text holds."""
 
     def rows(separator: str) -> list[Row]:
         return [row for row in _reader(head, separator, quote) if "".join(row).strip()]
 
+    if quote and head and _SPACED_NAMES.fullmatch(head[0]) and not version_1:
+        return " "
     fits = {separator: _fit(rows(separator), separator) for separator in _SEPARATORS}
     if any(fits.values()):
         return max(fits, key=fits.__getitem__)
     split = rows(" ")
+    if not version_1 and has_row_names(split, head, " "):
+        return " "
     spaced = len(split) > 1 and len({len(row) for row in split}) == 1 and len(split[0]) > 1
     return " " if spaced and any(re.fullmatch(r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", cell) for cell in split[-1]) else "\x1f"
 

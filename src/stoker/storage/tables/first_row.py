@@ -73,13 +73,17 @@ def numbers_are_names(row: Row, body: list[Row]) -> bool | None:
     if counts:
         return True if any(unlike) or (not row[0] and len(places) == len(row) - 1) else None
     from_one = [row[n] for n in places] == [str(n + 1) for n in range(len(places))]
-    return None if from_one and len(run) > 2 and all(unlike) else False
+    # A table of counts has its categories beside the name of its index: `sex,1,2,3`.
+    headed = places[0] > 0 and not all(_steps(_values(other, places)) == steps for other in body)
+    return None if from_one and len(run) > 2 and (headed or all(unlike)) else False
 
 
 def _by_numbers(first: Row, body: list[Row], numbers: list[int], texts: list[tuple[str, Row]]) -> bool | None:
     """The row has numbers wherever the others do."""
     if any(_recurs(cell, below) for cell, below in texts):
         return False
+    if _heads_index(first, body):
+        return True
     usual = any(_COLUMN_NAME.fullmatch(cell) and not is_number(cell) for cell, _ in texts)
     verdict = numbers_are_names(first, body)
     if verdict is False:
@@ -90,6 +94,14 @@ def _by_numbers(first: Row, body: list[Row], numbers: list[int], texts: list[tup
     if texts and [first[n] for n in numbers] == ["0"] and not any(is_number(cell) for cell, _ in texts):
         return False
     return verdict
+
+
+def _heads_index(first: Row, body: list[Row]) -> bool:
+    """Whether the row's only empty cell stands above an index: names that all differ, or 0, 1, 2."""
+    index = [row[0] for row in body]
+    if first[0] or not all(first[1:]) or len(set(index)) < max(2, len(index)):
+        return False
+    return all(map(is_word, index)) or index == [str(number) for number in range(len(index))]
 
 
 def _by_words(texts: list[tuple[str, Row]]) -> bool | None:

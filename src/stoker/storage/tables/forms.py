@@ -15,7 +15,7 @@ _NUMBER = re.compile(_NUMERAL.pattern + r"|true|false|\[.*\]", re.IGNORECASE)
 _FORMS = {
     "date": re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}([ T][0-9].*)?|[0-9]{1,2}:[0-9]{2}.*"),
     "address": re.compile(r"[a-z0-9]+://\S+|\S+@\S+\.\S+"),
-    "hash": re.compile(r"(?=.*[0-9])(?=.*[a-f])[-0-9a-f]{8,}", re.IGNORECASE),
+    "hash": re.compile(r"(?=.*[0-9])(?=.*[a-f])[-0-9a-f]{8,}|#[0-9a-f]{6}", re.IGNORECASE),
     "prose": re.compile(r"(\S+\s+){2,}\S+[.!]|(\S+\s+){7,}\S*[^?:)\s]"),
 }
 _JUDGED_ROWS = 50

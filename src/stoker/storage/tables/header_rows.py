@@ -1,7 +1,7 @@
 """Headers of several rows: levels of names as pandas writes them, and rows of units."""
 
 import re
-from itertools import takewhile, zip_longest
+from itertools import accumulate, takewhile, zip_longest
 
 from stoker.core.errors import Refusal, some
 from stoker.storage.tables.first_row import numbers_are_names
@@ -11,12 +11,16 @@ from stoker.storage.tables.options import Options
 
 _MOST_ROWS = 6
 _UNIT = re.compile(
-    r"[\[(][^,'\"]*[\])]|[^.!?]{0,12}[%‰°º℃℉µμΩ²³$€£¥₹^][^.!?]{0,8}|\w{1,6}( ?/ ?\w{1,6})+|"
+    r"[^.!?]{0,12}[%‰°º℃℉µμΩ²³$€£¥₹^][^.!?]{0,8}|"
     r"[nucmdhkMG]?(m[23]?|g|s|l|L|Pa|Wh?|V|A|Hz|J|N|K|B|mol|bar|cal|t)|[CFh]|"
     r"(?i:(in )?(units?|deg ?[cf]?|degrees?|celsius|kelvin|sec|seconds?|mins?|minutes?|hrs?|hours?|days?|years?|yrs?|"
     r"pp[mb]|psi|rpm|bpm|mph|mmhg|db|ft|in|lbs?|oz|pcs|pct|percent|count|usd|eur|gbp|chf|jpy|px|"
     r"str|string|text|int|integer|float|double|numeric|number|continuous))"
 )
+#: Units are written so, but so are `(missing)` and `n/d`.
+_LIKE_UNIT = re.compile(rf"[\[(][^,'\"]*[\])]|\w{{1,6}}( ?/ ?\w{{1,6}})+|{_UNIT.pattern}")
+#: A value with its sign or unit, as accounts write their first row: $12, (4.5), <5%. `$000` and `(1000)` are units.
+_FIGURE = re.compile(r"(?!\W*1?([,. ]?000)+\W*$)\W*[0-9][0-9., ]*(\W*|°[CF])")
 
 
 def level_count(rows: list[Row]) -> int:
@@ -67,12 +71,15 @@ def joined_names(rows: list[Row]) -> Row:
     """
     lead = len(list(takewhile(bool, rows[-1])))
     if len(rows) > 2 and lead < len(rows[-1]) and not any(rows[-1][lead:]):
-        levels = [row[lead:] for row in rows[:-1]]
+        # In a worksheet, an upper name is merged over its columns and stands in the first.
+        levels = [list(accumulate(row[lead:], lambda left, cell: cell or left)) for row in rows[:-2]]
+        levels.append(rows[-2][lead:])
         return rows[-1][:lead] + (_stacked(levels) if _repeats(levels[0]) or not all(levels[0]) else levels[0])
-    if not _repeats(rows[0]) and all(rows[0][1:]):
+    columns = list(zip_longest(*rows))
+    if not _repeats(rows[0]) and all(cells[0] for cells in columns[1:] if any(cells)):
         return rows[0]
     # The upper rows are titles or groups, merged over several columns.
-    grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not all(map(_UNIT.fullmatch, rows[-1]))
+    grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not all(map(_LIKE_UNIT.fullmatch, rows[-1]))
     return rows[-1] if grouped and not any(map(is_number, rows[-1])) else _stacked(rows)
 
 
@@ -104,8 +111,13 @@ def _are_levels(levels: list[Row], body: list[Row], lead: int) -> bool:
 
 def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | None:
     """Whether a row without numbers holds units or further names. None if it may be a sample with stray words."""
-    # A dash is the unit of a plain number.
-    if {*row} <= {"", "-", "--", "\u2013"} and any(row) and row not in body and numeric_columns(body):
+    # A dash is the unit of a plain number, and Markdown and SQL clients underline the header with them.
+    if (
+        all(re.fullmatch(":?[-\u2013]*:?", cell) for cell in row)
+        and any(row)
+        and row not in body
+        and numeric_columns(body)
+    ):
         return True
     numeric = {n for n in numeric_columns(body) if n < len(row) and any(map(is_numeral, column_of(body, n)))}
     words = {n: row[n] for n in sorted(numeric) if row[n].lower() not in NO_NUMBER}
@@ -113,19 +125,21 @@ def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | Non
     others = {n: row[n] for n in texts if row[n].lower() not in NO_NUMBER}
     # Files that were put end to end repeat their whole header.
     rest = [other for other in body if other != row]
-    if not words or any(word in column_of(rest, n) for n, word in words.items()):
+    if not words or any(word in column_of(rest, n) or _FIGURE.fullmatch(word) for n, word in words.items()):
         return False
     if any(is_like(cell, texts[n]) or cell in column_of(rest, n) for n, cell in others.items()):
         return False
-    units = [word for word in words.values() if _UNIT.fullmatch(word)]
+    # A word above dates or file names is as odd as one above numbers.
+    odd = any(texts[n] and is_like(texts[n][0], texts[n]) for n in others)
+    # Beside what may be a sample's name, only a known unit is one.
+    named = not odd and not _all_units(others)
+    units = [word for word in words.values() if (_is_unit(word) if named else _LIKE_UNIT.fullmatch(word))]
     # Every sample has a name or a date, and this row has none.
     nameless = not others and any(len(cells) >= len(body) - 2 and cells for cells in texts.values())
     if len(words) == 1:
         # Alone, L may be a size and A a grade.
         if nameless or (units and not re.fullmatch("[A-Z]", units[0]) and _all_units(others)) or unsettled:
             return True
-        # A word above dates or file names is as odd as one above numbers.
-        odd = any(texts[n] and is_like(texts[n][0], texts[n]) for n in others)
         return (bool(units) or None) if odd else False
     if nameless or unsettled or 2 * len(units) >= len(words):
         return True
@@ -133,4 +147,14 @@ def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | Non
 
 
 def _all_units(cells: dict[int, str]) -> bool:
-    return all(map(_UNIT.fullmatch, cells.values()))
+    return all(map(_LIKE_UNIT.fullmatch, cells.values()))
+
+
+def _is_unit(cell: str) -> bool:
+    """A capital alone may be a grade, or stand for absent.
+
+    >>> [_is_unit(cell) for cell in ("[mg/dL]", "(missing)", "n/d", "A")]
+    [True, False, False, False]
+    """
+    parts = cell.strip("[]()").split("/")
+    return not re.fullmatch("[A-Z]", cell) and all(_UNIT.fullmatch(part.strip()) for part in parts)

@@ -1,5 +1,6 @@
 """Putting the files of a table end to end."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,28 +14,44 @@ from stoker.storage.tables.sheet import Sheet
 _ROW_NUMBERS = "__index_level_0__"
 
 
-def end_to_end(sheets: list[Sheet]) -> pa.Table:
+def end_to_end(sheets: list[Sheet], wanted: Sequence[str] | None) -> pa.Table:
     first = sheets[0]
-    for sheet in sheets[1:]:
-        odd = sorted((set(sheet.cells.column_names) ^ set(first.cells.column_names)) - {_ROW_NUMBERS})
-        if odd or sheet.untyped != first.untyped:
-            difference = f"their columns ({some(map(repr, odd))})" if odd else "their format"
-            raise DataError(f"{first.path} and {sheet.path} differ in {difference}. Read each by itself.")
+    names = _shared_columns(sheets, wanted)
     if not any(len(sheet.cells) for sheet in sheets):
         header = f", only the column names {some(first.cells.column_names)}" if first.cells.num_columns else ""
         raise DataError(f"{first.path} has no rows{header}.")
     if len(sheets) == 1:
         return first.cells
-    numbered = all(_ROW_NUMBERS in sheet.cells.column_names for sheet in sheets)
-    names = [name for name in first.cells.column_names if name != _ROW_NUMBERS or numbered]
     columns = [_joined(name, [sheet for sheet in sheets if len(sheet.cells)]) for name in names]
     marked = {field.name: field.metadata for sheet in sheets for field in sheet.cells.schema if field.metadata}
     fields = [pa.field(name, c.type, metadata=marked.get(name)) for name, c in zip(names, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
+def _shared_columns(sheets: list[Sheet], wanted: Sequence[str] | None) -> list[str]:
+    """The columns of the whole. Files may differ in the fields of a record, and in columns that are not wanted."""
+    first, held = sheets[0], [set(sheet.cells.column_names) for sheet in sheets]
+    every = list(dict.fromkeys(name for sheet in sheets for name in sheet.cells.column_names))
+    records = set.intersection(*({name.partition(".")[0] for name in names if "." in name} for names in held))
+    fields = {name for name in every if name.partition(".")[0] in records and not first.untyped}
+    for sheet, names in zip(sheets, held, strict=True):
+        odd = sorted((names ^ held[0]) & set(wanted or every) - fields - {_ROW_NUMBERS})
+        if sheet.untyped != first.untyped:
+            raise DataError(f"{first.path} and {sheet.path} differ in their format. Read each by itself.")
+        if odd:
+            raise DataError(
+                f"{first.path} and {sheet.path} differ in their columns ({some(map(repr, odd))}). "
+                "Read each by itself, or name the columns that all have with columns=."
+            )
+    shared = fields | set.intersection(*held)
+    return [name for name in every if name in shared]
+
+
 def _joined(name: str, sheets: list[Sheet]) -> pa.ChunkedArray:
-    parts = [decoded(sheet.cells[name]) for sheet in sheets]
+    parts = [
+        decoded(sheet.cells[name]) if name in sheet.cells.schema.names else pa.nulls(len(sheet.cells))
+        for sheet in sheets
+    ]
     if len({part.type for part in parts}) > 1 and any(part.null_count < len(part) for part in parts):
         # A part without values says nothing of the type.
         parts = [part if part.null_count < len(part) else pa.nulls(len(part)) for part in parts]

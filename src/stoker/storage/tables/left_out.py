@@ -19,7 +19,9 @@ from stoker.storage.tables.summaries import summary_rows
 EmptySamples = Callable[[Sheet, Indices, Array], Array]
 
 _REMARK = re.compile(
-    r"(#|\*+|©) .*|(sources?|notes?|quelle|generated|exported)\b.*[: ].+|\(\d+ rows?.*\)", re.IGNORECASE
+    r"(#|\*+|©) .*|(sources?|notes?|quelle)( [0-9]+)? ?:.+|(generated|exported)(:| (on|at|by|from|with) | [0-9]).*|"
+    r"\(\d+ rows?.*\)",
+    re.IGNORECASE,
 )
 _LAST_ROWS = 20
 
@@ -113,19 +115,29 @@ def _remarks(sheet: Sheet) -> range:
     """The last rows, if they hold a phrase in their first cell alone, and are set apart or start as remarks do."""
     table, end = sheet.cells, len(sheet.cells)
     start = end
-    while table.num_columns > 1 and start > max(1, end - _LAST_ROWS):
-        if any(column[start - 1].as_py().strip() for column in table.columns[1:]):
-            break
+    while start > max(0, end - _LAST_ROWS) and _is_lone(table, start - 1):
         start -= 1
-    if start == end:
+    # Where the other columns are still to be filled in, every row is like that.
+    if start in (end, max(0, end - _LAST_ROWS)):
         return range(0)
     first = [cell.strip() for cell in table.column(0)[max(0, start - _LAST_ROWS) :].to_pylist()]
     above, cells = first[: start - end], first[start - end :]
-    lines = _lines(sheet, range(start - 1, end))
+    gaps = [_gap(sheet, row) for row in range(start, end)]
+    usual = _gap(sheet, start - 1) if start > 1 else 0
     words = max(len(cell.split()) for cell in above)
     for place, cell in enumerate(cells):
-        apart = lines[place + 1] > lines[place] + 1 or all(map(is_numeral, above[:-1] or above))
+        apart = gaps[place] > usual or all(map(is_numeral, above[:-1] or above))
         # Texts without a label look the same, so a remark must be unlike the cells above it.
         if (_REMARK.fullmatch(cell) and words < 4) or (apart and len(cell.split()) > words + 1):
             return range(start + place, end)
     return range(0)
+
+
+def _is_lone(table: pa.Table, row: int) -> bool:
+    return not any(column[row].as_py().strip() for column in table.columns[1:])
+
+
+def _gap(sheet: Sheet, row: int) -> int:
+    """How many empty lines stand above a row. The row before it may span several lines."""
+    before, line = _lines(sheet, [row - 1, row])
+    return max(0, line - before - 1 - sum(cell.count("\n") for cell in _row(sheet.cells, row - 1)))

@@ -36,7 +36,7 @@ def parse_table(source: Any, options: Options, local_copy: bool = False) -> Tabl
 def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Table:
     starts = np.cumsum([0, *(len(sheet.cells) for sheet in sheets[:-1])])
     origin = Origin([sheet.path for sheet in sheets], starts, [sheet.lines for sheet in sheets])
-    cells, types = end_to_end(sheets), options.types or {}
+    cells, types = end_to_end(sheets, options.columns), options.types or {}
     for name in [*(options.columns or ()), *types]:
         if name not in cells.column_names:
             raise DataError(f"in {sheets[0].path}, {no_column(name, cells.column_names)}")

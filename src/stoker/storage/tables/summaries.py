@@ -39,6 +39,7 @@ _DECORATION = r"[$€£¥₹%]"
 _JUDGED_COLUMNS = 32
 _TAIL = 8
 _SMALL_TABLE = 200
+_HIGHEST_RATING = 5
 # How unlikely it is, in bits, that a sample equals the sums by chance.
 _DOUBTFUL, _CERTAIN = 8, 12
 
@@ -118,7 +119,9 @@ def _figures(table: pa.Table, decimal: str | None) -> _Figures:
         known = numbers[np.isfinite(numbers)]
         # A serial number may run on into the last row, and says nothing of it.
         serial = len(known) == len(numbers) > 2 and known[0] in (0, 1) and (np.diff(known) == 1).all()
-        if known.any() and not (serial and not values and table.num_columns > 2):
+        # In 1, 2, 4, 8, each is nearly the sum of those before it.
+        doubling = len(known) > 3 and (known[1:] / 2 == known[:-1]).all()
+        if known.any() and not doubling and not (serial and not values and table.num_columns > 2):
             places = pc.utf8_length(pc.replace_substring_regex(plain, r"^[^.]*\.?|0*([eE].*)?$", "")).fill_null(0)
             values.append(np.where(np.isfinite(numbers), numbers, np.nan))
             units.append(10.0 ** -np.minimum(np.asarray(places), 12))
@@ -151,11 +154,22 @@ def _labelled(table: pa.Table, labels: list[int], figures: _Figures, locate: Cal
     # A label that other rows share is a category, as in a column that rates things Good, Average or Poor.
     shared = {label for row, label in marked.items() if samples[row]}
     found = [row for row in found if marked[row] not in shared]
-    if found == [len(table) - 1] and _kind(marked[found[0]]) == "mean" and len(table) < 4:
-        raise _doubt(locate(found[0]), "means")
+    if not footer:
+        # Every row has such a name, as in a comparison of the ways to pool: max, mean, sum.
+        return []
+    if found == [len(table) - 1] and _may_be_chance(figures, marked[found[0]]):
+        raise _doubt(locate(found[0]), "means" if _kind(marked[found[0]]) == "mean" else "sums")
     # In the midst of a table, a lone match is chance. So is a first row that equals the mean, or one other row.
     at_top = found[:1] == [0] and _kind(marked[0]) == "sum" and len(table) > 2
     return found if at_top or (found and found[-1] >= footer) else []
+
+
+def _may_be_chance(figures: _Figures, label: str) -> bool:
+    """Whether the last row may be a rating or a class number, beside a text such as `Average` or `total rubbish`."""
+    is_mean = _kind(label) == "mean"
+    small = np.nanmax(np.abs(figures.values) / figures.units[-1]) <= _HIGHEST_RATING and figures.values.shape[1] == 1
+    phrase = _IN_LABEL.search(label) and not _PLAIN_TOTAL.fullmatch(label.replace(" ", ""))
+    return bool((is_mean and len(figures.values) < 4) or (small and (is_mean or phrase)))
 
 
 def _marked(table: pa.Table, labels: list[int]) -> dict[int, str]:
@@ -189,6 +203,8 @@ def _sums_up(figures: _Figures, row: int, group: Array, label: str, plain: bool)
     # Among zeros and a single one, any other one is the sum.
     if not plain and not (are_sums & (np.count_nonzero(np.nan_to_num(values), axis=0) > 1)).any():
         return False
+    if len(group) == 1:
+        return bool((are_sums == telling).all())
     # Beside the sums may stand a mean price or a ratio.
     return bool(are_sums.any() and (2 * (are_sums | are_means).sum() >= telling.sum()))
 
