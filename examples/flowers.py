@@ -30,7 +30,7 @@ def main(argv: list[str] | None = None) -> stoker.train.History:
 
     if options.folder:
         train = stoker.read_images(options.folder / "train")
-        val = stoker.read_images(options.folder / "val", classes=train.classes)
+        val = stoker.read_images(options.folder / "val")
     else:
         train, val = stoker.read_images(write_shapes(run.output / "shapes", each=20)).split(0.8, 0.2, stratify="label")
     steps = T.Resize(224), T.CenterCrop(224), T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)

@@ -68,7 +68,7 @@ def main(argv: list[str] | None = None) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         if options.folder:
             train = stoker.read_images(options.folder / "train")
-            val = stoker.read_images(options.folder / "val", classes=train.classes)
+            val = stoker.read_images(options.folder / "val")
         else:
             train, val = stoker.read_images(write_shapes(Path(scratch), each=30)).split(0.8, 0.2, stratify="label")
         return learn(train, val, options.size, options.epochs)

@@ -38,9 +38,8 @@ def test_inspect_says_what_was_left_out(shared):
     assert "list_classes" in " ".join(report("inspect", shared / "hdf5/coursera/train_catvnoncat.h5")["notes"])
 
 
-@pytest.mark.parametrize(("folder", "doubt"), [("seg-membrane", "seems to hold masks"), ("csv-bccd", "only class")])
-def test_inspect_doubts_folders_that_are_no_classes(shared, folder, doubt):
-    assert doubt in report("inspect", shared / folder)["notes"][-1]
+def test_inspect_doubts_a_lone_class(tmp_path):
+    assert "only class" in report("inspect", write_classes(tmp_path, {"holiday": 2}))["notes"][-1]
 
 
 def test_bench_goes_on_past_a_damaged_file_and_names_it(tmp_path):
@@ -53,10 +52,12 @@ def test_bench_goes_on_past_a_damaged_file_and_names_it(tmp_path):
     assert "1 sample failed" in timed["warnings"][0] and "001.jpg" in timed["warnings"][0]
 
 
-def test_warnings_are_shown_when_a_command_fails(shared):
-    result = CliRunner().invoke(build(), ["bench", str(shared / "webdataset")])
+def test_warnings_are_shown_when_a_command_fails(tmp_path):
+    (tmp_path / "prices.csv").write_text("price,size\n1,2 kg\n3,4 kg\n")
 
-    assert result.exit_code and "may not belong together" in result.output
+    result = CliRunner().invoke(build(), ["preview", str(tmp_path / "prices.csv")])
+
+    assert result.exit_code and "its numbers have a unit" in result.output
 
 
 def test_bench_takes_arrays_of_different_shapes_and_a_column_named_index(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import stoker
 from stoker import Loader
 from stoker.core.errors import Refusal
-from tests.samples import encoded, photo
+from tests.samples import encoded, photo, write_classes
 
 IDS = [4, 250, 999]
 
@@ -141,3 +141,12 @@ def test_joined_ids_are_never_renumbered(tmp_path, reader):
     data = read(tmp_path).join({"file": list("cba"), "label": IDS[::-1]}, on="file")
 
     assert next(iter(Loader(data, 3, fields="label"))).tolist() == IDS
+
+
+@pytest.mark.parametrize(
+    "names", [["bullet train", "test tube"], ["bullet_train", "test_tube"], ["test tube", "train station"]]
+)
+def test_things_whose_names_hold_a_splits_word_are_classes(tmp_path, names):
+    write_classes(tmp_path, dict.fromkeys(names, 1), (8, 8))
+
+    assert list(stoker.read_images(tmp_path).classes) == names

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed, reader_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.timing import samples_per_second, torch_loader, training_recipe, usual_work
 from stoker.core.counting import counted
@@ -28,18 +29,21 @@ def command(
     compare: Annotated[
         bool, typer.Option(help="Run torch's DataLoader too, on local pictures, if torchvision is installed.")
     ] = True,
+    option: ReaderOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Time shuffled batches from PATH. Images get the usual recipe: random resized crop, flip and normalise."""
-    from stoker.readers.detect import reader_for
-
+    arguments = parsed(option)
     workers = cpu_share() if workers is None else workers
-    with collected_warnings() as warnings:
-        reader = reader_for(path)
+    with collected_warnings() as warnings, hinting():
+        reader = reader_of(path, arguments)
         pictures = reader is read_images
         if fast_decode and not pictures:
             raise DataError(f"--fast-decode is for picture files, and {path} is read with {reader.__name__}.")
-        data = reader(path, local_copy=local_copy, **({"fast_decode": True} if fast_decode else {}))
+        flags = {"local_copy": local_copy, "fast_decode": fast_decode}
+        data = one_split(reader, path, {name: True for name in flags if flags[name]} | arguments)
+        # The usual recipe is for three channels of 8 bits.
+        pictures = pictures and "image" in data.schema and data.schema["image"].shape == (None, None, 3)
         if not len(data):
             raise DataError(f"there are no samples in {path}.")
         recipe, collate = (training_recipe(data, size), None) if pictures else usual_work(data, size)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from stoker import transforms as T
+from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, collected_warnings, show
 from stoker.cli.shapes import write_shapes
 from stoker.cli.sheet import save_sheet
@@ -23,11 +24,12 @@ def command(
     path: Annotated[str | None, typer.Argument(help="A folder of pictures. By default, a generated one.")] = None,
     out: Annotated[Path, typer.Option(help="Where to save the picture of some batches.")] = Path("demo.png"),
     seconds: Annotated[float, typer.Option(min=0, help="How long to measure.")] = 2.0,
+    option: ReaderOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Feed batches from a folder of pictures, print the speed and save a picture of some batches."""
-    with tempfile.TemporaryDirectory() as scratch, collected_warnings() as warnings:
-        data = read_images(path or write_shapes(Path(scratch)))
+    with tempfile.TemporaryDirectory() as scratch, collected_warnings() as warnings, hinting():
+        data = one_split(read_images, path or str(write_shapes(Path(scratch))), parsed(option))
         classes = data.classes
         order = ByClass() if classes else Shuffled()
         with Loader(training_recipe(data, 224), 64, order=order, fields="image") as loader:

@@ -3,10 +3,11 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stoker.cli.opening import ReaderOptions, hint_for, parsed
 from stoker.cli.reporting import AsJson, DataPath
 from stoker.core.errors import StokerError, printable
 
@@ -37,6 +38,7 @@ def command(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the report as a page.")
     ] = None,
+    option: ReaderOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the data at PATH. The exit status is 1 if there are errors, and 0 with only warnings."""
@@ -45,18 +47,22 @@ def command(
 
     if html is not None and html.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter("the name must end in .html, so that no data is written over.", param_hint="--html")
+    options = parsed(option)
+    labels: dict[str, Any] = {"table": table, "on": on, "label_column": label_column, "group": group}
+    masks = options.pop("masks", masks)
     try:
-        examination = Examination(
-            path, validation=validation, table=table, on=on, label_column=label_column, masks=masks, group=group
-        )
+        examination = Examination(path, validation=validation, masks=masks, options=options, **labels)
         # Once the scan has read the files they are in memory, and slow storage would not show.
         timing = _timed(examination.parts[0].data) if examination.parts else Report()
         report = examination.report(sample, draw=html is not None)
         report += _of_storage(timing, report)
-    except (StokerError, ValueError, ModuleNotFoundError) as error:
+    except (StokerError, ValueError, TypeError, ModuleNotFoundError) as error:
+        if isinstance(error, TypeError) and not options:
+            raise
         typer.echo(printable(f"error: {error}"), err=True)
         raise typer.Exit(_WRONG_CALL) from None
-    typer.echo(json.dumps(report.to_dict(), indent=2) if as_json else str(report))
+    refusals = (each.message for each in report.findings if each.fix.startswith(("readable ", "stoker doctor")))
+    typer.echo(json.dumps(report.to_dict(), indent=2) if as_json else f"{report}{hint_for(' '.join(refusals))}")
     try:
         if html is not None:
             report.write_html(html)

@@ -1,41 +1,94 @@
 """`stoker inspect`: what a reader finds."""
 
-import re
+from collections import Counter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stoker.cli.opening import ReaderOptions, hinting, opened, parsed, reader_of, splits_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.core.counting import counted
+from stoker.core.errors import Refusal, SplitsRefusal
 from stoker.dataset.dataset import Dataset
 
+if TYPE_CHECKING:
+    from stoker.readers.detect import Reader
+
 _CLASSES_SHOWN = 20
-_MASK_FOLDER = re.compile(r"labels?|masks|annotations|trimaps|segmentation.*", re.IGNORECASE)
+_Arguments = tuple[str | list[str], dict[str, Any]]
 
 
-def command(path: DataPath, as_json: AsJson = False) -> None:
-    """Show what is found at PATH: samples, columns and classes."""
-    from stoker.readers.detect import reader_for
+def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = False) -> None:
+    """Show what is found at PATH, or in each of its splits: samples, columns, classes, and what is left out."""
+    options = parsed(option)
+    with collected_warnings() as warnings, hinting():
+        reader = reader_of(path, options)
+        try:
+            data, splits = opened(reader, path, options), {}
+        except Refusal as error:
+            if not (calls := _splits(error, reader, path, options)):
+                raise
+            splits = {name: _split(reader, *call) for name, call in calls.items()}
+    if splits:
+        found = _together([split for split, _ in splits.values()])
+        found["splits"] = {name: split for name, (split, _) in splits.items()}
+        lines = [f"{path}: {counted(found['samples'], 'sample')} in {len(splits)} parts, which are read one at a time"]
+        for name, (_, own) in splits.items():
+            lines += ["", f"{name}: {own[0]}", *(f"  {line}".rstrip() for line in own[1:])]
+    else:
+        found = _found(data)
+        lines = [f"{path}: {counted(len(data), 'sample')}", f"Read with stoker.{reader.__name__}", *_lines(data, found)]
+    report = {"path": path, "reader": reader.__name__, **found, "warnings": warnings}
+    show(report, [*lines, *([""] if warnings and not found["notes"] else [])], as_json)
 
-    with collected_warnings() as warnings:
-        reader = reader_for(path)
-        data = reader(path)
-    classes, notes = _class_sizes(data), data._node.notes()
-    notes += _doubts(list(classes))
-    report = {
-        "path": path,
-        "reader": reader.__name__,
-        "samples": len(data),
-        "columns": {
-            name: {"kind": type(kind).__name__.lower(), "shape": kind.shape, "dtype": kind.dtype}
-            for name, kind in data.schema.items()
-        },
-        "classes": classes,
-        "notes": notes,
-        "warnings": warnings,
+
+def _splits(error: Refusal, reader: "Reader", path: str, options: dict[str, Any]) -> dict[str, _Arguments]:
+    """What to give the reader for each split: of a folder, or of one file's arrays or sheets."""
+    from stoker.doctor.data.contents import choices_after, splits_within
+
+    if isinstance(error, SplitsRefusal):
+        return {name: (where, options) for name, where in splits_of(error, reader, path).items()}
+    choices = [] if "columns" in options else splits_within(reader, path) or choices_after(error, reader, path)
+    return {site.name: (path, options | own) for site, own in choices if site.name}
+
+
+def _split(reader: "Reader", where: str | list[str], options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """One split's report and lines."""
+    from stoker.doctor.data.calls import Call
+
+    data, code = opened(reader, where, options), Call(reader, where, options).code()
+    found = {"call": code, **_found(data)}
+    return found, [counted(len(data), "sample"), f"Read with {code}", *_lines(data, found)]
+
+
+def _found(data: Dataset) -> dict[str, Any]:
+    classes, notes = _class_sizes(data), list(data._node.notes())
+    if len(data.classes or ()) == len(classes) == 1:
+        notes.append(f"The only class is {next(iter(classes))}. For labels from a table, read its folder and use join.")
+    columns = {
+        name: {"kind": type(kind).__name__.lower(), "shape": kind.shape, "dtype": kind.dtype}
+        for name, kind in data.schema.items()
     }
+    return {"samples": len(data), "columns": columns, "classes": classes, "notes": notes}
+
+
+def _together(splits: list[dict[str, Any]]) -> dict[str, Any]:
+    """The totals, with the columns of the first split."""
+    classes = Counter[str]()
+    for split in splits:
+        classes.update(split["classes"])
+    return {
+        "samples": sum(split["samples"] for split in splits),
+        "columns": splits[0]["columns"],
+        "classes": dict(classes),
+        "notes": [note for split in splits for note in split["notes"]],
+    }
+
+
+def _lines(data: Dataset, found: dict[str, Any]) -> list[str]:
+    classes: dict[str, int] = found["classes"]
     width = max(map(len, [*data.schema, *list(classes)[:_CLASSES_SHOWN]]))
-    lines = [f"{path}: {counted(len(data), 'sample')}", f"Read with stoker.{reader.__name__}", "", "Columns"]
-    lines += [f"  {name:{width}}  {kind}" for name, kind in data.schema.items()]
+    lines = ["", "Columns", *(f"  {name:{width}}  {kind}" for name, kind in data.schema.items())]
     if classes:
         least, most = min(classes.values()), max(classes.values())
         sizes = f"{least:,} to " * (least < most) + counted(most, "sample")
@@ -43,22 +96,18 @@ def command(path: DataPath, as_json: AsJson = False) -> None:
         lines += [f"  {name:{width}}  {count:>9,}" for name, count in list(classes.items())[:_CLASSES_SHOWN]]
     if len(classes) > _CLASSES_SHOWN:
         lines.append(f"  and {len(classes) - _CLASSES_SHOWN:,} more, which --json lists")
-    show(report, [*lines, *([""] if notes or warnings else []), *notes], as_json)
-
-
-def _doubts(classes: list[str]) -> list[str]:
-    """Folders that became classes, and are probably none."""
-    masks = [name for name in classes if _MASK_FOLDER.fullmatch(name)]
-    if 0 < len(masks) < len(classes):
-        return [f"The folder {masks[0]} seems to hold masks. To pair them by name, use read_images(images, masks=...)."]
-    if len(classes) == 1:
-        return [f"The only class is the folder {classes[0]}. For labels from a table, read that folder and use join."]
-    return []
+    return [*lines, *([""] if found["notes"] else []), *found["notes"]]
 
 
 def _class_sizes(data: Dataset) -> dict[str, int]:
+    """A multi-hot sample counts for each of its classes. Ids that no sample has, as between 4 and 250, are left out."""
     names = data.schema["label"].classes if "label" in data.schema else None
     labels = data._node.stored("label") if names else None
-    if not names or labels is None or labels.dtype.kind not in "iu":
+    if not names or labels is None:
         return {}
-    return dict(zip(names, np.bincount(labels.ravel(), minlength=len(names)).tolist(), strict=True))
+    if labels.dtype.kind == "f" and labels.shape[1:] == (len(names),):
+        return dict(zip(names, (labels > 0).sum(axis=0).tolist(), strict=True))
+    if labels.dtype.kind not in "iu":
+        return {}
+    sizes = zip(names, np.bincount(labels[labels >= 0], minlength=len(names)).tolist(), strict=False)
+    return {name: size for number, (name, size) in enumerate(sizes) if size or name != str(number)}

@@ -9,6 +9,7 @@ import typer
 
 from stoker import transforms as T
 from stoker.cli.copies import free_name, save_copies, save_new
+from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed, reader_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.sheet import draw_sheet
 from stoker.cli.tiles import Tiler
@@ -53,6 +54,7 @@ def command(
     randaugment: Annotated[bool, _step("RandAugment, with its defaults.", "--randaugment")] = False,
     erase: Annotated[float, _step("The probability of erasing a box.", min=0, max=1)] = 0,
     steps: Annotated[Path | None, _step("A file of steps, as T.save writes it.")] = None,
+    option: ReaderOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a sheet of batches with their labels and masks, or augmented copies. No file is ever overwritten."""
@@ -71,8 +73,8 @@ def command(
     recipe += T.load(steps) if steps else ()
     out = _destination([path] if masks is None else [path, masks], out, copies)
 
-    with collected_warnings() as warnings:
-        data = _pictures(path, masks, column, copies).transform(*recipe)
+    with collected_warnings() as warnings, hinting():
+        data = _pictures(path, masks, column, copies, parsed(option)).transform(*recipe)
         tiler = Tiler(data.schema, recipe)
         try:
             if copies is None:
@@ -100,15 +102,13 @@ def _destination(sources: list[str], out: Path | None, copies: int | None) -> Pa
     return out
 
 
-def _pictures(path: str, masks: str | None, column: str | None, copies: int | None) -> Dataset:
-    from stoker.readers.detect import reader_for
-
-    reader = reader_for(path)
+def _pictures(path: str, masks: str | None, column: str | None, copies: int | None, options: dict[str, Any]) -> Dataset:
+    reader = reader_of(path, options)
     if copies and reader is not read_images:
         raise DataError(f"--copies is for picture files, and {path} is read with {reader.__name__}.")
     if masks is not None and reader.__name__ not in ("read_images", "read_nifti"):
         raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {reader.__name__}.")
-    data = reader(path) if masks is None else reader(path, masks=masks)
+    data = one_split(reader, path, options if masks is None else {"masks": masks, **options})
     if column is not None:
         others = [name for name in data.schema.named(Image, Volume) if name != column]
         data = data if isinstance(data.schema.kind(column), Volume) else data.cast(**{column: Image()})

@@ -31,7 +31,7 @@ def check_spellings(names: Iterable[str], what: str) -> None:
         return
     seen: dict[str, str] = {}
     for name in names:
-        if (other := seen.setdefault(_loosely(name), name)) != name:
+        if (other := seen.setdefault(loosely(name), name)) != name:
             raise Refusal(
                 f"{what} has the labels {other!r} and {name!r}, which may be one class or two. "
                 "Spell them alike, or keep them apart by naming every class in classes=[...]."
@@ -47,8 +47,8 @@ def places_in(classes: Sequence[str], names: Collection[str]) -> dict[str, int]:
     exact = dict(zip(classes, range(len(classes)), strict=True))
     if exact.keys() >= set(names):
         return {name: exact[name] for name in names}
-    loose = {_loosely(name): number for name, number in exact.items()}
-    places = {name: exact.get(name, loose.get(_loosely(name))) for name in names}
+    loose = {loosely(name): number for name, number in exact.items()}
+    places = {name: exact.get(name, loose.get(loosely(name))) for name in names}
     return {name: number for name, number in places.items() if number is not None}
 
 
@@ -63,7 +63,7 @@ def following(classes: Sequence[str], names: Iterable[str]) -> list[str]:
     return [*classes, *(name for name in own if name not in shared)] if shared else own
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     """One spelling of a class. Single letters keep their case, since A and a are classes of handwriting."""
     name = unicodedata.normalize("NFC", name.strip())
     if len(name) < 2:

@@ -2,8 +2,9 @@
 
 from stoker.doctor.batch_checks import check_batches
 from stoker.doctor.data import check_data, without
+from stoker.doctor.data.calls import read_anyway
 from stoker.doctor.findings import Finding, Report
 from stoker.doctor.profiling import profile
 from stoker.doctor.watching import watch
 
-__all__ = ["Finding", "Report", "check_batches", "check_data", "profile", "watch", "without"]
+__all__ = ["Finding", "Report", "check_batches", "check_data", "profile", "read_anyway", "watch", "without"]

@@ -92,6 +92,10 @@ def reader_for(source: Where) -> Reader:
     return _READERS[first]
 
 
+def file_type_of(reader: Reader) -> FileType:
+    return next(wanted for wanted in _READERS if _READERS[wanted] is reader)
+
+
 def _larger(files: Files, formats: dict[int, FileType | None], first: FileType) -> list[FileType]:
     """The formats that take more room than the first's few files, which may then be plots beside one large file."""
     sizes = Counter[FileType | None]()

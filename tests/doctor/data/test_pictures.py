@@ -86,26 +86,28 @@ def test_faults_in_the_classes_are_found(planted):
     assert "'roses' (39) and 'Roses ' (15)" in one(report, "spelling").message
     assert "'lily' (2)" in one(report, "tiny_classes").message
     assert "'lily' has 2" in one(report, "imbalance").message
-    assert "'daisy' is class 1 in train, but 0 in val" in one(report, "split_classes").message
+    assert "Only train has 'Roses ', 'lily'" in one(report, "split_classes").message
     assert report.classes["val"] == {"daisy": 14, "dandelion": 14, "roses": 14, "sunflowers": 14, "tulips": 15}
     assert not report.ok
 
 
-@pytest.mark.filterwarnings("ignore:.*differ in their classes")
 def test_the_fix_keeps_validation_classes_that_are_only_spelt_another_way(tmp_path):
     write_classes(tmp_path / "train", {"cat": 3, "dog": 3}, (16, 16))
     write_classes(tmp_path / "val", {"Dog": 2, "cat": 1}, (24, 24))
     data = stoker.from_arrays(x=[0, 1, 2], label=["cat", "dog", "dog"])
     val = stoker.from_arrays(x=[3, 4, 5], label=["cat", "Dog ", "Dog "])
 
-    folders, rows = check_data(tmp_path), check_data(data, validation=val)
+    train, own = stoker.read_images(tmp_path / "train"), stoker.read_images(tmp_path / "val", classes=["Dog", "cat"])
 
-    assert pasted(folders, one(folders, "split_classes"))["val"].column("label").tolist() == [1, 1, 0]
+    folders, rows = check_data(train, validation=own), check_data(data, validation=val)
+
+    assert not kinds(check_data(tmp_path))
+    assert "'cat' is class 0 in train, but 1 in val" in one(folders, "split_classes").message
+    assert pasted(folders, data=train, val=own)["val"].column("label").tolist() == [1, 1, 0]
     fixed = pasted(rows, one(rows, "split_classes"), data=data, val=val)["val"]
     assert fixed.column("label").tolist() == ["cat", "dog", "dog"]
 
 
-@pytest.mark.filterwarnings("ignore:.*differ in their classes")
 def test_each_fix_runs_by_itself(planted):
     report, _ = planted
 
@@ -113,7 +115,6 @@ def test_each_fix_runs_by_itself(planted):
         assert len(pasted(report, finding)["data"]) > 250
 
 
-@pytest.mark.filterwarnings("ignore:.*differ in their classes")
 def test_the_fixes_together_leave_no_error(planted):
     report, _ = planted
     last = sorted(report.findings, key=lambda finding: finding.kind == "split_classes")

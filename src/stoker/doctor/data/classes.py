@@ -112,6 +112,8 @@ def _differences(train: Part, held: Part) -> Iterator[Finding]:
         fix = f"{owner} = {owner}.subset([name not in {unseen!r} for name in {owner}.column({column!r}).tolist()])"
     else:
         source = joined(train, str(train.label))
+        if numbered and train.pictures and dict(train.data.schema) == dict(held.data.schema):
+            source = f"stoker.concat({source}, {val})"
         fix = f"{train.variable}, {val} = {source}.split(0.8, 0.2, stratify={train.label!r})"
     files = _of_classes(held, theirs, unseen or moved)
     yield Finding("split_classes", "error" if unseen or moved else "warning", " ".join(sentences), files, fix)

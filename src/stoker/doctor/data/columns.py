@@ -109,7 +109,7 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     is_label = name == part.label
     if not is_label and len(names) > max(_FEW_CATEGORIES, part.node.length // 10):
         return
-    groups = variants(names, counts)
+    groups = variants(names, counts, bool(part.node.schema[name].classes))
     if not groups:
         return
     listed = (" and ".join(f"{names[n]!r} ({counts[n]:,})" for n in group[:3]) for group in groups[:3])
@@ -118,8 +118,7 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     rarer = {n: group[0] for group in groups for n in group[1:]}
     data, usual = part.variable, {names[n]: names[first] for n, first in rarer.items()}
     if part.node.schema[name].classes:
-        merged = f"[x for x in {data}.schema[{name!r}].classes if x not in {list(usual)!r}]"
-        fix = renumbering(part, name, f"{usual!r}.get(x, x)", merged)
+        fix = "; ".join(_merging(each, name, usual) for each in (part, *_numbered_alike(part, name)))
     else:
         values = f"[{usual!r}.get(x, x) for x in {data}.column({name!r}).tolist()]"
         fix = f"{data} = {data}.with_columns({keyword(name, values)})"
@@ -127,6 +126,18 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     # In character recognition, a and A are two classes.
     severity: Severity = "error" if is_label and any(len(each) > 1 for each in usual) else "warning"
     yield Finding("spelling", severity, message, part.places(rows), fix)
+
+
+def _numbered_alike(part: Part, name: str) -> list[Part]:
+    """The held-out splits that took their numbers from this one, and must keep in step with it."""
+    classes = part.node.schema[name].classes or ()
+    others = (each for each in part.held_out if name in each.cheap)
+    return [each for each in others if (each.node.schema[name].classes or ())[: len(classes)] == classes]
+
+
+def _merging(part: Part, name: str, usual: dict[Any, Any]) -> str:
+    merged = f"[x for x in {part.variable}.schema[{name!r}].classes if x not in {list(usual)!r}]"
+    return renumbering(part, name, f"{usual!r}.get(x, x)", merged)
 
 
 def _gaps(scan: Scan, kind: str, columns: dict[str, Indices]) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.split_names import by_split
 from stoker.doctor.data.layout import Site
 from stoker.doctor.data.remarks import caught_warnings
@@ -45,7 +45,7 @@ def choices_after(error: DataError, reader: Reader, path: str) -> list[Choice]:
         ]
     # COCO keeps its annotations beside other lists, and an HDF5 file of scalars is one sample.
     options = {"sample": "file"} if reader is read_hdf5 else {"key": "annotations"}
-    if reader is read_hdf5 or path.lower().endswith(".json"):
+    if (reader is read_hdf5 and not isinstance(error, Refusal)) or path.lower().endswith(".json"):
         with contextlib.suppress(DataError), caught_warnings([]):
             reader(path, **options)
             return [(Site(path), options)]

@@ -1,5 +1,7 @@
 """Dividing a dataset by a column such as `split`, its own or its label table's."""
 
+from operator import methodcaller
+
 import numpy as np
 
 from stoker.core.split_names import SPLIT_COLUMN, Role, role_of
@@ -37,7 +39,7 @@ def divided(whole: Part) -> tuple[list[Part], list[str]] | None:
             role = roles[name] or "alone"
             variable = variable_for(name, role, parts)
             code.append(f"{variable} = whole.subset({'~' * (not parts)}{test})")
-            data = whole.data.subset(chosen if parts else ~chosen)
-            parts.append(Part(data, variable, name, role, whole.path, (column, *whole.settled)))
+            choose, settled = methodcaller("subset", chosen if parts else ~chosen), (column, *whole.settled)
+            parts.append(Part(choose(whole.data), variable, name, role, whole.path, settled, False, whole.call, choose))
         return parts, code
     return None

@@ -10,6 +10,7 @@ import re
 import struct
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from PIL import Image
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.kernels import native, pillow
+from stoker.kernels.encoded import Encoded
 from stoker.kernels.geometry import Geometry
 from stoker.kernels.pictures import Finish
 
@@ -31,6 +33,7 @@ _LONGEST_JPEG = 1 << 28
 #: Some encoders leave a few bytes after the last block.
 _SPARE_BYTES = 8
 _PNG = b"\x89PNG\r\n\x1a\n"
+_TIFF = (b"II", b"MM")
 _PNG_MODES = {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}
 _COLOURS = {"1": "grey", "L": "grey", "I": "grey", "F": "grey", "LA": "grey with alpha", "P": "palette"}
 _BITS_PER_SAMPLE = 258
@@ -49,13 +52,13 @@ class DamageError(DataError):
     """A file that decodes without complaint, to pixels that were never saved."""
 
 
-def look_at(items: Sequence[str] | Sequence[bytes]) -> list[Look | DataError]:
+def look_at(items: Sequence[str] | Sequence[bytes], decoding: Encoded) -> list[Look | DataError]:
     """Each picture, given by its path or its bytes, or what is wrong with it."""
     engine, looks = native.engine(), list[Look | DataError]()
     while len(looks) < len(items):
         rest = items[len(looks) :]
         if engine is None:
-            looks.append(_slow_look(rest[0]))
+            looks.append(_slow_look(rest[0], decoding))
             continue
         on_disk = isinstance(rest[0], str)
         sources = [os.fsencode(item) if isinstance(item, str) else item for item in rest]
@@ -66,8 +69,15 @@ def look_at(items: Sequence[str] | Sequence[bytes]) -> list[Look | DataError]:
         others = {slot: engine.content(slot) or rest[slot] for slot in range(len(found)) if not quick.get(slot)}
         for slot in range(len(found)):
             irregular = bool(found[slot, 2]) and slot not in quick
-            looks.append(quick.get(slot) or _slow_look(others[slot], engine if irregular else None))
+            looks.append(quick.get(slot) or _slow_look(others[slot], decoding, engine if irregular else None))
     return looks
+
+
+def compared_pixels(content: bytes, decoding: Encoded) -> Array:
+    """The stored channels, upright. In 8-bit modes a 16-bit colour PNG is the same as its copy in 8 bits."""
+    pixels = pillow.decode(content, None, options=replace(decoding.options, exif=None))
+    is_deep = pixels.dtype == np.uint16 and pixels.shape[2] > 1 and content.startswith(_PNG)
+    return (pixels >> 8).astype(np.uint8) if is_deep and decoding.mode else pixels
 
 
 def content_of(item: str | bytes) -> bytes:
@@ -103,14 +113,17 @@ def _jpeg_looks(engine: Any, found: Array, slots: Array) -> list[Look | None]:
     ]
 
 
-def _slow_look(item: str | bytes, doubting: Any = None) -> Look | DataError:
+def _slow_look(item: str | bytes, decoding: Encoded, doubting: Any = None) -> Look | DataError:
     """`doubting` is the engine that found this JPEG's stream irregular."""
     try:
         content = content_of(item)
         chunks, intact = _png_chunks(content) if content.startswith(_PNG) else ({}, True)
         if intact and (look := _png_look(chunks)):
             return look
-        pixels = pillow.decode(content, None)
+        pixels = compared_pixels(content, decoding)
+        is_plain = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and not content.startswith(_TIFF)
+        if decoding.mode and not is_plain:
+            decoding.decode(content)  # The mode may refuse its bands, its range or its transparency.
         if not intact:
             raise DamageError("a checksum in the PNG does not hold, so its pixels may not be those that were saved.")
         if doubting and not _is_only_padded(doubting, content):
@@ -161,6 +174,8 @@ def _png_look(chunks: dict[bytes, list[memoryview]]) -> Look | None:
         top = Image.frombytes(mode, (width, min(height, GLIMPSE[0])), b"".join(chunks[b"IDAT"]), "zip", mode)
     except ValueError:
         return None
+    if mode.endswith("A") and (((row := np.asarray(top)[0])[:, -1] == 0) | (row[:, 0] == 255)).all():
+        return None  # It may be white on transparency throughout, which is refused.
     if width > GLIMPSE[1]:
         left = (width - GLIMPSE[1]) // 2
         top = top.crop((left, 0, left + GLIMPSE[1], top.height))
@@ -173,7 +188,14 @@ def _glimpse(pixels: Array) -> bytes:
 
 
 def _stored_form(content: bytes, pixels: Array) -> tuple[str, int]:
-    with Image.open(io.BytesIO(content)) as picture:
+    try:
+        picture = Image.open(io.BytesIO(content))
+    except (OSError, ValueError):
+        picture = None
+    if picture is None or pixels.shape[2] > 4:
+        # Pillow knows neither HEIC nor every TIFF.
+        return {1: "grey", 3: "RGB"}.get(pixels.shape[2], f"{pixels.shape[2]}-band"), 8 * pixels.itemsize
+    with picture:
         mode = picture.mode.partition(";")[0]
         # Pillow opens 16-bit colour as 8-bit.
         declared = content[24] if content.startswith(_PNG) else getattr(picture, "tag_v2", {}).get(_BITS_PER_SAMPLE)

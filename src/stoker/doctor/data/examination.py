@@ -26,6 +26,7 @@ from stoker.doctor.data.masks import check_masks
 from stoker.doctor.data.opening import Opener
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.remarks import caught_warnings, remarks, shell_path
+from stoker.doctor.data.rescanning import scanned
 from stoker.doctor.data.scan import Scan
 from stoker.doctor.data.steps import run_steps
 from stoker.doctor.data.thumbnails import thumbnails
@@ -57,7 +58,10 @@ KINDS = (
 
 
 class Examination:
-    """The data is opened and its labels are matched at once. No sample is read before `report`."""
+    """The data is opened and its labels are matched at once. No sample is read before `report`.
+
+    `options` are arguments for the reader of a path.
+    """
 
     def __init__(
         self,
@@ -69,12 +73,13 @@ class Examination:
         label_column: str | None = None,
         masks: str | os.PathLike[str] | None = None,
         group: str | None = None,
+        options: dict[str, Any] | None = None,
     ) -> None:
         if on is not None and table is None:
             raise ValueError("`on` says which column of the label table names the files, so it needs that table.")
         if masks is not None and not _is_path(data):
             raise ValueError("masks go with a path. For a dataset, give them to its reader.")
-        self._group, self._warnings, self._opener = group, list[str](), Opener()
+        self._group, self._warnings, self._opener = group, list[str](), Opener(options or {})
         self._title = os.fspath(data) if _is_path(data) else "The dataset"
         self.parts, self._table = self._opener.parts, None
         with caught_warnings(self._warnings):
@@ -88,6 +93,8 @@ class Examination:
             elif _is_path(data) and [part.role for part in self.parts] == ["alone"]:
                 self._divide(on)
             self._label(on, label_column, asked)
+        for part in (part for part in self.parts if part.role == "training"):
+            part.held_out = [other for other in self.parts if other.role == "held out"]
         if table is None and _is_path(data) and any("path" in p.node.schema and p.heavy for p in self.parts):
             self._opener.findings += _unchecked_tables(os.fspath(data))
         if group is not None and self.parts and not any(part.role == "held out" for part in self.parts):
@@ -98,20 +105,22 @@ class Examination:
         findings, tables = list(self._opener.findings), [self._table] if self._table else []
         with caught_warnings(self._warnings):
             mirrors = any(part.role == "held out" for part in self.parts)
-            scans = [Scan(part, _rows(part, sample), mirrors) for part in self.parts]
+            scans, refused = scanned(self.parts, lambda part: Scan(part, _rows(part, sample), mirrors))
+            self._opener.mended += [(finding, "readable", call) for finding, call in refused]
+            findings += self._opener.mended_findings()
             for scan in [*scans, *(Scan(table, _rows(table, sample)) for table in tables)]:
                 note_depths(scan)
                 flags, failures = run_steps(scan) if has_steps(scan.part.data._node) else (None, [])
                 findings += [*check_damage(scan), *failures, *check_forms(scan), *check_masks(scan)]
                 findings += check_columns(scan, flags)
             findings += [*check_polarity(scans), *check_duplicates(scans), *check_classes(self.parts, self._group)]
-        findings += remarks([*self.parts, *tables], self._warnings, {finding.kind for finding in findings})
+        findings += remarks([*self.parts, *tables], self._warnings)
         with caught_warnings([]):
             pictures = thumbnails(self.parts) if draw else {}
         return Report(
             sorted(dict.fromkeys(findings), key=lambda finding: KINDS.index(finding.kind)),
             subject=self._subject(sample),
-            setup=["import numpy as np, stoker", *self._opener.code],
+            setup=["import numpy as np, stoker", *self._opener.setup()],
             classes={part.name or "all": counts for part in self.parts if (counts := class_counts(part))},
             thumbnails=pictures,
         )

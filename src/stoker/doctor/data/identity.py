@@ -8,12 +8,11 @@ from stoker.core.schema import Mask
 from stoker.core.split_names import SPLIT_COLUMN
 from stoker.core.values import Array, Batch, Indices
 from stoker.doctor.data.digests import column_digests, combined, digest_of
-from stoker.doctor.data.encoded import content_of
+from stoker.doctor.data.encoded import compared_pixels, content_of
 from stoker.doctor.data.part import Part
-from stoker.doctor.data.reading import files_in, visit
+from stoker.doctor.data.reading import decoding_of, files_in, visit
 from stoker.doctor.data.scan import Scan
 from stoker.doctor.data.text import categories
-from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending, realized
 from stoker.storage.tables.numbers import IDENTIFIER
 
@@ -79,13 +78,14 @@ def is_among(values: Array, ordered: Array) -> Array:
 def _digest_whole(scan: Scan, name: str, rows: Indices, decoded: bool) -> None:
     digests = scan.columns[name].digests
 
-    def whole(item: str | bytes) -> object:
+    def whole(item: str | bytes, pictures: Pending) -> object:
         content = content_of(item)
-        return realized(Pending.of(Encoded([content], None), 1))[0] if decoded else content
+        return compared_pixels(content, decoding_of(pictures)) if decoded else content
 
     def task(piece: Indices, batch: Batch) -> int:
         items = files_in(batch[name])
-        digests[piece] = [digest_of(value) for value in (map(whole, items) if items else realized(batch[name]))]
+        values = (whole(item, batch[name]) for item in items) if items else realized(batch[name])
+        digests[piece] = [digest_of(value) for value in values]
         return 0
 
     for row in visit(scan.part.node, frozenset([name]), rows, task, "Comparing pictures"):

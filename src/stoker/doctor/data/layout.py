@@ -3,12 +3,13 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, SplitsRefusal
 from stoker.core.split_names import Role, by_split, by_word, role_of, split_folders, unsplit
 from stoker.dataset.names import stem
-from stoker.readers.detect import Reader, reader_for
+from stoker.readers.detect import Reader, file_type_of, reader_for
 from stoker.readers.images import PICTURES, read_images
 from stoker.readers.nifti import read_nifti
 from stoker.readers.table import TABLES, read_table
@@ -66,6 +67,20 @@ def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
     if masks is None and _come_in_pairs(files):
         return [Site(path, masks=path, doubtful=True)]
     return [Site(path, masks=masks)]
+
+
+def split_sites(error: SplitsRefusal, whole: Site) -> list[Site]:
+    """The splits that a reader found, training first."""
+    sites = [
+        Site(where, name, role_of(name) or "alone", whole.masks, doubtful=True) for name, where in error.sources.items()
+    ]
+    return sorted(sites, key=lambda site: site.role != "training")
+
+
+def left_over(where: str | list[str], pieces: Iterable[str | list[str]], reader: Reader) -> int:
+    """How many of the files that a reader finds are in none of these pieces."""
+    wanted = file_type_of(reader)
+    return max(0, len(find_files(where, wanted)) - sum(len(find_files(piece, wanted)) for piece in pieces))
 
 
 def tables_in(path: str) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from keyword import iskeyword
@@ -24,6 +24,7 @@ from stoker.readers.images import ImageFiles, MaskFiles
 from stoker.readers.nifti import Scans
 
 if TYPE_CHECKING:
+    from stoker.doctor.data.calls import Call
     from stoker.doctor.data.labelling import Labelling
 
 MOST_LISTED = 10_000
@@ -46,14 +47,27 @@ class Part:
     settled: tuple[str, ...] = ()
     #: Whether its file holds other parts too, as a workbook holds sheets.
     shares_file: bool = False
+    #: The call that opened it, and how its rows are taken from what that gives.
+    call: "Call | None" = None
+    choose: Callable[[Dataset], Dataset] = lambda data: data
     #: The column of class labels, here or in the table.
     label: str | None = None
     labelling: "Labelling | None" = None
+    #: For a training split, those that are held out.
+    held_out: list["Part"] = field(default_factory=list)
     #: For each kind of finding, the rows that its fix leaves out.
     faulty: dict[str, Indices] = field(default_factory=dict)
     #: For the first files of each finding, the column and row to draw.
     shown: dict[str, tuple[str, int]] = field(default_factory=dict)
     _starts: dict[tuple[object, str], int] = field(default_factory=dict, init=False)
+
+    def reopen(self, options: dict[str, Any]) -> None:
+        """Read the same rows with further arguments."""
+        assert self.call is not None
+        self.call.options = self.call.options | options
+        self.data = self.choose(self.call.open())
+        for name in ("node", "cheap"):
+            vars(self).pop(name, None)
 
     @cached_property
     def node(self) -> Node:
@@ -166,6 +180,10 @@ class Part:
 def short(path: str) -> str:
     """A path as it is typed from the current folder."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def without_cwd(message: str) -> str:
+    return message.replace(os.path.join(os.getcwd(), ""), "")
 
 
 def keyword(name: str, code: str) -> str:

@@ -64,13 +64,22 @@ def visit(
 
 
 def files_in(values: object) -> list[str] | list[bytes] | None:
-    """The paths or bytes of a batch's pictures, if none of them is decoded yet."""
+    """The paths or bytes of a batch's pictures, if none of them is decoded yet and each is one whole picture."""
     if not isinstance(values, Pending) or values.is_mask:
         return None
     items: dict[int, Any] = {}
     for part in values.parts:
-        if not isinstance(part.pictures, Encoded):
+        if not isinstance(part.pictures, Encoded) or part.pictures.pages is not None:
+            return None
+        if part.pictures.options.bands or part.pictures.options.pages == "channels":
             return None
         items.update(zip(part.slots.tolist(), part.pictures.items, strict=True))
     ordered = [items[slot] for slot in range(len(items))]
     return ordered if len(set(map(type, ordered))) == 1 else None
+
+
+def decoding_of(pictures: Pending) -> Encoded:
+    """How the files that `files_in` gives are decoded."""
+    first = pictures.parts[0].pictures
+    assert isinstance(first, Encoded)
+    return first

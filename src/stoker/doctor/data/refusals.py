@@ -1,14 +1,13 @@
 """Files that no reader opens, alone or together, as findings."""
 
-import os
 import re
 from collections.abc import Callable
 
 from stoker.core.counting import counted
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, is_refusal
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.damage import cause_of
-from stoker.doctor.data.part import quoted
+from stoker.doctor.data.part import quoted, without_cwd
 from stoker.doctor.data.remarks import shell_path
 from stoker.doctor.findings import Finding
 
@@ -20,8 +19,9 @@ def refusal(error: DataError, file: str) -> Finding:
     """No code makes up what a file lacks, so the fix checks it again. A path that is not there raises."""
     if _ABSENT.match(str(error)):
         raise error
-    why = str(error).replace(os.path.join(os.getcwd(), ""), "")
-    kind, line = cause_of(why, file), _LINE.match(why.removeprefix(file))
+    why = without_cwd(str(error))
+    kind = "unreadable" if is_refusal(error) else cause_of(why, file)
+    line = _LINE.match(why.removeprefix(file))
     message = (why if file in why else f"{file}: {why}").removesuffix(".") + "."
     message += " Copy, download or save it again." * (kind != "unreadable")
     return Finding(kind, "error", message, [file + (line[0] if line else "")], f"stoker doctor {shell_path(file)}")

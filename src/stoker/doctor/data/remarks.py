@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stoker.core.errors import StokerWarning
-from stoker.doctor.data.part import Part
+from stoker.doctor.data.part import Part, without_cwd
 from stoker.doctor.findings import Finding, Severity
 
 #: What a check of its own reports in full, and what is no concern of the data's.
@@ -20,10 +20,8 @@ _NOTES_SHOWN = 5
 _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
     (re.compile("differ only by spaces"), "spelling", "warning"),
     (re.compile("is text: its numbers have a unit|is text: .* may be one number"), "numbers_as_text", "warning"),
-    (re.compile("differ in their classes"), "split_classes", "warning"),
     (re.compile("rows of the table name no file|rows that have no file"), "rows_without_files", "warning"),
     (re.compile("samples that have no row"), "files_without_rows", "warning"),
-    (re.compile("damaged file|damaged at their start"), "unreadable", "error"),
 ]
 
 
@@ -36,13 +34,11 @@ def caught_warnings(messages: list[str]) -> Iterator[None]:
     messages += [str(each.message) for each in caught if issubclass(each.category, StokerWarning)]
 
 
-def remarks(parts: list[Part], warned: list[str], known: set[str]) -> Iterator[Finding]:
-    """`known` are the kinds that were found, of which a reader's warning would say less."""
+def remarks(parts: list[Part], warned: list[str]) -> Iterator[Finding]:
     for message in dict.fromkeys(warned) if parts else ():
         part = next((part for part in parts if part.path and os.path.abspath(part.path) in message), parts[0])
         kind, severity = _kind(message) or ("reader_warning", "warning")
-        if not (kind == "split_classes" and len(parts) > 1 and kind in known):
-            yield _finding(part, kind, severity, message)
+        yield _finding(part, kind, severity, message)
     for part in parts:
         notes = [n for n in part.data._node.notes() if not _COVERED.search(n) and not any(n in each for each in warned)]
         yield from (_finding(part, *known_as, note) for note in notes if (known_as := _kind(note)))
@@ -56,7 +52,7 @@ def _kind(message: str) -> tuple[str, Severity] | None:
 
 
 def _finding(part: Part, kind: str, severity: Severity, message: str) -> Finding:
-    message = message.replace(os.path.join(os.getcwd(), ""), "")
+    message = without_cwd(message)
     message = f"In {part.name}: {message}" if part.name and part.name not in message else message
     # Where something is to be done, the reader's message says what.
     fix = f"stoker inspect {shell_path(part.path)}" if part.path else f"print({part.variable})"

@@ -14,7 +14,7 @@ from stoker.doctor.data.digests import digest_of, mirrored_digest
 from stoker.doctor.data.encoded import DamageError, Look, look_at
 from stoker.doctor.data.mask_values import MaskValues
 from stoker.doctor.data.part import Part
-from stoker.doctor.data.reading import files_in, visit
+from stoker.doctor.data.reading import decoding_of, files_in, visit
 from stoker.doctor.data.text import are_numerals
 from stoker.kernels.pending import Pending, realized
 
@@ -70,6 +70,12 @@ class Scan:
         #: The rows that were read without a failure.
         self.rows = np.setdiff1d(rows, list(self.failures), assume_unique=True) if self.failures else rows
 
+    def failed_column(self, row: int) -> str:
+        """One reader may give a scan and its mask, and then its message tells which failed."""
+        column, why = self.failures[row]
+        named = (name for name in reversed(self.part.heavy) if (file := self.part.file(row, name)) and file in why)
+        return next(named, column)
+
     def is_optional(self, name: str) -> bool:
         """Whether each value is a list of one item or none, as records store a number that may be missing."""
         sizes = self.columns[name].sizes
@@ -88,16 +94,16 @@ class Scan:
         size = 0
         for name, values in decoded.items():
             if values is None:
-                size += self._take_files(name, rows, files_in(batch[name]) or [])
+                size += self._take_files(name, rows, batch[name])
             else:
                 size += self._take_values(name, rows, values)
         return size
 
-    def _take_files(self, name: str, rows: Indices, files: list[str] | list[bytes]) -> int:
+    def _take_files(self, name: str, rows: Indices, pictures: Pending) -> int:
         seen = self.columns[name]
         seen.glimpsed, seen.mirrored = True, None
         whole: dict[int, Look] = {}
-        for row, look in zip(rows.tolist(), look_at(files), strict=True):
+        for row, look in zip(rows.tolist(), look_at(files_in(pictures) or [], decoding_of(pictures)), strict=True):
             if isinstance(look, DataError):
                 self.failures[row] = name, str(look)
                 self.damaged.update([row] * isinstance(look, DamageError))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.classes import loosely
 from stoker.core.values import Array, Indices
 
 # With a leading zero it is a code, such as 007.
@@ -34,10 +35,13 @@ def categories(values: Array) -> tuple[list[Any], Indices]:
     return list(numbers), codes
 
 
-def variants(names: list[Any], counts: Array) -> list[list[int]]:
-    """Groups of names that differ only by case or spaces, each with its commonest first."""
+def variants(names: list[Any], counts: Array, are_classes: bool) -> list[list[int]]:
+    """Groups of names in use that differ only by case or spaces, each with its commonest first.
+
+    The names of classes are also alike wherever readers take them so, as "big cat" and "big_cat", or "01" and "1".
+    """
     groups = defaultdict(list)
     for number, name in enumerate(names):
-        if isinstance(name, str):
-            groups["".join(name.split()).casefold()].append(number)
+        if isinstance(name, str) and counts[number]:
+            groups["".join((loosely(name) if are_classes else name).split()).casefold()].append(number)
     return [sorted(group, key=lambda number: -counts[number]) for group in groups.values() if len(group) > 1]
