@@ -72,8 +72,7 @@ def joined_names(rows: list[Row]) -> Row:
     lead = len(list(takewhile(bool, rows[-1])))
     if len(rows) > 2 and lead < len(rows[-1]) and not any(rows[-1][lead:]):
         # In a worksheet, an upper name is merged over its columns and stands in the first.
-        levels = [list(accumulate(row[lead:], lambda left, cell: cell or left)) for row in rows[:-2]]
-        levels.append(rows[-2][lead:])
+        levels = [*(_carried(row[lead:]) for row in rows[:-2]), rows[-2][lead:]]
         return rows[-1][:lead] + (_stacked(levels) if _repeats(levels[0]) or not all(levels[0]) else levels[0])
     columns = list(zip_longest(*rows))
     if not _repeats(rows[0]) and all(cells[0] for cells in columns[1:] if any(cells)):
@@ -81,6 +80,10 @@ def joined_names(rows: list[Row]) -> Row:
     # The upper rows are titles or groups, merged over several columns.
     grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not all(map(_LIKE_UNIT.fullmatch, rows[-1]))
     return rows[-1] if grouped and not any(map(is_number, rows[-1])) else _stacked(rows)
+
+
+def _carried(row: Row) -> Row:
+    return list(accumulate(row, lambda left, cell: cell or left))
 
 
 def _stacked(rows: list[Row]) -> Row:
