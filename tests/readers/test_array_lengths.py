@@ -165,3 +165,50 @@ def test_samples_that_only_mention_a_split_are_read(tmp_path):
         np.save(tmp_path / name, [1])
 
     assert len(read_npy(tmp_path)) == 6
+
+
+@pytest.mark.parametrize(("name", "rows"), [("y", 5000), ("age", 20), ("age", 5000)])
+def test_the_only_other_numbers_are_not_left_out_however_many_they_are(opened, name, rows):
+    with pytest.raises(Refusal, match="different lengths"):
+        opened({"x": X, name: np.linspace(0, 1, rows)})
+
+    assert list(opened({"x": X, "mean": X[0], "names": ["cat", "dog"]}).schema) == ["x"]
+
+
+def test_labels_that_cannot_be_read_are_not_left_out(tmp_path):
+    np.savez(tmp_path / "a.npz", x=X, y=np.array(["cat", "dog"] * 25, object))
+
+    with pytest.raises(Refusal, match=r"'y'.*pickled") as error:
+        read_npy(tmp_path / "a.npz")
+    assert len(read_npy(tmp_path / "a.npz", columns=advised(error)[0])) == 50
+
+
+def test_the_rows_of_one_group_a_sample_are_not_taken_for_samples(opened):
+    with pytest.raises(Refusal, match="one group for each sample") as error:
+        opened({f"case_{number}/image": X for number in range(12)})
+
+    assert len(opened({f"case_{number}/image": X for number in range(12)}, columns=advised(error)[0])) == 50
+    assert len(opened({f"camera_{number}/image": X for number in range(3)})) == 50
+    assert len(opened({f"layers/{number}": X for number in range(12)})) == 50
+
+
+def test_a_shard_that_is_missing_from_the_middle_of_its_series_is_named(tmp_path):
+    for number in (0, 1):
+        write(tmp_path / f"part-{number:05}-of-00009.h5", x=[number])
+    assert len(read_hdf5(tmp_path)) == 2
+    write(tmp_path / "part-00003-of-00009.h5", x=[3])
+
+    with pytest.raises(DataError, match="lacks part-00002-of-00009") as error:
+        read_hdf5(tmp_path)
+    assert len(read_hdf5(ast.literal_eval(str(error.value).rpartition("glob: ")[2][:-1]))) == 3
+
+
+def test_arrays_that_were_saved_one_after_another_are_not_lost(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as twice, (tmp_path / "b.npy").open("wb") as padded:
+        for file in (twice, twice, padded):
+            np.save(file, X)
+        padded.write(bytes(100))
+
+    with pytest.raises(Refusal, match="several arrays"):
+        read_npy(tmp_path / "a.npy")
+    assert len(read_npy(tmp_path / "b.npy")) == 50

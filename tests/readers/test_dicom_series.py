@@ -339,3 +339,14 @@ def test_a_real_enhanced_scan_is_one_even_volume(tmp_path):
 
     assert data.schema["volume"].shape == (176, 256, 256, 1)
     assert data.column("spacing").tolist() == [pytest.approx([1, 1, 1], 1e-3)]
+
+
+def test_slices_that_were_each_given_a_series_of_their_own_are_one_volume(tmp_path):
+    for n in range(4):
+        write_slice(tmp_path / f"anonymised/{n}.dcm", n, 2 * n, f"1.2.{n}", InstanceNumber=n + 1)
+        write_slice(tmp_path / f"planned/{n}.dcm", n, 2 * n, f"1.2.{n}", InstanceNumber=1)
+        write_slice(tmp_path / f"numbered/{n}.dcm", n, 2 * n, f"1.2.{n}", InstanceNumber=n + 1, SeriesNumber=n + 1)
+
+    assert firsts(tmp_path / "anonymised") == [[0, 1, 2, 3]]
+    assert firsts(tmp_path / "planned") == firsts(tmp_path / "numbered") == [[0], [1], [2], [3]]
+    assert len(firsts(tmp_path / "anonymised", version_1_dicom)) == 4

@@ -206,3 +206,24 @@ def test_every_depth_and_rescaling_gives_what_pydicom_reads(tmp_path, syntax):
         assert_same(whole(read_dicom(path, values="stored"), "image")[..., 0], pixels)
         expected = apply_modality_lut(dcmread(path).pixel_array, dataset).astype(np.float32)
         assert_same(whole(read_dicom(path, values="modality"), "image")[..., 0], expected)
+
+
+def test_a_slope_of_zero_does_not_blank_the_image(tmp_path):
+    path = write_scan(tmp_path / "a.dcm", [[3, 5]], RescaleSlope=0, RescaleIntercept=-1)
+
+    assert flat(read_dicom(path, values="modality")) == [2, 4]
+    assert flat(version_1_dicom(path, values="modality")) == [-1, -1]
+
+
+@pytest.mark.parametrize("syntax", [*SYNTAXES, uid.RLELossless])
+def test_frames_that_the_header_does_not_count_are_not_lost(tmp_path, syntax):
+    dataset = scan(np.ones((3, 4, 4), np.uint16))
+    if syntax.is_compressed:
+        dataset.compress(syntax)
+    assert len(read_dicom(saved(tmp_path / "counted", dataset, syntax))) == 3
+    del dataset.NumberOfFrames
+    path = saved(tmp_path, dataset, syntax)
+
+    with pytest.raises(Refusal, match="holds 3 frames, but its header gives 1"):
+        read_dicom(path)
+    assert len(read_dicom(path, irregular="keep")) == 1

@@ -154,3 +154,42 @@ def test_a_scale_that_is_text_counts_and_one_of_several_numbers_is_refused(tmp_p
     with pytest.raises(Refusal, match=r"several numbers.*unpack=False"):
         read_hdf5(tmp_path / "a.h5")
     assert read_hdf5(tmp_path / "a.h5", unpack=False).column("bands").tolist() == [[2, 4]]
+
+
+def test_characters_along_a_last_axis_are_text(tmp_path):
+    names = np.array([b"ab", "é!".encode(), b""])
+    path = write(tmp_path / "a.nc", name=("station", names), x=(("station", "day"), np.ones((3, 9))))
+
+    assert whole(read_hdf5(path), "name") == read_hdf5(path, sample="file")[0]["name"] == ["ab", "é!", ""]
+
+
+def test_durations_that_files_count_in_different_units_become_one(tmp_path):
+    durations = np.array([24, 48, 1, 5], "m8[h]").astype("m8[ns]")
+    paths = [write(tmp_path / f"{n}.nc", lead=("row", own)) for n, own in enumerate(np.split(durations, 2))]
+
+    np.testing.assert_array_equal(read_hdf5(paths).column("lead"), durations)
+    assert read_hdf5(paths[0]).column("lead").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("sample", ["row", "file"])
+@pytest.mark.parametrize(("axes", "lat"), [(("lat", "lon"), [3, 2, 1]), (("lon", "lat"), [1, 2, 3])])
+def test_files_whose_grids_are_mirrored_or_turned_are_refused(tmp_path, axes, lat, sample):
+    def grid(name, axes, lat):
+        return write(tmp_path / name, coords={"lat": lat, "lon": [1, 2, 3]}, t=(("time", *axes), np.ones((5, 3, 3))))
+
+    first, elsewhere = grid("a.nc", ("lat", "lon"), [1, 2, 3]), grid("b.nc", ("lat", "lon"), [7, 8, 9])
+    other = grid("c.nc", axes, lat)
+
+    with pytest.raises(Refusal, match="mirrored or turned"):
+        read_hdf5([first, other], sample=sample)
+    assert len(read_hdf5([first, elsewhere], sample=sample)) == len(
+        read_hdf5([first, other], "t", sample, unpack=False)
+    )
+
+
+def test_a_fill_value_does_not_change_the_scale_of_pictures(tmp_path):
+    pixels = np.full((2, 4, 4), 255, np.uint8)
+    path = write(tmp_path / "a.nc", {"x": {"_FillValue": 255}}, x=(("row", "y", "x_"), pixels))
+
+    np.testing.assert_array_equal(read_hdf5(path, images="x")[0]["x"], pixels[0, ..., None], strict=True)
+    assert np.isnan(read_hdf5(path)[0]["x"]).all()

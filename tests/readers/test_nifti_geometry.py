@@ -353,3 +353,16 @@ def test_a_pair_of_header_and_image_is_not_left_out_unseen(tmp_path):
     with pytest.raises(Refusal, match=r"\.hdr and \.img"):
         read_nifti(tmp_path)
     assert len(read_nifti(f"{tmp_path}/*.nii.gz")) == 1
+
+
+@pytest.mark.parametrize(("scan", "mask"), [("imaging", "segmentation"), ("{}_t1", "{}_seg")])
+def test_a_scan_and_a_mask_that_have_a_folder_to_themselves_are_a_pair(tmp_path, scan, mask):
+    for number, case in enumerate("abc"):
+        save(tmp_path / case, **{scan.format(case): image(HEAD + number), mask.format(case): image(HEAD * 0 + number)})
+    scans, masks = (str(tmp_path / "*" / f"{name.format('*')}.nii.gz") for name in (scan, mask))
+
+    assert [(row["volume"].min(), row["mask"].max()) for row in read_nifti(scans, masks)] == [(0, 0), (1, 1), (2, 2)]
+    (tmp_path / "b" / f"{mask.format('b')}.nii.gz").unlink()
+    with pytest.raises(DataError, match="no mask for 1 of 3"):
+        read_nifti(scans, masks)
+    assert [row["mask"].max() for row in read_nifti(scans, masks, missing="drop")] == [0, 2]

@@ -141,3 +141,11 @@ def test_splits_within_one_file_are_not_mixed(tmp_path, top):
 @pytest.mark.parametrize("folders", [["train", "train/more"], ["bus", "car", "train", "test tube", "van"]], ids=str)
 def test_folders_of_one_split_or_of_classes_are_read(tmp_path, folders):
     assert len(read_webdataset(texts(tmp_path, *(f"{folder}/0.txt" for folder in folders)))) == len(folders)
+
+
+def test_a_readme_beside_pictures_is_no_sample_and_one_among_texts_is(tmp_path):
+    members = [("data/README.md", b"Pets"), ("LICENSE.txt", b"MIT"), ("data/a.png", picture(0)), ("data/a.txt", b"cat")]
+    data = read_webdataset(write_tar(tmp_path / "b.tar", members))
+
+    assert (len(data), list(data.schema)) == (1, ["__key__", "png", "txt"])
+    assert len(read_webdataset(texts(tmp_path, "README.txt", "story.txt"))) == 2

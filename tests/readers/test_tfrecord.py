@@ -393,3 +393,22 @@ def test_a_real_file_with_converted_line_endings_says_which_checksum_is_wrong(sh
 
     with pytest.raises(SampleError, match=r"record 0 of .*pets_examples.record, at offset 0: its data .* checksum"):
         data[0]
+
+
+@pytest.mark.parametrize("case", ["absent text label", "absent camel label"])
+def test_a_label_is_needed_as_text_and_in_any_spelling(written, case):
+    path, name = written / f"{case}.tfrecord", GAPS[case][0]
+
+    with pytest.raises(Refusal, match=f"{name!r} is missing"):
+        read_tfrecord(path)
+    dropped = read_tfrecord(path, missing="drop")
+    assert [(sample["row"], sample[name]) for sample in dropped] == [(row, dropped[0][name]) for row in (0, 1, 3)]
+    assert len(read_tfrecord(path, missing="keep")) == 4
+
+
+def test_leaving_records_out_does_not_change_what_a_cast_does(written):
+    kind = stoker.Sequence(dtype="uint8")
+
+    assert read_tfrecord(written / "printable.tfrecord", missing="drop").cast(x=kind)[0]["x"].tolist() == list(b"123")
+    with pytest.raises(Refusal, match="serialized tensors"):
+        read_tfrecord(written / "other tensors.tfrecord", missing="drop").cast(x=kind)

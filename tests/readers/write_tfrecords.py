@@ -69,6 +69,8 @@ GAPS = {
     "empty list": ("tokens", [4, 5], []),
     "no objects": ("image/object/class/label", [3], []),
     "absent text": ("name", [b"cat"], None),
+    "absent text label": ("label", [b"cat"], None),
+    "absent camel label": ("classId", [3], None),
     "absent picture": ("image", [encoded(photo(8, 9, 0), "PNG")], None),
     "huge id": ("id", [2**60 + 1], None),
 }

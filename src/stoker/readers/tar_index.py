@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import re
 import tarfile
 import zlib
 from collections import Counter, defaultdict
@@ -16,13 +17,15 @@ from stoker.core.values import Array
 from stoker.storage.listing import is_hidden
 from stoker.storage.shards import Index
 
-FORMAT = "tar3"
+FORMAT = "tar4"
 WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 
 BLOCK = 512
 _MOST_SUFFIXES = 1000
 _LONGEST_MEMBER = (1 << 31) - 1
 _LONGEST_HEADER = 1 << 20
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|copying|changelog|citation)\.(md|txt|rst|cff)", re.IGNORECASE)
+_PICTURE_OR_ARRAY = re.compile(r"\.(jpe?g|png|webp|bmp|tiff?|npy)$", re.IGNORECASE)
 _EXTENDED = (b"L", b"K", b"x", b"X", b"g")
 
 
@@ -57,12 +60,16 @@ def scan(file: BinaryIO, where: str, dot: str) -> Index:
     numbers: dict[str, dict[int, int]] = {}
     others = []
     order: list[int] = []
-    for name, offset, size in _members(file, where):
+    members = list(_members(file, where))
+    # Among texts, a README may well be a sample.
+    of_pictures = any(_PICTURE_OR_ARRAY.search(name) for name, _, _ in members)
+    for name, offset, size in members:
         folder, slash, base = name.rpartition("/")
         stem, suffix = _parted(base, dot)
         if any(is_hidden(part) for part in name.split("/") if part != ".."):
             continue
-        if not suffix or (name.startswith("__") and name.partition("/")[0].endswith("__")):
+        is_readme = of_pictures and _ABOUT_THE_DATA.fullmatch(base)
+        if not suffix or is_readme or (name.startswith("__") and name.partition("/")[0].endswith("__")):
             others.append(name)
             continue
         key, suffix = folder + slash + stem, suffix.lower()

@@ -82,18 +82,19 @@ def read_tfrecord(
     files = find_shards(source, TFRECORDS, local_copy)
     check_none_lost(source, files, TFRECORDS)
     records = TFRecords(files, decoding, as_names(lists))
-    return Dataset(records).subset(np.flatnonzero(records.complete)) if missing == "drop" else _Castable(records)
+    return _Castable(records, np.flatnonzero(records.complete) if missing == "drop" else None)
 
 
 class _Castable(Dataset):
     """A `cast` straight after reading has raw bytes copied once, from the file into the batch, and not three times."""
 
-    def __init__(self, source: "TFRecords") -> None:
-        super().__init__(source)
-        self._source = source
+    def __init__(self, source: "TFRecords", kept: Indices | None) -> None:
+        super().__init__(source if kept is None else Dataset(source).subset(kept)._node)
+        self._source, self._kept = source, kept
 
     def cast(self, /, **kinds: Kind) -> Dataset:
-        return Dataset(self._source.suited_to(kinds).giving_arrays(kinds)).cast(**kinds)
+        data = Dataset(self._source.suited_to(kinds).giving_arrays(kinds))
+        return (data if self._kept is None else data.subset(self._kept)).cast(**kinds)
 
 
 class TFRecords:
@@ -211,11 +212,11 @@ class TFRecords:
         for name in needed:
             held = self._holders(name, indexes) | ~self._intact
             self.complete &= held
-            if self.decoding.missing == "raise" and self._columns[name].traits.kind != "bytes":
+            if self.decoding.missing == "raise" and self._columns[name].is_label:
                 raise Refusal(
                     f"feature {name!r} is missing from {counted(int((~held).sum()), 'record')} of {len(self):,}, first "
                     f'from {self._name(int(held.argmin()))}. Pass missing="drop" to leave those out, missing="keep" '
-                    f"to make it NaN there, or lists={name!r} if it is a list that may be empty."
+                    f"to make it NaN or None there, or lists={name!r} if it is a list that may be empty."
                 )
         if self.decoding.missing == "raise":
             check_alike(self._files, list(map(_in_all_records, indexes)), list(map(_in_any_record, indexes)), needed)

@@ -18,6 +18,7 @@ from stoker.readers.tfrecord_arrays import array_of
 from stoker.readers.tfrecord_index import Traits
 
 _LABEL = re.compile(r"(?<![a-z])(y|labels?|targets?|class|cls|category)(?![a-z])", re.IGNORECASE)
+_NEW_WORD = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # The Object Detection API and TFDS keep a value an object under such names, and a picture may have none.
 _OF_OBJECTS = re.compile(r"(?<![a-z])(objects?|b?box(es)?)(?![a-z])", re.IGNORECASE)
 
@@ -50,7 +51,10 @@ class FeatureColumn:
                 return column(decoding.picture_kind(name), needed=True)
             if traits.arrays == traits.values > 0 and "" not in traits.dtypes and name not in decoding.raw:
                 return column(_kind_of_arrays(traits), "array", needed=True)
-            return column(Plain((), "str" if strings == "text" else "bytes"), strings)
+            # Text such as class/name or label_note is often beside the label, and may be absent.
+            is_label = strings == "text" and bool(_LABEL.fullmatch(name.rpartition("/")[2]))
+            needed = is_label and decoding.missing != "keep"
+            return column(Plain((), "str" if strings == "text" else "bytes"), strings, needed=needed)
         if name in (*decoding.masks, *decoding.raw):
             raise DataError(f"masks and raw name features of bytes, but {name!r} holds numbers. Use cast instead.")
         dtype, shape = traits.kind or "float32", () if most == 1 else (most,)
@@ -59,12 +63,16 @@ class FeatureColumn:
         # An empty list among longer ones is a list. Among single numbers it is how TFX writes a null.
         if is_list or not most or (least != most > 1) or (gaps and _OF_OBJECTS.search(name)):
             return column(schema.Sequence((None,), dtype))
-        needed = decoding.missing != "keep" and bool(_LABEL.search(name))
+        needed = decoding.missing != "keep" and bool(_LABEL.search(_NEW_WORD.sub("_", name)))
         return column(Plain(shape, "float64" if gaps and not needed and dtype == "int64" else dtype), needed=needed)
 
     @property
     def lacks(self) -> bool:
         return self.needed and self.has_gaps
+
+    @property
+    def is_label(self) -> bool:
+        return self.needed and not self.is_picture and self.strings != "array"
 
     @property
     def is_picture(self) -> bool:

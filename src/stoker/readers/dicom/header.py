@@ -73,6 +73,8 @@ class Header:
     #: What joins it to other files of the same frames, and how many of those frames come before its own.
     concatenation: str
     frames_before: int
+    #: How many frames its pixel data has room for, where that is known.
+    held: int
     #: Tables and padding are taken as version 1 bundles took them, with the signs that pydicom gives.
     version_1: bool = False
 
@@ -127,6 +129,7 @@ def read_header(file: IO[bytes], keywords: Sequence[str], series: bool = False) 
     tags = {name: tag_value(name, Elements(dataset, 0, meta).get(name)) for name in keywords}
     image_type = listed(dataset.get("ImageType"))
     padding = _PADDINGS[found["pixel_keyword"]]
+    held = 0 if offset is None else _frames_held(file, offset, layout, syntax)
     return Header(
         syntax=str(syntax),
         size=size,
@@ -150,7 +153,20 @@ def read_header(file: IO[bytes], keywords: Sequence[str], series: bool = False) 
         radiograph=dataset.get("Modality") in _RADIOGRAPHS and not dataset.get("ImagePositionPatient"),
         concatenation=str(dataset.get("ConcatenationUID") or ""),
         frames_before=int(dataset.get("ConcatenationFrameOffsetNumber") or 0),
+        held=held,
     )
+
+
+def _frames_held(file: IO[bytes], offset: int, layout: dict[str, Any], syntax: str) -> int:
+    """By the length of the pixel data, or by the table of offsets with which compressed frames begin."""
+    file.seek(offset - 4)
+    head = file.read(12)
+    length = int.from_bytes(head[:4], "big" if syntax == _BIG_ENDIAN else "little")
+    if length == 0xFFFFFFFF:
+        return int.from_bytes(head[8:], "little") // 4
+    bits: int = layout["rows"] * layout["columns"] * layout.get("samples_per_pixel", 1) * layout["bits_allocated"]
+    # An odd length is padded to an even one.
+    return 8 * length // bits if bits > 16 else 0
 
 
 def _is_angiogram(dataset: Any) -> bool:

@@ -23,7 +23,7 @@ from stoker.storage.files import Files
 from stoker.storage.home import cache_home
 from stoker.storage.places import Version
 
-_FORMAT = 6
+_FORMAT = 7
 #: The photometric interpretations that are grey or become RGB.
 _COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 
@@ -107,6 +107,8 @@ def _form(layout: dict[str, Any]) -> Form:
 def _why_unfit(entry: dict[str, Any]) -> str | None:
     if entry["mosaic"]:
         return "it is a Siemens mosaic, a volume tiled in one image. Convert it with dcm2niix, for read_nifti."
+    if entry["held"] > entry["count"]:
+        return f"it holds {entry['held']:,} frames, but its header gives {entry['count']:,}. Mend its NumberOfFrames."
     if why := why_undecodable(entry["syntax"]):
         return why
     colours = entry["layout"]["photometric_interpretation"]

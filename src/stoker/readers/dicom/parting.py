@@ -38,6 +38,25 @@ def groups_of(index: Index) -> list[list[Member]]:
     return [group for groups in found.values() for group in groups]
 
 
+def rejoined(index: Index, groups: list[list[Member]]) -> list[list[Member]]:
+    """Some anonymisers give each file a series UID of its own. Lone slices that are numbered along a grid are one."""
+    lone: dict[tuple[Any, ...], list[Member]] = defaultdict(list)
+    for member, *others in groups:
+        if not others and is_placed(member.frame) and not (header := index.header(member.file)).localizer:
+            number = str(member.frame.labels.get("SeriesNumber"))
+            lone[header.patient, member.folder, number, *header.layout.values()].append(member)
+    stacks = [members for members in lone.values() if _is_one_stack(members)]
+    taken = {member.file for members in stacks for member in members}
+    return stacks + [group for group in groups if group[0].file not in taken]
+
+
+def _is_one_stack(members: list[Member]) -> bool:
+    if len(members) < 3 or not all(_is_parallel(members[0].frame, member.frame) for member in members):
+        return False
+    steps = np.diff([member.instance for member in Slices.of(members).members])
+    return bool((steps > 0).all() or (steps < 0).all()) and 2 * (abs(steps) == 1).sum() >= len(steps)
+
+
 def _is_parallel(one: Frame, other: Frame) -> bool:
     if not (is_placed(one) and is_placed(other)):
         return is_placed(one) == is_placed(other)

@@ -24,7 +24,7 @@ from stoker.readers.dicom.values import Rendering, Slice
 
 # Decoded pixels go on to the steps this many bytes at a time, so a batch of large scans is never held whole.
 _GROUP_BYTES = 1 << 20
-_FORMAT = 2
+_FORMAT = 3
 
 
 class _Pixels:

@@ -34,7 +34,9 @@ class Slice:
     @property
     def scaling(self) -> tuple[float, float]:
         """The slope and the intercept."""
-        return self.header.dose_scaling or self.frame.slope, self.frame.intercept
+        # Some writers leave a slope of 0 where there is none, and GDCM and ITK take it for 1.
+        slope = self.frame.slope or (0 if self.header.version_1 else 1)
+        return self.header.dose_scaling or slope, self.frame.intercept
 
     @property
     def limits(self) -> tuple[int, int]:

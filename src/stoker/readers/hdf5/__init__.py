@@ -44,8 +44,8 @@ def read_hdf5(
         channels: "first" if those are stored as (channels, height, width), or "last".
         unpack: Whether to give what the stored values stand for: netCDF's scaled numbers and missing values, sparse
             matrices, and AnnData's categories. False gives each dataset as it is stored.
-        times: Whether counts such as "days since 2000-01-01" become datetime64, which torch cannot hold. They do
-            so unasked where the files count in different ways.
+        times: Whether counts such as "days since 2000-01-01" become datetime64, and "hours" timedelta64, which
+            torch cannot hold. They do so unasked where the files count in different ways.
         axes: For MATLAB's files. "matlab" is the order that MATLAB shows, "matlab_last" is that with its last axis
             first, and "stored" is h5py's. By default they are as stored, unless the arrays' lengths say otherwise.
         encoding: That of the strings.

@@ -1,17 +1,18 @@
 """What netCDF, AnnData, pandas and MATLAB mean by the datasets and attributes that they write."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from stoker.core.conversion import converted
-from stoker.core.values import Array
+from stoker.core.values import Array, Indices
 from stoker.readers.hdf5 import packing
 from stoker.readers.hdf5.packing import text_of
-from stoker.readers.ndarrays.columns import Contents, whole_box
+from stoker.readers.ndarrays.columns import Box, Column, Contents, whole_box
 from stoker.readers.ndarrays.computed import Computed, with_room_for_nan
 from stoker.readers.ndarrays.sparse import join_sparse
 
@@ -22,7 +23,7 @@ _KNOWN = {
     *("NAME", "encoding-type", "pandas_type", "format", "shape", "h5sparse_format", "h5sparse_shape"),
     *("MATLAB_class", "MATLAB_sparse", "MATLAB_empty", "MATLAB_object_decode"),
 }
-_FIRST_AXIS = "first axis"
+_FIRST_AXIS, _LATER_AXES, _SPELT = "first axis", "later axes", "spelt"
 _TEXT_OR_NONE = np.dtypes.StringDType(na_object=None)
 _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
 # AnnData's groups whose rows are not the observations.
@@ -42,16 +43,65 @@ def attributes_of(item: Any) -> Attributes:
         attributes[_FIRST_AXIS] = {item.name}
     elif "DIMENSION_LIST" in keys and (scales := {scale.name for scale in item.dims[0].values()}):
         attributes[_FIRST_AXIS] = scales
+    if "DIMENSION_LIST" in keys and item.ndim > 1:
+        later = [(axis, scale) for axis in range(1, item.ndim) for scale in item.dims[axis].values()]
+        attributes[_LATER_AXES] = {
+            scale.name.rpartition("/")[2]: f"{way} on axis {axis}" for axis, scale in later if (way := _way(scale))
+        }
+        attributes[_SPELT] = item.dtype == "S1" and any(axis == item.ndim - 1 and _is_bare(s) for axis, s in later)
     if _FIRST_AXIS in attributes and item.dtype.kind == "f" and float(item.fillvalue) == packing.UNWRITTEN:
         attributes.setdefault("_FillValue", item.fillvalue)
     return attributes
 
 
-def interpret(contents: Contents, described: Mapping[str, Attributes], times: bool) -> None:
+def _is_bare(scale: Any) -> bool:
+    return text_of(scale.attrs.get("NAME")).startswith(_NO_VARIABLE)
+
+
+def _way(scale: Any) -> str:
+    """By most of its steps, since longitudes may wrap round."""
+    if scale.ndim != 1 or len(scale) < 2 or scale.dtype.kind not in "iuf" or _is_bare(scale):
+        return ""
+    values = scale[()]
+    return "falling" if 2 * (values[1:] < values[:-1]).sum() > len(values) - 1 else "rising"
+
+
+@dataclass(frozen=True, eq=False)
+class _Spelt:
+    """netCDF's text of fixed length, which is stored as single bytes along a last axis."""
+
+    letters: Column
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.letters.shape[:-1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"S{self.letters.shape[-1]}")
+
+    def mapped(self) -> None:
+        return None
+
+    def take(self, rows: Indices) -> Array:
+        return self._joined(self.letters.block.take(rows))
+
+    def box(self, box: Box) -> Array:
+        return self._joined(self.letters.block.box((*box, slice(0, self.letters.shape[-1]))))
+
+    def _joined(self, letters: Array) -> Array:
+        return np.ascontiguousarray(letters).view(self.dtype)[..., 0]
+
+
+def interpret(contents: Contents, described: Mapping[str, Attributes], times: bool, images: Collection[str]) -> None:
     """Turn stored arrays into what they stand for. `described` holds the attributes of groups and datasets."""
     groups = {name: attributes for name, attributes in described.items() if name not in contents.columns}
     for name in described.keys() - groups.keys():
-        _interpret_dataset(contents, name, described[name], times)
+        attributes = described[name]
+        # Steps scale pixels by their type, so bytes must not become floats only to make room for NaN.
+        if name in images and contents.columns[name].dtype == np.uint8 and not packing.factors_of(attributes):
+            attributes = {key: value for key, value in attributes.items() if key not in packing.FILLS}
+        _interpret_dataset(contents, name, attributes, times)
     for name, attributes in groups.items():
         _interpret_group(contents, name, attributes)
     join_sparse(contents, lambda name: _declared_rows(contents, name, groups.get(name, {})))
@@ -64,6 +114,11 @@ def interpret(contents: Contents, described: Mapping[str, Attributes], times: bo
 def _interpret_dataset(contents: Contents, name: str, attributes: Attributes, times: bool) -> None:
     if _FIRST_AXIS in attributes:
         contents.first_axes[name] = attributes[_FIRST_AXIS]
+    if attributes.get(_SPELT) and contents.columns[name].shape[-1]:
+        contents.add(name, _Spelt(contents.columns[name]))
+        contents.interpreted.add(name)
+    elif _LATER_AXES in attributes:
+        contents.directions[name] = attributes[_LATER_AXES]
     if text_of(attributes.get("NAME")).startswith(_NO_VARIABLE):
         contents.aside[name] = None
     if "MATLAB_object_decode" in attributes or "MATLAB_empty" in attributes:

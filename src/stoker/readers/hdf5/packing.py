@@ -14,6 +14,7 @@ from stoker.readers.ndarrays.columns import Column, Contents
 from stoker.readers.ndarrays.computed import Computed, with_room_for_nan
 
 ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "dtype", "units", "calendar")
+FILLS = ("_FillValue", "missing_value")
 #: What netCDF gives for floats that were never written, where no attribute names a fill value.
 UNWRITTEN = 9.969209968386869e36
 
@@ -23,6 +24,7 @@ _SINCE = re.compile(
     r"(?:[ T]+(\d\d?)(?::(\d\d?))?(?::(\d\d?)(\.\d*)?)?)? *(?:Z|UTC|\+00:?00)?",
     re.IGNORECASE,
 )
+_DURATION = re.compile(r"(day|hour|minute|(?:milli|micro|nano)?second)s")
 _UNITS = {"day": "D", "hour": "h", "minute": "m", "second": "s", "millisecond": "ms", "microsecond": "us"}
 _FIRST_GREGORIAN_DAY = np.datetime64("1582-10-15")
 
@@ -42,15 +44,16 @@ def unpack(contents: Contents, name: str, attributes: Mapping[str, Any], as_time
     what = f"{name!r} of {contents.file.name}, which is read as floats unless unpack=False,"
     numbers = _numbers(stored, attributes, what)
     if numbers is not None:
-        contents.put(name, numbers, same_values=numbers.dtype == stored.dtype and not _factors(attributes))
+        contents.put(name, numbers, same_values=numbers.dtype == stored.dtype and not factors_of(attributes))
     units, calendar = _text(attributes, "units"), _text(attributes, "calendar").lower() or "standard"
-    if " since " in units:
+    # xarray chooses the unit of a duration for each file, as it does that of a time.
+    if " since " in units or _DURATION.fullmatch(units):
         # Floats would round a count of nanoseconds.
-        exact = stored.dtype == np.int64 and not _factors(attributes)
+        exact = stored.dtype == np.int64 and not factors_of(attributes)
         counts, fills = (stored, _fills(attributes)) if exact else (contents.columns[name], [])
         times = _times(counts, fills, units, calendar) if as_times else None
         if times is None:
-            contents.units[name] = f"{units} in the {calendar} calendar"
+            contents.units[name] = f"{units} in the {calendar} calendar" if " since " in units else units
         else:
             contents.put(name, times)
 
@@ -62,7 +65,7 @@ def _numbers(stored: Column, attributes: Mapping[str, Any], what: str) -> Comput
     with np.errstate(over="ignore"):
         # A fill value is often written in another type than the values have, and then differs from theirs.
         fills = [fill.astype(meant) if meant.kind == "f" else fill for fill in _fills(attributes)]
-    factors = _factors(attributes)
+    factors = factors_of(attributes)
     if not fills and not factors:
         return None if meant == stored.dtype else Computed((stored,), lambda values: values.astype(meant), meant)
     dtype = _float_type(meant, factors)
@@ -85,10 +88,10 @@ def _numbers(stored: Column, attributes: Mapping[str, Any], what: str) -> Comput
 
 
 def _fills(attributes: Mapping[str, Any]) -> list[Any]:
-    return [fill for key in ("_FillValue", "missing_value") for fill in _values(attributes, key) if fill == fill]
+    return [fill for key in FILLS for fill in _values(attributes, key) if fill == fill]
 
 
-def _factors(attributes: Mapping[str, Any]) -> dict[str, Any]:
+def factors_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: given[0] for key in _FACTORS if (given := _values(attributes, key))}
 
 
@@ -101,6 +104,9 @@ def _float_type(meant: np.dtype[Any], factors: Mapping[str, Any]) -> np.dtype[An
 
 def _times(counts: Column, fills: list[Any], units: str, calendar: str) -> Computed | None:
     """Each file may count from its own first day. Calendars that NumPy lacks stay numbers."""
+    if duration := _DURATION.fullmatch(units):
+        length = _length(_UNITS.get(duration[1], "ns"), "ns")
+        return Computed((counts,), partial(_durations, length, fills), length.dtype)
     since = _SINCE.fullmatch(units)
     if since is None or calendar not in ("standard", "gregorian", "proleptic_gregorian"):
         return None
@@ -115,18 +121,22 @@ def _times(counts: Column, fills: list[Any], units: str, calendar: str) -> Compu
     if start < _FIRST_GREGORIAN_DAY and calendar != "proleptic_gregorian":
         return None
     start = start.astype(f"M8[{precision}]")
-    length = np.array(1, f"m8[{step}]").astype(f"m8[{precision}]")
-    return Computed((counts,), partial(_after, start, length, fills), start.dtype)
+    length = _length(step, precision)
+    return Computed((counts,), lambda values: start + _durations(length, fills, values), start.dtype)
 
 
-def _after(start: np.datetime64, step: Array, fills: list[Any], counts: Array) -> Array:
+def _length(step: str, precision: str) -> Array:
+    return np.array(1, f"m8[{step}]").astype(f"m8[{precision}]")
+
+
+def _durations(step: Array, fills: list[Any], counts: Array) -> Array:
     ticks = step.astype(np.int64)
     # xarray writes a missing time as the lowest integer.
     missing = ~(np.abs(counts.astype(np.float64)) * ticks < 2.0**63) | np.isin(counts, fills)
     counts = np.where(missing, 0, counts)
     whole = counts.astype(np.int64)
     rest = np.rint((counts - whole) * ticks).astype(np.int64)
-    return np.where(missing, np.datetime64("NaT"), start + (whole * ticks + rest).astype(step.dtype))
+    return np.where(missing, np.timedelta64("NaT"), (whole * ticks + rest).astype(step.dtype))
 
 
 def _values(attributes: Mapping[str, Any], key: str) -> list[Any]:

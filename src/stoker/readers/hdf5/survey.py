@@ -52,7 +52,7 @@ class Hdf5Survey:
                 except (TypeError, ValueError) as error:
                     contents.unread[name] = f"h5py cannot read its type ({error})"
         if self.unpack:
-            interpret(contents, described, self.times)
+            interpret(contents, described, self.times, self.images)
         arrange(contents, described, self.axes, self.wanted, self.images, self.by_row)
         return contents
 

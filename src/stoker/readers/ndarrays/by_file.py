@@ -96,7 +96,7 @@ class ByFile(ArraySource):
 
     def _column(self, contents: Contents, name: str) -> Column:
         require(contents, [name])
-        self._check_units(contents)
+        self._check_conventions(contents)
         column = contents.columns[name]
         if len(column.shape) != self._axes[name]:
             raise Refusal(

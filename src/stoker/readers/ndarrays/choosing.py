@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stoker.core.arguments import nearest
 from stoker.core.errors import DataError, Refusal, some
 from stoker.readers.ndarrays.columns import Contents
-from stoker.readers.ndarrays.lengths import sample_arrays
+from stoker.readers.ndarrays.lengths import check_no_labels_lost, sample_arrays
 
 
 def choose(contents: Contents, wanted: Sequence[str] | None, by_row: bool) -> tuple[list[str], list[str]]:
@@ -16,6 +16,7 @@ def choose(contents: Contents, wanted: Sequence[str] | None, by_row: bool) -> tu
         notes = [f"Left out {name}: {why}." for name, why in (contents.unread | contents.aside).items() if why]
         if not names:
             raise DataError(" ".join([f"{contents.file.name} holds no arrays to read.", *notes[:8]]))
+        check_no_labels_lost(contents, names)
         if by_row:
             every, names = names, sample_arrays(contents, names)
             rows, kept = row_count(contents, names), set(names)

@@ -127,6 +127,8 @@ class Contents:
     first_axes: dict[str, set[str]] = field(default_factory=dict)
     #: What a column's numbers count, where that may differ from file to file.
     units: dict[str, str] = field(default_factory=dict)
+    #: For each of a column's later axes that has coordinates: its number, and whether they rise or fall.
+    directions: dict[str, dict[str, str]] = field(default_factory=dict)
     #: Advice on columns that are slow to read a row at a time.
     slow: dict[str, str] = field(default_factory=dict)
     #: Other files that hold some of the values.

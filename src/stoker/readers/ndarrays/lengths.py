@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from stoker.core.errors import Refusal, some
 from stoker.core.split_names import by_split, role_of
@@ -10,11 +10,14 @@ from stoker.readers.ndarrays.columns import Column, Contents, whole_box
 
 _ANSWERS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?|gt)(?![a-z])", re.IGNORECASE)
 _NAME_LIST = re.compile(r"classes|categories|vocab|(class|label|target|feature|column)[-_ ]?names", re.IGNORECASE)
+# Fewer numbered groups are views, cameras or folds.
+_MANY_ALIKE = 10
 
 
 def sample_arrays(contents: Contents, names: list[str]) -> list[str]:
     """The arrays of the length that holds the most values, if the others are clearly not about samples."""
     shapes = {name: contents.columns[name].shape for name in names}
+    _check_not_one_each(contents, shapes)
     values: Counter[tuple[int, ...]] = Counter()
     # A long vocabulary, or the coordinates along an axis, may outweigh the samples.
     for shape in [shapes[name] for name in names if not _is_legend(contents, name)] or shapes.values():
@@ -39,6 +42,31 @@ def sample_arrays(contents: Contents, names: list[str]) -> list[str]:
             f'as in columns={kept[:12]} or columns={rivals[:12]}, or pass sample="file" if the file is one sample.'
         )
     return kept
+
+
+def check_no_labels_lost(contents: Contents, names: list[str]) -> None:
+    """Other arrays that cannot be read are left out, but not a file's only labels."""
+    if not any(map(_ANSWERS.search, names)):
+        for name in filter(_ANSWERS.search, contents.unread):
+            raise Refusal(
+                f"cannot read {name!r} in {contents.file.name}: {contents.unread[name]}. "
+                f"To do without it, pass columns={names[:12]}."
+            )
+
+
+def _check_not_one_each(contents: Contents, shapes: dict[str, tuple[int, ...]]) -> None:
+    """The rows of case_0/image to case_999/image are those of a picture, and no samples."""
+    families = defaultdict(list)
+    for name, shape in shapes.items():
+        if len(shape) > 1:
+            group, _, member = name.rpartition("/")
+            families[re.sub("[0-9]+", "0", group), member].append(name)
+    for own in families.values():
+        if len(own) >= _MANY_ALIKE:
+            raise Refusal(
+                f"{contents.file.name} may hold one group for each sample: {some(own, 3)}. If so, wrap it "
+                f"with from_dataset. If their rows are the samples, name those to read, as in columns={own[:2]}."
+            )
 
 
 def _is_legend(contents: Contents, name: str) -> bool:
@@ -76,9 +104,9 @@ def _may_be_samples(contents: Contents, name: str, main: str, kept: list[str]) -
     sides = {side for other in kept for side in contents.columns[other].shape[1:]}
     describes_a_sample = sides.issuperset(side for side in column.shape if side != 1)
     shorter, longer = sorted((column.shape[0], largest.shape[0]))
-    # Where the samples have nothing beside them, numbers that repeat are likely their labels.
-    is_lone_list = len(kept) == 1 and len(column.shape) == 1 and column.dtype.kind in "biu"
-    return not describes_a_sample and (2 * shorter > longer or (is_lone_list and _repeats(column)))
+    # Where one array stands alone, a list of numbers is likely the labels of the other.
+    is_lone_list = len(kept) == 1 and 1 in (len(column.shape), len(largest.shape)) and column.dtype.kind != "T"
+    return not describes_a_sample and (2 * shorter > longer or is_lone_list)
 
 
 def _repeats(column: Column) -> bool:

@@ -41,6 +41,7 @@ class ArraySource:
         self._has_links = False
         self._interpreted: list[str] = []
         self._units: dict[str, str] = {}
+        self._directions: dict[str, dict[str, str]] = {}
         self._opened: dict[int, Contents] = {}
         self._loaded: dict[str, Array] = {}
 
@@ -127,10 +128,19 @@ class ArraySource:
         self._has_links = any(contents.linked for contents in surveyed)
         self._interpreted = [name for name in names if name in surveyed[0].interpreted]
         self._units = {name: units for name, units in surveyed[0].units.items() if name in names}
+        self._directions = {name: axes for name, axes in surveyed[0].directions.items() if name in names}
         for contents in surveyed:
-            self._check_units(contents)
+            self._check_conventions(contents)
 
-    def _check_units(self, contents: Contents) -> None:
+    def _check_conventions(self, contents: Contents) -> None:
+        for name, axes in self._directions.items():
+            for axis, way in contents.directions.get(name, {}).items():
+                if axes.get(axis, way) != way:
+                    raise Refusal(
+                        f"{name!r} has {axis} {way} in {contents.file.name}, but {axes[axis]} in the first file, so "
+                        "one would be mirrored or turned against the other. Save them alike with xarray's sortby and "
+                        "transpose, or pass unpack=False for the stored values."
+                    )
         for name, units in self._units.items():
             if contents.units.get(name, units) != units:
                 raise UnlikeUnits(

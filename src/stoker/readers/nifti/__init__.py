@@ -10,11 +10,11 @@ from stoker.core.late_refusals import early_check
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
-from stoker.dataset.matching import pair_masks, told_apart
+from stoker.dataset.matching import told_apart
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.readers.axes import checked_axes
-from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs
+from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs, paired
 from stoker.readers.nifti.opening import NIFTI
 from stoker.readers.nifti.scans import Scans
 from stoker.readers.paths import Paths
@@ -69,8 +69,8 @@ def read_nifti(
         listed = find_files(masks, NIFTI, local_copy)
         scan_rows, mask_rows = told_apart(files, listed)
         cases = cases_of(files, scan_rows, listed.names(mask_rows), channel_files, whole)
-        kept, paired = pair_masks(cases.named, among(listed, mask_rows), missing)
-        rows, mask_files = cases.rows[kept], among(listed, mask_rows[paired])
+        kept, theirs = paired(cases.named, among(listed, mask_rows), missing)
+        rows, mask_files = cases.rows[kept], among(listed, mask_rows[theirs])
     if mask_files is None and len(rows) == len(files):
         scans = Scans(files, None, (), orient, align)
         paths: Node = Leaf(Paths(files))

@@ -1,5 +1,6 @@
 """Which files make a sample: nnU-Net's channels, and files that are no scans at all."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Indices
-from stoker.dataset.matching import pair_masks
-from stoker.dataset.names import stem
+from stoker.dataset.matching import pair_masks, settled
+from stoker.dataset.names import MISSING, Matches, stem
 from stoker.readers.nifti.grid import alignment
 from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.scans import grids_of
@@ -59,6 +60,22 @@ def cases_of(files: Files, rows: Indices, masks: Sequence[str], channel_files: b
         )
     table = np.array([[own[number] for number in numbers] for own in found.values()])
     return Cases(table, Files.named(files.root, [f"{case}.*" for case in found]))
+
+
+def paired(scans: Files, masks: Files, missing: str) -> tuple[Indices, Indices]:
+    """As `pair_masks`, or by folder where each holds one scan and one mask, as BraTS's and KiTS's do."""
+    homes, mask_homes = _folders(scans), _folders(masks)
+    mask_in = {home: row for row, home in enumerate(mask_homes)}
+    if not (1 < len(homes) == len(set(homes)) and len(mask_in) == len(masks) and mask_in.keys() <= set(homes)):
+        return pair_masks(scans, masks, missing)
+    found = Matches(np.array([mask_in.get(home, MISSING) for home in homes]), {})
+    failure = f"cannot pair the files in {scans.root} with the masks in their folders."
+    kept = settled(found, missing, failure, ("files", "mask"), scans.name, masks.name)
+    return kept, found.files[kept]
+
+
+def _folders(files: Files) -> list[str]:
+    return [os.path.dirname(path) for path in files.paths(np.arange(len(files)))]
 
 
 def _by_case(rows: Indices, names: list[str]) -> dict[str, dict[int, int]]:

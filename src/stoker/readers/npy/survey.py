@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
@@ -58,7 +58,20 @@ class NpySurvey:
 def _add_array(contents: Contents, stream: IO[bytes]) -> None:
     header = read_header(stream)
     block = Flat(contents.file, header.size, header.shape, header.dtype, header.fortran)
-    _add(contents, "" if header.dtype.names else "array", block, header, stream.seek(0, io.SEEK_END))
+    size = stream.seek(0, io.SEEK_END)
+    _add(contents, "" if header.dtype.names else "array", block, header, size)
+    if size > header.end and not header.dtype.hasobject:
+        stream.seek(header.end)
+        check_one_array(stream, contents.file.name)
+
+
+def check_one_array(rest: IO[bytes], name: str) -> None:
+    """`np.load` gives only the first array of a file that `np.save` has written to several times."""
+    if rest.read(len(MAGIC)) == MAGIC:
+        raise Refusal(
+            f"{name} holds several arrays, one after another. Call np.load on the open file once for each, "
+            "and save them with np.savez, or joined with np.concatenate."
+        )
 
 
 def _add_members(contents: Contents, stream: IO[bytes]) -> None:
