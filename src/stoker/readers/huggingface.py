@@ -84,7 +84,7 @@ class HuggingFace:
         elif kind.shape != () and name not in self._stored and not _holds_times(self._features[name]):
             return None
         if name not in self._stored:
-            from stoker.storage.tables.columns import flat
+            from stoker.storage.tables.column_types.columns import flat
 
             column = flat(self._obj.data.column(name))
             values: Any = getattr(column, "array", column)
@@ -222,7 +222,7 @@ class HuggingFace:
         if name in self._narrowed and dtype.kind != "b":
             dtype = np.dtype("float32" if dtype.kind == "f" else "int64")
         if not shape and dtype.kind != "f" and self._obj.data.column(name).null_count:
-            from stoker.storage.tables.columns import flat
+            from stoker.storage.tables.column_types.columns import flat
 
             # Floats would round large identifiers.
             if not isinstance(flat(self._obj.data.column(name)), np.ndarray):

@@ -12,8 +12,8 @@ from stoker.core.arguments import nearest
 from stoker.core.errors import DataError, some
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.tabular import Tabular
-from stoker.storage.tables.encodings import decoded
-from stoker.storage.tables.mixed import MIXED, trimmed
+from stoker.storage.tables.column_types.encodings import decoded
+from stoker.storage.tables.column_types.mixed import MIXED, trimmed
 from stoker.storage.tables.opening import sheets_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.parsing import typed_table

@@ -17,15 +17,15 @@ import pyarrow.csv
 
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
-from stoker.storage.tables.empty_lines import empty_samples
-from stoker.storage.tables.forms import Row
-from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, find_layout, sheet_of
+from stoker.storage.tables.dialects.empty_lines import empty_samples
+from stoker.storage.tables.dialects.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
+from stoker.storage.tables.dialects.stray_quotes import are_stray
+from stoker.storage.tables.dialects.uneven_rows import check_uneven_rows, refuse_long_rows
+from stoker.storage.tables.layout.finding import SAMPLED_ROWS, Layout, find_layout, sheet_of
+from stoker.storage.tables.layout.forms import Row
 from stoker.storage.tables.options import Options
-from stoker.storage.tables.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
 from stoker.storage.tables.sheet import Sheet
-from stoker.storage.tables.stray_quotes import are_stray
 from stoker.storage.tables.text import Content
-from stoker.storage.tables.uneven_rows import check_uneven_rows, refuse_long_rows
 
 # Where two fit equally the earlier wins, since the commas are then decimal commas.
 _SEPARATORS = "\t;|,"

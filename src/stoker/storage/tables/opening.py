@@ -13,17 +13,17 @@ from stoker.core.regular import open_file
 from stoker.storage.files import Files, find_files
 from stoker.storage.inflating import inflated
 from stoker.storage.maps import Map
-from stoker.storage.tables.columnar import read_columnar
+from stoker.storage.tables.column_types.mixed import MIXED
 from stoker.storage.tables.delimited import read_delimited
-from stoker.storage.tables.frames import table_of_frame
-from stoker.storage.tables.mixed import MIXED
+from stoker.storage.tables.formats.columnar import read_columnar
+from stoker.storage.tables.formats.frames import table_of_frame
+from stoker.storage.tables.formats.records import read_json
+from stoker.storage.tables.formats.workbook import read_workbook
 from stoker.storage.tables.options import BINARY_SUFFIXES, COMPRESSIONS, JSON_SUFFIXES, TEXT_SUFFIXES, Options
-from stoker.storage.tables.partitions import add_partitions
-from stoker.storage.tables.records import read_json
+from stoker.storage.tables.parts.partitions import add_partitions
+from stoker.storage.tables.parts.table_files import table_files, wanted_files
 from stoker.storage.tables.sheet import Sheet, column_names
-from stoker.storage.tables.table_files import table_files, wanted_files
 from stoker.storage.tables.text import Content, as_utf8
-from stoker.storage.tables.workbook import read_workbook
 
 _DEEPEST = 32
 _SPARK_PART = re.compile("(^|/)part-[0-9]+[^/]*$")

@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import DataError
 from stoker.core.schema import no_column
-from stoker.storage.tables.cells import Typist
-from stoker.storage.tables.columns import as_type, counts_days, flat, in_local_time, is_text
-from stoker.storage.tables.dates import dates
-from stoker.storage.tables.encodings import decoded
-from stoker.storage.tables.joining_files import category_orders, end_to_end
-from stoker.storage.tables.mixed import MIXED, in_one_type
+from stoker.storage.tables.column_types.cells import Typist
+from stoker.storage.tables.column_types.columns import as_type, counts_days, flat, in_local_time, is_text
+from stoker.storage.tables.column_types.dates import dates
+from stoker.storage.tables.column_types.encodings import decoded
+from stoker.storage.tables.column_types.mixed import MIXED, in_one_type
 from stoker.storage.tables.numbers import decimal_mark
 from stoker.storage.tables.opening import sheets_of
 from stoker.storage.tables.options import Options
+from stoker.storage.tables.parts.joining_files import category_orders, end_to_end
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.table import Column, Origin, Table, Text
 

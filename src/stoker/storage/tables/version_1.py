@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from stoker.storage.tables.forms import FILE_NAME, Row, is_number, is_word, is_year, numeric_columns
+from stoker.storage.tables.layout.forms import FILE_NAME, Row, is_number, is_word, is_year, numeric_columns
 from stoker.storage.tables.numbers import IDENTIFIER
 
 

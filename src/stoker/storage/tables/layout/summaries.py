@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
-from stoker.storage.tables.forms import Row, is_like, is_numeral
+from stoker.storage.tables.layout.forms import Row, is_like, is_numeral
 from stoker.storage.tables.numbers import are_numbers, decimal_mark, plainly_written, signs_mended
 
 _TOTAL = (

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from stoker.core.errors import Refusal, some
-from stoker.storage.tables.mixed import mixed_cells
+from stoker.storage.tables.column_types.mixed import mixed_cells
 from stoker.storage.tables.numbers import IDENTIFIER, NO_NUMBER
 from stoker.storage.tables.options import Options
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
-from stoker.storage.tables.first_row import is_header
-from stoker.storage.tables.forms import FILE_NAME, Row, is_number, numeric_columns
-from stoker.storage.tables.header_rows import header_count, joined_names, level_count
-from stoker.storage.tables.left_out import EmptySamples, filled_cells, leave_out_rows
+from stoker.storage.tables.layout.first_row import is_header
+from stoker.storage.tables.layout.forms import FILE_NAME, Row, is_number, numeric_columns
+from stoker.storage.tables.layout.header_rows import header_count, joined_names, level_count
+from stoker.storage.tables.layout.left_out import EmptySamples, filled_cells, leave_out_rows
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet, column_names

@@ -4,7 +4,7 @@ One at the start of a cell and another at the end of a later one look like a sin
 """
 
 from stoker.core.errors import Refusal
-from stoker.storage.tables.forms import Row, is_number, is_word, numeric_columns
+from stoker.storage.tables.layout.forms import Row, is_number, is_word, numeric_columns
 from stoker.storage.tables.text import Content
 
 

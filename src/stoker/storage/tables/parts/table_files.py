@@ -16,7 +16,7 @@ from stoker.storage.finding import normal, split_path
 from stoker.storage.listing import FileType
 from stoker.storage.shard_files import find_shards
 from stoker.storage.tables.options import TABLES
-from stoker.storage.tables.partitions import PARTITION
+from stoker.storage.tables.parts.partitions import PARTITION
 
 _DESCRIPTION = re.compile(
     r"(.*[-_./])?(dataset_(infos?|dict)|state|metadata|datapackage|schema|manifest|croissant)\.json", re.IGNORECASE

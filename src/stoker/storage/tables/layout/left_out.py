@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import some
 from stoker.core.values import Array, Indices
-from stoker.storage.tables.forms import Row, is_numeral, is_word
+from stoker.storage.tables.column_types.regular import may_be_blank, may_hold
+from stoker.storage.tables.layout.forms import Row, is_numeral, is_word
+from stoker.storage.tables.layout.summaries import summary_rows
 from stoker.storage.tables.options import Options
-from stoker.storage.tables.regular import may_be_blank, may_hold
 from stoker.storage.tables.sheet import Sheet
-from stoker.storage.tables.summaries import summary_rows
 
 #: Given a sheet, its empty rows and which of those stand above a filled one, says which are samples.
 EmptySamples = Callable[[Sheet, Indices, Array], Array]

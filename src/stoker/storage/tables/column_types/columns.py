@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Ragged, object_array
-from stoker.storage.tables.encodings import decoded, lists_like
+from stoker.storage.tables.column_types.encodings import decoded, lists_like
 from stoker.storage.tables.table import Text
 
 _EXACT_IN_FLOATS = 1 << 53

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.storage.tables.forms import Row, is_numeral, is_word, numeric_columns
+from stoker.storage.tables.layout.forms import Row, is_numeral, is_word, numeric_columns
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.text import Content
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
-from stoker.storage.tables.forms import Row, is_number, is_word, numeric_columns
-from stoker.storage.tables.left_out import drop_rows, filled_cells
+from stoker.storage.tables.layout.forms import Row, is_number, is_word, numeric_columns
+from stoker.storage.tables.layout.left_out import drop_rows, filled_cells
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
 

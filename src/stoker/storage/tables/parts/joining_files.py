@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from stoker.core.errors import DataError, some
-from stoker.storage.tables.encodings import declared_orders, decoded, one_order
-from stoker.storage.tables.mixed import MIXED, as_mixed
+from stoker.storage.tables.column_types.encodings import declared_orders, decoded, one_order
+from stoker.storage.tables.column_types.mixed import MIXED, as_mixed
 from stoker.storage.tables.sheet import Sheet
 
 #: pandas stores the row numbers of a frame only where they are uneven, so only some parts have them.

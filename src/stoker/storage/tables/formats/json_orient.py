@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from stoker.core.errors import Refusal, some
-from stoker.storage.tables.json_values import sort_of
+from stoker.storage.tables.formats.json_values import sort_of
 from stoker.storage.tables.options import Options
 
 NAMES_A_FILE = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{1,3}")

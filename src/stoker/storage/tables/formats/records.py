@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, some
-from stoker.storage.tables.json_orient import NAMES_A_FILE, are_columns
-from stoker.storage.tables.json_values import Columns, fields_of, json_table, sort_of
+from stoker.storage.tables.formats.json_orient import NAMES_A_FILE, are_columns
+from stoker.storage.tables.formats.json_values import Columns, fields_of, json_table, sort_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet, column_names
 from stoker.storage.tables.version_1 import arrow_table

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, is_missing
-from stoker.storage.tables.cells import Typist
-from stoker.storage.tables.columns import is_text
-from stoker.storage.tables.dates import dates
+from stoker.storage.tables.column_types.cells import Typist
+from stoker.storage.tables.column_types.columns import is_text
+from stoker.storage.tables.column_types.dates import dates
 
 MIXED = pa.struct([("cell spelling", pa.string()), ("cell sort", pa.int8())])
 #: UNTYPED is a cell of delimited text, and UNCALCULATED a formula that was saved without its result.

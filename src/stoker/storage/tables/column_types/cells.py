@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal, warn
+from stoker.storage.tables.column_types.regular import are_tidy, are_words, plain_values, probe
 from stoker.storage.tables.numbers import (
     IDENTIFIER,
     NO_NUMBER,
@@ -22,7 +23,6 @@ from stoker.storage.tables.numbers import (
     without_unit,
 )
 from stoker.storage.tables.options import Options
-from stoker.storage.tables.regular import are_tidy, are_words, plain_values, probe
 from stoker.storage.tables.table import Column, Text
 
 _PROBED_CELLS = 256

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from stoker.core.errors import Refusal, some
-from stoker.storage.tables.forms import (
+from stoker.storage.tables.layout.forms import (
     FILE_NAME,
     Row,
     column_of,

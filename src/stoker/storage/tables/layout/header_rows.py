@@ -4,8 +4,8 @@ import re
 from itertools import accumulate, takewhile, zip_longest
 
 from stoker.core.errors import Refusal, some
-from stoker.storage.tables.first_row import numbers_are_names
-from stoker.storage.tables.forms import Row, column_of, is_like, is_number, is_numeral, numeric_columns
+from stoker.storage.tables.layout.first_row import numbers_are_names
+from stoker.storage.tables.layout.forms import Row, column_of, is_like, is_number, is_numeral, numeric_columns
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.options import Options
 
@@ -83,7 +83,10 @@ def joined_names(rows: list[Row]) -> Row:
 
 
 def _carried(row: Row) -> Row:
-    return list(accumulate(row, lambda left, cell: cell or left))
+    def filled(left: str, cell: str) -> str:
+        return cell or left
+
+    return list(accumulate(row, filled))
 
 
 def _stacked(rows: list[Row]) -> Row:

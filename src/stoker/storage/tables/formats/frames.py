@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from stoker.core.errors import DataError, reason
-from stoker.storage.tables.columns import counts_days
-from stoker.storage.tables.mixed import mixed_cells
+from stoker.storage.tables.column_types.columns import counts_days
+from stoker.storage.tables.column_types.mixed import mixed_cells
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import column_names
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices
-from stoker.storage.tables.forms import is_numeral
+from stoker.storage.tables.layout.forms import is_numeral
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.text import Content

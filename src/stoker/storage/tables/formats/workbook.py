@@ -15,11 +15,11 @@ from stoker.core.errors import DataError, Refusal, some
 from stoker.core.split_names import role_of
 from stoker.core.values import Array
 from stoker.storage.inflating import check_growth
-from stoker.storage.tables.layout import SAMPLED_ROWS, Layout, find_layout, sheet_of
-from stoker.storage.tables.mixed import EMPTY, NUMBER, TEXT, UNCALCULATED, mixed_of, spelt
+from stoker.storage.tables.column_types.mixed import EMPTY, NUMBER, TEXT, UNCALCULATED, mixed_of, spelt
+from stoker.storage.tables.formats.workbook_xml import Span, merged_in_ods, uncalculated_formulas
+from stoker.storage.tables.layout.finding import SAMPLED_ROWS, Layout, find_layout, sheet_of
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet
-from stoker.storage.tables.workbook_xml import Span, merged_in_ods, uncalculated_formulas
 
 _NAMES_A_NOTE = re.compile(
     r"read ?me|notes?|about|info(rmation)?|description|instructions?|cover|legend", re.IGNORECASE

@@ -1,0 +1,1 @@
+"""Giving each column one type, and the form in which a dataset holds it."""

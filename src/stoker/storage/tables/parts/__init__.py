@@ -1,0 +1,1 @@
+"""Tables in several files: which files they are, what their folders say, and how they are joined."""
