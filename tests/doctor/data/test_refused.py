@@ -101,6 +101,13 @@ def test_the_rarer_way_to_mark_an_object_is_the_fault(tmp_path, odd):
     assert len(every_sample(pasted(report)["data"])) == 19
 
 
+def test_where_many_masks_mark_the_object_otherwise_all_are_kept(tmp_path):
+    report = check_data(write_pairs(tmp_path, [SQUARE * 255] * 6 + [SQUARE] * 4))
+
+    assert names(one(report, "mask_values")) == {f"{n}.png" for n in range(6, 10)}
+    assert [np.array_equal(sample["mask"], SQUARE) for sample in every_sample(pasted(report)["data"])] == [True] * 10
+
+
 def test_many_masks_that_do_not_fit_are_left_out(tmp_path):
     report = check_data(write_pairs(tmp_path, [SQUARE[: 20 if n < 7 else 48] for n in range(16)]))
 

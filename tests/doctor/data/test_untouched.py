@@ -21,7 +21,7 @@ from tests.doctor.data.verdicts import kinds, names, one, pasted
         ("csv-bccd", "csv-bccd/counts.csv", set()),
         ("csv-bccd", "csv-bccd/test.csv", {"imbalance"}),
         ("coco/annotations", None, {"imbalance", "tiny_classes"}),
-        ("hdf5/matlab", None, {"duplicates", "reader_warning"}),
+        ("hdf5/matlab", None, {"duplicates"}),
         ("nifti-npy-misc/npy", None, {"constant"}),
         ("dicom-series-ct", None, set()),
         ("nifti-hippocampus", None, set()),

@@ -238,7 +238,8 @@ class Opener:
 
     def _add(self, site: Site, call: Call, data: Dataset) -> None:
         variable, path = variable_for(site.name, site.role, self.parts), site.where
-        tags, shares_file = as_names(call.options.get("tags", ())), bool({"columns", "sheet"} & {*call.options})
+        tags = as_names(call.options.get("tags", ()))
+        shares_file = "sheet" in call.options or ("columns" in call.options and site.role != "alone")
         self.code.append((variable, call))
         self.parts.append(
             Part(data, variable, site.name, site.role, path if isinstance(path, str) else None, tags, shares_file, call)

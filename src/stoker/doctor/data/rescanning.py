@@ -30,6 +30,8 @@ _REMEDIES = [
     _Remedy("align", re.compile('align="voxels"'), "mask_size"),
     _Remedy("mask_colors", re.compile("mask_colors="), "mask_values"),
 ]
+#: Masks that are unlike the rest are faults, and are better left out, if they are no more than this share.
+_FEW = {"mask_size": 0.5, "mask_values": 0.25}
 #: Of the values that a refusal offers, those that suit any file.
 _SAFEST = {"pages": "first", "mode": None}
 
@@ -44,8 +46,7 @@ def scanned(parts: list[Part], scan: Callable[[Part], Scan]) -> tuple[list[Scan]
         free = [each for each in scans if each.part.call and remedy.argument not in each.part.call.options]
         refused = {each: rows for each in free if (rows := _refused(each, remedy))}
         count, total = sum(map(len, refused.values())), sum(len(each.rows) + len(each.failures) for each in free)
-        # A few masks that are unlike the rest are faults, and are better left out.
-        if not refused or (remedy.kind != "reader_warning" and 2 * count <= total):
+        if not refused or count <= _FEW.get(remedy.kind, 0) * total:
             continue
         first, (row, *_) = next(iter(refused.items()))
         call = first.part.call
@@ -67,8 +68,9 @@ def _options(remedy: _Remedy, call: Call, why: str, parts: list[Part]) -> dict[s
     advised = next((each for each in advised_options(call, why) if remedy.argument in each), None)
     if advised and remedy.argument in _SAFEST:
         return {remedy.argument: _SAFEST[remedy.argument]}
-    if advised and remedy.argument == "mask_colors" and (colours := drawn_colours(parts)):
-        return {"mask_colors": colours}
+    # Its advice names only one file's colours, except where two values stand for one class.
+    if advised and remedy.argument == "mask_colors" and "marks its object" not in why:
+        return {"mask_colors": drawn_colours(parts) or advised["mask_colors"]}
     return advised
 
 
