@@ -26,7 +26,7 @@ nav:
   - Steps: [augmentation.md, steps.md]
   - Running: [devices.md, workers.md, many-machines.md, trainers.md, training.md, serving.md]
   - Finding faults: [troubleshooting.md, doctor.md, doctor-training.md]
-  - About: [speed.md, compatibility.md, architecture.md, development.md]
+  - About: [speed.md, compatibility.md, source/CHANGELOG.md, architecture.md, development.md]
   - Reference:
       - reference/stoker.md
       - reference/transforms.md

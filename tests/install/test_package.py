@@ -14,7 +14,7 @@ import pytest
 import stoker
 
 ROOT = Path(__file__).resolve().parents[2]
-SOURCES = ("CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml", "native", "src")
+SOURCES = ("CHANGELOG.md", "CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml", "native", "src")
 JUNK = ("notes.txt", "data/cat.jpg", "runs/last.safetensors", "src/stoker/__pycache__/a.pyc", "src/stoker/kernels/a.so")
 
 pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
