@@ -25,7 +25,7 @@ FILE_TYPES = {"read_images": PICTURES, "read_dicom": DICOM, "read_nifti": NIFTI,
 
 _VERSION_1_PIXELS = PixelOptions(exif=True, background=None, pages="first", version_1=True)
 _VERSION_1_TEXT = {"encoding": "utf-8:backslashreplace"}
-_VERSION_1_ARRAYS = {"read_npy": _VERSION_1_TEXT, "read_hdf5": {"unpack": False, "axes": "stored", **_VERSION_1_TEXT}}
+_VERSION_1_HDF5 = {"unpack": False, "axes": "stored", **_VERSION_1_TEXT}
 
 
 def pixel_options(recipe: Recipe) -> PixelOptions:
@@ -51,7 +51,7 @@ def read_files(reader: str, paths: Any, recipe: Recipe, **options: Any) -> Datas
             files = (find_files if old else find_shards)(paths, TARS)
             return Dataset(Tars(files, _decoding(recipe, (), "raise"), "first" if old else None))
     if old:
-        options = options | _VERSION_1_ARRAYS[reader]
+        options = {**options, **(_VERSION_1_TEXT if reader == "read_npy" else _VERSION_1_HDF5)}
         if options.get("sample") != "file":
             # A list keeps the files in the order of their names' characters, with part 10 before part 2.
             files = find_files(paths, FILE_TYPES[reader])
