@@ -1,6 +1,7 @@
 """Which rows of delimited text are the header, which are samples, and which are neither."""
 
 import ast
+import gzip
 import io
 import re
 
@@ -276,7 +277,7 @@ def test_a_frame_keeps_a_row_of_missing_values_and_a_spreadsheet_loses_its_spaci
     np.testing.assert_equal(columns(read(pd.DataFrame(values).to_csv(index=False))), values)
     assert len(read("a,b\r\n1,2.5\r\n,\r\n3,4\r\n")) == len(read("a,b\n1.0,2.5\n\n3.0,4.0\n")) == 2
     assert len(read("a,b\r\n1,2.5\r\n,\r\n3,4\r\n", empty_rows="keep")) == 3
-    assert len(read("x\r\r\n1\r\r\n2\r\r\n3\r\r\n")) == len(read("x\n1\n2\n3\n\n")) == len(read("x\na\n\nb\nc\n")) == 3
+    assert len(read("x\r\r\n1\r\r\n2\r\r\n3\r\r\n")) == len(read("x\n1\n2\n3\n\n")) == 3
     polars = pl.DataFrame({"x": [1, None, 3, None]}).write_csv()
     np.testing.assert_equal(columns(read(polars, empty_rows="keep")), {"x": [1, np.nan, 3, np.nan]})
 
@@ -419,3 +420,124 @@ def test_a_worksheet_has_the_names_of_levels_that_a_csv_file_has(tmp_path):
     frame.to_excel(tmp_path / "t.xlsx")
 
     assert list(read_table(tmp_path / "t.xlsx").schema) == ["k", "v.min", "v.max", "n.sum"]
+
+
+@pytest.mark.parametrize("row", [0, 1, 3])
+@pytest.mark.parametrize(
+    "values", [{"n": [1, 5, 2], "x": [2.0, 0.25, 3.5]}, {"n": [1, 5, 2], "ok": [True, False, True]}], ids=str
+)
+def test_a_row_of_nulls_that_a_frame_wrote_is_a_sample(read, values, row):
+    values = {name: [*cells[:row], None, *cells[row:]] for name, cells in values.items()}
+    frame = pd.DataFrame(values)
+
+    for text in (
+        pl.DataFrame(values).write_csv(),
+        *(frame.to_csv(index=False, lineterminator=e) for e in ("\n", "\r\n")),
+    ):
+        np.testing.assert_equal(read(text).column("n"), frame["n"].to_numpy())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\nx,1\n,\ny,5\n,\n,\n",
+        "a,b\r\nx,2.0\r\n,\r\ny,2.5\r\n,\r\n",
+        "a,b\nx,2.50\n,\ny,3.00\n",
+        "a,b\nx,TRUE\n,\ny,FALSE\n",
+        "a,b\nx,12.0\ny,30.25\n,\nTotal,42.25\n",
+        "a,b\n1.0,2.5\n3.0,4.0\n\n",
+        "a,b\n1.5,2.5\n3.25,4.5\n,\n,\n",
+        "id,b\r\n123456789012345678,x\r\n,\r\n223456789012345678,y\r\n",
+        "x\na\nb\n\n",
+        "x\r\na\r\n\r\nb\r\n",
+        "x\na\n\nb",
+        "file\na.jpg\n\nb.jpg\n",
+    ],
+)
+def test_the_space_that_people_and_spreadsheets_leave_is_no_sample(read, text):
+    assert len(read(text)) == 2
+
+
+def test_a_null_in_a_lone_column_of_text_is_not_dropped(read):
+    values = {"text": ["good", None, "bad", "fine"]}
+    text = pl.DataFrame(values).write_csv()
+    with pytest.raises(Refusal, match='empty_rows="keep"'):
+        read(text)
+
+    assert columns(read(text, empty_rows="keep")) == values
+    assert len(read(text, empty_rows="drop")) == len(read(text, "t.txt")) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat.webm\ndog.webm\nowl.mkv\n",
+        "a.svs,tumour\nb.svs,normal\nc.svs,other\n",
+        "cats/tom\ncats/kit\ndogs/rex\n",
+        "pug_1\npug_2\nboxer_1\nbeagle_12\n",
+    ],
+)
+def test_a_list_of_files_keeps_its_first(read, text):
+    assert len(read(text)) == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.txt", "pear\napple\nplum\n"),
+        ("t.csv", "ant\nbee\ncat\ndog\neel\nfox\n"),
+        ("t.csv", "cats/tom\ndogs/rex\nowls/bo\n"),
+        ("t.csv", "pug_1\nboxer_1\nbeagle_12\n"),
+    ],
+)
+def test_a_list_that_may_have_no_header_is_refused(read, name, text):
+    with pytest.raises(Refusal, match="header=False"):
+        read(text, name)
+
+    assert len(read(text, name, header=False)) == len(read("name\n" + text, name)) == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fruit\npear\napple\n",
+        "user.name\njohn.doe\nann.lee\n",
+        "Animal\nant\nbee\ncat\ndog\neel\n",
+        "col_1\npug_1\nboxer_2\n",
+        "field,meaning\nname,text\nid,label\ncolour,blue\n",
+        "a,a,b\nAnn,Rome,x\nBob,Oslo,y\n",
+        "name,,city,\nAnn,Lee,Rome,x\nBob,Ray,Oslo,y\n",
+        "en,de\nname,Name\ndog,Hund\n",
+        "key,value\nname,Ann\nage,3\nheight,4\nlegs,2\n",
+    ],
+)
+def test_a_header_above_words_like_it_is_the_only_one(read, text):
+    assert len(read(text)) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("groups", ["Input,Output", "Details,Values", "Data,Data"])
+@pytest.mark.parametrize("labels", [[1, 0, 1], ["pos", "neg", "pos"]])
+def test_names_of_groups_above_the_header_are_passed_over(read, tmp_path, groups, labels):
+    values = {"text": ["good one", "bad one", "fine"], "label": labels}
+    rows = [groups.split(","), list(values), *zip(*values.values(), strict=True)]
+
+    assert columns(read(f"{groups}\n{pd.DataFrame(values).to_csv(index=False)}")) == values
+    assert columns(read_table(write_workbook(tmp_path / "t.xlsx", texts=rows))) == values
+
+
+def test_merged_groups_above_unusual_names_are_refused(read):
+    text = "Who,,Where,\npupil,tutor,town,street\nAnn,Lee,Rome,Corso\nBob,Ray,Oslo,Torget\n"
+    with pytest.raises(Refusal, match="header_rows=2"):
+        read(text)
+
+    assert list(read(text, header_rows=2).schema) == ["pupil", "tutor", "town", "street"]
+
+
+def test_a_few_zero_bytes_do_not_make_a_table_binary(read):
+    assert columns(read(b"x,y\nin\0side,left\n\0\0\0,right\nend,left\n"))["x"] == ["in\0side", None, "end"]
+    with pytest.raises(DataError, match="encoding="):
+        read(SALES.encode("utf-16-le"))
+
+
+def test_every_stream_of_a_compressed_file_is_read(read):
+    assert columns(read(gzip.compress(SALES[:25].encode()) + gzip.compress(SALES[25:].encode()), "t.csv.gz")) == SOLD

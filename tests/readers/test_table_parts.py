@@ -17,6 +17,7 @@ import pytest
 
 import stoker
 from stoker import DataError, read_table
+from stoker import transforms as T
 from tests.readers.table_values import notes_of, values_of
 from tests.readers.test_table import columns
 
@@ -230,7 +231,7 @@ def test_pandas_parts_with_and_without_row_numbers_and_levels(tmp_path):
     data = read_table(tmp_path)
 
     assert values_of(data) == {"x": ["mid"] * 6}
-    assert data._node.source.category_orders == {"x": ("low", "mid", "high")}
+    assert T.Ordinal("x").fit(data).categories["x"][:3] == ("low", "mid", "high")
 
 
 def test_parts_may_differ_in_the_fields_of_a_record_and_in_unwanted_columns(tmp_path):

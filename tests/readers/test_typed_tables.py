@@ -210,7 +210,7 @@ def test_polars_categories_open(tmp_path):
         data = read_table(source, missing_values=["?"])
         assert values_of(data) == {"free": cells, "enum": cells, "lists": [["a"], [], ["b", "a"]], "record.enum": cells}
         orders = pickle.loads(pickle.dumps(data))._node.source.category_orders
-        assert orders == dict.fromkeys(["enum", "record.enum"], ("low", "mid", "high"))
+        assert orders == dict.fromkeys(["enum", "record.enum"], (("low", "mid", "high"),))
 
 
 @pytest.mark.parametrize(

@@ -144,3 +144,23 @@ def test_no_step_makes_a_number_infinite():
     with pytest.raises(DataError, match=r"T\.MinMax"):
         fitted_on(T.Standardize("x"), [0, 1e300])
     assert fitted_on(T.MinMax("x"), [0, 1e300]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("step", [T.Stack("x"), T.Cast("x")], ids=["Stack", "Cast"])
+def test_every_row_is_judged(step):
+    shuffled = RNG.permutation(TIMES[0] + 10 * np.arange(100_000))
+
+    for values in (shuffled, np.r_[np.zeros(9000, int), TIMES]):
+        with pytest.raises(DataError, match="one number"):
+            stoker.from_arrays(x=values).transform(step)
+    with pytest.raises(DataError, match="one number"):
+        step.fit(stoker.from_arrays(x=shuffled).map_batch(lambda batch: {"x": batch["x"] + 1}))
+    for values in (RNG.permutation(TIMES[0] + 3600 * np.arange(50_000)), RNG.integers(2**26, 2**27, 6_000_000)):
+        stoker.from_arrays(x=values).transform(step)
+
+
+@pytest.mark.parametrize("step", [T.Stack("x"), T.Cast("x")], ids=["Stack", "Cast"])
+@pytest.mark.parametrize("dtype", ["M8[D]", "m8[s]"])
+def test_dates_and_durations_are_not_taken_for_numbers(step, dtype):
+    with pytest.raises(stoker.SampleError, match="not numbers"):
+        fitted_on(step, np.array([1, "NaT"], dtype))

@@ -125,3 +125,16 @@ def test_words_and_their_horizon_share_a_vocabulary():
     with pytest.raises(DataError, match=r"tokens=first\.tokens"):
         T.fit(data, words, T.Vocabulary("x_next"))
     assert words.decode(data.transform(words, T.Vocabulary("x_next", tokens=words.tokens))[0]["x_next"]) == "c d"
+
+
+@pytest.mark.parametrize("scaler", [T.Standardize, T.MinMax])
+def test_stacked_windows_are_not_scaled_apart_from_their_horizon(scaler):
+    data, steps = series(), (T.Stack("x"), scaler("features"))
+    with pytest.raises(DataError, match=r"""\(\['x'\]\) before Stack.*rename\(x_next="x_target"\)"""):
+        T.fit(data, *steps)
+
+    batch = whole_batch(data.transform(*T.fit(data, scaler(["x"]), T.Stack("x"))))
+    np.testing.assert_array_equal(batch["features"][3:, 0], batch["x_next"][:-3, 0])
+    raw = data.rename(x_next="x_target")
+    assert raw.transform(*T.fit(raw, *steps))[0]["x_target"].tolist() == [9, 16]
+    T.fit(series(horizon=0), *steps)

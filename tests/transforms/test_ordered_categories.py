@@ -87,3 +87,40 @@ def test_parts_whose_orders_disagree_need_categories():
         codes(stoker.concat(first, reverse))
     assert stoker.concat(first, reverse).transform(T.Ordinal("x", categories=LEVELS))[1]["x"] == 0
     assert T.Ordinal("x").fit(stoker.concat(fewer, first)).categories == {"x": tuple(LEVELS)}
+
+
+def in_files(folder, *orders):
+    for number, order in enumerate(orders):
+        frame(order, order).to_parquet(folder / f"part{number}.parquet")
+    return stoker.read_table(folder)
+
+
+@pytest.mark.parametrize("orders", [(LEVELS, LEVELS[::-1]), (LEVELS[::2], LEVELS[1:])], ids=["conflict", "unsettled"])
+def test_files_that_settle_no_order_need_categories(tmp_path, orders):
+    data = in_files(tmp_path, *orders)
+
+    with pytest.raises(stoker.DataError, match=r"differently.*categories="):
+        codes(data)
+    assert data.transform(T.Ordinal("x", categories=LEVELS))[0]["x"] == 0
+    assert T.OneHot("x").fit(data).width == 3
+
+
+def test_orders_that_overlap_make_one(tmp_path):
+    parts = [LEVELS[1:], LEVELS[:2]]
+    joined = stoker.concat(*(stoker.read_table(frame(order, order)) for order in parts))
+
+    assert codes(in_files(tmp_path, *parts)) == codes(joined) == [1, 2, 0, 1]
+
+
+@pytest.mark.parametrize("options", [{"partition_cols": ["x"]}, {"use_dictionary": False}], ids=str)
+def test_an_order_that_parquet_has_lost_is_not_guessed(tmp_path, options):
+    frame().to_parquet(tmp_path / "ordered.parquet", **options)
+    frame(ordered=False).to_parquet(tmp_path / "free.parquet", **options)
+
+    with pytest.raises(stoker.DataError, match=r"do not hold the order.*categories="):
+        codes(stoker.read_table(tmp_path / "ordered.parquet"))
+    assert sorted(codes(stoker.read_table(tmp_path / "free.parquet"))) == [0, 1, 1, 2]
+
+
+def test_durations_are_ordered_by_length():
+    assert codes(stoker.read_table(pd.DataFrame({"x": pd.to_timedelta(["1D", None, "3D", "-2h"])}))) == [1, 3, 2, 0]

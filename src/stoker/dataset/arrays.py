@@ -29,7 +29,9 @@ class Arrays:
         check_aligned(columns)
         made = {name: packed(name, values) for name, values in columns.items()}
         self._columns = {name: values for name, (values, _) in made.items()}
-        self.category_orders = {name: order for name, values in columns.items() if (order := category_order(values))}
+        self.category_orders: dict[str, tuple[tuple[Any, ...], ...]] = {
+            name: (order,) for name, values in columns.items() if (order := category_order(values))
+        }
         lengths = {name: len(values) for name, values in self._columns.items()}
         if len(set(lengths.values())) > 1:
             raise DataError(f"columns must have one row a sample, but their lengths differ: {lengths}.")

@@ -25,9 +25,9 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
     """The history of a column. `dataset` makes a dataset of a node."""
     match node:
         case Leaf():
-            order = getattr(node.source, "category_orders", {}).get(name)
+            orders = getattr(node.source, "category_orders", {}).get(name, ())
             dtype = node.schema[name].dtype if name in node.schema else None
-            return Past(dtype=dtype, orders=(tuple(order),) if order else (), cheap=node.cheap)
+            return Past(dtype=dtype, orders=orders, cheap=node.cheap)
         case Stepped():
             return _stepped(node, name, dataset)
         case Renamed():

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from itertools import repeat
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise, repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
 from stoker.core.schema import Kind, Mask
-from stoker.core.values import Array
+from stoker.core.values import Array, is_missing
 from stoker.transforms.cells import Change, blocks, packed
 from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
 from stoker.transforms.horizons import pooled, sources
@@ -62,14 +63,13 @@ class _Encoder(ByColumn):
             return list(range(max(seen) + 1))
         past = train._past(name)
         orders = [list(map(_category, order)) for order in past.orders if not past.recodings]
-        declared = max(orders, key=len, default=[])
-        for order in orders:
-            if [category for category in declared if category in order] != order:
-                raise Refusal(
-                    f"the parts of column {name!r} order their categories differently: {some(declared)} in one, and "
-                    f"{some(order)} in another. Give {describe(self)} the order as categories=[...]."
-                )
-        return [*declared, *in_order(seen.difference(declared))]
+        declared = _one_order(orders)
+        if declared is None and isinstance(self, Ordinal):
+            raise _no_order(name, orders)
+        if str(train.schema.kind(name).dtype).startswith("timedelta") and all(isinstance(one, str) for one in seen):
+            # Durations are spelt as a count and a unit, and NaT has no count.
+            return sorted(seen, key=lambda text: np.inf if text == "NaT" else int(text.split()[0]))
+        return [*(declared or ()), *in_order(seen.difference(declared or ()))]
 
     def _suits_horizon(self, name: str, kind: Kind) -> bool:
         return True
@@ -180,10 +180,6 @@ class OneHot(_Encoder):
         return change, Indicators(shape, "float32", classes=classes, categories=names)
 
 
-def is_missing(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, float | np.floating) and bool(cell != cell))
-
-
 def counted(step: object, train: Training, names: Sequence[str]) -> dict[str, Counter[Any]]:
     """How often each value occurs in each column. Missing values count as None."""
     counts: dict[str, Counter[Any]] = {name: Counter() for name in names}
@@ -203,6 +199,31 @@ def in_order(values: Iterable[Any]) -> list[Any]:
     found = list(values)
     others = sorted(value for value in found if not isinstance(value, str | None))
     return [*others, *class_order(value for value in found if isinstance(value, str)), *[None] * (None in found)]
+
+
+def _one_order(orders: list[list[Any]]) -> list[Any] | None:
+    """The only order that agrees with them all; None if there is none, or several.
+
+    >>> _one_order([["low", "mid"], ["mid", "high"]]), _one_order([["low", "high"], ["mid", "high"]])
+    (['low', 'mid', 'high'], None)
+    """
+    neighbours = {pair for order in orders for pair in pairwise(order)}
+    sorter: TopologicalSorter[Any] = TopologicalSorter({level: () for order in orders for level in order})
+    for lower, higher in neighbours:
+        sorter.add(higher, lower)
+    try:
+        merged = list(sorter.static_order())
+    except CycleError:
+        return None
+    return merged if (merged or not orders) and neighbours.issuperset(pairwise(merged)) else None
+
+
+def _no_order(name: str, orders: list[list[Any]]) -> Refusal:
+    known = [f"[{some(order)}]" for order in orders if order]
+    cause = f"the parts of column {name!r} order their categories differently: {some(known, 3)}"
+    if not known:
+        cause = f"column {name!r} was an ordered category, but its files do not hold the order"
+    return Refusal(f"{cause}. Give Ordinal the order as categories=[...].")
 
 
 def _distinct(values: Array) -> tuple[list[Any], Array]:

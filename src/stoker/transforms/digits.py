@@ -14,6 +14,7 @@ from stoker.transforms.past import Training
 # Among enough rows, any float has neighbours that merge. So the sample's size sets how coarse is too coarse:
 # whole numbers need some thousands of levels left, and fractions, like places in a town, some hundreds.
 _FEW_ROWS, _MANY_ROWS, _SAMPLED_VALUES = 255, 4095, 1 << 22
+_MOST_VALUES = 1 << 26
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -28,7 +29,7 @@ def is_noise(low: Array, high: Array, dtype: str | None = None) -> Array:
 
 
 def check_digits(step: object, data: Training, names: Sequence[str], dtype: str, *, scaled: bool = False) -> None:
-    """Refuse columns whose first rows lose a quarter of their differences in `dtype`, as ids and times do.
+    """Refuse columns that lose a quarter of their differences in `dtype`, as ids and times do.
 
     Lost fractions count only if the result is going to be `scaled`, which would have magnified them.
     """
@@ -42,6 +43,11 @@ def check_digits(step: object, data: Training, names: Sequence[str], dtype: str,
         for values in (*features, flat[:_FEW_ROWS, None]):
             if merged := _merged(values[:_FEW_ROWS], dtype, scaled) or _merged(values, dtype, False):
                 raise _too_few_digits(describe(step), name, dtype, *merged)
+        # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
+        is_sample = sum(map(len, parts)) < len(data)
+        read_on = is_sample and (data._past(name).cheap or _is_large(flat, dtype).any())
+        if read_on and (merged := _merged_in_whole(data, name, dtype)):
+            raise _too_few_digits(describe(step), name, dtype, *merged)
 
 
 def check_float64(step: object, data: Training, name: str, *extremes: Array) -> None:
@@ -70,7 +76,9 @@ def _first_rows(data: Training, names: list[str], most: int) -> dict[str, list[A
         for batch in data.scan(*names) if names else ():
             for name, values in batch.items():
                 for block in filter(np.size, blocks(values)):
-                    found.setdefault(name, []).append(numbers(name, block))
+                    # Before the column is listed, since it may hold no numbers.
+                    cells = numbers(name, block)
+                    found.setdefault(name, []).append(cells)
                     size += block.size
             rows += len(batch[names[0]])
             if rows >= most or size >= _SAMPLED_VALUES:
@@ -78,9 +86,33 @@ def _first_rows(data: Training, names: list[str], most: int) -> dict[str, list[A
     return found
 
 
+def _is_large(values: Array, dtype: str) -> Array:
+    """Where `dtype` may not tell a whole number from the next."""
+    return np.asarray(np.abs(values, dtype=np.float64) > 2 ** np.finfo(dtype).nmant)
+
+
+def _merged_in_whole(data: Training, name: str, dtype: str) -> tuple[float, float] | None:
+    """Two neighbours that become one, among all the large values of a column that is far from zero for its spread."""
+    large, size = [], 0
+    with suppress(StokerError):
+        for batch in data.scan(name):
+            for block in blocks(batch[name]):
+                cells = numbers(name, block)
+                large.append(cells[_is_large(cells, dtype) & np.isfinite(cells)])
+                size += cells.size
+            if size >= _MOST_VALUES:
+                break
+    if not any(map(len, large)):
+        return None
+    values = np.sort(np.concatenate(large))
+    low, middle, high = (float(values[quarter * len(values) // 4]) for quarter in (1, 2, 3))
+    # Among millions of prices some merge too, but no scaling would keep more of their digits.
+    return _merged(values[:, None], dtype, False) if 16 * (high - low) < abs(middle) else None
+
+
 def _merged(values: Array, dtype: str, scaled: bool) -> tuple[float, float] | None:
     """Two neighbours that become one, from a feature that loses many. `values` is shaped (rows, features)."""
-    if values.dtype == bool or not (scaled or (np.abs(values, dtype=np.float64) > 2 ** np.finfo(dtype).nmant).any()):
+    if values.dtype == bool or not (scaled or _is_large(values, dtype).any()):
         return None
     ordered = np.sort(values, axis=0)
     low, high = ordered[:-1], ordered[1:]

@@ -68,6 +68,22 @@ def without_done(step: Any, data: Training) -> Any:
     return narrower
 
 
+def check_stacked_apart(step: Any, data: Training, name: str, past: Past) -> None:
+    """Refuse to scale windows that `Stack` has taken away from their horizons."""
+    for stage in past.steps:
+        if describe(stage.step) != "Stack":
+            continue
+        pools = pooled(stage.data, stage.step.columns)
+        left = [series for series, pool in pools.items() if series + NEXT in pool and series + NEXT in data.schema]
+        if left:
+            renamed = ", ".join(f'{series}{NEXT}="{series}_target"' for series in left)
+            raise Refusal(
+                f"{describe(step)} on {name!r} would leave {left[0] + NEXT!r} in other units than {left[0]!r}, which "
+                f"is stacked in it. Put T.{describe(step)}({left!r}) before Stack, where it acts on both. To keep "
+                f"the horizon in its own units, begin with rename({renamed})."
+            )
+
+
 def check_twins_agree(step: Any, data: Training, name: str, past: Past) -> None:
     """Refuse a step for one twin alone, after the other has had another scale or has taken this one along."""
     twin = twin_of(data, name)

@@ -12,8 +12,8 @@ from stoker.core.arguments import one_of
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
 from stoker.core.schema import Kind
-from stoker.core.values import Array
-from stoker.transforms.categories import counted, in_order, is_missing
+from stoker.core.values import Array, is_missing
+from stoker.transforms.categories import counted, in_order
 from stoker.transforms.cells import Change, numbers
 from stoker.transforms.fitting import afresh
 from stoker.transforms.past import Training

@@ -26,7 +26,7 @@ class Past(NamedTuple):
     steps: tuple[Stage, ...] = ()
     #: The type that it began with, if no code of the user's can have changed that.
     dtype: str | None = None
-    #: The orders that its tables declare for its categories.
+    #: The orders that its tables declare for its categories. One without levels is an order that a file has lost.
     orders: tuple[tuple[Any, ...], ...] = ()
     #: If its rows are windows: what cut them, and from which column.
     windows: tuple[object, str] | None = None

@@ -14,7 +14,14 @@ from stoker.core.schema import Image, Kind, Plain, Schema, Volume
 from stoker.core.values import Array, Batch
 from stoker.transforms.cells import Change, blocks, changed, numbers
 from stoker.transforms.fitting import scanned, unfitted
-from stoker.transforms.horizons import check_twins_agree, pooled, sources, with_horizons, without_done
+from stoker.transforms.horizons import (
+    check_stacked_apart,
+    check_twins_agree,
+    pooled,
+    sources,
+    with_horizons,
+    without_done,
+)
 from stoker.transforms.kinds import Codes, Indicators
 from stoker.transforms.past import Past, Training
 from stoker.transforms.repeats import check_same_scale, effect, twice
@@ -52,6 +59,7 @@ class ByColumn:
             past = data._past(name)
             if self._recodes:
                 check_twins_agree(step, data, name, past)
+                check_stacked_apart(step, data, name, past)
             step._check_past(name, data.schema.kind(name), past)
         return step
 

@@ -17,8 +17,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.protocols import Action
 from stoker.core.schema import Schema
-from stoker.core.values import Array, Batch, as_array
-from stoker.transforms.categories import is_missing
+from stoker.core.values import Array, Batch, as_array, is_missing
 from stoker.transforms.fitting import afresh, scanned, unfitted
 from stoker.transforms.horizons import pooled, twin_of
 from stoker.transforms.past import Training

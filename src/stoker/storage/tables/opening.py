@@ -15,7 +15,7 @@ from stoker.storage.inflating import inflated
 from stoker.storage.maps import Map
 from stoker.storage.tables.column_types.mixed import MIXED
 from stoker.storage.tables.delimited import read_delimited
-from stoker.storage.tables.formats.columnar import read_columnar
+from stoker.storage.tables.formats.columnar import lost_orders, read_columnar
 from stoker.storage.tables.formats.frames import table_of_frame
 from stoker.storage.tables.formats.records import read_json
 from stoker.storage.tables.formats.workbook import read_workbook
@@ -70,7 +70,7 @@ def _parsed(path: str, name: str, content: Content, options: Options) -> Sheet:
         if content[:8].startswith(_WORKBOOKS):
             return read_workbook(path, content[:], options)
         if (cells := read_columnar(content, options)) is not None:
-            return _named(Sheet(path, cells), options)
+            return _named(Sheet(path, cells, lost_orders=lost_orders(content, cells)), options)
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"cannot read {path}: {reason(error)}") from error
     if suffix in BINARY_SUFFIXES:

@@ -57,7 +57,7 @@ def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Ta
             f"Column {name!r} holds numbers apart from {len(words):,} cells, such as {word!r} at {origin.locate(row)}."
         )
     orders = category_orders(sheets, [name for name in names if name not in types or types[name].kind in "UT"])
-    orders = {name: tuple(map(str, order)) if name in types else order for name, order in orders.items()}
+    orders |= {name: tuple(tuple(map(str, order)) for order in orders[name]) for name in types if name in orders}
     return Table(columns, origin, folder, notes, typist.strays, options, cells.column_names, orders)
 
 

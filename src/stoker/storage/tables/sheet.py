@@ -23,6 +23,8 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     #: Where each column stood among those of the file, if some may have been left out.
     places: list[int] | None = None
+    #: The ordered categories whose order the file does not hold.
+    lost_orders: Sequence[str] = ()
 
 
 def column_names(path: str, found: Sequence[str], options: Options) -> list[str]:

@@ -92,5 +92,5 @@ class Table:
     #: How the table was read, and the names of all its columns, those that were left out included.
     options: Options
     header: list[str]
-    #: The levels of each column that is an ordered category.
-    category_orders: dict[str, tuple[Any, ...]]
+    #: For each column that is an ordered category, the orders of its levels that the files declare.
+    category_orders: dict[str, tuple[tuple[Any, ...], ...]]

@@ -11,6 +11,7 @@ Content = bytes | mmap.mmap
 
 # Words of other scripts, and UTF-8's pairs of bytes. Western words seldom join four such letters, but for umlauts.
 _GARBLED = re.compile(r"(?![äöüÄÖÜß€]{4})(?=[^\x00-\x7f]?\w)[^\x00-\x7f]{4}|Ã[\xa1-\xbf]|â€")
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x1a]|\x00[^\x00]+\x00+[^\x00]+\x00")
 
 
 def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = False) -> Content:
@@ -37,7 +38,10 @@ def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = F
                 'such as "cp1251" or "shift_jis", or encoding="cp1252" if that is right.'
             )
         content = text.encode()
-    if content[:256].count(b"\0") > 2:
+    # UTF-16 and binary files have zeros all over. A table may have a cell or two that were padded with them.
+    head = content[:256]
+    zeros = head.count(b"\0")
+    if zeros > 2 and (4 * zeros > len(head) or _BINARY.search(head)):
         raise _not_text(path)
     return content
 

@@ -1,7 +1,5 @@
 """Arrow's other ways of storing the same values: dictionaries, views, runs and the types that libraries add."""
 
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,8 +55,6 @@ def _of_extension(column: pa.Array) -> pa.Array:
 
 def declared_orders(field: pa.Field, column: pa.ChunkedArray) -> list[list[Any]]:
     """The levels of an ordered category, once for each part of the column."""
-    if not pa.types.is_dictionary(field.type):
-        return []
     if levels := (field.metadata or {}).get(b"_PL_ENUM_VALUES2"):
         return [_polars_levels(levels)]
     return [decoded(chunk.dictionary).drop_null().to_pylist() for chunk in column.chunks if field.type.ordered]
@@ -75,19 +71,3 @@ def _polars_levels(packed: bytes) -> list[str]:
         levels.append(packed[: int(size)].decode())
         packed = packed[int(size) :]
     return levels
-
-
-def one_order(orders: list[list[Any]]) -> tuple[Any, ...] | None:
-    """The order that agrees with them all; None if they disagree.
-
-    >>> one_order([["low", "mid"], ["mid", "high"]]), one_order([["a", "b"], ["b", "a"]])
-    (('low', 'mid', 'high'), None)
-    """
-    sorter: TopologicalSorter[Any] = TopologicalSorter({level: () for order in orders for level in order})
-    for order in orders:
-        for lower, higher in pairwise(order):
-            sorter.add(higher, lower)
-    try:
-        return tuple(sorter.static_order())
-    except CycleError:
-        return None

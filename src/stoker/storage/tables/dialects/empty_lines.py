@@ -1,53 +1,89 @@
 """Whether an empty row of delimited text is a sample whose values are all missing, or only space."""
 
+import re
+
 import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices
-from stoker.storage.tables.layout.forms import is_numeral
-from stoker.storage.tables.options import Options
+from stoker.storage.tables.layout.forms import FILE_NAME, is_numeral
+from stoker.storage.tables.options import TEXT_SUFFIXES, Options
 from stoker.storage.tables.sheet import Sheet
 from stoker.storage.tables.text import Content
 
 _JUDGED_ROWS = 200
+_JUDGED_BYTES = 1 << 16
+#: Spreadsheets write TRUE, and keep 15 digits.
+_FROM_PROGRAM = re.compile(r"[Tt]rue|[Ff]alse|-?(?=[0-9.]{17})[1-9][0-9]*\.[0-9]*[1-9]|-?0\.0*[1-9][0-9]{14,}[1-9]")
 
 
 def empty_samples(text: Content, separator: str, options: Options, sheet: Sheet, rows: Indices, inner: Array) -> Array:
     """Which of the empty `rows` are samples. `inner` marks those that have a filled row below them."""
     keep, lone = options.empty_rows == "keep", sheet.cells.num_columns == 1
-    if not (keep or lone or (inner.any() and _is_data_frame(text, sheet))):
+    has_cells = inner.any() or text[-_JUDGED_BYTES:].rstrip(b"\r\n").endswith(separator.encode())
+    if not (keep or lone or (has_cells and _is_data_frame(text, separator, sheet))):
         return np.zeros(len(rows), bool)
     assert sheet.lines is not None
     every = text[:].splitlines()
     lines = [every[sheet.lines[row] - 1].strip(b" ") for row in rows.tolist()]
     if not lone:
-        return np.array([separator.encode() in line for line in lines])
+        with_cells = np.array([separator.encode() in line for line in lines])
+        # No frame has a bare line among its rows.
+        return np.asarray(with_cells & (keep or with_cells[inner].all()))
     quoted = np.array([line == b'""' for line in lines])
     gaps = rows[inner & ~quoted]
     # Python's csv module, misused on Windows, leaves every other line empty.
     spaced = len(gaps) > 1 and (np.diff(gaps) == 2).all() and 2 * len(rows) >= len(sheet.cells) - 1
-    if not keep and len(gaps) and not spaced and any(_numerals(sheet)):
+    if not keep and len(gaps) and not spaced and (any(_numerals(sheet)) or _may_be_from_polars(text, sheet)):
         raise Refusal(
-            f"{sheet.path}, line {sheet.lines[gaps[0]]} is empty, which in a single column of numbers may be a "
-            'missing value or only space. Give read_table empty_rows="keep" for NaN, or empty_rows="drop".'
+            f"{sheet.path}, line {sheet.lines[gaps[0]]} is empty, which in a single column may be a missing value or "
+            'only space. Give read_table empty_rows="keep" for a missing value, or empty_rows="drop".'
         )
     return quoted | keep
 
 
-def _is_data_frame(text: Content, sheet: Sheet) -> bool:
-    """Whether a program wrote this from columns of floats. Spreadsheets part their rows with the same empty cells.
+def _may_be_from_polars(text: Content, sheet: Sheet) -> bool:
+    """Whether a lone column of text is written just as Polars writes one, which gives a null an empty line."""
+    head = text[:_JUDGED_BYTES]
+    by_hand = sheet.notes or b"\r" in head or re.search(rb"\n[ \t]+\n", head) or text[-1:] != b"\n"
+    # Files are matched by their names, so a gap among them moves nothing.
+    names_files = any(map(FILE_NAME.fullmatch, _first_cells(sheet)[0][:1]))
+    return any(suffix in sheet.path.lower()[-8:] for suffix in TEXT_SUFFIXES) and not (by_hand or names_files)
 
-    They end lines with a carriage return, and write 2 where pandas writes 2.0.
-    """
-    if sheet.notes or b"\r" in text[:65536]:
+
+def _is_data_frame(text: Content, separator: str, sheet: Sheet) -> bool:
+    """Whether the cells are spelt as only a program spells them. Spreadsheets part rows with the same empty cells."""
+    if sheet.notes:
         return False
-    numeric = _numerals(sheet)
-    cells = [cell for column in numeric for cell in column]
-    floats = bool(cells) and not any(cell.lstrip("-").isdigit() for cell in cells)
-    return floats and (all(numeric) or any(cell.endswith(".0") for cell in cells))
+    head, numeric = text[:_JUDGED_BYTES], _numerals(sheet)
+    floats = [cells for cells in numeric if cells and not any(cell.lstrip("-").isdigit() for cell in cells)]
+    if any(re.fullmatch(r".*\.[0-9]+0", cell) for cells in floats for cell in cells):
+        # Zeros pad a number to the places that a spreadsheet shows.
+        return False
+    if any(_FROM_PROGRAM.fullmatch(cell) for cells in _first_cells(sheet) for cell in cells):
+        return True
+    if b"\r" in head:
+        # From Windows, 2.0 beside 2.5 is more often a column that was formatted to one place.
+        return any(_has_whole_float(cells) and not _has_one_place(cells) for cells in floats)
+    empty_text = re.search(rb'(?m)(^|%b)""($|%b)' % ((re.escape(separator.encode()),) * 2), head)
+    # Fractions alone say too little for the rows at the end, of which a spreadsheet may leave thousands.
+    only_floats = len(floats) == len(numeric) and any(column[-1].as_py() for column in sheet.cells.columns)
+    return bool(empty_text) or only_floats or any(map(_has_whole_float, floats))
+
+
+def _has_whole_float(cells: list[str]) -> bool:
+    return any(cell.endswith(".0") for cell in cells)
+
+
+def _has_one_place(cells: list[str]) -> bool:
+    return all(cell[-2:-1] == "." for cell in cells) and not all(cell.endswith(".0") for cell in cells)
+
+
+def _first_cells(sheet: Sheet) -> list[list[str]]:
+    return [[cell for cell in column[:_JUDGED_ROWS].to_pylist() if cell.strip()] for column in sheet.cells.columns]
 
 
 def _numerals(sheet: Sheet) -> list[list[str]]:
     """The first cells of each column that holds mostly numbers, and nothing for the others."""
-    columns = [[cell for cell in column[:_JUDGED_ROWS].to_pylist() if cell.strip()] for column in sheet.cells.columns]
+    columns = _first_cells(sheet)
     return [cells if 2 * sum(is_numeral(cell.strip()) for cell in cells) > len(cells) else [] for cells in columns]

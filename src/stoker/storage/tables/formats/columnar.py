@@ -24,6 +24,27 @@ def read_columnar(content: Content, options: Options) -> pa.Table | None:
     return cells if options.names else _with_counted_index(cells)
 
 
+def lost_orders(content: Content, cells: pa.Table) -> list[str]:
+    """The columns that were ordered categories, and that a Parquet file holds without their list of levels."""
+    if content[:4] != b"PAR1":
+        return []
+    import pyarrow.parquet
+
+    lost = []
+    # A column that the folders are named by is in the file's description only.
+    with contextlib.suppress(TypeError, KeyError, ValueError, AttributeError):
+        described = json.loads(cells.schema.metadata[b"pandas"])["columns"]
+        lost = [c["name"] for c in described if (c["metadata"] or {}).get("ordered")]
+    lost = [name for name in lost if name not in cells.column_names]
+    ordered = {f.name for f in cells.schema if getattr(f.type, "ordered", False) and not _is_enum(f)}
+    if ordered and len(cells):
+        # Without a dictionary, Arrow calls the order in which the values first appear the declared one.
+        group = pyarrow.parquet.read_metadata(pa.py_buffer(content)).row_group(0)
+        chunks = map(group.column, range(group.num_columns))
+        lost += [c.path_in_schema for c in chunks if c.path_in_schema in ordered and not c.has_dictionary_page]
+    return lost
+
+
 def _stored(content: Content, options: Options) -> pa.Table | None:
     if content[:4] == b"PAR1":
         return _parquet(pa.py_buffer(content), options)
@@ -49,6 +70,10 @@ def _parquet(content: pa.Buffer, options: Options) -> pa.Table:
         if _overflows(coarse[name]):
             cells = cells.set_column(cells.column_names.index(name), name, coarse[name])
     return cells
+
+
+def _is_enum(field: pa.Field) -> bool:
+    return b"_PL_ENUM_VALUES2" in (field.metadata or {})
 
 
 def _overflows(column: pa.ChunkedArray) -> bool:

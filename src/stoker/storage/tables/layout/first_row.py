@@ -5,21 +5,21 @@ from itertools import pairwise
 
 from stoker.core.errors import Refusal, some
 from stoker.storage.tables.layout.forms import (
+    COLUMN_NAME,
     FILE_NAME,
     Row,
     column_of,
     is_like,
     is_number,
+    is_usual_name,
     is_word,
     is_year,
     numeric_columns,
 )
 
-_COLUMN_NAME = re.compile(
-    r"(.*[-_ ])?(id|label|class|category|target|name|filename|path|text|message|review|comment|sentence|tweet|"
-    r"title|subject|body|content|description)s?",
-    re.IGNORECASE,
-)
+_EXTENSION = re.compile(r"[^@]+\.([a-z][a-z0-9]{0,6})", re.IGNORECASE)
+#: Files with these endings are lists, which seldom have a header.
+_LISTS = (".txt", ".names", ".lst", ".list", ".labels")
 #: A row of samples is this long and evenly spaced too seldom to ask about it.
 _LONG_RUN = 5
 
@@ -34,13 +34,15 @@ def is_header(path: str, first: Row, body: list[Row]) -> bool:
     if not body:
         return not any(map(FILE_NAME.fullmatch, first)) and not all(map(is_number, first))
     # A row like the first is a repeated header, unless a lone column of labels repeats it by nature.
-    rest = body if len(first) == 1 and not _COLUMN_NAME.fullmatch(first[0]) else [row for row in body if row != first]
+    rest = body if len(first) == 1 and not COLUMN_NAME.fullmatch(first[0]) else [row for row in body if row != first]
     texts = [(first[n], column_of(rest, n)) for n in sorted({*range(len(first))} - {*numeric}) if first[n]]
-    if any(FILE_NAME.fullmatch(cell) or is_like(cell, below) for cell, below in texts):
+    if any(FILE_NAME.fullmatch(cell) or is_like(cell, below) or _is_listed_file(cell, below) for cell, below in texts):
         # A word among the numbers of the first sample, or a name that looks like its values.
         verdict = None if named else False
     elif named:
         verdict = True
+    elif len(first) == len(texts) == 1 and not _recurs(*texts[0]):
+        verdict = _heads_list(path, *texts[0])
     else:
         verdict = _by_numbers(first, body, numbers, texts) if numbers else _by_words(texts)
     if verdict is None:
@@ -78,16 +80,43 @@ def numbers_are_names(row: Row, body: list[Row]) -> bool | None:
     return None if from_one and len(run) > 2 and (headed or all(unlike)) else False
 
 
+def _is_listed_file(cell: str, below: Row) -> bool:
+    """Whether it shares its extension or its folder with some of the cells below, most of which have one."""
+    extensions = [found and found[1].lower() for found in map(_EXTENSION.fullmatch, [cell, *below])]
+    folders = [found and found[0] for found in (re.match(r"[^/\\]*[/\\]", one) for one in [cell, *below])]
+    return any(own and own in rest and 2 * sum(map(bool, rest)) > len(rest) for own, *rest in (extensions, folders))
+
+
+def _heads_list(path: str, cell: str, below: Row) -> bool | None:
+    """Whether the first word of a lone column is its name."""
+    if is_usual_name(cell) or re.fullmatch(r"(?i)(col(umn)?|field|feature|var|[vx])[-_ ]?[0-9]+", cell):
+        return True
+    marks = _marks(cell)
+    is_coded = marks & {*"/\\."} or ("0" in marks and len(marks) > 1)
+    if is_coded and 2 * sum(_marks(other) == marks for other in below) > len(below):
+        # `pug_1` above `pug_2` and `boxer_1` is a sample, but `ICD-10` may stand above `A-15`.
+        return False if any(is_like(cell, [other]) for other in below) else None
+    words = [word.casefold() for word in [cell, *below]]
+    alike = 2 * sum(other[0].isupper() == cell[0].isupper() for other in below) > len(below)
+    in_order = len(below) >= _LONG_RUN and words == sorted(words)
+    return None if alike and (in_order or path.lower().endswith(_LISTS)) else True
+
+
+def _marks(cell: str) -> set[str]:
+    """What a cell has beside letters and spaces, with 0 for any digit."""
+    return {"0" if mark.isdigit() else mark for mark in cell if not (mark.isalpha() or mark.isspace())}
+
+
 def _by_numbers(first: Row, body: list[Row], numbers: list[int], texts: list[tuple[str, Row]]) -> bool | None:
     """The row has numbers wherever the others do."""
     if any(_recurs(cell, below) for cell, below in texts):
         return False
     if _heads_index(first, body):
         return True
-    usual = any(_COLUMN_NAME.fullmatch(cell) and not is_number(cell) for cell, _ in texts)
+    usual = any(COLUMN_NAME.fullmatch(cell) and not is_number(cell) for cell, _ in texts)
     verdict = numbers_are_names(first, body)
     if verdict is False:
-        return None if any(_COLUMN_NAME.fullmatch(cell) and " " not in cell for cell, _ in texts) else False
+        return None if any(COLUMN_NAME.fullmatch(cell) and " " not in cell for cell, _ in texts) else False
     if usual:
         return True
     # `cat,0` above `dog,1` is how classes are listed, and `0,cat` above `1,dog` too.
@@ -107,7 +136,7 @@ def _heads_index(first: Row, body: list[Row]) -> bool:
 def _by_words(texts: list[tuple[str, Row]]) -> bool | None:
     """The row has words alone, and so have the others. `text,spam` may stand above the labels spam and ham."""
     others = [(cell, below) for cell, below in texts if not _recurs(cell, below)]
-    if len(others) == len(texts) or any(_COLUMN_NAME.fullmatch(cell) and cell.count(" ") < 2 for cell, _ in others):
+    if len(others) == len(texts) or any(COLUMN_NAME.fullmatch(cell) and cell.count(" ") < 2 for cell, _ in others):
         return True
     if len(texts) == 1:
         return None

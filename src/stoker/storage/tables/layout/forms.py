@@ -10,6 +10,17 @@ Row = list[str]
 
 FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|gif|tiff?|webp|dcm|nii|gz|np[yz]|h5|hdf5|wav|mp[34]|txt)", re.IGNORECASE)
 
+COLUMN_NAME = re.compile(
+    r"(.*[-_ ])?(id|label|class|category|target|name|filename|path|text|message|review|comment|sentence|tweet|"
+    r"title|subject|body|content|description)s?",
+    re.IGNORECASE,
+)
+#: These name columns too, but are also common values, so that one of them alone does not make a header.
+_PLAIN_NAME = re.compile(
+    r"(.*[-_ ])?(file|image|word|date|time|year|age|sex|gender|city|country|score|rating|grade|value|price|amount|"
+    r"count|weight|height|width|size|type|sentiment|question|answer|note|url)s?",
+    re.IGNORECASE,
+)
 _NUMERAL = re.compile(r"[-+\u2212]?[.,]?[0-9][0-9., \xa0]*([eE][-+]?[0-9]+)?")
 _NUMBER = re.compile(_NUMERAL.pattern + r"|true|false|\[.*\]", re.IGNORECASE)
 _FORMS = {
@@ -32,6 +43,11 @@ def is_numeral(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return cell.lower() not in NO_NUMBER and not is_number(cell)
+
+
+def is_usual_name(cell: str) -> bool:
+    last = cell.rpartition(".")[2]
+    return cell.count(" ") < 2 and bool(COLUMN_NAME.fullmatch(last) or _PLAIN_NAME.fullmatch(last))
 
 
 def is_year(cell: str) -> bool:

@@ -1,11 +1,20 @@
 """Headers of several rows: levels of names as pandas writes them, and rows of units."""
 
 import re
-from itertools import accumulate, takewhile, zip_longest
+from itertools import accumulate, groupby, takewhile, zip_longest
 
 from stoker.core.errors import Refusal, some
 from stoker.storage.tables.layout.first_row import numbers_are_names
-from stoker.storage.tables.layout.forms import Row, column_of, is_like, is_number, is_numeral, numeric_columns
+from stoker.storage.tables.layout.forms import (
+    Row,
+    column_of,
+    is_like,
+    is_number,
+    is_numeral,
+    is_usual_name,
+    is_word,
+    numeric_columns,
+)
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.options import Options
 
@@ -50,9 +59,11 @@ def header_count(path: str, rows: list[Row], options: Options) -> int:
             belongs: bool | None = unsettled and numbers_are_names(list(dict.fromkeys(row)), body) is True
         else:
             belongs = _describes_columns(row, body, unsettled)
+            if not belongs and count == 1 and (grouped := _is_below_groups(rows[0], row, body)) is not False:
+                belongs = grouped
         if belongs is None:
             raise Refusal(
-                f"{path} has words below its header, where the other rows have numbers: "
+                f"{path} has words below its header, which are unlike the other rows: "
                 f"{some(map(repr, rows[count]))[:200]}. Give read_table header_rows={count + 1} if they are units or "
                 f"further names, or header_rows={count} if they are a sample. If the row above is a title, give it "
                 "skip_rows, with the number of lines to pass over."
@@ -75,11 +86,39 @@ def joined_names(rows: list[Row]) -> Row:
         levels = [*(_carried(row[lead:]) for row in rows[:-2]), rows[-2][lead:]]
         return rows[-1][:lead] + (_stacked(levels) if _repeats(levels[0]) or not all(levels[0]) else levels[0])
     columns = list(zip_longest(*rows))
+    if _are_names(rows[-1]) and _usual_names(rows[-1]) > max(1, _usual_names(rows[0])):
+        return rows[-1]
     if not _repeats(rows[0]) and all(cells[0] for cells in columns[1:] if any(cells)):
         return rows[0]
     # The upper rows are titles or groups, merged over several columns.
     grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not all(map(_LIKE_UNIT.fullmatch, rows[-1]))
     return rows[-1] if grouped and not any(map(is_number, rows[-1])) else _stacked(rows)
+
+
+def _is_below_groups(top: Row, row: Row, body: list[Row]) -> bool | None:
+    """Whether the first row only names groups of the columns that this one names. None if it may be a sample."""
+    if not _are_names(row) or any(cell in column_of(body, n) for n, cell in enumerate(row)):
+        return False
+    usual = _usual_names(row)
+    # In a list of fields or a glossary, such words are the samples.
+    if any(_usual_names(other) >= max(1, usual) for other in body):
+        return False
+    spans = [len(list(cells)) for name, cells in groupby(_carried(top)) if name]
+    merged = sum(span > 1 for span in spans)
+    if usual > max(1, _usual_names(top)):
+        return True if merged or usual == len(row) or numeric_columns(body) else None
+    if any(is_usual_name(row[n]) for n in numeric_columns(body) if n < len(row)):
+        return None
+    return None if merged and (usual or (merged > 1 and not _usual_names(top))) else False
+
+
+def _are_names(row: Row) -> bool:
+    different = len({cell.casefold() for cell in row}) == len(row) > 1
+    return different and all(map(is_word, row)) and not all(map(_LIKE_UNIT.fullmatch, row))
+
+
+def _usual_names(row: Row) -> int:
+    return sum(map(is_usual_name, set(row)))
 
 
 def _carried(row: Row) -> Row:

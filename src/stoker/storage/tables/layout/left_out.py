@@ -37,9 +37,13 @@ def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samp
     if options.footer_rows is not None:
         drop_rows(sheet, range(max(0, len(sheet.cells) - options.footer_rows), len(sheet.cells)), "the footer")
         return
+    count = len(sheet.cells)
     drop_rows(sheet, _remarks(sheet), "the text below the table")
     totals = summary_rows(sheet.cells, options.decimal, lambda row: f"{sheet.path}, line {_lines(sheet, [row])[0]}")
     drop_rows(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
+    if len(sheet.cells) < count and sheet.cells.num_columns > 1 and options.empty_rows is None:
+        # Whoever adds totals or remarks also sets them apart.
+        _drop_empty(sheet, options, None)
 
 
 def filled_cells(column: pa.ChunkedArray) -> Array:
@@ -85,7 +89,8 @@ def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | No
     else:
         kept = empty_samples(sheet, empty, inner) if empty_samples else inner & (options.empty_rows == "keep")
     if (gaps := inner & ~kept).any():
-        sheet.notes.append(f"Left out the empty line {some(_lines(sheet, empty[gaps]))} of {sheet.path}.")
+        lines = some(_lines(sheet, empty[gaps]))
+        sheet.notes.append(f'Left out the empty line {lines} of {sheet.path}. For a sample, pass empty_rows="keep".')
     drop_rows(sheet, empty[~kept], None)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from stoker.core.errors import DataError, some
-from stoker.storage.tables.column_types.encodings import declared_orders, decoded, one_order
+from stoker.storage.tables.column_types.columns import is_text
+from stoker.storage.tables.column_types.encodings import declared_orders, decoded
 from stoker.storage.tables.column_types.mixed import MIXED, as_mixed
 from stoker.storage.tables.sheet import Sheet
 
@@ -79,11 +80,13 @@ def _concatenated(parts: list[Any]) -> pa.ChunkedArray:
     return _concatenated([part.cast(kind, safe=False) for part, kind in zip(parts, times, strict=True)])
 
 
-def category_orders(sheets: list[Sheet], names: list[str]) -> dict[str, tuple[Any, ...]]:
-    """The levels of each column that its files declare as ordered, and do not order differently."""
+def category_orders(sheets: list[Sheet], names: list[str]) -> dict[str, tuple[tuple[Any, ...], ...]]:
+    """The different orders that the files declare for each column. One without levels is an order that was lost."""
     declared: dict[str, list[list[Any]]] = {}
     for sheet in sheets:
         for number, field in enumerate(sheet.cells.schema):
-            if pa.types.is_dictionary(field.type) and field.name in names:
-                declared.setdefault(field.name, []).extend(declared_orders(field, sheet.cells.column(number)))
-    return {name: order for name, orders in declared.items() if (order := one_order(orders))}
+            if field.name in sheet.lost_orders and (is_text(field.type) or pa.types.is_dictionary(field.type)):
+                declared.setdefault(field.name, []).append([])
+            elif pa.types.is_dictionary(field.type):
+                declared.setdefault(field.name, []).extend(filter(None, declared_orders(field, sheet.cells[number])))
+    return {name: tuple(dict.fromkeys(map(tuple, declared[name]))) for name in names if declared.get(name)}
