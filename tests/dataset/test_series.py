@@ -271,3 +271,24 @@ def test_no_window_bridges_rows_that_hugging_face_left_out():
     assert spans(stoker.from_dataset(source.select(kept)).windows(3)) == runs(kept, 3)
     assert spans(stoker.from_dataset(source.shuffle(seed=0).sort("x")).windows(3)) == runs(range(12), 3)
     assert len(stoker.from_dataset(source.select(range(0, 12, 2))).windows(3)) == 4
+
+
+@pytest.mark.parametrize("by", [None, "date"])
+@pytest.mark.parametrize(("days", "hours"), [(-1, 1), (-1, -1), (1, 1)])
+@pytest.mark.parametrize(
+    ("name", "clock"),
+    [("hour", [9, 12, 15]), ("Time", ["9:00 AM", "12:00 PM", "3:00 PM"]), ("at", ["9:05", "9:10", "10:00"])],
+)
+def test_hours_run_forward_however_their_days_are_listed(name, clock, days, hours, by):
+    x = np.arange(12).reshape(4, 3)[::days, ::hours].ravel()
+    data = read_table(pd.DataFrame({"x": x, "date": DAYS[x // 3], name: np.array(clock)[x % 3]}))
+
+    assert spans(data.windows(3, horizon=1, by=by)) == runs(range(12), 4)
+    assert spans(data.subset(x != 7).windows(2, by=by)) == runs(set(range(12)) - {7}, 2)
+
+
+def test_hours_that_fall_within_rising_days_are_turned_and_a_countdown_is_not():
+    columns = {"x": range(6), "date": DAYS[:2].repeat(3)}
+
+    assert spans(from_arrays(**columns, hour=[2, 1, 0] * 2).windows(6)) == [[2, 1, 0, 5, 4, 3]]
+    assert spans(from_arrays(**columns, time_left=[2, 1, 0] * 2).windows(6)) == [list(range(6))]

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -212,3 +213,34 @@ def test_arrays_that_were_saved_one_after_another_are_not_lost(tmp_path):
     with pytest.raises(Refusal, match="several arrays"):
         read_npy(tmp_path / "a.npy")
     assert len(read_npy(tmp_path / "b.npy")) == 50
+
+
+@pytest.mark.parametrize(
+    ("numbers", "count", "lost"),
+    [
+        *[(range(3), 4, 3), (range(1, 4), 4, 0), (range(2, 5), 4, 1), (range(1, 19), 20, 0)],
+        *[(range(4), 4, None), (range(1, 5), 4, None), (range(5), 4, None)],
+        *[(range(1), 2, None), (range(2), 4, None), (range(8), 10, None), (range(8, 10), 10, None)],
+    ],
+)
+def test_a_series_that_is_nearly_whole_needs_its_ends_and_a_part_of_one_does_not(tmp_path, numbers, count, lost):
+    for number in numbers:
+        write(tmp_path / f"part-{number:02}-of-{count}.h5", x=[number])
+
+    if lost is not None:
+        with pytest.raises(DataError, match=f"lacks part-{lost:02}-of"):
+            read_hdf5(tmp_path)
+    assert len(read_hdf5(tmp_path if lost is None else tmp_path / "part-*.h5")) == len(numbers)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_archive_does_not_lose_one_of_two_arrays_with_one_name(tmp_path):
+    for name, second in (("copies.npz", X), ("others.npz", X + 1)):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            for array in (X, second):
+                with archive.open("x.npy", "w") as member:
+                    np.save(member, array)
+
+    assert len(read_npy(tmp_path / "copies.npz")) == len(X)
+    with pytest.raises(Refusal, match="different arrays under the one name"):
+        read_npy(tmp_path / "others.npz")

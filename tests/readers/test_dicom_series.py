@@ -8,7 +8,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from stoker import DataError, read_dicom
+from stoker import DataError, concat, read_dicom, read_nifti
 from stoker.core.errors import Refusal
 from stoker.readers.dicom.version_1 import version_1_dicom
 from tests.readers.scans import AXIAL, item, save, scan, write_scan, write_slice
@@ -350,3 +350,17 @@ def test_slices_that_were_each_given_a_series_of_their_own_are_one_volume(tmp_pa
     assert firsts(tmp_path / "anonymised") == [[0, 1, 2, 3]]
     assert firsts(tmp_path / "planned") == firsts(tmp_path / "numbered") == [[0], [1], [2], [3]]
     assert len(firsts(tmp_path / "anonymised", version_1_dicom)) == 4
+
+
+def test_concat_refuses_series_that_are_mirrored_and_takes_other_planes(tmp_path):
+    head = nibabel.Nifti1Image(np.arange(24, dtype="u2").reshape(2, 3, 4), np.diag([0.5, 2, 3, 1]))
+    head.to_filename(tmp_path / "ras.nii")
+    for axes in ("LPS", "PIR", "RAS"):
+        write_head(tmp_path / axes, head.as_reoriented(turn_to(axes)), "1.1")
+    axial, sagittal, mirrored = (read_dicom(tmp_path / axes, series=True) for axes in ("LPS", "PIR", "RAS"))
+
+    for other in (mirrored, read_nifti(tmp_path / "ras.nii")):
+        with pytest.raises(Refusal, match="cannot concat: the axes of the scans in dataset 1 are RAS"):
+            concat(concat(sagittal, axial), other)
+    turned = concat(*(read_dicom(tmp_path / axes, series=True, orient="LPS") for axes in ("LPS", "RAS")))
+    assert_same(turned[0]["volume"], turned[1]["volume"])

@@ -227,3 +227,15 @@ def test_frames_that_the_header_does_not_count_are_not_lost(tmp_path, syntax):
     with pytest.raises(Refusal, match="holds 3 frames, but its header gives 1"):
         read_dicom(path)
     assert len(read_dicom(path, irregular="keep")) == 1
+
+
+@pytest.mark.parametrize("syntax", [*SYNTAXES, uid.DeflatedExplicitVRLittleEndian])
+@pytest.mark.parametrize("size", [(3, 5), (4, 4), (7, 7)])
+def test_frames_of_one_bit_need_not_start_on_a_byte(tmp_path, syntax, size):
+    frames = np.random.default_rng(0).integers(0, 2, (9, *size), np.uint8)
+    file = dcmread(write_scan(tmp_path / "a.dcm", frames[0]))
+    file.NumberOfFrames, file.BitsAllocated, file.BitsStored, file.HighBit = 9, 1, 1, 0
+    file.PixelData, file.file_meta.TransferSyntaxUID = np.packbits(frames, bitorder="little").tobytes(), syntax
+    file.save_as(tmp_path / "a.dcm", enforce_file_format=True)
+
+    assert flat(read_dicom(tmp_path, values="stored")) == flat(read_dicom(tmp_path)) == frames.ravel().tolist()

@@ -228,3 +228,13 @@ def test_torchs_loader_takes_a_dataset_unless_its_random_steps_would_stand_still
     for wrapped in (noisy, Subset(noisy, [0, 1])):
         with pytest.raises(DataError, match=r"every epoch.*stoker\.Loader"):
             list(DataLoader(wrapped, 2))
+
+
+def test_a_key_that_only_later_items_have_is_not_lost():
+    data = from_dataset([{"a": 1}, {"a": 2, "boxes": 5}, {"a": 3}])
+
+    for rows in (data, data.map(lambda sample: {"b": sample.get("boxes", 0)})):
+        with pytest.raises(SampleError, match=r"'boxes', which item 0 lacks.*select\('a'\)"):
+            list(Loader(rows, 3, on_error="replace"))
+    assert next(iter(Loader(data.select("a"), 3)))["a"].tolist() == [1, 2, 3]
+    assert next(iter(Loader(data, 3, fields="a"))).tolist() == data.column("a").tolist() == [1, 2, 3]

@@ -10,7 +10,7 @@ from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
-from stoker import DataError, Loader, SampleError, read_nifti
+from stoker import DataError, Loader, SampleError, concat, read_nifti
 from stoker.core.errors import Refusal
 from stoker.readers.axes import axes_of
 from stoker.readers.nifti.version_1 import version_1_nifti
@@ -366,3 +366,32 @@ def test_a_scan_and_a_mask_that_have_a_folder_to_themselves_are_a_pair(tmp_path,
     with pytest.raises(DataError, match="no mask for 1 of 3"):
         read_nifti(scans, masks)
     assert [row["mask"].max() for row in read_nifti(scans, masks, missing="drop")] == [0, 2]
+
+
+def test_concat_refuses_scans_on_other_axes(tmp_path):
+    ras, las = (read_nifti(save(tmp_path / axes, a=image(axes=axes))) for axes in ("RAS", "LAS"))
+    unplaced = read_nifti(save(tmp_path / "none", a=with_forms(None, None)))
+
+    for other in (las, las.subset([0]).map(lambda sample: {}), concat(unplaced, las)):
+        with pytest.raises(Refusal, match='orient="RAS"'):
+            concat(ras, other)
+    turned = concat(ras, read_nifti(tmp_path / "LAS", orient="RAS"), unplaced)
+    assert_same(turned[0]["volume"], turned[1]["volume"])
+    assert len(concat(ras.select("path"), las.select("path"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("sform", "codes", "spacing"),
+    [
+        (PLACE, (1, 1), [3, 2, 0.5]),
+        (PLACE, (2, 0), [3, 2, 0.5]),
+        (PLACE, (4, 1), [7] * 3),
+        (np.eye(4), (2, 0), [7] * 3),
+    ],
+)
+def test_spacing_follows_an_sform_that_was_changed_without_the_voxel_sizes(tmp_path, sform, codes, spacing):
+    made = nibabel.Nifti1Image(HEAD, None)
+    made.header.set_qform(np.diag([7, 7, 7, 1]), codes[1])
+    made.header.set_sform(sform, codes[0])
+
+    assert read_nifti(save(tmp_path, a=made))[0]["spacing"].tolist() == spacing

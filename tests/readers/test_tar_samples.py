@@ -149,3 +149,9 @@ def test_a_readme_beside_pictures_is_no_sample_and_one_among_texts_is(tmp_path):
 
     assert (len(data), list(data.schema)) == (1, ["__key__", "png", "txt"])
     assert len(read_webdataset(texts(tmp_path, "README.txt", "story.txt"))) == 2
+
+
+def test_suffixes_that_differ_only_in_case_are_not_taken_for_two_samples(tmp_path):
+    with pytest.raises(Refusal, match=r"a\.X\.txt and a\.x\.txt"):
+        read_webdataset(texts(tmp_path, "a.X.txt", "a.x.txt", "b.X.txt", "b.x.txt"))
+    assert len(read_webdataset(texts(tmp_path, "a.TXT", "A.txt", "b.txt"))) == 3

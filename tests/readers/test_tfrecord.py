@@ -205,9 +205,14 @@ def test_serialized_arrays_come_without_their_headers(written, name):
 @pytest.mark.parametrize("name", ["x", "words"])
 def test_a_tensor_of_another_type_is_not_cast_with_its_header(written, name):
     path, kinds = written / "other tensors.tfrecord", {name: stoker.Sequence(dtype="uint8")}
+    data = read_tfrecord(path)
 
-    with pytest.raises(Refusal, match=rf"serialized tensors.*raw='{name}'"):
-        read_tfrecord(path).cast(**kinds)
+    for rows in (data, data.subset([0]), stoker.concat(data, data)):
+        with pytest.raises(Refusal, match=rf"serialized tensors.*raw='{name}'"):
+            rows.cast(**kinds)
+    with pytest.raises(stoker.StokerError, match="serialized tensors"):
+        data.map(lambda sample: {"other": 1}).cast(**kinds)[0]
+    assert len(data.map(lambda sample: {name: sample[name][-2:]}).cast(**kinds)[0][name]) == 2
     assert read_tfrecord(path, raw=name).cast(**kinds)[0][name][0] == 8
 
 

@@ -75,6 +75,33 @@ def test_windows_that_training_took_by_their_dates_are_served_so(served, tmp_pat
     assert bundle.predict({"date": ["2025-05-01", "2025-05-02"], "x": [8, 9]}).tolist() == [[8, 9]]
 
 
+def test_windows_that_were_trained_oldest_first_follow_the_dates_of_an_input_that_has_them(served, tmp_path):
+    (tmp_path / "a.csv").write_text("date,x\n2024-01-01,1\n2024-01-02,2\n2024-01-03,3\n")
+    (tmp_path / "b.csv").write_text("date,x\n2024-01-03,3\n2024-01-02,2\n2024-01-01,1\n")
+    (tmp_path / "c.csv").write_text("x\n1\n2\n3\n")
+    table, newest = stoker.read_table(tmp_path / "a.csv"), stoker.read_table(tmp_path / "b.csv")
+    columns = {name: newest.column(name).tolist() for name in ("date", "x")}
+
+    for data in (table, table.rename(date="day"), table.select("x")):
+        bundle = served(data.windows(2), inputs="x")
+        for raw in (*(tmp_path / f"{name}.csv" for name in "abc"), newest, columns, {"x": [1, 2, 3]}):
+            assert bundle.predict(raw).tolist() == [[1, 2], [2, 3]]
+    with pytest.raises(stoker.DataError, match="List them oldest first"):
+        bundle.predict({"date": ["2025-05-02", "2025-05-01", "2025-05-03"], "x": [2, 1, 3]})
+    assert served(table.windows(2, by=False), inputs="x").predict(newest).tolist() == [[3, 2], [2, 1]]
+
+
+def test_served_windows_heed_hours_and_numbered_times(served):
+    days = {"date": ["2024-01-02"] * 2 + ["2024-01-01"] * 2, "hour": [0, 12] * 2, "x": [3, 4, 1, 2]}
+    for rows in ([0, 1, 2, 3], [2, 3, 0, 1]):
+        data = stoker.read_table({name: [values[row] for row in rows] for name, values in days.items()})
+        assert served(data.windows(4), inputs="x").predict(days).tolist() == [[1, 2, 3, 4]]
+
+    bundle = served(stoker.from_arrays(timestamp=[1, 2], x=[[1], [2]]).windows(2), inputs="x")
+    with pytest.raises(stoker.DataError, match="order of 'timestamp'"):
+        bundle.predict({"timestamp": [2, 1], "x": [[2], [1]]})
+
+
 def test_class_names_that_a_map_has_outdated_are_not_kept(served):
     data = stoker.from_arrays(x=[[1.0]] * 3, label=[0, 1, 2]).cast(label=stoker.Plain(classes=["ant", "cat", "dog"]))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Kind:
     _tokens = ()
     #: Some samples were uint8, and others of a wider type that they now share.
     _mixed_scales = False
+    #: For bytes of which some are serialized tensors: a function that finds the header of one.
+    _header_of: ClassVar[Any] = None
 
     def __post_init__(self) -> None:
         if self.shape is not None:

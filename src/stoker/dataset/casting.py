@@ -69,6 +69,10 @@ class Declare:
         under = picture_under(self.column, schema) if in_files else None
         axes_with_channel = (3 if isinstance(old, Image) else 4) if drops_channel else None
         run = partial(self._run, axes_with_channel, unchanged, numbers_classes, under)
+        if old._header_of and new.dtype not in (None, "object", *_TEXT):
+            if not schema._stale:
+                raise self._serialized()
+            run = partial(self._run_without_headers, old._header_of, run)
         decodes = isinstance(new, Image | Mask) and new.dtype is None and known.dtype is None
         reads = (self.column, under) if under else (self.column,)
         if decodes and isinstance(new, Image) and not isinstance(old, Image):
@@ -78,6 +82,18 @@ class Declare:
                 run = partial(self._run_under, tuple(masks), run)
                 return Action(run, (self.column, *masks), {self.column: kind, **masks}, _fused=True, cheap=False)
         return Action(run, reads, {self.column: kind}, _fused=True, cheap=not decodes)
+
+    def _run_without_headers(self, header_of: Any, run: Any, batch: Batch, keys: Keys) -> Any:
+        """The user's code may have parsed the tensors, or left them as they were."""
+        if any(isinstance(value, bytes) and header_of(value) for value in batch[self.column]):
+            raise self._serialized()
+        return run(batch, keys)
+
+    def _serialized(self) -> Refusal:
+        return Refusal(
+            f"column {self.column!r} holds serialized tensors, and not all are of a type that can be read. "
+            f"To take their bytes, headers included, give read_tfrecord raw={self.column!r}."
+        )
 
     def _run_under(self, masks: tuple[str, ...], run: Any, batch: Batch, keys: Keys) -> Batch:
         """Masks that were declared before their picture turn with it too."""

@@ -1,5 +1,6 @@
 """Putting rows in the order of time, group by group, and finding where one does not follow on the last."""
 
+import re
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ from stoker.dataset.following import followed
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows, choice_of
-from stoker.dataset.times import ranks_of, time_columns, time_ranks
+from stoker.dataset.times import clock_columns, ranks_of, time_columns, time_ranks
 from stoker.dataset.union import Union
 
 #: A series may step back in time this often, as where clocks change or another series begins.
 _MOST_STEPS_BACK = 0.2
+_HOUR = re.compile(r"hour([ _]?of[ _]?day)?|hr", re.IGNORECASE)
 
 
 class Series(NamedTuple):
@@ -28,6 +30,8 @@ class Series(NamedTuple):
     follows: Array
     #: The column of times that has put them in another order than they had, if one has.
     by: str | None = None
+    #: The column of times that they follow, and then any that orders the rows of one day.
+    times: tuple[str, ...] = ()
 
 
 def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None, span: int) -> Series:
@@ -45,7 +49,8 @@ def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[F
         if times.ndim > 1:
             raise DataError(f"column {by!r} must hold one time a row, but each has shape {times.shape[1:]}.")
         order = _oldest_first(series, times, codes)
-        series = Series(order[np.lexsort((times[order], codes[order]))], series.follows, by)
+        series = Series(order[np.lexsort((times[order], codes[order]))], series.follows, by, (by,))
+        series = _by_clock(node, series, times)
     return series._replace(follows=series.follows & _without_gaps(node, series, group, by))
 
 
@@ -58,27 +63,45 @@ def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str |
         steps = _steps(times, order, series.follows)
         if steps.any() and is_date:
             if (disorder := (steps < 0).sum() / np.count_nonzero(steps)) <= _MOST_STEPS_BACK:
-                dated.append((disorder, name, Series(order, series.follows & (steps >= 0))))
+                dated.append((disorder, name, Series(order, series.follows & (steps >= 0), times=(name,)), times))
             unordered = unordered or name
     if not dated:
-        _check_undated(series, unordered, {name: times for name, is_date, times in found if not is_date})
-        return series, None
-    disorder, name, best = min(dated, key=lambda one: one[0])
+        numbers = {name: times for name, is_date, times in found if not is_date}
+        return series._replace(times=_rising(series, unordered, numbers)), None
+    disorder, name, best, times = min(dated, key=lambda one: one[0])
     for other in dated:
         if other[0] == disorder and not np.array_equal(other[2].order, best.order):
             raise _unclear(f"the rows run forward in time by one of {name!r} and {other[1]!r}, and back by one", name)
+    best = _by_clock(node, best, times)
     return best._replace(by=None if np.array_equal(best.order, series.order) else name), name
 
 
-def _check_undated(series: Series, unordered: str | None, numbers: dict[str, Indices]) -> None:
-    """Numbers may be durations or a countdown, so they never reorder rows unasked."""
+def _by_clock(node: Node, series: Series, days: Indices) -> Series:
+    """Turn each day round where another column shows that its hours would run backwards."""
+    same_day = series.follows & (np.diff(days[series.order]) == 0)
+    if not same_day.any():
+        return series
+    runs = np.concatenate([[0], np.cumsum(~same_day)])
+    for name, readings in clock_columns(node).items():
+        steps = _steps(ranks_of(readings[0]), series.order, same_day)
+        if steps.any() and min((steps > 0).sum(), (steps < 0).sum()) <= _MOST_STEPS_BACK * np.count_nonzero(steps):
+            # A clock may count down, as a game's does, so only an hour of the day overrules the order in the file.
+            steps = steps if _HOUR.fullmatch(name) else steps * (np.diff(series.order) < 0)
+            falling = np.bincount(runs[1:], steps, runs[-1] + 1) < 0
+            return series._replace(order=_turned(series.order, runs, falling), times=(*series.times, name))
+    return series
+
+
+def _rising(series: Series, unordered: str | None, numbers: dict[str, Indices]) -> tuple[str, ...]:
+    """The first column of numbers that rises. They may be durations or a countdown, so they never reorder rows."""
     steps = {name: _steps(times, series.order, series.follows) for name, times in numbers.items()}
-    if any(one.any() and one.min() >= 0 for one in steps.values()):
-        return
+    if rising := next((name for name, one in steps.items() if one.any() and one.min() >= 0), None):
+        return (rising,)
     if falling := next((name for name, one in steps.items() if one.any() and one.max() <= 0), None):
         raise _unclear(f"column {falling!r} falls from row to row, so the rows may be listed newest first", falling)
     if unordered:
         raise _unclear(f"the rows are not in the order of the dates in {unordered!r}", unordered)
+    return ()
 
 
 def _within_sources(node: Node, span: int) -> Array:
@@ -125,10 +148,15 @@ def _steps(times: Indices, order: Indices, within: Array) -> Indices:
 
 def _oldest_first(series: Series, times: Indices, codes: Indices) -> Indices:
     """The order, with the groups that are listed newest first turned round."""
-    groups, places = codes[series.order], np.arange(len(codes))
-    sizes = np.bincount(codes)
-    falling = np.bincount(groups[1:], _steps(times, series.order, series.follows), len(sizes)) < 0
-    return series.order[np.where(falling[groups], (2 * sizes.cumsum() - sizes - 1)[groups] - places, places)]
+    groups = codes[series.order]
+    falling = np.bincount(groups[1:], _steps(times, series.order, series.follows), codes.max() + 1) < 0
+    return _turned(series.order, groups, falling)
+
+
+def _turned(order: Indices, runs: Indices, which: Array) -> Indices:
+    """The order with some of its runs turned round. `runs` numbers them, rising."""
+    sizes, places = np.bincount(runs), np.arange(len(runs))
+    return order[np.where(which[runs], (2 * sizes.cumsum() - sizes - 1)[runs] - places, places)]
 
 
 def _without_gaps(node: Node, series: Series, group: str | None, by: str | None) -> Array:

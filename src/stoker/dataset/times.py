@@ -1,6 +1,7 @@
 """The order of a dataset's rows in time, from columns of dates, of dates as text, or of numbers."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
@@ -21,7 +22,7 @@ from stoker.dataset.union import Union
 Readings = list[Array]
 
 #: Parsing takes seconds for a large table, and every part of a split asks again.
-_FOUND: WeakKeyDictionary[Leaf, dict[str, Readings]] = WeakKeyDictionary()
+_FOUND: WeakKeyDictionary[Leaf, dict[object, dict[str, Readings]]] = WeakKeyDictionary()
 
 _MOMENT = np.dtype("datetime64[us]")
 _LIKE_A_DATE = re.compile(r"\d[-/]\d|\d\.\d+\.\d|^\d{4}\.\d\d$|[^\W\d]{3}")
@@ -44,6 +45,8 @@ _NAMED_AS_TIME = re.compile(
     r"(.*[ _.]|.*[a-z](?=[A-Z]))?(?i:(date|datetime|time|timestamp|ts|unix|step|day|week|month|quarter|year)"
     r"([ _]\(?([mun]?s|utc|idx)\)?)?)"
 )
+_NAMED_AS_CLOCK = re.compile(r"(?i)hour|time|clock|minute|period|slot|(?<![a-z])(hr|hh|he|hora|heure)(?![a-z])")
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?", re.IGNORECASE)
 _CELLS_TRIED = 16
 #: Years of two digits are read as POSIX reads them.
 _FIRST_YEAR_OF_THE_1900S = 69
@@ -79,24 +82,54 @@ def ranks_of(times: Array) -> Indices:
 
 def time_columns(node: Node) -> dict[str, Readings]:
     """The stored columns of dates, and of numbers that are named as times, even if they were left out since."""
+    return _columns(node, _stored_times)
+
+
+def clock_columns(node: Node) -> dict[str, Readings]:
+    """The stored columns that may tell the time within a day."""
+    return time_columns(node) | _columns(node, _stored_clock)
+
+
+def _columns(node: Node, find: Callable[[Leaf, str], Readings]) -> dict[str, Readings]:
     match node:
         case Leaf():
-            if node not in _FOUND:
-                _FOUND[node] = {name: found for name in node.schema if (found := _stored_times(node, name))}
-            return _FOUND[node]
+            known = _FOUND.setdefault(node, {})
+            if find not in known:
+                known[find] = {name: found for name in node.schema if (found := find(node, name))}
+            return known[find]
         case Union():
-            parts = list(map(time_columns, node.parents))
+            parts = [_columns(part, find) for part in node.parents]
             return {name: found for name in parts[0] if (found := _joined([part.get(name, []) for part in parts]))}
         case Renamed():
-            return {node.new_names.get(name, name): found for name, found in time_columns(node.parents[0]).items()}
+            return {node.new_names.get(name, name): found for name, found in _columns(node.parents[0], find).items()}
         case Beside():
-            first, second = node.parents
-            return {k: found for k, found in time_columns(first).items() if k not in second.schema} | time_columns(
-                second
-            )
+            first, second = (_columns(part, find) for part in node.parents)
+            return {name: found for name, found in first.items() if name not in node.parents[1].schema} | second
         case Rows() if type(node) is Rows:
-            return {name: [one[node.rows] for one in found] for name, found in time_columns(node.parents[0]).items()}
-    return time_columns(node.parents[0]) if node.same_rows else {}
+            return {name: [one[node.rows] for one in found] for name, found in _columns(node.parents[0], find).items()}
+    return _columns(node.parents[0], find) if node.same_rows else {}
+
+
+def _stored_clock(leaf: Leaf, name: str) -> Readings:
+    """Numbers that are named as hours, or times of day such as 9:30 PM in seconds."""
+    is_named, kind = _NAMED_AS_CLOCK.search(name), leaf.schema[name]
+    is_text = isinstance(leaf.source, Arrays) and (kind.dtype or "object") in ("str", "object")
+    is_clock = is_text and not kind.shape and any(_CLOCK.match(str(cell)) for cell in _some_cells(leaf.source, name))
+    values = leaf.stored(name) if is_clock or (is_named and (is_text or kind.shape == ())) else None
+    if values is None or values.ndim > 1:
+        return []
+    if values.dtype.kind in "iufm":
+        return [ranks_of(values) if values.dtype.kind == "m" else values]
+    cells = list(map(str, values.tolist()))
+    seconds = {cell: _seconds(cell) for cell in set(cells)}
+    return [np.array([seconds[cell] for cell in cells])]
+
+
+def _seconds(cell: str) -> float:
+    if not (found := _CLOCK.match(cell)):
+        return np.nan
+    hour = int(found[1]) % 12 + 12 * (found[4].upper() == "PM") if found[4] else int(found[1])
+    return 3600 * hour + 60 * int(found[2]) + float(found[3] or 0)
 
 
 def _stored_times(leaf: Leaf, name: str) -> Readings:

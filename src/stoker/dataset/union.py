@@ -9,11 +9,12 @@ import numpy as np
 from stoker.core import work
 from stoker.core.arguments import settle
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, some
-from stoker.core.schema import Image, Kind, Schema, Volume
+from stoker.core.errors import DataError, Refusal, some
+from stoker.core.schema import Image, Kind, Mask, Schema, Volume
 from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, shared_type, widened
 from stoker.core.widening import check_widening, with_mixed_scales
 from stoker.dataset.columns import only
+from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Draw, Node, Read, Slicer, Wanted
 from stoker.kernels.pending import realized
 from stoker.kernels.subsets import interleaved
@@ -34,6 +35,8 @@ class Union(Node):
                     "Add them with with_columns, or keep the shared columns with select."
                 )
         kinds = {name: _shared_kind(name, [p.schema[name] for p in parts if name in p.schema]) for name in names}
+        has_scans = any(isinstance(kind, Volume | Mask) for kind in kinds.values())
+        self.axes_by_plane = _shared_axes(parts) if has_scans else {}
         self.starts = np.cumsum([0, *(part.length for part in parts)])
         super().__init__(int(self.starts[-1]), Schema(kinds, *(part.schema for part in parts)), *parts)
 
@@ -101,6 +104,22 @@ class Union(Node):
         return digest("union", *(part.fingerprint() for part in self.parents))
 
 
+def _shared_axes(parts: Sequence[Node]) -> dict[int, str]:
+    """The axis codes that scans with slices in each plane must have, as their readers report them."""
+    shared: dict[int, str] = {}
+    for number, part in enumerate(parts):
+        while part.parents and not isinstance(part, Union):
+            part = part.parents[0]
+        for plane, axes in getattr(part.source if isinstance(part, Leaf) else part, "axes_by_plane", {}).items():
+            if (usual := shared.setdefault(plane, axes)) != axes:
+                raise Refusal(
+                    f"cannot concat: the axes of the scans in dataset {number} are {axes}, and those of an earlier one "
+                    f"are {usual}, so one would be mirrored or turned against the other. "
+                    f'Read each with orient="{usual}".'
+                )
+    return shared
+
+
 def _alike(name: str, pieces: list[Any], dtype: str | None) -> list[Any]:
     """The parts' values of a column in one type: the column's own, if that is known."""
     what = f"column {name!r}"
@@ -137,7 +156,7 @@ def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
     dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
     mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind._mixed_scales for kind in kinds)
     shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes)
-    settle(shared, _tokens=tokens or ())
+    settle(shared, _tokens=tokens or (), _header_of=next(filter(None, (kind._header_of for kind in kinds)), None))
     return with_mixed_scales(shared) if mixed else shared
 
 

@@ -52,6 +52,8 @@ class Windows(Node):
         series = series_of(parent, codes, group, by if span > 1 else by or False, span)
         #: The column of times that has put the rows in another order than they had, if one has.
         self.by = series.by
+        #: The columns of times that the rows follow, whether or not they have reordered them.
+        self.times = series.times
         sizes = np.diff(np.flatnonzero(np.concatenate([[True], ~series.follows, [True]]))) if len(codes) else codes
         owners, offsets = pieces_of(sizes, span, self.stride)
         self._check_sizes(np.bincount(codes), sizes)

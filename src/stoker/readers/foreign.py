@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, SampleError, reason
+from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
 from stoker.core.progress import progress
 from stoker.core.schema import Image, Kind, Plain
@@ -44,6 +44,8 @@ def from_dataset(
     thread_safe: bool | None = None,
 ) -> Dataset:
     """A dataset of anything with `__len__` and `__getitem__`. Its first item is read, to learn the columns.
+
+    A later item with a key that the first lacks is refused, unless `select` or `fields` names the columns to use.
 
     `names` labels a tuple's parts. A pair is ("image", "label") if it holds a Pillow picture or comes
     from a torchvision-style dataset, and otherwise ("input", "label"). `columns` adds cheap columns.
@@ -120,18 +122,28 @@ class Foreign:
             return False
         return len(np.unique(stored_samples(self._obj, {}))) < self._length
 
-    def read(self, rows: Indices, names: Sequence[str]) -> Batch:
+    def _read_whole(self, rows: Indices, names: Sequence[str]) -> Batch:
+        return self.read(rows, names, whole=True)
+
+    def read(self, rows: Indices, names: Sequence[str], whole: bool = False) -> Batch:
         lock = contextlib.nullcontext() if self._thread_safe else self._lock
+
+        def values(item: Any) -> Batch:
+            parts = self._parts(item)
+            if whole and len(parts) > len(names):
+                raise Refusal(
+                    f"an item has {some(repr(key) for key in parts if key not in names)}, which item 0 lacks. Give "
+                    f"every item the same keys, or keep the shared ones with select({', '.join(map(repr, names))})."
+                )
+            return {name: _value(parts[name]) for name in names}
 
         def sample(slot: int) -> Batch:
             with lock:
-                parts = self._parts(self._obj[int(rows[slot])])
-                return {name: _value(parts[name]) for name in names}
+                return values(self._obj[int(rows[slot])])
 
         def samples() -> list[Batch]:
             with lock:
-                items = map(self._parts, self._obj.__getitems__(rows.tolist()))
-                return [{name: _value(parts[name]) for name in names} for parts in items]
+                return list(map(values, self._obj.__getitems__(rows.tolist())))
 
         batch = columns_of(samples() if self._batched else work.each_sample(sample, len(rows)))
         checked = self._labels is not None and self._label in batch

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from stoker.storage.listing import FileType
 
 _EVERY_FILE = FileType("any", ("",), lambda head: True)
 _NUMBER = re.compile(r"\d+")
-_ONE_OF = re.compile(r"(.*?)(\d+)([-_]of[-_]\d+.*)")
+_ONE_OF = re.compile(r"(.*?)(\d+)([-_]of[-_](\d+).*)")
 # A compressed shard without records is not quite empty.
 _LARGEST_EMPTY_SHARD = 24
 
@@ -21,26 +22,41 @@ _LARGEST_EMPTY_SHARD = 24
 def check_none_lost(source: Where, files: Files, wanted: FileType) -> None:
     _check_none_left_out(source, files, wanted)
     if isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/"):
-        _check_no_hole(source, files)
+        _check_series(source, files)
 
 
-def _check_no_hole(source: Where, files: Files) -> None:
-    """The first few shards of a series are often fetched on purpose, but not all except one in the middle."""
+def _check_series(source: Where, files: Files) -> None:
     if not _ONE_OF.fullmatch(files.name(0)):
         return
+    own = _series_of(files)
     # An empty shard is in no listing of its type, and is not lost.
-    files = find_files(source, _EVERY_FILE) if files.left_out else files
-    series: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
-    for found in filter(None, map(_ONE_OF.fullmatch, files.names(np.arange(len(files))))):
-        series[found[1], found[3]][int(found[2])] = found[2]
-    for (start, end), held in series.items():
-        if 2 * len(held) > max(held) - min(held) + 1 > len(held):
-            width = len(held[min(held)])
-            lost = (f"{start}{number:0{width}}{end}" for number in range(min(held), max(held)) if number not in held)
+    every = _series_of(find_files(source, _EVERY_FILE)) if files.left_out else own
+    for start, end, count in own:
+        held = every[start, end, count] | own[start, end, count]
+        if lost := _lost(held.keys(), count):
+            names = (f"{start}{number:0{len(held[min(held)])}}{end}" for number in lost)
             raise DataError(
-                f"{files.root} lacks {some(lost)}. Fetch what is missing, or read the others with a glob: "
+                f"{files.root} lacks {some(names)}. Fetch what is missing, or read the others with a glob: "
                 f"{files.place.locate(f'{start}*{end}')!r}."
             )
+
+
+def _series_of(files: Files) -> dict[tuple[str, str, int], dict[int, str]]:
+    """For what comes before and after a series' numbers, and its count: each number's spelling."""
+    series: dict[tuple[str, str, int], dict[int, str]] = defaultdict(dict)
+    for found in filter(None, map(_ONE_OF.fullmatch, files.names(np.arange(len(files))))):
+        series[found[1], found[3], int(found[4])][int(found[2])] = found[2]
+    return series
+
+
+def _lost(held: Collection[int], count: int) -> list[int]:
+    """A part of a series is often fetched on purpose, but not all except its last shard, or one in the middle."""
+    first, last = min(held), max(held)
+    if len(held) > 1 and 0 < count - len(held) <= max(1, count // 10) and last <= count:
+        # A series is numbered from 0, or from 1 up to its count.
+        first, last = (min(first, 1), count) if last == count else (0, count - 1)
+    numbers = range(first, last + 1)
+    return [number for number in numbers if number not in held] if 2 * len(held) > len(numbers) else []
 
 
 def _check_none_left_out(source: Where, files: Files, wanted: FileType) -> None:

@@ -17,7 +17,7 @@ from stoker.core.values import Array
 from stoker.storage.listing import is_hidden
 from stoker.storage.shards import Index
 
-FORMAT = "tar4"
+FORMAT = "tar5"
 WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 
 BLOCK = 512
@@ -59,6 +59,7 @@ def scan(file: BinaryIO, where: str, dot: str) -> Index:
     places: dict[str, dict[int, tuple[int, int, int]]] = {}
     numbers: dict[str, dict[int, int]] = {}
     others = []
+    spellings: dict[tuple[str, str], str] = {}
     order: list[int] = []
     members = list(_members(file, where))
     # Among texts, a README may well be a sample.
@@ -73,6 +74,8 @@ def scan(file: BinaryIO, where: str, dot: str) -> Index:
             others.append(name)
             continue
         key, suffix = folder + slash + stem, suffix.lower()
+        if (other := spellings.setdefault((key, suffix), name)) != name:
+            raise Refusal(f"{where} holds {other} and {name}, which would share the column {suffix!r}. Rename one.")
         column = places.setdefault(suffix, {})
         if len(places) > _MOST_SUFFIXES:
             raise Refusal(

@@ -174,11 +174,6 @@ class TFRecords:
                 texts.append(name)
             elif isinstance(kind, schema.Sequence) and column.traits.kind != "bytes" and column.has_gaps:
                 lists.append(name)
-            elif column.traits.arrays and column.strings == "bytes" and name not in self.decoding.raw:
-                raise Refusal(
-                    f"feature {name!r} holds serialized tensors, and not all are of a type that can be read. "
-                    f"To take their bytes, headers included, pass raw={name!r}."
-                )
         decoding = replace(self.decoding, raw=(*self.decoding.raw, *sorted(texts)))
         return TFRecords(self._files, decoding, (*self._lists, *sorted(lists))) if texts or lists else self
 
@@ -188,7 +183,8 @@ class TFRecords:
         typed.schema, typed._as_arrays = dict(self.schema), dict(self._as_arrays)
         for name, kind in kinds.items():
             dtype = getattr(kind, "dtype", None)
-            if name in self._spans and self.schema[name].dtype == "bytes" and dtype not in (None, "str", "bytes"):
+            is_raw = name in self._spans and self.schema[name].dtype == "bytes" and not self.schema[name]._header_of
+            if is_raw and dtype not in (None, "str", "bytes"):
                 sizes, width = np.unique(np.diff(self._spans[name])), np.dtype(dtype).itemsize
                 if len(sizes) == 1 and sizes[0] and not sizes[0] % width:
                     typed._as_arrays[name] = str(dtype)

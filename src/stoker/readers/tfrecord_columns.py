@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from stoker.core import schema
+from stoker.core.arguments import settle
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.schema import Image, Kind, Mask, Plain
 from stoker.core.values import Array, Indices, Ragged, stacked
 from stoker.readers.examples import Feature
 from stoker.readers.records import Decoding
-from stoker.readers.tfrecord_arrays import array_of
+from stoker.readers.tfrecord_arrays import array_of, described
 from stoker.readers.tfrecord_index import Traits
 
 _LABEL = re.compile(r"(?<![a-z])(y|labels?|targets?|class|cls|category)(?![a-z])", re.IGNORECASE)
@@ -54,7 +55,10 @@ class FeatureColumn:
             # Text such as class/name or label_note is often beside the label, and may be absent.
             is_label = strings == "text" and bool(_LABEL.fullmatch(name.rpartition("/")[2]))
             needed = is_label and decoding.missing != "keep"
-            return column(Plain((), "str" if strings == "text" else "bytes"), strings, needed=needed)
+            kind = Plain((), "str" if strings == "text" else "bytes")
+            if traits.arrays and strings == "bytes" and name not in decoding.raw:
+                settle(kind, _header_of=described)
+            return column(kind, strings, needed=needed)
         if name in (*decoding.masks, *decoding.raw):
             raise DataError(f"masks and raw name features of bytes, but {name!r} holds numbers. Use cast instead.")
         dtype, shape = traits.kind or "float32", () if most == 1 else (most,)

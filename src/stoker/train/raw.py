@@ -3,6 +3,7 @@
 import os
 import string
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -99,15 +100,27 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
 
 def _from_table(source: Any, recipe: Recipe, root: Any) -> Dataset:
     if not recipe.reader or recipe.reader["options"].get("sample") == "row":
-        return read_raw_table(source, recipe, list(recipe.columns), recipe.version == 1)
+        return _table(source, recipe, list(recipe.columns))
     on = recipe.on or "path"
     cells = [name for name, column in recipe.columns.items() if not column.in_files]
-    table = read_raw_table(source, recipe, list(dict.fromkeys([*_fields(on), *cells])), recipe.version == 1)._node
+    table = _table(source, recipe, [*_fields(on), *cells])._node
+    cells = list(dict.fromkeys([*cells, *(name for name in recipe.times if name in table.schema)]))
     names, files = names_and_files(table, on, root, FILE_TYPES[recipe.reader["name"]], False)
     every = np.arange(len(files))
     chosen = files_named(names, files, every, every, "raise", partial(where, table))[1]
     data = read_files(recipe.reader["name"], [files.locate(row) for row in chosen.tolist()], recipe)
     return Dataset(Beside(data._node, Dataset(table).select(*cells)._node)) if cells else data
+
+
+def _table(source: Any, recipe: Recipe, names: list[str]) -> Dataset:
+    """These columns, and as many of the recipe's times as the table has."""
+    # A stream can be read only once.
+    known = getattr(getattr(source, "schema", None), "names", None)
+    times = [name for name in recipe.times if not isinstance(known, list) or name in known]
+    for count in range(len(times), 0, -1):
+        with suppress(DataError):
+            return read_raw_table(source, recipe, list(dict.fromkeys([*names, *times[:count]])))
+    return read_raw_table(source, recipe, list(dict.fromkeys(names)), recipe.version == 1)
 
 
 def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Dataset:
@@ -134,7 +147,7 @@ def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Data
     arrays |= {name: list(map(adopted, values)) for name, values in arrays.items() if isinstance(values, list | tuple)}
     rest = {name: column for name, column in recipe.columns.items() if name not in arrays}
     if not rest:
-        return from_arrays(**arrays)
+        return from_arrays(**{name: columns[name] for name in recipe.times if name in columns} | arrays)
     cells = {name: adopted(v) if is_tensor(v) else v for name, v in columns.items() if name not in arrays}
     unread = [name for name, column in rest.items() if column.in_files and (name not in cells or name == recipe.on)]
     reader = recipe.reader if unread else None

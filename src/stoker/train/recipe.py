@@ -4,8 +4,12 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from stoker.core.errors import Refusal
 from stoker.core.schema import Image, Kind, Mask, Plain, Sequence, Volume
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.times import ranks_of, time_columns
 from stoker.train.archive import VERSION
 from stoker.transforms.saving import as_released, from_json
 
@@ -39,6 +43,8 @@ class Recipe:
     on: str | None = None
     #: The arguments that pictures were decoded with, whichever reader found them.
     pixels: dict[str, Any] | None = None
+    #: The raw columns of times that training's windows followed. An input may lack them.
+    times: list[str] = field(default_factory=list)
     #: The version of the bundle, whose readers' defaults are those that training had.
     version: int = VERSION
 
@@ -46,6 +52,8 @@ class Recipe:
         return replace(self, steps=[*self.steps, {method: arguments}])
 
     def applied(self, data: Dataset) -> Dataset:
+        ways = time_columns(data._node).get(self.times[0], []) if self.times else []
+        steps_back = bool(ways) and all((np.diff(ranks_of(way[way == way])) < 0).any() for way in ways)
         for step in self.steps:
             match step:
                 case {"transform": saved}:
@@ -57,8 +65,7 @@ class Recipe:
                     kept = [name for name in data.schema if name in names or name not in names.values()]
                     data = data.select(*kept).rename(**names)
                 case {"windows": arguments}:
-                    # Version 1 has no `by`, and took the rows as they stood.
-                    data = data.windows(**{"by": False, **arguments})
+                    data = self._windows(data, arguments, steps_back)
                 case {"segments": arguments}:
                     data = data.segments(**arguments)
                 case {"spread": arguments}:
@@ -66,6 +73,17 @@ class Recipe:
                 case _:
                     raise ValueError(f"there is no step {step!r}")
         return data
+
+    def _windows(self, data: Dataset, arguments: dict[str, Any], steps_back: bool) -> Dataset:
+        # Version 1 has neither `by` nor `times`, and took the rows as they stood.
+        if arguments.get("by") or not steps_back:
+            return data.windows(**{"by": False, **arguments})
+        try:
+            return data.windows(**{name: value for name, value in arguments.items() if name != "by"})
+        except Refusal:
+            raise Refusal(
+                f"the rows are not in the order of {self.times[0]!r}, as they were in training. List them oldest first."
+            ) from None
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: {**vars(column), "kind": kind_to(column.kind)} for name, column in self.columns.items()}

@@ -172,4 +172,12 @@ def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
     by = node.by if node.by in node.parents[0].schema else None
     below = trace(node.parents[0], sources.union(filter(None, (node.group, by))), spanned)
     cut = {"length": node.size, "horizon": horizon, "stride": node.stride, "group": node.group, "by": by or False}
-    return below.then("windows", cut)
+    times = below.recipe.times or [_raw_name(node.parents[0], name) for name in node.times]
+    return below._replace(recipe=replace(below.recipe, times=times)).then("windows", cut)
+
+
+def _raw_name(node: Node, name: str) -> str:
+    while node.parents:
+        name = node.old_names.get(name, name) if isinstance(node, Renamed) else name
+        node = node.parents[isinstance(node, Beside) and name in node.parents[1].schema]
+    return name

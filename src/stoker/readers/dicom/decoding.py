@@ -1,6 +1,7 @@
 """A frame's stored pixels, through pydicom's decoders."""
 
 import io
+import math
 from functools import cache
 from typing import IO, Any
 
@@ -20,6 +21,7 @@ _CODECS = {
     "1.2.840.10008.1.2.5": "dicomrle",
 }
 _LITTLE_ENDIAN = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
+_DEFLATED = "1.2.840.10008.1.2.1.99"
 _CUT_SHORT = "the file is cut short: it ends within its pixels."
 
 
@@ -42,6 +44,8 @@ def decode(file: IO[bytes], header: Header, frames: list[int]) -> list[Array]:
         file = io.BytesIO(parse(file, pixels=True)[header.layout["pixel_keyword"]].value)
     elif _is_plain(header):
         return [_plain_frame(file, header, frame) for frame in frames]
+    if header.layout["bits_allocated"] == 1 and header.syntax in (*_LITTLE_ENDIAN, _DEFLATED) and not header.version_1:
+        return [_binary_frame(file, header, frame) for frame in frames]
     decoders = _decoders(header.syntax)
     arrays = (_frame(file, header, frame, decoders) for frame in frames)
     return [a.astype(a.dtype.newbyteorder("="), copy=False).reshape(*a.shape[:2], -1) for a in arrays]
@@ -79,6 +83,16 @@ def _plain_frame(file: IO[bytes], header: Header, frame: int) -> Array:
         pixels <<= spare
         pixels >>= spare
     return pixels
+
+
+def _binary_frame(file: IO[bytes], header: Header, frame: int) -> Array:
+    """Frames of one bit a pixel follow each other without padding, and pydicom takes each to start on a byte."""
+    shape = header.layout["rows"], header.layout["columns"], header.layout["samples_per_pixel"]
+    count = math.prod(shape)
+    start, skipped = divmod(frame * count, 8)
+    file.seek((header.offset or 0) + start)
+    packed = np.frombuffer(_Exact(file).read((skipped + count + 7) // 8), np.uint8)
+    return np.unpackbits(packed, bitorder="little")[skipped : skipped + count].reshape(shape)
 
 
 def _frame(file: IO[bytes], header: Header, frame: int, decoders: tuple[Any, ...]) -> Array:

@@ -15,7 +15,7 @@ from stoker.core.schema import Image, Kind, Volume
 from stoker.core.values import Array, Batch, Indices, stacked
 from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import Group, decoded_groups
-from stoker.readers.axes import Turn
+from stoker.readers.axes import Turn, line_of
 from stoker.readers.dicom.decoding import decode
 from stoker.readers.dicom.header import parse
 from stoker.readers.dicom.index import Index
@@ -24,7 +24,7 @@ from stoker.readers.dicom.values import Rendering, Slice
 
 # Decoded pixels go on to the steps this many bytes at a time, so a batch of large scans is never held whole.
 _GROUP_BYTES = 1 << 20
-_FORMAT = 3
+_FORMAT = 4
 
 
 class _Pixels:
@@ -133,6 +133,13 @@ class Volumes(_Pixels):
         shapes = [stack.turn.sizes((len(stack.files), *self._shape[:2])) for stack in stacks]
         shape = (sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
         self.schema = {"volume": Volume((*shape, self._shape[2]), self._dtype)}
+
+    @property
+    def axes_by_plane(self) -> dict[int, str]:
+        """What `concat` asks of other scans whose slices lie in these planes. Irregular series may not agree."""
+        found = {stack.axes for stack in self._stacks if stack.axes and (self.orient or len(stack.files) > 1)}
+        planes = {line_of(axes[2]): axes for axes in sorted(found)}
+        return planes if len(planes) == len(found) else {}
 
     def options(self) -> dict[str, Any]:
         axes = {stack.axes for stack in self._stacks}

@@ -45,11 +45,12 @@ class Grid:
 
     @property
     def spacing(self) -> Array:
-        # A script that sets only the sform leaves the voxel sizes at their default.
-        if self.affines and not self.header["qform_code"] and set(self.header.get_zooms()[:3]) == {1}:
+        # A tool that changes only the sform leaves the voxel sizes as they were. One into another space may stretch.
+        if self.affines and self.header["sform_code"] and self.header["qform_code"] in (0, self.header["sform_code"]):
             sizes = np.linalg.norm(self.affines[0][:3, 2::-1], axis=0)
-            if abs(sizes - 1).max() > 1e-3:
-                return (sizes * (self.unit or 1)).astype(np.float32)
+            spacing = (sizes * (self.unit or 1)).astype(np.float32)
+            if abs(sizes - 1).max() > 1e-3 and not np.allclose(spacing, self.stated_spacing, rtol=1e-3, atol=0):
+                return spacing
         return self.stated_spacing
 
     @cached_property

@@ -19,7 +19,7 @@ from stoker.readers.nifti.voxels import check_volume, class_numbers, volume_of
 from stoker.storage.files import Files
 from stoker.storage.pool import concurrently
 
-_FORMAT = 2
+_FORMAT = 3
 _PROBED = 32
 
 
@@ -59,6 +59,11 @@ class Scans:
 
     def stored(self, name: str) -> Array | None:
         return self._spacings if name == "spacing" else None
+
+    @property
+    def axes_by_plane(self) -> dict[int, str]:
+        """What `concat` asks of other scans: these axes, in whichever plane their slices lie."""
+        return dict.fromkeys(range(3), self.axes) if self.axes else {}
 
     def options(self) -> dict[str, Any]:
         """The arguments with which `read_nifti` reads other scans as it read these, and onto the same axes."""

@@ -77,6 +77,11 @@ def check_one_array(rest: IO[bytes], name: str) -> None:
 def _add_members(contents: Contents, stream: IO[bytes]) -> None:
     with zipfile.ZipFile(stream) as archive:
         for member in archive.infolist():
+            if member.filename.endswith(".npy") and archive.getinfo(member.filename).CRC != member.CRC:
+                raise Refusal(
+                    f"{contents.file.name} holds different arrays under the one name {member.filename}. "
+                    "Save it again with a name for each. np.load gives the last of them."
+                )
             if not member.filename.endswith(".npy"):
                 contents.unread[member.filename] = "it is not an array"
                 continue
