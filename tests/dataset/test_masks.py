@@ -256,7 +256,9 @@ def test_a_mask_drawn_in_its_transparency(read, level):
     assert_same(read(np.dstack([disc(3), disc()]))[0]["mask"], disc(3))
 
 
-@pytest.mark.parametrize("other", [disc(1), disc(1) > 0, disc(1) * np.uint16(65535)], ids=["1", "bit", "65535"])
+@pytest.mark.parametrize(
+    "other", [disc(1), disc(1) > 0, disc(254), disc(1) * np.uint16(65535)], ids=["1", "bit", "254", "65535"]
+)
 def test_masks_that_mark_their_object_differently(read, other):
     with pytest.raises(Refusal, match="marks its object") as error:
         read(other, disc(255))
@@ -264,6 +266,29 @@ def test_masks_that_mark_their_object_differently(read, other):
     assert_same([s["mask"] for s in read(other, disc(255), **pasted(error, "mask_colors"))], [disc(1)] * 2)
     assert len(list(read(other, disc(0), other))) == 3
     assert len(list(read(disc(1), disc(255), disc(1) | corner(40, 60) * 255))) == 3
+
+
+@pytest.mark.parametrize("levels", [(0, 127, 255), (0, 128, 255), (0, 100, 200), (0, 85, 170, 255)])
+def test_class_numbers_beside_the_same_classes_as_grey_levels(read, levels):
+    numbers = (np.arange(60) * len(levels) // 60 + np.zeros((40, 1))).astype(np.uint8)
+    grey = np.array(levels, np.uint8)[numbers]
+
+    with pytest.raises(Refusal, match="marks its objects") as error:
+        read(numbers, grey)
+
+    assert_same([s["mask"] for s in read(numbers, grey, **pasted(error, "mask_colors"))], [numbers] * 2)
+    assert_same([s["mask"] for s in read(numbers, grey, **pasted(error, "mask_colors", 1))], [numbers, grey])
+    with pytest.raises(SampleError, match="marks its objects"):
+        list(read(*[numbers] * 7, grey, numbers))
+
+
+@pytest.mark.parametrize(
+    "values", [[(1, 2), (255, 255)], [(1, 2), (40, 255)], [(1, 2), (20, 40)], [(1, 2), (127, 255), (2, 127)]]
+)
+def test_masks_of_high_and_of_low_classes_are_one_dataset(read, values):
+    masks = [np.array([0, *pair], np.uint8)[three_classes()] for pair in values]
+
+    assert_same([sample["mask"] for sample in read(*masks)], masks)
 
 
 def test_palettes_that_number_one_colour_differently(read):

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import json
+import os
 import re
 import shutil
 import threading
@@ -12,7 +13,7 @@ import pytest
 import stoker
 from stoker import DataError, StokerWarning, read_images
 from stoker.core.errors import Refusal
-from stoker.storage import listing, remote
+from stoker.storage import remote
 from tests.samples import encoded, photo
 
 PICTURE = encoded(photo(8, 8))
@@ -144,8 +145,7 @@ def test_an_empty_class_folder_shifts_no_number_between_splits(tmp_path):
     assert numbers(root / "val") == {"b": 3, "c": 1}
 
 
-def test_a_kept_glance_at_the_sibling_follows_its_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(listing, "SETTLING_SECONDS", -1)
+def test_a_kept_glance_at_the_sibling_follows_its_changes(tmp_path):
     root = splits(tmp_path, train=["a/deep", "b/", "c"], val="ac")
     assert numbers(root / "val")["c"] == 1
 
@@ -153,6 +153,11 @@ def test_a_kept_glance_at_the_sibling_follows_its_changes(tmp_path, monkeypatch)
 
     assert numbers(root / "val")["c"] == 2
     assert len(read_images(root / "train")) == 3
+    lay_out(root, "train/a/other.jpg", "train/aa")
+    for removed, number in [("a/deep/0.jpg", 3), ("a/other.jpg", 2), ("aa", 1)]:
+        assert numbers(root / "val")["c"] >= number
+        (shutil.rmtree if removed == "aa" else os.unlink)(root / "train" / removed)
+        assert numbers(root / "val")["c"] == number
 
 
 def test_a_glob_that_picks_classes_picks_them_in_the_sibling_too(tmp_path):
@@ -278,11 +283,20 @@ def test_folders_whose_files_do_not_pair_are_classes(tmp_path, names):
         ["train/a", "train/b", "test/a", "test/b", "docs", "figures", "samples"],
         ["augmented_train/a", "augmented_train/b", "test_clean/a", "test_clean/b"],
         ["train", "val", "test", "docs", "figures", "plots", "samples"],
+        ["train/a", "train/b", "unseen/a", "unseen/b"],
+        ["train/a", "train/b", "query/c", "query/d", "gallery/c", "gallery/d"],
+        ["train", "test", "docs", "figures", "samples"],
+        ["train/0.jpg", "train/1.jpg", "test", "monday", "rejected", "spare"],
     ],
 )
 def test_splits_are_no_classes_among_other_folders(tmp_path, names):
     with pytest.raises(Refusal, match="look like splits"):
         read_images(lay_out(tmp_path, *names))
+
+
+@pytest.mark.parametrize("names", [["bus", "train"], [*"abcdef", "train"], ["control", "test"]])
+def test_classes_that_are_divided_alike_are_no_splits(tmp_path, names):
+    assert read_images(splits(tmp_path, **dict.fromkeys(names, ("day", "night")))).classes == names
 
 
 def test_a_project_in_a_folder_called_dev_is_no_split(tmp_path):
@@ -448,6 +462,49 @@ def test_a_held_out_table_has_the_numbers_of_the_training_folders(tmp_path, name
 
     assert read("kind").column("label").tolist() == [2, 0]
     assert (read("light").classes, read("lit").classes) == (["off", "on"], ["False", "True"])
+
+
+@pytest.mark.parametrize("name", ["train.csv", "train_labels.parquet", "train/_classes.csv"])
+@pytest.mark.parametrize(("kinds", "expected"), [(["cat", "bee", "ant"], [0, 2]), ([7, 3, 0], [0, 7])])
+def test_held_out_folders_have_the_numbers_of_the_training_table(tmp_path, web, name, kinds, expected):
+    root = lay_out(tmp_path / "data", "train/0.jpg", "train/1.jpg", "train/2.jpg", *(f"val/{k}" for k in kinds[::2]))
+    describe(root / name, file=["0", "1", "2"], label=kinds)
+    train = read_images(root / name, path="file", root=root / "train", labels="label")
+
+    for source in (root / "val", f"{web.url}/data/val/"):
+        assert (list(numbers(source).values()), read_images(source).classes) == (expected, train.classes)
+
+
+def test_a_training_table_that_names_no_folder_or_numbers_them_twice(tmp_path):
+    root = lay_out(tmp_path, "val/0", "val/5", "test/bee", "test/cat")
+    describe(root / "train.csv", epoch=[0, 1, 5], state=["cold", "warm", "hot"])
+    assert (numbers(root / "val"), numbers(root / "test")) == ({"0": 0, "5": 1}, {"bee": 0, "cat": 1})
+
+    describe(root / "train.csv", said=["ant", "bee", "cat"], seen=["bee", "bee", "cat"])
+    with pytest.raises(Refusal, match="number their classes differently"):
+        read_images(root / "test")
+
+
+def test_labels_that_differ_by_a_trailing_zero(tmp_path):
+    table = lay_out(tmp_path, "a.jpg", "b.jpg", "c.jpg") / "all.csv"
+    table.write_text("file,section,size\na.jpg,1.1,1.10\nb.jpg,1.10,2\nc.jpg,1.2,2.0\n")
+
+    def labels(source, column="section", **options):
+        return read_images(source, path="file", labels=column, **options).column("label").tolist()
+
+    for source, classes in [(table, None), (stoker.read_table(table), ["1.1", "1.10", "1.2"])]:
+        with pytest.raises(Refusal, match=r"1\.1 and 1\.10 would be one"):
+            labels(source, classes=classes)
+    assert labels(table, classes=["1.2", "1.1", "1.10"]) == [1, 2, 0]
+    assert labels(stoker.read_table(table, types={"section": str})) == [0, 1, 2]
+    assert labels(stoker.read_table(table, types={"section": float})) == pytest.approx([1.1, 1.1, 1.2])
+    assert labels(table, "size") == pytest.approx([1.1, 2, 2])
+
+    (tmp_path / "train.csv").write_text("file,label\na.jpg,1.1\nb.jpg,1.10\nc.jpg,1.2\n")
+    (tmp_path / "val.csv").write_text("file,label\nc.jpg,1.2\n")
+    with pytest.raises(Refusal, match="would be one"):
+        labels(tmp_path / "val.csv", "label")
+    assert labels(stoker.read_table(tmp_path / "val.csv", types={"label": str}), "label") == [2]
 
 
 def test_a_zip_file_is_refused_with_the_way_into_it(tmp_path):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,7 +19,8 @@ def class_order(names: Iterable[str]) -> list[str]:
     >>> class_order(["10", "2"]), class_order(["10", "2", "a"])
     (['2', '10'], ['10', '2', 'a'])
     """
-    ordered = sorted(set(names))
+    # Names that are in order already stay so, and are then sorted at once.
+    ordered = sorted(dict.fromkeys(names))
     return sorted(ordered, key=int) if all(re.fullmatch("-?[0-9]+", name) for name in ordered) else ordered
 
 
@@ -45,7 +47,7 @@ def places_in(classes: Sequence[str], names: Collection[str]) -> dict[str, int]:
     {'cat': 2}
     """
     exact = dict(zip(classes, range(len(classes)), strict=True))
-    if exact.keys() >= set(names):
+    with suppress(KeyError):
         return {name: exact[name] for name in names}
     loose = {loosely(name): number for name, number in exact.items()}
     places = {name: exact.get(name, loose.get(loosely(name))) for name in names}

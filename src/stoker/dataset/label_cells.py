@@ -1,6 +1,7 @@
 """The labels that a table's cells name, and the classes of the whole table and of its sibling splits."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 
 from stoker.core.classes import class_order, following, places_in
 from stoker.core.errors import DataError, Refusal, some
+from stoker.core.values import Array
 from stoker.dataset.columns import Beside, Renamed, Selected
 from stoker.dataset.joining import row_names, spelt, stored_column
 from stoker.dataset.leaf import Leaf
@@ -21,11 +23,12 @@ from stoker.dataset.tabular import Tabular
 from stoker.storage.finding import UnwantedError
 from stoker.storage.remote import NotFoundError
 from stoker.storage.sibling_splits import earlier_classes, glob_of, training_spellings
-from stoker.storage.tables.options import TABLES, Options
+from stoker.storage.tables.options import TABLES, TEXT_SUFFIXES, Options
 from stoker.storage.tables.table import Table
 
 #: Stands between the labels of a list, or of several columns, when they are written as one cell.
 JOINT = "\x1f"
+_FRACTION = re.compile(r"(-?[0-9]+[.,][0-9]*[1-9])0*")
 
 Split = Callable[[str], list[str]]
 #: From a table's path and its labels, the classes of a training split that is no table.
@@ -73,6 +76,38 @@ def table_classes(
             "leave out too. Pass the classes that you train on, as in classes=train.classes."
         )
     return [name for name in classes if name not in unwanted]
+
+
+def same_fractions(names: Iterable[object]) -> tuple[str, str] | None:
+    """Two names that would be one number.
+
+    >>> same_fractions(["1.10", "1.2", "1.1"]), same_fractions(["1", "1.0", "1.10"])
+    (('1.1', '1.10'), None)
+    """
+    seen: dict[str, str] = {}
+    for name in sorted(set(map(str, names))):
+        if (number := _FRACTION.fullmatch(name)) and seen.setdefault(number[1], name) != name:
+            return seen[number[1]], name
+    return None
+
+
+def check_no_lost_zeros(table: Node, column: str, values: Array, classes: Iterable[str]) -> None:
+    """Refuse a column of floats if its file, or the classes, have both 1.1 and 1.10. No program writes numbers so."""
+    if values.dtype.kind != "f" or (values == np.trunc(values)).all():
+        return
+    whole, (stored,), _ = _whole_table(table, [column], lambda cell: [])
+    twins = same_fractions(classes)
+    if not twins and isinstance(whole, Leaf) and isinstance(whole.source, Tabular):
+        paths, options = whole.source.table.origin.paths, whole.source.table.options
+        if stored not in (options.types or {}) and any(suffix in paths[0].lower() for suffix in TEXT_SUFFIXES):
+            texts = _columns_of(paths, replace(options, types={stored: str}), [stored])
+            twins = same_fractions(label_cells(texts, [stored])) if texts is not None else None
+    if twins:
+        raise Refusal(
+            f"column {column!r} was read as numbers, so the labels {twins[0]} and {twins[1]} would be one. Read the "
+            f'table first: with read_table(..., types={{"{stored}": str}}) if they are two classes, or with '
+            f'types={{"{stored}": float}} and without classes= if they are measurements.'
+        )
 
 
 def _text(value: Any) -> str:
@@ -138,7 +173,7 @@ def _classes_at(own: Table, columns: list[str], split: Split, path: str) -> list
     return [] if sibling is None else class_order(labels_in(label_cells(sibling, columns), split))
 
 
-def _columns_of(path: str, options: Options, columns: list[str]) -> Node | None:
+def _columns_of(path: str | list[str], options: Options, columns: list[str]) -> Node | None:
     """None if the table lacks them."""
     from stoker.storage.tables.parsing import parse_table
 

@@ -14,7 +14,7 @@ from stoker.core.values import Array
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside
 from stoker.dataset.joining import stored_column, where
-from stoker.dataset.label_cells import Elsewhere, Split, label_cells, labels_in, table_classes
+from stoker.dataset.label_cells import Elsewhere, Split, check_no_lost_zeros, label_cells, labels_in, table_classes
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.matching import first_few
 from stoker.dataset.multi_labels import MultiHot, check_one_label, flag_columns, split_cell
@@ -74,16 +74,18 @@ def _one_label(table: Node, column: str, values: Array, given: list[str] | None,
     if given is None and values.dtype.kind in "iu" and (named := table.schema[column].classes):
         return label_column(values, named)
     if given is not None:
+        check_no_lost_zeros(table, column, values, given)
         numbers = _given_numbers(table, [column], cells, given, _alone)
         return label_column(np.array([numbers[cell] for cell in cells], np.int64), given)
 
     _check_no_stray(values)
     known = table_classes(table, [column], own, _alone, elsewhere)
+    check_no_lost_zeros(table, column, values, known)
     every = own.union(known)
     if values.dtype == bool and every <= {"False", "True"}:
         return label_column(values.astype(np.int64), ["False", "True"])
     if (ids := _ids(every)) is not None:
-        return label_column(_id_array([ids[cell] for cell in cells], column), _classes_of_ids(ids.values()))
+        return label_column(_id_array([ids[cell] for cell in cells], column), classes_of_ids(ids.values()))
     if values.dtype.kind in "iuf" and all(map(_FRACTION.fullmatch, every)):
         return label_column(values if values.dtype.kind == "f" else np.array(cells, np.float64), None)
     _check_none_marked_missing(table, column, cells, every)
@@ -110,7 +112,7 @@ def _several_labels(table: Node, columns: list[str], given: list[str] | None, se
     else:
         known = table_classes(table, columns, own, split)
         ids = _ids(own.union(known))
-        if ids and (by_id := _classes_of_ids(ids.values())):
+        if ids and (by_id := classes_of_ids(ids.values())):
             names, numbers = by_id, ids
         else:
             check_spellings(own, what)
@@ -205,5 +207,5 @@ def _id_array(ids: list[int], column: str) -> Array:
     raise Refusal(f"column {column!r} holds {max(ids, key=abs)}, which is over 64 bits. Number it with classes=[...].")
 
 
-def _classes_of_ids(ids: Collection[int]) -> list[str] | None:
+def classes_of_ids(ids: Collection[int]) -> list[str] | None:
     return list(map(str, range(max(ids) + 1))) if ids and min(ids) >= 0 and max(ids) < _MOST_CLASSES else None

@@ -12,7 +12,8 @@ from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, match, stem
 from stoker.kernels import pillow
 from stoker.storage.files import Files
 
-_TAG = "(?:^|(?<=/))(?:{0})[-_. ](?=[^/]+$)|[-_. ](?:{0})$"
+# A tag is parted from the rest of a name by a separator, or stands right beside its number, as in label0001.
+_TAG = "(?:^|(?<=/))(?:{0})(?:[-_. ]|(?=[0-9]))(?=[^/]+$)|(?:[-_. ]|(?<=[0-9]))(?:{0})$"
 MASK_TAG = re.compile(_TAG.format("masks?|seg|segmentation|labels?|gt|anno|annotation"), re.IGNORECASE)
 _IMAGE_TAG = re.compile(_TAG.format("image|img|volume|vol") + "|_0000$", re.IGNORECASE)
 _FURTHER_MASK = re.compile(r"(.+)[-_. ][0-9]+")

@@ -1,16 +1,16 @@
 """Labels from the names of folders."""
 
-import os
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from stoker.core.arguments import nearest
 from stoker.core.classes import check_spellings, class_order, following, places_in
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
-from stoker.core.split_names import by_word, family, may_name_a_split, splits_among
+from stoker.core.split_names import family, may_name_a_split, splits_among
 from stoker.core.values import Indices
 from stoker.dataset.columns import Beside
 from stoker.dataset.labels import class_names, label_column
@@ -18,14 +18,15 @@ from stoker.dataset.names import composed
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.readers.image_metadata import metadata_labels
+from stoker.readers.training_tables import table_classes_beside
 from stoker.readers.unpaired_masks import check_no_masks, holds_pictures
 from stoker.storage.files import Files, find_files
 from stoker.storage.finding import UnwantedError
-from stoker.storage.listing import FileType, is_hidden, list_tree
+from stoker.storage.listing import FileType, filled_subfolders, is_hidden
 from stoker.storage.pool import concurrently
-from stoker.storage.remote import NotFoundError, Remote, is_url
+from stoker.storage.remote import NotFoundError, is_url, place_at
 from stoker.storage.sibling_splits import earlier_classes, training_glob
-from stoker.storage.split_folders import check_no_split_folders
+from stoker.storage.split_folders import check_no_split_folders, splits_by_content
 
 # This is matched against a name's `family`.
 _NO_CLASS = re.compile("unknown|unlabell?ed|unsorted|no(labels?|class|ne)|dummy|(to)?pred(ict)?")
@@ -40,7 +41,7 @@ def with_folder_labels(
     """Add `label` to a node with a row for each file, or for those in `rows`, if they lie in class folders."""
     tops = [prefix.partition("/")[0] for prefix in files.prefixes]
     counts = files.counts if rows is None else np.diff(rows.searchsorted(np.cumsum(files.counts)), prepend=0)
-    found = {top for top, count in zip(tops, counts.tolist(), strict=True) if top and count}
+    found = set(compress(tops, counts.tolist())) - {""}
     if not found:
         if classes is not None:
             raise DataError(f"classes were given, but {files.root} has no class folders.")
@@ -58,12 +59,12 @@ def with_folder_labels(
     if given is not None:
         names, numbers = given, _given_numbers(given, found, files.root)
     else:
-        masks = {top for top, count in zip(tops, files.counts.tolist(), strict=True) if count} - found
+        masks = set(compress(tops, files.counts.tolist())) - found
         known = _training_classes(files, wanted, found, masks)
         if len(found) == 1 and not places_in(known, found) and (known or is_container):
             return node
         check_spellings(found, files.root)
-        names = following(known, found)
+        names = known if found.issubset(known) else following(known, found)
         numbers = places_in(names, found)
         if empty := set(tops) - masks - found - {"", *names}:
             warn(f"these folders in {files.root} hold no samples, so they are not classes: {some(sorted(empty))}.")
@@ -73,10 +74,9 @@ def with_folder_labels(
 
 def _may_be_classes(files: Files, found: set[str], has_masks: bool) -> bool:
     """Refuses folders that are splits, or pictures and their masks. A glob may name several splits, without labels."""
-    folders, as_classes = sorted(found), f"If the folders are classes, pass classes={class_order(found)!r}."
-    splits = (
-        (splits_among(folders) or _splits_of_classes(files, folders)) if may_name_a_split("\0".join(folders)) else []
-    )
+    folders = class_order(found)
+    as_classes = f"If the folders are classes, pass classes={folders!r}."
+    splits = (splits_among(folders) or splits_by_content(files)) if may_name_a_split("\0".join(folders)) else []
     if splits and not files.pattern:
         raise SplitsRefusal(
             f"{files.root} holds the folders {some(splits)}, which look like splits. Read one at a time, as in "
@@ -86,17 +86,6 @@ def _may_be_classes(files: Files, found: set[str], has_masks: bool) -> bool:
     if not has_masks:
         check_no_masks(files, as_classes)
     return not splits
-
-
-def _splits_of_classes(files: Files, folders: list[str]) -> list[str]:
-    """Folders that are named for different splits and hold the same classes, whatever else their names say."""
-    named = [own[0] for own in by_word(folders).values()]
-    if len(named) < 2:
-        return []
-    inner = ({p.split("/")[1] for p in files.prefixes if p.startswith(f"{name}/")} - {""} for name in named)
-    first = next(inner)
-    sharing = [name for name, classes in zip(named[1:], inner, strict=True) if len(first & classes) > 1]
-    return [named[0], *sharing] if sharing else []
 
 
 def _holds_anything(name: str) -> bool:
@@ -124,7 +113,9 @@ def _training_classes(files: Files, wanted: FileType, own: set[str], masks: set[
     """The split is named in the root, as in val/cat, or else in a glob, as in */val."""
     if (pattern := training_glob(files.pattern)) and (known := _classes_at(wanted, pattern, masks, files.root, False)):
         return known
-    return earlier_classes(files.root, own, partial(_classes_at, wanted, files.pattern, masks))
+    known = earlier_classes(files.root, own, partial(_classes_at, wanted, files.pattern, masks))
+    shares = not own.isdisjoint(known) or (known and places_in(known, own))
+    return known if shares else table_classes_beside(files.root, own) or known
 
 
 def folder_classes_beside(wanted: FileType, table: str, own: set[str]) -> list[str]:
@@ -135,22 +126,21 @@ def folder_classes_beside(wanted: FileType, table: str, own: set[str]) -> list[s
 
 def _classes_at(wanted: FileType, pattern: str, masks: set[str], root: str, or_whole: bool = True) -> list[str]:
     """The classes that a sibling split has when it is read as this one was, found without listing all its files."""
-    place = Remote(root) if is_url(root) else None
-    matched = _found(place.locate(pattern) if place else os.path.join(root, pattern), wanted) if pattern else None
+    place = place_at(root)
+    matched = _found(place.locate(pattern), wanted) if pattern else None
     if matched is None and not or_whole:
         return []
     if matched is not None:
-        prefixes = [prefix for prefix, count in zip(matched.prefixes, matched.counts, strict=True) if count]
-    elif place is None:
-        prefixes = [folder.prefix for folder in list_tree(root, wanted, glance=True) if folder.count]
+        tops = [prefix.partition("/")[0] for prefix in compress(matched.prefixes, matched.counts)]
+    elif not is_url(root):
+        tops = filled_subfolders(root, wanted)
     else:
         folders = [name for name, is_folder in (place.entries("") or {}).items() if is_folder and not is_hidden(name)]
         listed = concurrently(lambda name: _found(place.locate(f"{name}/"), wanted) is not None, folders)
-        prefixes = [name for name, filled in zip(folders, listed, strict=True) if filled]
-    names = class_order({prefix.partition("/")[0] for prefix in prefixes} - masks - {""})
+        tops = list(compress(folders, listed))
+    names = class_order(top for top in tops if top and top not in masks)
     if len(names) == 1 and _holds_anything(names[0]):
-        inner = place.locate(names[0]) if place else os.path.join(root, names[0])
-        return _classes_at(wanted, pattern, masks, inner, or_whole) or names
+        return _classes_at(wanted, pattern, masks, place.locate(names[0]), or_whole) or names
     return names
 
 

@@ -11,6 +11,7 @@ from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
 from stoker.dataset.dataset import table_node
+from stoker.dataset.label_cells import same_fractions
 from stoker.dataset.labels import with_labels
 from stoker.dataset.node import Node
 from stoker.readers.class_folders import folder_classes_beside, with_folder_labels
@@ -46,8 +47,9 @@ class Labelling:
             )
 
     def table(self, source: Any, local_copy: bool) -> Node:
-        """The table, in which a cell of labels such as "1,2" or "1 300" is not taken for one number."""
-        if self.separator is not None and isinstance(source, str | os.PathLike | list | tuple):
+        """The table, in which a cell of labels such as "1,2", or "1.10" beside "1.1", is not taken for a number."""
+        are_text = self.separator is not None or (self.classes is not None and same_fractions(self.classes))
+        if are_text and isinstance(source, str | os.PathLike | list | tuple):
             columns = [self._columns] if isinstance(self._columns, str) else self._columns
             # A column of lists cannot be text, and needs no such care.
             with suppress(DataError):

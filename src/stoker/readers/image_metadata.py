@@ -20,11 +20,11 @@ from stoker.storage.files import Files
 
 # Hugging Face's may lie in any folder.
 _IN_ANY_FOLDER = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 _STEMS = "((train|val|valid|test)?[-_]?(meta_?data|labels?|annotations?|ground_?truth)|train|data)"
-_AT_THE_ROOT = re.compile(f"{_STEMS}({'|'.join(_SUFFIXES)})", re.IGNORECASE)
+_AT_THE_ROOT = re.compile(f"{_STEMS}({'|'.join(TABLE_SUFFIXES)})", re.IGNORECASE)
 _FILE_COLUMN = re.compile(r"(image|img|file)?[_ ]?(file)?[_ ]?(name|path|id)?", re.IGNORECASE)
-_LABEL_COLUMN = re.compile(r"(label|class|category|target)(s|[_ ]?(name|id))?", re.IGNORECASE)
+LABEL_COLUMN = re.compile(r"(label|class|category|target)(s|[_ ]?(name|id))?", re.IGNORECASE)
 _HEAD_BYTES = 1 << 16
 
 
@@ -49,7 +49,7 @@ def metadata_labels(files: Files, rows: Indices | None, folders: set[str], given
             raise
         return None
     key = _column(table, "file_name", _FILE_COLUMN)
-    column = _column(table, "label", _LABEL_COLUMN)
+    column = _column(table, "label", LABEL_COLUMN)
     if key is None or column is None:
         return None
     names = row_names(table, key)[0]
@@ -84,7 +84,7 @@ def metadata_labels(files: Files, rows: Indices | None, folders: set[str], given
 
 def _tables(files: Files) -> list[str]:
     """Those of the first name that is there and that mention labels. A glob lists none, so its root is asked."""
-    may_hold = files.pattern or any("" in files.holders.get(suffix, ()) for suffix in _SUFFIXES)
+    may_hold = files.pattern or any("" in files.holders.get(suffix, ()) for suffix in TABLE_SUFFIXES)
     at_root = sorted(filter(_AT_THE_ROOT.fullmatch, files.place.entries("") or ())) if may_hold else []
     for name in dict.fromkeys([*_IN_ANY_FOLDER, *at_root]):
         folders = files.holders.get(posixpath.splitext(name)[1], []) if name in _IN_ANY_FOLDER else []
@@ -101,7 +101,7 @@ def _mentions_labels(files: Files, name: str, size: int) -> bool:
         return True
     with files.place.open(name, size) as file:
         words = re.findall("[A-Za-z_]+", file.readline(_HEAD_BYTES).decode("latin-1"))
-    return any(map(_LABEL_COLUMN.fullmatch, words)) and any(map(_FILE_COLUMN.fullmatch, words))
+    return any(map(LABEL_COLUMN.fullmatch, words)) and any(map(_FILE_COLUMN.fullmatch, words))
 
 
 def _column(table: Node, usual: str, pattern: re.Pattern[str]) -> str | None:

@@ -18,9 +18,9 @@ from stoker.storage.finding import Arrange, UnwantedError, Where, find, folder_o
 from stoker.storage.home import room, size_text
 from stoker.storage.kept import keep, kept_path
 from stoker.storage.listing import FileType, Folder
-from stoker.storage.places import Disk, Place, Version
+from stoker.storage.places import Disk, Version
 from stoker.storage.pool import concurrently
-from stoker.storage.remote import Remote, is_url
+from stoker.storage.remote import Remote, place_at
 
 _PROBED_FILES = 8
 _PROBED_BYTES = 4096
@@ -48,7 +48,7 @@ class Files:
         #: The glob that chose the files under the root, if one did.
         self.pattern = pattern
         self.local_copy = local_copy
-        self.place: Place = Remote(root) if is_url(root) else Disk(root)
+        self.place = place_at(root)
         self._rechecked: dict[int, float] = {}
         self.prefixes = [folder.prefix for folder in folders]
         self.counts = np.array([folder.count for folder in folders], np.int64)
@@ -57,14 +57,14 @@ class Files:
         self.examples: dict[str, str] = {}
         #: For each of those suffixes, the folders that hold it.
         self.holders: dict[str, list[str]] = {}
-        for folder in folders:
+        for folder in [folder for folder in folders if folder.others]:
             for suffix, (count, name) in folder.others.items():
                 self.left_out[suffix] += count
                 self.examples.setdefault(suffix, folder.prefix + name)
                 self.holders.setdefault(suffix, []).append(folder.prefix)
         self._ends = np.cumsum(self.counts)
         # As an array, the names are shared by worker processes and not copied into each.
-        self._names = np.frombuffer(b"".join(folder.names for folder in folders), np.uint8)
+        self._names = np.frombuffer(b"".join([folder.names for folder in folders]), np.uint8)
         self._zeros = np.flatnonzero(self._names == 0)
         # Each file's size plus one, and its tag, once they are known. Files that are read in place need none.
         self._versions = np.zeros((0 if self.on_disk else len(self), 2), np.uint64)

@@ -66,7 +66,7 @@ def folder_of(names: Sequence[str], prefix: str = "", others: Iterable[str] = ()
         suffix = os.path.splitext(name)[1].lower()
         count, first = left.get(suffix, (0, name))
         left[suffix] = (count + 1, min(first, name))
-    return Folder(prefix, os.fsencode("\0".join([*names, ""])), len(names), [], left, [])
+    return Folder(prefix, os.fsencode("\0".join([*names, ""])), len(names), [], left, 0)
 
 
 def spelt_out(path: str) -> list[str]:
@@ -99,7 +99,7 @@ def _find_one(path: str, wanted: FileType, arrange: Arrange) -> Found:
 
 def _without_thumbnails(folders: list[Folder]) -> list[Folder]:
     """A gallery's small copies lie in a subfolder, under their originals' names. They count as left out."""
-    if "humb" not in "".join(folder.prefix for folder in folders).lower():
+    if "humb" not in "".join([folder.prefix for folder in folders]).lower():
         return folders
     by_prefix = {folder.prefix: folder for folder in folders}
     for folder in folders:

@@ -5,11 +5,14 @@ a folder, and only the folders that changed are read again.
 """
 
 import contextlib
+import io
+import itertools
 import json
 import os
 import re
 import time
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,9 +24,9 @@ from stoker.core.progress import progress
 from stoker.core.regular import open_file
 from stoker.storage.atomic import atomic_write
 from stoker.storage.home import cache_home
-from stoker.storage.places import link_loop
+from stoker.storage.places import Disk, link_loop
 
-_FORMAT = 2
+_FORMAT = 3
 # A folder can change twice within one tick of its file system's clock, which on FAT is two seconds.
 SETTLING_SECONDS = 2.0
 HEAD_BYTES = 512
@@ -81,24 +84,41 @@ class Folder:
     subfolders: list[str]
     #: For each suffix among the other files, how many have it and the first of them.
     others: dict[str, tuple[int, str]]
-    #: The folder's identity and times when it was read; empty if it was too fresh to trust.
-    stamp: list[int]
+    #: A hash of the folder's identity and times when it was read; 0 if it was too fresh to trust.
+    stamp: int
 
 
-def list_tree(root: str, wanted: FileType, glance: bool = False) -> list[Folder]:
-    """Every folder under `root` that is not hidden, in sorted order and each before its subfolders.
-
-    A `glance` leaves each subfolder at its first wanted file, so it tells only which of the root's have any.
-    """
-    key = digest(os.path.realpath(root), wanted.name, wanted.suffixes, wanted.never, glance, _FORMAT)
-    store = cache_home() / "listings" / f"{key}.zip"
+def list_tree(root: str, wanted: FileType) -> list[Folder]:
+    """Every folder under `root` that is not hidden, in sorted order and each before its subfolders."""
+    store = _store(root, wanted, "zip")
     known = _load(store)
-    folders = list(progress(_walk(root, wanted, known, glance), f"Listing {root}"))
+    folders = list(progress(_walk(root, wanted, known), f"Listing {root}"))
     if any(folder.stamp and folder is not known.get(folder.prefix) for folder in folders):
         # A listing that cannot be kept only costs time.
         with contextlib.suppress(OSError):
             _save(store, folders)
     return folders
+
+
+def filled_subfolders(root: str, wanted: FileType) -> list[str]:
+    """The subfolders of `root` that have a wanted file at any depth, in any order.
+
+    One such file of each is kept in mind. Asking whether it is still there costs less than a look at its folder.
+    """
+    store, start, kept = _store(root, wanted, "firsts"), os.path.join(root, ""), list[str]()
+    with contextlib.suppress(OSError, zlib.error):
+        kept = os.fsdecode(zlib.decompress(store.read_bytes())).split("\0")
+    known = dict(zip(kept[::2], kept[1::2], strict=False))
+    entries = Disk(root).entries("") or {}
+    firsts = _still_there(start, {name: first for name, first in known.items() if name in entries})
+    for name in entries.keys() - firsts.keys():
+        inside = _walk(start + name, wanted, {}, glance=True) if entries[name] and not is_hidden(name) else ()
+        if folder := next((folder for folder in inside if folder.count), None):
+            firsts[name] = f"{name}/{folder.prefix}{os.fsdecode(folder.names[:-1])}"
+    if firsts != known:
+        with contextlib.suppress(OSError), atomic_write(store) as file:
+            file.write(zlib.compress(os.fsencode("\0".join(itertools.chain(*sorted(firsts.items()))))))
+    return list(firsts)
 
 
 def is_hidden(name: str) -> bool:
@@ -112,7 +132,24 @@ def is_leftover(path: str) -> bool:
     return bool(_LEFTOVER.search(path))
 
 
-def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool) -> Iterator[Folder]:
+def _still_there(start: str, paths: dict[str, str]) -> dict[str, str]:
+    """From an open folder, the system need not follow the whole of each path."""
+    if not paths or os.access not in os.supports_dir_fd:
+        return {name: path for name, path in paths.items() if os.access(start + path, os.F_OK)}
+    folder = os.open(start, os.O_RDONLY)
+    try:
+        return {name: path for name, path in paths.items() if os.access(path, os.F_OK, dir_fd=folder)}
+    finally:
+        os.close(folder)
+
+
+def _store(root: str, wanted: FileType, suffix: str) -> Path:
+    key = digest(os.path.realpath(root), wanted.name, wanted.suffixes, wanted.never, _FORMAT)
+    return cache_home() / "listings" / f"{key}.{suffix}"
+
+
+def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool = False) -> Iterator[Folder]:
+    """A `glance` leaves each folder at its first wanted file."""
     stack: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
     start = os.path.join(root, "")
     while stack:
@@ -123,11 +160,12 @@ def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool) -
             identity = (status.st_dev, status.st_ino)
             if status.st_ino and identity in ancestors:
                 raise link_loop(path)
-            stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            # Unlike that of text, the hash of numbers is the same in every process.
+            stamp = hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
             folder = known.get(prefix)
             if folder is None or folder.stamp != stamp:
                 settled = time.time() - max(status.st_mtime, status.st_ctime) >= SETTLING_SECONDS
-                folder = _scan(path, prefix, wanted, stamp if settled else [], glance and bool(prefix))
+                folder = _scan(path, prefix, wanted, stamp if settled else 0, glance)
         except OSError as error:
             raise DataError(f"cannot list {error.filename or path}: {error.strerror}.") from error
         yield folder
@@ -136,7 +174,7 @@ def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool) -
             stack += [(f"{prefix}{name}/", ancestors) for name in reversed(folder.subfolders)]
 
 
-def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int], glance: bool) -> Folder:
+def _scan(path: str, prefix: str, wanted: FileType, stamp: int, glance: bool) -> Folder:
     names, subfolders = list[str](), list[str]()
     others: dict[str, tuple[int, str]] = {}
     with os.scandir(path) as entries:
@@ -149,7 +187,6 @@ def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int], glance: bo
             elif name.lower().endswith(wanted.suffixes) or (entry.is_file() and wanted.accepts(entry.path)):
                 names.append(name)
                 if glance:
-                    subfolders.clear()
                     break
             elif entry.is_symlink() and not os.path.exists(entry.path):
                 raise DataError(f"{entry.path} is a link to {os.readlink(entry.path)}, which does not exist.")
@@ -162,21 +199,21 @@ def _scan(path: str, prefix: str, wanted: FileType, stamp: list[int], glance: bo
 
 
 def _save(store: Path, folders: list[Folder]) -> None:
-    index = [[f.prefix, len(f.names), f.count, f.subfolders, f.others, f.stamp] for f in folders]
+    # Columns are quicker to load than rows.
+    rows = [(f.prefix, f.count, f.subfolders, f.others, f.stamp, len(f.names)) for f in folders]
     with atomic_write(store) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("index.json", json.dumps({"version": _FORMAT, "folders": index}))
+        archive.writestr("index.json", json.dumps({"version": _FORMAT, "columns": list(zip(*rows, strict=True))}))
         archive.writestr("names", b"".join(folder.names for folder in folders))
 
 
 def _load(store: Path) -> dict[str, Folder]:
     """The kept listing; nothing if it is missing, damaged or of another version."""
-    folders, start = {}, 0
     try:
         with zipfile.ZipFile(store) as archive:
             index, names = json.loads(archive.read("index.json")), archive.read("names")
-        for prefix, size, count, subfolders, others, stamp in index["folders"] if index["version"] == _FORMAT else ():
-            folders[prefix] = Folder(prefix, names[start : start + size], count, subfolders, others, stamp)
-            start += size
+        if index["version"] != _FORMAT:
+            return {}
+        prefixes, *rest, sizes = index["columns"]
+        return dict(zip(prefixes, map(Folder, prefixes, map(io.BytesIO(names).read, sizes), *rest), strict=True))
     except Exception:
         return {}
-    return folders

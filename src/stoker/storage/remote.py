@@ -18,7 +18,7 @@ from stoker.core import work
 from stoker.core.errors import DataError, reason
 from stoker.core.extras import require
 from stoker.core.keys import key_of
-from stoker.storage.places import Version
+from stoker.storage.places import Disk, Place, Version
 from stoker.storage.pool import concurrently
 from stoker.storage.remote_file import RemoteFile
 
@@ -35,6 +35,10 @@ _WORTH_A_LISTING = 200
 
 class NotFoundError(DataError):
     """The storage answered that it has no such file."""
+
+
+def place_at(root: str) -> Place:
+    return Remote(root) if is_url(root) else Disk(root)
 
 
 def is_url(path: str) -> bool:

@@ -11,8 +11,8 @@ from stoker.core.errors import Refusal, some
 from stoker.core.split_names import SPLITS, family, words_in
 from stoker.storage.finding import split_path
 from stoker.storage.listing import is_hidden
-from stoker.storage.places import Disk, Place
-from stoker.storage.remote import Remote, is_url
+from stoker.storage.places import Place
+from stoker.storage.remote import place_at
 
 # How far up a path the split's name may stand, as in val/images or val/annotations/labels.csv.
 _LEVELS = 3
@@ -149,7 +149,7 @@ def _earlier_splits(path: str, is_file: bool) -> list[_Sibling]:
         if words_in(name):
             if _word(name).startswith("train"):
                 break
-            if found := list(_beside(Remote(path) if is_url(path) else Disk(path), name, below, is_file)):
+            if found := list(_beside(place_at(path), name, below, is_file)):
                 return found
         below.insert(0, name)
     return []

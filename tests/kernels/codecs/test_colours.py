@@ -1,6 +1,7 @@
 import io
 import json
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -263,3 +264,54 @@ def test_eight_bit_levels_in_sixteen_bits_do_not_come_out_black(tmp_path, suffix
 
     Image.fromarray(levels * 257).save(tmp_path / f"b.{suffix}")
     assert [sample["image"].max() for sample in read_images(tmp_path)] == [1, 255]
+
+
+@pytest.mark.parametrize("name", ["iCCP", "zTXt"])
+@pytest.mark.parametrize("fault", ["large", "large and last", "checksum"])
+def test_a_png_opens_whatever_its_notes_hold(tmp_path, name, fault):
+    pixels, note = photo(8, 12), b"note\0\0" + zlib.compress(bytes(9 if fault == "checksum" else 2 << 20))
+    content = bytearray(png(pixels, 8, 2, eXIf=oriented(6).tobytes()[6:], **{name: note}))
+    start, stop = content.index(name.encode()) - 4, content.index(b"IDAT") - 4
+    content[stop - 1] ^= fault == "checksum"
+    if fault == "large and last":
+        content = content[:start] + content[stop:-12] + content[start:stop] + content[-12:]
+    (tmp_path / "a.png").write_bytes(content)
+    (tmp_path / "cut.png").write_bytes(content[: content.index(b"IDAT") + 40])
+
+    assert_same(only_image(tmp_path / "a.png"), np.rot90(pixels, -1))
+    with pytest.raises(SampleError, match="damaged"):
+        only_image(tmp_path / "cut.png")
+
+
+def test_the_still_of_an_animated_png_is_no_frame(tmp_path):
+    still, *frames = (Image.new("L", (4, 4), level) for level in (10, 100, 200))
+    still.save(tmp_path / "a.png", save_all=True, default_image=True, append_images=frames)
+
+    assert [sample["image"].max() for sample in read_images(tmp_path, pages="rows")] == [100, 200]
+
+
+@pytest.mark.parametrize(("bits", "levels"), [(8, [0, 255]), (4, [0, 255]), (1, [0, 255]), (4, range(16))])
+def test_a_bmp_with_a_grey_palette(tmp_path, bits, levels):
+    levels = np.array(levels, np.uint8)
+    indices = noise((4, 32), "uint8") % len(levels)
+    rows = np.packbits(np.unpackbits(indices[::-1, :, None], axis=-1)[..., 8 - bits :]).tobytes()
+    header = struct.pack("<IiiHHIIiiII", 40, 32, 4, 1, bits, 0, 0, 0, 0, len(levels), 0) + levels.repeat(4).tobytes()
+    (tmp_path / "a.bmp").write_bytes(b"BM" + struct.pack("<III", 0, 0, 14 + len(header)) + header + rows)
+
+    assert_same(only_image(tmp_path, mode="L")[..., 0], levels[indices])
+
+
+@pytest.mark.parametrize("form", ["plain", "planar", "alpha", "deep", "icc"])
+def test_red_in_lab_is_red(tmp_path, form):
+    lab = np.full((8, 8, 3), (138, 81, 70), np.uint8)
+    stored, options = {
+        "plain": (lab, {}),
+        "planar": (lab.transpose(2, 0, 1), {"planarconfig": "separate"}),
+        "alpha": (np.dstack([lab, np.full((8, 8), 255, np.uint8)]), {"extrasamples": [2]}),
+        "deep": (lab * np.uint16(256), {}),
+        "icc": (lab + np.uint8([0, 128, 128]), {"photometric": "icclab"}),
+    }[form]
+    tifffile.imwrite(tmp_path / "a.tif", stored, **{"photometric": "cielab", **options})
+
+    assert np.abs(only_image(tmp_path) - np.array([255, 0, 0])).max() < 8
+    assert_same(only_image(tmp_path, mode=None), lab if form == "planar" else stored)

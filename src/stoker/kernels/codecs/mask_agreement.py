@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoker.core.errors import Refusal
+from stoker.core.errors import Refusal, some
 from stoker.core.values import Array
 from stoker.kernels.codecs.blurred_masks import runs
 from stoker.kernels.codecs.page import Page
 
 #: How a mask of two classes writes the second: as a number, or as white.
-_OBJECT = ({1}, {255}, {65535})
+_OBJECT = ({1}, {254}, {255}, {65535})
+#: Class numbers up to this may have been spread over the grey levels, to be seen.
+_FEW_CLASSES = 15
+_LEAST_STEP = 25
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def check_agreement(mask: Coding, sample: Sequence[Coding]) -> None:
                 f"both mean one class, pass mask_colors={{0: 0, {low}: 1, {high}: 1}} to the reader; if {high} is to "
                 f"be ignored, mask_colors={{0: 0, {low}: 1, {high}: {high}}}."
             )
+    _check_one_scale(mask, sample)
 
 
 def commonest(sample: Sequence[Coding], masks: Sequence[Coding]) -> list[Coding]:
@@ -68,6 +72,46 @@ def _agrees(mask: Coding, sample: Sequence[Coding]) -> bool:
     except Refusal:
         return False
     return True
+
+
+def _check_one_scale(mask: Coding, sample: Sequence[Coding]) -> None:
+    """Refuse 0, 1, 2 beside 0, 127, 255, if every mask is of one kind or the other. The first may also hold 255."""
+    if not mask.marks or any(len(each.numbers) > _FEW_CLASSES + 2 for each in (mask, *sample)):
+        return
+    marked = [each for each in (mask, *sample) if each.marks]
+    bright = [each for each in marked if min(each.marks) > _FEW_CLASSES]
+    dark = [each for each in marked if min(each.marks) <= _FEW_CLASSES]
+    levels, numbers = ({mark for each in kind for mark in each.marks} for kind in (bright, dark))
+    if not dark or not numbers <= {*range(1, _FEW_CLASSES + 1), 255} or not all(level % 1 == 0 for level in levels):
+        return
+    places = _even_places(levels, int(max(numbers - {255}))) if len(levels) > 1 else None
+    if places is None or all(each.palette for each in marked):
+        return
+    other = max(dark if mask in bright else bright, key=lambda each: len(each.marks))
+    apart = {int(value): int(value) for value in sorted({0, *numbers, *levels})}
+    raise Refusal(
+        f"the mask marks its objects with {_listed(mask)}, and {other.file} with {_listed(other)}. If these are the "
+        f"same classes, pass mask_colors={apart | places} to the reader; if not, mask_colors={apart}."
+    )
+
+
+def _even_places(levels: set[float], classes: int) -> dict[int, int] | None:
+    """The class that each level stands for, if they are evenly spaced.
+
+    >>> _even_places({85, 255}, 3), _even_places({40, 255}, 3)
+    ({85: 1, 255: 3}, None)
+    """
+    # Smaller steps would be met by chance among the numbers of many classes.
+    for count in range(min(max(classes, len(levels)), int(max(levels)) // _LEAST_STEP), 1, -1):
+        step = max(levels) / count
+        places = {int(level): round(level / step) for level in sorted(levels)}
+        if len(set(places.values())) > 1 and all(abs(level - step * at) <= 1 for level, at in places.items()):
+            return places
+    return None
+
+
+def _listed(mask: Coding) -> str:
+    return some(f"{mark:g}" for mark in sorted(mask.marks))
 
 
 def _check_palettes(mask: Coding, other: Coding) -> None:

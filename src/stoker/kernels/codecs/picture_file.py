@@ -13,6 +13,7 @@ from stoker.kernels.codecs.heif import heif_pages, is_heif
 from stoker.kernels.codecs.options import FixedOptions, PixelOptions
 from stoker.kernels.codecs.page import Pages, as_channels, size_text, too_large
 from stoker.kernels.codecs.pillow_pages import pillow_pages
+from stoker.kernels.codecs.png_chunks import PNG
 from stoker.kernels.codecs.tiff_pages import tiff_pages
 
 #: A file's path, its content, or the open file.
@@ -20,7 +21,7 @@ Item = str | bytes | BinaryIO
 
 JPEG = b"\xff\xd8\xff"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_OTHERS = (JPEG, b"\x89PNG\r\n\x1a\n", b"GIF87a", b"GIF89a", b"\0\0\0\x0cjP  \r\n")
+_OTHERS = (JPEG, PNG, b"GIF87a", b"GIF89a", b"\0\0\0\x0cjP  \r\n")
 _UNREAD = {
     b"\xff\x0a": "JPEG XL",
     b"\0\0\0\x0cJXL ": "JPEG XL",

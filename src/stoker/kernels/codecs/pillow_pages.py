@@ -14,6 +14,7 @@ import numpy as np
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
 from stoker.kernels.codecs.page import Page, Pages, is_installed, known_orientation, needs_extra, top_of
+from stoker.kernels.codecs.png_chunks import ORIENTING, PNG, without_notes
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
@@ -23,7 +24,6 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG200
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _COLOURS = {"1": "L", "I": "L", "F": "L", "LA": "L", "La": "L", "PA": "P", "RGBA": "RGB", "RGBX": "RGB"}
 _LOSSY = {"JPEG": "JPEG", "MPO": "JPEG", "AVIF": "AVIF"}
-_PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _PNG_TAIL_BYTES = 72 << 10
 _ORIENTATION = 0x0112
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -34,7 +34,10 @@ def open_picture(file: BinaryIO) -> Any:
 
     try:
         return Image.open(file, formats=_FORMATS)
-    except UnidentifiedImageError:
+    except (UnidentifiedImageError, ValueError):
+        file.seek(0)
+        if file.read(len(PNG)) == PNG:
+            return Image.open(io.BytesIO(without_notes(_whole(file))), formats=_FORMATS)
         if (bits := _jpeg_bits(file)) in (12, 16):
             raise Refusal(
                 f"it is a JPEG of {bits} bits a sample, which stoker does not decode. Save it as TIFF or PNG."
@@ -46,7 +49,9 @@ def pillow_pages(file: BinaryIO, exact: bool, every_frame: bool, reduction: int)
     """Without `exact`, deep colour may come as 8 bits. A JPEG can be `reduction` times smaller."""
     picture = open_picture(file)
     if every_frame and picture.format in _ANIMATED and picture.n_frames > 1:
-        return [partial(_frame, picture, number) for number in range(picture.n_frames)]
+        # A PNG may begin with a still for viewers that show no animation.
+        frames = range(bool(picture.info.get("default_image")), picture.n_frames)
+        return [partial(_frame, picture, number) for number in frames]
     return [partial(_first, picture, file, exact, reduction)]
 
 
@@ -87,11 +92,15 @@ def unscaled(page: Page, bits: int) -> Page:
 
 def unpacked_as(picture: Any, rawmode: str) -> Array:
     """The pixels of a picture that is not loaded yet, with its bytes taken another way."""
+    _unpack_as(picture, rawmode)
+    return np.atleast_3d(np.asarray(picture))
+
+
+def _unpack_as(picture: Any, rawmode: str) -> None:
     picture.tile = [
         tile._replace(args=rawmode if isinstance(tile.args, str) else (rawmode, *tile.args[1:]))
         for tile in picture.tile
     ]
-    return np.atleast_3d(np.asarray(picture))
 
 
 def both_bytes(reopen: Callable[[], "Picture"], rawmode: str) -> Array:
@@ -103,7 +112,10 @@ def both_bytes(reopen: Callable[[], "Picture"], rawmode: str) -> Array:
 
 def _first(picture: Any, file: BinaryIO, exact: bool, reduction: int) -> Page:
     if picture.format == "PNG":
-        return _png(picture, file, exact)
+        png = _png(picture, file, exact)
+        return replace(png, load=partial(_despite_notes, png, file, exact))
+    if picture.format == "BMP" and picture.mode in ("1", "L"):
+        _restore_palette(picture, file)
     tile = picture.tile[0] if picture.tile else None
     page = page_of(picture, orientation_of(picture))
     if page.lossy == "JPEG":
@@ -117,6 +129,28 @@ def _first(picture: Any, file: BinaryIO, exact: bool, reduction: int) -> Page:
     if exact and tile and tile.codec_name.startswith("ppm") and picture.mode != "1":
         return _netpbm(page, file, tile)
     return _jpeg_2000(page, _whole(file)) if exact and picture.format == "JPEG2000" else page
+
+
+def _despite_notes(page: Page, file: BinaryIO, exact: bool) -> Array:
+    """Pillow meets the notes behind a PNG's pixels only as it loads them."""
+    try:
+        return page.load()
+    except ValueError:
+        bare = io.BytesIO(without_notes(_whole(file)))
+        return _png(open_picture(bare), bare, exact).load()
+
+
+def _restore_palette(picture: Any, file: BinaryIO) -> None:
+    """Pillow drops a BMP's grey palette, and then takes its pixels for 1 or 8 bits, however many they have."""
+    from PIL import ImagePalette
+
+    file.seek(14)
+    header = file.read(16)
+    bits = header[10 if header[0] == 12 else 14]
+    if bits != (1 if picture.mode == "1" else 8):
+        levels = np.array([0, 255] if picture.mode == "1" else range(256), np.uint8)
+        picture._mode, picture.palette = "P", ImagePalette.raw("RGB", levels.repeat(3).tobytes())
+        _unpack_as(picture, "P" if bits == 8 else f"P;{bits}")
 
 
 def _opaque_if_unused(pixels: Array) -> Array:
@@ -138,7 +172,7 @@ def _png(picture: Any, file: BinaryIO, exact: bool) -> Page:
     # Pillow decodes the whole picture to look for EXIF behind it.
     file.seek(max(0, file.seek(0, io.SEEK_END) - _PNG_TAIL_BYTES))
     tail = file.read()
-    behind = any(name in tail for name in _PNG_METADATA)
+    behind = any(name in tail for name in ORIENTING)
     page = page_of(picture, orientation_of(picture, None if behind else Image.Image.getexif))
     if rawmode in ("L;2", "L;4"):
         return unscaled(page, int(rawmode[-1]))

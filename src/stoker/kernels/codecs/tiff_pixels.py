@@ -24,8 +24,8 @@ from stoker.kernels.codecs.page import (
 from stoker.kernels.codecs.pillow_pages import both_bytes, open_picture, orientation_of, page_of, unpacked_as
 
 # By the numbers of the tags PhotometricInterpretation, ExtraSamples and Compression.
-_WHITE_IS_ZERO, _YCBCR, _LAB = 0, 6, 8
-_COLOURS = {0: "L", 1: "L", 2: "RGB", 3: "P", 4: "L", 5: "CMYK", 6: "RGB"}
+_WHITE_IS_ZERO, _YCBCR, _ICC_LAB = 0, 6, 9
+_COLOURS = {0: "L", 1: "L", 2: "RGB", 3: "P", 4: "L", 5: "CMYK", 6: "RGB", 8: "LAB", 9: "LAB"}
 _ALPHA = {1: "premultiplied", 2: "straight", 999: "straight"}
 _IN_THE_STANDARD_LIBRARY = (1, 8, 32773, 32946, 34925)
 _FAX, _JPEG = (2, 3, 4, 32771), (6, 7)
@@ -42,7 +42,7 @@ def page_of_directory(
         tags.compression in _IN_THE_STANDARD_LIBRARY and tags.predictor < 3 and tags.bitspersample in (1, 8, 16, 32, 64)
     )
     readable = plain or is_installed("imagecodecs")
-    if not readable or tags.compression in (*_FAX, *_JPEG) or tags.photometric in (_YCBCR, _LAB):
+    if not readable or tags.compression in (*_FAX, *_JPEG) or tags.photometric == _YCBCR:
         by_pillow = _through_pillow(file, tags, page, exact)
         if by_pillow is None and not readable:
             compression = getattr(tags.compression, "name", tags.compression)
@@ -51,10 +51,25 @@ def page_of_directory(
         page = by_pillow or page
     if exact:
         return page
+    if page.colours == "LAB":
+        page = _as_pillows_lab(page, tags.photometric == _ICC_LAB)
     page = _with_named_colours(page, str(tags.tags.valueof("GDAL_METADATA", "")))
     if page.alpha == "straight" and options.background is not None:
         return replace(page, load=partial(_with_true_alpha, page, tags.is_geotiff, tags.software == "tifffile.py"))
     return page
+
+
+def _as_pillows_lab(page: Page, is_offset: bool) -> Page:
+    """A byte for each band, of which a and b are signed. ICC's form of them has grey at half the range."""
+    if page.dtype.kind == "f":
+        raise Refusal("it holds Lab colours as floats. Pass mode=None to keep them as they are.")
+
+    def load() -> Array:
+        pixels = (page.load() >> 8 * (page.dtype.itemsize - 1)).astype(np.uint8)
+        pixels[..., 1:3] ^= 128 * is_offset
+        return pixels
+
+    return replace(page, load=load, dtype=np.dtype(np.uint8), top=255)
 
 
 def _with_named_colours(page: Page, metadata: str) -> Page:
