@@ -92,7 +92,8 @@ def list_tree(root: str, wanted: FileType) -> list[Folder]:
     """Every folder under `root` that is not hidden, in sorted order and each before its subfolders."""
     store = _store(root, wanted, "zip")
     known = _load(store)
-    folders = list(progress(_walk(root, wanted, known), f"Listing {root}"))
+    with _held_open(root) as held:
+        folders = list(progress(_walk(root, wanted, known, held), f"Listing {root}"))
     if any(folder.stamp and folder is not known.get(folder.prefix) for folder in folders):
         # A listing that cannot be kept only costs time.
         with contextlib.suppress(OSError):
@@ -110,7 +111,9 @@ def filled_subfolders(root: str, wanted: FileType) -> list[str]:
         kept = os.fsdecode(zlib.decompress(store.read_bytes())).split("\0")
     known = dict(zip(kept[::2], kept[1::2], strict=False))
     entries = Disk(root).entries("") or {}
-    firsts = _still_there(start, {name: first for name, first in known.items() if name in entries})
+    with _held_open(root) as held:
+        here = start if held is None else ""
+        firsts = {n: path for n, path in known.items() if n in entries and os.access(here + path, os.F_OK, dir_fd=held)}
     for name in entries.keys() - firsts.keys():
         inside = _walk(start + name, wanted, {}, glance=True) if entries[name] and not is_hidden(name) else ()
         if folder := next((folder for folder in inside if folder.count), None):
@@ -132,15 +135,18 @@ def is_leftover(path: str) -> bool:
     return bool(_LEFTOVER.search(path))
 
 
-def _still_there(start: str, paths: dict[str, str]) -> dict[str, str]:
-    """From an open folder, the system need not follow the whole of each path."""
-    if not paths or os.access not in os.supports_dir_fd:
-        return {name: path for name, path in paths.items() if os.access(start + path, os.F_OK)}
-    folder = os.open(start, os.O_RDONLY)
+@contextlib.contextmanager
+def _held_open(root: str) -> Iterator[int | None]:
+    """The root as a `dir_fd`, where that works. The system then need not follow its path for each name under it."""
     try:
-        return {name: path for name, path in paths.items() if os.access(path, os.F_OK, dir_fd=folder)}
+        held = os.open(root, os.O_RDONLY | os.O_DIRECTORY) if os.stat in os.supports_dir_fd else None
+    except OSError:
+        held = None
+    try:
+        yield held
     finally:
-        os.close(folder)
+        if held is not None:
+            os.close(held)
 
 
 def _store(root: str, wanted: FileType, suffix: str) -> Path:
@@ -148,15 +154,17 @@ def _store(root: str, wanted: FileType, suffix: str) -> Path:
     return cache_home() / "listings" / f"{key}.{suffix}"
 
 
-def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool = False) -> Iterator[Folder]:
-    """A `glance` leaves each folder at its first wanted file."""
+def _walk(
+    root: str, wanted: FileType, known: dict[str, Folder], held: int | None = None, glance: bool = False
+) -> Iterator[Folder]:
+    """A `glance` leaves each folder at its first wanted file. `held` is the root, if it is open."""
     stack: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
     start = os.path.join(root, "")
     while stack:
         prefix, ancestors = stack.pop()
         path = start + prefix
         try:
-            status = os.stat(path)
+            status = os.stat(path) if held is None else os.stat(prefix or ".", dir_fd=held)
             identity = (status.st_dev, status.st_ino)
             if status.st_ino and identity in ancestors:
                 raise link_loop(path)
@@ -167,7 +175,9 @@ def _walk(root: str, wanted: FileType, known: dict[str, Folder], glance: bool = 
                 settled = time.time() - max(status.st_mtime, status.st_ctime) >= SETTLING_SECONDS
                 folder = _scan(path, prefix, wanted, stamp if settled else 0, glance)
         except OSError as error:
-            raise DataError(f"cannot list {error.filename or path}: {error.strerror}.") from error
+            raise DataError(
+                f"cannot list {os.path.join(start, error.filename or prefix)}: {error.strerror}."
+            ) from error
         yield folder
         if folder.subfolders:
             ancestors = (*ancestors, identity)
