@@ -29,6 +29,7 @@ IDENTIFIER = re.compile(r"(.*[-_ .])?(?i:(id|label|class|category|code|key)s?|fi
 
 _GROUPING = " '\u2019\xa0\u202f"
 _EVIDENCE_ROWS = 1000
+_FIRST_CELLS = 64
 _WITH_UNIT = re.compile(r"-?([$€£¥₹]) ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*?([$€£¥₹%]| [^\s0-9]{1,4})")
 
 
@@ -71,6 +72,14 @@ def decimal_mark(columns: list[pa.ChunkedArray]) -> str | None:
     """The mark that the first rows leave no doubt of, if there is just one."""
     chunks = [chunk for column in columns for chunk in column[:_EVIDENCE_ROWS].chunks]
     cells = pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.string()))
-    point, comma = are_numbers(cells, "."), are_numbers(cells, ",")
-    points, commas = (bool(pc.any(pc.and_not(a, b)).as_py()) for a, b in ((point, comma), (comma, point)))
+    dots, has_comma = pc.count_substring(cells, "."), pc.match_substring(cells, ",")
+    points = _any_only_with(".", ",", cells.filter(pc.or_(has_comma, pc.greater(dots, 0))))
+    # A lone dot may always be a decimal point.
+    commas = _any_only_with(",", ".", cells.filter(pc.or_(has_comma, pc.greater(dots, 1))))
     return None if points == commas else "." if points else ","
+
+
+def _any_only_with(mark: str, other: str, cells: pa.ChunkedArray) -> bool:
+    """Whether a cell is a number with one decimal mark and not with the other. The first few mostly tell."""
+    parts = (part.combine_chunks() for part in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]) if len(part))
+    return any(pc.and_not(are_numbers(part, mark), are_numbers(part, other)).true_count for part in parts)

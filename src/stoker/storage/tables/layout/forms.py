@@ -1,8 +1,8 @@
 """What a cell looks like, which is all that the layout of a table can be judged by."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from stoker.storage.tables.numbers import NO_NUMBER
 
@@ -30,6 +30,7 @@ _FORMS = {
     "prose": re.compile(r"(\S+\s+){2,}\S+[.!]|(\S+\s+){7,}\S*[^?:)\s]"),
 }
 _JUDGED_ROWS = 50
+_NO_NUMBER = frozenset(NO_NUMBER)
 
 
 def is_number(cell: str) -> bool:
@@ -60,12 +61,9 @@ def column_of(rows: Sequence[Row], column: int) -> Row:
 
 
 def numeric_columns(rows: Sequence[Row]) -> list[int]:
-    numbers, words = Counter[int](), Counter[int]()
-    for row in rows[:_JUDGED_ROWS]:
-        for column, cell in enumerate(row):
-            if cell.lower() not in NO_NUMBER:
-                (numbers if is_number(cell) else words)[column] += 1
-    return [column for column in sorted(numbers) if numbers[column] > words[column]]
+    columns = zip_longest(*rows[:_JUDGED_ROWS], fillvalue="")
+    filled = ([cell for cell in column if cell.lower() not in _NO_NUMBER] for column in columns)
+    return [n for n, cells in enumerate(filled) if 2 * sum(map(bool, map(_NUMBER.fullmatch, cells))) > len(cells)]
 
 
 def is_like(cell: str, others: Row) -> bool:
