@@ -73,7 +73,7 @@ def test_other_recorded_values_equal_a_plain_computation():
     assert state["data"] == reference.fingerprint("x", [3, -1, 4])
 
 
-def test_recorded_classes_are_in_text_order_or_in_that_of_their_numbers():
+def test_recorded_classes_are_in_text_order_and_whole_numbers_stay_as_they_are():
     assert RECORDED["classes of folders"][0] == ["2", "10"]
-    assert RECORDED["classes of whole numbers"] == [["-1", "9", "10", "100"], [2, 1, 0, 3]]
+    assert RECORDED["classes of whole numbers"] == [None, [10, 9, -1, 100]]
     assert RECORDED["classes of words"] == [["10", "9", "B", "a b", "b", "é"], [4, 5, 2, 0, 1, 3]]
