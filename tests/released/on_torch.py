@@ -48,7 +48,14 @@ def train(run, epochs, factor=1):
     return model, fit(model, optimizer, *loaders, epochs=epochs, loss=nn.MSELoss(), run=run, verbose=False, **options)
 
 
-def write(folder, scratch):
-    export(*served(), folder / "model.stoker", assets={"notes.txt": b"An asset."})
+def bundle_of(version):
+    return STORED / "torch" / ("model.stoker" if version == 1 else f"model-{version}.stoker")
+
+
+def write_bundle(path):
+    export(*served(), path, assets={"notes.txt": b"An asset."})
+
+
+def write_checkpoint(folder, scratch):
     train(scratch, 1)
     shutil.copy(scratch / "checkpoints" / "last.safetensors", folder)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from stoker import transforms as T
+from stoker.train.archive import VERSION
 from tests.released import on_keras, sample_files, states, steps, surface, values
 from tests.released.values import STORED
 
@@ -27,8 +28,10 @@ def main(scratch):
     for name, make in (("picture-steps.json", steps.for_pictures), ("table-steps.json", steps.for_the_table)):
         if not (STORED / name).exists():
             T.save(make(), STORED / name)
-    if not (STORED / "torch").exists():
-        on_torch.write(STORED / "torch", scratch)
+    if not on_torch.bundle_of(VERSION).exists():
+        on_torch.write_bundle(on_torch.bundle_of(VERSION))
+    if not (STORED / "torch" / "last.safetensors").exists():
+        on_torch.write_checkpoint(STORED / "torch", scratch)
     from_keras = on_keras.results() if on_keras.FOLDER.exists() else on_keras.results("write")
     lines = surface.without_keras() + from_keras["surface"]
     if broken := surface.broken(surface.recorded(), lines):

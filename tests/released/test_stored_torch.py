@@ -1,4 +1,4 @@
-"""A bundle and a checkpoint that an earlier release wrote, with torch 2.14."""
+"""A bundle of each version and a checkpoint, as their releases wrote them, with torch 2.14."""
 
 import shutil
 
@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from stoker.train import History, Run, load
+from stoker.train.archive import VERSION
 from tests.released import on_torch
 from tests.released.values import STORED
 
@@ -17,9 +18,10 @@ def _own_generator():
         yield
 
 
-def test_the_stored_bundle_predicts_what_its_model_does():
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_the_stored_bundle_predicts_what_its_model_does(version):
     model, loader = on_torch.served()
-    bundle = load(STORED / "torch")
+    bundle = load(on_torch.bundle_of(version))
 
     found = bundle.predict(STORED / "data" / "homes.csv", root=STORED / "data" / "pictures")
 
