@@ -254,3 +254,25 @@ def test_periods_are_times_in_a_process_that_has_not_used_pandas(tmp_path):
     shown = subprocess.run([sys.executable, "-c", code, tmp_path / "t.parquet"], capture_output=True, text=True)
 
     assert shown.stdout.startswith("2020-02-01")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+@pytest.mark.parametrize("empty", [None, {"size": None}])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_record_that_is_null_throughout_a_file_has_missing_fields(tmp_path, suffix, empty, step):
+    rows = [{"n": 1, "ids": [], "box": empty}, {"n": 2, "ids": [4], "box": {"size": {"unit": "cm"}}}][::step]
+    for number, row in enumerate(rows):
+        content = json.dumps(row) if suffix == "jsonl" else {name: [value] for name, value in row.items()}
+        write(tmp_path, {f"{number}.{suffix}": content})
+
+    data = read_table(tmp_path)
+
+    assert set(data.schema) == {"n", "ids", "box.size.unit"}
+    assert [(list(row["ids"]), row["box.size.unit"]) for row in data] == [([], None), ([4], "cm")][::step]
+
+
+def test_a_value_in_one_file_and_a_record_in_another_are_refused(tmp_path):
+    write(tmp_path, {"a.jsonl": '{"n": 1, "box": 3}', "b.jsonl": '{"n": 2, "box": {"size": 3}}'})
+
+    with pytest.raises(DataError, match="differ in their columns"):
+        read_table(tmp_path)

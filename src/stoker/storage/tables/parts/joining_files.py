@@ -33,7 +33,10 @@ def _shared_columns(sheets: list[Sheet], wanted: Sequence[str] | None) -> list[s
     """The columns of the whole. Files may differ in the fields of a record, and in columns that are not wanted."""
     first, held = sheets[0], [set(sheet.cells.column_names) for sheet in sheets]
     every = list(dict.fromkeys(name for sheet in sheets for name in sheet.cells.column_names))
-    records = set.intersection(*({name.partition(".")[0] for name in names if "." in name} for names in held))
+    # A record that is null throughout a file has no fields there.
+    parents = {name[:place] for name in every for place, mark in enumerate(name) if mark == "."}
+    hollow = {name for name in parents.intersection(every) if not first.untyped and _has_no_values(name, sheets)}
+    records = set.intersection(*({n.partition(".")[0] for n in names if "." in n or n in hollow} for names in held))
     fields = {name for name in every if name.partition(".")[0] in records and not first.untyped}
     for sheet, names in zip(sheets, held, strict=True):
         odd = sorted((names ^ held[0]) & set(wanted or every) - fields - {_ROW_NUMBERS})
@@ -44,8 +47,12 @@ def _shared_columns(sheets: list[Sheet], wanted: Sequence[str] | None) -> list[s
                 f"{first.path} and {sheet.path} differ in their columns ({some(map(repr, odd))}). "
                 "Read each by itself, or name the columns that all have with columns=."
             )
-    shared = fields | set.intersection(*held)
+    shared = (fields - hollow) | set.intersection(*held)
     return [name for name in every if name in shared]
+
+
+def _has_no_values(name: str, sheets: list[Sheet]) -> bool:
+    return all(sheet.cells[name].null_count == len(sheet.cells) for sheet in sheets if name in sheet.cells.schema.names)
 
 
 def _joined(name: str, sheets: list[Sheet]) -> pa.ChunkedArray:
