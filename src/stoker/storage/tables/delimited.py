@@ -18,6 +18,8 @@ import pyarrow.csv
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
 from stoker.storage.tables.dialects.empty_lines import empty_samples
+from stoker.storage.tables.dialects.escaped_separators import with_quoted_separators
+from stoker.storage.tables.dialects.lone_column import refuse_lone_column
 from stoker.storage.tables.dialects.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
 from stoker.storage.tables.dialects.stray_quotes import are_stray
 from stoker.storage.tables.dialects.uneven_rows import check_uneven_rows, refuse_long_rows
@@ -45,11 +47,13 @@ def read_delimited(path: str, text: Content, options: Options) -> Sheet:
     try:
         return _read(path, text, options)
     except DataError:
-        # Only a file that cannot be read otherwise escapes its quotes: in `"C:\"` the backslash is a character.
-        doubled = with_doubled_quotes(text) if options.quote_mark == '"' else None
-        if doubled is None:
+        # Only a file that cannot be read otherwise has escapes: in `"C:\"` the backslash is a character.
+        if options.quote_mark != '"':
             raise
-    return _read(path, doubled, options)
+        standard = None if options.version_1 else with_quoted_separators(text, options.strip)
+        if (standard := standard or with_doubled_quotes(text)) is None:
+            raise
+    return _read(path, standard, options)
 
 
 def _read(path: str, text: Content, options: Options) -> Sheet:
@@ -62,7 +66,10 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
         raise DataError(f"{path} starts with a Markdown code fence. Remove the lines with ```.")
     comments = _count_comments(head) if options.skip_rows is None else 0
     lines = head[options.skip_rows or comments :]
-    separator = separator or _separator(lines, quote, options.version_1)
+    if separator is None:
+        separator = _separator(lines, quote, options.version_1)
+        if separator in ";|" and not options.version_1:
+            refuse_lone_column(path, list(_reader(lines, separator, quote)), separator)
     reader = _reader(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
     filled = [row for row, _ in sample[options.skip_rows :] if row]

@@ -30,6 +30,8 @@ _BOX = "^[0-9]{1,3}([ ,][0-9]{3}){3}$"
 _SEVERAL = "^[0-9]+([ ,][0-9]+)+$"
 # A list of whole numbers has no sign, no second mark and no zero at the start of an item.
 _SURELY_ONE = r"[ ,]0[0-9]|^[-+\x{2212}(]|[.eE]|[0-9] [0-9].*,"
+# Nobody writes a number as 1E01, 007E5, 41E207 or 49018e16. Programs keep one digit before the E, and people few.
+_E_IN_A_CODE = "^([0-9]+e0[0-9]+|0[0-9]+e[0-9]+|[0-9]{2,}e[0-9]{3,}|[0-9]{5,}e[0-9]+)$"
 _STRAY_SHARE = 0.02
 
 
@@ -120,7 +122,7 @@ class Typist:
         if not forced and not self._mostly_numbers(name, words, codes, counts, fits[mark], stray):
             return None
         guessing = not (forced or self.options.version_1)
-        if guessing and _are_codes(words, stray):
+        if guessing and (_are_codes(words, stray) or _are_lettered(cells)):
             return None
         plain = plainly_written(pc.if_else(fits[mark], cells, None), mark)
         whole = pc.all(pc.match_substring_regex(plain, "^-?[0-9]+$"), min_count=0).as_py()
@@ -226,6 +228,11 @@ def _are_codes(words: pa.Array, stray: np.ndarray) -> bool:
     lists = _any(words.filter(stray), _SEVERAL) and _any(words.filter(~stray), _SEVERAL)
     alike = (pc.all(pc.match_substring_regex(words, form)).as_py() for form in (r"^\+[0-9 ]{9,}$", r"^\([0-9]{1,2}\)$"))
     return (lists and not _any(words, _SURELY_ONE)) or any(alike)
+
+
+def _are_lettered(cells: pa.Array) -> bool:
+    """Whether an E among the digits is a letter of a code: no cell has a sign or a fraction, and one is no number."""
+    return _any(cells, _E_IN_A_CODE) and not _any(cells, r"^[-+]|[.,][0-9]|e[-+]")
 
 
 def _are_names(name: str, cells: pa.Array, plain: pa.Array, whole: bool) -> bool:
