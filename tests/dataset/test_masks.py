@@ -236,6 +236,15 @@ def test_colours_become_classes(read, saved):
     assert (found == np.array([0, 7, -100])[three_classes()]).mean() >= (0.99 if saved == "JPEG" else 1)
 
 
+def test_the_advice_for_numbers_in_one_channel_keeps_them(read):
+    masks = [np.array([(0, 0, 0), (7, 0, 0), (last, 0, 0)], np.uint8)[three_classes()] for last in (10, 22)]
+    with pytest.raises(Refusal, match="one channel") as error:
+        read(*masks)
+
+    for sample, mask in zip(read(*masks, **pasted(error, "mask_colors", 1)), masks, strict=True):
+        assert np.array_equal(sample["mask"], mask[..., 0])
+
+
 def test_colours_without_a_class_are_refused(read):
     with pytest.raises(Refusal, match="has colours") as error:
         read(COLOURS[three_classes()])

@@ -182,6 +182,22 @@ def test_which_suffix_holds_the_masks_is_judged_by_content(tmp_path):
         read_images(tmp_path, masks=tmp_path)
 
 
+@pytest.mark.parametrize("ending", [".png", "_mask.png"])
+def test_a_mask_may_have_the_whole_name_of_its_picture(tmp_path, ending):
+    names = ["a.bmp", "a.png", "b.png"]
+    paint(tmp_path / "images", names)
+    paint(tmp_path / "masks", [name + ending for name in reversed(names)])
+
+    assert levels(read_images(tmp_path / "images", masks=tmp_path / "masks"), "mask") == [2, 1, 0]
+
+
+def test_a_mask_with_the_whole_name_of_another_picture_is_not_taken(tmp_path):
+    paint(tmp_path, ["images/a.bmp", "images/b.bmp", "masks/a.bmp.png", "masks/b.jpg.png"])
+
+    with pytest.raises(DataError, match=r"no mask for 1 of 2 files: b\.bmp"):
+        read_images(tmp_path / "images", masks=tmp_path / "masks")
+
+
 def test_a_second_mask_of_a_picture_is_not_left_out(tmp_path):
     paint(tmp_path, ["images/a.png", "masks/a_mask.png", "masks/a_mask_1.png"])
 

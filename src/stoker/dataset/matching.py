@@ -24,11 +24,15 @@ _PAIRS_PROBED = 3
 def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Indices, Indices]:
     """The rows of `images` that are images, in order, and the row of `masks` that goes with each.
 
-    A mask has its image's name apart from the suffix and a tag such as `_mask`. The two listings may overlap.
+    A mask has its image's name apart from the suffix and a tag such as `_mask`, or its whole name, as a.jpg.png
+    does. The two listings may overlap.
     """
     image_rows, mask_rows = told_apart(images, masks)
     image_names, mask_names = images.names(image_rows), masks.names(mask_rows)
-    found = match_stems([stem(name) for name in image_names], [stem(name) for name in mask_names])
+    mask_stems = [stem(name) for name in mask_names]
+    found = match_stems([stem(name) for name in image_names], mask_stems)
+    if (found.files == MISSING).any():
+        found = min(found, match_stems(image_names, mask_stems), key=_count_missing)
     uses = np.bincount(found.files[found.files >= 0], minlength=len(mask_names))
     # One mask for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
     for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
@@ -141,7 +145,11 @@ def match_stems(images: list[str], masks: list[str]) -> Matches:
         tried.append(match(plain(ours), plain(theirs)))
         if (tried[-1].files != MISSING).all():
             break
-    return min(tried, key=lambda found: int((found.files == MISSING).sum()))
+    return min(tried, key=_count_missing)
+
+
+def _count_missing(found: Matches) -> int:
+    return int((found.files == MISSING).sum())
 
 
 def _without_own_folders(names: list[str], others: list[str]) -> list[str]:

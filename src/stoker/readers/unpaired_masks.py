@@ -79,10 +79,11 @@ def _pictures_and_masks(files: Files, firsts: dict[str, Indices]) -> tuple[str, 
 
 
 def _among_pictures(files: Files) -> Iterator[tuple[str, str, str]]:
-    """As a_mask.png beside a.png."""
+    """As a_mask.png or a.jpg.png beside a.jpg."""
     names = files.names(np.arange(min(len(files), _NAMES_PROBED)))
     rows = {stem(name): row for row, name in enumerate(names)}
     untagged = {row: MASK_TAG.sub("", name, 1) for name, row in rows.items()}
+    rows.update({name: row for row, name in enumerate(names)})
     pairs = [(rows[bare], row) for row, bare in untagged.items() if rows.get(bare, row) != row]
     if pairs and _are_masks(files, *np.array(pairs).T):
         source = files.place.locate(files.pattern) if files.pattern else files.root

@@ -38,7 +38,7 @@ def mask_numbers(page: Page, key: Key | None) -> Array:
     if values.shape[2] > 1 and (values != values[..., :1]).any():
         raise Refusal(
             f"the mask has colours where class numbers belong. Give the reader each one's class, as in "
-            f"{_example(values)}, or check that images and masks are not swapped."
+            f"{_example(values)}, or check that images and masks are not swapped.{_one_channel(values)}"
         )
     if _has_blurred_edges(page, values):
         raise Refusal(
@@ -47,6 +47,15 @@ def mask_numbers(page: Page, key: Key | None) -> Array:
             f"mask_colors={{level: level for level in range({page.top + 1})}}."
         )
     return values[..., 0]
+
+
+def _one_channel(values: Array) -> str:
+    """Advice for masks that keep their numbers in one channel, as driving simulators write them."""
+    used = [bool(values[..., channel].any()) for channel in range(3)]
+    if sum(used) != 1:
+        return ""
+    colour = ", ".join("n" if is_used else "0" for is_used in used)
+    return f" If that one channel holds the numbers, pass mask_colors={{({colour}): n for n in range(256)}}."
 
 
 def _has_blurred_edges(page: Page, values: Array) -> bool:
