@@ -145,6 +145,26 @@ def test_an_empty_class_folder_shifts_no_number_between_splits(tmp_path):
     assert numbers(root / "val") == {"b": 3, "c": 1}
 
 
+def test_an_empty_folder_for_a_class_that_a_neighbour_has_is_refused(tmp_path):
+    root = splits(tmp_path, north="abc", south=["a", "b/", "c"])
+
+    with pytest.raises(Refusal, match="no samples in b") as error:
+        read_images(root / "south")
+
+    assert numbers(root / "north") == {"a": 0, "b": 1, "c": 2}
+    assert numbers(root / "south", classes=pasted(error, r"\[.*?\]")) == {"a": 0, "c": 2}
+
+
+@pytest.mark.parametrize(
+    ("north", "empty"), [(["a", "b/", "c"], "b/"), (["b", "x", "y"], "b/"), (["a", "c", "d"], "d/")]
+)
+def test_an_empty_folder_that_sets_no_neighbours_apart_is_no_class(tmp_path, north, empty):
+    root = splits(tmp_path, north=north, south=["a", empty, "c"])
+
+    with pytest.warns(StokerWarning, match="not classes"):
+        assert numbers(root / "south") == {"a": 0, "c": 1}
+
+
 def test_a_kept_glance_at_the_sibling_follows_its_changes(tmp_path):
     root = splits(tmp_path, train=["a/deep", "b/", "c"], val="ac")
     assert numbers(root / "val")["c"] == 1
@@ -252,6 +272,7 @@ MASK = encoded(np.eye(8, dtype=np.uint8) * 255, "PNG")
         ("img/{}.jpg", "ann/{}.png", None),
         ("{0}/images/1.jpg", "{0}/masks/1.png", ["a", "b"]),
         ("{0}/{0}.jpg", "{0}/{0}_mask.png", ["a", "b"]),
+        ("{}.jpg", "{}.jpg.png", None),
         ("{}.jpg", "{}-seg.png", None),
     ],
 )
@@ -450,6 +471,28 @@ def test_a_table_that_agrees_or_says_nothing_leaves_the_folders_as_classes(tmp_p
     describe(lay_out(tmp_path, *DAYS) / name, **columns)
 
     assert read_images(tmp_path).classes == ["day0", "day1"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels"),
+    [("ab", "ba"), ("abc", "bac"), ("ab", "bc"), ("01", "10"), (["cat", "dog"], ["Dog", "Cat"])],
+)
+def test_a_table_that_gives_a_folder_the_name_of_another_is_refused(tmp_path, folders, labels):
+    files = [f"{folder}/0.jpg" for folder in folders]
+    describe(lay_out(tmp_path, *files) / "labels.csv", image=files, label=list(labels))
+
+    with pytest.raises(Refusal, match="other labels than the folders"):
+        read_images(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels"), [("ab", "xy"), ("ab", "ax"), ("01", "12"), ("12", "01"), (["cat", "dog"], ["Cat", "Dog"])]
+)
+def test_a_table_may_spell_or_number_the_folders_in_its_own_way(tmp_path, folders, labels):
+    files = [f"{folder}/0.jpg" for folder in folders]
+    describe(lay_out(tmp_path, *files) / "labels.csv", image=files, label=list(labels))
+
+    assert numbers(tmp_path) == {folder: number for number, folder in enumerate(folders)}
 
 
 @pytest.mark.parametrize("name", ["val.csv", "test_labels.csv", "val/val_annotations.csv"])

@@ -1,5 +1,6 @@
 """Labels from the names of folders."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from stoker.core.arguments import nearest
 from stoker.core.classes import check_spellings, class_order, following, places_in
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
-from stoker.core.split_names import family, may_name_a_split, splits_among
+from stoker.core.split_names import family, may_name_a_split, splits_among, words_in
 from stoker.core.values import Indices
 from stoker.dataset.columns import Beside
 from stoker.dataset.labels import class_names, label_column
@@ -67,6 +68,8 @@ def with_folder_labels(
         names = known if found.issubset(known) else following(known, found)
         numbers = places_in(names, found)
         if empty := set(tops) - masks - found - {"", *names}:
+            if not known:
+                _check_no_placeholders(files, wanted, names, empty)
             warn(f"these folders in {files.root} hold no samples, so they are not classes: {some(sorted(empty))}.")
     labels = np.repeat(np.array([numbers.get(top, -1) for top in tops], np.int64), counts)
     return _without_loose_files(Beside(node, label_column(labels, names)), files, rows, labels)
@@ -86,6 +89,24 @@ def _may_be_classes(files: Files, found: set[str], has_masks: bool) -> bool:
     if not has_masks:
         check_no_masks(files, as_classes)
     return not splits
+
+
+def _check_no_placeholders(files: Files, wanted: FileType, names: list[str], empty: set[str]) -> None:
+    """An empty folder may keep the place of a class that a folder next door has. Named splits agree without it."""
+    parent, own = os.path.split(os.path.abspath(files.root))
+    if is_url(files.root) or files.pattern or words_in(own) or not os.access(parent, os.R_OK):
+        return
+    for other in sorted(os.path.join(parent, name) for name in os.listdir(parent) if not is_hidden(name)):
+        if not all(os.path.isdir(os.path.join(other, name)) for name in (*names, *empty)):
+            continue
+        kept = empty.intersection(filled_subfolders(other, wanted))
+        classes = class_order([*names, *kept])
+        if classes[: len(names)] != names:
+            raise Refusal(
+                f"{files.root} has no samples in {some(sorted(kept))}, and {other} has, so the two would number their "
+                f"classes differently. To keep the empty ones' places, pass classes={classes!r}. "
+                f"To leave them out, pass classes={names!r}."
+            )
 
 
 def _holds_anything(name: str) -> bool:

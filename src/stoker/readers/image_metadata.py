@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from stoker.core.classes import class_order
+from stoker.core.classes import class_order, places_in
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Indices
 from stoker.dataset.columns import Selected
@@ -114,4 +114,10 @@ def _agree(pairs: set[tuple[str, str]], folders: set[str], exactly: bool) -> boo
     numbers = {name: str(number) for number, name in enumerate(class_order(folders))}
     if all(label == folder for folder, label in pairs) or all(label == numbers.get(folder) for folder, label in pairs):
         return True
-    return not exactly and len(dict(pairs)) == len({label for _, label in pairs}) == len(pairs)
+    labels = {label for _, label in pairs}
+    places = places_in(list(numbers), labels)
+    # A label that names one folder does not stand for another. Ids that start elsewhere do so only by chance.
+    are_other_ids = len(places) < len(labels) and all(map(str.isdecimal, labels))
+    if not are_other_ids and any(label in places and str(places[label]) != numbers.get(own) for own, label in pairs):
+        return False
+    return not exactly and len(dict(pairs)) == len(labels) == len(pairs)
