@@ -8,7 +8,7 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
-from stoker import ByClass, DataError, Loader, SampleError, from_arrays, from_dataset
+from stoker import ByClass, DataError, Loader, SampleError, StokerError, from_arrays, from_dataset
 from stoker import transforms as T
 from tests.readers.contract import ReaderContract
 from tests.samples import assert_same, write_classes
@@ -238,3 +238,36 @@ def test_a_key_that_only_later_items_have_is_not_lost():
             list(Loader(rows, 3, on_error="replace"))
     assert next(iter(Loader(data.select("a"), 3)))["a"].tolist() == [1, 2, 3]
     assert next(iter(Loader(data, 3, fields="a"))).tolist() == data.column("a").tolist() == [1, 2, 3]
+
+
+def concatenated(root, first, second, **options):
+    one, two = write_classes(root / "1", dict.fromkeys(first, 1)), write_classes(root / "2", dict.fromkeys(second, 1))
+    return ConcatDataset([ImageFolder(one), Subset(ImageFolder(two, **options), [0, 1])])
+
+
+@pytest.mark.parametrize("second", ["ac", "xy"])
+def test_concatenated_folders_that_number_classes_differently_give_no_labels(tmp_path, second):
+    both = concatenated(tmp_path, "abc", second)
+    data = from_dataset(both).transform(T.Resize((4, 4)))
+
+    for use in (lambda: data.column("label"), lambda: data[0], lambda: list(Loader(data, 5, on_error="replace"))):
+        with pytest.raises(StokerError, match="One has a, b, c; another has"):
+            use()
+    assert len(next(iter(Loader(data, 5, fields="image")))) == 5
+    assert from_dataset(both, columns={"label": [0, 1, 2, 0, 2]})[4]["label"] == 2
+
+
+@pytest.mark.parametrize(("second", "renumber", "last"), [("ab", None, 1), ("ac", lambda label: 2 * label, 2)])
+def test_concatenated_folders_that_agree_keep_their_labels(tmp_path, second, renumber, last):
+    data = from_dataset(concatenated(tmp_path, "abc", second, target_transform=renumber))
+
+    assert data.column("label").tolist() == [0, 1, 2, 0, last]
+
+
+def test_given_labels_replace_a_list_of_targets_that_is_out_of_date():
+    source = Counted()
+    source.targets = [0] * 12
+
+    with pytest.raises(SampleError, match="columns="):
+        from_dataset(source)[2]
+    assert from_dataset(source, columns={"label": np.arange(12) % 3})[2]["label"] == 2

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import weakref
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from stoker.dataset.arrays import Arrays
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.mapping import columns_of
 from stoker.readers.foreign_facts import (
+    class_lists,
     has_batches,
     identity,
     is_concat,
@@ -69,12 +70,15 @@ def from_dataset(
     elif is_huggingface(obj) and gives_its_table(obj):
         data = Dataset(HuggingFace(obj))
     else:
-        data = Dataset(Foreign(obj, names, is_image_folder(obj) if thread_safe is None else thread_safe))
+        thread_safe = is_image_folder(obj) if thread_safe is None else thread_safe
+        data = Dataset(Foreign(obj, names, thread_safe, replaced=columns or ()))
     return data.with_columns(**columns) if columns else data
 
 
 class Foreign:
-    def __init__(self, obj: Any, names: Sequence[str] | None, thread_safe: bool) -> None:
+    def __init__(
+        self, obj: Any, names: Sequence[str] | None, thread_safe: bool, replaced: Collection[str] = ()
+    ) -> None:
         if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")):
             raise DataError(f"{type(obj).__name__} has no length or no indexing; a stream is not a dataset.")
         if not len(obj):
@@ -100,6 +104,8 @@ class Foreign:
         classes = listed_classes(unwrapped(obj))
         if self._labels is not None and isinstance(classes, list | tuple):
             self.schema[self._label] = Plain(classes=tuple(map(str, classes)))
+        self._checks_labels = self._labels is not None and self._label not in replaced
+        self._clash = _clash(class_lists(obj), self._label) if self._checks_labels else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_lock": None}
@@ -126,6 +132,8 @@ class Foreign:
         return self.read(rows, names, whole=True)
 
     def read(self, rows: Indices, names: Sequence[str], whole: bool = False) -> Batch:
+        if self._clash and self._label in names:
+            raise Refusal(self._clash)
         lock = contextlib.nullcontext() if self._thread_safe else self._lock
 
         def values(item: Any) -> Batch:
@@ -146,7 +154,7 @@ class Foreign:
                 return list(map(values, self._obj.__getitems__(rows.tolist())))
 
         batch = columns_of(samples() if self._batched else work.each_sample(sample, len(rows)))
-        checked = self._labels is not None and self._label in batch
+        checked = self._checks_labels and self._label in batch
         if checked and not np.array_equal(batch[self._label], self._labels[rows]):  # type: ignore[index]
             raise DataError(
                 f"the item's label is not the one in the dataset's list of targets. "
@@ -156,6 +164,8 @@ class Foreign:
 
     def stored(self, name: str) -> Array | None:
         if name == self._label and self._labels is not None:
+            if self._clash:
+                raise Refusal(self._clash)
             return self._labels
         if name not in self._scalars:
             return None
@@ -204,6 +214,19 @@ class Foreign:
         if len(parts) != len(self._names):
             raise DataError(f"an item has {len(parts)} part(s), but the names are {self._names}.")
         return dict(zip(self._names, parts, strict=True))
+
+
+def _clash(lists: list[list[str]], label: str) -> str | None:
+    """Why a ConcatDataset's labels cannot be used. Its pictures alone still can."""
+    longest = max(lists, key=len, default=[])
+    other = next((names for names in lists if names != longest[: len(names)]), None)
+    if other is None:
+        return None
+    return (
+        "the parts of the ConcatDataset number their classes differently, so one number would mean two things.\n"
+        f"  One has {some(longest)}; another has {some(other)}.\n"
+        f"  Renumber a part with target_transform, or give the true labels, as columns={{{label!r}: labels}}."
+    )
 
 
 def _lock_of(obj: Any) -> Lock:

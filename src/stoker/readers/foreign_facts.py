@@ -68,6 +68,15 @@ def listed_classes(obj: Any) -> Any:
     return getattr(obj.features.get("label"), "names", None) if is_huggingface(obj) else getattr(obj, "classes", None)
 
 
+def class_lists(obj: Any) -> list[list[str]]:
+    """The class names of each dataset within Subsets and ConcatDatasets that has any."""
+    obj = unwrapped(obj)
+    if is_concat(obj):
+        return [names for part in obj.datasets for names in class_lists(part)]
+    classes = listed_classes(obj)
+    return [list(map(str, classes))] if isinstance(classes, list | tuple) else []
+
+
 def listed_labels(obj: Any) -> Array | None:
     """The labels that a torch or torchvision dataset lists, if they are the ones that its items carry."""
     labels = None
