@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import stoker
-from stoker import read_hdf5, read_npy
+from stoker import StokerError, read_hdf5, read_npy
 from stoker.core.errors import Refusal
 from tests.readers.facts import whole
 from tests.readers.test_hdf5 import write
@@ -113,6 +113,28 @@ def test_matlab_samples_lie_along_the_axis_that_the_arrays_share(tmp_path, sampl
 
     np.testing.assert_array_equal(whole(data.subset([5, 1, 2]), "x"), DENSE[[5, 1, 2]])
     assert data.column("y").tolist() == [[row] for row in range(7)]
+
+
+@pytest.mark.parametrize("name", ["title", "labels"])
+@pytest.mark.parametrize("kind", ["string", "categorical", "empty"])
+def test_what_matlab_stores_for_objects_and_empty_arrays_is_never_delivered(tmp_path, name, kind):
+    path = write_matlab(tmp_path / "a.mat", x=DENSE)
+    with h5py.File(path, "a") as file:
+        if kind == "empty":
+            file[name] = np.zeros(2, "u8")
+            file[name].attrs.update(MATLAB_class="double", MATLAB_empty=1)
+        else:
+            file[name] = np.array([[0xDD000000, 2, 1, 1, 1, 1]], "u4")
+            file[name].attrs.update(MATLAB_class=kind, MATLAB_object_decode=3)
+
+    with pytest.raises(StokerError, match=kind):
+        read_hdf5(path, name, sample="file")
+    if name == "labels" and kind != "empty":
+        with pytest.raises(Refusal, match=r"columns=\['x'\]"):
+            read_hdf5(path, axes="matlab")
+    else:
+        assert list(read_hdf5(path, axes="matlab").schema) == ["x"]
+    np.testing.assert_array_equal(whole(read_hdf5(path, ["x"], axes="matlab"), "x"), DENSE)
 
 
 def test_a_lone_matlab_matrix_needs_its_axis_named(tmp_path):

@@ -126,6 +126,37 @@ def test_floats_that_were_never_written_are_missing(tmp_path):
     np.testing.assert_array_equal(read_hdf5(tmp_path / "a.nc").column("t"), [5, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fill", "attributes", "expected"),
+    [
+        ("f4", 9.969209968386869e36, {}, [4, np.nan]),
+        ("f8", 9.969209968386869e36, {"missing_value": 1e38}, [4, np.nan]),
+        ("i2", -32767, {"scale_factor": 0.5}, [2, np.nan]),
+        ("i4", -2147483647, {"missing_value": -9}, [4, np.nan]),
+        ("i2", -32767, {"_FillValue": -1}, [4, -32767]),
+        ("i2", -32767, {"_Unsigned": "true"}, [4, 32769]),
+        ("u2", 65535, {}, [4, 65535]),
+    ],
+)
+def test_the_default_fill_value_is_missing_unless_it_may_be_meant(tmp_path, dtype, fill, attributes, expected):
+    path = write(tmp_path / "a.nc", {"t": {"_FillValue": None}}, t=("time", np.array([4, fill], dtype)))
+    with h5py.File(path, "a") as file:
+        file["t"].attrs.update(attributes)
+
+    np.testing.assert_array_equal(read_hdf5(path).column("t"), expected)
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("i2", -32767), ("i4", -2147483647), ("i8", -9223372036854775806)])
+def test_integers_keep_their_type_and_refuse_the_default_fill_value(tmp_path, dtype, fill):
+    near = np.array([fill - 1, fill + 1], dtype)
+    path = write(tmp_path / "a.nc", label=("row", np.array([4, fill], dtype)), near=("row", near))
+
+    with pytest.raises(StokerError, match="marks a missing value"):
+        whole(read_hdf5(path), "label")
+    np.testing.assert_array_equal(whole(read_hdf5(path, "near"), "near"), near, strict=True)
+    assert read_hdf5(path, unpack=False).column("label").tolist() == [4, fill]
+
+
 def test_stored_and_unpacked_values_share_no_cache_or_state(tmp_path):
     path = write(tmp_path / "a.nc", {"t": {"dtype": "f8", "scale_factor": 0.5}}, t=("row", [1.0, 2.0]))
     unpacked, stored = read_hdf5(path, "t"), read_hdf5(path, "t", unpack=False)

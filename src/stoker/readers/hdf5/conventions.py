@@ -49,8 +49,6 @@ def attributes_of(item: Any) -> Attributes:
             scale.name.rpartition("/")[2]: f"{way} on axis {axis}" for axis, scale in later if (way := _way(scale))
         }
         attributes[_SPELT] = item.dtype == "S1" and any(axis == item.ndim - 1 and _is_bare(s) for axis, s in later)
-    if _FIRST_AXIS in attributes and item.dtype.kind == "f" and float(item.fillvalue) == packing.UNWRITTEN:
-        attributes.setdefault("_FillValue", item.fillvalue)
     return attributes
 
 
@@ -101,7 +99,14 @@ def interpret(contents: Contents, described: Mapping[str, Attributes], times: bo
         # Steps scale pixels by their type, so bytes must not become floats only to make room for NaN.
         if name in images and contents.columns[name].dtype == np.uint8 and not packing.factors_of(attributes):
             attributes = {key: value for key, value in attributes.items() if key not in packing.FILLS}
-        _interpret_dataset(contents, name, attributes, times)
+        if "MATLAB_object_decode" in attributes:
+            del contents.columns[name]
+            contents.unread[name] = (
+                f"it is a MATLAB {text_of(attributes.get('MATLAB_class')) or 'object'}, "
+                "which only MATLAB can read. Save it as numbers"
+            )
+        else:
+            _interpret_dataset(contents, name, attributes, times)
     for name, attributes in groups.items():
         _interpret_group(contents, name, attributes)
     join_sparse(contents, lambda name: _declared_rows(contents, name, groups.get(name, {})))
@@ -121,8 +126,10 @@ def _interpret_dataset(contents: Contents, name: str, attributes: Attributes, ti
         contents.directions[name] = attributes[_LATER_AXES]
     if text_of(attributes.get("NAME")).startswith(_NO_VARIABLE):
         contents.aside[name] = None
-    if "MATLAB_object_decode" in attributes or "MATLAB_empty" in attributes:
-        contents.aside[name] = "it is an object or empty array of MATLAB's, and the stored numbers are not its values"
+    if "MATLAB_empty" in attributes:
+        contents.aside[name] = contents.blocked[name] = "it is an empty MATLAB array, of which only the shape is stored"
+    if _FIRST_AXIS in attributes:
+        attributes = packing.with_default_fill(contents, name, attributes)
     packing.unpack(contents, name, attributes, times)
 
 

@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 
 from stoker.core.conversion import converted
+from stoker.core.errors import Refusal
 from stoker.core.values import Array
 from stoker.readers.ndarrays.columns import Column, Contents
 from stoker.readers.ndarrays.computed import Computed, with_room_for_nan
 
 ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "dtype", "units", "calendar")
 FILLS = ("_FillValue", "missing_value")
-#: What netCDF gives for floats that were never written, where no attribute names a fill value.
-UNWRITTEN = 9.969209968386869e36
 
+# Bytes and unsigned integers are left out, since saturated pixels reach netCDF's default for them.
+_DEFAULT_FILLS = {
+    "float32": 9.969209968386869e36,
+    "float64": 9.969209968386869e36,
+    "int16": -(2**15) + 1,
+    "int32": -(2**31) + 1,
+    "int64": -(2**63) + 2,
+}
 _FACTORS = ("scale_factor", "add_offset")
 _SINCE = re.compile(
     r"(?P<unit>day|hour|minute|(?:milli|micro|nano)?second)s? since (\d{1,4})-(\d\d?)-(\d\d?)"
@@ -27,6 +34,29 @@ _SINCE = re.compile(
 _DURATION = re.compile(r"(day|hour|minute|(?:milli|micro|nano)?second)s")
 _UNITS = {"day": "D", "hour": "h", "minute": "m", "second": "s", "millisecond": "ms", "microsecond": "us"}
 _FIRST_GREGORIAN_DAY = np.datetime64("1582-10-15")
+
+
+def with_default_fill(contents: Contents, name: str, attributes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Where a variable names no fill value, netCDF stores its type's default for what is masked or never written."""
+    stored = contents.columns[name]
+    fill = _DEFAULT_FILLS.get(stored.dtype.name)
+    if fill is None or "_FillValue" in attributes or _text(attributes, "_Unsigned").lower() == "true":
+        return attributes
+    if stored.dtype.kind == "f" or factors_of(attributes) or _fills(attributes):
+        return {**attributes, "_FillValue": stored.dtype.type(fill)}
+    file = contents.file.name
+
+    def complete(values: Array) -> Array:
+        if (values == fill).any():
+            raise Refusal(
+                f"{name!r} of {file} holds {fill}, which marks a missing value in netCDF, and integers have no NaN. "
+                f"Give the variable a _FillValue of {fill} to read it as floats, or pass unpack=False to keep it."
+            )
+        return values
+
+    # Labels and counts must not all become floats because some value might be missing.
+    contents.put(name, Computed((stored,), complete, stored.dtype), same_values=True)
+    return attributes
 
 
 def unpack(contents: Contents, name: str, attributes: Mapping[str, Any], as_times: bool) -> None:
@@ -71,6 +101,8 @@ def _numbers(stored: Column, attributes: Mapping[str, Any], what: str) -> Comput
     dtype = _float_type(meant, factors)
 
     def unpacked(values: Array) -> Array:
+        if dtype == stored.dtype and not factors and not any((values == fill).any() for fill in fills):
+            return values
         numbers = values.view(meant)
         missing = np.zeros(values.shape, bool)
         for fill in fills:

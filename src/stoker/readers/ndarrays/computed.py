@@ -12,7 +12,7 @@ from stoker.readers.ndarrays.columns import Box, Column
 
 @dataclass(frozen=True, eq=False)
 class Computed:
-    """`function` of columns of one shape, value by value. It returns a fresh array of `dtype`."""
+    """`function` of columns of one shape, value by value. It returns an array of `dtype`, and changes no input."""
 
     inputs: tuple[Column, ...]
     function: Callable[..., Array]
