@@ -1,5 +1,6 @@
 """Pairing files with their masks, and table rows with their files, by name."""
 
+import glob
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -17,6 +18,8 @@ _TAG = "(?:^|(?<=/))(?:{0})(?:[-_. ]|(?=[0-9]))(?=[^/]+$)|(?:[-_. ]|(?<=[0-9]))(
 MASK_TAG = re.compile(_TAG.format("masks?|seg|segmentation|labels?|gt|anno|annotation"), re.IGNORECASE)
 _IMAGE_TAG = re.compile(_TAG.format("image|img|volume|vol") + "|_0000$", re.IGNORECASE)
 _FURTHER_MASK = re.compile(r"(.+)[-_. ][0-9]+")
+_GLOB_ENDING = re.compile(r"(?<=\*)[^*?\]/]+$")
+_LAST_WORD = re.compile(r"[-_. ][^\W\d_][^-_. ]*$")
 _JPEG = (".jpg", ".jpeg")
 _PAIRS_PROBED = 3
 
@@ -25,7 +28,7 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
     """The rows of `images` that are images, in order, and the row of `masks` that goes with each.
 
     A mask has its image's name apart from the suffix and a tag such as `_mask`, or its whole name, as a.jpg.png
-    does. The two listings may overlap.
+    does. Failing that, names are compared without the endings that their globs spell out. The listings may overlap.
     """
     image_rows, mask_rows = told_apart(images, masks)
     image_names, mask_names = images.names(image_rows), masks.names(mask_rows)
@@ -33,6 +36,11 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
     found = match_stems([stem(name) for name in image_names], mask_stems)
     if (found.files == MISSING).any():
         found = min(found, match_stems(image_names, mask_stems), key=_count_missing)
+    advice = ""
+    if (found.files == MISSING).all() and _glob_ending(masks):
+        found = match_stems(_without_ending(images, image_names), _without_ending(masks, mask_names))
+    if (found.files == MISSING).all():
+        advice = _globs_that_pair(images, masks, image_names, mask_names)
     uses = np.bincount(found.files[found.files >= 0], minlength=len(mask_names))
     # One mask for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
     for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
@@ -40,7 +48,7 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
     kept = settled(
         found,
         missing,
-        f"cannot pair the files in {images.root} with the masks in {masks.root}.",
+        f"cannot pair the files in {images.root} with the masks in {masks.root}.{advice}",
         ("files", "mask"),
         image_names.__getitem__,
         mask_names.__getitem__,
@@ -50,6 +58,38 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
     if spare and missing == "raise" and len(images) > 1:
         warn(f"{len(spare):,} masks in {masks.root} have no image: {some(mask_names[row] for row in spare)}.")
     return image_rows[kept], mask_rows[found.files[kept]]
+
+
+def _glob_ending(files: Files) -> str:
+    """What follows the last * of their glob, without the suffix."""
+    ending = _GLOB_ENDING.search(files.pattern)
+    return stem(f"*{ending[0]}")[1:] if ending else ""
+
+
+def _without_ending(files: Files, names: list[str]) -> list[str]:
+    ending = _glob_ending(files)
+    return [stem(name).removesuffix(ending) for name in names]
+
+
+def _globs_that_pair(images: Files, masks: Files, image_names: list[str], mask_names: list[str]) -> str:
+    """Advice for names such as a_sat.jpg and a_roads.png. It is no default, since a_flipped.jpg looks the same."""
+    for first in (name.rpartition("/")[2] for name in image_names[:1]):
+        for start in (stem(first), _LAST_WORD.sub("", stem(first))):
+            further = re.compile(rf"(?:.*/)?{re.escape(start)}([-_. ][^/]*[^\W\d][^/]*\.\w+)")
+            endings = [found[1] for found in map(further.fullmatch, mask_names) if found]
+            if endings and all(name.endswith(first[len(start) :]) for name in image_names):
+                others = f" Other masks end in {some(endings[1:])}." if endings[1:] else ""
+                return (
+                    "\n  If the names differ only in their endings, spell those out in globs: "
+                    f"{_glob_for(images, first[len(start) :])!r}, masks={_glob_for(masks, endings[0])!r}.{others}"
+                )
+    return ""
+
+
+def _glob_for(files: Files, ending: str) -> str:
+    folders, _, last = files.pattern.rpartition("/")
+    within = folders if "." in last else f"{files.pattern.rstrip('/')}/**"
+    return files.place.locate(f"{within}/*{glob.escape(ending)}".lstrip("/"))
 
 
 def _check_one_mask_each(spare: list[str], names: list[str], uses: Indices) -> None:
