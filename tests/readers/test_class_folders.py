@@ -563,3 +563,42 @@ def test_a_table_beside_a_folder_of_images_can_be_joined(tmp_path):
     describe(lay_out(tmp_path, "images/a.jpg", "images/b.jpg") / "labels.csv", file=["b", "a"], label=[5, 6])
 
     assert read_images(tmp_path).join(tmp_path / "labels.csv", on="file")[0]["label"] == 6
+
+
+def test_classes_filed_under_their_initials_are_refused_and_the_advice_reads_them(tmp_path):
+    scenes = ["a/abbey", "a/arena/indoor", "a/arena/outdoor", "b/barn", "t/t_junction"]
+    root = lay_out(tmp_path, *scenes)
+
+    with pytest.raises(Refusal, match="under their initials") as error:
+        read_images(root)
+
+    data = read_images(root, classes=pasted(error, r"sorted\(.*\}\)"))
+    assert (data.classes, data.column("label").tolist()) == (scenes, [0, 1, 2, 3, 4])
+    assert numbers(root, classes=pasted(error, r"\['.*?\]")) == {"a": 0, "b": 1, "t": 2}
+
+
+@pytest.mark.parametrize(
+    "folders", [["a", "b"], ["a/anna", "a/bob", "b/bob"], ["a/a_left", "b/b_left"], ["a/A1", "b/B1"], ["a/alt", "b"]]
+)
+def test_letters_are_classes_however_they_are_divided(tmp_path, folders):
+    assert numbers(lay_out(tmp_path, *folders)) == {"a": 0, "b": 1}
+
+
+def test_a_file_takes_the_deepest_folder_that_classes_names(tmp_path):
+    root = lay_out(tmp_path, "bird/hen", "bird/owl/night", "cat")
+
+    assert read_images(root, classes=["cat", "bird/owl", "bird"]).column("label").tolist() == [2, 1, 0]
+    with pytest.raises(DataError, match="not among the classes given: bird"):
+        read_images(root, classes=["cat", "bird/owl"])
+
+
+@pytest.mark.filterwarnings("ignore:.*hold no samples")
+@pytest.mark.parametrize("second", [["a/", "b", "c"], ["a", "b/", "c"], ["a/", "b/", "c"]])
+def test_concat_refuses_sites_whose_numbers_an_empty_folder_shifted(tmp_path, second):
+    sites = [splits(tmp_path / "site1", train="abc") / "train", splits(tmp_path / "site2", train=second) / "train"]
+
+    with pytest.raises(DataError, match="same classes="):
+        stoker.concat(*map(read_images, sites))
+
+    both = stoker.concat(*(read_images(site, classes=list("abc")) for site in sites))
+    assert ["abc"[label] for label in both.column("label")] == [path[0] for path in both.column("path")]

@@ -40,7 +40,8 @@ def with_folder_labels(
     node: Node, files: Files, wanted: FileType, classes: Sequence[object] | None, rows: Indices | None = None
 ) -> Node:
     """Add `label` to a node with a row for each file, or for those in `rows`, if they lie in class folders."""
-    tops = [prefix.partition("/")[0] for prefix in files.prefixes]
+    given = None if classes is None else class_names(classes)
+    tops = _class_folders(files.prefixes, given or ())
     counts = files.counts if rows is None else np.diff(rows.searchsorted(np.cumsum(files.counts)), prepend=0)
     found = set(compress(tops, counts.tolist())) - {""}
     if not found:
@@ -49,7 +50,6 @@ def with_folder_labels(
         if rows is None:
             check_no_masks(files, "To read them all as pictures, pass labels=False.")
         return node
-    given = None if classes is None else class_names(classes)
     if given is None and not _may_be_classes(files, found, has_masks=rows is not None):
         return node
     if not files.pattern:
@@ -60,6 +60,7 @@ def with_folder_labels(
     if given is not None:
         names, numbers = given, _given_numbers(given, found, files.root)
     else:
+        _check_no_initials(files, found)
         masks = set(compress(tops, files.counts.tolist())) - found
         known = _training_classes(files, wanted, found, masks)
         if len(found) == 1 and not places_in(known, found) and (known or is_container):
@@ -73,6 +74,34 @@ def with_folder_labels(
             warn(f"these folders in {files.root} hold no samples, so they are not classes: {some(sorted(empty))}.")
     labels = np.repeat(np.array([numbers.get(top, -1) for top in tops], np.int64), counts)
     return _without_loose_files(Beside(node, label_column(labels, names)), files, rows, labels)
+
+
+def _class_folders(prefixes: list[str], given: Sequence[str]) -> list[str]:
+    """Each folder's class: the deepest folder around it that is given by its path, or else the outermost."""
+    nested = {composed(name) for name in given if "/" in name}
+
+    def deepest(path: str) -> str:
+        while "/" in path and composed(path) not in nested:
+            path = path.rpartition("/")[0]
+        return path
+
+    return list(map(deepest, prefixes)) if nested else [prefix.partition("/")[0] for prefix in prefixes]
+
+
+def _check_no_initials(files: Files, found: set[str]) -> None:
+    """Scene datasets file their classes under letters, as in a/abbey and b/barn."""
+    if len(found) < 2 or not all(len(name) == 1 and name.isalpha() for name in found):
+        return
+    filled = [prefix[:-1] for prefix in compress(files.prefixes, files.counts) if prefix]
+    are_filed = all(path[0].lower() == path[2:3].lower() for path in filled)
+    if are_filed and 2 * sum(path[3:5].isalpha() for path in filled) > len(filled):
+        source = files.place.locate(files.pattern) if files.pattern else files.root
+        raise Refusal(
+            f"{files.root} has folders such as {some(filled, 3)}, which look like classes filed under their initials. "
+            f"If so, name them by their paths: classes=sorted({{path.rpartition('/')[0] for path in "
+            f"read_images({source!r}, labels=False).column('path')}}). "
+            f"If the letters are the classes, pass classes={class_order(found)!r}."
+        )
 
 
 def _may_be_classes(files: Files, found: set[str], has_masks: bool) -> bool:
