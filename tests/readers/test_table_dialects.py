@@ -73,15 +73,52 @@ def test_a_backslash_does_not_excuse_a_long_row(read):
         read("who,n\nC:\\,1\nLee, Bo,2\n")
 
 
+@pytest.mark.parametrize("name", ["tags", "Movie genres", "Which of these, if any, did you see in 2024?"])
 @pytest.mark.parametrize(
-    "cells", [["Action|Comedy", "Drama|War", "Crime|Noir"], ["3;7", "4;1", "9;2"], ["red", "red;old", "red;new"]]
+    "cells",
+    [
+        ["Action|Comedy", "Drama|War", "Crime|Noir"],
+        ["Action|Comedy", "Drama|War", "War|Drama", "Drama|War", "War|Drama"],
+        ["3;7", "4;1", "9;2"],
+        ["Home|Garden", "Toys|Dolls", "Toys|Dolls"],
+        ["iOS;Android", "Linux;Windows", "Haiku;Solaris"],
+        ["a;b", "c;d", "e;f"],
+        ["red", "red;old", "red;new"],
+        ["price;taste", "staff;price", "taste;noise"],
+    ],
 )
-def test_a_lone_column_with_separators_in_its_cells_is_not_split_unasked(read, cells):
-    text = pd.DataFrame({"tags": cells}).to_csv(index=False)
+def test_a_lone_column_with_separators_in_its_cells_is_not_split_unasked(read, name, cells):
+    text = pd.DataFrame({name: cells}).to_csv(index=False)
 
     with pytest.raises(Refusal, match='separator="," for one column'):
         read(text)
-    assert columns(read(text, separator=",")) == {"tags": cells}
+    assert columns(read(text, separator=",")) == {name: cells}
+
+
+def test_a_lone_column_without_a_name_is_not_split_unasked(read):
+    with pytest.raises(Refusal, match='separator="," for one column'):
+        read(pd.Series(["Action|Comedy", "Drama|War", "Crime|Noir"]).to_csv(index=False))
+
+
+@pytest.mark.parametrize("title", ["Personal", "Liste der Mitarbeiter 2024"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"Vorname": ["Ada", "Bo"], "Alter": [31, 45]},
+        {"Vorname": ["Ada", "Bo"], "Eintritt": ["01.02.2020", "15.07.2021"]},
+        {"Vorname": ["Ada", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal"], "Abteilung": ["Lager", "Kasse"] * 4},
+        {"vorname": ["Ada", "Bo"], "ort": ["Ulm", "Hof"]},
+        {"Name": ["Ada", "Bo"], "Ort": ["Ulm", "Hof"]},
+    ],
+    ids=str,
+)
+def test_a_title_above_a_header_is_passed_over(read, title, values):
+    assert columns(read(f"{title}\n" + pd.DataFrame(values).to_csv(sep=";", index=False))) == values
+
+
+@pytest.mark.parametrize("title", ["Unser Team;\n", "Unser Team\n\n", "Unser Team, Mai\n"])
+def test_a_title_that_no_column_is_named_like_is_passed_over(read, title):
+    assert columns(read(title + "Vorname;Ort\nAda;Ulm\nBo;Hof\n")) == {"Vorname": ["Ada", "Bo"], "Ort": ["Ulm", "Hof"]}
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     if separator is None:
         separator = _separator(lines, quote, options.version_1)
         if separator in ";|" and not options.version_1:
-            refuse_lone_column(path, list(_reader(lines, separator, quote)), separator)
+            refuse_lone_column(path, list(_reader(lines, separator, quote)), _reader(lines, ",", quote), separator)
     reader = _reader(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
     filled = [row for row, _ in sample[options.skip_rows :] if row]
