@@ -79,6 +79,18 @@ def test_partitions_come_as_pyarrow_gives_them_also_behind_a_url(tmp_path):
     assert list(read_table(tmp_path / "label=dog").schema) == ["x"]
 
 
+@pytest.mark.parametrize(
+    ("file", "word"), [("data_0.parquet", None), ("part-0.parquet", "NULL")], ids=["DuckDB", "other"]
+)
+def test_a_partition_called_null_is_missing_unless_it_may_be_a_word(tmp_path, file, word):
+    write(tmp_path, {f"n=4/kind=INT/{file}": {"x": [1]}, f"n=NULL/kind=NULL/{file}": {"x": [2]}})
+
+    data = read_table(tmp_path)
+
+    assert data.column("n").tolist() == pytest.approx([4, float("nan")], nan_ok=True)
+    assert data.column("kind").tolist() == ["INT", word]
+
+
 def test_a_partition_keeps_its_spelling_and_may_name_the_split(tmp_path):
     write(tmp_path, {"split=train/zip=007/0.parquet": {"x": [1]}, "split=test/zip=7/0.parquet": {"x": [2]}})
 

@@ -10,6 +10,7 @@ from stoker.storage.tables.sheet import Sheet
 #: A folder of a partition, with its slash.
 PARTITION = re.compile(r"(?<![^/])[^/=]+=[^/]*/")
 _CALENDAR = re.compile("(.*_)?(year|month|week|day|hour|minute)", re.IGNORECASE)
+_FROM_DUCKDB = re.compile(r"/data_[0-9]+\.[^/]+$")
 
 
 def add_partitions(sheets: list[Sheet], names: list[str]) -> None:
@@ -38,10 +39,12 @@ def _keys(name: str) -> dict[str, str | None]:
             found[key] = pyarrow.dataset.get_partition_keys(parsed).get("key")
         except (pa.ArrowInvalid, UnicodeError):
             found[key] = folder[len(key) + 1 : -1].encode(errors="backslashreplace").decode()
-    return found
+    # DuckDB spells a missing value NULL, which from other writers may be a word.
+    return {key: None if value == "NULL" and _FROM_DUCKDB.search(name) else value for key, value in found.items()}
 
 
 def _typed(key: str, values: pa.Array) -> pa.Array:
     """Whole numbers or text, as pyarrow has it, except that 007 keeps its spelling unless it is part of a date."""
     whole = "^-?[0-9]{1,18}$" if _CALENDAR.fullmatch(key) else "^(0|-?[1-9][0-9]{0,17})$"
-    return values.cast(pa.int64()) if pc.all(pc.match_substring_regex(values, whole)).as_py() else values
+    numbers = pc.if_else(pc.equal(pc.utf8_lower(values), "null"), None, values)
+    return numbers.cast(pa.int64()) if pc.all(pc.match_substring_regex(numbers, whole)).as_py() else values
