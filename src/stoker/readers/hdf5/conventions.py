@@ -14,6 +14,7 @@ from stoker.readers.hdf5 import packing
 from stoker.readers.hdf5.packing import text_of
 from stoker.readers.ndarrays.columns import Box, Column, Contents, whole_box
 from stoker.readers.ndarrays.computed import Computed, with_room_for_nan
+from stoker.readers.ndarrays.coordinates import Coordinates, Meaning, coordinates
 from stoker.readers.ndarrays.sparse import join_sparse
 
 Attributes = Mapping[str, Any]
@@ -23,7 +24,10 @@ _KNOWN = {
     *("NAME", "encoding-type", "pandas_type", "format", "shape", "h5sparse_format", "h5sparse_shape"),
     *("MATLAB_class", "MATLAB_sparse", "MATLAB_empty", "MATLAB_object_decode"),
 }
-_FIRST_AXIS, _LATER_AXES, _SPELT = "first axis", "later axes", "spelt"
+_FIRST_AXIS, _LATER_AXES, _COORDINATES, _SPELT = "first axis", "later axes", "coordinates", "spelt"
+_LEVELS = ("level", "lev", "plev", "pressure_level", "isobaricInhPa")
+_PRESSURES = ("Pa", "hPa", "mbar", "millibar", "millibars")
+_MOST_COORDINATES = 1 << 16
 _TEXT_OR_NONE = np.dtypes.StringDType(na_object=None)
 _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
 # AnnData's groups whose rows are not the observations.
@@ -48,6 +52,9 @@ def attributes_of(item: Any) -> Attributes:
         attributes[_LATER_AXES] = {
             scale.name.rpartition("/")[2]: f"{way} on axis {axis}" for axis, scale in later if (way := _way(scale))
         }
+        attributes[_COORDINATES] = {
+            scale.name.rpartition("/")[2]: found for _, scale in later if (found := _coordinates(scale))
+        }
         attributes[_SPELT] = item.dtype == "S1" and any(axis == item.ndim - 1 and _is_bare(s) for axis, s in later)
     return attributes
 
@@ -62,6 +69,24 @@ def _way(scale: Any) -> str:
         return ""
     values = scale[()]
     return "falling" if 2 * (values[1:] < values[:-1]).sum() > len(values) - 1 else "rising"
+
+
+def _coordinates(scale: Any) -> Coordinates | None:
+    if not 0 < scale.size <= _MOST_COORDINATES or _is_bare(scale):
+        return None
+    if scale.ndim == 2 and scale.dtype == "S1":
+        return coordinates("names", tuple(text_of(b"".join(letters)) for letters in scale[()]))
+    if scale.ndim != 1 or scale.dtype.kind not in "iufSO":
+        return None
+    if scale.dtype.kind in "SO":
+        return coordinates("names", tuple(map(text_of, scale[()])))
+    name, units = scale.name.rpartition("/")[2], text_of(scale.attrs.get("units"))
+    meaning: Meaning = "numbers"
+    if name in _LEVELS or units in _PRESSURES or "positive" in scale.attrs:
+        meaning = "levels"
+    elif name in ("lon", "longitude") or units == "degrees_east":
+        meaning = "longitudes"
+    return coordinates(meaning, scale[()].astype(np.float64).tobytes())
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +149,7 @@ def _interpret_dataset(contents: Contents, name: str, attributes: Attributes, ti
         contents.interpreted.add(name)
     elif _LATER_AXES in attributes:
         contents.directions[name] = attributes[_LATER_AXES]
+        contents.coordinates[name] = attributes[_COORDINATES]
     if text_of(attributes.get("NAME")).startswith(_NO_VARIABLE):
         contents.aside[name] = None
     if "MATLAB_empty" in attributes:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices, object_array
+from stoker.readers.ndarrays.coordinates import Coordinates
 from stoker.readers.ndarrays.spans import Spans
 
 TEXT = np.dtypes.StringDType()
@@ -129,6 +130,8 @@ class Contents:
     units: dict[str, str] = field(default_factory=dict)
     #: For each of a column's later axes that has coordinates: its number, and whether they rise or fall.
     directions: dict[str, dict[str, str]] = field(default_factory=dict)
+    #: The coordinates of those axes, by their names.
+    coordinates: dict[str, dict[str, Coordinates]] = field(default_factory=dict)
     #: Advice on columns that are slow to read a row at a time.
     slow: dict[str, str] = field(default_factory=dict)
     #: Other files that hold some of the values.

@@ -18,6 +18,7 @@ from stoker.kernels.stack import stack
 from stoker.readers.each_file import each_file
 from stoker.readers.ndarrays.choosing import require
 from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, extent, whole_box
+from stoker.readers.ndarrays.coordinates import Coordinates
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.storage.files import Files
 
@@ -42,6 +43,7 @@ class ArraySource:
         self._interpreted: list[str] = []
         self._units: dict[str, str] = {}
         self._directions: dict[str, dict[str, str]] = {}
+        self._coordinates: dict[str, dict[str, Coordinates]] = {}
         self._opened: dict[int, Contents] = {}
         self._loaded: dict[str, Array] = {}
 
@@ -129,6 +131,7 @@ class ArraySource:
         self._interpreted = [name for name in names if name in surveyed[0].interpreted]
         self._units = {name: units for name, units in surveyed[0].units.items() if name in names}
         self._directions = {name: axes for name, axes in surveyed[0].directions.items() if name in names}
+        self._coordinates = {name: axes for name, axes in surveyed[0].coordinates.items() if name in names}
         for contents in surveyed:
             self._check_conventions(contents)
 
@@ -140,6 +143,14 @@ class ArraySource:
                         f"{name!r} has {axis} {way} in {contents.file.name}, but {axes[axis]} in the first file, so "
                         "one would be mirrored or turned against the other. Save them alike with xarray's sortby and "
                         "transpose, or pass unpack=False for the stored values."
+                    )
+        for name, usual in self._coordinates.items():
+            for axis, own in contents.coordinates.get(name, {}).items():
+                if usual.get(axis, own).clashes_with(own):
+                    raise Refusal(
+                        f"{name!r} has {axis} {own} in {contents.file.name}, but {usual[axis]} in the first file, so "
+                        "one position would mean two things. Save them alike with xarray's sel or reindex. To take "
+                        "them position for position, read each file by itself and concat them."
                     )
         for name, units in self._units.items():
             if contents.units.get(name, units) != units:
