@@ -364,3 +364,12 @@ def test_concat_refuses_series_that_are_mirrored_and_takes_other_planes(tmp_path
             concat(concat(sagittal, axial), other)
     turned = concat(*(read_dicom(tmp_path / axes, series=True, orient="LPS") for axes in ("LPS", "RAS")))
     assert_same(turned[0]["volume"], turned[1]["volume"])
+
+
+@pytest.mark.parametrize("heights", [(3, 4), (1, 2)])
+def test_a_segment_of_one_slice_is_a_volume_of_its_own(tmp_path, heights):
+    places = [(1, 0), (1, 1), (1, 2), (2, heights[0]), (3, heights[1])]
+    frames = [(n, z, {"SegmentIdentificationSequence": [item(ReferencedSegmentNumber=n)]}) for n, z in places]
+    write_enhanced(tmp_path / "a.dcm", frames)
+
+    assert firsts(tmp_path) == [[1, 1, 1], [2], [3]]

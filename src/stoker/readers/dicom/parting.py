@@ -76,8 +76,8 @@ class Parting:
     def _volumes(self, slices: Slices) -> list[Parted]:
         for name in _identities(slices):
             parts = _parts(slices, _labels(slices, name))
-            # An anonymiser may also give each file an identity of its own.
-            if parts and all(len(part.members) > 1 for part in parts):
+            # An anonymiser may also give each file an identity of its own. A segment may well cover one slice.
+            if parts and (name == "ReferencedSegmentNumber" or all(len(part.members) > 1 for part in parts)):
                 return self._each(parts)
         if slices.fault is None:
             return [(slices, None)]
