@@ -192,3 +192,15 @@ def test_a_file_whose_rows_have_another_suffix_is_not_kept_as_empty():
     assert [sample["n"].tolist() for sample in data] == [[1], []]
     with pytest.raises(DataError, match="no row for 2 of 2 files"):
         files.join({"file": ["c.jpg"], "n": [1]}, on="file", missing="keep")
+
+
+@pytest.mark.parametrize(("first", "second"), [(4, 5), ("a", "b")])
+def test_a_missing_name_matches_no_other(first, second):
+    files = read_table(pd.DataFrame({"path": [first, second, None]}))
+    table = pd.DataFrame({"id": [None, second, first], "y": [10, 20, 30]})
+
+    with pytest.raises(DataError, match="1 of 3 files: one without a path"):
+        files.join(table, on="id")
+    assert files.join(table, on="id", missing="drop").column("y").tolist() == [30, 20]
+    assert np.array_equal(files.join(table, on="id", missing="keep").column("y"), [30, 20, np.nan], equal_nan=True)
+    assert files.head(2).join(table, on="id").column("y").tolist() == [30, 20]

@@ -34,6 +34,12 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
     paths, firsts, file_of_row = _distinct_files(node)
     check_numbers_as_names(table, fields, lambda: paths)
     found = match(names, paths, lambda: _full_paths(node, paths, firsts))
+    if "" in paths:
+        # A missing name is equal to no other, missing or not.
+        nameless = [row for row, name in enumerate(names) if not name]
+        found.files[nameless] = MISSING
+        for row in nameless:
+            found.rivals.pop(row, None)
     rows = grouped(np.flatnonzero(found.files >= 0), found.files.clip(0))
     counts = np.bincount(found.files[rows], minlength=len(paths))
     spare = np.flatnonzero(found.files == MISSING)
@@ -48,7 +54,12 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
         failure += " To get a list where a file has several rows, pass gather=True."
     try:
         settled(
-            by_file, "drop" if missing == "keep" else missing, failure, ("files", "row"), paths.__getitem__, describe
+            by_file,
+            "drop" if missing == "keep" else missing,
+            failure,
+            ("files", "row"),
+            lambda file: paths[file] or "one without a path",
+            describe,
         )
     except DataError as error:
         keep = ' Or keep them, with missing="keep".' if str(error).endswith("missing ones.") else ""
@@ -58,7 +69,7 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
 
     if missing == "keep":
         _check_none_nearly_named(
-            [names[row] for row in spare.tolist()], [paths[n] for n in np.flatnonzero(counts == 0)]
+            [names[row] for row in spare.tolist() if names[row]], [paths[n] for n in np.flatnonzero(counts == 0)]
         )
     elif not counts.all():
         kept = np.flatnonzero(counts[file_of_row])
