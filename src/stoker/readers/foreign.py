@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import weakref
-from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from stoker.core.values import Array, Batch, Indices, adopted
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.mapping import columns_of
+from stoker.readers.foreign_changes import refusing_changes
 from stoker.readers.foreign_facts import (
     class_lists,
     has_batches,
@@ -28,6 +28,7 @@ from stoker.readers.foreign_facts import (
     is_subset,
     listed_classes,
     listed_labels,
+    stored_item,
     stored_samples,
     unwrapped,
 )
@@ -86,8 +87,10 @@ class Foreign:
         self._obj, self._length, self._thread_safe = obj, len(obj), thread_safe
         self._lock = _lock_of(obj)
         try:
-            with self._lock:
+            with self._lock, refusing_changes(obj):
                 first = obj[0]
+        except Refusal:
+            raise
         except Exception as error:
             raise DataError(f"cannot read item 0 of the {type(obj).__name__}: {reason(error)}") from error
         self._names = (names,) if isinstance(names, str) else tuple(names or _default_names(obj, first))
@@ -176,13 +179,7 @@ class Foreign:
         return self._kept.stored(name)
 
     def locate(self, row: int) -> str | None:
-        obj = self._obj
-        while is_subset(obj) or is_concat(obj):
-            if is_subset(obj):
-                obj, row = obj.dataset, int(obj.indices[row])
-            else:
-                part = bisect_right(obj.cumulative_sizes, row)
-                obj, row = obj.datasets[part], row - [0, *obj.cumulative_sizes][part]
+        obj, row = stored_item(self._obj, row)
         return str(obj.samples[row][0]) if is_image_folder(obj) else None
 
     def fingerprint(self) -> str:

@@ -1,6 +1,7 @@
 """What torch's, torchvision's and Hugging Face's datasets tell of themselves, without an item being read."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Sized
 from typing import Any
 
@@ -58,6 +59,17 @@ def stored_samples(obj: Any, numbers: dict[object, int]) -> Indices:
     if is_image_folder(obj):
         return np.array([numbers.setdefault(os.path.abspath(path), len(numbers)) for path, _ in obj.samples], np.int64)
     return (numbers.setdefault(id(obj), len(numbers)) + 1) * _MOST_ITEMS + np.arange(len(obj))
+
+
+def stored_item(obj: Any, row: int) -> tuple[Any, int]:
+    """The dataset within Subsets and ConcatDatasets that holds an item, and its row there."""
+    while is_subset(obj) or is_concat(obj):
+        if is_subset(obj):
+            obj, row = obj.dataset, int(obj.indices[row])
+        else:
+            part = bisect_right(obj.cumulative_sizes, row)
+            obj, row = obj.datasets[part], row - [0, *obj.cumulative_sizes][part]
+    return obj, row
 
 
 def unwrapped(obj: Any) -> Any:
