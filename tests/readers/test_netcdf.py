@@ -194,6 +194,14 @@ def test_characters_along_a_last_axis_are_text(tmp_path):
     assert whole(read_hdf5(path), "name") == read_hdf5(path, sample="file")[0]["name"] == ["ab", "é!", ""]
 
 
+def test_a_coordinate_of_characters_is_text_and_never_outweighs_the_samples(tmp_path):
+    names = np.array([b"temperature_at_2m", b"pressure", b"humidity"])
+    path = write(tmp_path / "a.nc", coords={"channel": names}, x=(("time", "channel"), np.arange(6).reshape(2, 3)))
+
+    assert read_hdf5(path).column("x").tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert whole(read_hdf5(path, columns=["channel"]), "channel") == ["temperature_at_2m", "pressure", "humidity"]
+
+
 def test_durations_that_files_count_in_different_units_become_one(tmp_path):
     durations = np.array([24, 48, 1, 5], "m8[h]").astype("m8[ns]")
     paths = [write(tmp_path / f"{n}.nc", lead=("row", own)) for n, own in enumerate(np.split(durations, 2))]

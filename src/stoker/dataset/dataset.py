@@ -11,6 +11,7 @@ from stoker.core.arguments import whole
 from stoker.core.callers import called_from
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some
+from stoker.core.past import Past
 from stoker.core.protocols import Source, Step
 from stoker.core.schema import Kind, Mask, Schema
 from stoker.core.values import Array, Batch
@@ -22,7 +23,6 @@ from stoker.dataset.following import Followed, at_hand, followed_groups, keeps_i
 from stoker.dataset.joining import joined
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.leaks import check_fitted_apart
-from stoker.dataset.lineage import past_of
 from stoker.dataset.mapping import Map, MapBatch
 from stoker.dataset.node import Node
 from stoker.dataset.parts import at_random, by_time
@@ -36,7 +36,6 @@ from stoker.dataset.union import Union
 from stoker.dataset.windows import By, Windows
 from stoker.frameworks.keras_call import check_not_given_to_keras
 from stoker.storage.tables.options import Options
-from stoker.transforms.past import Past
 
 Function = Callable[..., Mapping[str, Any]]
 
@@ -286,6 +285,9 @@ class Dataset:
         return self._node.rows_mark
 
     def _past(self, name: str) -> Past:
+        # It knows the built-in steps, which `import stoker` leaves for later.
+        from stoker.dataset.lineage import past_of
+
         return past_of(self._node, name, Dataset)
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import SampleError
+from stoker.core.past import Past, Stage, Training
 from stoker.dataset.columns import Beside, Renamed
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
@@ -15,7 +16,6 @@ from stoker.dataset.union import Union
 from stoker.dataset.windows import Windows
 from stoker.transforms.channels import SplitChannels
 from stoker.transforms.choosing import Chooser
-from stoker.transforms.past import Past, Stage, Training
 from stoker.transforms.stack import Stack
 
 _PROBED_BATCHES = 3

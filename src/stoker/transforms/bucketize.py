@@ -9,13 +9,13 @@ import numpy as np
 
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
+from stoker.core.past import Training
 from stoker.core.schema import Kind, Mask, Sequence
 from stoker.core.values import Array
 from stoker.transforms.cells import Change, numbers
 from stoker.transforms.digits import check_float64, is_noise
 from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes
-from stoker.transforms.past import Training
 from stoker.transforms.quantiles import quantiles
 from stoker.transforms.tabular import ByColumn, features, no_values
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 from stoker.core.arguments import one_of, settle
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
+from stoker.core.past import Training
 from stoker.core.schema import Kind
 from stoker.core.values import Array
 from stoker.frameworks.convert import name_of
 from stoker.transforms.cells import Change, numbers
 from stoker.transforms.digits import check_digits
-from stoker.transforms.past import Training
 from stoker.transforms.tabular import ByColumn
 
 _TYPES = ("float16", "float32", "float64", "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))

@@ -14,6 +14,7 @@ from stoker.core import schema as kinds
 from stoker.core.arguments import nearest, one_of
 from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, some
+from stoker.core.past import Past, Training
 from stoker.core.protocols import describe
 from stoker.core.schema import Kind, Mask
 from stoker.core.values import Array, is_missing
@@ -21,7 +22,6 @@ from stoker.transforms.cells import Change, blocks, packed
 from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
 from stoker.transforms.horizons import pooled, sources
 from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
-from stoker.transforms.past import Past, Training
 from stoker.transforms.repeats import twice
 from stoker.transforms.tabular import ByColumn
 

@@ -10,13 +10,13 @@ from stoker.core import work
 from stoker.core.arguments import probability, settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of, keys_at, uniform
+from stoker.core.past import Training
 from stoker.core.protocols import Action, Step, describe, schema_after
 from stoker.core.schema import Image, Kind, Schema, Volume, no_column
 from stoker.core.values import Batch
 from stoker.kernels.pending import realized
 from stoker.kernels.subsets import interleaved, taken
 from stoker.transforms.mixing import Mixer
-from stoker.transforms.past import Training
 from stoker.transforms.ranges import finite
 
 

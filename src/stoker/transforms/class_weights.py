@@ -10,13 +10,13 @@ from stoker.core import schema as kinds
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError, some, warn
 from stoker.core.keys import Keys
+from stoker.core.past import Training
 from stoker.core.protocols import Action
 from stoker.core.schema import Kind, Mask, Schema
 from stoker.core.values import Array, Batch
 from stoker.transforms.cells import blocks, changed
 from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
 from stoker.transforms.kinds import Codes, Indicators, PerPixel, PixelIndicators, Weights
-from stoker.transforms.past import Training
 from stoker.transforms.tabular import check_names
 
 MOST_CLASSES = 1 << 24

@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from stoker.core.errors import Refusal, StokerError
+from stoker.core.past import Training
 from stoker.core.protocols import describe
 from stoker.core.values import Array
 from stoker.transforms.cells import blocks, numbers
-from stoker.transforms.past import Training
 
 # Among enough rows, any float has neighbours that merge. So the sample's size sets how coarse is too coarse:
 # whole numbers need some thousands of levels left, and fractions, like places in a town, some hundreds.

@@ -10,12 +10,12 @@ import numpy as np
 from stoker.core.arguments import one_of, probability, settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of, uniform, uniforms
+from stoker.core.past import Training
 from stoker.core.protocols import Action
 from stoker.core.schema import Image, Schema
 from stoker.core.values import Array, Batch
 from stoker.kernels.levels import pixel_of
 from stoker.kernels.pending import Pending
-from stoker.transforms.past import Training
 from stoker.transforms.pixel_range import check_fill
 from stoker.transforms.ranges import fill_of, span, within
 from stoker.transforms.targets import column_names, targets

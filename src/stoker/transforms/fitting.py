@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
+from stoker.core.past import Training
 from stoker.core.protocols import Action, Step, describe
 from stoker.core.schema import Plain, Schema
 from stoker.core.values import Batch
-from stoker.transforms.past import Training
 
 _S = TypeVar("_S")
 

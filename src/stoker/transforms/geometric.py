@@ -12,6 +12,7 @@ from stoker.core import work
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
+from stoker.core.past import Training
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Image, Kind, Mask, Schema, Volume
 from stoker.core.values import Array, Batch, Indices
@@ -19,7 +20,6 @@ from stoker.kernels.geometry import FILTERS, same_shape
 from stoker.kernels.pending import Pending, realized
 from stoker.kernels.view import View
 from stoker.transforms.kinds import PerPixel
-from stoker.transforms.past import Training
 from stoker.transforms.pixel_range import check_fill
 from stoker.transforms.targets import column_names, targets
 from stoker.transforms.volume import (

@@ -7,8 +7,8 @@ from typing import Any
 
 from stoker.core.arguments import settle
 from stoker.core.errors import Refusal
+from stoker.core.past import Past, Training
 from stoker.core.protocols import describe
-from stoker.transforms.past import Past, Training
 from stoker.transforms.repeats import effect
 
 NEXT = "_next"

@@ -11,12 +11,12 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
+from stoker.core.past import Training
 from stoker.core.schema import Kind
 from stoker.core.values import Array, is_missing
 from stoker.transforms.categories import counted, in_order
 from stoker.transforms.cells import Change, numbers
 from stoker.transforms.fitting import afresh
-from stoker.transforms.past import Training
 from stoker.transforms.quantiles import quantiles
 from stoker.transforms.tabular import ByColumn, check_width, features, no_values, per_feature, with_type
 

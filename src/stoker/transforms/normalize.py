@@ -11,11 +11,11 @@ from stoker.core import work
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
+from stoker.core.past import Training
 from stoker.core.protocols import Action
 from stoker.core.schema import Image, Schema, Volume
 from stoker.core.values import Array, Batch
 from stoker.kernels.pending import Pending
-from stoker.transforms.past import Training
 from stoker.transforms.pixel_range import SHARES, Range, are_levels, are_shares, range_of
 from stoker.transforms.repeats import twice
 from stoker.transforms.targets import column_names, targets

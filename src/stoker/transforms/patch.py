@@ -11,11 +11,11 @@ from stoker.core import work
 from stoker.core.arguments import probability, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
+from stoker.core.past import Training
 from stoker.core.protocols import Action
 from stoker.core.schema import Image, Mask, Schema, Volume
 from stoker.core.values import Array, Batch
 from stoker.transforms.geometric import check_movable, sides
-from stoker.transforms.past import Training
 from stoker.transforms.pixel_range import check_fill
 from stoker.transforms.ranges import fill_of
 from stoker.transforms.targets import targets

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.core.errors import Refusal
+from stoker.core.past import Past, Training
 from stoker.core.protocols import describe
 from stoker.core.schema import Image, Volume
-from stoker.transforms.past import Past, Training
 
 #: No deviation or fill that is meant for pixels from 0 to 1, or for standardised ones, is larger.
 _LARGEST_SHARE = 5

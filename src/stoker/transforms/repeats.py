@@ -5,8 +5,8 @@ from dataclasses import fields
 from typing import Any
 
 from stoker.core.errors import Refusal
+from stoker.core.past import Past
 from stoker.core.protocols import describe
-from stoker.transforms.past import Past
 
 
 def twice(step: object, name: str) -> Refusal:

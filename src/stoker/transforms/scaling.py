@@ -8,12 +8,12 @@ import numpy as np
 from stoker.core.arguments import settle
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
+from stoker.core.past import Past, Training
 from stoker.core.schema import Image, Kind, Volume
 from stoker.core.values import Array
 from stoker.transforms.cells import Change, numbers
 from stoker.transforms.digits import check_float64, is_noise
 from stoker.transforms.fitting import afresh
-from stoker.transforms.past import Past, Training
 from stoker.transforms.pixel_range import STANDARD, Range, are_levels, are_shares, range_of
 from stoker.transforms.tabular import ByColumn, check_width, features, no_values, per_feature, with_type
 

@@ -11,6 +11,7 @@ import numpy as np
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
+from stoker.core.past import Training
 from stoker.core.protocols import Action
 from stoker.core.schema import Plain, Schema
 from stoker.core.values import Array, Batch
@@ -18,7 +19,6 @@ from stoker.transforms.cells import blocks, numbers
 from stoker.transforms.digits import check_digits
 from stoker.transforms.fitting import scanned, unfitted
 from stoker.transforms.kinds import Indicators
-from stoker.transforms.past import Training
 from stoker.transforms.tabular import check_names, distinct_names
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError, some
 from stoker.core.keys import Keys
+from stoker.core.past import Past, Training
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Image, Kind, Plain, Schema, Volume
 from stoker.core.values import Array, Batch
@@ -23,7 +24,6 @@ from stoker.transforms.horizons import (
     without_done,
 )
 from stoker.transforms.kinds import Codes, Indicators
-from stoker.transforms.past import Past, Training
 from stoker.transforms.repeats import check_same_scale, effect, twice
 
 

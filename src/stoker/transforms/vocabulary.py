@@ -15,12 +15,12 @@ from stoker.core import schema as kinds
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
+from stoker.core.past import Training
 from stoker.core.protocols import Action
 from stoker.core.schema import Schema
 from stoker.core.values import Array, Batch, as_array, is_missing
 from stoker.transforms.fitting import afresh, scanned, unfitted
 from stoker.transforms.horizons import pooled, twin_of
-from stoker.transforms.past import Training
 from stoker.transforms.tabular import check_names
 
 # Words are told by what they lack, since `\w` would cut them at the vowel signs of Indic scripts.

@@ -45,6 +45,8 @@ def attributes_of(item: Any) -> Attributes:
             attributes[key] = stored[key]
     if "CLASS" in keys and getattr(item, "is_scale", False):
         attributes[_FIRST_AXIS] = {item.name}
+        # A coordinate is its own scale, so it lists no dimensions.
+        attributes[_SPELT] = item.dtype == "S1" and item.ndim == 2
     elif "DIMENSION_LIST" in keys and (scales := {scale.name for scale in item.dims[0].values()}):
         attributes[_FIRST_AXIS] = scales
     if "DIMENSION_LIST" in keys and item.ndim > 1:
