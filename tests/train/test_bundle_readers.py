@@ -47,6 +47,18 @@ def test_bands_and_pages_are_trainings(served, tmp_path):
         rows.predict(file.read_bytes())
 
 
+@pytest.mark.parametrize(("pages", "axes"), [("HWC", (0, 1, 2)), ("CHW", (1, 2, 0))])
+def test_an_arrays_axes_are_trainings(served, tmp_path, pages, axes):
+    values = np.arange(5 * 5 * 6, dtype=np.uint8).reshape(5, 5, 6)
+    tifffile.imwrite(file := tmp_path / "a.tif", values)
+    with tarfile.open(tmp_path / "a.tar", "w") as shard:
+        shard.add(file, "a.tif")
+
+    for read, source in [(stoker.read_images, file), (stoker.read_webdataset, tmp_path / "a.tar")]:
+        bundle = served(read(source, mode=None, bands=[4], pages=pages))
+        assert bundle.predict(file).tolist() == [values.transpose(axes)[..., 4].ravel().tolist()]
+
+
 @pytest.mark.parametrize(("unpack", "values"), [(True, [11, 12]), (False, [2, 4])])
 def test_hdf5_is_unpacked_as_in_training(served, tmp_path, unpack, values):
     with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -100,6 +112,15 @@ def test_served_windows_heed_hours_and_numbered_times(served):
     bundle = served(stoker.from_arrays(timestamp=[1, 2], x=[[1], [2]]).windows(2), inputs="x")
     with pytest.raises(stoker.DataError, match="order of 'timestamp'"):
         bundle.predict({"timestamp": [2, 1], "x": [[2], [1]]})
+
+
+def test_what_training_took_for_one_series_is_served_as_one(served):
+    days = [f"2024-01-0{day}" for day in (3, 3, 2, 2, 1, 1)]
+    raw = {"date": days, "x": [1, 2, 1, 2, 1, 2]}
+    for dates in (days, days[::-1]):
+        bundle = served(stoker.read_table({"date": dates, "x": range(6)}).windows(6), inputs="x")
+        assert bundle.predict(raw).tolist() == [[2, 1, 2, 1, 2, 1]]
+    assert served(stoker.read_table(raw).windows(6, by=False), inputs="x").predict(raw).tolist() == [raw["x"]]
 
 
 def test_class_names_that_a_map_has_outdated_are_not_kept(served):

@@ -11,6 +11,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Indices
 from stoker.dataset.columns import Renamed
 from stoker.dataset.following import followed
+from stoker.dataset.interleaved import refuse_interleaved
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows, choice_of
@@ -32,6 +33,8 @@ class Series(NamedTuple):
     by: str | None = None
     #: The column of times that they follow, and then any that orders the rows of one day.
     times: tuple[str, ...] = ()
+    #: The rank of each of the dataset's rows in the first of those.
+    ranks: Indices | None = None
 
 
 def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None, span: int) -> Series:
@@ -49,9 +52,18 @@ def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[F
         if times.ndim > 1:
             raise DataError(f"column {by!r} must hold one time a row, but each has shape {times.shape[1:]}.")
         order = _oldest_first(series, times, codes)
-        series = Series(order[np.lexsort((times[order], codes[order]))], series.follows, by, (by,))
+        series = Series(order[np.lexsort((times[order], codes[order]))], series.follows, by, (by,), times)
         series = _by_clock(node, series, times)
     return series._replace(follows=series.follows & _without_gaps(node, series, group, by))
+
+
+def check_one_series(node: Node, series: Series) -> None:
+    """Refuse rows that are several series side by side."""
+    if series.ranks is None:
+        return
+    times = series.ranks[series.order]
+    if (tied := series.follows & (np.diff(times) == 0) & (times[1:] >= 0)).any():
+        refuse_interleaved(node, series.order, tied, _sources(node, {}))
 
 
 def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str | None]:
@@ -67,12 +79,13 @@ def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str |
             unordered = unordered or name
     if not dated:
         numbers = {name: times for name, is_date, times in found if not is_date}
-        return series._replace(times=_rising(series, unordered, numbers)), None
+        rising = _rising(series, unordered, numbers)
+        return series._replace(times=rising, ranks=numbers[rising[0]] if rising else None), None
     disorder, name, best, times = min(dated, key=lambda one: one[0])
     for other in dated:
         if other[0] == disorder and not np.array_equal(other[2].order, best.order):
             raise _unclear(f"the rows run forward in time by one of {name!r} and {other[1]!r}, and back by one", name)
-    best = _by_clock(node, best, times)
+    best = _by_clock(node, best._replace(ranks=times), times)
     return best._replace(by=None if np.array_equal(best.order, series.order) else name), name
 
 

@@ -90,6 +90,11 @@ def clock_columns(node: Node) -> dict[str, Readings]:
     return time_columns(node) | _columns(node, _stored_clock)
 
 
+def label_columns(node: Node) -> dict[str, Readings]:
+    """The stored columns of one number or text a row, any of which may name the series that the row belongs to."""
+    return _columns(node, _stored_labels)
+
+
 def _columns(node: Node, find: Callable[[Leaf, str], Readings]) -> dict[str, Readings]:
     match node:
         case Leaf():
@@ -108,6 +113,15 @@ def _columns(node: Node, find: Callable[[Leaf, str], Readings]) -> dict[str, Rea
         case Rows() if type(node) is Rows:
             return {name: [one[node.rows] for one in found] for name, found in _columns(node.parents[0], find).items()}
     return _columns(node.parents[0], find) if node.same_rows else {}
+
+
+def _stored_labels(leaf: Leaf, name: str) -> Readings:
+    shape = leaf.schema[name].shape
+    values = leaf.stored(name) if shape == () or (shape is None and isinstance(leaf.source, Arrays)) else None
+    if values is None or values.ndim > 1:
+        return []
+    is_text = values.dtype == object and any(isinstance(cell, str) for cell in values[:_CELLS_TRIED])
+    return [values] if is_text or values.dtype.kind in "biufTU" else []
 
 
 def _stored_clock(leaf: Leaf, name: str) -> Readings:
@@ -158,7 +172,7 @@ def _some_cells(source: Any, name: str) -> list[Any]:
 
 
 def _joined(parts: list[Readings]) -> Readings:
-    if not all(parts) or len({found[0].dtype.kind == "M" for found in parts}) > 1:
+    if not all(parts) or len({(one.dtype.kind == "M", one.dtype.kind in "OTU") for one, *_ in parts}) > 1:
         return []
     return [np.concatenate([found[-way] for found in parts]) for way in range(max(map(len, parts)))]
 

@@ -17,7 +17,7 @@ from stoker.dataset.following import followed_groups
 from stoker.dataset.node import Draw, Node, Read, Wanted
 from stoker.dataset.pieces import Segments, Spread, pieces_of
 from stoker.dataset.recordings import recordings_of
-from stoker.dataset.series import series_of
+from stoker.dataset.series import check_one_series, series_of
 from stoker.kernels.pending import realized
 
 By = str | Literal[False] | None
@@ -33,11 +33,22 @@ class Windows(Node):
     """Each column as `length` rows of the parent, and the `horizon` rows after them as `<column>_next`.
 
     No window crosses a gap, or from one group to another, and the `group` column keeps one value a window.
+    With `known_series`, rows that have no group are one series whatever they look like.
     """
 
     same_rows = False
 
-    def __init__(self, parent: Node, length: int, horizon: int, stride: int, group: str | None, by: By = None) -> None:
+    def __init__(
+        self,
+        parent: Node,
+        length: int,
+        horizon: int,
+        stride: int,
+        group: str | None,
+        by: By = None,
+        *,
+        known_series: bool = False,
+    ) -> None:
         self.size, self.horizon = whole("length", length, 1), whole("horizon", horizon)
         self.stride, self.group = whole("stride", stride, 1), group
         if not (by is None or by is False or isinstance(by, str)):
@@ -50,6 +61,8 @@ class Windows(Node):
             )
         parent, codes = _groups(parent, group, by is not False and span > 1)
         series = series_of(parent, codes, group, by if span > 1 else by or False, span)
+        if group is None and span > 1 and not known_series:
+            check_one_series(parent, series)
         #: The column of times that has put the rows in another order than they had, if one has.
         self.by = series.by
         #: The columns of times that the rows follow, whether or not they have reordered them.

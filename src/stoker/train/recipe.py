@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from stoker.core.errors import Refusal
 from stoker.core.schema import Image, Kind, Mask, Plain, Sequence, Volume
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.times import ranks_of, time_columns
+from stoker.dataset.windows import Windows
 from stoker.train.archive import VERSION
 from stoker.transforms.saving import as_released, from_json
 
@@ -76,10 +78,14 @@ class Recipe:
 
     def _windows(self, data: Dataset, arguments: dict[str, Any], steps_back: bool) -> Dataset:
         # Version 1 has neither `by` nor `times`, and took the rows as they stood.
-        if arguments.get("by") or not steps_back:
+        if not (arguments.get("by") or steps_back):
             return data.windows(**{"by": False, **arguments})
+        # Training has settled what the series are, from more rows and columns than an input may have.
+        windows = partial(Windows, data._node, **arguments, known_series=True)
+        if arguments.get("by"):
+            return Dataset(windows())
         try:
-            return data.windows(**{name: value for name, value in arguments.items() if name != "by"})
+            return Dataset(windows(by=None))
         except Refusal:
             raise Refusal(
                 f"the rows are not in the order of {self.times[0]!r}, as they were in training. List them oldest first."
