@@ -155,3 +155,68 @@ def test_suffixes_that_differ_only_in_case_are_not_taken_for_two_samples(tmp_pat
     with pytest.raises(Refusal, match=r"a\.X\.txt and a\.x\.txt"):
         read_webdataset(texts(tmp_path, "a.X.txt", "a.x.txt", "b.X.txt", "b.x.txt"))
     assert len(read_webdataset(texts(tmp_path, "a.TXT", "A.txt", "b.txt"))) == 3
+
+
+def numbered(*suffixes, count=12):
+    return [(f"{n}.{end}", picture(n % 4) if end == "png" else b"%d" % n) for n in range(count) for end in suffixes]
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+@pytest.mark.parametrize("suffixes", [("png", "cls"), ("png", "txt", "json"), ("wav", "txt")], ids=str)
+@pytest.mark.parametrize(
+    "strays",
+    [
+        "labels.csv",
+        "metadata.json classes.txt",
+        "meta/_annotations.coco.json",
+        "pets_v2.csv",
+        "sources.txt",
+        "labels.npy",
+    ],
+)
+def test_a_file_about_the_dataset_is_no_sample(tmp_path, strays, suffixes, missing):
+    members = [(name, b"a,b") for name in strays.split()] + numbered(*suffixes)
+    data = read_webdataset(write_tar(tmp_path / "a.tar", members), missing=missing)
+
+    assert set(data.schema) == {"__key__", *suffixes}
+    assert [(sample["__key__"], int(sample[suffixes[1]])) for sample in data] == [(str(n), n) for n in range(12)]
+    assert strays.split()[0] in " ".join(data._node.notes())
+
+
+@pytest.mark.parametrize(
+    ("suffixes", "rest"),
+    [
+        ("png cls", "12.cls"),
+        ("png cls", "labels.cls"),
+        ("png txt", "12.txt"),
+        ("png txt", "b7.txt"),
+        ("png", "12.json"),
+    ],
+)
+def test_a_sample_that_lost_its_picture_is_not_taken_for_such_a_file(tmp_path, suffixes, rest):
+    data = read_webdataset(write_tar(tmp_path / "a.tar", [*numbered(*suffixes.split()), (rest, b"1")]))
+
+    with pytest.raises((Refusal, SampleError), match="has no png member"):
+        data[12]
+
+
+def test_samples_may_be_named_by_any_word(tmp_path):
+    members = [("labels.png", picture(0)), ("labels.txt", b"a"), ("cat.png", picture(1)), ("dog.txt", b"b")]
+
+    assert read_webdataset(write_tar(tmp_path / "b.tar", members)).column("__key__").tolist() == [
+        "labels",
+        "cat",
+        "dog",
+    ]
+
+
+def test_a_label_in_each_samples_folder_is_not_left_out(tmp_path):
+    members = [member for n in range(3) for member in [(f"{n}/image.png", picture(n)), (f"{n}/label.txt", b"cat")]]
+
+    assert "txt" in read_webdataset(write_tar(tmp_path / "a.tar", members)).schema
+
+
+def test_among_texts_only_a_file_of_another_format_is_about_the_dataset(tmp_path):
+    data = read_webdataset(texts(tmp_path, "notes.txt", "story.txt", "poem.md", "metadata.csv"))
+
+    assert data.column("__key__").tolist() == ["notes", "story", "poem"]

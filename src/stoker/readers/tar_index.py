@@ -14,10 +14,11 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
+from stoker.readers.tar_strays import stray_keys
 from stoker.storage.listing import is_hidden
 from stoker.storage.shards import Index
 
-FORMAT = "tar5"
+FORMAT = "tar6"
 WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 
 BLOCK = 512
@@ -58,22 +59,14 @@ def scan(file: BinaryIO, where: str, dot: str) -> Index:
     latest: dict[str, int] = {}
     places: dict[str, dict[int, tuple[int, int, int]]] = {}
     numbers: dict[str, dict[int, int]] = {}
-    others = []
     spellings: dict[tuple[str, str], str] = {}
     order: list[int] = []
     members = list(_members(file, where))
-    # Among texts, a README may well be a sample.
-    of_pictures = any(_PICTURE_OR_ARRAY.search(name) for name, _, _ in members)
+    named, others = _of_samples([name for name, _, _ in members], dot)
     for name, offset, size in members:
-        folder, slash, base = name.rpartition("/")
-        stem, suffix = _parted(base, dot)
-        if any(is_hidden(part) for part in name.split("/") if part != ".."):
+        if name not in named:
             continue
-        is_readme = of_pictures and _ABOUT_THE_DATA.fullmatch(base)
-        if not suffix or is_readme or (name.startswith("__") and name.partition("/")[0].endswith("__")):
-            others.append(name)
-            continue
-        key, suffix = folder + slash + stem, suffix.lower()
+        key, suffix = named[name]
         if (other := spellings.setdefault((key, suffix), name)) != name:
             raise Refusal(f"{where} holds {other} and {name}, which would share the column {suffix!r}. Rename one.")
         column = places.setdefault(suffix, {})
@@ -106,6 +99,23 @@ def scan(file: BinaryIO, where: str, dot: str) -> Index:
             arrays[f"numbers:{suffix}"] = np.array([numbers[suffix].get(row, 0) for row in range(len(keys))], np.int64)
     counts = {suffix: len(column) for suffix, column in places.items()}
     return Index({"samples": len(keys), "suffixes": counts, "others": [len(others), others[:3]]}, arrays)
+
+
+def _of_samples(names: list[str], dot: str) -> tuple[dict[str, tuple[str, str]], list[str]]:
+    """The key and suffix of each member of a sample, and the names of the others that are not hidden."""
+    # Among texts, a README may well be a sample.
+    of_pictures = any(map(_PICTURE_OR_ARRAY.search, names))
+    names = [name for name in names if not any(is_hidden(part) for part in name.split("/") if part != "..")]
+    named = {}
+    for name in names:
+        folder, slash, base = name.rpartition("/")
+        stem, suffix = _parted(base, dot)
+        is_readme = of_pictures and _ABOUT_THE_DATA.fullmatch(base)
+        if suffix and not is_readme and not (name.startswith("__") and name.partition("/")[0].endswith("__")):
+            named[name] = folder + slash + stem, suffix.lower()
+    if strays := stray_keys(named.values()):
+        named = {name: parts for name, parts in named.items() if parts[0] not in strays}
+    return named, [name for name in names if name not in named]
 
 
 def _parted(name: str, dot: str) -> tuple[str, str]:
