@@ -73,7 +73,9 @@ def read_images(
             None drops alpha, as Pillow does.
         pages: What to make of a file of several pages or frames. "first" reads that alone, "rows" gives a sample
             for each with the column `page`, "channels" stacks them as one picture's, and "volume" gives the
-            column `volume` in place of `image`. By default a TIFF of several pages is refused.
+            column `volume` in place of `image`. By default a TIFF of several pages is refused. "HWC" reads an
+            array that tifffile saved as (height, width, bands), and "CHW" one of (bands, height, width): "channels"
+            asks for one of the two where the shape suggests the first.
         bands: Which of a picture's bands to read, counted from 0. "RGB" and "L" take one or three.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}, or of each grey
             level, as in {0: 0, 255: 1}. Blurred and JPEG masks take the nearest.

@@ -7,7 +7,7 @@ from stoker.core.arguments import one_of
 from stoker.core.errors import Refusal, warn
 from stoker.core.schema import Image, Kind, Mask, no_column
 from stoker.dataset.masks import EncodedMasks
-from stoker.kernels.codecs.options import PixelOptions
+from stoker.kernels.codecs.options import AS_BANDS, PixelOptions
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
 from stoker.storage.files import Files
@@ -25,7 +25,7 @@ class Decoding:
 
     def __post_init__(self) -> None:
         one_of("mode", self.mode, ("RGB", "L", None))
-        one_of("pages", self.pixels.pages, (None, "first", "channels"))
+        one_of("pages", self.pixels.pages, (None, "first", *AS_BANDS))
         self.pixels.check_mode(self.mode)
 
     def check(self, columns: Collection[str]) -> None:

@@ -93,7 +93,7 @@ def read_webdataset(
         exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
             that fits only the stored frame turns with its photo.
         background: What transparent pixels are laid on in "RGB" and "L". None drops alpha.
-        pages: For a picture of several pages, "first" or "channels".
+        pages: For a picture of several pages, "first", "channels", "CHW" or "HWC", as in `read_images`.
         bands: Which of a picture's bands to read, counted from 0.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}.
         stretch_masks: Resize each mask to its picture's size, whatever its own shape.

@@ -171,7 +171,7 @@ def test_intact_tiffs_are_checked_with_the_argument_they_need(tmp_path, shape, d
     assert len(every_sample(pasted(report)["data"])) == 3
 
 
-@pytest.mark.parametrize("pages", ["rows", "channels", "volume"])
+@pytest.mark.parametrize("pages", ["rows", "channels", "volume", "HWC", "CHW"])
 def test_a_datasets_own_arguments_are_used(tmp_path, pages):
     for seed in range(2):
         pixels = np.random.default_rng(seed).integers(0, 200, (5, 16, 16), np.uint8)
@@ -179,6 +179,13 @@ def test_a_datasets_own_arguments_are_used(tmp_path, pages):
         tifffile.imwrite(tmp_path / f"{seed}.tif", pixels, photometric="minisblack")
 
     assert not kinds(check_data(stoker.read_images(tmp_path, mode=None, pages=pages)))
+
+
+def test_an_array_of_bands_is_checked_whole(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 200, (16, 16, 6), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", pixels)
+
+    assert np.array_equal(pasted(check_data(tmp_path))["data"][0]["image"], pixels)
 
 
 def test_white_on_transparency_is_found(tmp_path):

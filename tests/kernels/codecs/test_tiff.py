@@ -63,13 +63,72 @@ def test_thirteen_bands(tmp_path, planar):
         read_images(tmp_path, bands=13)
 
 
-def test_bands_that_tifffile_wrote_as_a_page_for_each_row(tmp_path):
-    values = noise((32, 30, 13), "uint16")
+@pytest.mark.parametrize("pages", [None, "channels"])
+@pytest.mark.parametrize(
+    "shape",
+    [(32, 30, 13), (145, 145, 200), (24, 24, 13), (11, 11, 30), (64, 20, 13), (64, 64, 64), (40, 48, 90), (20, 20, 2)],
+)
+def test_an_array_whose_bands_may_come_last_is_refused_with_both_readings(tmp_path, shape, pages):
+    values = noise(shape, "uint16")
     tifffile.imwrite(tmp_path / "a.tif", values)
 
-    with pytest.raises(Refusal, match="pages=") as error:
-        read_images(tmp_path, mode=None)
+    with pytest.raises(Refusal, match="axes are not named") as error:
+        read_images(tmp_path, mode=None, pages=pages)
+
     assert_same(only_image(tmp_path, mode=None, **pasted(error, "pages")), values)
+    assert_same(only_image(tmp_path, mode=None, **pasted(error, "pages", 1)), values.transpose(1, 2, 0))
+    assert_same(read_images(tmp_path, mode=None, pages="volume")[0]["volume"], values[..., None])
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        *((shape, {}) for shape in [(13, 64, 64), (200, 32, 32), (31, 48, 64), (13, 8, 10), (5, 20, 30), (2, 9, 7)]),
+        ((24, 24, 13), {"metadata": {"axes": "CYX"}}),
+        ((24, 24, 13), {"imagej": True}),
+        ((24, 24, 13), {"ome": True}),
+        ((24, 24, 13), {"metadata": None}),
+        ((24, 24, 13), {"planarconfig": "separate"}),
+    ],
+)
+def test_the_pages_of_an_ordinary_stack_are_channels(tmp_path, shape, options):
+    values = noise(shape, "uint16")
+    tifffile.imwrite(tmp_path / "a.tif", values, **options)
+
+    assert_same(only_image(tmp_path, mode=None, pages="channels"), values.transpose(1, 2, 0))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tiles_of_every_size_are_read_one_way(tmp_path):
+    shapes = [(64, 64, 13), (24, 24, 13), (64, 20, 13), (9, 1, 13), *((rows, 64, 13) for rows in range(1, 6))]
+    tiles = [noise(shape, "uint16") for shape in [*shapes, (20, 30, 3), (20, 30, 13)]]
+    for number, tile in enumerate(tiles):
+        tifffile.imwrite(tmp_path / f"{number:02}.tif", tile)
+    write_bands(tmp_path / "10.tif", tiles[10], planar=True)
+
+    data = read_images(tmp_path, mode=None, pages="HWC")
+    colours = read_images(tmp_path, pages="HWC", bands=[2, 1, 0])
+
+    for number, tile in enumerate(tiles):
+        assert_same(data[number]["image"], tile)
+        assert_same(colours[number]["image"], (tile[..., [2, 1, 0]] >> 8).astype(np.uint8))
+
+
+@pytest.mark.parametrize("axes", ["YXC", "YXS"])
+def test_an_array_whose_axes_are_named_needs_no_argument(tmp_path, axes):
+    values = noise((13, 20, 30), "uint16")
+    tifffile.imwrite(tmp_path / "a.tif", values, metadata={"axes": axes})
+
+    for pages in (None, "channels", "HWC"):
+        assert_same(only_image(tmp_path, mode=None, pages=pages), values)
+
+
+def test_pages_in_colour_are_not_the_rows_of_a_picture(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise((5, 8, 8, 3), "uint8"))
+
+    with pytest.raises(Refusal, match="not one picture's rows") as error:
+        read_images(tmp_path, pages="HWC")
+    assert len(read_images(tmp_path, **pasted(error, "pages"))) == 5
 
 
 def test_near_infrared_is_not_taken_for_alpha(tmp_path):

@@ -13,6 +13,7 @@ from stoker.core.schema import Image, Mask, Volume
 from stoker.core.values import Batch, Indices
 from stoker.dataset.node import Draw, Node
 from stoker.frameworks.cpus import cpu_share
+from stoker.kernels.codecs.options import AS_BANDS
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
 
@@ -71,7 +72,7 @@ def files_in(values: object) -> list[str] | list[bytes] | None:
     for part in values.parts:
         if not isinstance(part.pictures, Encoded) or part.pictures.pages is not None:
             return None
-        if part.pictures.options.bands or part.pictures.options.pages == "channels":
+        if part.pictures.options.bands or part.pictures.options.pages in AS_BANDS:
             return None
         items.update(zip(part.slots.tolist(), part.pictures.items, strict=True))
     ordered = [items[slot] for slot in range(len(items))]

@@ -66,7 +66,8 @@ def _refused(scan: Scan, remedy: _Remedy) -> list[int]:
 
 def _options(remedy: _Remedy, call: Call, why: str, parts: list[Part]) -> dict[str, Any] | None:
     advised = next((each for each in advised_options(call, why) if remedy.argument in each), None)
-    if advised and remedy.argument in _SAFEST:
+    # The first page of such an array may be only the first row of its picture.
+    if advised and remedy.argument in _SAFEST and "axes are not named" not in why:
         return {remedy.argument: _SAFEST[remedy.argument]}
     # Its advice names only one file's colours, except where two values stand for one class.
     if advised and remedy.argument == "mask_colors" and "marks its object" not in why:

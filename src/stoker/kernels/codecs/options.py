@@ -15,6 +15,8 @@ Mode = str | None
 Colour = tuple[int, ...]
 
 WHITE = (255, 255, 255)
+#: The values of `pages` that make one picture of all of a file's pages.
+AS_BANDS = ("channels", "CHW", "HWC")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class PixelOptions:
 
     def __post_init__(self) -> None:
         one_of("exif", self.exif, (None, True, False))
-        one_of("pages", self.pages, (None, "first", "rows", "channels", "volume"))
+        one_of("pages", self.pages, (None, "first", "rows", "volume", *AS_BANDS))
         one_of("stretch_masks", self.stretch_masks, (True, False))
         settle(self, exif=None if self.exif is None else bool(self.exif))
         if self.background is not None:
@@ -53,7 +55,7 @@ class PixelOptions:
 
     def wants_stored_values(self, mode: Mode) -> bool:
         """Whether every band and bit is needed, and not only what the picture looks like."""
-        return mode not in ("RGB", "L") or self.bands is not None or self.pages == "channels"
+        return mode not in ("RGB", "L") or self.bands is not None or self.pages in AS_BANDS
 
 
 def _background(given: Any) -> Colour:

@@ -63,6 +63,20 @@ def as_channels(pages: Pages) -> Page:
     )
 
 
+def as_rows(pages: Pages) -> Page:
+    """One page of which each of these, or each of their channels, is a row of (width, bands)."""
+    page = as_channels(pages)
+    width, bands = page.size
+    return replace(
+        page,
+        load=lambda: page.load().transpose(2, 0, 1),
+        size=(page.channels, width),
+        channels=bands,
+        colours={1: "L", 3: "RGB"}.get(bands, "bands"),
+        alpha=None,
+    )
+
+
 def reversed_axes(orientation: int) -> tuple[bool, bool]:
     """Whether the upright picture's rows, and its columns, run against the stored order."""
     return orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)

@@ -10,8 +10,8 @@ from typing import BinaryIO
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.regular import open_file
 from stoker.kernels.codecs.heif import heif_pages, is_heif
-from stoker.kernels.codecs.options import FixedOptions, PixelOptions
-from stoker.kernels.codecs.page import Pages, as_channels, size_text, too_large
+from stoker.kernels.codecs.options import AS_BANDS, FixedOptions, PixelOptions
+from stoker.kernels.codecs.page import Pages, as_channels, as_rows, size_text, too_large
 from stoker.kernels.codecs.pillow_pages import pillow_pages
 from stoker.kernels.codecs.png_chunks import PNG
 from stoker.kernels.codecs.tiff_pages import tiff_pages
@@ -107,7 +107,13 @@ def _chosen(pages: Pages, choice: str | None) -> Pages:
             'pages="channels", pages="first" to skip the rest, or in read_images pages="rows" for a sample each or '
             'pages="volume".'
         )
-    return [partial(as_channels, pages)] if choice == "channels" else pages[:1] if choice == "first" else pages
+    if choice == "HWC" and len(pages) > 1:
+        if (channels := pages[0]().channels) > 1:
+            raise Refusal(
+                f'its pages have {channels} channels, so they are not one picture\'s rows. Pass pages="rows".'
+            )
+        return [partial(as_rows, pages)]
+    return [partial(as_channels, pages)] if choice in AS_BANDS else pages[:1] if choice == "first" else pages
 
 
 def _explained(error: Exception, head: bytes) -> DataError:

@@ -1,7 +1,6 @@
 """Which of a TIFF's directories are pages, and which of those are the channels of one picture."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -10,13 +9,14 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.kernels.codecs.options import PixelOptions
-from stoker.kernels.codecs.page import Page, Pages, as_channels
+from stoker.kernels.codecs.page import Page, Pages, as_channels, as_rows
 from stoker.kernels.codecs.tiff_pixels import page_of_directory
 from stoker.kernels.geometry import same_shape
 
 #: What slide scanners store beside the slide.
 _EXTRAS = ("Thumbnail", "Label", "Macro")
-_MOST_BANDS_TAKEN_FOR_A_WIDTH = 32
+#: So few are the bands of a sensor sooner than the rows of a picture.
+_FEW_PAGES = 16
 
 
 def tiff_pages(file: BinaryIO, options: PixelOptions, exact: bool) -> Pages:
@@ -87,9 +87,12 @@ def _following(series: Any, read: Any, number: int) -> Page:
 def _arranged(series: Any, planes: Pages, options: PixelOptions) -> Pages:
     """Planes that the file's metadata calls channels become one page, at each depth or time."""
     if len(planes) == 1:
-        return planes
-    if options.pages == "channels" and _has_bands_last(series):
-        return [partial(_bands_last, planes)]
+        return [partial(as_rows, planes)] if options.pages == "HWC" and _is_low_array(series) else planes
+    # tifffile writes an array of (height, width, bands) as a page for each row, even if it is told the axes.
+    if series.kind == "shaped" and series.axes in ("YXC", "YXS"):
+        return [partial(as_rows, planes)]
+    if options.pages in (None, "channels"):
+        _check_not_rows(series)
     sides = {axis: side for axis, side in zip(series.axes, series.shape, strict=True) if axis not in "YXS" and side > 1}
     if math.prod(sides.values()) != len(planes):
         return planes
@@ -102,17 +105,35 @@ def _arranged(series: Any, planes: Pages, options: PixelOptions) -> Pages:
     return [partial(as_channels, [planes[n] for n in group]) for group in numbers.reshape(-1, sides["C"])]
 
 
-def _has_bands_last(series: Any) -> bool:
-    """tifffile writes an array of (height, width, bands) as a page for each of its rows, and notes its shape."""
-    shape = series.shape
-    few = shape[-1] <= min(_MOST_BANDS_TAKEN_FOR_A_WIDTH, min(shape[:2]) // 2)
-    return series.kind == "shaped" and series.axes == "QYX" and few
+def _unnamed_shape(series: Any) -> tuple[int, ...] | None:
+    """The shape of an array of three axes that tifffile has stored as pages, without being told what they are."""
+    sides = [side for axis, side in zip(series.axes, series.shape, strict=True) if axis != "Q" or side > 1]
+    return tuple(sides) if series.kind == "shaped" and series.axes.strip("Q") == "YX" and len(sides) == 3 else None
 
 
-def _bands_last(planes: Pages) -> Page:
-    page = as_channels(planes)
-    width, bands = page.size
-    return replace(page, load=lambda: page.load().transpose(2, 0, 1), size=(len(planes), width), channels=bands)
+def _may_be_rows(count: int, height: int, width: int) -> bool:
+    """Whether a stack of pages is as likely an array of (height, width, bands). It only ever decides to refuse.
+
+    >>> [_may_be_rows(*shape) for shape in [(145, 145, 200), (610, 340, 103), (103, 610, 340), (200, 64, 64)]]
+    [True, True, False, False]
+    """
+    is_squarer = max(count, height) * min(height, width) < max(height, width) * min(count, height)
+    is_odd = height != width and (count > min(height, width) or is_squarer)
+    return count == height or (count > _FEW_PAGES and is_odd)
+
+
+def _check_not_rows(series: Any) -> None:
+    if (shape := _unnamed_shape(series)) and _may_be_rows(*shape):
+        raise Refusal(
+            f"it has {shape[0]:,} pages, which hold an array shaped {shape} whose axes are not named. Pass "
+            'pages="HWC" if they are (height, width, bands), or pages="CHW" if each page is a band. For a stack of '
+            'pictures, pass pages="first" to skip the rest, or in read_images pages="rows" or pages="volume".'
+        )
+
+
+def _is_low_array(series: Any) -> bool:
+    """tifffile stores an array of 1, 3 or 4 rows as one page, with a channel for each row."""
+    return series.kind == "shaped" and series.axes in ("QYX", "SYX") and series.shape[0] in (1, 3, 4)
 
 
 def _check_last_directory(tiff: Any) -> None:
