@@ -125,7 +125,42 @@ def test_a_lossy_mask_is_refused_until_its_values_are_given(read, format, qualit
     assert_same(read(mask, **pasted(error, "mask_colors"))[0]["mask"], disc(1))
 
 
+@pytest.mark.parametrize("quality", [60, 75, 95])
+@pytest.mark.parametrize(
+    "colours",
+    [[(0, 0, 0), (0, 128, 0), (128, 0, 0)], [(0, 0, 0), (70, 130, 180), (220, 20, 60)], [0, 100, 200]],
+    ids=str,
+)
+def test_the_advice_for_a_jpeg_mask_has_the_colours_of_its_small_objects(read, colours, quality):
+    drawn = np.zeros((40, 60), np.uint8)
+    drawn[5:26, 5:26], drawn[19:35, 35:55] = 2, 1
+    mask = encoded(np.uint8(colours)[drawn], quality=quality)
+
+    with pytest.raises(Refusal, match="changes its values") as error:
+        read(mask)
+
+    assert len(pasted(error, "mask_colors")["mask_colors"]) == 3
+    assert (read(mask, **pasted(error, "mask_colors"))[0]["mask"] == drawn).mean() > 0.98
+
+
+@pytest.mark.parametrize(("colour", "number"), [((0, 0, 0), 0), ((128, 0, 0), 1), ((100, 100, 100), 1)])
+def test_the_advice_for_a_jpeg_mask_of_one_colour(read, colour, number):
+    mask = encoded(np.full((40, 60, 3), colour, np.uint8))
+
+    with pytest.raises(Refusal, match="changes its values") as error:
+        read(mask)
+
+    assert (read(mask, **pasted(error, "mask_colors"))[0]["mask"] == number).all()
+
+
+def test_a_colour_that_grey_keys_lack_is_named_as_a_colour(read):
+    with pytest.raises(Refusal, match=r"holds \(12\d, \d, \d\)"):
+        read(encoded(np.uint8([(0, 0, 0), (128, 0, 0)])[disc(1)], quality=95), mask_colors={0: 0, 255: 1})
+
+
 def test_class_numbers_do_not_survive_jpeg(read):
+    with pytest.raises(Refusal, match="this close"):
+        read(encoded(three_classes(), quality=95))
     with pytest.raises(Refusal, match="values 1 apart"):
         read(encoded(three_classes()), mask_colors={0: 0, 1: 1, 2: 2})
     with pytest.raises(Refusal, match="mask_colors lacks"):

@@ -15,6 +15,9 @@ Key = tuple[tuple[Colour, int], ...]
 
 #: In 8-bit levels: how far JPEG moves a flat colour at most, and how close colours may be for it to keep them apart.
 _TOLERANCE, _LEAST_GAP = 24, 16
+#: JPEG leaves no part of a small object flat. So colours are sought in ever rougher areas, given by their reach and
+#: their greatest ripple, and the rougher the area, the further a new colour must be from those already found.
+_LOSSY_AREAS = [(2, 4, _LEAST_GAP - 1), (2, 12, 36), (2, 24, 48), (2, 36, 60), (1, 16, 60)]
 _BRIGHTNESS = np.array([0.3, 0.59, 0.11], np.float32)
 
 
@@ -25,6 +28,10 @@ def mask_numbers(page: Page, key: Key | None) -> Array:
     if values.shape[2] not in (1, 3):
         raise Refusal(f"the mask has {values.shape[2]} bands, where one number a pixel belongs. Save it as one band.")
     if page.lossy and key is None:
+        if page.palette is None and 0 < np.ptp(values, axis=(0, 1)).max() < _LEAST_GAP:
+            raise Refusal(
+                f"the mask is saved as {page.lossy}, which does not keep values that are this close. Use a PNG."
+            )
         raise Refusal(
             f"the mask is saved as {page.lossy}, which changes its values. Give the reader the values that were "
             f"drawn, as in {_drawn(page, values)}, or save it as a PNG."
@@ -71,15 +78,20 @@ def _drawn(page: Page, values: Array) -> str:
     if page.palette is not None:
         values = page.palette[:, :3].take(values[..., 0], axis=0, mode="clip")
     near, values = page.top // 20, values.astype(np.int64)
+    ripples = {r: (spread(values, r, np.maximum) - spread(values, r, np.minimum)).max(axis=2) for r in (1, 2)}
     values = np.where(values <= near, 0, np.where(values >= page.top - near, page.top, values))
-    flat = values[(spread(values, 2, np.maximum) - spread(values, 2, np.minimum)).max(axis=2) <= near // 3]
     kept: list[Any] = []
-    for colour in _commonest(flat)[:256]:
-        if all(np.abs(np.subtract(colour, other)).max() > near for other in kept):
-            kept.append(colour)
+    for reach, most, apart in _LOSSY_AREAS if page.lossy and page.top == 255 else [(2, near // 3, near)]:
+        for colour in _commonest(values[ripples[reach] <= most])[:256]:
+            if all(np.abs(np.subtract(colour, other)).max() > apart for other in kept):
+                kept.append(colour)
     if all(np.ptp(colour) <= near for colour in kept):
         kept = [int(np.median(colour)) for colour in kept]
-    return _argument(sorted(kept) if len(kept) > 1 else [0, page.top])
+    if len(kept) == 1 and np.ptp(kept[0]) > near:
+        kept.append((0, 0, 0))
+    elif len(kept) < 2:
+        kept = [0, max(kept, default=0) or page.top]
+    return _argument(sorted(kept))
 
 
 def _hidden(alpha: Array) -> Array | None:
@@ -102,14 +114,19 @@ def _numbered(page: Page, values: Array, key: Key, hidden: Array | None, clear: 
     numbers = np.array([*shown.values(), clear or 0])
     dtype = "uint8" if numbers.min() >= 0 and numbers.max() <= 255 else "int32"
     numbers, colours = converted(numbers, dtype, "mask_colors"), np.array(list(shown), np.int64).reshape(-1, 3)
-    values = _as_keyed(page, values, colours, all(len(colour) == 1 for colour, _ in key))
+    stored, values = values, _as_keyed(page, values, colours, all(len(colour) == 1 for colour, _ in key))
     found = _exact(values, colours)
     if hidden is not None:
         found[hidden] = len(colours)
     if (unknown := found < 0).any():
         # In a lossy file a pixel may have a class's very colour by chance.
         unsure = found < len(colours) if page.lossy else unknown
-        found = np.where(unsure, _nearest(page, values, colours, unknown), found)
+        nearest, strange = _nearest(page, values, colours, unknown)
+        if strange.any():
+            # Grey keys are matched with a lossy file's brightness, but a colour needs a key of its own.
+            held = (stored if page.lossy and np.ptp(stored[strange], axis=1).max() > _TOLERANCE else values)[strange]
+            raise Refusal(f"the mask holds {some(_commonest(held))}, which mask_colors lacks. Give each a class.")
+        found = np.where(unsure, nearest, found)
     return numbers[found]
 
 
@@ -137,7 +154,8 @@ def _exact(values: Array, colours: Array) -> Array:
     return found[which].repeat(lengths).reshape(values.shape[:2])
 
 
-def _nearest(page: Page, values: Array, colours: Array, unknown: Array) -> Array:
+def _nearest(page: Page, values: Array, colours: Array, unknown: Array) -> tuple[Array, Array]:
+    """Each pixel's nearest colour, and which of the unknown pixels are no mixture of colours."""
     if len(colours) > 1 and values.dtype.kind == "u" and (page.lossy or is_blurred(_grey(values), 2)):
         level = 257 if values.dtype == np.uint16 else 1
         gaps = np.abs(colours[:, None] - colours).max(axis=2)
@@ -145,10 +163,8 @@ def _nearest(page: Page, values: Array, colours: Array, unknown: Array) -> Array
         if page.lossy and gap < _LEAST_GAP * level:
             raise Refusal(f"the mask is saved as {page.lossy}, which does not keep values {gap} apart. Use a PNG.")
         found, strange = nearest_colours(values, colours, min(gap / 3, _TOLERANCE * level))
-        unknown = unknown & strange
-        if not unknown.any():
-            return found
-    raise Refusal(f"the mask holds {some(_commonest(values[unknown]))}, which mask_colors lacks. Give each a class.")
+        return found, unknown & strange
+    return np.zeros(unknown.shape, np.intp), unknown
 
 
 def _codes(values: Array) -> Array:
