@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import threading
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -505,6 +506,93 @@ def test_a_held_out_table_has_the_numbers_of_the_training_folders(tmp_path, name
 
     assert read("kind").column("label").tolist() == [2, 0]
     assert (read("light").classes, read("lit").classes) == (["off", "on"], ["False", "True"])
+
+
+def held_out_labels(root, name, labels, **options):
+    files = [f"unsorted/{number}.jpg" for number in range(len(labels))]
+    describe(lay_out(root, *files) / name, file=files, label=labels)
+    return read_images(root / name, path="file", labels="label", **options).column("label").tolist()
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels", "expected"),
+    [
+        ("123", [1, 3], [0, 2]),
+        ("0125", [1, 5], [1, 3]),
+        ("123", [1, 3, 4], [0, 2, 3]),
+        (["01", "02", "10"], [10, 1], [2, 0]),
+        (["-1", "1"], [1, -1], [1, 0]),
+        (["0.5", "1.5"], [1.5, 0.5], [1, 0]),
+        ("01AB", ["1", "B"], [1, 3]),
+        ("012", [2, 1], [2, 1]),
+        # These are the folders' places, or have nothing to do with them.
+        ("123", [0, 2], [0, 2]),
+        ("abc", [2, 1], [2, 1]),
+        ("123", [3, 40, 55], [3, 40, 55]),
+    ],
+)
+def test_a_held_out_table_names_numbered_training_folders(tmp_path, folders, labels, expected):
+    root = lay_out(tmp_path, *(f"train/{name}/0.jpg" for name in folders))
+
+    assert held_out_labels(root, "val.csv", labels) == expected
+
+
+@pytest.mark.parametrize("folders", ["123", ["01", "02", "03"]])
+def test_labels_that_may_name_the_folders_or_count_them_are_refused(tmp_path, folders):
+    root = splits(tmp_path, train=folders)
+
+    with pytest.raises(Refusal, match="or their places") as error:
+        held_out_labels(root, "val.csv", [1, 2])
+
+    assert held_out_labels(root, "val.csv", [1, 2], classes=pasted(error, r"\[.*?\]")) == [0, 1]
+    assert held_out_labels(root, "val.csv", [1, 2], classes=pasted(error, r"\[[^[]*\](?=\.$)")) == [1, 2]
+
+
+@pytest.mark.parametrize("names", [[1, 2, 3], ["ant", "bee", "cat"]])
+def test_training_folders_come_before_a_validation_table_and_after_a_training_table(tmp_path, names):
+    root = splits(tmp_path, train=map(str, names))
+
+    assert held_out_labels(root, "val.csv", names[::2]) == [0, 2]
+    assert held_out_labels(root, "test.csv", names[2:]) == [2]
+    trained = held_out_labels(root, "train.csv", names[::2])
+    assert held_out_labels(root, "val.csv", names[::2]) == trained != [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("seg_train/seg_train", "seg_test/seg_test"), ("Pets Train/pets_train", "Pets Test"), ("train", "test/test")],
+)
+def test_a_doubled_folder_has_the_classes_inside_it(tmp_path, web, train, test):
+    root = splits(tmp_path / "data", **{train: "abc", test: "ac"})
+    archive = shutil.make_archive(tmp_path / "all", "zip", root)
+
+    for inner, labels in [(train, [0, 1, 2]), (test, [0, 2])]:
+        name = inner.partition("/")[0]
+        globs = [root / name / "**/*.jpg", root / name / ("*/" * inner.count("/") + "*/*.jpg")]
+        for source in (root / name, *globs, f"zip://{name}::{archive}", f"{web.url}/data/{quote(name)}/"):
+            data = read_images(source)
+            assert (data.classes, data.column("label").tolist()) == (["a", "b", "c"], labels)
+        assert read_images(root / name).column("path")[0] == f"{inner}/a/0.jpg".partition("/")[2]
+
+
+def test_a_doubled_folder_is_read_as_the_inner_one_is(tmp_path):
+    lay_out(tmp_path, "all/all/train/a", "all/all/test/a", "pred/pred/0.jpg", "pets/pets/cat", "pets/pets/dog")
+
+    with pytest.raises(Refusal, match="look like splits"):
+        read_images(tmp_path / "all")
+    assert "label" not in {*read_images(tmp_path / "all/**").schema, *read_images(tmp_path / "pred").schema}
+    describe(tmp_path / "pets/pets/metadata.csv", file_name=["cat/0.jpg", "dog/0.jpg"], label=["old", "new"])
+    assert read_images(tmp_path / "pets").classes == ["new", "old"]
+
+
+@pytest.mark.parametrize("name", ["scenes", "other"])
+def test_classes_may_name_a_lone_folder_or_those_inside_it(tmp_path, name):
+    root = lay_out(tmp_path / "scenes", f"{name}/forest", f"{name}/sea")
+
+    assert read_images(root, classes=["sea", "forest"]).column("label").tolist() == [1, 0]
+    assert read_images(root, classes=["x", name]).column("label").tolist() == [1, 1]
+    with pytest.raises(DataError, match=f"scenes/{name} has folders that are not among the classes given: sea"):
+        read_images(root, classes=["forest"])
 
 
 @pytest.mark.parametrize("name", ["train.csv", "train_labels.parquet", "train/_classes.csv"])

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from stoker.storage.tables.table import Table
 #: Stands between the labels of a list, or of several columns, when they are written as one cell.
 JOINT = "\x1f"
 _FRACTION = re.compile(r"(-?[0-9]+[.,][0-9]*[1-9])0*")
+_NUMBER = re.compile(r"[-+]?[0-9.]+")
 
 Split = Callable[[str], list[str]]
 #: From a table's path and its labels, the classes of a training split that is no table.
@@ -50,8 +50,8 @@ def labels_in(cells: Iterable[str], split: Split) -> set[str]:
 
 def table_classes(
     table: Node, columns: Sequence[str], own: set[str], split: Split, elsewhere: Elsewhere | None = None
-) -> list[str]:
-    """Classes among which `own` have the numbers that they have in every other split.
+) -> tuple[list[str], bool]:
+    """Classes among which `own` have the numbers that they have in every other split, and whether they are folders.
 
     A part of a table has the classes of the whole, except those that it was chosen to be without.
     """
@@ -59,23 +59,49 @@ def table_classes(
     names = own if whole is table else labels_in(label_cells(whole, columns), split) - unwanted
     source = whole.source if isinstance(whole, Leaf) else None
     if not isinstance(source, Tabular) or source.table.folder is None:
-        return class_order(names)
+        return class_order(names), False
     path = glob_of(source.table.origin.paths, source.table.folder)
-    known = _classes_in_same_file(source.table, columns, split) or earlier_classes(
-        path, names, partial(_classes_at, source.table, columns, split), is_file=True
-    )
-    if not known and elsewhere and all(not name.isdecimal() for name in names):
-        known = elsewhere(path, names)
-        known = known if places_in(known, names) else []
-    if known and all(name.isdecimal() for name in [*known, *names]):
-        return class_order([*known, *names])
+    siblings: dict[str, list[str]] = {}
+
+    def classes_at(sibling: str) -> list[str]:
+        return siblings.setdefault(sibling, _classes_at(source.table, columns, split, sibling))
+
+    known = _classes_in_same_file(source.table, columns, split) or earlier_classes(path, names, classes_at, True)
+    # Without a training table, val.csv stands in for one, and may itself be numbered as folders are.
+    first = next(filter(siblings.get, siblings), None) if known else path
+    every = names.union(known)
+    folders = elsewhere(first, every) if elsewhere and first else []
+    if are_folders := _name_folders(every, folders, path):
+        known = following(folders, known) if places_in(folders, known) else folders
+    elif known and all(name.isdecimal() for name in every):
+        return class_order(every), False
     classes = following(known, names)
     if places_in(classes, own) != places_in([name for name in classes if name not in unwanted], own):
         raise Refusal(
             f"this part of {path} leaves out {some(sorted(unwanted))}, which its training sibling may or may not "
             "leave out too. Pass the classes that you train on, as in classes=train.classes."
         )
-    return [name for name in classes if name not in unwanted]
+    return [name for name in classes if name not in unwanted], are_folders
+
+
+def _name_folders(labels: set[str], folders: list[str], path: str) -> bool:
+    """Whether a table's labels are the names of these class folders. Numbers may also be their places, or neither."""
+    places = places_in(folders, labels)
+    if not places or not all(map(_NUMBER.fullmatch, labels)):
+        return bool(places)
+    are_places = all(label.isdecimal() and int(label) < len(folders) for label in labels)
+    if not are_places or all(places.get(label) == int(label) for label in labels):
+        return 2 * len(places) > len(labels)
+    if len(places) < len(labels):
+        return False
+    by_name, by_place = list(folders), list(map(str, range(len(folders))))
+    for label, place in places.items():
+        by_name[place] = by_place[int(label)] = label
+    raise Refusal(
+        f"the labels of {path}, {some(class_order(labels))}, may be the names of the training split's class folders, "
+        f"or their places, counted from 0. If they are names, pass classes={by_name!r}. "
+        f"If they are places, pass classes={by_place!r}."
+    )
 
 
 def same_fractions(names: Iterable[object]) -> tuple[str, str] | None:

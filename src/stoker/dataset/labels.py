@@ -79,14 +79,14 @@ def _one_label(table: Node, column: str, values: Array, given: list[str] | None,
         return label_column(np.array([numbers[cell] for cell in cells], np.int64), given)
 
     _check_no_stray(values)
-    known = table_classes(table, [column], own, _alone, elsewhere)
+    known, are_folders = table_classes(table, [column], own, _alone, elsewhere)
     check_no_lost_zeros(table, column, values, known)
     every = own.union(known)
     if values.dtype == bool and every <= {"False", "True"}:
         return label_column(values.astype(np.int64), ["False", "True"])
-    if (ids := _ids(every)) is not None:
+    if not are_folders and (ids := _ids(every)) is not None:
         return label_column(_id_array([ids[cell] for cell in cells], column), classes_of_ids(ids.values()))
-    if values.dtype.kind in "iuf" and all(map(_FRACTION.fullmatch, every)):
+    if not are_folders and values.dtype.kind in "iuf" and all(map(_FRACTION.fullmatch, every)):
         return label_column(values if values.dtype.kind == "f" else np.array(cells, np.float64), None)
     _check_none_marked_missing(table, column, cells, every)
     check_one_label(cells, f"column {column!r}")
@@ -110,7 +110,7 @@ def _several_labels(table: Node, columns: list[str], given: list[str] | None, se
     if given is not None:
         names, numbers = given, _given_numbers(table, columns, cells, given, split)
     else:
-        known = table_classes(table, columns, own, split)
+        known, _ = table_classes(table, columns, own, split)
         ids = _ids(own.union(known))
         if ids and (by_id := classes_of_ids(ids.values())):
             names, numbers = by_id, ids

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress
+from urllib.parse import unquote
 
 import numpy as np
 
 from stoker.core.arguments import nearest
-from stoker.core.classes import check_spellings, class_order, following, places_in
+from stoker.core.classes import check_spellings, class_order, following, loosely, places_in
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
 from stoker.core.split_names import family, may_name_a_split, splits_among, words_in
 from stoker.core.values import Indices
@@ -55,8 +56,11 @@ def with_folder_labels(
     if not files.pattern:
         check_no_split_folders(files, first_level=1)
     is_container = len(found) == 1 and _is_container(files, *found)
-    if (described := metadata_labels(files, rows, set() if is_container else found, given)) is not None:
+    is_wrapper = len(found) == 1 and _wraps_classes(files, min(found), given)
+    if (described := metadata_labels(files, rows, set() if is_container or is_wrapper else found, given)) is not None:
         return Beside(node, described)
+    if is_wrapper:
+        return with_folder_labels(node, files.inside(*found), wanted, classes, rows)
     if given is not None:
         names, numbers = given, _given_numbers(given, found, files.root)
     else:
@@ -149,6 +153,21 @@ def _is_container(files: Files, name: str) -> bool:
     return _holds_anything(name) or (len(filled) > 1 and f"{name}/" not in filled)
 
 
+def _is_doubled(root: str, name: str) -> bool:
+    """As seg_train/seg_train, which unpacking an archive into a folder of its own name leaves."""
+    path = root.partition("::")[0].rstrip("/") if is_url(root) else os.path.abspath(root)
+    return loosely(unquote(os.path.basename(path))) == loosely(name)
+
+
+def _wraps_classes(files: Files, name: str, given: list[str] | None) -> bool:
+    """Whether the class folders lie in the root's only folder. Any other may hold one class's sessions, or shards."""
+    sizes = dict(zip(files.prefixes, files.counts.tolist(), strict=True))
+    inside = sum(count for prefix, count in sizes.items() if prefix.startswith(f"{name}/"))
+    if inside < len(files) or 2 * sizes.get(f"{name}/", 0) >= inside:
+        return False
+    return _is_doubled(files.root, name) if given is None else composed(name) not in map(composed, given)
+
+
 def _given_numbers(given: list[str], found: set[str], root: str) -> dict[str, int]:
     numbers = {spell(name): number for spell in (composed, str) for number, name in enumerate(given)}
     if unknown := sorted(name for name in found if name not in numbers and composed(name) not in numbers):
@@ -189,7 +208,7 @@ def _classes_at(wanted: FileType, pattern: str, masks: set[str], root: str, or_w
         listed = concurrently(lambda name: _found(place.locate(f"{name}/"), wanted) is not None, folders)
         tops = list(compress(folders, listed))
     names = class_order(top for top in tops if top and top not in masks)
-    if len(names) == 1 and _holds_anything(names[0]):
+    if len(names) == 1 and (_holds_anything(names[0]) or _is_doubled(root, names[0])):
         return _classes_at(wanted, pattern, masks, place.locate(names[0]), or_whole) or names
     return names
 

@@ -1,6 +1,7 @@
 """The files that a reader found, as a compact index."""
 
 import contextlib
+import copy
 import os
 import time
 from collections import Counter
@@ -76,6 +77,20 @@ class Files:
     def named(cls, root: str, names: Sequence[str], local_copy: bool = False) -> "Files":
         """These files, in this order, given relative to `root`."""
         return cls(root, [folder_of(names)], local_copy)
+
+    def inside(self, folder: str) -> "Files":
+        """The same files, named from a subfolder of the root that holds them all."""
+        inner, start = copy.copy(self), f"{folder}/"
+        inner.root = self.place.locate(folder)
+        inner.place = place_at(inner.root)
+        if self.pattern and not self.pattern.startswith("**"):
+            inner.pattern = self.pattern.partition("/")[2] or "*"
+        inner.prefixes = [prefix[len(start) :] if prefix.startswith(start) else "" for prefix in self.prefixes]
+        inner.holders = {
+            suffix: [prefix[len(start) :] for prefix in prefixes if prefix.startswith(start)]
+            for suffix, prefixes in self.holders.items()
+        }
+        return inner
 
     def __len__(self) -> int:
         return len(self._zeros)
