@@ -20,8 +20,9 @@ _FROM_PROGRAM = re.compile(r"[Tt]rue|[Ff]alse|-?(?=[0-9.]{17})[1-9][0-9]*\.[0-9]
 def empty_samples(text: Content, separator: str, options: Options, sheet: Sheet, rows: Indices, inner: Array) -> Array:
     """Which of the empty `rows` are samples. `inner` marks those that have a filled row below them."""
     keep, lone = options.empty_rows == "keep", sheet.cells.num_columns == 1
-    has_cells = inner.any() or text[-_JUDGED_BYTES:].rstrip(b"\r\n").endswith(separator.encode())
-    if not (keep or lone or (has_cells and _is_data_frame(text, separator, sheet))):
+    has_cells = bool(inner.any()) or text[-_JUDGED_BYTES:].rstrip(b"\r\n").endswith(separator.encode())
+    framed = keep or lone or (has_cells and _is_data_frame(text, separator, sheet, int((~inner).sum())))
+    if framed is False:
         return np.zeros(len(rows), bool)
     assert sheet.lines is not None
     every = text[:].splitlines()
@@ -29,7 +30,13 @@ def empty_samples(text: Content, separator: str, options: Options, sheet: Sheet,
     if not lone:
         with_cells = np.array([separator.encode() in line for line in lines])
         # No frame has a bare line among its rows.
-        return np.asarray(with_cells & (keep or with_cells[inner].all()))
+        samples = np.asarray(with_cells & (keep or with_cells[inner].all()))
+        if framed is None and samples.any():
+            raise Refusal(
+                f"{sheet.path}, line {sheet.lines[rows[samples][0]]} has only empty cells, which may be a sample with "
+                'missing values or only space. Give read_table empty_rows="keep" for a sample, or empty_rows="drop".'
+            )
+        return samples
     quoted = np.array([line == b'""' for line in lines])
     gaps = rows[inner & ~quoted]
     # Python's csv module, misused on Windows, leaves every other line empty.
@@ -51,32 +58,32 @@ def _may_be_from_polars(text: Content, sheet: Sheet) -> bool:
     return any(suffix in sheet.path.lower()[-8:] for suffix in TEXT_SUFFIXES) and not (by_hand or names_files)
 
 
-def _is_data_frame(text: Content, separator: str, sheet: Sheet) -> bool:
-    """Whether the cells are spelt as only a program spells them. Spreadsheets part rows with the same empty cells."""
+def _is_data_frame(text: Content, separator: str, sheet: Sheet, last_rows: int) -> bool | None:
+    """Whether a frame wrote the file, which ends in `last_rows` empty ones. None if a spreadsheet may have, too."""
     if sheet.notes:
         return False
-    head, numeric = text[:_JUDGED_BYTES], _numerals(sheet)
-    floats = [cells for cells in numeric if cells and not any(cell.lstrip("-").isdigit() for cell in cells)]
+    head, numeric = text[:_JUDGED_BYTES], list(filter(None, _numerals(sheet)))
+    floats = [cells for cells in numeric if not any(cell.lstrip("-").isdigit() for cell in cells)]
     if any(re.fullmatch(r".*\.[0-9]+0", cell) for cells in floats for cell in cells):
         # Zeros pad a number to the places that a spreadsheet shows.
         return False
     if any(_FROM_PROGRAM.fullmatch(cell) for cells in _first_cells(sheet) for cell in cells):
         return True
-    if b"\r" in head:
-        # From Windows, 2.0 beside 2.5 is more often a column that was formatted to one place.
-        return any(_has_whole_float(cells) and not _has_one_place(cells) for cells in floats)
-    empty_text = re.search(rb'(?m)(^|%b)""($|%b)' % ((re.escape(separator.encode()),) * 2), head)
-    # Fractions alone say too little for the rows at the end, of which a spreadsheet may leave thousands.
-    only_floats = len(floats) == len(numeric) and any(column[-1].as_py() for column in sheet.cells.columns)
-    return bool(empty_text) or only_floats or any(map(_has_whole_float, floats))
-
-
-def _has_whole_float(cells: list[str]) -> bool:
-    return any(cell.endswith(".0") for cell in cells)
-
-
-def _has_one_place(cells: list[str]) -> bool:
-    return all(cell[-2:-1] == "." for cell in cells) and not all(cell.endswith(".0") for cell in cells)
+    # A spreadsheet writes 2.0 only in a column that it shows to one place.
+    whole = [cells for cells in floats if any(cell.endswith(".0") for cell in cells)]
+    if any(cell[-2:-1] != "." for cells in whole for cell in cells):
+        return True
+    if re.search(rb'(?m)(^|%b)""($|%b)' % ((re.escape(separator.encode()),) * 2), head) and b"\r" not in head:
+        return True
+    # A spreadsheet saves the rows that were once used, and a frame ends its last line.
+    if last_rows > 1 or text[-1:] != b"\n":
+        return False
+    # Beside a missing value, pandas turns every whole number into 2.0.
+    only_floats = bool(floats) and len(floats) == len(numeric)
+    if only_floats and any(all(cell.endswith(".0") for cell in cells) for cells in whole):
+        return True
+    # Excel ends its lines as Windows does, on every system.
+    return None if (whole or (only_floats and not last_rows)) and b"\r" not in head else False
 
 
 def _first_cells(sheet: Sheet) -> list[list[str]]:

@@ -15,7 +15,7 @@ def refuse_long_rows(path: str, uneven: dict[int, Row], width: int, separator: s
     for line, row in uneven.items():
         if len(row) > width:
             raise DataError(
-                f"{path}, line {line} has {len(row)} cells, and the table has {width} columns: {some(row)[:200]}. "
+                f"{path}, line {line} has {len(row)} cells ({some(row)[:200]}), but the table has {width} columns. "
                 f"Put quotes around values that hold {separator!r}, or pass separator=, skip_rows= or footer_rows=."
             )
 
@@ -41,8 +41,9 @@ def check_uneven_rows(sheet: Sheet, uneven: dict[int, Row], width: int, ended: b
         return
     if not (options.pad_rows or options.version_1) and (line := _doubtful(sheet, short, is_short, ended)):
         raise Refusal(
-            f"{sheet.path}, line {line} has {len(short[line])} of the table's {width} cells, and it is not clear which "
-            f"are missing: {some(short[line])[:200]}. If it is the last ones, give read_table pad_rows=True."
+            f"{sheet.path}, line {line} has {len(short[line])} of the table's {width} cells "
+            f"({some(short[line])[:200]}), and it is not clear which are missing. "
+            "If it is the last ones, give read_table pad_rows=True."
             + (" To leave the row out, give it footer_rows=1." if line == lines[-1] else "")
         )
     sheet.notes.append(f"{sheet.path} has fewer than {width} cells on line {some(short)}. The last ones are missing.")

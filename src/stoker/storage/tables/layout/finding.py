@@ -9,17 +9,17 @@ import pyarrow as pa
 
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
-from stoker.storage.tables.layout.first_row import is_header
+from stoker.storage.tables.layout.first_row import is_header, numbers_are_names
 from stoker.storage.tables.layout.forms import FILE_NAME, Row, is_number, numeric_columns
 from stoker.storage.tables.layout.header_rows import header_count, joined_names, level_count
 from stoker.storage.tables.layout.left_out import EmptySamples, filled_cells, leave_out_rows
+from stoker.storage.tables.layout.preamble import MOST_ROWS_ABOVE, header_below_preamble
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import Sheet, column_names
 from stoker.storage.tables.version_1 import was_header
 
 SAMPLED_ROWS = 200
-_MOST_ROWS_ABOVE = 40
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,12 @@ def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence
         raise DataError(f"{path} is empty{' below the skipped rows' if options.skip_rows else ''}.")
     guessing = options.skip_rows is None and options.header is not False
     levelled = not options.version_1 and level_count([rows[number] for number in filled])
-    top = _top(rows, filled) if guessing and not levelled else filled[0]
-    numbers = [number for number in filled if number >= top]
+    top = _top(rows, filled, options.version_1) if guessing and not levelled else filled[0]
+    numbers = filled[filled.index(top) :]
     table = [rows[number] for number in numbers]
+    if guessing and not options.version_1:
+        top = header_below_preamble(path, table, numbers, options, bool(levelled))
+        table, numbers = table[numbers.index(top) :], numbers[numbers.index(top) :]
     commented = options.header is not False and bool(comments) and len(comments[-1]) == len(table[0])
     count = _header_size(path, table, options, commented)
     if not count and guessing:
@@ -104,7 +107,7 @@ def _shown(rows: Sequence[Row]) -> str:
     return repr(" / ".join(" ".join(filter(None, row)) for row in rows)[:200])
 
 
-def _top(rows: list[Row], filled: list[int]) -> int:
+def _top(rows: list[Row], filled: list[int], version_1: bool) -> int:
     """The table's first row. Only narrower rows are passed over, and only if a header follows them."""
     later = [rows[number] for number in filled[len(filled) // 2 :]]
     width, numeric = Counter(map(len, reversed(later))).most_common(1)[0][0], numeric_columns(later)
@@ -117,13 +120,18 @@ def _top(rows: list[Row], filled: list[int]) -> int:
             counts[number] == full - 1 and not rows[number][0] and all(rows[number][1:full])
         )
 
-    for before, number in pairwise(filled[:_MOST_ROWS_ABOVE]):
+    for before, number in pairwise(filled[:MOST_ROWS_ABOVE]):
         has_words_only = not any(map(is_number, rows[before]))
         could_be_above = counts[before] == 1 or (numeric and (has_words_only or 2 * counts[before] <= full + 1))
         if is_full(before) or not (could_be_above or len(rows[before]) < width):
             break
         if is_full(number) and _names_over(rows[number], numeric):
             return number
+        if is_full(number) and not version_1:
+            # Years name columns too. Below an empty row so may other numbers, which `is_header` then asks about.
+            counted = numbers_are_names(rows[number], [rows[below] for below in filled if below > number])
+            if counted or (counted is None and number > before + 1):
+                return number
     return next((number for number in filled if len(rows[number]) > 1), filled[0]) if width > 1 else filled[0]
 
 

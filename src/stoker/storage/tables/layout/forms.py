@@ -51,6 +51,10 @@ def is_usual_name(cell: str) -> bool:
     return cell.count(" ") < 2 and bool(COLUMN_NAME.fullmatch(last) or _PLAIN_NAME.fullmatch(last))
 
 
+def is_date(cell: str) -> bool:
+    return _FORMS["date"].fullmatch(cell) is not None
+
+
 def is_year(cell: str) -> bool:
     return re.fullmatch("(19|20)[0-9][0-9]", cell) is not None
 

@@ -95,6 +95,10 @@ def joined_names(rows: list[Row]) -> Row:
     return rows[-1] if grouped and not any(map(is_number, rows[-1])) else _stacked(rows)
 
 
+def looks_like_unit(cell: str) -> bool:
+    return _LIKE_UNIT.fullmatch(cell) is not None
+
+
 def _is_below_groups(top: Row, row: Row, body: list[Row]) -> bool | None:
     """Whether the first row only names groups of the columns that this one names. None if it may be a sample."""
     if not _are_names(row) or any(cell in column_of(body, n) for n, cell in enumerate(row)):

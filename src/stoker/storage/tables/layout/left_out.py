@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.core.errors import some
+from stoker.core.errors import Refusal, some
 from stoker.core.values import Array, Indices
 from stoker.storage.tables.column_types.regular import may_be_blank, may_hold
 from stoker.storage.tables.layout.forms import Row, is_numeral, is_word
@@ -28,22 +28,31 @@ _LAST_ROWS = 20
 
 def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samples: EmptySamples | None) -> None:
     """Drop empty rows, repeats of the `header`'s rows, summaries, and remarks below the table."""
-    _drop_empty(sheet, options, empty_samples)
+    doubt = None
+    try:
+        _drop_empty(sheet, options, empty_samples)
+    except Refusal as refusal:
+        if sheet.cells.num_columns == 1:
+            raise
+        doubt = refusal
+        _drop_empty(sheet, options, None)
     if options.version_1 or not len(sheet.cells):
         return
     if header and any(map(is_word, header[0])) and len(repeats := _rows_equal(sheet.cells, header[0])):
         further = [_rows_equal(sheet.cells, row) for row in header[1:]]
         drop_rows(sheet, np.unique(np.concatenate([repeats, *further])), "the repeated header")
-    if options.footer_rows is not None:
-        drop_rows(sheet, range(max(0, len(sheet.cells) - options.footer_rows), len(sheet.cells)), "the footer")
-        return
     count = len(sheet.cells)
-    drop_rows(sheet, _remarks(sheet), "the text below the table")
-    totals = summary_rows(sheet.cells, options.decimal, lambda row: f"{sheet.path}, line {_lines(sheet, [row])[0]}")
-    drop_rows(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
+    if options.footer_rows is not None:
+        drop_rows(sheet, range(max(0, count - options.footer_rows), count), "the footer")
+    else:
+        drop_rows(sheet, _remarks(sheet), "the text below the table")
+        totals = summary_rows(sheet.cells, options.decimal, lambda row: f"{sheet.path}, line {_lines(sheet, [row])[0]}")
+        drop_rows(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
+    # Whoever adds totals or remarks also sets them apart.
     if len(sheet.cells) < count and sheet.cells.num_columns > 1 and options.empty_rows is None:
-        # Whoever adds totals or remarks also sets them apart.
         _drop_empty(sheet, options, None)
+    elif doubt:
+        raise doubt
 
 
 def filled_cells(column: pa.ChunkedArray) -> Array:
