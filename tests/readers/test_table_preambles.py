@@ -193,3 +193,10 @@ def test_a_frame_keeps_several_last_rows_of_nulls(read):
     values = {"n": [1, 2, None, None], "x": [2.0, 0.25, None, None]}
 
     assert len(read(written(values))) == len(read(pl.DataFrame(values).write_csv())) == 4
+
+
+@pytest.mark.parametrize("repeat", ["file,label", "file, label ", '\ufeff"file","label"'])
+def test_a_repeated_header_is_told_from_labels_of_its_length(read, repeat):
+    rows = "".join(f"picture_{n}.jpg,{('llama', 'sea lion')[n % 2]}\n" for n in range(100_000))
+
+    assert len(read(f"file,label\n{rows}{rows}{repeat}\nlast.jpg,label\n")) == 200_001

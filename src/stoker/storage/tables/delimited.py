@@ -80,7 +80,7 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     while skipped and not layout.written and head[skipped - 1].strip() == '""' and not options.skip_rows:
         skipped -= 1
     body = memoryview(text)[len("".join(head[:skipped]).encode()) :]
-    padded = separator == " " or any(re.search(rf'{re.escape(separator)} +"(?!")', line) for line in head)
+    padded = separator == " " or re.search(rf'{re.escape(separator)} +"(?!")', "".join(head)) is not None
     cells = None if padded else _split_quickly(text, body, skipped, len(layout.header), separator, quote)
     uneven: dict[int, Row] = {}
     if cells is None:
@@ -139,7 +139,8 @@ def _separator(head: list[str], quote: str | None, version_1: bool) -> str:
 
     if quote and head and _SPACED_NAMES.fullmatch(head[0]) and not version_1:
         return " "
-    fits = {separator: _fit(rows(separator), separator) for separator in _SEPARATORS}
+    written = "".join(head)
+    fits = {separator: _fit(rows(separator), separator) for separator in _SEPARATORS if separator in written}
     if any(fits.values()):
         return max(fits, key=fits.__getitem__)
     split = rows(" ")

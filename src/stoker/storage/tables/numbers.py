@@ -72,6 +72,10 @@ def decimal_mark(columns: list[pa.ChunkedArray]) -> str | None:
     """The mark that the first rows leave no doubt of, if there is just one."""
     chunks = [chunk for column in columns for chunk in column[:_EVIDENCE_ROWS].chunks]
     cells = pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.string()))
+    # Names of files and most other text cost less to rule out here than by the patterns of numbers.
+    cells = cells.filter(pc.invert(pc.ascii_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1))))
+    if not len(cells):
+        return None
     dots, has_comma = pc.count_substring(cells, "."), pc.match_substring(cells, ",")
     points = _any_only_with(".", ",", cells.filter(pc.or_(has_comma, pc.greater(dots, 0))))
     # A lone dot may always be a decimal point.
@@ -82,4 +86,5 @@ def decimal_mark(columns: list[pa.ChunkedArray]) -> str | None:
 def _any_only_with(mark: str, other: str, cells: pa.ChunkedArray) -> bool:
     """Whether a cell is a number with one decimal mark and not with the other. The first few mostly tell."""
     parts = (part.combine_chunks() for part in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]) if len(part))
-    return any(pc.and_not(are_numbers(part, mark), are_numbers(part, other)).true_count for part in parts)
+    numbers = (part.filter(are_numbers(part, mark)) for part in parts)
+    return any(len(part) and are_numbers(part, other).false_count for part in numbers)

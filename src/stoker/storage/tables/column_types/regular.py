@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from stoker.core.values import Array
+from stoker.core.values import Array, Indices
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.table import Numerals
 
@@ -50,14 +50,22 @@ def may_be_blank(cells: pa.ChunkedArray) -> Array:
     return np.concatenate([np.empty(0, bool), *(_spaced(chunk, 0) for chunk in cells.chunks)])
 
 
-def may_hold(cells: pa.ChunkedArray, word: str) -> bool:
-    """False if the bytes rule a word out, as digits do any letter."""
-    highest = max(word.encode())
+def may_spell(cells: pa.ChunkedArray, word: str) -> Indices:
+    """The rows whose bytes do not rule out that they are this word, bare or in spaces or quotes."""
+    spelt, found, start = word.encode(), [np.empty(0, np.int64)], 0
     for chunk in cells.chunks:
         offsets, content = _buffers(chunk)
-        if content[offsets[0] : offsets[-1]].max(initial=0) >= highest:
-            return True
-    return False
+        # Digits rule out any letter.
+        text = content[offsets[0] : offsets[-1]]
+        if text.max(initial=0) >= max(spelt):
+            lengths = np.diff(offsets)
+            rows = np.flatnonzero(lengths == len(spelt))
+            found.append(rows[content[offsets[rows]] == spelt[0]] + start)
+            if text.view(np.int8).min() <= ord('"'):
+                padded = _spaced(chunk, 0, '"') | _spaced(chunk, 1, '"')
+                found.append(np.flatnonzero(padded & (lengths > len(spelt))) + start)
+        start += len(chunk)
+    return np.sort(np.concatenate(found))
 
 
 def are_tidy(cells: pa.ChunkedArray) -> bool:
@@ -121,11 +129,11 @@ def _parsed(cells: pa.ChunkedArray, kind: pa.DataType) -> Array | None:
     return None if inexact else joined
 
 
-def _spaced(chunk: pa.Array, end: int) -> Array:
+def _spaced(chunk: pa.Array, end: int, highest: str = " ") -> Array:
     offsets, content = _buffers(chunk)
     edges = content.take(offsets[1:] - 1 if end else offsets[:-1], mode="clip")
     # As signed bytes, all that are not ASCII lie below the space too.
-    return np.asarray((edges.view(np.int8) <= ord(" ")) | (offsets[1:] == offsets[:-1]))
+    return np.asarray((edges.view(np.int8) <= ord(highest)) | (offsets[1:] == offsets[:-1]))
 
 
 def _buffers(chunk: pa.Array) -> tuple[Array, Array]:

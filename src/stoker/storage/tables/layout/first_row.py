@@ -82,6 +82,8 @@ def numbers_are_names(row: Row, body: list[Row]) -> bool | None:
 
 def _is_listed_file(cell: str, below: Row) -> bool:
     """Whether it shares its extension or its folder with some of the cells below, most of which have one."""
+    if not any(mark in cell for mark in "./\\"):
+        return False
     extensions = [found and found[1].lower() for found in map(_EXTENSION.fullmatch, [cell, *below])]
     folders = [found and found[0] for found in (re.match(r"[^/\\]*[/\\]", one) for one in [cell, *below])]
     return any(own and own in rest and 2 * sum(map(bool, rest)) > len(rest) for own, *rest in (extensions, folders))

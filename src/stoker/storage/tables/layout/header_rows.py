@@ -170,11 +170,13 @@ def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | Non
         return True
     numeric = {n for n in numeric_columns(body) if n < len(row) and any(map(is_numeral, column_of(body, n)))}
     words = {n: row[n] for n in sorted(numeric) if row[n].lower() not in NO_NUMBER}
+    if not words:
+        return False
     texts = {n: column_of(body, n) for n in range(len(row)) if n not in numeric}
     others = {n: row[n] for n in texts if row[n].lower() not in NO_NUMBER}
     # Files that were put end to end repeat their whole header.
     rest = [other for other in body if other != row]
-    if not words or any(word in column_of(rest, n) or _FIGURE.fullmatch(word) for n, word in words.items()):
+    if any(word in column_of(rest, n) or _FIGURE.fullmatch(word) for n, word in words.items()):
         return False
     if any(is_like(cell, texts[n]) or cell in column_of(rest, n) for n, cell in others.items()):
         return False

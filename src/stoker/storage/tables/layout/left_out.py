@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal, some
 from stoker.core.values import Array, Indices
-from stoker.storage.tables.column_types.regular import may_be_blank, may_hold
+from stoker.storage.tables.column_types.regular import may_be_blank, may_spell
 from stoker.storage.tables.layout.forms import Row, is_numeral, is_word
 from stoker.storage.tables.layout.summaries import summary_rows
 from stoker.storage.tables.options import Options
@@ -112,9 +112,9 @@ def _rows_equal(table: pa.Table, names: Row) -> Indices:
     if not named or (numeric is None and len(names) == 1):
         return np.empty(0, np.int64)
     searched = min(named, key=lambda n: table.column(n).nbytes) if numeric is None else numeric
-    if not may_hold(table.column(searched), names[searched]):
-        return np.empty(0, np.int64)
-    rows = np.flatnonzero(_spell(table.column(searched), names[searched]))
+    rows = may_spell(table.column(searched), names[searched])
+    if len(rows):
+        rows = rows[_spell(table.column(searched).take(rows), names[searched])]
     for column, name in zip(table.columns, names, strict=True):
         if len(rows):
             rows = rows[_spell(column.take(rows), name)]

@@ -58,6 +58,9 @@ def _candidates(table: list[Row], numbers: list[int]) -> Iterator[tuple[int, boo
     """The rows of words that follow an empty row, or keys and values, and whether it is the first of these."""
     gaps = [after - before for before, after in pairwise(numbers[: MOST_ROWS_ABOVE + 2])]
     usual, pairs = min(gaps, default=1), True
+    last = table[: len(gaps) + 1][-5:]
+    if max(gaps, default=1) == usual and not (_is_pair(table[0]) and any(map(_has_figure, last))):
+        return
     for place, gap in enumerate(gaps[:-1], 1):
         pairs, apart = pairs and _is_pair(table[place - 1]), gap > usual
         if (apart or pairs) and not _has_figure(table[place]):
