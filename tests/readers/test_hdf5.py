@@ -287,6 +287,11 @@ def test_the_real_files_give_their_reference_values(shared):
         for column, fact in facts["datasets"].items():
             if column.startswith("#") or not {"array_sha256", "first"} & fact.keys():
                 continue
+            if column == "data/missing_":
+                # Its stored numbers are the handle of an object.
+                with pytest.raises(DataError, match="MATLAB missing"):
+                    read_hdf5(path, column, sample="file")
+                continue
             values = [read_hdf5(path, column, sample="file")[0][column]]
             values += [whole(read_hdf5(path, column), column)] if fact["shape"] else []
             for array in map(np.asarray, values):
@@ -296,7 +301,7 @@ def test_the_real_files_give_their_reference_values(shared):
                 else:
                     assert short_hash(array) == fact["array_sha256"], (name, column)
             checked += 1
-    assert checked == 119
+    assert checked == 118
 
 
 @pytest.mark.parametrize("name", ["compound_datasets_latest", "test_vlen_datasets_latest", "lz4_datasets"])

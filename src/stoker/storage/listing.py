@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 from urllib.parse import unquote
 
 from stoker.core.digest import digest
@@ -27,6 +28,7 @@ from stoker.storage.home import cache_home
 from stoker.storage.places import Disk, link_loop
 
 _FORMAT = 3
+_READ_BYTES = 1 << 16
 # A folder can change twice within one tick of its file system's clock, which on FAT is two seconds.
 SETTLING_SECONDS = 2.0
 HEAD_BYTES = 512
@@ -219,11 +221,13 @@ def _save(store: Path, folders: list[Folder]) -> None:
 def _load(store: Path) -> dict[str, Folder]:
     """The kept listing; nothing if it is missing, damaged or of another version."""
     try:
-        with zipfile.ZipFile(store) as archive:
-            index, names = json.loads(archive.read("index.json")), archive.read("names")
-        if index["version"] != _FORMAT:
-            return {}
-        prefixes, *rest, sizes = index["columns"]
-        return dict(zip(prefixes, map(Folder, prefixes, map(io.BytesIO(names).read, sizes), *rest), strict=True))
+        with zipfile.ZipFile(store) as archive, archive.open("names") as member:
+            index = json.loads(archive.read("index.json"))
+            if index["version"] != _FORMAT:
+                return {}
+            prefixes, *rest, sizes = index["columns"]
+            # Reading all names at once would cost as much again in fresh memory.
+            names = io.BufferedReader(cast(io.RawIOBase, member), _READ_BYTES)
+            return dict(zip(prefixes, map(Folder, prefixes, map(names.read, sizes), *rest), strict=True))
     except Exception:
         return {}
