@@ -7,9 +7,10 @@ import numpy as np
 
 from stoker.core.values import Array
 from stoker.kernels.codecs.colours import pixels_in
+from stoker.kernels.codecs.mask_frames import aligned
 from stoker.kernels.codecs.mask_numbers import mask_numbers
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
-from stoker.kernels.codecs.page import Page, pixel_limit, turned, turned_size
+from stoker.kernels.codecs.page import Page, pixel_limit, turned_size
 from stoker.kernels.codecs.picture_file import JPEG, explaining, is_picture, opened
 from stoker.kernels.codecs.pillow_pages import open_picture, orientation_of, page_of
 from stoker.kernels.codecs.version_1 import version_1_pixels
@@ -34,7 +35,7 @@ def decode(content: bytes, mode: Mode, reduction: int = 1, options: PixelOptions
 def page_pixels(page: Page, mode: Mode, options: PixelOptions) -> Array:
     if mode != "index":
         return pixels_in(page, mode, options)
-    return turned(mask_numbers(page, options.mask_colors), 1 if options.exif is False else page.orientation)[..., None]
+    return aligned(mask_numbers(page, options.mask_colors), page.orientation, None, options)[..., None]
 
 
 def upright(picture: "Image.Image", mode: Mode, options: PixelOptions = DEFAULTS) -> Array:
