@@ -127,7 +127,8 @@ class Tars:
         self._places: dict[str, Array] = {}
         self.schema = {_KEY: Plain((), "str"), **{name: self._kind(name) for name in columns}}
         self._needed = [name for name in columns if self.schema[name].dtype not in ("str", "bytes", "object")]
-        self._check_alike(indexes, columns)
+        if decoding.missing == "raise":
+            self._check_alike(indexes, columns)
         self.notes = self._shards.notes() + ([f"Left out {left_out(files)}."] if files.left_out else [])
         for name, suffixes in columns.items():
             self._places[name] = np.maximum.reduce([_joined(indexes, f"places:{own}", (3,)) for own in suffixes])
@@ -228,8 +229,7 @@ class Tars:
             {name for name in names if index.facts["samples"] > 1 and holders(index, columns[name]).all()}
             for index, names in zip(indexes, anywhere, strict=True)
         ]
-        if self.decoding.missing == "raise":
-            check_alike(self._files, everywhere, anywhere, self._needed)
+        check_alike(self._files, everywhere, anywhere, self._needed)
 
     def _kind(self, suffix: str) -> Kind:
         if suffix not in self.decoding.raw:
