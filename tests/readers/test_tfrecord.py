@@ -345,7 +345,7 @@ def test_values_need_not_be_packed_and_the_last_of_a_name_stands():
     features = parse([example((b"i", floats), (b"f", floats), (b"i", integers)) + unknown_field])
 
     assert features["i", False].numbers("int64").tolist() == [1, 300, 5, 6]
-    assert features["i", False].counts().tolist() == [4]
+    assert features["i", False].counts.tolist() == [4]
     assert features["f", False].numbers("float32").tolist() == [1.5, -2]
 
 

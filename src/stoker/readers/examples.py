@@ -60,12 +60,9 @@ class Feature:
             view[start:stop] for start, stop in zip(self.runs.starts.tolist(), self.runs.stops.tolist(), strict=True)
         ]
 
+    @cached_property
     def counts(self) -> Indices:
         """How many values each step has."""
-        return self._counts
-
-    @cached_property
-    def _counts(self) -> Indices:
         sizes = self.runs.stops - self.runs.starts
         if "int64" in self.kinds:
             ends = np.flatnonzero(self._joined() < 0x80)

@@ -95,7 +95,7 @@ class FeatureColumn:
     def values(self, feature: Feature | None, count: int) -> Any:
         """The values of so many parsed records. A single string is None where a record has none."""
         records = np.empty(0, np.int64) if feature is None else feature.records
-        counts = records if feature is None else feature.counts()
+        counts = records if feature is None else feature.counts
         ends = np.concatenate([[0], counts.cumsum()])
         steps = records.searchsorted(np.arange(count + 1))
         flat: Any

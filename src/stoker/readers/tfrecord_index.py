@@ -90,7 +90,7 @@ def scan(file: BinaryIO, where: str) -> Index:
             traits.setdefault(key, Traits()).absorb(seen, name, span)
             if listed:
                 continue
-            columns.setdefault(f"holders of {key}", []).append(count + feature.records[feature.counts() > 0])
+            columns.setdefault(f"holders of {key}", []).append(count + feature.records[feature.counts > 0])
             if values is not None and len(values):
                 columns.setdefault(f"values of {key}", []).append(values)
             if seen.kind == "bytes" and seen.widths == [1, 1]:
@@ -144,7 +144,7 @@ def _parse(group: list[Frame]) -> dict[tuple[str, bool], Feature]:
 
 
 def _looked_at(feature: Feature) -> tuple[Traits, Array | None]:
-    counts, kind = feature.counts(), min(feature.kinds, default="")
+    counts, kind = feature.counts, min(feature.kinds, default="")
     widths = [int(counts.min()), int(counts.max())] if len(counts) else []
     traits = Traits(kind, len(counts), widths, int(counts.sum()))
     if kind != "bytes":
