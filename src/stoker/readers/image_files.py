@@ -47,10 +47,12 @@ class ImageFiles:
 
     def check(self, rows: Indices | None = None) -> None:
         """Refuse now what a few of these files, or of all, would be refused for when they are read."""
+        if self.options.version_1:
+            return
         sampled = _spread(len(self)) if rows is None else rows[_spread(len(rows))]
         exact, budget = self.options.wants_stored_values(self.mode), _PIXELS_SAMPLED
         for row, name in zip(sampled.tolist(), self.files.names(sampled), strict=True):
-            if self.options.version_1 or (name.lower().endswith(EVERYDAY) and not self.options.bands):
+            if name.lower().endswith(EVERYDAY) and not self.options.bands:
                 continue
             with _naming(self.files, row), opened(self.files.open(row), self.options, exact) as pages:
                 page = pages[0]()
@@ -60,7 +62,7 @@ class ImageFiles:
                     budget -= page.size[0] * page.size[1]
                     if budget >= 0:
                         pixels_in(page, self.mode, self.options)
-        if self.mode and not self.options.version_1:
+        if self.mode:
             self._check_not_black(sampled)
 
     def _check_not_black(self, rows: Indices) -> None:
