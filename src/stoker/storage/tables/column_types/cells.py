@@ -47,8 +47,6 @@ class Typist:
     notes: list[str] = field(default_factory=list)
     #: For each column of numbers, the rows that hold a word instead, and the word.
     strays: dict[str, dict[int, str]] = field(default_factory=dict)
-    #: The decimal mark of each column that took a closer look. Those that did not have a point.
-    marks: dict[str, str] = field(default_factory=dict)
 
     def quickly(self, name: str, cells: pa.ChunkedArray) -> Column | None:
         """The column, if it needs no closer look. This may run for several columns at once."""
@@ -132,7 +130,6 @@ class Typist:
             self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
             if guessing and mark == ".":
                 self._check_spaces(name, words, codes)
-        self.marks[name] = mark
         try:
             numbers = plain.cast(pa.int64() if whole else pa.float64())
         except pa.ArrowInvalid:
