@@ -12,6 +12,7 @@ import numpy as np
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array
+from stoker.storage.tables.column_types.columns import counts_days
 
 _DAYS = (
     *(mark.join(parts) for mark in "/.-" for parts in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"))),
@@ -35,7 +36,7 @@ def dates(
     given = dtype.metadata["format"] if dtype.metadata else None
     forms = [given] if given else [day + time for day in _DAYS for time in _TIMES]
     # Midnight in Berlin is the day before in UTC.
-    local = not as_released and np.datetime_data(dtype)[0] in ("D", "W", "M", "Y")
+    local = not as_released and counts_days(dtype)
     readings = [] if given else [_read(words, None, local)]
     if given or len(readings[0]) < len(words):
         readings = sorted([*readings, *(_read(words, form, local) for form in forms)], key=len, reverse=True)
