@@ -11,6 +11,7 @@ from stoker.storage.tables.column_types.columns import counts_days
 from stoker.storage.tables.column_types.mixed import mixed_cells
 from stoker.storage.tables.options import Options
 from stoker.storage.tables.sheet import column_names
+from stoker.storage.tables.version_1 import arrow_table
 
 
 def table_of_frame(frame: Any, options: Options) -> pa.Table:
@@ -60,8 +61,6 @@ def _with_index(frame: Any) -> Any:
 
 def _of_columns(columns: dict[str, Any], options: Options) -> pa.Table:
     if options.version_1:
-        from stoker.storage.tables.version_1 import arrow_table
-
         return arrow_table(columns)
     for name, wanted in (options.types or {}).items():
         # Arrow would move all the times of a list to the zone of the first.
