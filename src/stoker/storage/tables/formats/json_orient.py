@@ -27,8 +27,9 @@ def are_columns(path: str, table: dict[str, dict[str, Any]], options: Options) -
     # A column has one type, so the side along which the types change is that of the columns.
     if (verdict := _by_types(groups, sort_of)) is not None:
         return verdict
-    if _rank(inner) != _rank(table):
-        return _rank(inner) > _rank(table)
+    inner_rank, outer_rank = _rank(inner), _rank(table)
+    if inner_rank != outer_rank:
+        return inner_rank > outer_rank
     # pandas writes every cell, so objects with different keys are records.
     if len(inner) == 1 or any(len(group) < len(inner) for group in groups):
         return inner == ["0"]

@@ -23,7 +23,8 @@ def end_to_end(sheets: list[Sheet], wanted: Sequence[str] | None) -> pa.Table:
         raise DataError(f"{first.path} has no rows{header}.")
     if len(sheets) == 1:
         return first.cells
-    columns = [_joined(name, [sheet for sheet in sheets if len(sheet.cells)]) for name in names]
+    filled = [sheet for sheet in sheets if len(sheet.cells)]
+    columns = [_joined(name, filled) for name in names]
     marked = {field.name: field.metadata for sheet in sheets for field in sheet.cells.schema if field.metadata}
     fields = [pa.field(name, c.type, metadata=marked.get(name)) for name, c in zip(names, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))

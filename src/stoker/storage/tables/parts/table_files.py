@@ -44,8 +44,9 @@ def table_files(source: Any, local_copy: bool) -> tuple[Files, list[int], list[s
     suffixes = {os.path.splitext(name)[1].lower() for row, name in enumerate(names) if row not in likely}
     side = {row for row in likely if suffixes and _is_side_file(names[row], suffixes)}
     rows = [row for row in range(len(files)) if row not in side]
-    _check_logs(files, [names[row] for row in found if row not in side], bool(side))
-    _check_one_format(files, [names[row] for row in found if row not in side])
+    parts = [names[row] for row in found if row not in side]
+    _check_logs(files, parts, bool(side))
+    _check_one_format(files, parts)
     note = f"Left out {some(names[row] for row in sorted(side))}, which tools keep beside a table in {files.root}."
     return files, rows, [note] if side else []
 
