@@ -15,7 +15,7 @@ from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
-from stoker.storage.finding import Arrange, UnwantedError, Where, find, folder_of
+from stoker.storage.finding import Arrange, UnwantedError, Where, find, folder_of, normal
 from stoker.storage.home import room, size_text
 from stoker.storage.kept import keep, kept_path
 from stoker.storage.listing import FileType, Folder
@@ -91,6 +91,10 @@ class Files:
             for suffix, prefixes in self.holders.items()
         }
         return inner
+
+    def is_root(self, source: Where) -> bool:
+        """Whether `source` names the root folder itself, and is no file, glob or list."""
+        return isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == self.root.rstrip("/")
 
     def __len__(self) -> int:
         return len(self._zeros)

@@ -12,7 +12,7 @@ import numpy as np
 from stoker.core.errors import SplitsRefusal, some
 from stoker.core.split_names import family, words_in
 from stoker.storage.files import Files, find_files
-from stoker.storage.finding import Where, normal
+from stoker.storage.finding import Where
 from stoker.storage.listing import FileType, Folder
 
 # The digits of a UUID or a hash count nothing.
@@ -26,7 +26,7 @@ def find_shards(source: Where, wanted: FileType, local_copy: bool = False) -> Fi
     A list keeps its order. A glob or a list may name several splits, since it says what is wanted.
     """
     files = find_files(source, wanted, local_copy, arrange=_in_natural_order)
-    if isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/"):
+    if files.is_root(source):
         _check_one_split(files)
     return files
 

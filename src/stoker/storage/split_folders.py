@@ -1,14 +1,13 @@
 """Refusing a tree of files, one a sample, in which several splits lie in folders of their own."""
 
 import glob
-import os
 import re
 from collections import Counter, defaultdict
 
 from stoker.core.errors import Refusal, SplitsRefusal, some
 from stoker.core.split_names import by_split, by_word, family, may_name_a_split, role_of, splits_among
 from stoker.storage.files import Files, find_files
-from stoker.storage.finding import Where, normal
+from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
 
 _MOST_SPLITS = 6
@@ -25,7 +24,7 @@ _OF_A_PROJECT = re.compile(
 def find_samples(source: Where, wanted: FileType, local_copy: bool = False) -> Files:
     """As `find_files`, but a folder that holds several splits is refused. A glob or a list may name several."""
     files = find_files(source, wanted, local_copy)
-    if isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/"):
+    if files.is_root(source):
         check_no_split_folders(files)
     return files
 
