@@ -62,7 +62,9 @@ def _lost(values: Array, result: Array, rounding: bool) -> Array:
     if given not in "biufc" or made not in "biufc":
         return np.zeros(values.shape, bool)
     if made in "fc" and rounding:
-        return np.isinf(result) & ~np.isinf(values)
+        # Whole batches of pictures come this way, and seldom need the second look.
+        infinite = np.isinf(result)
+        return infinite & ~np.isinf(values) if infinite.any() else infinite
     lost = (result != values) & ((result == result) | (values == values))
     if given in "iu" and made in "fc":
         # NumPy compares these as floats, which hides what was rounded.
