@@ -1,6 +1,7 @@
 """Tables at serving, for bundles of each version."""
 
 import datetime
+from dataclasses import replace
 from decimal import Decimal
 
 import pandas as pd
@@ -16,7 +17,8 @@ from tests.readers.table_values import values_of
 
 def served(trained, source, version_1=False):
     data = read_table(trained)
-    return values_of(read_raw_table(source, recipe_of(data._node, tuple(data.schema)), list(data.schema), version_1))
+    recipe = recipe_of(data._node, tuple(data.schema))
+    return values_of(read_raw_table(source, replace(recipe, version=1) if version_1 else recipe, list(data.schema)))
 
 
 def test_typed_sources_get_the_types_of_training(tmp_path):

@@ -120,7 +120,7 @@ def _table(source: Any, recipe: Recipe, names: list[str]) -> Dataset:
     for count in range(len(times), 0, -1):
         with suppress(DataError):
             return read_raw_table(source, recipe, list(dict.fromkeys([*names, *times[:count]])))
-    return read_raw_table(source, recipe, list(dict.fromkeys(names)), recipe.version == 1)
+    return read_raw_table(source, recipe, list(dict.fromkeys(names)))
 
 
 def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Dataset:

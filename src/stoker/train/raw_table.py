@@ -23,12 +23,9 @@ from stoker.train.recipe import Column, Recipe
 _UNNAMED = re.compile("column_[0-9]+")
 
 
-def read_raw_table(source: Any, recipe: Recipe, names: list[str], version_1: bool = False) -> Dataset:
-    """These columns of a file or a data frame, found by name in any order.
-
-    With `version_1`, the values are those that a bundle of that version was trained on.
-    """
-    trained = replace(Options(**recipe.table["options"]) if recipe.table else Options(), version_1=version_1)
+def read_raw_table(source: Any, recipe: Recipe, names: list[str]) -> Dataset:
+    """These columns of a file or a data frame, found by name in any order, with the defaults that training had."""
+    trained = Options(**recipe.table["options"] if recipe.table else {}, version_1=recipe.version == 1)
     header = recipe.table["header"] if recipe.table else []
     plain = replace(trained, header=None, names=None, skip_rows=None, separator=None, sheet=None, key=None)
     plain = replace(plain, header_rows=None, footer_rows=None, orient=None)
