@@ -9,7 +9,6 @@ import typer
 
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, SplitsRefusal, StokerError, warn
-from stoker.core.split_names import role_of
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
@@ -84,11 +83,11 @@ def opened(reader: "Reader", where: str | list[str], options: dict[str, Any]) ->
 
 def splits_of(error: SplitsRefusal, reader: "Reader", path: str) -> dict[str, str | list[str]]:
     """Each split's source, training first."""
-    from stoker.doctor.data.layout import left_over
+    from stoker.doctor.data.layout import Site, left_over, split_sites
 
     if others := left_over(path, error.sources.values(), reader):
         warn(f"{path} has {counted(others, 'more file')} in none of its splits. Those were not read.")
-    return dict(sorted(error.sources.items(), key=lambda split: role_of(split[0]) != "training"))
+    return {site.name: site.where for site in split_sites(error, Site(path))}
 
 
 def one_split(reader: "Reader", path: str, options: dict[str, Any]) -> Dataset:

@@ -20,6 +20,7 @@ from PIL import Image
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.kernels import native, pillow
+from stoker.kernels.codecs.png_chunks import PNG
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.geometry import Geometry
 from stoker.kernels.pictures import Finish
@@ -32,7 +33,6 @@ _END_OF_JPEG = b"\xff\xd9"
 _LONGEST_JPEG = 1 << 28
 #: Some encoders leave a few bytes after the last block.
 _SPARE_BYTES = 8
-_PNG = b"\x89PNG\r\n\x1a\n"
 _TIFF = (b"II", b"MM")
 _PNG_MODES = {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}
 _COLOURS = {"1": "grey", "L": "grey", "I": "grey", "F": "grey", "LA": "grey with alpha", "P": "palette"}
@@ -76,7 +76,7 @@ def look_at(items: Sequence[str] | Sequence[bytes], decoding: Encoded) -> list[L
 def compared_pixels(content: bytes, decoding: Encoded) -> Array:
     """The stored channels, upright. In 8-bit modes a 16-bit colour PNG is the same as its copy in 8 bits."""
     pixels = pillow.decode(content, None, options=replace(decoding.options, exif=None))
-    is_deep = pixels.dtype == np.uint16 and pixels.shape[2] > 1 and content.startswith(_PNG)
+    is_deep = pixels.dtype == np.uint16 and pixels.shape[2] > 1 and content.startswith(PNG)
     return (pixels >> 8).astype(np.uint8) if is_deep and decoding.mode else pixels
 
 
@@ -117,7 +117,7 @@ def _slow_look(item: str | bytes, decoding: Encoded, doubting: Any = None) -> Lo
     """`doubting` is the engine that found this JPEG's stream irregular."""
     try:
         content = content_of(item)
-        chunks, intact = _png_chunks(content) if content.startswith(_PNG) else ({}, True)
+        chunks, intact = _png_chunks(content) if content.startswith(PNG) else ({}, True)
         if intact and (look := _png_look(chunks)):
             return look
         pixels = compared_pixels(content, decoding)
@@ -149,7 +149,7 @@ def _is_only_padded(engine: Any, content: bytes) -> bool:
 
 def _png_chunks(content: bytes) -> tuple[dict[bytes, list[memoryview]], bool]:
     """The chunks by type, as far as the file goes, and whether their checksums hold."""
-    view, at, chunks = memoryview(content), len(_PNG), dict[bytes, list[memoryview]]()
+    view, at, chunks = memoryview(content), len(PNG), dict[bytes, list[memoryview]]()
     while b"IEND" not in chunks and at + 12 <= len(view):
         length, kind = struct.unpack_from(">I4s", view, at)
         end = at + 8 + length
@@ -198,6 +198,6 @@ def _stored_form(content: bytes, pixels: Array) -> tuple[str, int]:
     with picture:
         mode = picture.mode.partition(";")[0]
         # Pillow opens 16-bit colour as 8-bit.
-        declared = content[24] if content.startswith(_PNG) else getattr(picture, "tag_v2", {}).get(_BITS_PER_SAMPLE)
+        declared = content[24] if content.startswith(PNG) else getattr(picture, "tag_v2", {}).get(_BITS_PER_SAMPLE)
     bits = 8 if mode == "P" else 1 if mode == "1" else int(np.max(declared or 8 * pixels.itemsize))
     return _COLOURS.get(mode, mode), bits
