@@ -55,6 +55,7 @@ class Dataset:
         self._node = source if isinstance(source, Node) else Leaf(source)
         self._kept_classes: dict[str, bool] = {}
         self._found_groups: dict[str, Followed] = {}
+        self._pasts: dict[str, Past] = {}
 
     def __len__(self) -> int:
         return self._node.length
@@ -285,10 +286,13 @@ class Dataset:
         return self._node.rows_mark
 
     def _past(self, name: str) -> Past:
+        """A column's history. It is kept, since a step asks many times, and finding it may run the user's code."""
         # It knows the built-in steps, which `import stoker` leaves for later.
         from stoker.dataset.lineage import past_of
 
-        return past_of(self._node, name, Dataset)
+        if name not in self._pasts:
+            self._pasts[name] = past_of(self._node, name, Dataset)
+        return self._pasts[name]
 
     @property
     def _class_column(self) -> str | None:
