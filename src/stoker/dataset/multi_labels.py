@@ -12,6 +12,7 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.joining import stored_column, where
 from stoker.dataset.label_cells import JOINT, label_cells
 from stoker.dataset.node import Node
+from stoker.dataset.pieces import pieces_of
 
 _SEPARATORS = ",;|+/ "
 _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "n": 0, "y": 1}
@@ -33,10 +34,9 @@ class MultiHot:
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         starts = self._offsets[rows]
-        counts = self._offsets[rows + 1] - starts
-        places = np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+        slots, places = pieces_of(self._offsets[rows + 1] - starts, 1, 1)
         labels = np.zeros((len(rows), self._width), np.float32)
-        labels[np.repeat(np.arange(len(rows)), counts), self._numbers[places]] = 1
+        labels[slots, self._numbers[starts[slots] + places]] = 1
         return {"label": labels}
 
     def stored(self, name: str) -> Array:
