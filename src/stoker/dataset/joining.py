@@ -60,10 +60,10 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
             ("files", "row"),
             lambda file: paths[file] or "one without a path",
             describe,
+            besides_dropping=' Or keep them, with missing="keep".',
         )
     except DataError as error:
-        keep = ' Or keep them, with missing="keep".' if str(error).endswith("missing ones.") else ""
-        raise DataError(f"{error}{keep}\n  Missing: {unused}" if unused else f"{error}{keep}") from None
+        raise DataError(f"{error}\n  Missing: {unused}" if unused else str(error)) from None
     if unused and missing == "raise" and not any(isinstance(part, Rows) for part in node.walk()):
         warn(f'{unused} Pass missing="drop" if that is expected.')
 

@@ -133,8 +133,12 @@ def settled(
     nouns: tuple[str, str],
     seeker: Callable[[int], str],
     target: Callable[[int], str],
+    besides_dropping: str = "",
 ) -> Indices:
-    """The rows that found their match, or one error that lists all that are missing or ambiguous."""
+    """The rows that found their match, or one error that lists all that are missing or ambiguous.
+
+    `besides_dropping` follows the advice to leave out the missing ones, where that is given.
+    """
     one_of("missing", missing, ("raise", "drop"))
     lost, torn = np.flatnonzero(found.files == MISSING), np.flatnonzero(found.files == AMBIGUOUS)
     kept = np.flatnonzero(found.files >= 0)
@@ -147,7 +151,7 @@ def settled(
         listed = first_few(torn, lambda row: f"{seeker(row)} {_rivalry(found.rivals[row], target)}", "; ")
         lines.append(f"Ambiguous: no {nouns[1]} of its own for {len(torn):,} {total}: {listed}.")
     if len(lost) and len(kept) and missing == "raise":
-        lines.append('Pass missing="drop" to leave out the missing ones.')
+        lines.append(f'Pass missing="drop" to leave out the missing ones.{besides_dropping}')
     raise DataError("\n  ".join(lines))
 
 
