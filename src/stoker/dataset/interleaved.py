@@ -9,7 +9,7 @@ import numpy as np
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices
 from stoker.dataset.node import Node
-from stoker.dataset.times import clock_columns, label_columns, ranks_of
+from stoker.dataset.times import by_first_appearance, clock_columns, label_columns, ranks_of
 
 _ROWS_TRIED = 20_000
 _TIMES_TRIED = 8
@@ -66,7 +66,7 @@ def _moments(times: Indices, labels: Mapping[str, Array], clocks: Mapping[str, A
         # A date that comes round again is a fact about a series, such as the day on which a shop opened.
         if (np.diff(codes) >= 0).all() or (is_cyclic and values.dtype.kind != "M"):
             moments = _paired(moments, codes)
-    return ranks_of(np.unique(moments, return_index=True)[1][moments])
+    return by_first_appearance(moments)
 
 
 def _key(moments: Indices, columns: dict[str, Indices]) -> list[str]:

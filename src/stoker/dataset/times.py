@@ -80,6 +80,11 @@ def ranks_of(times: Array) -> Indices:
     return np.where(times != times, -1, np.unique(times, return_inverse=True)[1])
 
 
+def by_first_appearance(codes: Indices) -> Indices:
+    """Codes without gaps, numbered again in the order in which they come."""
+    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
+
+
 def time_columns(node: Node) -> dict[str, Readings]:
     """The stored columns of dates, and of numbers that are named as times, even if they were left out since."""
     return _columns(node, _stored_times)

@@ -18,6 +18,7 @@ from stoker.dataset.node import Draw, Node, Read, Wanted
 from stoker.dataset.pieces import Segments, Spread, pieces_of
 from stoker.dataset.recordings import recordings_of
 from stoker.dataset.series import check_one_series, series_of
+from stoker.dataset.times import by_first_appearance
 from stoker.kernels.pending import realized
 
 By = str | Literal[False] | None
@@ -167,18 +168,14 @@ def _groups(node: Node, group: str | None, by_recording: bool) -> tuple[Node, In
     """The dataset, held to its groups, and each row's. Without a column, the pieces of each sample are a group."""
     if group is not None:
         values, node, _ = followed_groups(node, group)
-        return node, _by_first_appearance(codes_of(values, group))
+        return node, by_first_appearance(codes_of(values, group))
     codes = recordings_of(node) if by_recording else None
-    return node, np.zeros(node.length, np.int64) if codes is None else _by_first_appearance(codes)
+    return node, np.zeros(node.length, np.int64) if codes is None else by_first_appearance(codes)
 
 
 def _is_scattered(node: Node) -> bool:
     """Whether these are rows of a random split. The pieces of one sample are in order all the same."""
     return node.scattered or (not isinstance(node, Segments | Spread) and any(map(_is_scattered, node.parents)))
-
-
-def _by_first_appearance(codes: Indices) -> Indices:
-    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
 
 
 def _repeated(kind: Kind, count: int) -> Kind:
