@@ -71,9 +71,11 @@ def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str |
     found = [(name, one.dtype.kind == "M", ranks_of(one)) for name, ways in time_columns(node).items() for one in ways]
     dated, unordered = [], None
     for name, is_date, times in found:
+        if not is_date:
+            continue
         order = _oldest_first(series, times, codes)
         steps = _steps(times, order, series.follows)
-        if steps.any() and is_date:
+        if steps.any():
             if (disorder := (steps < 0).sum() / np.count_nonzero(steps)) <= _MOST_STEPS_BACK:
                 dated.append((disorder, name, Series(order, series.follows & (steps >= 0), times=(name,)), times))
             unordered = unordered or name
