@@ -88,21 +88,24 @@ class ByFile(ArraySource):
 
     def _values(self, file: int, names: Sequence[str]) -> list[Array]:
         contents = self._contents(file)
-        columns = {name: self._column(contents, name) for name in names}
+        columns = self._columns(contents, names)
         values = [self._typed(name, column.box(whole_box(column.shape))) for name, column in columns.items()]
         if contents.file.changed():
             raise DataError(f"{contents.file.name} changed while it was read.")
         return values
 
-    def _column(self, contents: Contents, name: str) -> Column:
-        require(contents, [name])
-        self._check_conventions(contents)
-        column = contents.columns[name]
-        if len(column.shape) != self._axes[name]:
-            raise Refusal(
-                f"{name!r} has shape {column.shape} in {contents.file.name}, but {self._axes[name]} axes in the first."
-            )
-        return column
+    def _columns(self, contents: Contents, names: Sequence[str]) -> dict[str, Column]:
+        for name in names:
+            require(contents, [name])
+            # This covers all of the file's columns.
+            if name == names[0]:
+                self._check_conventions(contents)
+            shape = contents.columns[name].shape
+            if len(shape) != self._axes[name]:
+                raise Refusal(
+                    f"{name!r} has shape {shape} in {contents.file.name}, but {self._axes[name]} axes in the first."
+                )
+        return {name: contents.columns[name] for name in names}
 
     def _contents(self, file: int) -> Contents:
         contents = self._opened.get(file)
@@ -113,7 +116,7 @@ class ByFile(ArraySource):
         return contents
 
     def _sample(self, name: str, row: int) -> tuple[Column, Box]:
-        return self._column(self._contents(row), name), ()
+        return self._columns(self._contents(row), [name])[name], ()
 
     def _stored_shapes(self, name: str) -> Array:
         shapes = every_file(self.files, lambda file: self._sample(name, file)[0].shape, f"Measuring {name}")
