@@ -18,6 +18,8 @@ from stoker.readers.ndarrays.coordinates import Coordinates, Meaning, coordinate
 from stoker.readers.ndarrays.sparse import join_sparse
 
 Attributes = Mapping[str, Any]
+#: The way and the coordinates of each scale that has been read, by its file's number and its name.
+Scales = dict[tuple[Any, str], tuple[str, Coordinates | None]]
 
 _KNOWN = {
     *packing.ATTRIBUTES,
@@ -34,7 +36,7 @@ _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
 _NOT_OBSERVATIONS = ("var/", "varm/", "varp/", "obsp/", "uns/", "raw/var/", "raw/varm/")
 
 
-def attributes_of(item: Any) -> Attributes:
+def attributes_of(item: Any, seen: Scales) -> Attributes:
     """Those of a group's or dataset's attributes that bear on its values, with what its dimension scales say."""
     stored = item.attrs
     keys = set(stored)
@@ -51,14 +53,19 @@ def attributes_of(item: Any) -> Attributes:
         attributes[_FIRST_AXIS] = scales
     if "DIMENSION_LIST" in keys and item.ndim > 1:
         later = [(axis, scale) for axis in range(1, item.ndim) for scale in item.dims[axis].values()]
-        attributes[_LATER_AXES] = {
-            scale.name.rpartition("/")[2]: f"{way} on axis {axis}" for axis, scale in later if (way := _way(scale))
-        }
-        attributes[_COORDINATES] = {
-            scale.name.rpartition("/")[2]: found for _, scale in later if (found := _coordinates(scale))
-        }
+        read = [(axis, scale.name.rpartition("/")[2], *_read_once(scale, seen)) for axis, scale in later]
+        attributes[_LATER_AXES] = {name: f"{way} on axis {axis}" for axis, name, way, _ in read if way}
+        attributes[_COORDINATES] = {name: found for _, name, _, found in read if found}
         attributes[_SPELT] = item.dtype == "S1" and any(axis == item.ndim - 1 and _is_bare(s) for axis, s in later)
     return attributes
+
+
+def _read_once(scale: Any, seen: Scales) -> tuple[str, Coordinates | None]:
+    """A file's variables share their scales."""
+    key = scale.id.fileno, scale.name
+    if key not in seen:
+        seen[key] = _way(scale), _coordinates(scale)
+    return seen[key]
 
 
 def _is_bare(scale: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.readers.hdf5.chunks import CHAINS, Chunked
-from stoker.readers.hdf5.conventions import attributes_of, interpret
+from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
 from stoker.readers.hdf5.library import ThroughH5py, opened
 from stoker.readers.hdf5.matlab import arrange
 from stoker.readers.ndarrays.columns import Block, Contents
@@ -38,13 +38,13 @@ class Hdf5Survey:
         with opened(file) as root:
             if root.mode != "r":
                 raise DataError(f"{file.name} is open for writing, so it may be incomplete. Close it first.")
-            described = {}
+            described, scales = {}, Scales()
             for name, item in [("", root), *_members(h5py, root, "", ())]:
                 if item is None:
                     contents.unread[name] = "it is a link to something that is missing"
                     continue
                 if h5py.h5a.get_num_attrs(item.id):
-                    described[name] = attributes_of(item)
+                    described[name] = attributes_of(item, scales)
                 if isinstance(item, h5py.Group):
                     continue
                 try:
