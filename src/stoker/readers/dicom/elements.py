@@ -1,6 +1,5 @@
 """What a file says of each of its frames: its values, its place, and what tells it from others in that place."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -119,10 +118,12 @@ def _values(elements: Elements) -> dict[str, Any]:
 def _place(elements: Elements) -> dict[str, Any]:
     get, labels = elements.get, {}
     for keyword in _LABELS:
-        # A malformed label parts nothing, and harms no pixel.
-        with contextlib.suppress(Exception):
+        try:
             if listed(value := get(keyword)):
                 labels[keyword] = tag_value(keyword, value)
+        except Exception:
+            # A malformed label parts nothing, and harms no pixel.
+            continue
     return {
         "position": numbers(get("ImagePositionPatient")),
         "orientation": numbers(get("ImageOrientationPatient")),

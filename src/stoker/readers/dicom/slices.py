@@ -64,12 +64,14 @@ class Slices:
     def has_repeats(self) -> bool:
         return self.covered < len(self.members)
 
-    @property
+    @cached_property
     def axes(self) -> str | None:
         """DICOM's x and y grow towards the left and the back."""
         first = self.members[0].frame
-        spans_space = is_placed(first) and abs(np.linalg.det(_directions(first))) > 0
-        return axes_of((_directions(first) * [-1, -1, 1]).T) if spans_space else None
+        if not is_placed(first):
+            return None
+        directions = _directions(first)
+        return axes_of((directions * [-1, -1, 1]).T) if abs(np.linalg.det(directions)) > 0 else None
 
     @property
     def usual_step(self) -> float:

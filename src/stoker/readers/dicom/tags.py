@@ -30,9 +30,11 @@ def checked_tags(tags: str | Sequence[str]) -> tuple[str, ...]:
 
 def listed(value: Any) -> list[Any]:
     """An element's values, of which there may be none, one or several."""
+    if value is None:
+        return []
     if isinstance(value, MutableSequence):
         return list(value)
-    return [] if value is None or value == "" else [value]
+    return [] if value == "" else [value]
 
 
 def numbers(value: Any) -> list[float]:
