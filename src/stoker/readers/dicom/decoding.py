@@ -10,7 +10,7 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
 from stoker.core.values import Array
-from stoker.readers.dicom.header import Header, parse
+from stoker.readers.dicom.header import DEFLATED, Header, parse
 
 # pydicom's own plug-ins hold the GIL, and its only ones for 12-bit and lossless JPEG are under the GPL or very large.
 # imagecodecs comes first, so that pixels do not depend on which of those are installed.
@@ -21,7 +21,6 @@ _CODECS = {
     "1.2.840.10008.1.2.5": "dicomrle",
 }
 _LITTLE_ENDIAN = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
-_DEFLATED = "1.2.840.10008.1.2.1.99"
 _CUT_SHORT = "the file is cut short: it ends within its pixels."
 
 
@@ -44,7 +43,7 @@ def decode(file: IO[bytes], header: Header, frames: list[int]) -> list[Array]:
         file = io.BytesIO(parse(file, pixels=True)[header.layout["pixel_keyword"]].value)
     elif _is_plain(header):
         return [_plain_frame(file, header, frame) for frame in frames]
-    if header.layout["bits_allocated"] == 1 and header.syntax in (*_LITTLE_ENDIAN, _DEFLATED) and not header.version_1:
+    if header.layout["bits_allocated"] == 1 and header.syntax in (*_LITTLE_ENDIAN, DEFLATED) and not header.version_1:
         return [_binary_frame(file, header, frame) for frame in frames]
     decoders = _decoders(header.syntax)
     arrays = (_frame(file, header, frame, decoders) for frame in frames)

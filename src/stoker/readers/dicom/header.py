@@ -33,7 +33,7 @@ _TABLES = ("ModalityLUTSequence", "VOILUTSequence")
 #: X-ray angiography, fluoroscopy and biplane angiography: the classes that have the X-Ray Image module.
 _ANGIOGRAMS = tuple(f"1.2.840.10008.5.1.4.1.1.12.{number}" for number in (1, 2, 3))
 _RADIOGRAPHS = ("CR", "DX", "MG", "IO", "PX")
-_DEFLATED = "1.2.840.10008.1.2.1.99"
+DEFLATED = "1.2.840.10008.1.2.1.99"
 _PLAIN = {(True, True): "1.2.840.10008.1.2", (False, True): "1.2.840.10008.1.2.1"}
 _BIG_ENDIAN = "1.2.840.10008.1.2.2"
 
@@ -184,7 +184,7 @@ def _low_bits(high_bit: Any, layout: dict[str, Any]) -> int:
 def _check_inflated_size(file: IO[bytes]) -> None:
     """pydicom inflates the whole of a deflated file at once."""
     syntax, start = syntax_of(file)
-    if syntax != _DEFLATED:
+    if syntax != DEFLATED:
         return
     file.seek(start)
     rest, size, inflater = file.read(), 0, zlib.decompressobj(-zlib.MAX_WBITS)
@@ -199,7 +199,7 @@ def _check_inflated_size(file: IO[bytes]) -> None:
 
 def _pixel_element(file: IO[bytes], syntax: str) -> tuple[int | None, dict[str, str] | None]:
     """Where the pixels begin, and what kind of element holds them."""
-    if syntax == _DEFLATED:
+    if syntax == DEFLATED:
         whole = parse(file, pixels=True)
         return None, next(({"pixel_keyword": name} for name in _PIXELS.values() if name in whole), None)
     start, head = file.tell(), file.read(12)
