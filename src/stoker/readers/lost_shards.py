@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.core.errors import DataError, some
 from stoker.storage.files import Files, find_files
-from stoker.storage.finding import Where, normal
+from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
 
 _EVERY_FILE = FileType("any", ("",), lambda head: True)
@@ -21,7 +21,7 @@ _LARGEST_EMPTY_SHARD = 24
 
 def check_none_lost(source: Where, files: Files, wanted: FileType) -> None:
     _check_none_left_out(source, files, wanted)
-    if isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/"):
+    if files.is_root(source):
         _check_series(source, files)
 
 

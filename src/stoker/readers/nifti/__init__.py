@@ -1,7 +1,5 @@
 """NIfTI volumes, with their masks."""
 
-import os
-
 import numpy as np
 
 from stoker.core.arguments import one_of
@@ -19,7 +17,7 @@ from stoker.readers.nifti.opening import NIFTI
 from stoker.readers.nifti.scans import Scans
 from stoker.readers.paths import Paths
 from stoker.storage.files import find_files
-from stoker.storage.finding import Where, normal
+from stoker.storage.finding import Where
 from stoker.storage.split_folders import find_samples
 
 __all__ = ["NIFTI", "Scans", "read_nifti"]
@@ -58,7 +56,7 @@ def read_nifti(
     one_of("channel_files", channel_files, (None, True, False))
     one_of("missing", missing, ("raise", "drop"))
     files = find_samples(source, NIFTI, local_copy)
-    whole = isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == files.root.rstrip("/")
+    whole = files.is_root(source)
     if whole:
         check_no_pairs(files)
     if masks is None:
