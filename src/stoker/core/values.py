@@ -16,7 +16,8 @@ Indices = NDArray[np.int64]
 Batch = dict[str, Any]
 
 _NUMBERS = (numbers.Number, np.number, np.bool_, np.datetime64, np.timedelta64)
-_EXACT_IN_FLOATS = 2.0**53
+#: float64 holds every whole number up to this one.
+EXACT_IN_FLOATS = 1 << 53
 
 
 def stacked(values: list[Any], what: str = "a column") -> Array | list[Any]:
@@ -97,7 +98,7 @@ def _holds_masks(values: Sequence[Any], axes: int) -> bool:
 
 
 def _may_be_rounded(array: Array) -> bool:
-    return array.dtype == np.float64 and bool(np.count_nonzero(np.abs(array) >= _EXACT_IN_FLOATS))
+    return array.dtype == np.float64 and bool(np.count_nonzero(np.abs(array) >= EXACT_IN_FLOATS))
 
 
 def _check_unrounded(leaves: Iterable[Any], what: str) -> None:
@@ -205,6 +206,15 @@ def whole_column(values: Any) -> Array:
     if isinstance(column, np.ndarray):
         return column
     return np.array(column, np.dtypes.StringDType()) if all(type(v) is str for v in column) else object_array(column)
+
+
+def evenly_spread(length: int, most: int) -> Indices:
+    """Up to `most` of so many rows, from the first to the last.
+
+    >>> evenly_spread(10, 4), evenly_spread(2, 4)
+    (array([0, 3, 6, 9]), array([0, 1]))
+    """
+    return np.linspace(0, length - 1, min(length, most)).astype(np.int64)
 
 
 def object_array(values: Sequence[Any]) -> Array:

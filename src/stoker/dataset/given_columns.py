@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import DataError, Refusal
-from stoker.core.values import Array, Ragged, as_array, in_one_type, is_missing, is_tensor, object_array, stacked
+from stoker.core.values import (
+    EXACT_IN_FLOATS,
+    Array,
+    Ragged,
+    as_array,
+    in_one_type,
+    is_missing,
+    is_tensor,
+    object_array,
+    stacked,
+)
 from stoker.storage.tables.table import Column, Numerals, Text
-
-_EXACT_IN_FLOATS = 1 << 53
 
 
 def packed(name: str, values: Any) -> tuple[Column, set[np.dtype[Any]]]:
@@ -51,7 +59,7 @@ def with_gaps(cells: Array) -> Array:
     known = filled[~missing].tolist()
     numeric = all(isinstance(item, numbers.Real | np.bool_) for item in known)
     # Floats would round large identifiers.
-    exact = numeric and not any(isinstance(n, numbers.Integral) and abs(int(n)) > _EXACT_IN_FLOATS for n in known)
+    exact = numeric and not any(isinstance(n, numbers.Integral) and abs(int(n)) > EXACT_IN_FLOATS for n in known)
     return (filled.astype(np.float64) if known and exact else filled).reshape(cells.shape)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.core.classes import grouped
 from stoker.core.errors import DataError, Refusal, some, warn
-from stoker.core.values import Array, Indices
+from stoker.core.values import EXACT_IN_FLOATS, Array, Indices
 from stoker.dataset.columns import Beside, Selected
 from stoker.dataset.join_columns import gathered, with_gaps
 from stoker.dataset.matching import first_few, settled
@@ -17,8 +17,6 @@ from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, Paths, match, stem
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 
-# Beyond this, a float stands for several whole numbers.
-_EXACT_IN_FLOAT = 2**53
 _TRAILING_ZEROS = re.compile(r"(?<=[0-9])(\.[0-9]*?)0+(?![0-9])")
 
 
@@ -94,7 +92,7 @@ def check_numbers_as_names(table: Node, fields: list[str], paths: Paths) -> None
         spellings: dict[str, str] = {}
         twins = (path for path in paths() if spellings.setdefault(_TRAILING_ZEROS.sub(r"\1", path), path) != path)
         twin = next(twins, None) if (values % 1 > 0).any() else None
-        if twin or (abs(values) > _EXACT_IN_FLOAT).any():
+        if twin or (abs(values) > EXACT_IN_FLOATS).any():
             raise Refusal(
                 f"column {name!r} holds floats, which have lost digits that tell {twin or 'the files'} from others. "
                 f'Read it as text, with read_table(..., types={{"{name}": str}}).'

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from stoker.core.errors import Refusal
-from stoker.core.values import Array, Indices, is_missing
+from stoker.core.values import Array, Indices, evenly_spread, is_missing
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside, Renamed
 from stoker.dataset.leaf import Leaf
@@ -170,7 +170,7 @@ def _stored_times(leaf: Leaf, name: str) -> Readings:
 
 
 def _some_cells(source: Any, name: str) -> list[Any]:
-    rows = np.linspace(0, len(source) - 1, min(len(source), _CELLS_TRIED)).astype(np.int64)
+    rows = evenly_spread(len(source), _CELLS_TRIED)
     # A table refuses to read a word that stands among numbers.
     read = Arrays.read if isinstance(source, Arrays) else type(source).read
     return [cell for cell in read(source, rows, [name])[name] if isinstance(cell, str | date)]

@@ -12,7 +12,7 @@ from stoker.core.classes import codes_of
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.protocols import describe
 from stoker.core.schema import Image, Kind, Mask, Volume
-from stoker.core.values import Array, Batch, Indices, stacked, whole_column
+from stoker.core.values import Array, Batch, Indices, evenly_spread, stacked, whole_column
 from stoker.dataset.agreeing import agreeing, how_to_follow, is_blended, one_a_row
 from stoker.dataset.arrays import taker
 from stoker.dataset.mapping import Map
@@ -167,9 +167,9 @@ class Trial:
         with suppress(DataError):
             if kind.shape in (None, ()) and (stored := node.stored(name)) is not None and len(stored):
                 firsts, lasts = _ends(codes_of(stored, name))
-                chosen = _evenly(len(firsts), count)
+                chosen = evenly_spread(len(firsts), count)
                 return np.union1d(firsts[chosen], lasts[chosen])
-        return _evenly(node.length, count)
+        return evenly_spread(node.length, count)
 
     def _decoded(self, name: str, rows: Iterable[int]) -> tuple[Indices, Any]:
         """The column in those of these rows that can be read, with all that the step needs."""
@@ -222,7 +222,3 @@ def _ends(codes: Indices) -> tuple[Indices, Indices]:
     firsts, lasts = np.empty((2, codes.max() + 1), np.int64)
     firsts[codes[::-1]], lasts[codes] = rows[::-1], rows
     return firsts, lasts
-
-
-def _evenly(length: int, count: int) -> Indices:
-    return np.linspace(0, length - 1, min(length, count)).astype(np.int64)

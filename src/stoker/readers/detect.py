@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from stoker.core.errors import DataError, Refusal
+from stoker.core.values import evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.readers.dicom import DICOM, read_dicom
 from stoker.readers.hdf5 import HDF5, read_hdf5
@@ -66,11 +65,11 @@ def reader_for(source: Where) -> Reader:
         raise DataError(
             f"{error} The formats are {formats}. For a table of text with another suffix, use read_table."
         ) from None
-    rows = _spread(np.arange(len(files)), _FILES_WEIGHED)
+    rows = evenly_spread(len(files), _FILES_WEIGHED)
     named = [_by_suffix(name) for name in files.names(rows)]
     counts = {wanted: float(named.count(wanted)) for wanted in _READERS}
     unnamed = rows[[wanted is None for wanted in named]]
-    opened = _spread(unnamed, _FILES_OPENED).tolist()
+    opened = unnamed[evenly_spread(len(unnamed), _FILES_OPENED)].tolist()
     for wanted in concurrently(lambda row: _by_content(files, row), opened):
         if wanted is not None:
             counts[wanted] += len(unnamed) / len(opened)
@@ -102,10 +101,6 @@ def _larger(files: Files, formats: dict[int, FileType | None], first: FileType) 
     for row, version in zip(formats, concurrently(files.version, list(formats)), strict=True):
         sizes[formats[row]] += version.size
     return [wanted for wanted in _READERS if sizes[wanted] > max(sizes[first], _LARGE_BYTES)]
-
-
-def _spread(rows: Any, most: int) -> Any:
-    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(np.int64)]
 
 
 def _by_suffix(name: str) -> FileType | None:

@@ -15,7 +15,7 @@ from stoker.core.conversion import converted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.schema import Image, Kind, Plain, Sequence
-from stoker.core.values import Array, Batch, Indices, adopted, object_array, stacked
+from stoker.core.values import Array, Batch, Indices, adopted, evenly_spread, object_array, stacked
 from stoker.kernels import pillow
 from stoker.kernels.codecs.options import DEFAULTS, PixelOptions
 from stoker.kernels.encoded import Encoded
@@ -233,7 +233,7 @@ class HuggingFace:
 
     @staticmethod
     def _sampled(count: int) -> Indices:
-        return np.linspace(0, count - 1, min(count, _ROWS_SAMPLED)).astype(np.int64)
+        return evenly_spread(count, _ROWS_SAMPLED)
 
 
 def _is_picture(feature: Any) -> bool:

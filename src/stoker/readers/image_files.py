@@ -9,7 +9,7 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
 from stoker.core.late_refusals import early_check
 from stoker.core.schema import Image, Kind, Mask
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.values import Array, Batch, Indices, evenly_spread
 from stoker.dataset.masks import EncodedMasks, masks_in
 from stoker.kernels.codecs.colours import check_bands, pixels_in
 from stoker.kernels.codecs.mask_agreement import Coding, check_agreement, commonest
@@ -142,7 +142,7 @@ def items_of(files: Files, rows: Indices) -> list[str] | list[bytes]:
 
 
 def _spread(count: int) -> Indices:
-    return np.linspace(0, count - 1, min(count, _FILES_SAMPLED)).astype(np.int64)
+    return evenly_spread(count, _FILES_SAMPLED)
 
 
 @contextmanager

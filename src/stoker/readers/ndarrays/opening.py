@@ -3,11 +3,10 @@
 import codecs
 from collections.abc import Sequence
 
-import numpy as np
-
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
 from stoker.core.split_names import by_split
+from stoker.core.values import evenly_spread
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
@@ -39,7 +38,7 @@ def find_arrays(source: Where, wanted: FileType, sample: str | None, local_copy:
 
 def _named_for_splits(files: Files) -> bool:
     """As train.npz and test.npz are."""
-    rows = np.linspace(0, len(files) - 1, min(len(files), _NAMES_LOOKED_AT)).astype(np.int64)
+    rows = evenly_spread(len(files), _NAMES_LOOKED_AT)
     return bool(by_split(name.rpartition("/")[2] for name in files.names(rows)))
 
 

@@ -9,11 +9,9 @@ import pyarrow.compute as pc
 
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
-from stoker.core.values import Array, Ragged, object_array
+from stoker.core.values import EXACT_IN_FLOATS, Array, Ragged, object_array
 from stoker.storage.tables.column_types.encodings import decoded, lists_like
 from stoker.storage.tables.table import Text
-
-_EXACT_IN_FLOATS = 1 << 53
 
 
 def flat(column: pa.Array | pa.ChunkedArray, version_1: bool = False) -> Array | Ragged | Text:
@@ -90,7 +88,7 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def _exact_in_floats(column: pa.Array) -> bool:
-    return all(abs(bound or 0) <= _EXACT_IN_FLOATS for bound in pc.min_max(column).as_py().values())
+    return all(abs(bound or 0) <= EXACT_IN_FLOATS for bound in pc.min_max(column).as_py().values())
 
 
 def _decimals(column: pa.Array) -> pa.Array:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal
-from stoker.core.values import Array, is_missing
+from stoker.core.values import EXACT_IN_FLOATS, Array, is_missing
 from stoker.storage.tables.column_types.cells import Typist
 from stoker.storage.tables.column_types.columns import is_text
 from stoker.storage.tables.column_types.dates import dates
@@ -22,15 +22,13 @@ MIXED = pa.struct([("cell spelling", pa.string()), ("cell sort", pa.int8())])
 #: UNTYPED is a cell of delimited text, and UNCALCULATED a formula that was saved without its result.
 EMPTY, TEXT, NUMBER, FLAG, MOMENT, UNTYPED, UNCALCULATED = range(7)
 
-_EXACT_IN_FLOATS = 1 << 53
-
 
 def spelt(cell: Any) -> tuple[str, int]:
     """A cell's spelling and sort. A number can be read back from its spelling exactly."""
     if isinstance(cell, str):
         return (cell, TEXT) if cell.strip() else ("", EMPTY)
     if isinstance(cell, float) and cell == cell:
-        return str(int(cell)) if cell.is_integer() and abs(cell) <= _EXACT_IN_FLOATS else str(cell), NUMBER
+        return str(int(cell)) if cell.is_integer() and abs(cell) <= EXACT_IN_FLOATS else str(cell), NUMBER
     if isinstance(cell, int):
         return str(cell), FLAG if isinstance(cell, bool) else NUMBER
     if is_missing(cell):

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from stoker.core.values import Array, Indices
+from stoker.core.values import EXACT_IN_FLOATS, Array, Indices
 from stoker.storage.tables.numbers import NO_NUMBER
 from stoker.storage.tables.table import Numerals
 
 _PROBED_CELLS = 256
-_EXACT_IN_FLOATS = 1 << 53
 _EXACT_DIGITS = 15
 _FLAGS = ("true", "false")
 _NO_WORDS = frozenset([*NO_NUMBER, *_FLAGS, "inf", "infinity"])
@@ -125,7 +124,7 @@ def _parsed(cells: pa.ChunkedArray, kind: pa.DataType) -> Array | None:
             return None
         pieces.append((values.cast(pa.int8()) if values.null_count and kind == pa.bool_() else values).to_numpy(False))
     joined = np.concatenate(pieces)
-    inexact = kind == pa.int64() and joined.dtype.kind == "f" and (np.abs(joined) >= _EXACT_IN_FLOATS).any()
+    inexact = kind == pa.int64() and joined.dtype.kind == "f" and (np.abs(joined) >= EXACT_IN_FLOATS).any()
     return None if inexact else joined
 
 
