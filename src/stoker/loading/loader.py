@@ -335,6 +335,10 @@ class Loader:
             if threads is not None:
                 threads.stop()
 
+    def _padded_batches(self) -> Iterator[Any]:
+        """A loop for a consumer that removes the padding itself."""
+        return self._loop(warns=False)
+
     def _real_batches(self) -> Iterator[tuple[Any, int]]:
         """A loop whose batches hold only real rows, each with their count. One that has none comes whole."""
         return self._loop(warns=False, trimmed=True)

@@ -136,7 +136,7 @@ class _Feed:
         if self._evaluates:
             loader._seek(0, 0)
         left, size = len(self.dataset), loader.batch_size * loader.world_size
-        for batch in loader._loop(warns=False) if self._evaluates else loader:
+        for batch in loader._padded_batches() if self._evaluates else loader:
             self.short, left = left if left < size else 0, left - size
             yield self._inputs(batch)
 
