@@ -52,10 +52,14 @@ def bundle_of(version):
     return STORED / "torch" / ("model.stoker" if version == 1 else f"model-{version}.stoker")
 
 
+def checkpoint_of(version):
+    return STORED / "torch" / ("last.safetensors" if version == 1 else f"last-{version}.safetensors")
+
+
 def write_bundle(path):
     export(*served(), path, assets={"notes.txt": b"An asset."})
 
 
-def write_checkpoint(folder, scratch):
+def write_checkpoint(path, scratch):
     train(scratch, 1)
-    shutil.copy(scratch / "checkpoints" / "last.safetensors", folder)
+    shutil.copy(scratch / "checkpoints" / "last.safetensors", path)

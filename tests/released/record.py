@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from stoker import transforms as T
+from stoker.train import checkpoints
 from stoker.train.archive import VERSION
 from tests.released import on_keras, sample_files, states, steps, surface, values
 from tests.released.values import STORED
@@ -30,8 +31,8 @@ def main(scratch):
             T.save(make(), STORED / name)
     if not on_torch.bundle_of(VERSION).exists():
         on_torch.write_bundle(on_torch.bundle_of(VERSION))
-    if not (STORED / "torch" / "last.safetensors").exists():
-        on_torch.write_checkpoint(STORED / "torch", scratch)
+    if not on_torch.checkpoint_of(checkpoints.VERSION).exists():
+        on_torch.write_checkpoint(on_torch.checkpoint_of(checkpoints.VERSION), scratch)
     from_keras = on_keras.results() if on_keras.FOLDER.exists() else on_keras.results("write")
     lines = surface.without_keras() + from_keras["surface"]
     if broken := surface.broken(surface.recorded(), lines):

@@ -1,4 +1,4 @@
-"""A bundle of each version and a checkpoint, as their releases wrote them, with torch 2.14."""
+"""A bundle and a checkpoint of each version, as their releases wrote them, with torch 2.14."""
 
 import shutil
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from stoker.train import History, Run, load
+from stoker.train import History, Run, checkpoints, load
 from stoker.train.archive import VERSION
 from tests.released import on_torch
 from tests.released.values import STORED
@@ -29,11 +29,12 @@ def test_the_stored_bundle_predicts_what_its_model_does(version):
     assert (bundle.classes, bundle.assets) == (["flat", "house"], {"notes.txt": b"An asset."})
 
 
-def test_the_stored_checkpoint_resumes_to_the_weights_of_a_whole_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("version", range(1, checkpoints.VERSION + 1))
+def test_the_stored_checkpoint_resumes_to_the_weights_of_a_whole_run(tmp_path, monkeypatch, version):
     monkeypatch.setattr(History, "plot", lambda history, path: None)
     # The stored generators would replace those of this process.
     monkeypatch.setattr("stoker.train.random_state.restore", lambda state: None)
-    shutil.copy(STORED / "torch" / "last.safetensors", Run(tmp_path).checkpoints)
+    shutil.copy(on_torch.checkpoint_of(version), Run(tmp_path).checkpoints / "last.safetensors")
 
     # From other first weights, only the checkpoint leads to the same end.
     (model, history), (expected, whole) = on_torch.train(tmp_path, 3, factor=0), on_torch.train(None, 3)

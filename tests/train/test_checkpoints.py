@@ -74,10 +74,10 @@ def test_every_changed_byte_and_every_cut_is_refused(tmp_path):
 
 
 def test_newer_and_foreign_files_are_told_apart(tmp_path):
-    safetensors.numpy.save_file({}, tmp_path / "newer.safetensors", {"stoker_checkpoint": "2"})
+    safetensors.numpy.save_file({}, tmp_path / "newer.safetensors", {"stoker_checkpoint": "3"})
     safetensors.numpy.save_file({"weight": np.ones(1)}, tmp_path / "foreign.safetensors")
 
-    with pytest.raises(stoker.DataError, match=r"version 2.*Upgrade"):
+    with pytest.raises(stoker.DataError, match=r"version 3.*Upgrade"):
         Checkpoints(tmp_path).load("newer")
     with pytest.raises(stoker.DataError, match="not a stoker checkpoint"):
         Checkpoints(tmp_path).load("foreign")

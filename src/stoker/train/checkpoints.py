@@ -22,7 +22,7 @@ from stoker.frameworks.ranks import is_first_rank
 from stoker.storage.atomic import atomic_path
 from stoker.train.encoding import decode, encode
 
-VERSION = 1
+VERSION = 2
 
 
 class Checkpoints:
@@ -114,8 +114,8 @@ def _read(path: Path) -> dict[str, Any]:
             version = metadata.get("stoker_checkpoint")
             if version is None:
                 raise DataError(f"{path} is not a stoker checkpoint, or is damaged. {advice}")
-            if version != str(VERSION):
-                raise DataError(f"{path} has version {version}; this stoker reads {VERSION}. Upgrade stoker.")
+            if version not in map(str, range(1, VERSION + 1)):
+                raise DataError(f"{path} has version {version}; this stoker reads up to {VERSION}. Upgrade stoker.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except OSError as error:
         raise DataError(f"cannot open the checkpoint {path}: {error.strerror or error}.") from None

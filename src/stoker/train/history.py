@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stoker.core.extras import require
+from stoker.core.spreadsheets import as_cell
 from stoker.storage.atomic import atomic_write
 
 
@@ -31,10 +32,10 @@ class History:
         return self.rows[-1 if self.best_epoch is None else self.best_epoch - 1]
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(dict.fromkeys(name for row in self.rows for name in row)))
-        writer.writeheader()
-        writer.writerows(self.rows)
+        """Write a line an epoch. Text that a spreadsheet would run as a formula gets an apostrophe."""
+        names = list(dict.fromkeys(name for row in self.rows for name in row))
+        lines = [names, *([row.get(name) for name in names] for row in self.rows)]
+        csv.writer(text := io.StringIO()).writerows(map(as_cell, line) for line in lines)
         with atomic_write(Path(path)) as file:
             file.write(text.getvalue().encode())
 

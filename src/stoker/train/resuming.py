@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from stoker.core.errors import StokerError, some, warn
 from stoker.loading.loader import Loader
+from stoker.train.batch_values import Record, changed_values, record_values
 from stoker.train.checkpoints import Checkpoints, load_into, load_parts, write_safetensors
 from stoker.train.folders import Run
 from stoker.train.history import History
@@ -53,6 +55,9 @@ class State:
         self._best: dict[str, Any] | None = None
         self.checkpoints = Checkpoints(run.checkpoints) if run else None
         self._settings = settings_of(learner, train, validation, metrics, stopping) if run else {}
+        self._loaders = {"training": train, "validation": validation}
+        #: Only rank 0, which writes, has these.
+        self._values: dict[str, Record] = {}
         # These may change between two parts of a run, as when memory runs out.
         self._options = {
             "global_batch_size": train.batch_size * job.size,
@@ -116,6 +121,7 @@ class State:
             "steps": self.steps,
             "settings": self._settings,
             "options": self._options,
+            "values": self._values,
         }
         self._write(checkpoints, ["last", "best"] if self._at_best else ["last"], saved)
 
@@ -155,18 +161,23 @@ class State:
             for name in ("last", "best"):
                 checkpoints.path(name).unlink(missing_ok=True)
         saved = checkpoints.load("last")
-        if saved is None:
-            return None
+        saved = None if saved is None else self._as_this_runs(saved, checkpoints.path("last"), resume)
+        self._values = (saved or {}).get("values") or record_values(**self._loaders)
+        return saved
+
+    def _as_this_runs(self, saved: dict[str, Any], path: Path, resume: bool | str) -> dict[str, Any]:
+        """The checkpoint, unless it is from another run."""
         if not {"settings", "options", "tally"} <= saved.keys():
-            raise another_run(checkpoints.path("last"), ["It was not written by fit."], None)
-        if changes := list(differences(saved["settings"], self._settings)):
+            raise another_run(path, ["It was not written by fit."], None)
+        changes = list(differences(saved["settings"], self._settings))
+        if changes := changes or changed_values(saved.get("values", {}), **self._loaders):
             only_data = all(change.startswith(("training.", "validation.")) for change in changes)
             if not (only_data and resume == NEW_DATA):
                 epoch = len(saved["history"]["rows"]) + 1
-                raise another_run(checkpoints.path("last"), changes, epoch if only_data else None)
+                raise another_run(path, changes, epoch if only_data else None)
             saved = on_new_data(saved, self._train)
         if changes := list(differences(saved["options"], self._options)):
-            warn(f"{checkpoints.path('last')} was trained with other options, and is used anyway. {some(changes)}.")
+            warn(f"{path} was trained with other options, and is used anyway. {some(changes)}.")
         return saved
 
 
