@@ -1,8 +1,14 @@
 #include "files.h"
 
 #include <cstdio>
+#include <string>
 
-#ifndef _WIN32
+#ifdef _WIN32
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#include <windows.h>
+#else
 #include <fcntl.h>
 #include <unistd.h>
 #endif
@@ -12,11 +18,16 @@
 namespace stoker {
 namespace {
 
-// Opening a pipe in the usual way would wait for a writer.
 std::FILE* open_at_once(const char* path) {
 #ifdef _WIN32
-  return std::fopen(path, "rb");
+  // Python gives names in UTF-8, and fopen would take them to be in the machine's code page.
+  const int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, nullptr, 0);
+  if (!length) return nullptr;
+  std::wstring wide(length, L'\0');
+  MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide.data(), length);
+  return _wfopen(wide.c_str(), L"rb");
 #else
+  // Opening a pipe in the usual way would wait for a writer.
   const int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   std::FILE* file = descriptor < 0 ? nullptr : fdopen(descriptor, "rb");
   if (!file && descriptor >= 0) close(descriptor);

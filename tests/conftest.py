@@ -42,6 +42,15 @@ def cache_home(tmp_path_factory, monkeypatch):
     return home
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and skips without one. `make gpu-check` runs these")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
 def pytest_ignore_collect(collection_path):
     """Looking for doctests would import, and so run, the programs that tests start."""
     if collection_path.suffix == ".py" and not collection_path.name.startswith("test_"):

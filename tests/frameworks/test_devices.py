@@ -6,6 +6,8 @@ import pytest
 import torch
 
 from stoker import Loader, StokerError, from_arrays
+from stoker.torch import best_device
+from stoker.train import RandomState
 
 
 def device_of(name):
@@ -15,10 +17,12 @@ def device_of(name):
 @pytest.fixture
 def machine(monkeypatch):
     def pretend(gpus=0, current=0, mps=False, system="Linux", macos="", built=True):
+        chosen = [current]
         monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: current > 0)
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: chosen[-1] > 0)
+        monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-        monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: chosen[-1])
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         for backend in (torch.backends.mps, torch.backends.cuda):
             monkeypatch.setattr(backend, "is_built", lambda: built)
@@ -43,6 +47,47 @@ def test_auto_is_this_ranks_gpu_then_mps_then_the_cpu(machine, monkeypatch, foun
     monkeypatch.setenv("LOCAL_RANK", rank)
 
     assert device_of("auto") == expected
+
+
+@pytest.mark.parametrize(
+    ("choose", "current"), [(lambda: device_of("auto"), 2), (best_device, 2), (lambda: device_of("cuda:1"), 0)]
+)
+def test_auto_makes_this_ranks_gpu_the_current_one(machine, monkeypatch, choose, current):
+    machine(gpus=4)
+    monkeypatch.setenv("LOCAL_RANK", "2")
+
+    choose()
+
+    assert torch.cuda.current_device() == current
+
+
+@pytest.mark.parametrize(("given", "current", "gpu"), [(None, 0, 2), (None, 3, 3), ("cuda:0", 0, 0)])
+def test_the_random_state_is_that_of_this_ranks_gpu_alone(machine, monkeypatch, given, current, gpu):
+    machine(gpus=4, current=current)
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    restored = []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: f"of {device}")
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: restored.append((state, device.index)))
+    state = RandomState(device=given).state_dict()
+
+    # A script may load its checkpoint before it first uses the GPU.
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: current > 0)
+    RandomState(device=given).load_state_dict(state)
+
+    assert restored == [(f"of cuda:{gpu}", gpu)]
+
+
+@pytest.mark.gpu
+def test_the_last_rank_has_the_last_gpu_and_its_draws_repeat(monkeypatch):
+    last = torch.cuda.device_count() - 1
+    monkeypatch.setenv("LOCAL_RANK", str(last))
+
+    with torch.cuda.device(0):
+        assert device_of("auto") == str(torch.ones(1).cuda().device) == f"cuda:{last}"
+        state, first = RandomState().state_dict(), torch.rand(3, device="cuda")
+        RandomState().load_state_dict(state)
+        assert torch.equal(torch.rand(3, device="cuda"), first)
 
 
 def test_cuda_without_a_number_is_the_callers_current_device_and_not_a_workers(machine):

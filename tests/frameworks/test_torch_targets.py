@@ -6,6 +6,7 @@ values and the order of calls, but not CUDA itself.
 
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -19,7 +20,6 @@ from stoker import transforms as T
 from stoker.frameworks import torch_targets
 from tests.samples import write_classes
 
-on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
 
 
@@ -51,7 +51,7 @@ def cuda(monkeypatch):
     return calls
 
 
-@pytest.fixture(params=["pretended", pytest.param("real", marks=on_a_gpu)])
+@pytest.fixture(params=["pretended", pytest.param("real", marks=pytest.mark.gpu)])
 def device(request):
     if request.param == "pretended":
         request.getfixturevalue("cuda")
@@ -99,6 +99,20 @@ def test_workers_pin_bytes_and_the_consumer_waits_for_them_before_it_claims_them
     assert order == ["pin"] * 3 + ["Stream().record_event", "current_stream().wait_event"] + ["record"] * 3
     cuda.stream.assert_called_with(cuda.Stream())
     cuda.record.assert_called_with(cuda.current_stream())
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_pinning_uses_one_thread_and_leaves_other_threads_counts_alone(photos, cuda, workers):
+    counts, earlier = set(), torch.get_num_threads()
+    cuda.pin.side_effect = lambda *_: counts.add(torch.get_num_threads())
+    torch.set_num_threads(2)
+    try:
+        list(Loader(recipes(photos)["bytes"], 4, to="torch", device="cuda", workers=workers))
+
+        with ThreadPoolExecutor(1) as new:
+            assert (counts, torch.get_num_threads(), new.submit(torch.get_num_threads).result()) == ({1}, 2, 2)
+    finally:
+        torch.set_num_threads(earlier)
 
 
 def test_a_picture_that_does_not_stack_or_normalise_is_still_named(photos, device):
@@ -156,7 +170,7 @@ def test_mps_names_a_column_of_float64(monkeypatch):
         Loader(from_arrays(x=[0.5]), to="torch", device="mps").batch(0, 0)
 
 
-@on_a_gpu
+@pytest.mark.gpu
 def test_a_busy_gpu_never_sees_a_batch_before_it_has_arrived_or_after_it_was_reused():
     data = from_arrays(i=range(200)).map(lambda s: {"x": np.full(1 << 20, s["i"], np.int32)})
     work, ranges = torch.rand(4096, 4096, device="cuda"), []

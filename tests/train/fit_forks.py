@@ -20,7 +20,7 @@ from torch import distributed, nn
 
 import stoker.train.loop
 from stoker.train import Checkpoints, EarlyStopping, History, fit
-from tests.train.fit_problem import loaders, network, table, untimed, weights
+from tests.train.fit_problem import loaders, network, pretend_lag, table, untimed, weights
 
 ROOT = Path(sys.argv[1])
 JOBS = itertools.count()
@@ -28,7 +28,7 @@ JOBS = itertools.count()
 
 def forked(work, ranks=1):
     """Each rank's result, or its exit code if it has none."""
-    folder = ROOT / f"job{next(JOBS)}"
+    folder = ROOT / f"job{next(JOBS)}-{os.getpid()}"
     folder.mkdir()
     children = []
     for rank in range(ranks):
@@ -169,6 +169,12 @@ def variants(size):
     return results
 
 
+def reading_late(work):
+    """Reads losses as on a GPU."""
+    pretend_lag(setattr)
+    return work()
+
+
 def rank_by_rank():
     rank, seen, dropped, threads = distributed.get_rank(), [], [], set()
     model = network(norm=True)
@@ -232,6 +238,8 @@ def main():
     results["rank by rank"] = forked(rank_by_rank, 2)
     results["whole on three"] = forked(lambda: with_all_state(ROOT / "three", size=9), 3)
     results["terminated on three"] = terminated(3, 3, size=9)
+    results["three, reading late"] = forked(lambda: reading_late(lambda: variants(4)), 3)
+    results["terminated late"] = forked(lambda: reading_late(lambda: terminated(0, 3, size=9)))[0]
     forked(lambda: elastic(2, 1), 2)
     results["elastic"] = forked(lambda: elastic(3, 2), 3)
     results["board"] = forked(board)[0]

@@ -1,5 +1,7 @@
 """A small regression for the tests of `fit`."""
 
+from unittest import mock
+
 import numpy as np
 import torch
 from torch import nn
@@ -25,6 +27,21 @@ def network(dropout=0.0, outputs=1, norm=False):
     torch.manual_seed(0)
     middle = nn.BatchNorm1d(8) if norm else nn.Identity()
     return nn.Sequential(nn.Linear(4, 8), middle, nn.Tanh(), nn.Dropout(dropout), nn.Linear(8, outputs))
+
+
+def pretend_lag(patch):
+    """Has `fit` read losses late on the CPU, as it does on a GPU. Gives the event that it waits for."""
+    from stoker.train import job
+
+    class Lagging(job.Job):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.lag = 2
+
+    stream = mock.Mock()
+    patch(job, "Job", Lagging)
+    patch(torch.cuda, "current_stream", lambda: stream)
+    return stream.record_event()
 
 
 def weights(model):

@@ -54,7 +54,7 @@ def test_the_file_is_as_documented(tmp_path):
         metadata = file.metadata()
         assert file.get_tensor("model/weight").tolist() == [0, 1, 2]
     hashed = metadata["state"].encode() + b'["model/weight", "float32", [3]]' + weight.tobytes()
-    assert metadata["stoker_checkpoint"] == "1"
+    assert metadata["stoker_checkpoint"] == "2"
     assert metadata["sha256"] == hashlib.sha256(hashed).hexdigest()
     assert json.loads(metadata["state"]) == {
         "model": {"dict": [["weight", {"array": "model/weight", "dtype": "float32"}]]}

@@ -39,10 +39,11 @@ def test_sigterm_saves_at_the_batch_under_way(results, moment, steps):
     assert outcome["resumed"] == [results["whole"]]
 
 
-def test_sigterm_on_one_rank_stops_all_and_they_resume_to_the_same_bits(results):
-    outcome = results["terminated on three"]
+@pytest.mark.parametrize(("job", "steps"), [("terminated on three", 3), ("terminated late", 2)])
+def test_sigterm_on_one_rank_stops_all_and_they_resume_to_the_same_bits(results, job, steps):
+    outcome = results[job]
 
-    assert (outcome["codes"], outcome["steps"]) == ([143, 143, 143], 3)
+    assert (outcome["codes"], outcome["steps"]) == ([143, 143, 143], steps)
     assert outcome["resumed"] == results["whole on three"]
 
 
@@ -59,8 +60,9 @@ def test_sigterm_on_one_rank_stops_all_and_they_resume_to_the_same_bits(results)
         "a loss a token",
     ],
 )
-def test_three_ranks_match_one_process_though_two_have_only_filler_in_last_batches(results, name):
-    one, three = results["one"][name], [rank[name] for rank in results["three"]]
+@pytest.mark.parametrize("job", ["three", "three, reading late"])
+def test_three_ranks_match_one_process_though_two_have_only_filler_in_last_batches(results, job, name):
+    one, three = results["one"][name], [rank[name] for rank in results[job]]
 
     assert three[0] == three[1] == three[2]
     np.testing.assert_allclose(three[0]["weights"], one["weights"], atol=1e-5)

@@ -13,7 +13,19 @@ _OLDEST_MACOS = (12, 3)
 
 
 def best_device() -> Any:
-    """This rank's GPU, else Apple's MPS, else the CPU, as a `torch.device`."""
+    """This rank's GPU, else Apple's MPS, else the CPU, as a `torch.device`.
+
+    The GPU becomes the current device, so `.cuda()` and NCCL use it too.
+    """
+    device = own_device()
+    # The first GPU is only chosen while it is the current one, and setting it would start CUDA for nothing.
+    if device.index:
+        require("torch", "torch").cuda.set_device(device.index)
+    return device
+
+
+def own_device() -> Any:
+    """What `best_device` gives, without making it the current device."""
     torch = require("torch", "torch")
     if torch.cuda.is_available():
         # A program that has called torch.cuda.set_device has chosen already.
@@ -35,7 +47,7 @@ def torch_device(device: Any) -> Any:
     if lack:
         raise StokerError(
             f'there is no device "{device}" here: {lack}\n'
-            f'  Use device="auto", which takes the best there is: here, "{best_device()}".'
+            f'  Use device="auto", which takes the best there is: here, "{own_device()}".'
         )
     # Each thread has a current device of its own, and a worker's would be the first.
     unnumbered = device.type == "cuda" and device.index is None

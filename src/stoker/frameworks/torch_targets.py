@@ -10,6 +10,7 @@ from stoker.core.values import Array
 from stoker.frameworks.convert import Pixels, Target
 from stoker.frameworks.devices import torch_device
 from stoker.frameworks.nesting import map_tensors
+from stoker.frameworks.openmp import without_a_team
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _OPENING = threading.Lock()
@@ -84,7 +85,7 @@ class CudaTarget(DeviceTarget):
             return tensor.pin_memory().to(self.device, non_blocking=True) if ahead else tensor
 
         # Without the device, pinning on a worker would open a context on the first GPU.
-        with torch.cuda.device(self.device), torch.cuda.stream(self._side_stream()):
+        with torch.cuda.device(self.device), torch.cuda.stream(self._side_stream()), without_a_team():
             return map_tensors(upload, values)
 
     def mark(self) -> Any:

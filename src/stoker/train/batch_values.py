@@ -5,7 +5,7 @@ A record names its rows and their keys, so the same batches are made again with 
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -31,13 +31,13 @@ _SUMS, _MOST_NUMBERS = 4, 1 << 18
 
 def record_values(**loaders: Loader | None) -> dict[str, Record]:
     """What to save of each loader. Neither the loaders nor the global generators move, and one rank is enough."""
-    with _generators_kept():
+    with random_state.kept():
         return {name: _record(loader) for name, loader in loaders.items() if loader is not None}
 
 
 def changed_values(saved: Mapping[str, Record], **loaders: Loader | None) -> list[str]:
     """A line for each loader whose batches are no longer as recorded. It must have the rows that it had."""
-    with _generators_kept():
+    with random_state.kept():
         changed = {
             name: _changed(loader, saved.get(name, [])) for name, loader in loaders.items() if loader is not None
         }
@@ -46,15 +46,6 @@ def changed_values(saved: Mapping[str, Record], **loaders: Loader | None) -> lis
         for name, column in changed.items()
         if column is not None
     ]
-
-
-@contextmanager
-def _generators_kept() -> Iterator[None]:
-    earlier = random_state.capture()
-    try:
-        yield
-    finally:
-        random_state.restore(earlier)
 
 
 def _record(loader: Loader) -> Record:

@@ -27,6 +27,8 @@ class Job:
         self.accelerator, self.device = accelerator, device
         self.rank: int = accelerator.process_index
         self.size: int = accelerator.num_processes
+        #: How many steps later a loss is read.
+        self.lag = 2 if device.type == "cuda" else 0
 
     def sum(self, *numbers: float) -> list[float]:
         if self.size == 1:

@@ -3,7 +3,6 @@
 The ranks add up their losses and their SIGTERMs at every batch, so all take each decision at the same step.
 """
 
-import math
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -19,8 +18,9 @@ from stoker.train.history import History
 from stoker.train.job import Job
 from stoker.train.measuring import Measures
 from stoker.train.reporting import Reporter
-from stoker.train.resuming import State, Tally
-from stoker.train.stepping import Learner, Outcome
+from stoker.train.resuming import State
+from stoker.train.stepping import Learner
+from stoker.train.tallying import Ledger, Tally
 from stoker.train.termination import Termination
 
 
@@ -79,7 +79,7 @@ class Loop:
         if not tally.batches or self.train.state_dict()["position"]:
             self._train(title, tally)
         self.learner.share_buffers()
-        row = {"epoch": len(state.history.rows) + 1, "loss": _mean(tally)}
+        row = {"epoch": len(state.history.rows) + 1, "loss": tally.mean}
         if self.validation is not None:
             row |= self._validate(self.validation, title)
         seconds, waited = self.job.sum(tally.seconds, tally.wait_seconds)
@@ -91,42 +91,50 @@ class Loop:
 
     def _train(self, title: str, tally: Tally) -> None:
         learner, state, epoch = self.learner, self.state, self.train.epoch
+        ledger = self._ledger(tally, "training", epoch)
         learner.train_mode()
         tally.lr = tally.lr if tally.batches else float(learner.optimizer.param_groups[0]["lr"])
         with closing(self._batches(self.train, tally, title)) as batches:
             for batch, rows in batches:
                 outcome = learner.forward(batch, rows)
-                weight, terminated = self._add(outcome, tally, "training", epoch)
-                if weight:
-                    learner.update(outcome.loss, outcome.weight / weight)
-                else:
+                if (share := ledger.add(outcome, self.termination.requested)) is None:
                     learner.skip(outcome.loss)
+                else:
+                    learner.update(outcome.loss, share)
                 state.steps += 1
                 # The loader's place counts an epoch's first batch only while its loop lives.
-                if terminated or (self.save_every and state.steps % self.save_every == 0):
-                    state.save()
-                if terminated:
-                    raise _Terminated
+                if ledger.terminated or (self.save_every and state.steps % self.save_every == 0):
+                    self._save(ledger)
+        ledger.settle()
+        if ledger.terminated:
+            self._save(ledger)
+
+    def _save(self, ledger: Ledger) -> None:
+        ledger.settle()
+        self.state.save()
+        if ledger.terminated:
+            raise _Terminated
 
     def _validate(self, loader: Loader, title: str) -> dict[str, float]:
         # Every epoch is judged on the same batches. Nor does judging use up training's random numbers.
         loader.set_epoch(0)
-        earlier, tally, measures = random_state.capture(), Tally(), Measures(self.metrics)
+        tally, measures = Tally(), Measures(self.metrics)
+        ledger, batches = self._ledger(tally, "validation", 0), self._batches(loader, tally, f"{title}, validation")
         self.learner.stepper.eval()
-        terminated = False
-        with torch.no_grad(), closing(self._batches(loader, tally, f"{title}, validation")) as batches:
-            for batch, rows in batches:
-                # A loader that is not sharded gives every rank all the samples.
-                rows = rows if loader.world_size > 1 or self.job.rank == 0 else 0
-                outcome = self.learner.forward(batch, rows)
-                measures.add(outcome.pair, rows)
-                if terminated := self._add(outcome, tally, "validation", 0)[1]:
-                    break
-        figures = {} if terminated else {"val_loss": _mean(tally)} | measures.compute(self.job)
-        random_state.restore(earlier)
-        if terminated:
-            self.state.save()
-            raise _Terminated
+        with random_state.kept(self.job.device):
+            with torch.no_grad(), closing(batches):
+                for batch, rows in batches:
+                    # A loader that is not sharded gives every rank all the samples.
+                    rows = rows if loader.world_size > 1 or self.job.rank == 0 else 0
+                    outcome = self.learner.forward(batch, rows)
+                    measures.add(outcome.pair, rows)
+                    ledger.add(outcome, self.termination.requested)
+                    if ledger.terminated:
+                        break
+            ledger.settle()
+            figures = {} if ledger.terminated else {"val_loss": tally.mean} | measures.compute(self.job)
+        if ledger.terminated:
+            self._save(ledger)
         return figures
 
     def _batches(self, loader: Loader, tally: Tally, title: str) -> Generator[tuple[Any, int], None, None]:
@@ -141,22 +149,13 @@ class Loop:
                 yield item
                 mark = perf_counter()
                 tally.seconds += mark - given
-                show(_mean(tally), tally.wait_seconds / tally.seconds)
+                show(tally.mean, tally.wait_seconds / tally.seconds)
 
-    def _add(self, outcome: Outcome, tally: Tally, stage: str, epoch: int) -> tuple[float, bool]:
-        """Count a batch. Gives its weight over all ranks, and whether any has had SIGTERM."""
-        own = outcome.loss.item() * outcome.weight if outcome.weight else 0.0
-        loss, weight, signals = self.job.sum(own, outcome.weight, self.termination.requested)
-        if not math.isfinite(loss):
-            raise StokerError(
+    def _ledger(self, tally: Tally, stage: str, epoch: int) -> Ledger:
+        def not_finite(loss: float, batch: int) -> StokerError:
+            return StokerError(
                 f"the {stage} loss is {loss} in epoch {len(self.state.history.rows) + 1}. Look for missing or huge "
-                f"values in the {stage} loader's batch({epoch}, {tally.batches}), or lower the learning rate."
+                f"values in the {stage} loader's batch({epoch}, {batch}), or lower the learning rate."
             )
-        tally.batches += 1
-        tally.loss += loss
-        tally.weight += weight
-        return weight, bool(signals)
 
-
-def _mean(tally: Tally) -> float:
-    return tally.loss / tally.weight if tally.weight else math.nan
+        return Ledger(self.job, tally, not_finite)

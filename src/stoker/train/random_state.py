@@ -2,12 +2,14 @@
 
 import random
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from stoker.core.keys import key_of
+from stoker.frameworks.devices import own_device
 from stoker.frameworks.ranks import torch_job
 from stoker.transforms.seeding import _BORROWING
 
@@ -16,10 +18,16 @@ class RandomState:
     """Python's, NumPy's and torch's global generators, on every rank of a torch job.
 
     Under `torch.distributed`, all ranks must call `state_dict` together.
+
+    Args:
+        device: The one GPU whose generator counts. By default this rank's, as with `device="auto"`.
     """
 
+    def __init__(self, *, device: Any = None) -> None:
+        self._device = device
+
     def state_dict(self) -> dict[str, Any]:
-        job, own = torch_job(), capture()
+        job, own = torch_job(), capture(self._device)
         ranks = [own] * (job.get_world_size() if job else 1)
         if job:
             job.all_gather_object(ranks, own)
@@ -28,16 +36,30 @@ class RandomState:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         job, ranks = torch_job(), state["ranks"]
         rank = job.get_rank() if job else 0
-        restore(ranks[rank % len(ranks)])
+        restore(own := ranks[rank % len(ranks)])
+        _restore_gpu(own, self._device)
         if rank >= len(ranks):
             set_apart(rank)
 
 
-def capture() -> dict[str, Any]:
+@contextmanager
+def kept(device: Any = None) -> Iterator[None]:
+    """Draws inside the block do not move this rank's generators."""
+    earlier = capture(device)
+    try:
+        yield
+    finally:
+        restore(earlier)
+        _restore_gpu(earlier, device)
+
+
+def capture(device: Any = None) -> dict[str, Any]:
     # A worker that runs T.Wrap may have borrowed the generators.
     with _BORROWING:
         (version, words, gauss), numpy = random.getstate(), np.random.get_state(legacy=False)
     state = {"python": (version, np.array(words, np.uint32), gauss), "numpy": numpy}
+    if (gpu := _gpu(device)) is not None and sys.modules["torch"].cuda.is_initialized():
+        state["cuda"] = sys.modules["torch"].cuda.get_rng_state(gpu)
     return state | {name: module.get_rng_state() for name, module in _torch_generators().items()}
 
 
@@ -62,5 +84,17 @@ def _torch_generators() -> dict[str, Any]:
     torch = sys.modules.get("torch")
     if torch is None:
         return {}
-    in_use = {"cuda": torch.cuda.is_initialized(), "mps": torch.backends.mps.is_available()}
-    return {"torch": torch} | {name: getattr(torch, name) for name, used in in_use.items() if used}
+    return {"torch": torch} | ({"mps": torch.mps} if torch.backends.mps.is_available() else {})
+
+
+def _gpu(device: Any) -> Any:
+    """Unless the program has set one, the current device is the first GPU on every rank."""
+    torch = sys.modules.get("torch")
+    device = torch and (own_device() if device is None else torch.device(device))
+    return device if device is not None and device.type == "cuda" else None
+
+
+def _restore_gpu(state: Mapping[str, Any], device: Any) -> None:
+    # If CUDA has yet to start, torch does this when it does.
+    if "cuda" in state and (gpu := _gpu(device)) is not None:
+        sys.modules["torch"].cuda.set_rng_state(state["cuda"], gpu)

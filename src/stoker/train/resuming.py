@@ -23,18 +23,7 @@ from stoker.train.random_state import RandomState, set_apart
 from stoker.train.settings import differences, settings_of
 from stoker.train.stepping import Learner
 from stoker.train.stopping import EarlyStopping
-
-
-@dataclasses.dataclass
-class Tally:
-    """Totals of the epoch under way."""
-
-    batches: int = 0
-    loss: float = 0.0
-    weight: float = 0.0
-    seconds: float = 0.0
-    wait_seconds: float = 0.0
-    lr: float = 0.0
+from stoker.train.tallying import Tally
 
 
 class State:
@@ -72,7 +61,7 @@ class State:
             "scheduler": learner.scheduler,
             "stopping": stopping,
             "loader": train,
-            "random": RandomState(),
+            "random": RandomState(device=job.device),
         }
         self._parts = {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
         self._scaler = learner.scaler

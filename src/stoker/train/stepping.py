@@ -14,7 +14,7 @@ from stoker.train.job import Job
 class Outcome(NamedTuple):
     loss: torch.Tensor
     #: What the loss is a mean over: the number of rows or of values, or the weight of their classes.
-    weight: float
+    weight: float | torch.Tensor
     #: The output and the target, if the step gave them.
     pair: list[Any]
 
@@ -70,7 +70,7 @@ class Stepper(nn.Module):
             )
         return output
 
-    def _weight(self, target: Any, rows: int) -> float:
+    def _weight(self, target: Any, rows: int) -> float | torch.Tensor:
         loss = self.loss
         if loss in (functional.cross_entropy, functional.nll_loss):
             loss = nn.NLLLoss()
@@ -79,7 +79,8 @@ class Stepper(nn.Module):
         if target.is_floating_point():
             return rows
         counted = target != loss.ignore_index
-        return float(counted.sum() if loss.weight is None else loss.weight[target[counted].long()].sum())
+        # Picking by a mask would wait for the GPU.
+        return (counted if loss.weight is None else loss.weight[(target * counted).long()] * counted).sum()
 
 
 class Learner:
@@ -99,8 +100,8 @@ class Learner:
             stepper.train()
         # Layers that the user has put in evaluation mode, such as frozen batch normalisation, stay in it.
         self._frozen = [module for module in stepper.modules() if not module.training]
-        if job.size > 1:
-            # DDP warns when it is told to look for unused parameters and finds none.
+        if job.size > 1 and not job.lag:
+            # DDP warns when it looks for unused parameters and finds none. But finding one makes it wait for a GPU.
             stepper.register_parameter("unused", nn.Parameter(torch.zeros(1, device=job.device)))
         self._shared = job.accelerator.prepare_model(stepper)
 
@@ -118,12 +119,11 @@ class Learner:
         for module in self._frozen:
             module.training = False
 
-    def update(self, loss: torch.Tensor, share: float) -> None:
+    def update(self, loss: torch.Tensor, share: float | torch.Tensor) -> None:
         """Take a step. `share` is this rank's part of the global batch."""
-        # DDP takes the plain mean of the ranks' gradients.
-        factor = share * self._job.size
         self.optimizer.zero_grad()
-        self.scaler.scale(loss if factor == 1 else loss * factor).backward()
+        # DDP takes the plain mean of the ranks' gradients.
+        self.scaler.scale(loss if self._job.size == 1 else loss * (share * self._job.size)).backward()
         if self.clip_norm is not None:
             self.scaler.unscale_(self.optimizer)
             weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
