@@ -12,6 +12,21 @@ x = np.arange(20, dtype=np.float32).reshape(10, 2)
 data = stoker.from_arrays(x=x, y=range(10), words=[[i] * (1 + i % 3) for i in range(10)]).cast(words=stoker.Sequence())
 """
 ONE_PROCESS = """
+tenths = stoker.from_arrays(x=np.full(8, 0.1)).map(dict)
+for options in ({"workers": 0}, {"workers": 2}, {"workers": 1, "executor": "processes"}):
+    with stoker.Loader(tenths, 2, fields="x", to="jax", **options) as loader:
+        loop = iter(loader)
+        with jax.enable_x64(True), jax.default_device(jax.devices()[1]):
+            wide = [next(loop) for _ in range(2)]
+        assert [(batch.tolist(), batch.device) for batch in wide] == [([0.1, 0.1], jax.devices()[1])] * 2
+        assert [batch.tolist() for batch in loop] == [[float(np.float32(0.1))] * 2] * 2
+
+place = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+options = {"to": "jax", "device": place, "fields": "y", "rank": 1, "world_size": 2}
+with pytest.raises(stoker.StokerError, match='equal shapes.*"valid"'):
+    next(iter(stoker.Loader(data.head(7), 2, **options)))
+assert [y.tolist() for y in stoker.Loader(data.head(6), 2, **options)] == [[2, 3], [5]]
+
 ids = stoker.Loader(stoker.from_arrays(id=[2**31 - 1, 2**31]), fields="id", to="jax")
 assert ids.batch(0, 0).tolist() == [2**31 - 1]
 with pytest.raises(stoker.SampleError, match="'id'.*JAX_ENABLE_X64"):

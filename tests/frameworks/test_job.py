@@ -42,6 +42,7 @@ def test_ranks_are_found_at_first_use_from_a_real_job(framework, monkeypatch):
 
 
 def test_torchruns_variables_shard_unless_the_world_size_is_one(monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     monkeypatch.setenv("RANK", "3")
     monkeypatch.setenv("WORLD_SIZE", "4")
 
@@ -49,9 +50,22 @@ def test_torchruns_variables_shard_unless_the_world_size_is_one(monkeypatch):
     assert Loader(DATA, 2, fields="x", world_size=1).batch(0, 0).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("others", [{}, {"LOCAL_RANK": "0", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}])
+def test_variables_left_in_the_shell_of_a_lone_script_lose_no_rows(others, monkeypatch):
+    for name, value in {"RANK": "0", "WORLD_SIZE": "4", **others}.items():
+        monkeypatch.setenv(name, value)
+
+    for use in (list, lambda loader: loader.batch(0, 0)):
+        with pytest.raises(StokerError, match=r"(?s)RANK=0 and WORLD_SIZE=4.*world_size=1"):
+            use(Loader(DATA, 2))
+    assert len(list(Loader(DATA, 2, world_size=1))) == 4
+    assert len(list(Loader(DATA, 2, rank=0, world_size=4))) == len(Loader(DATA, 2)) == 1
+
+
 def test_a_job_that_starts_or_ends_after_the_first_use_is_noticed(monkeypatch):
     loader = Loader(DATA, 2, fields="x")
     assert len(loader) == 4
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
     batches = iter(loader)

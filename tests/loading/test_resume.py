@@ -139,6 +139,7 @@ def test_ranks_together_see_what_one_process_would(order):
         size, classes = world_size * int(rng.integers(1, 4)), int(rng.integers(1, 5))
         data = table(int(rng.integers(1, 40)) + (size * classes if remainder == "drop" else 0), classes)
         options = {"order": order, "seed": seed, "remainder": remainder, "workers": seed % 4}
+        options["fields"] = {name: name for name in ("index", "valid", "noise")}
 
         expected = list(together(ranks(data, size, 1, **options)))
 
@@ -147,7 +148,7 @@ def test_ranks_together_see_what_one_process_would(order):
 
 @pytest.mark.parametrize("count", [10, 2])
 def test_evaluation_on_four_ranks_counts_each_sample_once(count):
-    steps = list(zip(*ranks(from_arrays(x=np.arange(count)), 8, 4), strict=True))
+    steps = list(zip(*ranks(from_arrays(x=np.arange(count)), 8, 4, fields={"x": "x", "valid": "valid"}), strict=True))
 
     assert [x for step in steps for batch in step for x in batch["x"][batch["valid"]]] == list(range(count))
 

@@ -165,9 +165,10 @@ while True:
 
 
 def test_a_loop_says_that_it_cannot_go_on_after_a_fork(photos, monkeypatch):
-    batches = iter(Loader(photos, 4, workers=1))
+    loader = Loader(photos, 4, workers=1)
+    batches = iter(loader)
     next(batches)
-    threads = batches.gi_frame.f_locals["threads"]
+    (threads,) = loader._running
 
     with monkeypatch.context() as patch, pytest.raises(StokerError, match="forked"):
         patch.setattr(os, "getpid", lambda: -1)

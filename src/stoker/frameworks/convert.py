@@ -1,6 +1,7 @@
 """Handing NumPy arrays to a framework."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,9 +37,17 @@ class Target:
     #: Images should come as `Pixels`, before they are normalised, or with their channels last.
     normalises = turns = False
     waits = False
+    #: Whether the ranks' batches must be equal in shape.
+    one_shape = False
+    #: Gives the settings that the framework keeps for each thread, if they change a batch.
+    scope: Callable[[], Any] | None = None
 
     def __init__(self, dtype: str | None = None) -> None:
         self.dtype = dtype
+
+    def within(self, scope: Any) -> AbstractContextManager[Any]:
+        """Give this thread the settings that `scope` found on another."""
+        return nullcontext()
 
     def send(self, values: Any, batch_axis: int = 0) -> Any:
         """Convert all the arrays of numbers in any nesting."""

@@ -1,6 +1,8 @@
 """Handing batches to JAX, on a device or a sharding."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -27,6 +29,15 @@ class JaxTarget(Target):
         self.convert = self._put
         # Every process has to compute on global arrays in the same order, which only the consumers' threads keep.
         self.waits = not getattr(device, "is_fully_addressable", True)
+        self.one_shape = isinstance(device, jax.sharding.Sharding)
+        self.scope = lambda: (jax.config.jax_enable_x64, jax.config.jax_default_device)
+
+    @contextmanager
+    def within(self, scope: Any) -> Iterator[None]:
+        # JAX 0.8 moved it.
+        home = self._jax if hasattr(self._jax, "enable_x64") else self._jax.experimental
+        with home.enable_x64(scope[0]), self._jax.default_device(scope[1]):
+            yield
 
     def send(self, values: Any, batch_axis: int = 0) -> Any:
         return map_leaves(partial(self._leaf, batch_axis), values)

@@ -1,8 +1,12 @@
-"""What Lightning looks for on a loader."""
+"""What Lightning looks for on a loader, and what it takes for granted."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from stoker.core.errors import StokerError
+from stoker.frameworks.patching import wrap
 
 
 @dataclass(frozen=True)
@@ -24,3 +28,25 @@ class BatchSamplerView:
             "a stoker.Loader's batch_sampler only takes the epoch from Lightning, and gives no rows. "
             'For the rows of each batch, loop over a loader with fields="index".'
         )
+
+
+def check_not_overfitting(shuffles: bool) -> None:
+    """`overfit_batches` asks for the sampler in order to replace it, and passes over a loader that has none."""
+    asking = sys._getframe(2).f_code
+    if shuffles and "_resolve_overfit_batches" in asking.co_qualname:
+        raise StokerError(
+            "Lightning's overfit_batches cannot turn this loader's shuffling off, so each epoch would have other rows. "
+            "Build the loader without shuffle or order."
+        )
+
+
+def keep_means_exact() -> None:
+    """`self.log(sync_dist=True)` averages the ranks' counts of rows as an integer, which is wrong when they differ."""
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        wrap(f"{package}.trainer.connectors.logger_connector.result", "_ResultMetric.compute", _compute)
+
+
+def _compute(compute: Callable[[Any], Any], metric: Any) -> Any:
+    if hasattr(metric, "cumulated_batch_size"):
+        metric.cumulated_batch_size = metric.cumulated_batch_size.float()
+    return compute(metric)

@@ -6,6 +6,9 @@ from typing import Any
 
 from stoker.core.errors import StokerError
 
+#: The places that this process has been seen to have in a job, which may have ended since.
+_JOINED: set[tuple[int, int]] = set()
+
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """(rank, world size): as given, else from torch.distributed, JAX or torchrun's variables."""
@@ -20,6 +23,18 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if not 0 <= rank < world_size:
         raise ValueError(f"rank must be from 0 to {world_size - 1} with world_size={world_size}; got {rank}.")
     return rank, world_size
+
+
+def check_job_exists() -> None:
+    """Refuse to shard by variables alone, which may be left over in the shell of a lone script."""
+    rank, world_size = _from_the_job()
+    if world_size > 1 and (rank, world_size) not in _JOINED and "TORCHELASTIC_RUN_ID" not in os.environ:
+        raise StokerError(
+            f"the environment has RANK={rank} and WORLD_SIZE={world_size}, but no process group has started and "
+            f"torchrun did not start this process. The loader would give it only 1/{world_size} of the rows.\n"
+            "  In a lone script, unset those variables, or pass world_size=1. In a job, call "
+            "torch.distributed.init_process_group before the first batch, or pass rank= and world_size=."
+        )
 
 
 def is_first_rank() -> bool:
@@ -48,16 +63,21 @@ def ranks_on_this_machine() -> int:
 
 
 def _from_the_job() -> tuple[int, int]:
-    if distributed := torch_job():
-        return distributed.get_rank(), distributed.get_world_size()
-    jax = sys.modules.get("jax")
-    if jax is not None and jax.distributed.is_initialized():
-        return jax.process_index(), jax.process_count()
+    if place := _in_a_group():
+        _JOINED.add(place)
+        return place
     # SLURM's variables are also set for a lone script, and for tasks that are runs of their own. Lightning's
     # are missing from its first process until fit starts. Under both, only the process group can be trusted.
     if os.environ.get("RANK") and os.environ.get("WORLD_SIZE"):
         return _variable("RANK"), _variable("WORLD_SIZE")
     return 0, 1
+
+
+def _in_a_group() -> tuple[int, int] | None:
+    if distributed := torch_job():
+        return distributed.get_rank(), distributed.get_world_size()
+    jax = sys.modules.get("jax")
+    return (jax.process_index(), jax.process_count()) if jax is not None and jax.distributed.is_initialized() else None
 
 
 def _variable(name: str) -> int:

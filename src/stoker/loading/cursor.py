@@ -1,10 +1,15 @@
 """The loader's place in its run."""
 
+from time import monotonic
 from typing import Any, NamedTuple
 
-from stoker.core.errors import warn
+from stoker.core.errors import StokerError, warn
 
 _LOOKS_BEFORE_WARNING = 2
+# So many peeks in quick succession, with no loader's epoch ending between them, are a training loop.
+_LOOKS_OF_A_LOOP = 32
+_SECONDS_BETWEEN_STEPS = 10.0
+_GO_ON = "To go on, loop over the loader, or keep one iterator and call next on that."
 
 
 class Place(NamedTuple):
@@ -19,10 +24,15 @@ class Cursor:
     while another loop is under way, whose epoch a saved state would otherwise cut short.
     """
 
+    #: How many epochs all loaders have ended.
+    _epochs_ended = 0
+
     def __init__(self) -> None:
         self.next = self._delivered = Place(0)
         self._looking: dict[object, Place] = {}
         self._looks = 0
+        #: The latest run of peeks: how many, when the last began, and `_epochs_ended` then.
+        self._streak = (0, 0.0, 0)
         self._under_way: object = None
         #: Whether anything has chosen or advanced the place.
         self.moved = False
@@ -56,12 +66,18 @@ class Cursor:
         stays = self.next.epoch == epoch or (counts_on and self.next.epoch > epoch)
         self.move(self.next if stays else Place(epoch))
 
-    def begin(self) -> Place:
-        if self._looks == _LOOKS_BEFORE_WARNING:
-            warn(
-                "next(iter(loader)) only looks, and gives the same batch every time. "
-                "To go on, loop over the loader, or keep one iterator and call next on that."
+    def begin(self, epochs_differ: bool) -> Place:
+        count, began, ended = self._streak
+        goes_on = self._looks and ended == Cursor._epochs_ended and monotonic() - began < _SECONDS_BETWEEN_STEPS
+        self._streak = (count + 1 if goes_on else 0, monotonic(), Cursor._epochs_ended)
+        if epochs_differ and self._streak[0] >= _LOOKS_OF_A_LOOP:
+            self._streak = (0, 0.0, 0)
+            raise StokerError(
+                f"next(iter(loader)) has given the same batch {_LOOKS_OF_A_LOOP} times in a row, where torch's loader "
+                f"would have shuffled again. {_GO_ON} For one batch again and again, use loader.batch(0, 0)."
             )
+        if self._looks == _LOOKS_BEFORE_WARNING:
+            warn(f"next(iter(loader)) only looks, and gives the same batch every time. {_GO_ON}")
         return self.next
 
     def deliver(self, loop: object, start: Place, n: int, position: int, last: bool) -> None:
@@ -76,6 +92,8 @@ class Cursor:
         self._delivered = self.next if last else Place(start.epoch, position)
         self._under_way = None if last else loop
         self._looking.clear()
+        if last:
+            Cursor._epochs_ended += 1
 
     def end(self, loop: object) -> None:
         self._looking.pop(loop, None)

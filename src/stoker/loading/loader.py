@@ -5,29 +5,29 @@ import dataclasses
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from time import perf_counter
 from typing import Any, NoReturn, Self
 
-import numpy as np
-
 from stoker.core.arguments import whole
-from stoker.core.errors import DataError, SampleError, warn
+from stoker.core.errors import DataError, SampleError, StokerError
 from stoker.core.protocols import Order
 from stoker.dataset.dataset import Dataset
-from stoker.frameworks.accelerating import ActiveLoop, check_resumed, watch_for_load_state
-from stoker.frameworks.agreement import Agreement, Comparison
+from stoker.frameworks.accelerate_setup import note_length, watch_accelerate
+from stoker.frameworks.agreement import Agreement
 from stoker.frameworks.convert import Target, target_for
 from stoker.frameworks.keras_call import check_not_given_to_keras
-from stoker.frameworks.lightning import BatchSamplerView
-from stoker.frameworks.wrapping import check_not_wrapped, in_torch_worker
+from stoker.frameworks.lightning import BatchSamplerView, check_not_overfitting
+from stoker.frameworks.ranks import check_job_exists
+from stoker.frameworks.wrapping import check_not_sharded_again, in_torch_worker
 from stoker.loading.collate import Collator
 from stoker.loading.cursor import Cursor, Place
 from stoker.loading.delivery import Delivery
 from stoker.loading.executors import pace_for, supplier_for
-from stoker.loading.making import Made, Maker
+from stoker.loading.habits import explaining_torchs_arguments
+from stoker.loading.loop import Loop
+from stoker.loading.making import Maker
 from stoker.loading.pacing import Pace
 from stoker.loading.planner import Planner, epochs_differ
-from stoker.loading.schedule import Job, Schedule
+from stoker.loading.schedule import Schedule
 from stoker.loading.settings import Settings
 from stoker.loading.stalls import checked_timeout
 from stoker.loading.state import State, order_name
@@ -51,7 +51,7 @@ class Loader:
         shuffle: Short for `order=Shuffled()`.
         remainder: "keep" a short batch, "fill" it with repeats that are not `valid`, or "drop" it.
         fields: Column names in the nesting that batches should have. By default a batch is a dict of
-            all columns, `index` and `valid`.
+            all columns, `index` and `valid`. On several ranks, rows in order are padded only if this names `valid`.
         collate: For some columns, `Pad` or a function of the list of their values.
         to: "numpy", "torch" or "jax".
         device: The framework's device, a JAX sharding, or "auto".
@@ -67,6 +67,7 @@ class Loader:
         prefetch_bytes: The most memory in batches made ahead, beyond one.
     """
 
+    @explaining_torchs_arguments
     def __init__(
         self,
         data: Dataset,
@@ -119,8 +120,7 @@ class Loader:
         self._timeout = checked_timeout(timeout, workers)
         self._cursor, self._agreement = Cursor(), Agreement()
         self._built_in_worker = in_torch_worker()
-        if epochs_differ(data, self._settings.order):
-            watch_for_load_state(self._cursor)
+        watch_accelerate(self._cursor, epochs_differ(data, self._settings.order))
         self._failed: dict[int | None, SampleError] = {}
         self._warned_of_filler = False
         self._dropped: int | None = None
@@ -131,11 +131,14 @@ class Loader:
         self._collator()
 
     def __iter__(self) -> Iterator[Any]:
-        return self._loop()
+        return Loop(self)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, the same on every rank."""
-        return len(self._planner.schedule(self._seed, Place(self._cursor.delivered.epoch)))
+        schedule = self._planner.schedule(self._seed, Place(self._cursor.delivered.epoch))
+        if schedule.world_size > 1:
+            note_length(self._cursor, len(schedule))
+        return len(schedule)
 
     def __getitems__(self, indices: Any) -> NoReturn:
         """Explains itself to torch's DataLoader, which would batch and shard it again."""
@@ -146,7 +149,7 @@ class Loader:
 
     def batch(self, epoch: int, n: int) -> Any:
         """Rebuild batch `n` of an epoch. Nothing moves."""
-        schedule = self._planner.schedule(self._seed, Place(whole("epoch", epoch)))
+        schedule = self._deliverable(Place(whole("epoch", epoch)))
         if not -len(schedule) <= whole("n", n, None) < len(schedule):
             raise IndexError(f"there is no batch {n} in an epoch of {len(schedule):,} batches.")
         made = self._maker.make(schedule.job(n % len(schedule)))
@@ -233,6 +236,7 @@ class Loader:
     @property
     def sampler(self) -> NoReturn:
         """Explains itself to code that would build another loader from this one's parts."""
+        check_not_overfitting(not isinstance(self._settings.order, Sequential))
         raise AttributeError(
             "a stoker.Loader has no sampler: it shuffles, shards and resumes by itself. "
             "In place of sampler.set_epoch, call loader.set_epoch or nothing. In place of skip_first_batches, "
@@ -290,72 +294,38 @@ class Loader:
         twin._settings, twin._cursor = dataclasses.replace(self._settings, **changes), Cursor()
         return twin
 
-    def _loop(self, warns: bool = True, trimmed: bool = False) -> Iterator[Any]:
-        # A generator does nothing until its first batch is asked for, and stops its workers when dropped.
-        asked = perf_counter()
-        cursor, maker, pace, stats = self._cursor, self._maker, self._pace, self.stats
-        check_resumed(cursor)
-        check_not_wrapped(self._built_in_worker, self.world_size)
-        start = cursor.begin()
-        schedule = self._planner.schedule(self._seed, start)
-        self._dropped, last = schedule.dropped, len(schedule) - 1
-        threads = Threads(maker, schedule, pace, self._timeout) if pace.most else None
-        if threads is not None:
-            self._running.add(threads)
-        rank, world_size = self._planner.rank, self._planner.world_size
-        active = None if trimmed else ActiveLoop.start(world_size)
-        checks, comparison = Agreement.applies(rank, world_size), None
-        try:
-            for n in range(len(schedule)):
-                made = maker.make(schedule.job(n)) if threads is None else threads.take(n)
-                if made.arrive is not None:
-                    made.batch, made.arrive = made.arrive(), None
-                if made.padded:
-                    self._note_padding(made, warns)
-                    if trimmed and made.real:
-                        made.batch = self._without_padding(schedule.job(n), made)
-                if active is not None:
-                    active.deliver(*schedule.rows(n), n == last)
-                cursor.deliver(schedule, start, n, schedule.stops.item(n), n == last)
-                stats.workers = pace.workers
-                given = perf_counter()
-                stats._record(made, given - asked)
-                yield (made.batch, made.real) if trimmed else made.batch
-                del made
-                asked = perf_counter()
-                stats.consumer_seconds += asked - given
-                # After the first step, which a look never finishes. Late ranks are looked for ever more seldom.
-                if checks and (n & (n + 1) == 0 or n == last):
-                    comparison = self._compare(schedule, comparison)
-                    checks = comparison is not None
-        finally:
-            cursor.end(schedule)
-            if active is not None:
-                active.end()
-            if threads is not None:
-                threads.stop()
-
     def _padded_batches(self) -> Iterator[Any]:
         """A loop for a consumer that removes the padding itself."""
-        return self._loop(warns=False)
+        return Loop(self, padded=True)
 
     def _real_batches(self) -> Iterator[tuple[Any, int]]:
         """A loop whose batches hold only real rows, each with their count. One that has none comes whole."""
-        return self._loop(warns=False, trimmed=True)
+        return Loop(self, trimmed=True)
 
-    def _without_padding(self, job: Job, made: Made) -> Any:
-        slots = np.flatnonzero(~np.isin(job.rows[: job.real], [error.index or 0 for error in made.errors]))
-        made = self._maker.make(job._replace(rows=job.rows[slots], draw=job.draw.at(slots), real=len(slots)))
-        return made.batch if made.arrive is None else made.arrive()
-
-    def _compare(self, schedule: Schedule, unsettled: Comparison | None) -> Comparison | None:
-        if unsettled is None:
-            return self._agreement.begin(self._planner.facts(schedule))
-        return None if unsettled.settle() else unsettled
+    def _deliverable(self, place: Place, padded: bool = False, may_pad: bool = False) -> Schedule:
+        """The batches from `place` on, unless delivering them would lose rows or count some twice."""
+        given = self._settings
+        if by_the_job := given.rank is None and given.world_size != 1:
+            check_job_exists()
+        check_not_sharded_again(self.world_size, by_the_job)
+        schedule = self._planner.schedule(self._seed, place)
+        if padded or given.pads or schedule.world_size == 1:
+            return schedule
+        unpadded = schedule.unpadded()
+        if unpadded is None and may_pad:
+            return schedule
+        if unpadded is None or (unpadded.uneven and self._target.one_shape):
+            raise StokerError(
+                f"{schedule.world_size} ranks cannot share the last rows of {len(self._data):,} without padding, since "
+                + ("one would have an empty batch" if unpadded is None else "a sharding needs equal shapes")
+                + ', and padding would be counted like real rows. Add "valid" to fields, and leave out the rows where '
+                'it is False. Or pass remainder="fill" or "drop", or world_size=1 to give each rank all the rows.'
+            )
+        return unpadded
 
     def _seek(self, epoch: int, n: int) -> None:
         """Make the next loop start at batch `n` of an epoch."""
-        position = self._planner.schedule(self._seed, Place(epoch)).starts.item(n) if n else 0
+        position = self._deliverable(Place(epoch), may_pad=True).starts.item(n) if n else 0
         self._cursor.move(Place(epoch, position))
 
     def _state(self) -> State:
@@ -366,18 +336,3 @@ class Loader:
         size, drops = self._planner.global_size, self._settings.remainder == "drop"
         fingerprint = self._planner.fingerprint()
         return State(self._seed, epoch, position, size, drops, self._order_name, len(self._data), fingerprint)
-
-    def _note_padding(self, made: Made, warns: bool) -> None:
-        for error in made.errors:
-            # A traceback would keep the batch's pixels alive.
-            cause: BaseException | None = error
-            while cause is not None:
-                cause = cause.with_traceback(None).__cause__ or cause.__context__
-            self._failed.setdefault(error.index, error)
-            if len(self._failed) > (most := self._settings.max_errors):
-                message = f"more than max_errors={most} samples failed; see loader.errors. The last: {error}"
-                raise SampleError(message, index=error.index, file=error.file, step=error.step) from error.__cause__
-        if warns and not self._warned_of_filler and not self._maker.adds_valid:
-            self._warned_of_filler = True
-            what = "a substitute for a sample that failed (see loader.errors)" if made.errors else "repeats as filler"
-            warn(f'a batch holds {what}. To leave such rows out of metrics, add "valid" to fields.')

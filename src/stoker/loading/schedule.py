@@ -1,5 +1,6 @@
 """Cutting an order's plan into this rank's batches."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Schedule:
 
     def __init__(self, plan: Plan, epoch: Epoch, remainder: str, rank: int, world_size: int, start: int = 0) -> None:
         self.plan, self.epoch = plan, epoch
-        self._remainder, self._rank, self._world_size = remainder, rank, world_size
+        self._remainder, self.rank, self.world_size, self._pads = remainder, rank, world_size, True
         size, total = epoch.batch_size, len(plan.indices)
         stops = np.minimum(np.arange(start + size, total + size, size), total) if plan.ends is None else plan.ends
         starts = np.concatenate([[start if plan.ends is None else 0], stops])[:-1]
@@ -45,16 +46,38 @@ class Schedule:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def unpadded(self) -> "Schedule | None":
+        """The same rows in as many steps, each on one rank only. None if that would leave a rank without a row."""
+        other = copy.copy(self)
+        other.starts, other.stops, other._pads = self.starts.copy(), self.stops.copy(), False
+        if len(self) > 1:
+            other.starts[-1] = other.stops[-2] = min(self.stops[-2], self.stops[-1] - self.world_size)
+        return other if ((other.stops - other.starts)[-2:] >= self.world_size).all() else None
+
+    @property
+    def uneven(self) -> bool:
+        """Whether some batch has more rows on one rank than on another."""
+        return not self._pads and bool(((self.stops - self.starts)[-2:] % self.world_size).any())
+
+    def short_shares(self, n: int) -> list[int]:
+        """Each rank's number of rows in batch `n`, if it is short and not padded."""
+        count = self.stops.item(n) - self.starts.item(n)
+        if self._pads or count == self.epoch.batch_size:
+            return []
+        return [len(range(rank, count, self.world_size)) for rank in range(self.world_size)]
+
     def job(self, n: int) -> Job:
-        epoch, world_size, planned = self.epoch, self._world_size, self.plan.indices
+        epoch, world_size, planned = self.epoch, self.world_size, self.plan.indices
         start, stop = self.starts.item(n), self.stops.item(n)
         count = stop - start
         share = -(-(epoch.batch_size if self._remainder == "fill" else count) // world_size)
-        first = start + self._rank * share
+        first = start + self.rank * share
+        if not self._pads and (shares := self.short_shares(n)):
+            first, share = start + sum(shares[: self.rank]), shares[self.rank]
         if first + share <= stop:
             draw = Draw(epoch.seed, epoch.number, range(first, first + share))
             return Job(planned[first : first + share], draw, share, self._first_number + n, planned)
-        slots = np.arange(share) + self._rank * share
+        slots = np.arange(share) + self.rank * share
         positions = np.where(slots < count, start + slots, _FILLER + start * epoch.batch_size + slots)
         draw = Draw(epoch.seed, epoch.number, positions)
         return Job(planned[start + slots % count], draw, max(0, stop - first), self._first_number + n, planned)
@@ -62,7 +85,9 @@ class Schedule:
     def rows(self, n: int) -> tuple[int, int]:
         """How many real rows the ranks' batches `n` hold together, and how many with their filler."""
         count = self.stops.item(n) - self.starts.item(n)
-        return count, self.epoch.batch_size if self._remainder == "fill" else count + -count % self._world_size
+        if not self._pads:
+            return count, count
+        return count, self.epoch.batch_size if self._remainder == "fill" else count + -count % self.world_size
 
     def delivered_rows(self) -> Indices:
         """The rows in any rank's batches, when short batches are dropped."""

@@ -8,7 +8,9 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.protocols import Order
 from stoker.frameworks.convert import FLOATS, FRAMEWORKS, name_of
 from stoker.loading.executors import EXECUTORS
+from stoker.loading.fields import names_in
 from stoker.loading.schedule import REMAINDERS
+from stoker.orders.sequential import Sequential
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,6 +55,12 @@ class Settings:
             world_size=None if self.world_size is None else whole("world_size", self.world_size, 1),
             prefetch_bytes=whole("prefetch_bytes", self.prefetch_bytes),
         )
+
+    @property
+    def pads(self) -> bool:
+        """Whether ranks get equal batches. Rows in order are for evaluating, where unseen repeats would be counted."""
+        names_valid = self.fields is not None and "valid" in names_in(self.fields)
+        return names_valid or self.remainder != "keep" or not isinstance(self.order, Sequential)
 
     @property
     def channels_first(self) -> bool:

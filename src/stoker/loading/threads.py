@@ -58,8 +58,10 @@ class _Piece:
 class Threads:
     """Each thread makes whole batches. One that may not start another helps with those under way."""
 
-    def __init__(self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None = None) -> None:
+    def __init__(self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None, first: int) -> None:
         self.stopped = False
+        #: The framework's settings on the consumer's thread, under which batches are made.
+        self.scope = maker.target.scope and maker.target.scope()
         self._timeout = timeout
         #: The context in which each batch under way is made, which tells how far it has come.
         self._making: dict[int, Context] = {}
@@ -73,7 +75,7 @@ class Threads:
         self._threads: list[threading.Thread] = []
         self._pieces: deque[_Piece] = deque()
         self._done: dict[int, Made | BaseException] = {}
-        self._started = self._taken = self._busy = 0
+        self._started, self._taken, self._busy = first, first, 0
         self._left_at: float | None = None
         self._process = os.getpid()
         _RUNNING.add(self)
@@ -218,7 +220,8 @@ class Threads:
     def _make(self, n: int) -> None:
         made: Made | BaseException
         try:
-            made = self._maker.make(self._schedule.job(n), self)
+            with self._maker.target.within(self.scope):
+                made = self._maker.make(self._schedule.job(n), self)
             self._pace.made(sum(made.work.seconds.values()), made.nbytes)
         except BaseException as error:
             made = error

@@ -71,6 +71,14 @@ def forked(function, world_size, *arguments):
         process.join()
 
 
+def torchrun(script, ranks, *arguments):
+    """The real launcher, which forks its ranks from this process."""
+    from torch.distributed.run import main
+
+    options = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 --start-method fork --run-path"
+    forked(main, 1, [f"--nproc-per-node={ranks}", *options.split(), str(Path(__file__).with_name(script)), *arguments])
+
+
 def join(rank, world_size, port):
     """Rank 0 keeps the store, on any free port."""
     import torch.distributed as dist

@@ -3,25 +3,17 @@
 import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import torch
 import torch._dynamo  # DistributedDataParallel would import it on every rank.
 import torch.distributed as dist
-import torch.distributed.run
-from problem import forked, report, rows, training
+from problem import forked, report, rows, torchrun, training
 
 import stoker
 from stoker import Loader
 from stoker.frameworks import agreement
-
-
-def torchrun(ranks, *arguments):
-    options = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 --start-method fork --run-path"
-    script = Path(__file__).with_name("train.py")
-    forked(torch.distributed.run.main, 1, [f"--nproc-per-node={ranks}", *options.split(), str(script), *arguments])
 
 
 def outcome(loop, every=1):
@@ -167,9 +159,9 @@ def store_gone():
 
 
 if __name__ == "__main__":
-    torchrun(2, "two")
-    torchrun(3, "three")
-    torchrun(3, "resumed")
+    torchrun("train.py", 2, "two")
+    torchrun("train.py", 3, "three")
+    torchrun("train.py", 3, "resumed")
     for job, ranks in [(disagreements, 3), (late_rank, 2), (harmless, 3), (restarted, 2), (store_gone, 2)]:
         forked(job, ranks)
     forked(late_for_a_whole_loop, 2)

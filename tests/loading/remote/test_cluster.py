@@ -58,9 +58,10 @@ def the_code_on_the_workers_page_runs():
 def a_loop_that_outlives_the_cluster_starts_no_other():
     import ray
 
-    batches = iter(Loader(from_arrays(i=range(50)).map(dict), executor="ray", workers=1, prefetch_bytes=0))
+    loader = Loader(from_arrays(i=range(50)).map(dict), executor="ray", workers=1, prefetch_bytes=0)
+    batches = iter(loader)
     next(batches)
-    threads = batches.gi_frame.f_locals["threads"]
+    (threads,) = loader._running
     while threads._busy or not threads._done:
         time.sleep(0.01)
     ray.shutdown()
