@@ -105,7 +105,8 @@ def _is_ours(kind):
 
 
 def _set_by_init(kind):
-    steps = dis.get_instructions(kind.__init__) if inspect.isfunction(vars(kind).get("__init__")) else ()
+    init = vars(kind).get("__init__")
+    steps = dis.get_instructions(inspect.unwrap(init)) if inspect.isfunction(init) else ()
     return [step.argval for step in steps if step.opname == "STORE_ATTR"]
 
 
