@@ -7,11 +7,16 @@ from collections.abc import Iterable
 from itertools import islice
 from types import FrameType
 
+from stoker.core.redaction import redacted
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class StokerError(Exception):
-    """The base of stoker's errors."""
+    """The base of stoker's errors. A location in the message is shown without its password, token or signature."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redacted(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class DataError(StokerError):
@@ -45,7 +50,7 @@ class SampleError(StokerError):
     ) -> None:
         super().__init__(message)
         self.index = index
-        self.file = file
+        self.file = file and redacted(file)
         self.step = step
 
 
@@ -59,7 +64,7 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, StokerWarning, stacklevel=level)
+    warnings.warn(redacted(message), StokerWarning, stacklevel=level)
 
 
 def is_refusal(error: BaseException | None) -> bool:
@@ -86,4 +91,4 @@ def printable(text: str) -> str:
 
 def reason(error: BaseException) -> str:
     """An exception as a phrase for a message."""
-    return str(error) if isinstance(error, StokerError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, StokerError) else redacted(f"{type(error).__name__}: {error}")

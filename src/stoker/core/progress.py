@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import TypeVar
 
+from stoker.core.redaction import redacted
+
 T = TypeVar("T")
 
 _QUIET_SECONDS = 0.5
@@ -34,7 +36,7 @@ def _with_bar(items: Iterator[T], description: str, done: int, total: int | None
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(description), total=total, completed=done)
+        task = bar.add_task(escape(redacted(description)), total=total, completed=done)
         for item in items:
             yield item
             bar.advance(task)

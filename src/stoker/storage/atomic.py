@@ -2,28 +2,43 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from stoker.storage.permissions import PRIVATE, make_folder
+
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it has been written without an error."""
-    with atomic_path(path) as draft, open(draft, "xb") as file:
+def atomic_write(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it has been written without an error.
+
+    Without a `mode` it has that of the file that it replaces. With one, its folder is made as a cache's is.
+    """
+    with atomic_path(path, mode) as draft, open(draft, "wb") as file:
         yield file
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path, mode: int | None = None) -> Iterator[Path]:
     """As `atomic_write`, for code that opens the file itself."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if mode is None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = stat.S_IMODE(path.stat().st_mode) if path.is_file() else None
+    else:
+        make_folder(path.parent)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
+        draft.touch(0o666 if mode is None else PRIVATE, exist_ok=False)
         yield draft
         with open(draft, "r+b") as file:
             os.fsync(file.fileno())
+        if mode is not None:
+            # Some drives have no modes.
+            with suppress(OSError):
+                draft.chmod(mode)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

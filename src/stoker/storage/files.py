@@ -237,7 +237,7 @@ class Files:
 
         try:
             if not path.exists():
-                keep(path, self.root, write)
+                keep(path, self.root, self.locate(row), write)
         except OSError as error:
             raise DataError(
                 f"cannot copy {self.locate(row)} to {path.parents[2]}: {error.strerror or error}. "

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from stoker.core.redaction import redacted
+
 _MOST_SPARED = 1 << 30
 
 
@@ -24,7 +26,7 @@ def room(folder: Path) -> int:
 def announce(message: str) -> None:
     """Say what is being put on the disk. It goes to standard error unless logging is set up otherwise."""
     # A file's name need not be valid text, which a log file would refuse.
-    logging.getLogger("stoker").warning("stoker: %s", message.encode(errors="backslashreplace").decode())
+    logging.getLogger("stoker").warning("stoker: %s", redacted(message).encode(errors="backslashreplace").decode())
 
 
 def size_text(size: float) -> str:

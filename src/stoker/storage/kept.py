@@ -6,8 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stoker.core.digest import digest
-from stoker.storage.atomic import atomic_path
+from stoker.core.redaction import redacted
+from stoker.storage.atomic import atomic_path, atomic_write
 from stoker.storage.home import cache_home
+from stoker.storage.permissions import make_folder, mode_in
 from stoker.storage.places import Version
 
 _FORMAT = 1
@@ -18,25 +20,28 @@ def kept_path(kind: str, root: str, name: str, version: Version) -> Path:
     """Each version of a file has a path of its own, so none is taken for another. It ends as the name does."""
     stem = digest(name)
     ending = "".join(c if c.isascii() and (c.isalnum() or c == ".") else "_" for c in name[-40:])
-    return cache_home().joinpath(kind, digest(root)[:12], stem[:3], f"{stem}-{digest(_FORMAT, *version)}-{ending}")
+    return cache_home().joinpath(
+        kind, digest(redacted(root))[:12], stem[:3], f"{stem}-{digest(_FORMAT, *version)}-{ending}"
+    )
 
 
-def keep(path: Path, root: str, write: Callable[[Path], None]) -> None:
-    """Have `write` make the file, unless another thread or process does first. Older versions go."""
+def keep(path: Path, root: str, source: str, write: Callable[[Path], None]) -> None:
+    """Have `write` make the file from `source`, unless another thread or process does first. Older versions go."""
     from filelock import FileLock
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / ".lock"):
+    make_folder(path.parent)
+    with FileLock(path.parent / ".lock", mode=mode_in(path.parent)):
         if path.exists():
             return
         origin = path.parents[1] / ORIGIN
         if not origin.exists():
-            origin.write_bytes(os.fsencode(root))
+            with atomic_write(origin, mode_in(origin.parent)) as file:
+                file.write(os.fsencode(redacted(root)))
         stem = path.name.partition("-")[0]
         for name in os.listdir(path.parent):
             # Under the lock, a draft can only be left from a process that was killed.
             if name.startswith(stem) or (name.startswith(".") and name.endswith(".part")):
                 with contextlib.suppress(OSError):
                     os.unlink(path.parent / name)
-        with atomic_path(path) as draft:
+        with atomic_path(path, mode_in(path.parent, [source])) as draft:
             write(draft)

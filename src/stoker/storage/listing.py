@@ -25,6 +25,7 @@ from stoker.core.progress import progress
 from stoker.core.regular import open_file
 from stoker.storage.atomic import atomic_write
 from stoker.storage.home import cache_home
+from stoker.storage.permissions import PRIVATE
 from stoker.storage.places import Disk, link_loop
 
 _FORMAT = 3
@@ -121,7 +122,7 @@ def filled_subfolders(root: str, wanted: FileType) -> list[str]:
         if folder := next((folder for folder in inside if folder.count), None):
             firsts[name] = f"{name}/{folder.prefix}{os.fsdecode(folder.names[:-1])}"
     if firsts != known:
-        with contextlib.suppress(OSError), atomic_write(store) as file:
+        with contextlib.suppress(OSError), atomic_write(store, PRIVATE) as file:
             file.write(zlib.compress(os.fsencode("\0".join(itertools.chain(*sorted(firsts.items()))))))
     return list(firsts)
 
@@ -213,7 +214,7 @@ def _scan(path: str, prefix: str, wanted: FileType, stamp: int, glance: bool) ->
 def _save(store: Path, folders: list[Folder]) -> None:
     # Columns are quicker to load than rows.
     rows = [(f.prefix, f.count, f.subfolders, f.others, f.stamp, len(f.names)) for f in folders]
-    with atomic_write(store) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(store, PRIVATE) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr("index.json", json.dumps({"version": _FORMAT, "columns": list(zip(*rows, strict=True))}))
         archive.writestr("names", b"".join(folder.names for folder in folders))
 

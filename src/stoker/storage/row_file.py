@@ -9,18 +9,20 @@ import contextlib
 import json
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stoker.core.locks import Lock
+from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.storage.atomic import atomic_write
 from stoker.storage.home import room
 from stoker.storage.maps import Map
 from stoker.storage.packing import ALIGNMENT
+from stoker.storage.permissions import make_folder, mode_in
 
 SUFFIX = ".stoker-cache"
 
@@ -30,19 +32,23 @@ _ENTRY = np.dtype([("start", "<u8"), ("size", "<u8"), ("checksum", "<u8")])
 
 
 class RowFile:
-    """One process's hold on the file, which goes on working if the file is cleared meanwhile."""
+    """One process's hold on the file, which goes on working if the file is cleared meanwhile.
 
-    def __init__(self, path: Path, count: int, about: Mapping[str, str]) -> None:
+    A new file is private, unless its folder is shared with others who may read all its `sources`.
+    """
+
+    def __init__(self, path: Path, count: int, about: Mapping[str, str], sources: Iterable[str] | None = None) -> None:
         from fastcrc import crc32
         from filelock import FileLock
 
         self.path, self._count, self._checksum = path, count, crc32.iscsi
-        self._threads, self._processes = Lock(), FileLock(path.with_name(path.name + ".lock"))
+        make_folder(path.parent)
+        self._threads = Lock()
+        self._processes = FileLock(path.with_name(path.name + ".lock"), mode=mode_in(path.parent))
         if read_head(path).get("rows") != count:
-            path.parent.mkdir(parents=True, exist_ok=True)
             with self._processes:
                 if read_head(path).get("rows") != count:
-                    _create(path, count, about)
+                    _create(path, count, about, mode_in(path.parent, sources))
         # Someone else's cache can still be read.
         self._file = open(path, "r+b" if os.access(path, os.W_OK) else "rb", buffering=0)  # noqa: SIM115
         # Threads may still be reading while Python exits.
@@ -143,8 +149,8 @@ def _table_end(count: int) -> int:
     return _HEAD_BYTES + count * _ENTRY.itemsize
 
 
-def _create(path: Path, count: int, about: Mapping[str, str]) -> None:
-    head = {"format": _FORMAT, "rows": count, **{name: text[-100:] for name, text in about.items()}}
-    with atomic_write(path) as file:
+def _create(path: Path, count: int, about: Mapping[str, str], mode: int) -> None:
+    head = {"format": _FORMAT, "rows": count, **{name: redacted(text)[-100:] for name, text in about.items()}}
+    with atomic_write(path, mode) as file:
         file.write(json.dumps(head).encode().ljust(_HEAD_BYTES))
         file.write(bytes(count * _ENTRY.itemsize))

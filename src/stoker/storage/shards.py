@@ -142,7 +142,7 @@ class Shards:
             # An index that cannot be kept only costs time.
             with contextlib.suppress(OSError):
                 path.unlink(missing_ok=True)
-                keep(path, self.files.root, lambda draft: _save(draft, index))
+                keep(path, self.files.root, self.files.locate(shard), lambda draft: _save(draft, index))
         self._codecs[shard] = index.facts["codec"]
         if self.files.on_disk and not self._codecs[shard]:
             self._times[shard] = _size_and_time(os.stat(self.files.locate(shard)))
@@ -152,7 +152,7 @@ class Shards:
         path = kept_path("inflated", self.files.root, self._names[shard], self._versions[shard])
         try:
             if not path.exists():
-                keep(path, self.files.root, lambda draft: self._inflate(shard, draft))
+                keep(path, self.files.root, self.files.locate(shard), lambda draft: self._inflate(shard, draft))
         except (OSError, EOFError, lzma.LZMAError) as error:
             cause = "the disk is full or cannot be written" if getattr(error, "errno", None) else "it may be damaged"
             raise DataError(

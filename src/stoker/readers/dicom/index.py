@@ -21,6 +21,7 @@ from stoker.readers.each_file import every_file
 from stoker.storage.atomic import atomic_write
 from stoker.storage.files import Files
 from stoker.storage.home import cache_home
+from stoker.storage.permissions import PRIVATE
 from stoker.storage.places import Version
 
 _FORMAT = 7
@@ -127,7 +128,7 @@ def index_of(files: Files, keywords: tuple[str, ...], series: bool, kind: type[I
         return kind(files, lines, stamp)
     lines = every_file(files, lambda file: _line(files, file, keywords, series), f"Reading headers in {files.root}")
     # An index that cannot be kept only costs time.
-    with contextlib.suppress(OSError), atomic_write(store) as out:  # noqa: SIM117
+    with contextlib.suppress(OSError), atomic_write(store, PRIVATE) as out:  # noqa: SIM117
         with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("index.json", json.dumps({"version": _FORMAT, "stamp": stamp}))
             archive.writestr("headers.jsonl", "\n".join(lines))

@@ -78,7 +78,7 @@ class Packed:
                 if path.exists() and path.stat().st_size != self.member.file_size:
                     path.unlink(missing_ok=True)
                 if not path.exists():
-                    keep(path, files.root, self._write)
+                    keep(path, files.root, self.file.name, self._write)
             except OSError as error:
                 raise DataError(
                     f"cannot inflate {self.file.name} into {path.parents[2]}: {error.strerror or error}. "
