@@ -57,6 +57,37 @@ assert isinstance(nested[0], jax.Array) and nested[1] == ["a", "a"]
 jax.config.update("jax_enable_x64", True)
 assert ids.batch(0, 1).tolist() == [2**31]
 """
+TRAINING = """
+rng = np.random.default_rng(0)
+features, targets = rng.normal(size=(22, 3)), rng.integers(2, size=22)
+table = stoker.from_arrays(x=features, y=targets).map_batch(dict)
+halves = NamedSharding(Mesh(jax.devices(), ["data"]), PartitionSpec("data"))
+
+
+@jax.jit
+def step(weights, x, y):
+    loss, slope = jax.value_and_grad(lambda w: ((jax.nn.sigmoid(x @ w) - y) ** 2).mean())(weights)
+    return weights - slope, loss
+
+
+def trained(batches):
+    weights, losses = jax.numpy.zeros(3), []
+    for x, y in batches:
+        weights, loss = step(weights, x, y)
+        losses.append(loss.item())
+    return weights.dtype, weights.tolist(), losses
+
+
+for wide in (False, True):
+    for options in ({"workers": 0}, {"workers": 2}, {"shuffle": True}, {"device": halves}, {"remainder": "drop"}):
+        order = stoker.Loader(table, 4, fields="index", **{**options, "device": None})
+        loader = stoker.Loader(table, 4, fields=("x", "y"), to="jax", **options)
+        plain = [(features[rows], targets[rows]) for _ in range(2) for rows in order]
+        with jax.enable_x64(wide):
+            assert trained(batch for _ in range(2) for batch in loader) == trained(
+                jax.device_put(batch, options.get("device")) for batch in plain
+            )
+"""
 TWO_PROCESSES = """
 # Nothing is computed across processes, so no collective library has to open a port.
 jax.config.update("jax_cpu_collectives_implementation", None)
@@ -87,6 +118,10 @@ def statuses(*runs):
 
 def test_devices_shardings_and_types():
     assert statuses(started(ONE_PROCESS)) == [0]
+
+
+def test_training_gives_the_losses_and_weights_of_plain_arrays():
+    assert statuses(started(TRAINING)) == [0]
 
 
 def test_two_processes_hold_the_halves_of_one_global_array():
