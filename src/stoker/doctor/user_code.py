@@ -2,23 +2,16 @@
 
 import linecache
 import os
-import sysconfig
 from functools import lru_cache
 from types import FunctionType
 from typing import NamedTuple
 
-_LIBRARIES = (
-    sysconfig.get_path("stdlib") + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    "<frozen ",
-    "<string>",
-    "<attrs ",
-)
+from stoker.core.libraries import is_library
 
 
 @lru_cache(maxsize=4096)
 def is_users(file: str) -> bool:
-    return not (file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file)
+    return not (is_library(file) or file.startswith("<string>"))
 
 
 def is_users_class(kind: type) -> bool:
