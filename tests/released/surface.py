@@ -76,6 +76,8 @@ def _described(name, value):
         return [name + _signature(value)]
     builder = next(kind for kind in value.__mro__ if "__init__" in vars(kind))
     is_built = _is_ours(builder) and not getattr(value, "_is_protocol", False) and name not in _GIVEN_ONLY
+    # An error that takes any arguments is built as Python's own are.
+    is_built = is_built and not (issubclass(value, Exception) and _signature(value) == "(*args)")
     lines = [name + _signature(value) if is_built else name]
     if issubclass(value, Exception):
         lines.append(f"{name} derives from {value.__base__.__name__}")
