@@ -7,7 +7,6 @@ import pytest
 
 import stoker
 from stoker import DataError, SampleError
-from stoker.storage import files
 from stoker.storage.tables import opening
 from tests.faults import formats
 from tests.faults.formats import tarred
@@ -29,8 +28,7 @@ def test_a_remote_tar_whose_members_have_moved_fails_at_once(tmp_path):
     ("write", "read"),
     [(formats.tar, stoker.read_webdataset), (formats.npy, stoker.read_npy), (formats.hdf5, stoker.read_hdf5)],
 )
-def test_a_remote_file_with_new_values_in_the_same_places_fails_at_the_next_check(write, read, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "RECHECK_SECONDS", 0)
+def test_a_remote_file_with_new_values_in_the_same_places_fails_at_the_next_read(write, read, tmp_path):
     write(tmp_path, OLD)
     aged(tmp_path)
     data = read(next(tmp_path.iterdir()).as_uri())

@@ -10,7 +10,7 @@ _LOGIN = re.compile(
     + r"://(?:[^\s/?#:@\[]*:(?![\s:]|\d*(?:[/\s'\"]|::|$))(?:(?!://)[^@\n])*(?=@))?[^\s/?#]*@",
     re.IGNORECASE,
 )
-_QUERY = re.compile(r"(?<=\S)\?((?:(?!::)[^\s'\"<>?])*(?:(?!::)[^\s'\"<>?.,:;)\]]))")
+_QUERY = re.compile(r"(?<=\S)(?:::)?\?((?:(?!::)[^\s'\"<>?])*(?:(?!::)[^\s'\"<>?.,:;)\]]))")
 _SECRET = re.compile(
     r"[^=]*(sig|token|key|secret|pass|pwd|auth|cred|jwt|hmac|session|ticket|delegation)[^=]*=.*"
     # Whatever its name, a long run of letters and digits is a token, unless it is said to be an id.
@@ -19,7 +19,7 @@ _SECRET = re.compile(
 )
 # What Amazon, Google, Azure and others sign along with a URL. It changes with each fresh signature.
 _TERMS = re.compile(
-    r"(x-(amz|goog|oss)-[\w-]+|exp(ires|iry)?|policy|googleaccessid|nonce|ts|timestamp"
+    r"((x-amz|x-goog|x-oss|response)-[\w-]+|x-id|rsc[cdelt]|exp(ires|iry)?|policy|googleaccessid|nonce|ts|timestamp"
     r"|s([eiprstv]|dd|es|ip|pr|rt|k[a-z]+))=.*",
     re.IGNORECASE,
 )
@@ -42,6 +42,6 @@ def redacted(text: str) -> str:
 def _unsigned(query: re.Match[str]) -> str:
     parts = query[1].split("&")
     if not any(map(_SECRET.fullmatch, parts)):
-        return query[0]
+        return f"?{query[1]}"
     kept = "&".join(part for part in parts if not _SECRET.fullmatch(part) and not _TERMS.fullmatch(part))
     return kept and f"?{kept}"

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,7 @@ from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.dataset.tabular import Tabular
 from stoker.storage.finding import UnwantedError
-from stoker.storage.remote import NotFoundError
+from stoker.storage.remote import NotFoundError, OutageError
 from stoker.storage.sibling_splits import earlier_classes, glob_of, training_spellings
 from stoker.storage.tables.options import TABLES, TEXT_SUFFIXES, Options
 from stoker.storage.tables.table import Table
@@ -175,9 +174,13 @@ def _classes_in_same_file(own: Table, columns: list[str], split: Split) -> list[
     siblings = [replace(own.options, key=name) for name in training_spellings(own.options.key or "")]
     siblings += [replace(own.options, sheet=name) for name in training_spellings(str(own.options.sheet or ""))]
     for options in siblings:
-        with suppress(DataError):
+        try:
             if (sibling := _columns_of(own.origin.paths[0], options, columns)) is not None:
                 return class_order(labels_in(label_cells(sibling, columns), split))
+        except OutageError:
+            raise
+        except DataError:
+            continue
     return []
 
 
@@ -190,7 +193,7 @@ def _classes_at(own: Table, columns: list[str], split: Split, path: str) -> list
     try:
         sibling = _columns_of(path, own.options, columns)
     except DataError as error:
-        if not same_format or isinstance(error, UnwantedError | NotFoundError):
+        if isinstance(error, UnwantedError | NotFoundError) or not (same_format or isinstance(error, OutageError)):
             return []
         raise Refusal(
             f"{own.origin.paths[0]} is numbered as {path} is, but that cannot be read: {error} "

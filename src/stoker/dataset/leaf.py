@@ -6,6 +6,7 @@ from stoker.core import work
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.protocols import Source
+from stoker.core.redaction import redacted
 from stoker.core.schema import Schema
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.arrays import Arrays
@@ -41,7 +42,8 @@ class Leaf(Node):
 
     def locate(self, row: int) -> str | None:
         locate = getattr(self.source, "locate", None)
-        return locate(row) if locate else None
+        where = locate(row) if locate else None
+        return redacted(where) if where and "://" in str(where) else where
 
     def fingerprint(self) -> str:
         return self._fingerprint
@@ -68,4 +70,4 @@ class Leaf(Node):
         return partial(read_slices, name) if read_slices and self.stored(name) is None else None
 
     def notes(self) -> list[str]:
-        return list(getattr(self.source, "notes", ()))
+        return list(map(redacted, getattr(self.source, "notes", ())))

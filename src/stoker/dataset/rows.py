@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices, as_array
 from stoker.dataset.node import Node, Read, Slicer, Wanted
 
@@ -46,7 +47,7 @@ class Rows(Node):
         return self.rows
 
     def notes(self) -> list[str]:
-        return super().notes() + ([self.note] if self.note else [])
+        return super().notes() + ([redacted(self.note)] if self.note else [])
 
     def locate(self, row: int) -> str | None:
         return self.parents[0].locate(int(self.rows[row]))

@@ -23,12 +23,13 @@ from stoker.readers.image_metadata import metadata_labels
 from stoker.readers.training_tables import table_classes_beside
 from stoker.readers.unpaired_masks import check_no_masks, holds_pictures
 from stoker.storage.files import Files, find_files
-from stoker.storage.finding import UnwantedError
+from stoker.storage.finding import UnwantedError, place_at
 from stoker.storage.listing import FileType, filled_subfolders, is_hidden
 from stoker.storage.pool import concurrently
-from stoker.storage.remote import NotFoundError, is_url, place_at
+from stoker.storage.remote import NotFoundError
 from stoker.storage.sibling_splits import earlier_classes, training_glob
 from stoker.storage.split_folders import check_no_split_folders, splits_by_content
+from stoker.storage.urls import is_url
 
 # This is matched against a name's `family`.
 _NO_CLASS = re.compile("unknown|unlabell?ed|unsorted|no(labels?|class|ne)|dummy|(to)?pred(ict)?")
@@ -205,7 +206,7 @@ def _classes_at(wanted: FileType, pattern: str, masks: set[str], root: str, or_w
         tops = filled_subfolders(root, wanted)
     else:
         folders = [name for name, is_folder in (place.entries("") or {}).items() if is_folder and not is_hidden(name)]
-        listed = concurrently(lambda name: _found(place.locate(f"{name}/"), wanted) is not None, folders)
+        listed = concurrently(lambda name: _found(place.locate(f"{name}/"), wanted, listed=True) is not None, folders)
         tops = list(compress(folders, listed))
     names = class_order(top for top in tops if top and top not in masks)
     if len(names) == 1 and (_holds_anything(names[0]) or _is_doubled(root, names[0])):
@@ -213,10 +214,15 @@ def _classes_at(wanted: FileType, pattern: str, masks: set[str], root: str, or_w
     return names
 
 
-def _found(source: str, wanted: FileType) -> Files | None:
+def _found(source: str, wanted: FileType, listed: bool = False) -> Files | None:
+    """A folder that is `listed` has to be there, or the classes after it would get other numbers."""
     try:
         return find_files(source, wanted)
-    except (UnwantedError, NotFoundError):
+    except UnwantedError:
+        return None
+    except NotFoundError:
+        if listed:
+            raise
         return None
 
 

@@ -17,6 +17,8 @@ from stoker.dataset.names import match
 from stoker.dataset.node import Node
 from stoker.dataset.rows import Rows
 from stoker.storage.files import Files
+from stoker.storage.places import Version
+from stoker.storage.remote import OutageError
 
 # Hugging Face's may lie in any folder.
 _IN_ANY_FOLDER = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -43,9 +45,9 @@ def metadata_labels(files: Files, rows: Indices | None, folders: set[str], given
     paths = [files.place.locate(name) for name in tables]
     try:
         table = table_node(paths)
-    except DataError:
+    except DataError as error:
         # Nobody asked for this table, and only Hugging Face's could give the labels.
-        if is_hugging_faces:
+        if is_hugging_faces or isinstance(error, OutageError):
             raise
         return None
     key = _column(table, "file_name", _FILE_COLUMN)
@@ -90,16 +92,16 @@ def _tables(files: Files) -> list[str]:
         folders = files.holders.get(posixpath.splitext(name)[1], []) if name in _IN_ANY_FOLDER else []
         tables = [name] * (name in at_root) + [folder + name for folder in folders if folder]
         versions = zip(tables, files.place.versions(tables), strict=True)
-        if found := [table for table, version in versions if version and _mentions_labels(files, table, version.size)]:
+        if found := [table for table, version in versions if version and _mentions_labels(files, table, version)]:
             return found[:1] if found[0] == name else found
     return []
 
 
-def _mentions_labels(files: Files, name: str, size: int) -> bool:
+def _mentions_labels(files: Files, name: str, version: Version) -> bool:
     """Spares reading a table of captions, and notes that are no table at all."""
     if name.lower().endswith(".parquet"):
         return True
-    with files.place.open(name, size) as file:
+    with files.place.open(name, version) as file:
         words = re.findall("[A-Za-z_]+", file.readline(_HEAD_BYTES).decode("latin-1"))
     return any(map(LABEL_COLUMN.fullmatch, words)) and any(map(_FILE_COLUMN.fullmatch, words))
 

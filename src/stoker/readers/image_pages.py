@@ -9,6 +9,7 @@ import numpy as np
 from stoker.core import work
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.progress import progress
+from stoker.core.redaction import redacted
 from stoker.core.schema import Mask, Volume
 from stoker.core.values import Array, Batch, Indices, stacked_pictures
 from stoker.dataset.arrays import Arrays
@@ -24,6 +25,7 @@ from stoker.kernels.pending import Pending
 from stoker.kernels.pillow import page_pixels
 from stoker.readers.image_files import ImageFiles, MaskFiles, items_of
 from stoker.storage.files import Files
+from stoker.storage.remote import OutageError
 
 _NEVER_PAGED = (".jpg", ".jpeg")
 
@@ -32,8 +34,8 @@ def with_a_row_for_each_page(node: Node, files: Files, options: PixelOptions) ->
     """From a node with a row for each of some `files`. Every file that may have pages is opened."""
     if "page" in node.schema:
         raise DataError("the table has a column 'page' already. Use read_table(...).rename on it first.")
-    rows = {path: row for row, path in enumerate(files.paths(np.arange(len(files))))}
-    paths = [str(node.locate(row)) for row in range(node.length)]
+    rows = {redacted(path): row for row, path in enumerate(files.paths(np.arange(len(files))))}
+    paths = [redacted(str(node.locate(row))) for row in range(node.length)]
     distinct = progress(dict.fromkeys(paths), f"Counting pages in {files.root}", len(set(paths)))
     counted = {path: _count(files, rows[path], options) for path in distinct}
     counts = np.array([counted[path] for path in paths], np.int64)
@@ -47,6 +49,8 @@ def _count(files: Files, row: int, options: PixelOptions) -> int:
     try:
         with opened(files.open(row), options, exact=False) as pages:
             return len(pages)
+    except OutageError:
+        raise
     except DataError:
         return 1  # It fails in its batch, where on_error applies.
 

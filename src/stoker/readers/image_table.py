@@ -2,17 +2,19 @@
 
 import os
 import unicodedata
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from stoker.core.redaction import redacted
 from stoker.dataset.joining import check_numbers_as_names, row_names
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.tabular import Tabular
 from stoker.storage.files import Files, find_files
 from stoker.storage.listing import FileType
-from stoker.storage.remote import is_url
+from stoker.storage.urls import is_url
 
 
 def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_copy: bool) -> tuple[list[str], Files]:
@@ -26,13 +28,28 @@ def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_c
     return names, files
 
 
+def without_secrets(table: Node, path: str) -> Node:
+    """A table's URLs would bring theirs into every batch, and into the fingerprint that a saved state has to match."""
+    if not isinstance(table, Leaf) or not isinstance(table.source, Tabular) or path not in table.schema:
+        return table
+    parsed = table.source.table
+    urls: Any = parsed.columns[path]
+    if not isinstance(urls, np.ndarray) or not is_url(str(next(filter(None, urls), ""))):
+        return table
+    shown = np.array([url and redacted(url) for url in urls.tolist()], urls.dtype)
+    return Leaf(Tabular(replace(parsed, columns={**parsed.columns, path: shown})))
+
+
 def _looked_for(
     names: list[str], table: Node, root: Any, wanted: FileType, local_copy: bool
 ) -> tuple[list[str], Files]:
     if root is not None:
         return names, find_files(root, wanted, local_copy)
     if all(map(is_url, filter(None, names))) and any(names):
-        return names, find_files(list(dict.fromkeys(filter(None, names))), wanted, local_copy)
+        urls = list(dict.fromkeys(filter(None, names)))
+        files = find_files(urls, wanted, local_copy)
+        found = dict(zip(urls, files.names(np.arange(len(files))), strict=True)) if len(files) == len(urls) else {}
+        return [found.get(name, name) for name in names], files
     folder = _folder(table)
     if is_url(folder):
         return names, find_files(folder, wanted, local_copy)

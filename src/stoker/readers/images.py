@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.dataset.columns import Beside, Renamed
 from stoker.dataset.dataset import Dataset
@@ -23,7 +24,7 @@ from stoker.readers.image_files import ImageFiles, MaskFiles
 from stoker.readers.image_formats import PICTURES, check_unread, find_pictures
 from stoker.readers.image_labels import Labelling
 from stoker.readers.image_pages import MaskVolumes, VolumeFiles, with_a_row_for_each_page
-from stoker.readers.image_table import names_and_files
+from stoker.readers.image_table import names_and_files, without_secrets
 from stoker.readers.paths import Paths
 from stoker.storage.files import Files
 from stoker.storage.tables.options import TABLES
@@ -98,6 +99,7 @@ def read_images(
 
     table = labelling.table(source, local_copy)
     names, files = names_and_files(table, path, root, PICTURES, local_copy)
+    table = without_secrets(table, path)
     if not files.left_out.keys().isdisjoint(PICTURES.never):
         check_unread(files.root, names)
     pictures = _source(files, mode, fast_decode, options)
@@ -123,7 +125,7 @@ def read_unlabelled(source: Any, mode: str | None, fast_decode: bool, options: P
 
 
 def _is_table(source: Any) -> bool:
-    return str(source).lower().endswith(TABLES.suffixes) and not os.path.isdir(source)
+    return redacted(str(source)).lower().endswith(TABLES.suffixes) and not os.path.isdir(source)
 
 
 def _source(files: Files, mode: str | None, fast_decode: bool, options: PixelOptions) -> ImageFiles:

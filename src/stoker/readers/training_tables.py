@@ -8,8 +8,9 @@ from stoker.dataset.dataset import table_node
 from stoker.dataset.label_cells import label_cells
 from stoker.dataset.labels import classes_of_ids
 from stoker.readers.image_metadata import LABEL_COLUMN, TABLE_SUFFIXES
+from stoker.storage.finding import place_at
 from stoker.storage.listing import is_hidden
-from stoker.storage.remote import place_at
+from stoker.storage.remote import OutageError
 from stoker.storage.sibling_splits import earlier_classes
 
 _SUFFIXES = (*TABLE_SUFFIXES, ".xlsx")
@@ -51,6 +52,8 @@ def _cells(path: str, own: set[str]) -> dict[str, set[str]]:
         return {}
     try:
         table = table_node(path)
+    except OutageError:
+        raise
     except DataError:
         # Nobody asked for this table, and it may be a log.
         return {}

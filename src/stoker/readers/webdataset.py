@@ -28,11 +28,12 @@ from stoker.readers.records import Decoding, as_names, check_alike
 from stoker.readers.tar_index import BLOCK, FORMAT, WHOLE_NUMBERS, is_tar, scan
 from stoker.readers.tar_samples import columns_of, doubtful_name, holders, is_dotted, keys_of, split_folders_in
 from stoker.storage.files import Files, left_out
-from stoker.storage.finding import Where, normal
+from stoker.storage.finding import Where
 from stoker.storage.inflating import gunzipped
 from stoker.storage.listing import FileType
 from stoker.storage.shard_files import find_shards
 from stoker.storage.shards import Index, Shards, inflated_head
+from stoker.storage.urls import normal
 
 TARS = FileType(
     "tar",

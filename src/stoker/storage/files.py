@@ -2,8 +2,8 @@
 
 import contextlib
 import copy
+import errno
 import os
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,20 +14,22 @@ import numpy as np
 from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices
-from stoker.storage.finding import Arrange, UnwantedError, Where, find, folder_of, normal
+from stoker.storage.archives import Archive
+from stoker.storage.finding import Arrange, UnwantedError, Where, find, folder_of, place_at
 from stoker.storage.home import room, size_text
 from stoker.storage.kept import keep, kept_path
 from stoker.storage.listing import FileType, Folder
-from stoker.storage.places import Disk, Version
+from stoker.storage.places import Disk, Place, Version, changed
 from stoker.storage.pool import concurrently
-from stoker.storage.remote import Remote, place_at
+from stoker.storage.remote import NotFoundError, Remote
+from stoker.storage.urls import is_url, is_web, normal, parted
 
 _PROBED_FILES = 8
 _PROBED_BYTES = 4096
 _STAMPED_AT_ONCE = 50_000
-#: How often remote storage is asked whether a file that is read in pieces is still the same.
-RECHECK_SECONDS = 10.0
+_LASTING = (errno.ENOENT, errno.EACCES, errno.ELOOP, errno.EINVAL)
 
 
 class Files:
@@ -44,13 +46,15 @@ class Files:
         local_copy: bool = False,
         versions: Mapping[str, Version | None] | None = None,
         pattern: str = "",
+        place: Place | None = None,
     ) -> None:
         self.root = root
         #: The glob that chose the files under the root, if one did.
         self.pattern = pattern
         self.local_copy = local_copy
-        self.place = place_at(root)
-        self._rechecked: dict[int, float] = {}
+        self.place = place or place_at(root)
+        chained = parted(root)[1].removeprefix("::") if is_url(root) and not is_web(root) else ""
+        self._archive = Archive(chained) if chained else None
         self.prefixes = [folder.prefix for folder in folders]
         self.counts = np.array([folder.count for folder in folders], np.int64)
         #: For each suffix among the files left out, how many have it, and one of them.
@@ -77,6 +81,10 @@ class Files:
     def named(cls, root: str, names: Sequence[str], local_copy: bool = False) -> "Files":
         """These files, in this order, given relative to `root`."""
         return cls(root, [folder_of(names)], local_copy)
+
+    def only(self, rows: Indices, local_copy: bool) -> "Files":
+        """Some of these files, in this order."""
+        return Files(self.root, [folder_of(self.names(rows))], local_copy, place=self.place)
 
     def inside(self, folder: str) -> "Files":
         """The same files, named from a subfolder of the root that holds them all."""
@@ -138,7 +146,9 @@ class Files:
         """A seekable file, for one thread."""
         if self.local_copy:
             return Disk("").open(self._copy(row))
-        return self.place.open(self.name(row), 0 if self.on_disk else self.version(row).size)
+        return (
+            Disk(self.root).open(self.name(row)) if self.on_disk else self.place.open(self.name(row), self.version(row))
+        )
 
     def contents(self, rows: Indices) -> list[bytes]:
         """The whole of each file. Slow storage is asked for many at once."""
@@ -164,19 +174,18 @@ class Files:
         return version
 
     def overwritten(self, row: int) -> bool:
-        """Whether a remote file is no longer the version first seen. Asking every time would double the requests."""
-        if self.on_disk or self.local_copy:
+        """Whether a remote file is no longer the version first seen, where reading does not find that out by itself.
+
+        Ask after reading it, once for a batch.
+        """
+        if not isinstance(self.place, Remote) or self.place.conditional or self.local_copy:
             return False
-        now = time.time()
-        if abs(now - self._rechecked.setdefault(row, now)) < RECHECK_SECONDS:
-            return False
-        if self.place.version(self.name(row)) != self.version(row):
+        if self._archive is not None and self._archive.replaced():
             return True
-        self._rechecked[row] = now
-        return False
+        return self.place.version(self.name(row)) != self.version(row)
 
     def changed(self, row: int) -> DataError:
-        return DataError(f"{self.locate(row)} has changed since the dataset was opened. Open it again.")
+        return changed(self.locate(row))
 
     def stamp(self) -> str:
         """A hash of the root and of every file's name, size and time, as they are now."""
@@ -188,7 +197,7 @@ class Files:
             # Copies and indexes hold the versions that were first seen, whatever has happened to the files since.
             seen = zip(map(self._known, piece.tolist()), versions, strict=True) if not self.on_disk else ()
             stamps.append(digest(versions, [(old, new) for old, new in seen if old and old != new]))
-        return digest(self.root, self.names_digest(), stamps)
+        return digest(redacted(self.root), self.names_digest(), stamps)
 
     def names_digest(self) -> str:
         return digest(self.prefixes, self.counts, self._names.tobytes())
@@ -205,18 +214,28 @@ class Files:
         """A hash of the names and of the first bytes of a few files, which moving the folder does not change."""
         filled = [(prefix, n) for prefix, n in zip(self.prefixes, self.counts.tolist(), strict=True) if n]
         probed = np.unique(np.linspace(0, len(self) - 1, _PROBED_FILES).astype(np.int64))
-        return digest(filled, self._names.tobytes(), *(concurrently(self._head, probed.tolist()) if len(self) else ()))
+        heads = concurrently(self._head, probed.tolist()) if len(self) else []
+        # A few files may be lost for good. If all are, the storage is away, and the hash would not hold on its return.
+        if heads and isinstance(heads[0], DataError) and all(isinstance(head, DataError) for head in heads):
+            raise heads[0]
+        return digest(filled, self._names.tobytes(), *(head if isinstance(head, bytes) else b"" for head in heads))
 
     def _known(self, row: int) -> Version | None:
         size, tag = (0, 0) if self.on_disk else self._versions[row].tolist()
         return Version(size - 1, tag) if size else None
 
-    def _head(self, row: int) -> bytes:
+    def _head(self, row: int) -> bytes | DataError:
+        """A file's first bytes, or the lasting reason why it has none."""
+        name = self.name(row)
         try:
-            with self.place.open(self.name(row), self.version(row).size) as file:
+            with self.place.open(name, self.place.version(name)) as file:
                 return file.read(_PROBED_BYTES)
-        except (OSError, DataError):
-            return b""
+        except OSError as error:
+            raise DataError(f"cannot read {self.locate(row)}: {error.strerror}.") from error
+        except DataError as error:
+            if isinstance(error, NotFoundError) or getattr(error.__cause__, "errno", None) in _LASTING:
+                return error
+            raise
 
     def _content(self, row: int) -> bytes:
         if self.local_copy:
@@ -251,7 +270,9 @@ def find_files(source: Where, wanted: FileType, local_copy: bool = False, *, arr
     if not isinstance(local_copy, bool):
         raise TypeError("local_copy is True or False. To choose where copies go, set STOKER_CACHE.")
     found = find(source, wanted, arrange)
-    files = Files(found.root, found.folders, local_copy, found.versions, found.pattern)
+    files = Files(
+        found.root, found.folders, local_copy, found.versions, found.pattern, place_at(found.root, found.addresses)
+    )
     if not len(files):
         others = f" It holds {left_out(files)}." if files.left_out else ""
         raise UnwantedError(f"there are no {wanted.name} files in {found.root}.{others}")

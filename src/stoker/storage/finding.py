@@ -6,14 +6,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from glob import has_magic
-from urllib.parse import unquote
 
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
 from stoker.storage.listing import HEAD_BYTES, FileType, Folder, is_hidden, is_leftover, list_tree
-from stoker.storage.places import Disk, Version
+from stoker.storage.places import Disk, Place, Version
 from stoker.storage.pool import concurrently
-from stoker.storage.remote import NotFoundError, Remote, is_url, listed_version
+from stoker.storage.remote import NotFoundError, Remote, listed_version
+from stoker.storage.s3 import S3
+from stoker.storage.urls import decoded, first_wildcard, is_url, is_web, normal, parted, split_path
+from stoker.storage.web import Web
 
 PathLike = str | os.PathLike[str]
 #: What every reader takes as its first argument.
@@ -39,6 +41,8 @@ class Found:
     versions: Mapping[str, Version | None] = field(default_factory=dict)
     #: The glob that chose the files under the root, if one did.
     pattern: str = ""
+    #: By name, the web addresses that were given for single files.
+    addresses: Mapping[str, str] = field(default_factory=dict)
 
 
 def find(source: Where, wanted: FileType, arrange: Arrange = list) -> Found:
@@ -51,12 +55,14 @@ def find(source: Where, wanted: FileType, arrange: Arrange = list) -> Found:
     return _find_each([normal(path) for path in paths], wanted, arrange)  # type: ignore[arg-type]
 
 
-def normal(path: PathLike) -> str:
-    """A URL, or an absolute path."""
-    text = os.fspath(path)
-    if text.startswith("file://"):
-        text = unquote(text.removeprefix("file://"))
-    return text if is_url(text) else os.path.abspath(os.path.expanduser(text))
+def place_at(root: str, addresses: Mapping[str, str] | None = None) -> Place:
+    return _remote_at(root, addresses) if is_url(root) else Disk(root)
+
+
+def _remote_at(root: str, addresses: Mapping[str, str] | None = None) -> Remote:
+    if is_web(root):
+        return Web(root, addresses or {})
+    return S3(root) if root.startswith(("s3://", "s3a://")) else Remote(root)
 
 
 def folder_of(names: Sequence[str], prefix: str = "", others: Iterable[str] = ()) -> Folder:
@@ -91,7 +97,7 @@ def _find_one(path: str, wanted: FileType, arrange: Arrange) -> Found:
     found = _on_remote(path, wanted) if is_url(path) else _on_disk(path, wanted)
     if found is None and _BRACES.search(path):
         return _find_each(spelt_out(path), wanted, arrange)
-    if found is None and not has_magic(path):
+    if found is None and first_wildcard(path) is None:
         raise NotFoundError(f"there is no file or folder at {path}.")
     found = found or _matching(path, wanted)
     return replace(found, folders=arrange(_without_thumbnails(found.folders)))
@@ -124,27 +130,33 @@ def _on_disk(path: str, wanted: FileType) -> Found | None:
 
 def _on_remote(path: str, wanted: FileType) -> Found | None:
     root, name = split_path(path, len(path))
+    head, tail = parted(path)
+    if name and is_web(path):
+        # A query may be all that tells two files apart.
+        name += redacted("/" + tail.removeprefix("::"))[1:]
+    remote = _remote_at(root, {name: path})
     try:
-        info = Remote(root).info(name) if name else {"type": "directory"}
+        # Above a host or a bucket there is no folder to ask.
+        info = remote.info(name) if name and not (is_web(path) and head.count("/") == 2) else {"type": "directory"}
         if info["type"] != "file":
-            root = path if path.endswith("://") else path.rstrip("/")
-            return _sorted(root, Remote(root).find(""), wanted)
+            root = path if tail or path.endswith("://") else path.rstrip("/")
+            return _sorted(root, _remote_at(root).find(""), wanted)
     except NotFoundError:
         return None
     versions = {name: listed_version(info)}
-    if not _accepted(root, versions, wanted, named=True):
+    if not _accepted(remote, versions, wanted, named=True):
         raise _unwanted(path, wanted)
-    return Found(root, [folder_of([name])], versions)
+    return Found(root, [folder_of([name])], versions, addresses={name: path})
 
 
 def _matching(path: str, wanted: FileType) -> Found:
-    root, pattern = split_path(path, next(at for at, c in enumerate(path) if c in "*?["))
+    root, pattern = split_path(path, first_wildcard(path) or 0)
     # A folder that has brackets in its name is not part of the pattern.
     while not is_url(root) and os.path.isdir(inner := os.path.join(root, pattern.partition(os.sep)[0])):
         root, pattern = inner, pattern.partition(os.sep)[2]
     files: dict[str, Version | None]
     if is_url(root):
-        remote = Remote(root)
+        remote = _remote_at(root)
         files, folders = remote.glob(pattern)
         for found in concurrently(remote.find, [] if pattern.endswith("**") else folders):
             files.update(found)
@@ -165,32 +177,50 @@ def _find_each(paths: list[str], wanted: FileType, arrange: Arrange) -> Found:
     if not any(map(is_url, paths)):
         parts = [_find_one(path, wanted, arrange) for path in paths]
         root = os.path.commonpath([part.root for part in parts])
-    elif len({(path.partition("://")[0], path.partition("::")[2]) for path in paths}) == 1:
+    elif len({(path.partition("://")[0], is_web(path) or parted(path)[1]) for path in paths}) == 1:
         parts = concurrently(lambda path: _find_one(path, wanted, arrange), paths)
-        scheme, _, rest = paths[0].partition("://")
-        folders = [part.root.partition("://")[2].partition("::")[0] for part in parts]
-        root = f"{scheme}://{posixpath.commonpath(folders)}{''.join(rest.partition('::')[1:])}"
+        folders, tails = zip(*(parted(part.root) for part in parts), strict=True)
+        common = posixpath.commonpath([folder.partition("://")[2] for folder in folders])
+        root = f"{paths[0].partition('://')[0]}://{common}{tails[0] if len(set(tails)) == 1 else ''}"
     else:
         raise DataError("the paths of one list must lie in one kind of storage. Read each kind, then use concat.")
     names: list[str] = []
     others: list[str] = []
     versions: dict[str, Version | None] = {}
+    addresses: dict[str, str] = {}
     for path, part in zip(paths, parts, strict=True):
-        inner = part.root.partition("::")[0].removeprefix(root.partition("::")[0]).replace(os.sep, "/").strip("/")
-        prefix = inner and inner + "/"
+        prefix = _prefix(part.root, root)
         own = _names(part.folders)
         if not own:
             raise UnwantedError(f"there are no {wanted.name} files in {path}.")
-        names += [prefix + name for name in own]
+        place = place_at(part.root, part.addresses)
+        for name in own:
+            names.append(_addressed(prefix + name, place.locate(name), addresses) if is_web(root) else prefix + name)
+            if name in part.versions:
+                versions[names[-1]] = part.versions[name]
         others += [prefix + f.prefix + name for f in part.folders for n, name in f.others.values() for _ in range(n)]
-        versions.update((prefix + name, version) for name, version in part.versions.items())
-    return Found(root, [folder_of(names, "", others)], versions)
+    return Found(root, [folder_of(names, "", others)], versions, addresses=addresses)
+
+
+def _prefix(folder: str, root: str) -> str:
+    """The way from the root to a folder under it. Between web servers it has their names, but not their passwords."""
+    outer, inner = (redacted(parted(path)[0]) if is_url(path) else path for path in (root, folder))
+    way = inner.removeprefix(outer).replace(os.sep, "/").strip("/")
+    return way and (decoded(way) if is_web(root) else way) + "/"
+
+
+def _addressed(name: str, url: str, addresses: dict[str, str]) -> str:
+    """Add a URL under its name, which is numbered if only a secret tells it from another."""
+    if addresses.get(name, url) != url:
+        name = f"{name}#{len(addresses)}"
+    addresses[name] = url
+    return name
 
 
 def _sorted(root: str, files: Mapping[str, Version | None], wanted: FileType) -> Found:
     """The same folders, in the same order, as a listing of the disk gives."""
     files = {name: version for name, version in files.items() if not any(map(is_hidden, name.split("/")))}
-    accepted = _accepted(root, files, wanted)
+    accepted = _accepted(place_at(root), files, wanted)
     tree: dict[tuple[str, ...], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []), {(): ([], [])})
     for name in files:
         *parts, last = name.split("/")
@@ -199,15 +229,14 @@ def _sorted(root: str, files: Mapping[str, Version | None], wanted: FileType) ->
     return Found(root, folders, files if is_url(root) else {})
 
 
-def _accepted(root: str, files: Mapping[str, Version | None], wanted: FileType, named: bool = False) -> set[str]:
-    if not is_url(root):
-        return {name for name in files if wanted.accepts(os.path.join(root, name))}
-    remote = Remote(root)
+def _accepted(place: Place, files: Mapping[str, Version | None], wanted: FileType, named: bool = False) -> set[str]:
+    if not isinstance(place, Remote):
+        return {name for name in files if wanted.accepts(place.locate(name))}
 
     def recognised(names: list[str]) -> set[str]:
         def head(name: str) -> bytes:
-            size = (files[name] or remote.version(name)).size
-            return remote.read(name, 0, min(size, HEAD_BYTES), size)
+            version = files[name] or place.version(name)
+            return place.read(name, 0, min(version.size, HEAD_BYTES), version)
 
         return {name for name, data in zip(names, concurrently(head, names), strict=True) if wanted.recognises(data)}
 
@@ -221,17 +250,6 @@ def _accepted(root: str, files: Mapping[str, Version | None], wanted: FileType, 
     accepted |= recognised(sorted(tried))
     likely = [names for suffix, names in by_suffix.items() if not suffix or not accepted.isdisjoint(names)]
     return accepted | recognised([name for names in likely for name in names if name not in tried])
-
-
-def split_path(path: str, before: int) -> tuple[str, str]:
-    """A path as a folder and the rest, cut at the last separator before a place."""
-    if not is_url(path):
-        root = os.path.dirname(path[:before])
-        return root, path[len(root) :].lstrip(os.sep)
-    start = path.index("://") + 3
-    end = path.find("::", start) if "::" in path[start:] and path[start] != "[" else len(path)
-    cut = max(path.rfind("/", start, min(before, end)), start)
-    return path[:cut] + path[end:], path[cut:end].lstrip("/")
 
 
 def _names(folders: list[Folder]) -> list[str]:

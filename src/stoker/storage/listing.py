@@ -1,7 +1,8 @@
 """Listing a folder tree, and keeping the listing between runs.
 
 Adding, removing or renaming a file changes its folder's times, so reopening a tree takes one `stat`
-a folder, and only the folders that changed are read again.
+a folder, and only the folders that changed are read again. That holds on the file systems that
+`mounts` knows. On others, such as a mounted bucket, every folder is read.
 """
 
 import contextlib
@@ -25,6 +26,7 @@ from stoker.core.progress import progress
 from stoker.core.regular import open_file
 from stoker.storage.atomic import atomic_write
 from stoker.storage.home import cache_home
+from stoker.storage.mounts import keeps_folder_times
 from stoker.storage.permissions import PRIVATE
 from stoker.storage.places import Disk, link_loop
 
@@ -33,6 +35,9 @@ _READ_BYTES = 1 << 16
 # A folder can change twice within one tick of its file system's clock, which on FAT is two seconds.
 SETTLING_SECONDS = 2.0
 HEAD_BYTES = 512
+# A file server may stand for storage that has no folder times. So many names are quick to compare all the same.
+_COMPARED_NAMES = 3000
+_NAMES_WORTH_A_FOLDER = 30
 
 # What storage boxes, operating systems, office programs and Spark keep among the data, in lower case.
 _HIDDEN = frozenset(
@@ -87,7 +92,7 @@ class Folder:
     subfolders: list[str]
     #: For each suffix among the other files, how many have it and the first of them.
     others: dict[str, tuple[int, str]]
-    #: A hash of the folder's identity and times when it was read; 0 if it was too fresh to trust.
+    #: A hash of the folder's identity and times when it was read; 0 if they cannot be trusted.
     stamp: int
 
 
@@ -162,7 +167,8 @@ def _walk(
 ) -> Iterator[Folder]:
     """A `glance` leaves each folder at its first wanted file. `held` is the root, if it is open."""
     stack: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
-    start = os.path.join(root, "")
+    start, budget = os.path.join(root, ""), _COMPARED_NAMES
+    trusted: dict[int, bool] = {}
     while stack:
         prefix, ancestors = stack.pop()
         path = start + prefix
@@ -171,10 +177,17 @@ def _walk(
             identity = (status.st_dev, status.st_ino)
             if status.st_ino and identity in ancestors:
                 raise link_loop(path)
+            if status.st_dev not in trusted:
+                trusted[status.st_dev] = not glance and keeps_folder_times(path)
             # Unlike that of text, the hash of numbers is the same in every process.
-            stamp = hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            times = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            stamp = hash(times) if trusted[status.st_dev] else 0
             folder = known.get(prefix)
-            if folder is None or folder.stamp != stamp:
+            is_fresh = folder is not None and folder.stamp == stamp != 0
+            if folder is not None and is_fresh and budget > 0 and (size := _size(folder)) < budget:
+                budget -= size + _NAMES_WORTH_A_FOLDER
+                is_fresh = _is_current(folder, path)
+            if folder is None or not is_fresh:
                 settled = time.time() - max(status.st_mtime, status.st_ctime) >= SETTLING_SECONDS
                 folder = _scan(path, prefix, wanted, stamp if settled else 0, glance)
         except OSError as error:
@@ -185,6 +198,16 @@ def _walk(
         if folder.subfolders:
             ancestors = (*ancestors, identity)
             stack += [(f"{prefix}{name}/", ancestors) for name in reversed(folder.subfolders)]
+
+
+def _size(folder: Folder) -> int:
+    return folder.count + len(folder.subfolders) + sum(count for count, _ in folder.others.values())
+
+
+def _is_current(folder: Folder, path: str) -> bool:
+    rest = set(os.listdir(path))
+    kept = [*os.fsdecode(folder.names).split("\0")[:-1], *folder.subfolders]
+    return rest.issuperset(kept) and len(kept) + sum(not is_hidden(n) for n in rest.difference(kept)) == _size(folder)
 
 
 def _scan(path: str, prefix: str, wanted: FileType, stamp: int, glance: bool) -> Folder:

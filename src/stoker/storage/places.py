@@ -2,14 +2,17 @@
 
 import glob
 import os
+import platform
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.regular import open_file
+
+_HOST = platform.node()
 
 
 class Version(NamedTuple):
@@ -17,6 +20,28 @@ class Version(NamedTuple):
 
     size: int
     tag: int
+
+
+class Sighting(NamedTuple):
+    """How a file on disk looked, to tell later whether it still holds the same."""
+
+    size: int
+    modified: int
+    inode: int
+    status_changed: int
+    host: str
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Sighting":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns, _HOST)
+
+    def differs(self, other: "Sighting") -> bool:
+        """Another file may have taken its place with the same size and time.
+
+        Neither sign of that is enough alone: chmod changes the status, and some mounts renumber their files.
+        """
+        is_another = self.inode != other.inode and self.status_changed != other.status_changed
+        return self[:2] != other[:2] or (is_another and self.host == other.host)
 
 
 class Place(Protocol):
@@ -34,7 +59,7 @@ class Place(Protocol):
         """The names in a folder, and whether each is a folder. None if it is not there, or may not be listed."""
         ...
 
-    def open(self, name: str, size: int) -> BinaryIO: ...
+    def open(self, name: str, version: Version) -> BinaryIO: ...
 
     def content(self, name: str, size: int | None) -> bytes: ...
 
@@ -72,7 +97,7 @@ class Disk:
             return {entry.name: entry.is_dir() for entry in entries}
         return None
 
-    def open(self, name: str, size: int = 0) -> BinaryIO:
+    def open(self, name: str, version: Version | None = None) -> BinaryIO:
         with self._explained(name):
             return open_file(self.locate(name))
 
@@ -99,6 +124,11 @@ class Disk:
             yield
         except OSError as error:
             raise DataError(f"cannot read {self.locate(name)}: {error.strerror}.") from error
+
+
+def changed(path: str) -> Refusal:
+    """It is no damage to a sample: substitutes would drop all the file's rows without a word."""
+    return Refusal(f"{path} has changed since the dataset was opened. Open it again.")
 
 
 def link_loop(path: str) -> DataError:

@@ -9,6 +9,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,6 +25,7 @@ from stoker.storage.home import announce, cache_home, room
 from stoker.storage.inflating import pieces
 from stoker.storage.kept import keep, kept_path
 from stoker.storage.listing import HEAD_BYTES
+from stoker.storage.places import Sighting
 from stoker.storage.pool import concurrently
 from stoker.storage.remote import Remote
 
@@ -64,7 +66,7 @@ class Shards:
         self._names = files.names(np.arange(len(files)))
         self._versions = concurrently(files.version, range(len(files)))
         self._codecs: list[str | None] = [None] * len(files)
-        self._times: dict[int, tuple[int, int]] = {}
+        self._sightings: dict[int, Sighting] = {}
         self._announced = False
 
     def indexes(self, format: str, scan: Callable[[BinaryIO, str], Index]) -> list[Index]:
@@ -92,6 +94,8 @@ class Shards:
             concurrently(self.files.local_path, far)
         else:
             runs = concurrently(self._fetch, [(s, run) for s in far for run in _runs(ranges.pop(s))])
+            if replaced := list(compress(far, concurrently(self.files.overwritten, far))):
+                raise self.files.changed(replaced[0])
             for fetched in runs:
                 yield from fetched
         # One small buffer stays in the processor's cache, so going through it costs next to nothing.
@@ -103,17 +107,15 @@ class Shards:
         shard, run = job
         assert isinstance(self.files.place, Remote)
         first, stop = run[0][0], max(start + size for start, size, _ in run)
-        data = memoryview(self.files.place.read(self._names[shard], first, stop, self._versions[shard].size))
-        if self.files.overwritten(shard):
-            raise self.files.changed(shard)
+        data = memoryview(self.files.place.read(self._names[shard], first, stop, self._versions[shard]))
         return [(slot, data[start - first : start - first + size]) for start, size, slot in run]
 
     def _read_local(self, shard: int, wanted: list[Range], buffer: memoryview) -> Iterator[tuple[int, memoryview]]:
         # No file stays open, so their number is unlimited. Unlike a map, a read survives a file that shrinks.
         path = self._inflated(shard) if self._codecs[shard] else self.files.local_path(shard)
         try:
-            before = _size_and_time(status_of(str(path)))
-            if before != self._times.get(shard, before):
+            before = Sighting.of(status_of(str(path)))
+            if before.differs(self._sightings.get(shard, before)):
                 raise self.files.changed(shard)
             with open(str(path), "rb", buffering=0) as file:
                 for start, size, slot in wanted:
@@ -124,7 +126,7 @@ class Shards:
                             raise self.files.changed(shard)
                         done += count
                     yield slot, buffer[:size]
-                if _size_and_time(os.fstat(file.fileno())) != before:
+                if before.differs(Sighting.of(os.fstat(file.fileno()))):
                     raise self.files.changed(shard)
         except OSError as error:
             raise DataError(f"cannot read {self.files.locate(shard)}: {error.strerror}.") from error
@@ -145,7 +147,7 @@ class Shards:
                 keep(path, self.files.root, self.files.locate(shard), lambda draft: _save(draft, index))
         self._codecs[shard] = index.facts["codec"]
         if self.files.on_disk and not self._codecs[shard]:
-            self._times[shard] = _size_and_time(os.stat(self.files.locate(shard)))
+            self._sightings[shard] = Sighting.of(os.stat(self.files.locate(shard)))
         return index
 
     def _inflated(self, shard: int) -> Path:
@@ -176,7 +178,7 @@ class Shards:
                 if len(piece) > room(draft.parent):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 inflated.write(piece)
-        if self.files.version(shard) != self._versions[shard]:
+        if self.files.version(shard) != self._versions[shard] or self.files.overwritten(shard):
             raise self.files.changed(shard)
 
 
@@ -197,10 +199,6 @@ def _read_at(file: io.FileIO, start: int, target: memoryview) -> int:
         return os.preadv(file.fileno(), [target], start)
     file.seek(start)
     return file.readinto(target) or 0
-
-
-def _size_and_time(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
 
 
 def _save(path: Path, index: Index) -> None:

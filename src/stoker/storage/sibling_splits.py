@@ -9,10 +9,10 @@ from typing import NamedTuple
 from stoker.core.classes import following, places_in
 from stoker.core.errors import Refusal, some
 from stoker.core.split_names import SPLITS, family, words_in
-from stoker.storage.finding import split_path
+from stoker.storage.finding import place_at
 from stoker.storage.listing import is_hidden
 from stoker.storage.places import Place
-from stoker.storage.remote import place_at
+from stoker.storage.urls import split_path
 
 # How far up a path the split's name may stand, as in val/images or val/annotations/labels.csv.
 _LEVELS = 3

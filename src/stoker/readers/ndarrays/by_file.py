@@ -92,6 +92,8 @@ class ByFile(ArraySource):
         values = [self._typed(name, column.box(whole_box(column.shape))) for name, column in columns.items()]
         if contents.file.changed():
             raise DataError(f"{contents.file.name} changed while it was read.")
+        if self.files.overwritten(file):
+            raise self.files.changed(file)
         return values
 
     def _columns(self, contents: Contents, names: Sequence[str]) -> dict[str, Column]:

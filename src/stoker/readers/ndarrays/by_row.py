@@ -128,7 +128,7 @@ class ByRow(ArraySource):
         if contents is None:
             # In another process. It has to find the file that the dataset was opened on.
             spans = Spans(self.files, file, may_map=True)
-            if self.files.on_disk and spans.state != self._states[file]:
+            if self.files.on_disk and spans.differs(self._states[file]):
                 raise self.files.changed(file)
             contents = self.survey(spans)
             require(contents, list(self.schema))

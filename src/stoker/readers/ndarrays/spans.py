@@ -13,7 +13,7 @@ from stoker.core.regular import status_of
 from stoker.core.values import Array
 from stoker.storage.files import Files
 from stoker.storage.maps import Map
-from stoker.storage.places import Disk
+from stoker.storage.places import Disk, Sighting
 from stoker.storage.pool import concurrently
 
 # Each of Python's maps keeps a file descriptor, so files beyond this many are read instead.
@@ -33,7 +33,6 @@ class Spans:
         self._may_map = may_map
         self._map: Array | None = None
         self._memory: Map | None = None
-        #: The size and time of a file on disk.
         self.state = self._present_state()
 
     @property
@@ -48,9 +47,12 @@ class Spans:
     def changed(self) -> bool:
         """Ask after using its bytes, which are zeros or the new file's if it has changed meanwhile."""
         try:
-            return self._present_state() != self.state or (self._memory is not None and self._memory.broken)
+            return self.differs(self._present_state()) or (self._memory is not None and self._memory.broken)
         except DataError:
             return True
+
+    def differs(self, state: Sighting | None) -> bool:
+        return self.state is not None and state is not None and self.state.differs(state)
 
     def mapped(self) -> Array | None:
         """The whole file, read-only."""
@@ -100,14 +102,14 @@ class Spans:
         homes = [bisect_right(starts, offset) - 1 for offset in offsets]
         return [fetched[n][offset - starts[n] :][:size] for n, offset, size in zip(homes, offsets, sizes, strict=True)]
 
-    def _present_state(self) -> tuple[int, int] | None:
+    def _present_state(self) -> Sighting | None:
         if self.path is None:
             return None
         try:
             status = status_of(self.path)
         except OSError as error:
             raise DataError(f"cannot read {self.name}: {error.strerror}.") from error
-        return status.st_size, status.st_mtime_ns
+        return Sighting.of(status)
 
 
 def _span(file: BinaryIO, offset: int, size: int) -> Array:

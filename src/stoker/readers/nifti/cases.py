@@ -36,7 +36,7 @@ class Cases:
 
 
 def among(files: Files, rows: Indices) -> Files:
-    return Files.named(files.root, files.names(rows), files.local_copy)
+    return files.only(rows, files.local_copy)
 
 
 def cases_of(files: Files, rows: Indices, masks: Sequence[str], channel_files: bool | None, whole: bool) -> Cases:

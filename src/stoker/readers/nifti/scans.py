@@ -150,7 +150,7 @@ class Scans:
 
 def grids_of(files: Files, rows: Indices) -> list[Grid | None]:
     """These files' headers; None for one that is damaged. No file is copied for the sake of its header."""
-    in_place = Files.named(files.root, files.names(rows))
+    in_place = files.only(rows, local_copy=False)
 
     def grid(slot: int) -> Grid | None:
         try:

@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files."""
 
 import os
-from urllib.parse import unquote
 
 from stoker.dataset.dataset import Dataset
 from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, open_arrays
@@ -9,6 +8,7 @@ from stoker.readers.npy.survey import MAGIC, NpySurvey
 from stoker.storage.files import Files
 from stoker.storage.finding import Where
 from stoker.storage.listing import FileType
+from stoker.storage.urls import normal
 
 
 def _is_npy(head: bytes) -> bool:
@@ -52,5 +52,4 @@ def _is_one_file(source: Where, files: Files) -> bool:
     """Whether the file was named itself, rather than found alone in a folder."""
     if len(files) > 1 or not isinstance(source, str | os.PathLike):
         return False
-    last = os.path.basename(os.fspath(source).partition("::")[0])
-    return files.name(0) in (last, unquote(last))
+    return files.locate(0) == normal(source)

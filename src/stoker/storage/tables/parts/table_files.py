@@ -12,11 +12,11 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.split_names import words_in
 from stoker.storage.files import Files, find_files
-from stoker.storage.finding import normal, split_path
 from stoker.storage.listing import FileType
 from stoker.storage.shard_files import find_shards
 from stoker.storage.tables.options import TABLES
 from stoker.storage.tables.parts.partitions import PARTITION
+from stoker.storage.urls import normal, split_path
 
 _DESCRIPTION = re.compile(
     r"(.*[-_./])?(dataset_(infos?|dict)|state|metadata|datapackage|schema|manifest|croissant)\.json", re.IGNORECASE
