@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,16 @@ from stoker.core.errors import DataError
 from stoker.core.protocols import describe
 from stoker.core.schema import Image, Kind, Mask, Sequence
 from stoker.core.values import Batch, Indices, stacked
+from stoker.dataset.cache_key import CacheKey
+from stoker.dataset.cache_making import Making
 from stoker.dataset.cache_store import Store
 from stoker.dataset.node import Draw, Node, Read, Wanted
 from stoker.dataset.stepped import Stepped
-from stoker.kernels.pending import Pending, realized
+from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import InMemory
 from stoker.kernels.stack import stack
 from stoker.storage.home import cache_home
-from stoker.storage.packing import pack, unpack
+from stoker.storage.packing import unpack
 from stoker.storage.row_file import SUFFIX
 
 
@@ -41,47 +44,49 @@ class Cached(Node):
         stamp = parent.stamp(trusting=version is not None)
         if stamp is None:
             raise DataError(
-                "cache() cannot tell when Python code, such as that of map or from_dataset, has changed. "
-                "Pass version=1, and change it whenever that code or what it reads changes."
+                "cache() cannot tell when Python code, such as that of map or from_dataset, reads files or settings "
+                "that have changed. Pass version=1, and change it whenever they do."
             )
         super().__init__(parent.length, parent.schema, parent)
         self.cheap = False
         steps = [describe(node.step) for node in parent.walk() if isinstance(node, Stepped)]
         release = getattr(sys.modules["stoker"], "__version__", "")
-        self._key = digest(release, stamp, version, steps, self.length, self.schema)
-        #: The key rests on the user's word that some code is unchanged, here or in an earlier cache.
+        self._key = CacheKey(parent, digest(release, stamp, version, steps, self.length, self.schema))
+        #: The key rests on the user's word that what some code reads is unchanged, here or in an earlier cache.
         self._on_trust: bool = version is not None or any(isinstance(n, Cached) and n._on_trust for n in parent.walk())
-        home = cache_home() / "results" if folder is None else Path(folder).expanduser()
-        self.path = home.absolute() / f"{self._key}{SUFFIX}"
+        self._folder = (cache_home() / "results" if folder is None else Path(folder).expanduser()).absolute()
         source = parent.locate(0) if self.length else None
         self._about = {
             "source": source or "arrays",
             "steps": ", ".join(steps),
             "version": "" if version is None else str(version),
         }
-        self._stores: dict[int, Store] = {}
+        self._stores: dict[tuple[int, Path], Store] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_stores": {}}
 
+    @property
+    def path(self) -> Path:
+        return self._folder / f"{self._key.text()}{SUFFIX}"
+
     def stamp(self, trusting: bool = False) -> str | None:
-        return self._key
+        return self._key.stamp
 
     def reader(self, wanted: Wanted) -> Read:
         # A row is made whole, so that its columns always come from one run of the steps.
         read_parent = self.parents[0].reader(None)
+        # A notebook may redefine a function between two loops.
+        store_for = lru_cache(1)(lambda process, epoch: self._store(process))
 
         def read(rows: Indices, draw: Draw) -> Batch:
             work.enter("cache: read")
-            store = self._store()
+            store = store_for(os.getpid(), draw.epoch)
             packed, check = store.get(rows)
             slots = np.flatnonzero([data is None for data in packed])
             if len(slots):
                 missing, firsts = np.unique(rows[slots], return_index=True)
-                made = {name: realized(values) for name, values in read_parent(missing, draw.at(slots[firsts])).items()}
-                work.enter("cache: write")
-                new = {row: pack({name: made[name][at] for name in made}) for at, row in enumerate(missing.tolist())}
-                store.put(new)
+                new = store.make(read_parent, missing, draw.at(slots[firsts]))
                 work.enter("cache: read")
                 for slot in slots.tolist():
                     packed[slot] = memoryview(new[rows[slot]])
@@ -96,13 +101,13 @@ class Cached(Node):
 
         return read
 
-    def _store(self) -> Store:
+    def _store(self, process: int) -> Store:
         # A forked child shares its parent's place in an open file, so each process opens its own.
-        pid = os.getpid()
-        if pid not in self._stores:
-            doubted = self.parents[0] if self._on_trust else None
-            self._stores.setdefault(pid, Store(self.path, self.length, self._about, doubted))
-        return self._stores[pid]
+        path, parent = self.path, self.parents[0]
+        if (process, path) not in self._stores:
+            store = Store(path, parent, self._about, self._on_trust, Making(self._key.code().makes_generators))
+            self._stores.setdefault((process, path), store)
+        return self._stores[process, path]
 
 
 def _column(values: list[Any], kind: Kind | None, check: Callable[[], None] | None) -> Any:

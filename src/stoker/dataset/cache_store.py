@@ -8,29 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError, StokerError, warn
+from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.locks import Lock
-from stoker.core.values import Indices
-from stoker.dataset.node import Node
-from stoker.dataset.sample import read_sample
+from stoker.core.values import Indices, evenly_spread
+from stoker.core.work import CURRENT, Work
+from stoker.dataset.cache_making import Making, difference, packed_rows
+from stoker.dataset.node import Draw, Node, Read
+from stoker.dataset.source_files import source_files
 from stoker.storage.home import announce, room, size_text
-from stoker.storage.packing import pack, unpack
 from stoker.storage.row_file import RowFile
 
 _WORTH_SAYING = 10_000_000
 _COMPARED_ROWS = 3
-#: How far floats may drift, as a share of the largest. Sums on a GPU or on several threads do not repeat exactly.
-_DRIFT = 1e-3
 
 
 class Store:
     """A row file that reports its size, and steps aside with a warning when it cannot be written or believed.
 
-    `doubted` is the node that makes the rows, if the file's key cannot tell whether that has changed.
+    `node` makes the rows. It is `doubted` if it has the user's code, which may read what the file's key cannot see.
     """
 
-    def __init__(self, path: Path, count: int, about: dict[str, str], doubted: Node | None) -> None:
-        self._path, self._count, self._about, self._doubted = path, count, about, doubted
+    def __init__(self, path: Path, node: Node, about: dict[str, str], doubted: bool, making: Making) -> None:
+        self._path, self._node, self._about, self._doubted, self._making = path, node, about, doubted, making
         self._file: RowFile | None = None
         self._writing, self._reported = True, False
         self._lock = Lock()
@@ -38,6 +37,7 @@ class Store:
     def get(self, rows: Indices) -> tuple[list[Any], Callable[[], None] | None]:
         """Each row's bytes or None, and a check to call after using them."""
         with self._lock:
+            self._check_not_random()
             if self._file is None and self._writing:
                 self._open()
             if self._file is not None and not self._file.intact():
@@ -48,48 +48,63 @@ class Store:
             return [None] * len(rows), None
         return file.get(rows), partial(self._check, file)
 
-    def put(self, packed: dict[int, bytes]) -> None:
+    def make(self, read: Read, rows: Indices, draw: Draw) -> dict[int, bytes]:
+        try:
+            packed = self._making.rows(read, rows, draw)
+        finally:
+            self._check_not_random()
         with self._lock:
             if self._file is not None and self._file.intact():
                 self._write(self._file, packed)
+        return packed
+
+    def _check_not_random(self) -> None:
+        if self._making.refusal:
+            # The rows so far are draws too.
+            with contextlib.suppress(OSError):
+                self._path.unlink()
+            raise Refusal(self._making.refusal)
 
     def _check(self, file: RowFile) -> None:
         if not file.intact():
             raise DataError(f"the cache {self._path} was cut short, or failed, while it was read.")
 
     def _open(self) -> None:
+        # The user's code may read any file.
+        sources = None if self._doubted else source_files(self._node)
         try:
-            file = RowFile(self._path, self._count, self._about)
+            file = RowFile(self._path, self._node.length, self._about, sources)
         except OSError as error:
             return self._give_up(error)
-        difference = self._doubted and self._difference(file, self._doubted)
-        if not difference:
+        changed = self._doubted and self._difference(file)
+        if not changed:
             self._file = file
             return
         self._writing = False
         warn(
-            f"the cache {self._path} is not used, because {difference} is not what the steps give now. Their code has "
-            "changed, or is random, or another dataset has the same version. Give cache() a new version."
+            f"the cache {self._path} is not used, because its {changed} is not what the steps give now. What their "
+            "code reads has changed, or it is random. Give cache() a new version."
         )
 
-    def _difference(self, file: RowFile, node: Node) -> str | None:
+    def _difference(self, file: RowFile) -> str | None:
         """Make a few rows afresh. They are the first to be stored, so two pipelines never fill one file together."""
-        fresh = {}
-        for row in set(np.linspace(0, self._count - 1, _COMPARED_ROWS, dtype=np.int64).tolist()):
-            # A row that fails is reported when a batch needs it.
-            with contextlib.suppress(StokerError):
-                fresh[row] = pack(read_sample(node, row))
+        fresh, read = {}, self._node.reader(None)
+        rows = evenly_spread(self._node.length, _COMPARED_ROWS)
+        token = CURRENT.set(Work())
+        try:
+            for row, kept in zip(rows.tolist(), file.get(rows), strict=True):
+                make = packed_rows if kept else self._making.rows
+                # A row that fails is reported when a batch needs it.
+                with contextlib.suppress(Exception):
+                    fresh |= make(read, np.array([row]), Draw(0, 0, range(row, row + 1)))
+        finally:
+            CURRENT.reset(token)
+        self._check_not_random()
         rows = np.array(sorted(fresh), np.int64)
         self._write(
             file, {row: fresh[row] for row, kept in zip(rows.tolist(), file.get(rows), strict=True) if not kept}
         )
-        for row, kept in zip(rows.tolist(), file.get(rows), strict=True):
-            if kept:
-                old, new = unpack(kept), unpack(memoryview(fresh[row]))
-                for name in old | new:
-                    if name not in old or name not in new or not _agree(old[name], new[name]):
-                        return f"its {name!r} in row {row}"
-        return None
+        return difference({row: kept for row, kept in zip(rows.tolist(), file.get(rows), strict=True) if kept}, fresh)
 
     def _write(self, file: RowFile, packed: dict[int, bytes]) -> None:
         if not (packed and self._writing):
@@ -119,12 +134,3 @@ class Store:
             f"cannot write the cache in {self._path.parent}: {error.strerror or error}. "
             "Rows that it lacks are made again in every epoch. Pass cache(folder=...), or run `stoker cache`."
         )
-
-
-def _agree(old: Any, new: Any) -> bool:
-    if all(isinstance(value, float | np.floating | np.ndarray) for value in (old, new)):
-        old, new = np.asarray(old), np.asarray(new)
-        if old.dtype.kind == "f" and (old.shape, old.dtype) == (new.shape, new.dtype):
-            largest = np.abs(old[np.isfinite(old)]).max(initial=0)
-            return np.allclose(old, new, 0, _DRIFT * largest, equal_nan=True)
-    return pack({"": old}) == pack({"": new})

@@ -74,7 +74,7 @@ def _globals_of(code: Any, namespace: dict[str, Any]) -> dict[str, Any]:
 
 def global_generators() -> list[Any]:
     torch = sys.modules.get("torch")
-    return [random.random.__self__, np.random.mtrand._rand, *([torch.default_generator] if torch else [])]  # type: ignore[attr-defined]
+    return [vars(random)["_inst"], np.random.mtrand._rand, *([torch.default_generator] if torch else [])]
 
 
 def own_generators(*roots: Any) -> list[Held]:
