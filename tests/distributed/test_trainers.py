@@ -41,13 +41,8 @@ def test_lightning_resumes_from_each_kind_of_checkpoint(reports, saved):
 
 
 def test_lightning_resumes_a_run_that_is_counted_in_steps(reports):
-    runs, loader = reports["lightning by steps"][0], Loader(training(), 6, shuffle=True, fields="x")
-    # Here Lightning itself skips a number in the epochs that it gives to samplers.
-    from_the_end = runs.pop("epoch 4")["seen"]
-
-    for saved, run in runs.items():
+    for saved, run in reports["lightning by steps"][0].items():
         assert_as_one_process([run], int(saved[-1]))
-    assert from_the_end == [loader.batch(epoch, n).tolist() for epoch in (2, 3) for n in range(4)]
 
 
 @pytest.mark.parametrize("name", ["lightning moved", "accelerate resumed"])

@@ -17,7 +17,19 @@ class BatchSamplerView:
     """
 
     batch_size: int
-    set_epoch: Callable[[int], None]
+    announce: Callable[[int, int], None]
+
+    def set_epoch(self, epoch: int) -> None:
+        calling = sys._getframe(1)
+        if calling.f_code.co_name != "_set_sampler_epoch" or calling.f_back is None:
+            self.announce(epoch, 0)
+            return
+        loop: Any = calling.f_back.f_locals.get("self")
+        # Under max_steps the number that samplers get skips one whenever a run resumes from an epoch's end.
+        counted = getattr(getattr(loop, "trainer", None), "current_epoch", epoch)
+        self.announce(counted, _saved_epoch(loop, calling.f_locals.get("dataloader")))
+        if _reenters_a_finished_epoch(loop):
+            loop._data_fetcher.done = True
 
     @property
     def sampler(self) -> "BatchSamplerView":
@@ -28,6 +40,24 @@ class BatchSamplerView:
             "a stoker.Loader's batch_sampler only takes the epoch from Lightning, and gives no rows. "
             'For the rows of each batch, loop over a loader with fields="index".'
         )
+
+
+def _reenters_a_finished_epoch(loop: Any) -> bool:
+    """So does a run under max_steps that resumes from an epoch's end, and it would take one more batch there."""
+    epoch = getattr(loop, "epoch_loop", None)
+    if epoch is None or not loop.restarting or getattr(epoch, "restarted_on_train_batch_end", True):
+        return False
+    return bool(epoch._num_ready_batches_reached())
+
+
+def _saved_epoch(loop: Any, loader: Any) -> int:
+    """The epoch that the loader was to begin, by a state that Lightning has read from a checkpoint and not loaded."""
+    states = getattr(loop, "_combined_loader_states_to_load", None)
+    if not states:
+        return 0
+    stateful = [each for each in loop._combined_loader.flattened if hasattr(each, "load_state_dict")]
+    state = next((state for each, state in zip(stateful, states, strict=False) if each is loader), {})
+    return int(state.get("epoch", 0)) + bool(state.get("position"))
 
 
 def check_not_overfitting(shuffles: bool) -> None:

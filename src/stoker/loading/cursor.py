@@ -57,11 +57,16 @@ class Cursor:
         self.move(place)
         self._announced = None
 
-    def announce(self, epoch: int) -> None:
+    def announce(self, epoch: int, saved: int) -> None:
         """Follow a trainer's count of epochs, but do not go back as it counts on.
 
         A loader that it cycles beside a longer one is ahead of that count, and would repeat its batches.
+        `saved` is its own count in the checkpoint that the trainer has resumed from.
         """
+        if saved > epoch and not self.moved:
+            self.load(Place(saved))
+        if self._announced == epoch - 1 and self.delivered.position:
+            self.move(Place(self.delivered.epoch + 1))
         counts_on, self._announced = self._announced in (None, epoch - 1), epoch
         stays = self.next.epoch == epoch or (counts_on and self.next.epoch > epoch)
         self.move(self.next if stays else Place(epoch))
