@@ -5,6 +5,7 @@ thread is making.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from threading import get_ident
 from time import perf_counter
@@ -35,7 +36,7 @@ class Work:
     """A stopwatch that charges all time to the current stage. When a batch fails, that stage is to blame."""
 
     __slots__ = (
-        *("_since", "behind", "buffers", "counts", "crew", "positions"),
+        *("_since", "behind", "buffers", "counts", "crew", "keyed", "positions"),
         *("sample", "seconds", "stage", "task", "thread"),
     )
 
@@ -56,6 +57,8 @@ class Work:
         self.sample: tuple[int, float] | None = None
         #: The work that this waits for, on another thread.
         self.behind: Work | None = None
+        #: Whether the user's code draws by the samples' keys, or else as it would without stoker.
+        self.keyed = True
 
     def whereabouts(self) -> tuple[Any, int | None, float]:
         """For another thread: the positions, the slot among them if one is known, and since when."""
@@ -144,11 +147,27 @@ def each(task: Callable[[int], T], count: int) -> list[T]:
     return [result for results in spread(piece, count) for result in results]
 
 
-def each_sample(task: Callable[[int], T], count: int) -> list[T]:
-    """`each`, where the slots are the rows that the reader or step was given. One that hangs can then be named."""
+def each_sample(
+    task: Callable[[int], T],
+    count: int,
+    helping: Callable[[Work], AbstractContextManager[Any]] | None = None,
+    least: int = 4,
+) -> list[T]:
+    """`each`, where the slots are the rows that the reader or step was given. One that hangs can then be named.
+
+    A piece that is split off runs within `helping(its work)`.
+    """
+    owner = current()
 
     def piece(start: int, stop: int) -> list[T]:
-        work, results = current(), []
+        work = current()
+        if helping is None or work is owner:
+            return samples(work, start, stop)
+        with helping(work):
+            return samples(work, start, stop)
+
+    def samples(work: Work, start: int, stop: int) -> list[T]:
+        results = []
         for slot in range(start, stop):
             if work.crew is not None and work.crew.stopped:
                 raise Cancelled
@@ -157,4 +176,6 @@ def each_sample(task: Callable[[int], T], count: int) -> list[T]:
         work.sample = None
         return results
 
-    return [result for results in spread(piece, count) for result in results]
+    if owner.crew is None:
+        return samples(owner, 0, count)
+    return [result for results in owner.crew.spread(piece, count, least) for result in results]

@@ -33,6 +33,7 @@ from stoker.dataset.splitting import part_sizes
 from stoker.dataset.stepped import Stepped
 from stoker.dataset.tabular import Tabular
 from stoker.dataset.union import Union
+from stoker.dataset.users_leaf import leaf_for
 from stoker.dataset.windows import By, Windows
 from stoker.frameworks.keras_call import check_not_given_to_keras
 from stoker.storage.tables.options import Options
@@ -52,7 +53,7 @@ class Dataset:
     def __init__(self, source: Source | Node) -> None:
         if not isinstance(source, Node | Source):
             raise TypeError(f"a source has schema, __len__ and read. For {type(source).__name__}, use from_dataset.")
-        self._node = source if isinstance(source, Node) else Leaf(source)
+        self._node = source if isinstance(source, Node) else leaf_for(source)
         self._kept_classes: dict[str, bool] = {}
         self._found_groups: dict[str, Followed] = {}
         self._pasts: dict[str, Past] = {}
@@ -199,6 +200,7 @@ class Dataset:
 
         `fn` gets a dict of the columns in `reads`, or of all, and may run on several threads at once.
         With `random=True` it is called as `fn(sample, rng)`, with a NumPy generator seeded from the key.
+        What it draws from `random`, `np.random`, torch or a generator that it keeps follows from the key too.
         """
         return self.transform(Map(fn, _names(reads), random))
 

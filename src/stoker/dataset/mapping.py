@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, generator, key_of
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Schema
 from stoker.core.values import Batch, adopted, as_array, stacked_pictures
 from stoker.dataset.given_columns import check_dense, with_gaps
+from stoker.frameworks.generators.users_code import each_sample
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Map:
             inputs = {name: values[slot] for name, values in batch.items()}
             return {name: adopted(value) for name, value in self.call(inputs, keys[slot] if self.random else 0).items()}
 
-        return columns_of(work.each_sample(sample, len(next(iter(batch.values())))))
+        return columns_of(each_sample(sample, len(next(iter(batch.values())))))
 
     def call(self, inputs: Batch, key: int) -> Mapping[str, Any]:
         result = self.fn(inputs, generator(key)) if self.random else self.fn(inputs)

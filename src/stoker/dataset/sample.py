@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stoker.core.callers import called_from
 from stoker.core.errors import SampleError, reason
 from stoker.core.values import Batch
 from stoker.core.work import CURRENT, Work
 from stoker.dataset.columns import only
 from stoker.dataset.node import Draw, Node, Read
+from stoker.frameworks.generators.standins import CALL
 from stoker.kernels.pending import realized
 
 _SCANNED_BYTES = 16 << 20
@@ -17,7 +19,10 @@ _SCANNED_ROWS = 1 << 16
 
 
 def read_sample(node: Node, row: int) -> Batch:
-    return {name: values[0] for name, values in _read_run(node, node.reader(None), None, range(row, row + 1)).items()}
+    # Another loader asks for the same row in every epoch, and has seeded the generators in its own way.
+    keyed = CALL.get() is None and not called_from("torch.utils.data._utils.fetch")
+    batch = _read_run(node, node.reader(None), None, range(row, row + 1), keyed)
+    return {name: values[0] for name, values in batch.items()}
 
 
 def scanned(node: Node, names: tuple[str, ...]) -> Iterator[Batch]:
@@ -30,8 +35,9 @@ def scanned(node: Node, names: tuple[str, ...]) -> Iterator[Batch]:
         yield batch
 
 
-def _read_run(node: Node, read: Read, names: tuple[str, ...] | None, rows: range) -> Batch:
+def _read_run(node: Node, read: Read, names: tuple[str, ...] | None, rows: range, keyed: bool = True) -> Batch:
     work = Work()
+    work.keyed = keyed
     token = CURRENT.set(work)
     try:
         batch = read(np.arange(rows.start, rows.stop), Draw(0, 0, rows))

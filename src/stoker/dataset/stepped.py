@@ -1,11 +1,13 @@
 """The node that runs a step."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from stoker.core import work
 from stoker.core.errors import DataError
+from stoker.core.keys import Keys
 from stoker.core.protocols import Action, Step, describe, schema_after
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.agreeing import check_foreseen, is_blended
@@ -14,6 +16,7 @@ from stoker.dataset.columns import only
 from stoker.dataset.kept import MOST_BYTES, Kept, row_bytes
 from stoker.dataset.mapping import Map
 from stoker.dataset.node import Draw, Node, Read, Slicer, Wanted
+from stoker.frameworks.generators.users_code import UsersCode
 from stoker.kernels.pending import Pending
 
 _NO_KEYS = np.empty(0, np.uint64)
@@ -38,11 +41,21 @@ class Stepped(Node):
         self._kept: dict[tuple[str, ...], Kept] = {}
         #: The values by which rows were chosen or ordered, which the user's code therefore has to give.
         self.foreseen: dict[str, Array] = {}
+        self.code = UsersCode(step.fn if isinstance(step, Map) else step) if self.is_users else None
+        # Whether the code draws is not known, so it is numbered among its namesakes and not among the random steps.
+        names = [describe(node.step) for node in self.walk() if isinstance(node, Stepped)] if self.code else []
+        self._purpose = f"{describe(step)} {names.count(describe(step))}"
 
     @property
     def is_users(self) -> bool:
         """Whether the step is the user's own code, which does not say what it does to a column."""
         return isinstance(self.step, Map) or not type(self.step).__module__.startswith("stoker.")
+
+    def run(self, run: Callable[[Batch, Keys], Batch], inputs: Batch, keys: Keys, draw: Draw) -> Batch:
+        """Call the step's action. What the user's code draws from any generator follows from `draw`."""
+        if self.code is None:
+            return run(inputs, keys)
+        return self.code.run(lambda: run(inputs, keys), lambda: draw.keys(self._purpose), draw.epoch, inputs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kept": {}}
@@ -93,7 +106,7 @@ class Stepped(Node):
                         batch[column] = inputs[column] = values.realize()
             work.begin(name, draw.positions)
             keys = draw.keys(parent.random_steps) if action.random else _NO_KEYS
-            written = action.run(inputs, keys)
+            written = action.run(inputs, keys) if self.code is None else self.run(action.run, inputs, keys, draw)
             batch = _merged(batch, written, action, len(rows))
             for column, values in self.foreseen.items():
                 if column in written and not (action.random and is_blended(written[column])):

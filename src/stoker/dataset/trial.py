@@ -192,14 +192,14 @@ class Trial:
 
     def _made(self, name: str, rows: Indices) -> Any:
         """The column as the step writes it, or None if it does not. It gets more columns as it asks for them."""
-        step, keys = self._node.step, Draw(0, 0, rows).keys(0)
+        step, draw = self._node.step, Draw(0, 0, rows)
         watched = Watched(step.fn, name) if isinstance(step, Map) else None
         run = replace(step, fn=watched).run if isinstance(step, Map) and watched else self._action.run
         while True:
             # Rows are counted by the first column, so there has to be one.
             inputs = self._inputs(name, rows) or {"": rows}
             try:
-                values = run(inputs, keys).get(name)
+                values = self._node.run(run, inputs, draw.keys(0), draw).get(name)
                 self._does_more = watched is None or watched.does_more
                 return None if values is None else self._for_use(realized(values))
             except (Unread, KeyError) as error:

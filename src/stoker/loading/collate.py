@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.nested import is_graph, parts_of
 from stoker.core.schema import Image, Kind, Schema, Sequence, Volume, no_column
 from stoker.core.values import Array, Batch, in_one_type, stacked
+from stoker.dataset.node import Draw
 from stoker.frameworks.convert import Pixels, Target
+from stoker.frameworks.generators.users_code import UsersCode
 from stoker.kernels.pending import Pending
 from stoker.loading.fields import arranger, names_in
 from stoker.loading.pad import Pad, Unpaddable
@@ -47,6 +50,7 @@ class Collator:
             raise TypeError('collate maps columns to functions, as in collate={"caption": stoker.Pad()}.')
         self._custom: dict[str, Callable[..., Any]] = {name: Pad() for name in schema.named(Sequence)}
         self._custom.update(collate or {})
+        self._users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
         self._measured = {
             name + _LENGTH: name
             for name, function in self._custom.items()
@@ -98,7 +102,7 @@ class Collator:
         for name in batch if self._columns is None else self._columns:
             values = batch[name]
             if name in self._custom:
-                made[name] = self._apply(name, list(values))
+                made[name] = self._apply(name, list(values), job.draw)
             elif isinstance(values, np.ndarray):
                 made[name] = np.ascontiguousarray(values)
             else:
@@ -140,10 +144,11 @@ class Collator:
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         return Pixels(array, (scale.reshape(shape), bias.reshape(shape)), first == self._channels_first)
 
-    def _apply(self, name: str, values: list[Any]) -> Any:
+    def _apply(self, name: str, values: list[Any], draw: Draw) -> Any:
         function = self._custom[name]
         if not isinstance(function, Pad):
-            return function(values)
+            keys = partial(draw.keys, f"collate {name}")
+            return self._users[name].run(lambda: function(list(values)), keys, draw.epoch, values)
         try:
             return function(values, self._schema.kind(name).dtype)
         except Unpaddable as error:

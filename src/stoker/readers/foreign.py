@@ -3,12 +3,11 @@
 import contextlib
 import sys
 import weakref
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from stoker.core import work
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
@@ -18,6 +17,8 @@ from stoker.core.values import Array, Batch, Indices, adopted
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.mapping import columns_of
+from stoker.dataset.node import Draw
+from stoker.frameworks.generators.users_code import UsersCode, each_sample
 from stoker.readers.foreign_changes import refusing_changes
 from stoker.readers.foreign_facts import (
     class_lists,
@@ -33,6 +34,8 @@ from stoker.readers.foreign_facts import (
     unwrapped,
 )
 from stoker.readers.huggingface import HuggingFace, gives_its_table, is_huggingface
+
+T = TypeVar("T")
 
 # Two datasets made from one object share its lock.
 _LOCKS: "weakref.WeakValueDictionary[int, Lock]" = weakref.WeakValueDictionary()
@@ -58,6 +61,9 @@ def from_dataset(
     Items are read by one thread at a time, since a shared file handle would silently mix them up, unless
     `thread_safe=True` or `obj` is one of torchvision's own folder datasets. A dataset that has
     `__getitems__` is asked for whole batches.
+
+    What an item draws from `random`, `np.random`, torch or a generator that `obj` keeps follows from the loader's
+    seed, the epoch and the sample's position, on any workers. The program's own draws are not affected.
 
     A Hugging Face dataset is read from its Arrow table, with the kinds and classes of its features.
     """
@@ -85,10 +91,9 @@ class Foreign:
         if not len(obj):
             raise DataError(f"the {type(obj).__name__} is empty.")
         self._obj, self._length, self._thread_safe = obj, len(obj), thread_safe
-        self._lock = _lock_of(obj)
+        self._lock, self._code = _lock_of(obj), UsersCode(obj)
         try:
-            with self._lock, refusing_changes(obj):
-                first = obj[0]
+            first = self._probing(self._first, 0)
         except Refusal:
             raise
         except Exception as error:
@@ -156,7 +161,7 @@ class Foreign:
             with lock:
                 return list(map(values, self._obj.__getitems__(rows.tolist())))
 
-        batch = columns_of(samples() if self._batched else work.each_sample(sample, len(rows)))
+        batch = columns_of(samples() if self._batched else each_sample(sample, len(rows)))
         checked = self._checks_labels and self._label in batch
         if checked and not np.array_equal(batch[self._label], self._labels[rows]):  # type: ignore[index]
             raise DataError(
@@ -186,11 +191,23 @@ class Foreign:
         # The items themselves may be random, or slow.
         return digest(identity(self._obj), list(self.schema), self._labels)
 
+    def _probing(self, read: Callable[[], T], row: int) -> T:
+        """A read outside any batch, which leaves the program's generators alone too."""
+
+        def locked() -> T:
+            with self._lock:
+                return read()
+
+        return self._code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
+
+    def _first(self) -> Any:
+        with refusing_changes(self._obj):
+            return self._obj[0]
+
     def _lists_items(self, first: Mapping[str, Any]) -> bool:
         """Whether `__getitems__` gives a list of items. Some give a finished batch, for a collate_fn to pass on."""
         try:
-            with self._lock:
-                items = self._obj.__getitems__([0])
+            items = self._probing(lambda: self._obj.__getitems__([0]), 0)
             if not isinstance(items, list) or len(items) != 1:
                 return False
             return _axes(self._parts(items[0])) == _axes(first)
@@ -199,7 +216,8 @@ class Foreign:
 
     def _scalars_of(self, row: int) -> Batch:
         try:
-            return {name: values[0] for name, values in self.read(np.array([row]), self._scalars).items()}
+            batch = self._probing(lambda: self.read(np.array([row]), self._scalars), row)
+            return {name: values[0] for name, values in batch.items()}
         except Exception as error:
             message = f"read failed on row {row}.\n  {reason(error)}"
             raise SampleError(message, index=row, file=self.locate(row), step="read") from error

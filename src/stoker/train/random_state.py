@@ -11,7 +11,6 @@ import numpy as np
 from stoker.core.keys import key_of
 from stoker.frameworks.devices import own_device
 from stoker.frameworks.ranks import torch_job
-from stoker.transforms.seeding import _BORROWING
 
 
 class RandomState:
@@ -54,9 +53,7 @@ def kept(device: Any = None) -> Iterator[None]:
 
 
 def capture(device: Any = None) -> dict[str, Any]:
-    # A worker that runs T.Wrap may have borrowed the generators.
-    with _BORROWING:
-        (version, words, gauss), numpy = random.getstate(), np.random.get_state(legacy=False)
+    (version, words, gauss), numpy = random.getstate(), np.random.get_state(legacy=False)
     state = {"python": (version, np.array(words, np.uint32), gauss), "numpy": numpy}
     if (gpu := _gpu(device)) is not None and sys.modules["torch"].cuda.is_initialized():
         state["cuda"] = sys.modules["torch"].cuda.get_rng_state(gpu)
@@ -65,9 +62,8 @@ def capture(device: Any = None) -> dict[str, Any]:
 
 def restore(state: Mapping[str, Any]) -> None:
     version, words, gauss = state["python"]
-    with _BORROWING:
-        random.setstate((version, tuple(words.tolist()), gauss))
-        np.random.set_state(state["numpy"])
+    random.setstate((version, tuple(words.tolist()), gauss))
+    np.random.set_state(state["numpy"])
     for name, module in _torch_generators().items():
         if name in state:
             module.set_rng_state(state[name])

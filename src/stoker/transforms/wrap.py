@@ -5,13 +5,11 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from stoker.core import work
 from stoker.core.arguments import one_of, settle
 from stoker.core.errors import DataError
 from stoker.core.extras import require
@@ -19,9 +17,9 @@ from stoker.core.keys import Keys, generator, key_of
 from stoker.core.protocols import Action, describe
 from stoker.core.schema import Image, Mask, Schema
 from stoker.core.values import Array, Batch, as_array, is_tensor
+from stoker.frameworks.generators.users_code import UsersCode, each_sample
 from stoker.transforms.geometric import check_movable, check_same_shape
 from stoker.transforms.pixel_range import STANDARD, Range
-from stoker.transforms.seeding import seeded_globals, seeded_torch
 from stoker.transforms.targets import column_names, targets
 from stoker.transforms.volume import gathered
 
@@ -41,6 +39,7 @@ class Wrap:
     _: KW_ONLY
     takes: str | None = None
     columns: str | Sequence[str] | None = None
+    _code: UsersCode = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not callable(self.transform) or isinstance(self.transform, type):
@@ -50,7 +49,7 @@ class Wrap:
             raise ValueError('torchvision v2 passes arrays through unchanged. Use takes="tensor" or "pil".')
         if self.takes in ("pil", "tensor") and _is_from(self.transform, _ALBUMENTATIONS):
             raise ValueError("Albumentations takes arrays only. Leave out takes=.")
-        settle(self, columns=column_names(self.columns))
+        settle(self, columns=column_names(self.columns), _code=UsersCode(self.transform))
 
     @property
     def __name__(self) -> str:
@@ -71,7 +70,10 @@ class Wrap:
         names, caller = (*images, *masks), _Caller(self.transform, self.takes)
 
         def run(batch: Batch, keys: Keys) -> Batch:
-            samples = work.each_sample(lambda at: caller.call([batch[n][at] for n in names], int(keys[at])), len(keys))
+            def sample(at: int) -> list[Array]:
+                return caller.call([batch[name][at] for name in names], int(keys[at]))
+
+            samples = self._code.run(lambda: each_sample(sample, len(keys)), lambda: keys, 0)
             return {name: gathered([sample[place] for sample in samples]) for place, name in enumerate(names)}
 
         writes = {name: Image() if name in images else Mask(classes=schema[name].classes) for name in names}
@@ -86,7 +88,6 @@ class _Caller:
     def __init__(self, transform: Any, takes: str | None) -> None:
         self._transform, self._takes = transform, takes
         self._by_name = _is_from(transform, _ALBUMENTATIONS)
-        self._needs_globals = not all(map(_leaves_globals_alone, _parts(transform)))
         self._copies = threading.local()
 
     def call(self, arrays: list[Array], key: int) -> list[Array]:
@@ -94,8 +95,7 @@ class _Caller:
         image, *masks = (np.array(array) for array in arrays)
         for mask in masks:
             check_same_shape(image.shape[:2], mask.shape[:2])
-        with seeded_globals(key) if self._needs_globals else nullcontext(), seeded_torch(key):
-            made = self._by_keyword(image, masks, key) if self._by_name else self._by_position(image, masks)
+        made = self._by_keyword(image, masks, key) if self._by_name else self._by_position(image, masks)
         return [_image(made[0], image.shape[-1]), *(as_array(mask) for mask in made[1:])]
 
     def _by_keyword(self, image: Array, masks: list[Array], key: int) -> list[Any]:
@@ -157,13 +157,3 @@ def _parts(transform: Any) -> Iterator[Any]:
     inner = getattr(transform, "transforms", ())
     for part in inner if np.iterable(inner) else ():
         yield from _parts(part)
-
-
-def _leaves_globals_alone(part: Any) -> bool:
-    """Whether this is a library's own class, and one that draws from neither `random` nor `np.random`."""
-    module, name = type(part).__module__, type(part).__name__
-    if module.startswith(_ALBUMENTATIONS):
-        return name != "Lambda" and hasattr(part, "set_random_state")
-    if module.startswith(_V2):
-        return name != "Lambda"
-    return module.startswith("torchvision.transforms") and name not in ("Lambda", "RandomChoice", "RandomOrder")

@@ -1,9 +1,12 @@
 """What every executor promises. Each function takes the executor's name and an empty folder."""
 
 import os
+import random
 import resource
 import warnings
 from dataclasses import dataclass
+from functools import partial
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 import stoker
 from stoker import Loader, SampleError, from_arrays, read_images
 from stoker import transforms as T
+from tests.loading.remote import users_module
 from tests.samples import assert_same, write_classes
 
 
@@ -35,6 +39,35 @@ def batches_equal_the_inline_ones(executor, folder):
     assert all(batch["image"].flags.writeable for batch in batches)
     assert loader.stats.decoded.keys() == inline.stats.decoded.keys()
     assert {"RandomResizedCrop", "map(<lambda>)"} <= loader.stats.stage_seconds.keys()
+
+
+def draws_from_any_generator_equal_the_inline_ones(executor, folder):
+    import torch
+
+    own = [np.random.default_rng(1).random, np.random.RandomState(1).rand, random.Random(1).random]
+    tensors = torch.Generator().manual_seed(1)
+    of_torch = [lambda rng=rng: torch.rand((), generator=rng, dtype=torch.float64).item() for rng in (None, tensors)]
+    draws = [random.random, partial(random.uniform, 0, 1), np.random.rand, *own, *of_torch, users_module.noise]
+    data = from_arrays(x=range(24)).map(lambda sample: {"u": np.array([draw() for draw in draws])})
+    inline = Loader(data, 4, fields="u", workers=0)
+
+    with Loader(data, 4, fields="u", executor=executor, workers=2) as loader:
+        epochs = [list(loader) for _ in range(2)]
+
+    assert_same(epochs, [list(inline) for _ in range(2)])
+    assert len(np.unique(epochs)) == 2 * 24 * len(draws)
+
+
+def each_loop_sees_the_values_that_the_program_has_set(executor, folder):
+    extra = np.zeros(1000, int)
+    data = from_arrays(x=range(3)).map(users_module.scaled).map(lambda sample: {"y": sample["y"] + extra[-1]})
+
+    with Loader(data, 3, fields="y", executor=executor, workers=1) as loader:
+        with mock.patch.object(users_module, "SCALE", 2), mock.patch.object(users_module.Config, "shift", 10):
+            assert [batch.tolist() for batch in loader] == [[10, 12, 14]]
+            extra[-1] = 100
+            assert [batch.tolist() for batch in loader] == [[110, 112, 114]]
+        assert loader.batch(0, 0).tolist() == [100, 101, 102]
 
 
 def captions_from_gzip_hdf5_equal_a_serial_read(executor, folder):
@@ -103,6 +136,8 @@ def two_thousand_kept_batches_hold_no_file_or_shared_memory(executor, folder):
 
 PROMISES = [
     batches_equal_the_inline_ones,
+    draws_from_any_generator_equal_the_inline_ones,
+    each_loop_sees_the_values_that_the_program_has_set,
     captions_from_gzip_hdf5_equal_a_serial_read,
     a_failure_names_its_sample_and_keeps_its_cause,
     substitutes_equal_the_inline_ones,

@@ -18,7 +18,8 @@ from stoker.core.work import Cancelled, Crew
 from stoker.frameworks.ranks import find_rank
 from stoker.loading.making import Made, Maker, when
 from stoker.loading.remote.replies import answer, ask, loaded
-from stoker.loading.remote.shipping import flattened, packed_for_workers, unflattened
+from stoker.loading.remote.shipment import Shipment
+from stoker.loading.remote.shipping import flattened, unflattened
 from stoker.loading.schedule import Job
 from stoker.loading.stalls import ASK, Stall, stall_in
 
@@ -50,12 +51,13 @@ class Cluster:
     def __init__(self, maker: Maker) -> None:
         self._maker = maker
         self._shipped: tuple[str, str, list[Any]] | None = None
+        self._shipment = Shipment(maker, shares_files=False)
         self._shipping = threading.Lock()
 
     def make(self, job: Job, crew: Crew | None = None) -> Made:
         with self._shipping:
-            if self._shipped is None:
-                dataset = _ray().put(_joined(packed_for_workers(self._maker, shares_files=False)))
+            if self._shipment.is_stale(crew) or self._shipped is None:
+                dataset = _ray().put(_joined(self._shipment.parcel()))
                 # In a list, Ray does not fetch it for tasks whose worker has it already.
                 self._shipped = uuid.uuid4().hex, _version(), [dataset]
             shipped = self._shipped

@@ -15,10 +15,9 @@ from typing import IO, Any
 
 from stoker.core.errors import StokerError
 from stoker.core.work import Cancelled, Crew
-from stoker.loading.making import Maker
 from stoker.loading.pacing import Pace
 from stoker.loading.remote import wire
-from stoker.loading.remote.shipping import flattened, packed_for_workers, unpacked
+from stoker.loading.remote.shipping import flattened, unpacked
 from stoker.loading.stalls import Stall
 
 # A fresh interpreter that does not run the user's script again, so that needs no `__main__` guard.
@@ -89,7 +88,7 @@ class Worker:
 class Pool:
     """Workers that share one copy of the dataset. They end with the pool, or with this process."""
 
-    def __init__(self, maker: Maker, pace: Pace) -> None:
+    def __init__(self, parcel: list[Any], pace: Pace) -> None:
         self.owner = os.getpid()
         self._pace = pace
         self._changed = threading.Condition()
@@ -97,7 +96,7 @@ class Pool:
         self._workers: list[Worker] = []
         self.end = weakref.finalize(self, _end, self.owner, self._workers, self._dataset, self._changed)
         try:
-            self._dataset.writelines(flattened(packed_for_workers(maker, shares_files=True)))
+            self._dataset.writelines(flattened(parcel))
             self._dataset.flush()
         except OSError as error:
             raise StokerError(

@@ -19,6 +19,7 @@ from stoker.loading.pacing import Pace
 from stoker.loading.remote import wire
 from stoker.loading.remote.pool import Pool, Worker
 from stoker.loading.remote.replies import ask
+from stoker.loading.remote.shipment import Shipment
 from stoker.loading.remote.shipping import packed
 from stoker.loading.schedule import Job
 from stoker.loading.stalls import ASK
@@ -40,14 +41,17 @@ class Processes:
     def __init__(self, maker: Maker, pace: Pace) -> None:
         self._maker, self._pace = maker, pace
         self._pool: Pool | None = None
+        self._shipment = Shipment(maker, shares_files=True)
         self._starting = Lock()
 
     def make(self, job: Job, crew: Crew | None = None) -> Made:
         with self._starting:
             if crew is not None and crew.stopped:
                 raise Cancelled
-            if self._pool is None or self._pool.owner != os.getpid():
-                self._pool = Pool(self._maker, self._pace)
+            if self._shipment.is_stale(crew) or self._pool is None or self._pool.owner != os.getpid():
+                # The old workers end once no batch uses them.
+                self._pool = None
+                self._pool = Pool(self._shipment.parcel(), self._pace)
             exchange = partial(self._exchange, self._pool, crew)
         deaths: list[_Died] = []
         while sum(died.begun for died in deaths) < _DEATHS_OVER_ONE_BATCH:

@@ -10,14 +10,17 @@ import pickle
 import struct
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pkgutil import resolve_name
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from stoker.core.errors import StokerError, reason
 from stoker.core.values import Array
+
+#: How to pickle the values of some types, in place of their own way.
+Reducers = Mapping[type, Callable[[Any], tuple[Any, ...]]]
 
 _ALIGNMENT = 64
 _SMALL_BYTES = 4096
@@ -27,7 +30,7 @@ _RECEIVED: "weakref.WeakKeyDictionary[type, int]" = weakref.WeakKeyDictionary()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, parcel: list[Any], file: io.BytesIO, shares_files: bool) -> None:
+    def __init__(self, parcel: list[Any], file: io.BytesIO, shares_files: bool, reducers: Reducers) -> None:
         def in_band(buffer: pickle.PickleBuffer) -> bool:
             small = buffer.raw().nbytes < _SMALL_BYTES
             parcel.extend(() if small else (buffer.raw(),))
@@ -35,7 +38,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
         super().__init__(file, 5, in_band)
         self.classes: list[tuple[type, int]] = []
-        self._shares_files = shares_files
+        self._shares_files, self._reducers = shares_files, reducers
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
@@ -44,6 +47,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if value.__module__ == "__main__" or "<locals>" in value.__qualname__:
                 _SENT[id(value)] = value
                 self.classes.append((value, id(value)))
+        elif type(value) in self._reducers:
+            return self._reducers[type(value)](value)
+        elif name := _global_generator(value):
+            return resolve_name, (name,)
         elif self._shares_files and isinstance(value, np.ndarray) and (place := _place_in_file(value)):
             return _mapped, (*place, value.shape, value.dtype, value.strides)
         elif isinstance(value, np.ndarray) and value.nbytes >= _SMALL_BYTES and not value.flags.forc:
@@ -53,23 +60,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def packed(value: Any, shares_files: bool = False) -> list[Any]:
+def packed(value: Any, shares_files: bool = False, reducers: Reducers | None = None) -> list[Any]:
     """The pickle, then its arrays' memory. With `shares_files`, a mapped array is only named."""
     file, arrays = io.BytesIO(), list[Any]()
-    pickler = _Pickler(arrays, file, shares_files)
+    pickler = _Pickler(arrays, file, shares_files, reducers or {})
     pickler.dump((value, pickler.classes))
     return [file.getbuffer(), *arrays]
-
-
-def packed_for_workers(maker: Any, shares_files: bool) -> list[Any]:
-    try:
-        return packed(maker, shares_files)
-    except Exception as error:
-        raise StokerError(
-            f"the dataset cannot be sent to workers: {reason(error)}.\n"
-            "  A function or an object in it holds something that stays in one process, such as an open file or a "
-            'lock. Open that inside the function, or use executor="threads".'
-        ) from error
 
 
 def unpacked(parcel: Sequence[Any], in_worker: bool = False) -> Any:
@@ -98,6 +94,15 @@ def unflattened(memory: Any) -> list[memoryview]:
 
 def _sent_class(number: int) -> type:
     return _SENT[number]
+
+
+def _global_generator(value: Any) -> str | None:
+    """Its name. A function that was imported from `random` would otherwise take a copy along."""
+    if type(value).__name__ in ("Random", "RandomState", "Generator"):
+        for name in ("random:_inst", "numpy.random.mtrand:_rand", "torch:default_generator"):
+            if name.partition(":")[0] in sys.modules and value is resolve_name(name):
+                return name
+    return None
 
 
 def _is_plain_tensor(value: Any) -> bool:

@@ -26,7 +26,9 @@ def serve(parent: int, questions: int, lifeline: int, *lanes: int) -> None:
     context = Context()
     threading.Thread(target=_tell, args=(_opened(questions), context), daemon=True).start()
     # Every worker maps the same pages, and gets its own copy only of those that it writes to.
-    maker = cache(partial(loaded, unflattened(mmap.mmap(0, 0, access=mmap.ACCESS_COPY))))
+    # On Windows, mmap takes descriptor 0 to mean no file, and then cannot map a length of 0.
+    with open(os.dup(0), "rb") as dataset:
+        maker = cache(partial(loaded, unflattened(mmap.mmap(dataset.fileno(), 0, access=mmap.ACCESS_COPY))))
     # A program that the user's code runs, such as ffmpeg, would take the dataset for keystrokes.
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)

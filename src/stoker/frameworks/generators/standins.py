@@ -1,0 +1,93 @@
+"""What all generators share: knowing which sample a thread is on, and a stand-in that is seeded for it."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property, update_wrapper
+from threading import get_ident
+from types import ModuleType
+from typing import Any
+
+from stoker.core.keys import Keys, key_of
+from stoker.core.work import Work
+
+
+@dataclass
+class Call:
+    """One thread's run of the user's code on a batch. Nothing is computed until that code draws."""
+
+    work: Work
+    make_keys: Callable[[], Keys]
+    #: What sets apart the draws of each generator that the code keeps, by its stand-ins.
+    salts: Mapping[Any, str]
+    #: The `torch.Generator`s that the code keeps, by their native address.
+    held: Mapping[int, Any]
+    #: Those of them that are this call's for now.
+    borrowed: Sequence[Any] = ()
+
+    @cached_property
+    def keys(self) -> Keys:
+        return self.make_keys()
+
+    @cached_property
+    def whole(self) -> object:
+        """Stands for the sample, in code that takes the whole batch."""
+        return object()
+
+    def key(self) -> int:
+        sample = self.work.sample
+        return int(self.keys[sample[0]]) if sample else key_of(int(self.keys[0]), "batch")
+
+
+CALL: ContextVar[Call | None] = ContextVar("stoker_call", default=None)
+
+
+class StandIns:
+    """One generator's stand-ins, a thread each. `salt` sets it apart where the call has none for it."""
+
+    def __init__(self, make: Callable[[], Any], seed: Callable[[Any, int], object], salt: str) -> None:
+        self._make, self._seed, self._salt = make, seed, salt
+        self._threads: dict[int, list[Any]] = {}
+
+    def of(self, call: Call) -> Any:
+        """This thread's, seeded at each sample's first draw."""
+        entry = self._threads.get(get_ident()) or self._threads.setdefault(get_ident(), [self._make(), None])
+        if entry[1] is not (sample := call.work.sample or call.whole):
+            self._seed(entry[0], key_of(call.key(), call.salts.get(self, self._salt)))
+            entry[1] = sample
+        return entry[0]
+
+
+class Redirected:
+    """A function that acts on a generator, and inside the user's code calls `instead` on its stand-in.
+
+    It equals the original, since compilers such as torch's and Numba look such functions up in tables.
+    """
+
+    def __init__(self, original: Any, instead: Callable[..., Any], standins: StandIns, reduced: Any) -> None:
+        update_wrapper(self, original)
+        self.original, self.standins, self._instead, self._reduced = original, standins, instead, reduced
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        call = CALL.get()
+        if call is None:
+            return self.original(*arguments, **keywords)
+        return self._instead(self.standins.of(call), *arguments, **keywords)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(self.original == other)
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+    def __reduce__(self) -> Any:
+        return self._reduced
+
+    def replace_in_modules(self, name: str) -> None:
+        """Take the original's place in its module, and in those that have imported it by name."""
+        for module in list(sys.modules.values()):
+            # A lazy module would load itself if it were asked in the usual way.
+            names = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+            if type(found := names.get(name)) is type(self.original) and found == self.original:
+                names[name] = self

@@ -1,0 +1,271 @@
+"""The user's code draws by the samples' keys, from any generator, and leaves the program's own draws alone."""
+
+import copy
+import pickle
+import random
+import sys
+import threading
+from functools import partial
+from random import random as imported_by_name
+
+import albumentations as A
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from PIL import Image
+from torchvision import transforms as v1
+
+import stoker
+from stoker import Loader, from_arrays, from_dataset
+from stoker import transforms as T
+from tests.samples import assert_same, photo
+
+ROWS = 48
+MODULE_RNG = np.random.default_rng(0)
+GLOBAL = {
+    "random": lambda: random.random() + random.gauss(0, 1) + random.randrange(9),
+    "random, imported by name": lambda: imported_by_name(),
+    "random, as a default": lambda draw=random.random, other=partial(random.random): draw() + other(),  # noqa: B008
+    "numpy": lambda: np.random.rand() + np.random.randn(),
+    "scipy": lambda: scipy.stats.norm.rvs(),
+    "torch": lambda: torch.rand(1, dtype=torch.float64).item() + torch.dropout(torch.ones(9), 0.5, True).sum().item(),
+    "torch.distributions": lambda: torch.distributions.Gamma(torch.ones(()).double(), 1.0).sample().item(),
+}
+OWN = {
+    "Generator": (np.random.default_rng, lambda rng: rng.random()),
+    "RandomState": (np.random.RandomState, lambda rng: rng.randn()),
+    "Random": (random.Random, lambda rng: rng.uniform(0, 1)),
+    "torch": (
+        lambda seed: torch.Generator().manual_seed(seed),
+        lambda rng: torch.rand(1, generator=rng, dtype=torch.float64).item(),
+    ),
+}
+
+
+class Items:
+    def __init__(self, make, rows=ROWS):
+        self.make, self.rows = make, rows
+
+    def __len__(self):
+        return self.rows
+
+    def __getitem__(self, row):
+        return {"u": self.make(row)}
+
+
+class Source(Items):
+    schema = {"u": stoker.Plain()}  # noqa: RUF012
+
+    def read(self, rows, names):
+        return {"u": np.array([self.make(row) for row in rows])}
+
+
+def mapped(make):
+    return from_arrays(row=range(ROWS)).map(lambda sample: {"u": make(int(sample["row"]))})
+
+
+def wrapped(make):
+    images = from_arrays(u=np.arange(ROWS, dtype=float).reshape(-1, 1, 1, 1)).cast(u=stoker.Image())
+    return images.transform(T.Wrap(lambda image: np.full((1, 1, 1), make(int(image.item()))), takes="array"))
+
+
+BY_SAMPLE = {
+    "map": mapped,
+    "from_dataset": lambda make: from_dataset(Items(make)),
+    "thread_safe": lambda make: from_dataset(Items(make), thread_safe=True),
+    "Wrap": wrapped,
+}
+BY_BATCH = {
+    "map_batch": lambda make: from_arrays(row=range(ROWS)).map_batch(lambda b: {"u": [make(row) for row in b["row"]]}),
+    "source": lambda make: stoker.Dataset(Source(make)),
+}
+
+
+def drawn(data, batch_size=8, epoch=0, **options):
+    with Loader(data, batch_size, fields="u", **options) as loader:
+        loader.set_epoch(epoch)
+        return np.concatenate(list(loader)).ravel().tolist()
+
+
+def seed_all(seed):
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
+@pytest.fixture(autouse=True)
+def _threads_interleave():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
+
+
+@pytest.mark.parametrize("draw", GLOBAL.values(), ids=GLOBAL)
+@pytest.mark.parametrize("build", (BY_SAMPLE | BY_BATCH).values(), ids=BY_SAMPLE | BY_BATCH)
+def test_the_batches_and_the_programs_own_draws_do_not_affect_each_other(build, draw):
+    seed_all(1)
+    alone = [draw() for _ in range(6 * 20)]
+
+    seed_all(1)
+    data = build(lambda row: draw())
+    steps = [(batch, [draw() for _ in range(20)]) for batch in Loader(data, 8, fields="u", workers=3)]
+
+    assert [number for _, numbers in steps for number in numbers] == alone
+    first = np.concatenate([batch for batch, _ in steps]).ravel().tolist()
+    assert first == drawn(data, workers=0)
+    assert len({*first, *drawn(data, epoch=1), *drawn(data, seed=1)}) == 3 * ROWS
+
+
+@pytest.mark.parametrize("name", ["random", "numpy", "torch"])
+@pytest.mark.parametrize("build", BY_SAMPLE.values(), ids=BY_SAMPLE)
+def test_rare_draws_are_the_same_on_any_ranks_and_after_a_resume(build, name):
+    data = build(lambda row: GLOBAL[name]() if row in (29, 42) else 0.0)
+    whole = drawn(data, workers=0)
+
+    halves = [np.reshape(drawn(data, 4, rank=rank, world_size=2, workers=2), (-1, 4)) for rank in range(2)]
+    assert np.hstack(halves).ravel().tolist() == whole
+    assert len(set(whole)) == 3
+    stopped, resumed = Loader(data, 8, fields="u"), Loader(data, 8, fields="u")
+    for _ in zip(range(3), stopped, strict=False):
+        state = stopped.state_dict()
+    resumed.load_state_dict(state)
+    assert np.concatenate(list(resumed)).ravel().tolist() == whole[24:]
+
+
+def test_a_collate_function_draws_by_its_batch():
+    data, collate = from_arrays(u=range(ROWS)).map(dict), {"u": lambda values: np.random.rand(len(values))}
+
+    inline = drawn(data, collate=collate, workers=0)
+
+    assert drawn(data, collate=collate, workers=3) == inline
+    assert len({*inline, *drawn(data, collate=collate, epoch=1)}) == 2 * ROWS
+
+
+def test_two_steps_and_two_made_up_datasets_draw_apart():
+    twice = mapped(lambda row: random.random()).map(lambda sample: {"u": sample["u"] - random.random()})
+    train, held_out = (from_dataset(Items(lambda row: random.random(), rows)) for rows in (16, 8))
+
+    assert 0 not in drawn(twice)
+    assert not {*drawn(train)} & {*drawn(held_out)}
+
+
+@pytest.mark.parametrize("draw", [lambda: 0.0, *(GLOBAL[name] for name in ("random", "numpy", "torch"))])
+def test_samples_are_still_made_at_once(draw):
+    both = threading.Barrier(2, timeout=30)
+
+    def make(row):
+        if row in (8, 16):
+            both.wait()
+        return draw()
+
+    assert len(drawn(mapped(make), workers=2)) == ROWS
+    assert not both.broken
+
+
+@pytest.mark.parametrize("name", ["random", "numpy", "torch"])
+def test_code_that_seeds_for_itself_gets_what_it_gets_without_stoker(name):
+    def make(row):
+        seed_all(row)
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        first = GLOBAL[name]()
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+        return first + GLOBAL[name]()
+
+    plain = [make(row) for row in range(ROWS)]
+    seed_all(99)
+    own = GLOBAL[name]()
+    seed_all(99)
+
+    assert drawn(mapped(make), workers=3) == plain
+    assert GLOBAL[name]() == own
+
+
+def test_a_torchvision_dataset_under_dropout():
+    augment = v1.Compose(
+        [v1.RandomResizedCrop(8), v1.RandomChoice([v1.ColorJitter(1), v1.RandomInvert()]), v1.ToTensor()]
+    )
+    picture = Image.fromarray(photo(24, 24))
+    data = from_dataset(Items(lambda row: augment(picture)))
+
+    def losses(batches):
+        torch.manual_seed(0)
+        return [torch.nn.functional.dropout(batch).sum().item() for batch in batches]
+
+    made_before = list(Loader(data, 4, fields="u", to="torch", workers=0))
+    assert losses(Loader(data, 4, fields="u", to="torch")) == losses(made_before)
+
+
+@pytest.mark.parametrize(("make", "draw"), OWN.values(), ids=OWN)
+@pytest.mark.parametrize("build", (BY_SAMPLE | BY_BATCH).values(), ids=BY_SAMPLE | BY_BATCH)
+def test_a_generator_of_its_own_gives_no_draw_twice_and_is_left_as_it_was(build, make, draw):
+    def keeping(rng):
+        return build(lambda row: draw(rng))
+
+    rng = make(0)
+    data = keeping(rng)
+
+    first = drawn(data, workers=3)
+
+    assert drawn(keeping(make(0)), workers=0) == first
+    ranks = [number for rank in range(2) for number in drawn(keeping(make(0)), epoch=1, rank=rank, world_size=2)]
+    assert len({*first, *ranks, *drawn(keeping(make(1)))}) == 3 * ROWS
+    copies = [pickle.loads(pickle.dumps(rng)), copy.deepcopy(rng), rng]
+    assert [draw(each) for each in copies] == [draw(make(0))] * 3
+
+
+def test_generators_are_found_wherever_they_are_kept():
+    class Slotted:
+        __slots__ = ("rng",)
+
+    class Keeper:
+        shared = np.random.RandomState(1)
+
+        def __init__(self):
+            self.slotted, self.late, self.many = Slotted(), None, [random.Random(seed) for seed in range(300)]
+            self.slotted.rng = np.random.default_rng(2)
+            self.flip = A.Compose([A.GaussNoise(p=1)], seed=3)
+
+        def __call__(self, row):
+            self.late = self.late or np.random.default_rng(4)
+            noise = self.flip(image=np.full((2, 2, 1), 0.5, np.float32))["image"].sum()
+            return noise + sum(
+                r.random() for r in (self.shared, self.slotted.rng, self.late, self.many[-1], MODULE_RNG)
+            )
+
+    data = from_dataset(Items(Keeper()))
+
+    assert drawn(data, workers=2) == drawn(data, workers=0)
+
+
+def test_a_torch_generator_that_is_seeded_for_each_row_keeps_its_numbers():
+    make, draw = OWN["torch"]
+    rng = make(0)
+
+    assert drawn(mapped(lambda row: draw(rng.manual_seed(row))), workers=3) == [draw(make(row)) for row in range(ROWS)]
+
+
+def test_a_sample_repeats_unless_another_loader_asks_for_it():
+    data = mapped(lambda row: torch.rand(1).item())
+    torchs = torch.utils.data.DataLoader(data.head(2), 2)
+
+    assert data[3]["u"] == drawn(data)[3]
+    assert len({*next(iter(torchs))["u"].tolist(), *next(iter(torchs))["u"].tolist()}) == 4
+    nested = from_dataset(Items(lambda row: data[row]["u"]))
+    assert len({*drawn(nested), *drawn(nested, epoch=1)}) == 2 * ROWS
+    assert_same(drawn(nested, workers=2), drawn(nested, workers=0))
+
+
+def test_the_generators_still_work_as_their_libraries_say():
+    drawn(mapped(lambda row: GLOBAL["torch"]() + GLOBAL["numpy"]()))
+    seed_all(5)
+
+    assert random.random() == random.Random(5).random()
+    assert np.random.randn(3).tolist() == np.random.RandomState(5).randn(3).tolist()
+    assert np.random.get_state()[0] == "MT19937"
+    assert torch.equal(torch.rand(3), torch.rand(3, generator=torch.Generator().manual_seed(5)))
+    assert pickle.loads(pickle.dumps(torch.manual_seed)) is torch.manual_seed
+    assert 1 <= torch.compile(lambda x: x + random.random(), backend="eager", fullgraph=True)(torch.ones(())) < 2
