@@ -1,6 +1,10 @@
 """Taking the secrets out of locations, before they are shown or stored."""
 
 import re
+from collections.abc import Mapping
+from typing import TypeVar, cast
+
+T = TypeVar("T")
 
 # In these schemes, what stands before an @ is a container, a repository or part of a file's name.
 _NO_LOGIN = "abfs abfss az wasb wasbs oci hf github lakefs file local memory zip tar"
@@ -25,10 +29,11 @@ _TERMS = re.compile(
 )
 
 
-def redacted(text: str) -> str:
+def redacted(text: str, about: str = "") -> str:
     """A location, or any text that holds locations, without passwords, tokens and signatures.
 
     The result is the same whatever the secret was. The parts of a query that tell files apart stay.
+    A library's message may quote mere pieces of a URL, so give that as `about`.
 
     >>> redacted("cannot read zip://a.png::https://ada:hunter2@example.com/a.zip.")
     'cannot read zip://a.png::https://***@example.com/a.zip.'
@@ -36,6 +41,8 @@ def redacted(text: str) -> str:
     'https://example.com/get?id=7'
     """
     text = _LOGIN.sub("://***@", text) if "@" in text else text
+    if about and (words := re.findall(r"\w+", " ".join(_LOGIN.findall(about)))):
+        text = re.sub(rf"\b({'|'.join(words)})\b", "***", text)
     return _QUERY.sub(_unsigned, text) if "?" in text else text
 
 
@@ -45,3 +52,12 @@ def _unsigned(query: re.Match[str]) -> str:
         return f"?{query[1]}"
     kept = "&".join(part for part in parts if not _SECRET.fullmatch(part) and not _TERMS.fullmatch(part))
     return kept and f"?{kept}"
+
+
+def redacted_within(value: T) -> T:
+    """Nested lists, tuples and dicts, with every text that holds a URL redacted. A file's name may hold a `?` too."""
+    if isinstance(value, Mapping):
+        return cast(T, {redacted_within(key): redacted_within(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return cast(T, type(value)(map(redacted_within, value)))
+    return cast(T, redacted(value)) if isinstance(value, str) and "://" in value else value

@@ -32,6 +32,13 @@ def mode_in(folder: Path, sources: Iterable[str] | None = ()) -> int:
     return PRIVATE | 0o666 & (shared and shared & readers_of(sources or (), folder))
 
 
+def mode_showing(sources: Iterable[str], path: Path) -> int | None:
+    """The mode for a picture or page that shows these files: private, unless all are local and anyone may read them."""
+    sources, folder = set(sources), next(each for each in path.absolute().parents if each.is_dir())
+    is_public = not any("://" in source for source in sources) and readers_of(sources, folder) == 0o777
+    return None if is_public else PRIVATE
+
+
 def readers_of(sources: Iterable[str], folder: Path) -> int:
     """The permission bits that a copy in `folder` may have, so that nobody reads it who cannot read all the sources.
 
