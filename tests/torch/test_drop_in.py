@@ -382,9 +382,13 @@ def test_pinning_warns_without_an_accelerator_and_otherwise_happens_on_the_loops
     devices = SimpleNamespace(current_device=lambda: 3, set_device=lambda n: chosen.update({threading.get_ident(): n}))
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     monkeypatch.setattr(torch, "get_device_module", lambda kind: devices)
-    monkeypatch.setattr(threaded, "pin_memory", lambda batch, kind: ("pinned on", chosen[threading.get_ident()]))
-
-    assert list(loader) == [("pinned on", 3)]
+    monkeypatch.setattr(threaded, "pin_memory", lambda *_: (chosen[threading.get_ident()], torch.get_num_threads()))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        assert list(loader) == [(3, 1)]
+    finally:
+        torch.set_num_threads(threads)
 
 
 def test_accelerates_rebuilt_loader_keeps_the_engine_in_its_workers(root, monkeypatch):

@@ -14,6 +14,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from stoker.core.keys import key_of
 from stoker.core.work import Crew
+from stoker.frameworks.openmp import without_a_team
 
 T = TypeVar("T")
 #: Makes a batch from its indices and its seed.
@@ -102,4 +103,6 @@ def _unless_stopped(make: Make, indices: list[Any], seed: int, epoch: _Epoch) ->
 def _pinned(make: Make, devices: Any, index: int, kind: str | None, *arguments: Any) -> Any:
     # Each thread has a current device of its own, and pinning would open a context on the first.
     devices.set_device(index)
-    return pin_memory(make(*arguments), kind)  # type: ignore[no-untyped-call]
+    batch = make(*arguments)
+    with without_a_team():
+        return pin_memory(batch, kind)  # type: ignore[no-untyped-call]
