@@ -14,7 +14,7 @@ PIP_INSTALL = $(BIN)/python -m pip install --quiet --no-compile $(addprefix --co
 # pip would compile 30,000 files, most of them never imported. Python compiles the rest as it meets them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest lint environment format docs bench fuzz strain install-check pins
+.PHONY: demo test pytest lint environment format docs bench gpu-check fuzz strain install-check pins
 
 demo: $(VENV)/installed-base
 	$(BIN)/stoker demo $(if $(DATA),"$$DATA")
@@ -44,6 +44,15 @@ docs: environment
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks.$(or $(NAME),images)
+
+# This may run offline, so a Python that has torch is used as it is. One that was named comes first.
+CANDIDATES = $(if $(filter file,$(origin PYTHON)),,$(PYTHON)) $(BIN)/python $(PYTHON)
+HAS_TORCH = -c 'from importlib.util import find_spec; assert all(map(find_spec, ["torchvision", "pytest"]))'
+READY := $(if $(filter gpu-check,$(MAKECMDGOALS)),$(shell \
+	for python in $(CANDIDATES); do $$python $(HAS_TORCH) 2>/dev/null && echo $$python && break; done))
+
+gpu-check: $(if $(READY),,environment)
+	$(or $(READY),$(BIN)/python) -m benchmarks.gpu_check
 
 fuzz: environment
 	$(BIN)/python -m tests.kernels.fuzz $(FUZZ_SECONDS)

@@ -164,11 +164,10 @@ def test_real_jax_work_is_watched(monkeypatch):
     assert "JAX device stood idle" in batches.report().findings[0].message
 
 
+@pytest.mark.gpu
 def test_on_a_gpu_a_wait_behind_queued_work_is_no_loss():
     import torch
 
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA GPU")
     value = torch.zeros(1, device="cuda")
 
     def slow():

@@ -180,3 +180,17 @@ def test_a_busy_gpu_never_sees_a_batch_before_it_has_arrived_or_after_it_was_reu
         ranges.append(torch.stack(torch.aminmax(x)))
 
     assert torch.stack(ranges).tolist() == [[i, i] for i in range(200)]
+
+
+@pytest.mark.gpu
+def test_the_drop_in_pins_the_batches_that_torch_gives(tmp_path):
+    from torchvision import datasets, transforms
+
+    from stoker.torch import DataLoader
+
+    items = datasets.ImageFolder(write_classes(tmp_path, {"a": 9, "b": 8}, (40, 40)), transforms.ToTensor())
+
+    ours = list(DataLoader(items, 4, num_workers=2, pin_memory=True))
+
+    assert all(part.is_pinned() for batch in ours for part in batch)
+    torch.testing.assert_close(ours, list(torch.utils.data.DataLoader(items, 4)))

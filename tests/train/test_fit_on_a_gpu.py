@@ -25,6 +25,7 @@ def _quick_and_tidy(monkeypatch):
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
+    pytest.importorskip("accelerate")
     if request.param == "cpu":
         pretend_lag(monkeypatch.setattr)
     return request.param
@@ -68,6 +69,7 @@ def test_no_loss_is_waited_for_until_two_more_steps_have_been_queued(monkeypatch
 
 @pytest.mark.gpu
 def test_no_step_empties_the_gpus_queue():
+    pytest.importorskip("accelerate")
     model, steps = network(outputs=3), []
 
     def watch(*_):

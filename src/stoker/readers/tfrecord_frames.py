@@ -2,11 +2,11 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from fastcrc import crc32
 
 HEAD, TAIL = 12, 4
 #: Protocol buffers cannot be longer.
@@ -31,8 +31,16 @@ def checksum(data: bytes | memoryview) -> int:
     >>> hex(checksum(bytes(32)))
     '0xfd7fffa'
     """
-    crc = crc32.iscsi(data)
+    crc = _crc32c()(data)
     return int(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+@cache
+def _crc32c() -> Callable[[bytes | memoryview], int]:
+    # `stoker.train` imports every reader, also where `make gpu-check` runs without this library.
+    from fastcrc import crc32
+
+    return crc32.iscsi
 
 
 def starts_a_record(head: bytes) -> bool:

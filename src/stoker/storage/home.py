@@ -5,8 +5,6 @@ import os
 import shutil
 from pathlib import Path
 
-import platformdirs
-
 from stoker.core.redaction import redacted
 
 _MOST_SPARED = 1 << 30
@@ -14,7 +12,11 @@ _MOST_SPARED = 1 << 30
 
 def cache_home() -> Path:
     """`$STOKER_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("STOKER_CACHE") or platformdirs.user_cache_dir("stoker")).expanduser()
+    if given := os.environ.get("STOKER_CACHE"):
+        return Path(given).expanduser()
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("stoker")).expanduser()
 
 
 def room(folder: Path) -> int:
