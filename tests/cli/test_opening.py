@@ -90,10 +90,10 @@ def test_a_wrong_option_is_explained(stacks, command, option, words, monkeypatch
     assert words in failure(monkeypatch, capsys, command, stacks, "--option", option)
 
 
-def test_pictures_beside_their_masks_are_refused_with_the_call_that_pairs_them(shared, monkeypatch, capsys):
+def test_pictures_beside_their_masks_are_paired(shared):
     root = shared / "seg-membrane"
 
-    assert "pictures and their masks" in failure(monkeypatch, capsys, "inspect", root)
+    assert "mask" in report("inspect", root)["columns"]
     assert "mask" in report("inspect", root / "image", "--option", f"masks={root / 'label'}")["columns"]
 
 

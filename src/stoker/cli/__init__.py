@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from stoker.core.errors import StokerError
+from stoker.core.errors import StokerError, printable
 
 
 def build() -> typer.Typer:
@@ -29,5 +29,5 @@ def main() -> None:
     try:
         build()()
     except StokerError as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(printable(f"error: {error}"), err=True)
         sys.exit(1)

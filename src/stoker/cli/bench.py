@@ -13,7 +13,7 @@ from stoker.frameworks.cpus import cpu_share
 from stoker.kernels import native
 from stoker.loading.loader import Loader
 from stoker.readers.images import read_images
-from stoker.storage.remote import is_url
+from stoker.storage.urls import is_url
 
 _MOST_COMPARED = 100_000
 

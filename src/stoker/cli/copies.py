@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,20 +11,31 @@ import numpy as np
 
 from stoker.cli.tiles import Tiler
 from stoker.core.errors import DataError
+from stoker.core.schema import Image, Mask, Volume
 from stoker.dataset.dataset import Dataset
 from stoker.loading.loader import Loader
 from stoker.storage.atomic import atomic_write
+from stoker.storage.permissions import mode_showing
 
 
-def save_new(picture: Any, path: Path) -> None:
-    """Save a Pillow picture as a PNG. Raises FileExistsError if the name is taken."""
+def files_of(data: Dataset, rows: Iterable[int]) -> list[list[str]]:
+    """For each of these rows, those that hold its pictures and masks."""
+    from stoker.doctor.data.part import Part, file_at
+
+    part = Part(data)
+    columns = part.node.schema.named(Image, Mask, Volume) or (None,)
+    return [[file_at(part.file(row, column) or f"row {row}") for column in columns] for row in rows]
+
+
+def save_new(picture: Any, path: Path, sources: Iterable[str]) -> None:
+    """Save a Pillow picture as a PNG that is as private as its sources. Raises FileExistsError if the name is taken."""
     encoded = io.BytesIO()
     picture.save(encoded, "PNG", compress_level=3)
     path.parent.mkdir(parents=True, exist_ok=True)
     # The empty file claims the name, even against another process.
     path.touch(exist_ok=False)
     try:
-        with atomic_write(path) as file:
+        with atomic_write(path, mode_showing(sources, path)) as file:
             file.write(encoded.getbuffer())
     except BaseException:
         path.unlink()
@@ -42,10 +54,11 @@ def save_copies(data: Dataset, tiler: Tiler, count: int, folder: Path, seed: int
     A copy's number is its epoch, so a second run adds other copies. With masks, there are two trees:
     images/ and masks/.
     """
-    from PIL import Image
+    from PIL.Image import fromarray
 
     roots = [folder] if tiler.mask is None else [folder / "images", folder / "masks"]
     stems, lacking, saved = _stems(data), np.full(len(data), count), []
+    sources = files_of(data, range(len(data)))
     loader = Loader(data, 1, seed=seed, world_size=1)
     for number in itertools.count(1):
         if not lacking.any():
@@ -57,7 +70,7 @@ def save_copies(data: Dataset, tiler: Tiler, count: int, folder: Path, seed: int
             tile = tiler.tile(loader.batch(number, row), 0)
             pictures = [tile.pixels] if tile.mask is None else [tile.pixels, _storable(tile.mask)]
             for pixels, path in zip(pictures, paths, strict=True):
-                save_new(Image.fromarray(pixels), path)
+                save_new(fromarray(pixels), path, sources[row])
             saved.append(paths[0])
             lacking[row] -= 1
     return saved

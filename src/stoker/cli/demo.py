@@ -1,13 +1,14 @@
 """`stoker demo`: a first run that needs no data and no framework."""
 
 import tempfile
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from stoker import transforms as T
+from stoker.cli.copies import files_of
 from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, collected_warnings, show
 from stoker.cli.shapes import write_shapes
@@ -35,12 +36,14 @@ def command(
         with Loader(training_recipe(data, 224), 64, order=order, fields="image") as loader:
             rate = samples_per_second(loader, seconds, "Feeding")
         small = Loader(data.transform(T.RandomResizedCrop(112), T.RandomHorizontalFlip()), 8, order=order)
+        batches = list(islice(small, 6))
         rows = [
             (f"batch {n}: {classes[batch['label'][0]]}" if classes else f"batch {n}", batch["image"])
-            for n, batch in enumerate(islice(small, 6))
+            for n, batch in enumerate(batches)
         ]
+        sources = files_of(data, (row for batch in batches for row in batch["index"].tolist())) if path else []
     try:
-        save_sheet(rows, out)
+        save_sheet(rows, out, chain(*sources))
     except OSError as error:
         raise StokerError(f"cannot write {out}: {error.strerror}.") from error
     lines = [str(data), "", f"{rate:,.0f} samples a second, cropped, flipped and normalised", str(loader.stats)]

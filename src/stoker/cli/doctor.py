@@ -10,6 +10,7 @@ import typer
 from stoker.cli.opening import ReaderOptions, hint_for, parsed
 from stoker.cli.reporting import AsJson, DataPath
 from stoker.core.errors import StokerError, printable
+from stoker.core.redaction import redacted
 
 if TYPE_CHECKING:
     from stoker.dataset.dataset import Dataset
@@ -59,7 +60,7 @@ def command(
     except (StokerError, ValueError, TypeError, ModuleNotFoundError) as error:
         if isinstance(error, TypeError) and not options:
             raise
-        typer.echo(printable(f"error: {error}"), err=True)
+        typer.echo(printable(redacted(f"error: {error}")), err=True)
         raise typer.Exit(_WRONG_CALL) from None
     refusals = (each.message for each in report.findings if each.fix.startswith(("readable ", "stoker doctor")))
     typer.echo(json.dumps(report.to_dict(), indent=2) if as_json else f"{report}{hint_for(' '.join(refusals))}")

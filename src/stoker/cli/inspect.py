@@ -1,6 +1,7 @@
 """`stoker inspect`: what a reader finds."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,23 +13,24 @@ from stoker.core.errors import Refusal, SplitsRefusal
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
-    from stoker.readers.detect import Reader
+    from stoker.doctor.data.calls import Call
 
 _CLASSES_SHOWN = 20
-_Arguments = tuple[str | list[str], dict[str, Any]]
 
 
 def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = False) -> None:
     """Show what is found at PATH, or in each of its splits: samples, columns, classes, and what is left out."""
+    from stoker.doctor.data.calls import Call
+
     options = parsed(option)
     with collected_warnings() as warnings, hinting():
         reader = reader_of(path, options)
         try:
-            data, splits = opened(reader, path, options), {}
+            data, splits = opened(call := Call(reader, path, options)), {}
         except Refusal as error:
-            if not (calls := _splits(error, reader, path, options)):
+            if not (calls := _splits(error, call)):
                 raise
-            splits = {name: _split(reader, *call) for name, call in calls.items()}
+            splits = {name: _split(own) for name, own in calls.items()}
     if splits:
         found = _together([split for split, _ in splits.values()])
         found["splits"] = {name: split for name, (split, _) in splits.items()}
@@ -42,21 +44,20 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
     show(report, [*lines, *([""] if warnings and not found["notes"] else [])], as_json)
 
 
-def _splits(error: Refusal, reader: "Reader", path: str, options: dict[str, Any]) -> dict[str, _Arguments]:
-    """What to give the reader for each split: of a folder, or of one file's arrays or sheets."""
+def _splits(error: Refusal, call: "Call") -> dict[str, "Call"]:
+    """The call for each split: of a folder, or of one file's arrays or sheets."""
     from stoker.doctor.data.contents import choices_after, splits_within
 
     if isinstance(error, SplitsRefusal):
-        return {name: (where, options) for name, where in splits_of(error, reader, path).items()}
+        return splits_of(error, call)
+    reader, path, options = call.reader, str(call.where), call.options
     choices = [] if "columns" in options else splits_within(reader, path) or choices_after(error, reader, path)
-    return {site.name: (path, options | own) for site, own in choices if site.name}
+    return {site.name: replace(call, options=options | own) for site, own in choices if site.name}
 
 
-def _split(reader: "Reader", where: str | list[str], options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def _split(call: "Call") -> tuple[dict[str, Any], list[str]]:
     """One split's report and lines."""
-    from stoker.doctor.data.calls import Call
-
-    data, code = opened(reader, where, options), Call(reader, where, options).code()
+    data, code = opened(call), call.code()
     found = {"call": code, **_found(data)}
     return found, [counted(len(data), "sample"), f"Read with {code}", *_lines(data, found)]
 

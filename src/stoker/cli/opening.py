@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from stoker.core.counting import counted
-from stoker.core.errors import DataError, SplitsRefusal, StokerError, warn
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, StokerError, warn
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
+    from stoker.doctor.data.calls import Call
     from stoker.readers.detect import Reader
 
 ReaderOptions = Annotated[
@@ -69,33 +71,47 @@ def reader_of(path: str, options: dict[str, Any]) -> "Reader":
     return read_images if "path" in options else reader_for(path)
 
 
-def opened(reader: "Reader", where: str | list[str], options: dict[str, Any]) -> Dataset:
+def opened(call: "Call") -> Dataset:
+    """The call's dataset. For a folder of pictures and their masks, the call is changed to pair them."""
+    from stoker.doctor.data.advice import pairing_in
     from stoker.doctor.data.calls import check_options
 
     try:
-        check_options(reader, options)
-        return reader(where, **options)
+        check_options(call.reader, call.options)
+        return call.reader(call.where, **call.options)
+    except Refusal as error:
+        if "masks" in call.options or not (pair := pairing_in(error, call)):
+            raise
     except (ValueError, TypeError) as error:
-        if not options:
+        if not call.options:
             raise
         raise DataError(str(error)) from error
+    warn(f"{call.where} holds pictures and their masks. It was read as {pair[0]}, with the masks in {pair[1]}.")
+    call.where, call.options = pair[0], call.options | {"masks": pair[1]}
+    return opened(call)
 
 
-def splits_of(error: SplitsRefusal, reader: "Reader", path: str) -> dict[str, str | list[str]]:
-    """Each split's source, training first."""
-    from stoker.doctor.data.layout import Site, left_over, split_sites
+def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
+    """Each split's call, training first."""
+    from stoker.doctor.data.layout import Site, left_over, masks_of_split, split_sites
 
-    if others := left_over(path, error.sources.values(), reader):
-        warn(f"{path} has {counted(others, 'more file')} in none of its splits. Those were not read.")
-    return {site.name: site.where for site in split_sites(error, Site(path))}
+    if others := left_over(call.where, error.sources.values(), call.reader):
+        warn(f"{call.where} has {counted(others, 'more file')} in none of its splits. Those were not read.")
+    calls = {site.name: replace(call, where=site.where) for site in split_sites(error, Site(call.where))}
+    for name, own in calls.items():
+        if isinstance(masks := call.options.get("masks"), str):
+            own.options = call.options | {"masks": masks_of_split(masks, name)}
+    return calls
 
 
 def one_split(reader: "Reader", path: str, options: dict[str, Any]) -> Dataset:
     """The data at a path, or its first split if it holds several."""
+    from stoker.doctor.data.calls import Call
+
     try:
-        return opened(reader, path, options)
+        return opened(call := Call(reader, path, options))
     except SplitsRefusal as error:
-        splits = splits_of(error, reader, path)
-    name, where = next(iter(splits.items()))
+        splits = splits_of(error, call)
+    name, call = next(iter(splits.items()))
     warn(f"{path} holds the splits {', '.join(splits)}. Only {name} was read.")
-    return opened(reader, where, options)
+    return opened(call)

@@ -1,6 +1,6 @@
 """`stoker preview`: batches as the model will see them."""
 
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from stoker import transforms as T
-from stoker.cli.copies import free_name, save_copies, save_new
+from stoker.cli.copies import files_of, free_name, save_copies, save_new
 from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed, reader_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.sheet import draw_sheet
@@ -134,7 +134,8 @@ def _save_sheet(
             rows.append((f"batch {number}: {_form(batch[tiler.picture])}", tiles))
             listed.append({"index": batch["index"].tolist(), "labels": [tile.label for tile in tiles]})
     legend = tiler.legend([tile for _, tiles in rows for tile in tiles])
-    save_new(draw_sheet(rows, _TILE, legend), out)
+    sources = files_of(data, (row for batch in listed for row in batch["index"]))
+    save_new(draw_sheet(rows, _TILE, legend), out, chain(*sources))
     return {"picture": str(out), "batches": listed, "mask_values": list(legend)}, f"Saved the sheet as {out}"
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from stoker.core.errors import StokerError, StokerWarning, printable
+from stoker.core.redaction import redacted_within
 
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help="A folder, file, glob or URL.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
@@ -34,12 +35,12 @@ def collected_warnings() -> Iterator[list[str]]:
 
 
 def show(report: dict[str, Any], lines: list[str], as_json: bool) -> None:
-    """Print a report as JSON, or as its lines and warnings."""
+    """Print a report as JSON, or as its lines and warnings. URLs lose their secrets."""
     if as_json:
-        typer.echo(json.dumps(report, indent=2))
+        typer.echo(json.dumps(redacted_within(report), indent=2))
         return
     for line in [*lines, *(f"warning: {message}" for message in report.get("warnings", ()))]:
-        typer.echo(printable(line))
+        typer.echo(printable(redacted_within(line)))
 
 
 def _messages(caught: list[warnings.WarningMessage]) -> list[str]:

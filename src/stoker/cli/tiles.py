@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.cli.sheet import Tile
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted_within
 from stoker.core.schema import Image, Mask, Schema, Volume
 from stoker.core.values import Array, Batch
 from stoker.transforms.normalize import Normalize
@@ -40,7 +41,7 @@ class Tiler:
         if np.ndim(label) == 1 and np.asarray(label).dtype.kind == "f":
             likeliest = [place for place in np.argsort(-label, kind="stable")[:2].tolist() if label[place] > 0]
             return ", ".join(f"{label[place]:.2f} {_name(place, classes)}" for place in likeliest)
-        return _name(label, classes) if isinstance(label, int | np.integer) else str(label)
+        return _name(label, classes) if isinstance(label, int | np.integer) else redacted_within(str(label))
 
     def legend(self, tiles: Sequence[Tile]) -> dict[int, str]:
         """The name of each class number that the masks hold, apart from 0."""

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from stoker.core.redaction import redacted, redacted_within
+
 Severity = Literal["error", "warning", "note"]
 #: Gravest first. An error stops training or spoils its result; a warning may; a note is only worth knowing.
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -15,6 +17,7 @@ class Finding:
     """One thing that is wrong: the evidence in `message`, the `files` it concerns, and a line to paste as the `fix`.
 
     `kind` is a short name in snake case that stays the same from release to release. The wording may change.
+    URLs are kept without their passwords, tokens and signatures.
     """
 
     kind: str
@@ -26,7 +29,9 @@ class Finding:
     def __post_init__(self) -> None:
         if self.severity not in SEVERITIES:
             raise ValueError(f"severity must be one of {', '.join(SEVERITIES)}; got {self.severity!r}.")
-        object.__setattr__(self, "files", tuple(self.files))
+        object.__setattr__(self, "message", redacted(self.message))
+        object.__setattr__(self, "files", redacted_within(tuple(self.files)))
+        object.__setattr__(self, "fix", redacted_within(self.fix))
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +59,9 @@ class Report:
     def __post_init__(self) -> None:
         ranked = sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))
         object.__setattr__(self, "findings", tuple(ranked))
+        object.__setattr__(self, "subject", redacted(self.subject))
+        for name in ("setup", "stages", "classes", "thumbnails"):
+            object.__setattr__(self, name, redacted_within(getattr(self, name)))
 
     @property
     def ok(self) -> bool:
@@ -87,7 +95,10 @@ class Report:
         }
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
-        """Write the report as one page that needs no other file."""
+        """Write the report as one page that needs no other file.
+
+        Only you can read it if it has a thumbnail of anything but a local file that anyone may read.
+        """
         from stoker.doctor.page import write_page
 
         write_page(self, path)

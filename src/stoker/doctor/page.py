@@ -8,9 +8,11 @@ from pathlib import Path
 import jinja2
 
 from stoker.core.errors import printable
+from stoker.doctor.data.part import file_at
 from stoker.doctor.findings import Report
 from stoker.doctor.summary import duration, tally
 from stoker.storage.atomic import atomic_write
+from stoker.storage.permissions import mode_showing
 
 _CLASSES_SHOWN = 30
 
@@ -28,7 +30,7 @@ def write_page(report: Report, path: str | os.PathLike[str]) -> None:
         classes=_ends(classes),
         largest=max((count for counts in report.classes.values() for count in counts.values()), default=1),
     )
-    with atomic_write(Path(path)) as file:
+    with atomic_write(Path(path), mode_showing(map(file_at, report.thumbnails), Path(path))) as file:
         file.write(printable(page).encode())
 
 

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import NamedTuple
 
 from stoker.core.libraries import is_library
+from stoker.core.redaction import redacted_within
 
 
 @lru_cache(maxsize=4096)
@@ -27,7 +28,7 @@ class Line(NamedTuple):
 
     @property
     def text(self) -> str:
-        return linecache.getline(self.file, self.number).strip()
+        return redacted_within(linecache.getline(self.file, self.number).strip())
 
     @property
     def place(self) -> str:

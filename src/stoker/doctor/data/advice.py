@@ -12,6 +12,7 @@ import numpy as np
 
 from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
+from stoker.core.redaction import redacted_within
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.calls import Call, arguments_of, literal, spelt
 from stoker.doctor.data.layout import left_over
@@ -75,14 +76,30 @@ def advised_pairing(call: Call) -> tuple[str, str] | None:
     """Where the pictures and their masks lie, if the reader refuses a folder for holding both."""
     with caught_warnings([]):
         outcome = _outcome(call)
-    found = _PAIRING.search(str(outcome)) if isinstance(outcome, Refusal) else None
-    pair = found and (short(literal(found[1])), short(literal(found[2])))
+    return pairing_in(outcome, call) if isinstance(outcome, Refusal) else None
+
+
+def pairing_in(error: Refusal, call: Call) -> tuple[str, str] | None:
+    """The pictures and masks that a refusal names, if they are all the files."""
+    found = _PAIRING.search(str(error))
+    pair = found and (_source(found[1], call), _source(found[2], call))
     return pair if pair and not left_over(call.where, pair, call.reader) else None
 
 
 def divides(error: DataError, call: Call) -> bool:
     """Whether the error names splits that hold every file. Otherwise, checking those alone would miss some."""
     return isinstance(error, SplitsRefusal) and not left_over(call.where, error.sources.values(), call.reader)
+
+
+def _source(quoted: str, call: Call) -> str:
+    """A source that a message names. Messages hold no secrets, so it gets those of the call's own URL."""
+    source, where = short(literal(quoted)), call.where
+    if not isinstance(where, str) or redacted_within(where) == where:
+        return source
+    if login := re.search("://[^/]*@", where):
+        source = source.replace("://***@", login[0], 1)
+    query = where.partition("?")[2]
+    return f"{source.partition('?')[0].removesuffix('::')}?{query}" if query else source
 
 
 def _outcome(call: Call) -> Dataset | DataError:
@@ -98,7 +115,7 @@ def _advised(call: Call, error: DataError) -> Iterator[Call]:
     if not isinstance(error, Refusal) and "irregular=" not in message:
         return
     if source := _SOURCE.search(message):
-        yield replace(call, where=short(literal(source[1])))
+        yield replace(call, where=_source(source[1], call))
     advised = advised_options(call, message)
     if _SPELLINGS in message:
         files = find_files(call.where, PICTURES)

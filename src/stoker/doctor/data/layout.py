@@ -15,7 +15,8 @@ from stoker.readers.nifti import read_nifti
 from stoker.readers.table import TABLES, read_table
 from stoker.storage.files import find_files
 from stoker.storage.listing import is_hidden
-from stoker.storage.remote import Remote, is_url
+from stoker.storage.remote import Remote
+from stoker.storage.urls import is_url
 
 _MASKS = re.compile(r"(labels?|masks?|annotations?|trimaps|segmentation.*|seg|gt|ground.?truths?)(tr)?", re.IGNORECASE)
 _IMAGES = re.compile(r"(jpeg|png)?(images?|imgs?|volumes?|scans?|originals?|frames|inputs?)(tr)?", re.IGNORECASE)
@@ -43,7 +44,7 @@ def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
     if splits and (named := split_folders([name for name in folders if name not in twins.values()])):
         sites = []
         for name, role in named.items():
-            own = masks and (os.path.join(masks, name) if os.path.isdir(os.path.join(masks, name)) else masks)
+            own = masks and masks_of_split(masks, name)
             own = os.path.join(path, twins[name]) if name in twins else own
             (site,) = sites_of(os.path.join(path, name), own, splits=False)
             sites.append(Site(site.where, name, role, site.masks, site.doubtful or own == masks or name in twins))
@@ -67,6 +68,11 @@ def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
     if masks is None and _come_in_pairs(files):
         return [Site(path, masks=path, doubtful=True)]
     return [Site(path, masks=masks)]
+
+
+def masks_of_split(masks: str, name: str) -> str:
+    """The split's own subfolder, if it has one."""
+    return os.path.join(masks, name) if os.path.isdir(os.path.join(masks, name)) else masks
 
 
 def split_sites(error: SplitsRefusal, whole: Site) -> list[Site]:

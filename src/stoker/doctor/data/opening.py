@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
+from stoker.core.redaction import redacted
 from stoker.core.split_names import role_of
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.advice import advised_pairing, divides, opened_as_advised
@@ -34,6 +35,7 @@ from stoker.readers.table import read_table
 from stoker.readers.tfrecord import read_tfrecord
 from stoker.readers.webdataset import read_webdataset
 from stoker.storage.files import find_files
+from stoker.storage.urls import is_url
 
 #: The formats whose files hold many samples, so that one bad file stops the reader.
 _CONTAINERS = (read_table, read_hdf5, read_npy, read_tfrecord, read_webdataset)
@@ -65,7 +67,7 @@ class Opener:
         """A label table. Of several sheets, the first."""
         for _, call, data in self._within(Site(path), Call(read_table, path)):
             self.code.append(("table", call))
-            return Part(data, "table", short(os.path.abspath(path)), path=path)
+            return Part(data, "table", short(path if is_url(path) else os.path.abspath(path)), path=path)
         return None
 
     def setup(self) -> list[str]:
@@ -237,12 +239,12 @@ class Opener:
         self.parts.append(Part(data, variable, site.name, site.role, min(columns.values())))
 
     def _add(self, site: Site, call: Call, data: Dataset) -> None:
-        variable, path = variable_for(site.name, site.role, self.parts), site.where
+        variable, path, name = variable_for(site.name, site.role, self.parts), site.where, redacted(site.name)
         tags = as_names(call.options.get("tags", ()))
         shares_file = "sheet" in call.options or ("columns" in call.options and site.role != "alone")
         self.code.append((variable, call))
         self.parts.append(
-            Part(data, variable, site.name, site.role, path if isinstance(path, str) else None, tags, shares_file, call)
+            Part(data, variable, name, site.role, path if isinstance(path, str) else None, tags, shares_file, call)
         )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import StokerError, some
+from stoker.core.redaction import redacted_within
 from stoker.core.schema import Image, Mask, Volume
 from stoker.core.split_names import Role
 from stoker.core.values import Array, Indices
@@ -177,6 +178,11 @@ class Part:
         return "path" in self.node.schema or apart or any(isinstance(leaf, ImageFiles) for leaf in leaves)
 
 
+def file_at(place: str) -> str:
+    """A place without its line, frame or row."""
+    return re.sub(r", (line|frame|row) \d+( in .*)?$", "", place)
+
+
 def short(path: str) -> str:
     """A path as it is typed from the current folder."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
@@ -200,7 +206,8 @@ def keywords(options: Mapping[str, str]) -> str:
 
 
 def quoted(values: Iterable[Any], limit: int = 5) -> str:
-    return some((repr(value) if len(repr(value)) < 80 else f"{repr(value)[:76]}..." for value in values), limit)
+    texts = (redacted_within(repr(value)) for value in values)
+    return some((text if len(text) < 80 else f"{text[:76]}..." for text in texts), limit)
 
 
 def verb(count: int, one: str, many: str) -> str:

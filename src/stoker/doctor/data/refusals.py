@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, is_refusal
+from stoker.core.redaction import redacted_within
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.damage import cause_of
 from stoker.doctor.data.part import quoted, without_cwd
@@ -19,7 +20,7 @@ def refusal(error: DataError, file: str) -> Finding:
     """No code makes up what a file lacks, so the fix checks it again. A path that is not there raises."""
     if _ABSENT.match(str(error)):
         raise error
-    why = without_cwd(str(error))
+    why, file = without_cwd(str(error)), redacted_within(file)
     kind = "unreadable" if is_refusal(error) else cause_of(why, file)
     line = _LINE.match(why.removeprefix(file))
     message = (why if file in why else f"{file}: {why}").removesuffix(".") + "."
