@@ -1,6 +1,6 @@
 """What checkpoints promise on every back end."""
 
-from functools import cache
+from functools import cache, partial
 
 import keras
 import numpy as np
@@ -103,3 +103,34 @@ def check_nan_weights_never_replace_a_checkpoint(folder):
 
     assert load(folder)["epoch"] == 1
     assert np.isfinite(model.get_weights()[0]).all()
+
+
+def check_averages_and_accumulated_gradients_give_the_weights_of_a_fit_without_it(folder):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(0.1, use_ema=True, ema_momentum=0.8, gradient_accumulation_steps=3), "mse")
+    model.optimizer.build(model.trainable_weights)
+    save(folder, "start", model=model, optimizer=model.optimizer)
+
+    def weights(name, epochs, *callbacks, losses=(3, 2, 1), validates=True):
+        load(folder, "start", model=model, optimizer=model.optimizer)
+        training, validation = feeds()
+        callbacks = [*([Checkpoint(folder / name, save_every=1)] if name else []), Scripted(losses), *callbacks]
+        model.fit(
+            training, validation_data=validation if validates else None, epochs=epochs, callbacks=callbacks, verbose=0
+        )
+        return model.get_weights()
+
+    expected = weights(None, 3)
+    with pytest.raises(KeyboardInterrupt):
+        weights("resumed", 3, AtStep(6, interrupt))
+    for _ in range(2):
+        np.testing.assert_equal(weights("resumed", 3), expected)
+    load(folder / "resumed", "best", model=model)
+    np.testing.assert_equal(model.get_weights(), expected)
+    np.testing.assert_equal(weights("earlier", 3, losses=(3, 1, 2)), weights(None, 2))
+
+    swap = partial(keras.callbacks.SwapEMAWeights, swap_on_epoch=True)
+    for epochs, validates in [(2, True), (3, True), (3, True), (2, False), (3, False), (3, False)]:
+        got, plain = (weights(name, epochs, swap(), validates=validates) for name in (f"swapped {validates}", None))
+        np.testing.assert_equal(got, plain)

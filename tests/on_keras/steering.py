@@ -1,5 +1,6 @@
 """Callbacks, refusals and warnings. No back end has its own code for them, so they run on one that need not compile."""
 
+import csv
 import os
 import signal
 from unittest import mock
@@ -193,3 +194,48 @@ def check_sigterm_is_not_swallowed_after_fit_fails(folder):
         signal.signal(signal.SIGTERM, earlier)
 
     assert caught == [True]
+
+
+def check_a_run_whose_map_was_edited_is_refused(folder):
+    def run(name, *callbacks, training=2, validation=2, **options):
+        first, second = (
+            Feed(shuffled(DATA.map(lambda sample, by=by: {"x": sample["x"] * (by if sample["y"] == 7 else 1)})))
+            for by in (training, validation)
+        )
+        checkpoint = Checkpoint(folder / name, save_every=1, **options)
+        scorer().fit(first, validation_data=second, epochs=2, callbacks=[checkpoint, *callbacks], **QUIET)
+        return checkpoint.history["epoch"]
+
+    run("finished")
+    with pytest.raises(KeyboardInterrupt):
+        run("interrupted", AtStep(2, interrupt))
+
+    for name in ("finished", "interrupted"):
+        for edited in ("training", "validation"):
+            with pytest.raises(stoker.DataError, match=rf"(?s){edited}\.values: 'x' holds other.*new_data"):
+                run(name, **{edited: 3})
+    assert run("finished") == run("interrupted", training=3, resume="new_data") == [1, 2]
+    assert run("interrupted", training=3) == [1, 2]
+    with pytest.raises(stoker.DataError, match=r"training\.values"):
+        run("interrupted")
+
+
+def check_a_run_with_other_arguments_is_refused(folder):
+    def run(rate=0.5, l2=0.1, delta=1.0, weight=1.0, **adam):
+        dense = layers.Dense(2, kernel_regularizer=keras.regularizers.L2(l2))
+        model = keras.Sequential([dense, layers.LayerNormalization(), layers.Dropout(rate), layers.Dense(1)])
+        model.compile(keras.optimizers.Adam(**adam), keras.losses.Huber(delta), loss_weights=weight)
+        model.fit(Feed(shuffled()), callbacks=[Checkpoint(folder)], **QUIET)
+        return model.get_weights()
+
+    np.testing.assert_equal(run(), run())
+    for name, value in {"rate": 0.2, "l2": 0.3, "delta": 2.0, "weight": 4.0, "weight_decay": 0.7, "use_ema": 1}.items():
+        with pytest.raises(stoker.DataError, match=f"was .*, now .*{value:g}"):
+            run(**{name: value})
+
+
+def check_a_metrics_name_stays_text_in_the_history(folder):
+    fit(folder, keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update({"=1+1": -2.0})), epochs=1)
+
+    with (folder / "output" / "history.csv").open() as file:
+        assert next(csv.DictReader(file))["'=1+1"] == "-2.0"

@@ -22,18 +22,18 @@ class Passes:
     """A loader's batches from any place, each with its `valid`. They count in the loader's stats and errors."""
 
     def __init__(self, loader: Loader) -> None:
-        self._loader, self._twin = loader, loader._twin(fields=(loader._settings.fields, "valid"))
+        self._loader, self.twin = loader, loader._twin(fields=(loader._settings.fields, "valid"))
         loader._running.add(self)  # type: ignore[arg-type]
 
     def stop(self) -> None:
         """Called when the loader is closed."""
-        self._twin.close()
+        self.twin.close()
 
     def schedule(self, place: Place) -> Schedule:
         return self._loader._planner.schedule(self._loader._seed, place)
 
     def rest_of_epoch(self, place: Place) -> Iterator[Passed]:
-        schedule, twin = self.schedule(place), self._twin
+        schedule, twin = self.schedule(place), self.twin
         twin._seed, twin._cursor = self._loader._seed, Cursor()
         twin._cursor.move(place)
         for n, (batch, valid) in enumerate(twin):
@@ -48,7 +48,7 @@ class Passes:
 
     def sample(self, n: int) -> Passed:
         """Batch `n` of the first epoch, made inline."""
-        batch, valid = self._twin.batch(0, n)
+        batch, valid = self.twin.batch(0, n)
         return Passed(batch, valid, len(valid), Place(0))
 
     def after(self, batches: int) -> Place:

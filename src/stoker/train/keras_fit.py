@@ -1,9 +1,11 @@
 """What a call of Keras's `fit` depends on besides the model: its set-up, its other callbacks and SIGTERM."""
 
+import inspect
 import signal
 import weakref
 from collections.abc import Mapping
 from functools import partial
+from numbers import Real
 from types import FrameType
 from typing import Any
 
@@ -15,6 +17,7 @@ from stoker.frameworks.keras_call import keras_calls
 from stoker.frameworks.ranks import torch_job
 from stoker.keras import Feed
 from stoker.loading.fields import names_in
+from stoker.loading.loader import Loader
 from stoker.train.keras_state import keras
 from stoker.train.stopping import EarlyStopping
 from stoker.train.termination import Termination
@@ -28,6 +31,8 @@ _REMEMBERING = (
 _REMEMBERED = (
     "best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait", "_ema_weights_in_model"
 )  # fmt: skip
+#: Arguments that Keras makes up, or rewrites as it builds a layer.
+_UNSTEADY = ("name", "seed", "axis")
 #: The parts of the set-up that describe the data.
 DATA_SETUP = {"training data or split", "validation data or split", "steps", "fields", "class_weight"}
 
@@ -35,6 +40,7 @@ DATA_SETUP = {"training data or split", "validation data or split", "steps", "fi
 def setup_of(call: Mapping[str, Any], stopping: EarlyStopping | None) -> dict[str, Any]:
     """What must be the same for a checkpoint to be this run's. Its settings would silently replace changed ones."""
     model, loader, validation = call["self"], call["x"].loader, call["validation_data"]
+    weights = getattr(model._compile_loss, "_user_loss_weights", None)
     setup = {
         "model": type(model).__name__,
         "training data or split": _rows(call["x"]),
@@ -44,15 +50,18 @@ def setup_of(call: Mapping[str, Any], stopping: EarlyStopping | None) -> dict[st
         "steps": [type(node.step).__name__ for node in loader.dataset._node.walk() if hasattr(node, "step")],
         "fields": list(names_in(loader._settings.fields)),
         "loss": [_name(loss) for loss in keras.tree.flatten(model.loss)],
+        "loss's arguments": [_as_made(loss) for loss in keras.tree.flatten(model.loss) if isinstance(loss, keras.Loss)],
+        "loss_weights": [f"{weight:.6g}" for weight in keras.tree.flatten(weights) if isinstance(weight, Real)],
         "class_weight": sorted([int(k), float(v)] for k, v in (call["class_weight"] or {}).items()),
         "steps_per_epoch": call["steps_per_epoch"],
         "monitor": stopping and f"{stopping.mode} {stopping.monitor}",
         "callbacks with state": [type(callback).__name__ for callback in Callbacks(call["callbacks"]).remembering],
     }
     # An optimiser that has taken steps may have moved its rate.
-    if model.optimizer is not None and not model.optimizer.iterations.numpy():
+    if model.optimizer is not None and not keras.ops.convert_to_numpy(model.optimizer.iterations):
         rate = getattr(model.optimizer, "learning_rate", None)
         setup["learning rate"] = None if rate is None else f"{keras.ops.convert_to_numpy(rate):.6g}"
+        setup["optimiser"] = _as_made(getattr(model.optimizer, "inner_optimizer", model.optimizer))
     return setup
 
 
@@ -63,7 +72,15 @@ def layers_of(model: Any) -> dict[str, str]:
     layers = [layer for layer in model._flatten_layers() if not isinstance(layer, keras.layers.InputLayer)]
     kinds = [(type(layer).__name__, _name(getattr(layer, "activation", None))) for layer in layers]
     frozen = sum(not layer.trainable for layer in layers)
-    return {"layers": f"{len(layers)}, of kinds {digest(kinds)[:8]}, {frozen} frozen"}
+    # A callback may change what the user's own layers were made with.
+    own = {f"layer {n}": _as_made(layer) for n, layer in enumerate(layers) if layer.__module__.startswith("keras.")}
+    return {"layers": f"{len(layers)}, of kinds {digest(kinds)[:8]}, {frozen} frozen"} | own
+
+
+def loaders_of(call: Mapping[str, Any]) -> dict[str, Loader]:
+    """The loaders whose workers make the batches of this `fit`."""
+    feeds = {"training": call["x"], "validation": call["validation_data"]}
+    return {name: feed._passes.twin for name, feed in feeds.items() if isinstance(feed, Feed)}
 
 
 def number_steps_from(callbacks: Any, first: int) -> None:
@@ -94,6 +111,12 @@ class Callbacks:
 
     def __init__(self, callbacks: Any) -> None:
         self.remembering = [c for c in callbacks.callbacks if isinstance(c, _REMEMBERING) or hasattr(c, "state_dict")]
+        self.swapping = [c for c in self.remembering if isinstance(c, keras.callbacks.SwapEMAWeights)]
+
+    @property
+    def swapped(self) -> bool:
+        """Whether the model holds the averaged weights, and the optimiser those that it trains."""
+        return any(callback._ema_weights_in_model for callback in self.swapping)
 
     @property
     def stopped(self) -> bool:
@@ -140,6 +163,20 @@ class FitTermination(Termination):
 
 def _shifted(method: Any, first: int, batch: int, logs: Any = None) -> None:
     method(first + batch, logs)
+
+
+def _as_made(part: Any) -> str:
+    """As in "Dropout(rate=0.5)". Defaults are left out, so that a later Keras may add arguments."""
+    kept, shown = getattr(part, "_fn_kwargs", {}) | vars(part), []
+    for name, parameter in inspect.signature(type(part).__init__).parameters.items():
+        value = None if name in _UNSTEADY else kept.get(name)
+        if isinstance(value, keras.Regularizer):
+            shown.append(f"{name}={_as_made(value)}")
+        elif isinstance(value, str) and isinstance(parameter.default, str) and value != parameter.default:
+            shown.append(f"{name}={value}")
+        elif all(isinstance(number, Real) for number in keras.tree.flatten(value)) and value != parameter.default:
+            shown.append(f"{name}=" + " ".join(f"{number:.6g}" for number in keras.tree.flatten(value)))
+    return f"{type(part).__name__}({', '.join(shown)})"
 
 
 def _name(function: Any) -> str:

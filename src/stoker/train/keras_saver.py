@@ -10,6 +10,7 @@ import numpy as np
 from stoker.core.errors import StokerError
 from stoker.frameworks.keras_call import changed, overwrite
 from stoker.loading.cursor import Place
+from stoker.train.batch_values import Record, changed_values, record_values
 from stoker.train.checkpoints import Checkpoints
 from stoker.train.folders import Run
 from stoker.train.history import History
@@ -18,6 +19,7 @@ from stoker.train.keras_fit import (
     Callbacks,
     FitTermination,
     layers_of,
+    loaders_of,
     number_steps_from,
     optimizers_of,
     setup_of,
@@ -51,6 +53,8 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         self._validates = call["validation_data"] is not None
         self._checkpoints, self._setup = Checkpoints(run.checkpoints), setup_of(call, stopping)
         self._others, self._termination = Callbacks(call["callbacks"]), FitTermination(call["callbacks"])
+        self._loaders = loaders_of(call)
+        self._values: dict[str, Record] = {}
         self._best: list[Any] | None = None
         #: The epoch under way, its steps that were done before a resume, and the steps since the last save.
         self._epoch, self._done_before, self._taken, self._unsaved = call["initial_epoch"], 0, 0, 0
@@ -61,8 +65,14 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         if not self._resume and self._run.writes:
             for name in ("last", "best"):
                 self._checkpoints.path(name).unlink(missing_ok=True)
+        self._setup |= layers_of(self._model)
+        for callback in self._others.swapping:
+            # In its last epoch it would drop the trained weights before they are saved, and a longer run needs them.
+            callback.params = callback.params | {"epochs": 0}
         if self._resume and (saved := self._checkpoints.load("last")) is not None:
             self._go_on_from(saved)
+        if self._run.writes:
+            self._values = self._values or record_values(**self._loaders)
         self._termination.__enter__()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -102,8 +112,9 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         stopping = self._stopping
         skipped = self._validates and not any(name.startswith("val_") for name in row)
         if stopping and (stopping.monitor in row or not skipped) and stopping.update(row):
-            self._best, self.history.best_epoch = values_of(variables_of(self.model)), len(self.history.rows)
+            self._best, self.history.best_epoch = self._final_values(), len(self.history.rows)
         self._save(epoch + 1, 0, self._feed._places[-1])
+        self._finish_averaging(epoch + 1)
         if self._run.writes:
             self.history.write_csv(self._run.output / "history.csv")
         if stopping and stopping.should_stop:
@@ -139,41 +150,63 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
             "best_model": None if at_best else self._best,
             "history": dataclasses.asdict(self.history),
             "setup": self._setup,
+            "values": self._values,
         }
         if any(np.isnan(values).any() for values in saved["model"]["values"]):
             self._restore_best()
             self._termination.__exit__(StokerError)
             raise StokerError("the weights have become NaN, so the last checkpoint is kept.")
-        for name in ("last", "best") if at_best else ("last",):
-            self._checkpoints.save(name, **saved)
+        self._checkpoints.save("last", **saved)
+        if at_best:
+            self._save_best(saved)
         self._unsaved = 0
 
-    def _as_this_runs(self, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _save_best(self, saved: Mapping[str, Any]) -> None:
+        best = {"model": saved["model"] | {"values": self._best}}
+        self._checkpoints.save("best", **{**saved, **best})
+
+    def _final_values(self) -> list[Any]:
+        """What the model would hold if `fit` ended now: with `use_ema=True`, the averaged weights."""
+        model = self.model
+        values = values_of(variables := variables_of(model))
+        if self._others.swapped or not isinstance(model.optimizer, keras.Optimizer) or not model.optimizer.built:
+            return values
+        model.optimizer.finalize_variable_values(model.trainable_weights)
+        final = values_of(variables)
+        assign(variables, values)
+        return final
+
+    def _finish_averaging(self, epochs_done: int) -> None:
+        if epochs_done >= self._epochs and self._others.swapped:
+            self._others.swapping[0]._finalize_ema_values()
+
+    def _as_this_runs(self, saved: Mapping[str, Any], values: Mapping[str, Record]) -> Mapping[str, Any]:
         """The checkpoint, unless it is from another run."""
         path = self._checkpoints.path("last")
         if "steps_done" not in saved:
             raise another_run(path, ["It was not written by this callback."], None)
         earlier, setup = saved.get("setup", {}), self._setup | layers_of(self._model)
         differing = {name: now for name, now in setup.items() if earlier.get(name, now) != now}
-        if not differing:
+        changes = [f"{name}: was {earlier[name]}, now {now}" for name, now in differing.items()]
+        if not (changes := changes or changed_values(values, **self._loaders)):
             return saved
         only_data = differing.keys() <= DATA_SETUP
         if only_data and self._resume == NEW_DATA:
             return on_new_data(saved, self._feed.loader) | {"setup": earlier | differing}
-        changes = [f"{name}: was {earlier[name]}, now {now}" for name, now in differing.items()]
         raise another_run(path, changes, saved["epoch"] + 1 if only_data else None)
 
     def _go_on_from(self, saved: Mapping[str, Any]) -> None:
-        path, saved = self._checkpoints.path("last"), self._as_this_runs(saved)
+        path, saved = self._checkpoints.path("last"), self._as_this_runs(saved, saved.get("values", {}))
         restore(saved, self._parts() | {"loader": self._feed.loader}, path)
         # Loading may have built the model.
-        self._as_this_runs(saved)
-        self._setup, self._resumed = saved["setup"], saved
+        self._as_this_runs(saved, {})
+        self._setup, self._values, self._resumed = self._setup | saved["setup"], saved.get("values", {}), saved
         vars(self.history).update(saved["history"])
-        at_best = self._at_best(saved["steps_done"])
-        self._best = saved["model"]["values"] if at_best else saved["best_model"]
-        if at_best:
-            self._checkpoints.save("best", **saved)
+        self._best = saved["best_model"]
+        if self._at_best(saved["steps_done"]):
+            self._best = self._final_values()
+            self._save_best(saved)
+        self._finish_averaging(saved["epoch"])
         over = self._others.stopped or (self._stopping and self._stopping.should_stop)
         # This is how Keras's own BackupAndRestore tells `fit` where to start.
         overwrite(self._model, _initial_epoch=self._epochs if over else saved["epoch"])
