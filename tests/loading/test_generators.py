@@ -1,6 +1,7 @@
 """The user's code draws by the samples' keys, from any generator, and leaves the program's own draws alone."""
 
 import copy
+import os
 import pickle
 import random
 import sys
@@ -9,6 +10,7 @@ from functools import partial
 from random import random as imported_by_name
 
 import albumentations as A
+import cloudpickle
 import numpy as np
 import pytest
 import scipy.stats
@@ -241,11 +243,106 @@ def test_generators_are_found_wherever_they_are_kept():
     assert drawn(data, workers=2) == drawn(data, workers=0)
 
 
-def test_a_torch_generator_that_is_seeded_for_each_row_keeps_its_numbers():
-    make, draw = OWN["torch"]
+@pytest.mark.parametrize(("make", "draw"), OWN.values(), ids=OWN)
+def test_a_generator_that_is_made_for_each_row_keeps_its_numbers(make, draw):
+    class Remaking(Items):
+        def __getitem__(self, row):
+            self.rng = make(row)
+            return {"u": draw(self.rng)}
+
+    data = from_dataset(Remaking(None))
+
+    for epoch in range(2):
+        assert drawn(data, workers=3, epoch=epoch) == [draw(make(row)) for row in range(ROWS)]
+
+
+@pytest.mark.parametrize(("name", "method"), [("RandomState", "seed"), ("Random", "seed"), ("torch", "manual_seed")])
+def test_a_generator_that_is_seeded_for_each_row_keeps_its_numbers(name, method):
+    make, draw = OWN[name]
     rng = make(0)
 
-    assert drawn(mapped(lambda row: draw(rng.manual_seed(row))), workers=3) == [draw(make(row)) for row in range(ROWS)]
+    def seeding(row):
+        getattr(rng, method)(row)
+        return draw(rng)
+
+    assert drawn(mapped(seeding), workers=3) == [draw(make(row)) for row in range(ROWS)]
+
+
+@pytest.mark.parametrize(("make", "draw"), OWN.values(), ids=OWN)
+def test_a_generator_that_the_first_call_makes_is_found_and_no_change_is_made_twice(make, draw):
+    class Lazy:
+        rng = None
+
+        def __call__(self, batch):
+            self.rng = self.rng or make(0)
+            batch["u"] += [draw(self.rng) / 100 for _ in batch["u"]]
+            return batch
+
+    def data():
+        return from_arrays(u=np.zeros(ROWS)).map_batch(Lazy())
+
+    second_first = Loader(data(), 8, fields="u")
+    second_first.batch(0, 1)
+
+    assert drawn(data(), workers=3) == drawn(data(), workers=0) == np.concatenate(list(second_first)).tolist()
+
+
+@pytest.mark.parametrize("seed", [None, 7])
+def test_albumentations_in_a_dataset_repeats_from_run_to_run(seed):
+    def data():
+        augment = A.Compose([A.OneOf([A.GaussNoise(p=1), A.RandomGamma(p=1)], p=1), A.GaussNoise(p=1)], seed=seed)
+        return from_dataset(Items(lambda row: augment(image=np.full((4, 4, 1), 0.5, np.float32))["image"].sum()))
+
+    first = drawn(data(), workers=3)
+
+    assert drawn(data(), workers=0) == drawn(pickle.loads(cloudpickle.dumps(data())), workers=0) == first
+    assert len(set(first)) > ROWS * 0.9
+
+
+@pytest.mark.parametrize("name", ["Generator", "RandomState", "Random"])
+def test_generators_with_one_seed_stay_in_step(name):
+    make, draw = OWN[name]
+    for_image, for_mask = make(3), make(3)
+
+    assert drawn(mapped(lambda row: draw(for_image) - draw(for_mask)), workers=2) == [0] * ROWS
+
+
+@pytest.mark.parametrize("name", ["Generator", "RandomState", "Random"])
+def test_the_program_may_draw_from_the_generator_that_the_dataset_keeps(name):
+    make, draw = OWN[name]
+    rng, plain = make(0), make(0)
+    data = mapped(lambda row: draw(rng))
+
+    steps = [(batch, draw(rng)) for batch in Loader(data, 8, fields="u", workers=3)]
+
+    assert [number for _, number in steps] == [draw(plain) for _ in steps]
+    copy_for_a_worker = pickle.loads(cloudpickle.dumps(data))
+    assert np.concatenate([batch for batch, _ in steps]).tolist() == drawn(copy_for_a_worker, workers=0)
+
+
+def test_one_torch_generator_for_the_dataset_and_the_loop_is_refused_on_threads():
+    make, draw = OWN["torch"]
+    rng, plain = make(0), make(0)
+    data = mapped(lambda row: draw(rng))
+    inline = [(batch.item(), draw(rng)) for batch in Loader(data, 1, fields="u", workers=0)]
+    assert [number for _, number in inline] == [draw(plain) for _ in range(ROWS)]
+
+    with Loader(data, 1, fields="u", workers=1) as loader:
+        assert [batch.item() for batch in loader] == [value for value, _ in inline]
+        draw(rng)
+        assert len(list(loader)) == ROWS
+        with pytest.raises(stoker.SampleError, match=r'one torch\.Generator(.|\n)*executor="processes"'):
+            for _ in loader:
+                draw(rng)
+
+
+def test_a_generator_that_replaces_another_between_loops_is_found():
+    items = Items(np.random.default_rng(0).normal)
+    loader = Loader(from_dataset(items), 8, fields="u", workers=2)
+    next(iter(loader))
+    items.make = np.random.default_rng(1).normal
+
+    assert np.concatenate(list(loader)).tolist() == drawn(from_dataset(Items(np.random.default_rng(1).normal)))
 
 
 def test_a_sample_repeats_unless_another_loader_asks_for_it():
@@ -259,6 +356,20 @@ def test_a_sample_repeats_unless_another_loader_asks_for_it():
     assert_same(drawn(nested, workers=2), drawn(nested, workers=0))
 
 
+def test_an_augmenting_dataset_on_two_processes_repeats_no_draw_and_keeps_its_workers():
+    augment, rng = A.Compose([A.GaussNoise(p=1)]), np.random.RandomState(0)
+    grey = np.full((4, 4, 1), 0.5, np.float32)
+    data = from_dataset(Items(lambda row: [augment(image=grey)["image"].sum(), rng.rand(), os.getpid()]))
+
+    with Loader(data, 4, fields="u", executor="processes", workers=2) as loader:
+        epochs = np.concatenate([batch for _ in range(3) for batch in loader])
+
+    inline = np.reshape([drawn(data, epoch=epoch, workers=0) for epoch in range(3)], (-1, 3))
+    assert epochs[:, :2].tolist() == inline[:, :2].tolist()
+    assert len(set(epochs[:, 1])) == 3 * ROWS
+    assert len(set(epochs[:, 2])) <= 2
+
+
 def test_the_generators_still_work_as_their_libraries_say():
     drawn(mapped(lambda row: GLOBAL["torch"]() + GLOBAL["numpy"]()))
     seed_all(5)
@@ -268,4 +379,5 @@ def test_the_generators_still_work_as_their_libraries_say():
     assert np.random.get_state()[0] == "MT19937"
     assert torch.equal(torch.rand(3), torch.rand(3, generator=torch.Generator().manual_seed(5)))
     assert pickle.loads(pickle.dumps(torch.manual_seed)) is torch.manual_seed
+    assert torch.jit._builtins._find_builtin(torch.manual_seed) == "aten::manual_seed"
     assert 1 <= torch.compile(lambda x: x + random.random(), backend="eager", fullgraph=True)(torch.ones(())) < 2

@@ -57,7 +57,7 @@ def adopted(kept: Kept, salt: str) -> Kept:
 
 def adopt_globals() -> None:
     of_python.adopt(of_python.GLOBAL, "random")
-    of_numpy.adopt(of_numpy.GLOBAL, "numpy")
+    of_numpy.adopt_global()
 
 
 @cache
@@ -71,7 +71,7 @@ def _is_own_generator(value: Any) -> bool:
     kind = type(value)
     if kind.__name__ == "Generator" and kind.__module__ == "torch._C":
         return bool(value._cdata != sys.modules["torch"].default_generator._cdata)
-    is_global = value is of_python.GLOBAL or value is of_numpy.GLOBAL
+    is_global = value is of_python.GLOBAL or value is of_numpy.global_generator()
     return not is_global and (of_python.is_generator(value) or of_numpy.is_generator(value))
 
 

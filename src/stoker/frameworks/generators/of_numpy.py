@@ -3,13 +3,13 @@
 import os
 import threading
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from stoker.frameworks.generators.standins import CALL, StandIns
+from stoker.frameworks.generators.standins import CALL, Replacement, StandIns
 
-GLOBAL: np.random.RandomState = vars(np.random.mtrand)["_rand"]
 _NO_SPARE = {"bit_generator": "", "state": None, "has_gauss": 0, "gauss": 0.0}
 # NumPy takes 128 bits from the system where it is given no seed.
 _FEWEST_SYSTEM_BITS = 96
@@ -17,6 +17,10 @@ _FEWEST_SYSTEM_BITS = 96
 _TURN: Any = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN._at_fork_reinit)
+
+
+def global_generator() -> Any:
+    return vars(np.random.mtrand)["_rand"]
 
 
 def is_generator(value: Any) -> bool:
@@ -32,6 +36,21 @@ def adopt(generator: Any, salt: str) -> StandIns:
     """Give it stand-ins, unless it has them."""
     bits = generator._bit_generator
     return (bits if type(bits) is _Switch and bits.owner is generator else _Switch(generator, salt)).standins
+
+
+def adopt_global() -> None:
+    adopt(global_generator(), "numpy")
+    # Earlier versions reach for the spare number without taking the lock.
+    if np.lib.NumpyVersion(np.__version__) < "2.4.0":
+        for name in ("seed", "get_state", "set_state"):
+            if not isinstance(original := getattr(np.random, name), _Locked):
+                _Locked(original, (resolve_name, (f"numpy.random:{name}",))).replace_in_modules(name)
+
+
+class _Locked(Replacement):
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        with global_generator()._bit_generator.lock:
+            return self.original(*arguments, **keywords)
 
 
 @dataclass

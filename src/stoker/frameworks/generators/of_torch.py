@@ -7,7 +7,7 @@ code. Other operators and other threads never reach Python for it, as they would
 from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -67,6 +67,8 @@ def _install() -> list[Any]:
             if not isinstance(original := getattr(module, name), Redirected):
                 reduced = resolve_name, (f"{module.__name__}:{name}",)
                 Redirected(original, instead, _STANDINS, reduced).replace_in_modules(name)
+    # TorchScript knows the function by its id.
+    cast(Any, torch.jit._builtins)._register_builtin(torch.manual_seed, "aten::manual_seed")
     return [others, operators]
 
 

@@ -59,21 +59,15 @@ class StandIns:
         return entry[0]
 
 
-class Redirected:
-    """A function that acts on a generator, and inside the user's code calls `instead` on its stand-in.
+class Replacement:
+    """Takes the place of a library's function.
 
     It equals the original, since compilers such as torch's and Numba look such functions up in tables.
     """
 
-    def __init__(self, original: Any, instead: Callable[..., Any], standins: StandIns, reduced: Any) -> None:
+    def __init__(self, original: Any, reduced: Any) -> None:
         update_wrapper(self, original)
-        self.original, self.standins, self._instead, self._reduced = original, standins, instead, reduced
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        call = CALL.get()
-        if call is None:
-            return self.original(*arguments, **keywords)
-        return self._instead(self.standins.of(call), *arguments, **keywords)
+        self.original, self._reduced = original, reduced
 
     def __eq__(self, other: object) -> bool:
         return other is self or bool(self.original == other)
@@ -91,3 +85,17 @@ class Redirected:
             names = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
             if type(found := names.get(name)) is type(self.original) and found == self.original:
                 names[name] = self
+
+
+class Redirected(Replacement):
+    """A function that acts on a generator, and inside the user's code calls `instead` on its stand-in."""
+
+    def __init__(self, original: Any, instead: Callable[..., Any], standins: StandIns, reduced: Any) -> None:
+        super().__init__(original, reduced)
+        self.standins, self._instead = standins, instead
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        call = CALL.get()
+        if call is None:
+            return self.original(*arguments, **keywords)
+        return self._instead(self.standins.of(call), *arguments, **keywords)
