@@ -1,5 +1,7 @@
 """A dataset may not change its own arrays from one read to the next."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -54,3 +56,46 @@ def test_copies_counters_and_changes_that_come_once_are_read(kind, change):
     data = from_dataset(Stored(kind, change))
 
     assert [data[0]["value"].tolist() for _ in range(3)] == [[4, 4]] * 3
+
+
+class Records:
+    def __init__(self, read):
+        self.items = [{"x": np.arange(1.0, 4), "ids": [5, 6], "seen": []} for _ in range(4)]
+        self.columns, self.read = {"x": np.arange(12.0).reshape(4, 3)}, read
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, row):
+        self.items[row]["seen"].append(row)
+        self.read(self.items[row], self.columns["x"][row])
+        return row
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda item, x: item.update(x=item["x"] * 2),
+        lambda item, x: item["ids"].append(0),
+        lambda item, x: np.add(x, 1, out=x),
+        lambda item, x: random.random() < 0.5 and np.copyto(x, x[::-1].copy()),
+        lambda item, x: random.random() >= 0.5 and np.copyto(x, x[::-1].copy()),
+    ],
+    ids=["replaced", "appended", "in a dict of columns", "flipped at random", "flipped the other times"],
+)
+def test_other_ways_of_changing_what_is_stored_are_refused(read):
+    with pytest.raises(Refusal, match=r"Records\.(items|columns)"):
+        from_dataset(Records(read))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda item, x: item.update(x=np.float32(item["x"]), ids=np.array(item["ids"])),
+        lambda item, x: item.update(noisy=item["x"] + np.random.rand(3)),
+        lambda item, x: dict(item).update(x=item["x"] * random.random()),
+    ],
+    ids=["converted", "the latest result is kept", "copied"],
+)
+def test_a_dataset_may_write_to_its_records_if_nothing_adds_up(read):
+    assert from_dataset(Records(read))[2]["value"] == 2

@@ -410,3 +410,17 @@ def test_accelerates_rebuilt_loader_keeps_the_engine_in_its_workers(root, monkey
     finally:
         AcceleratorState._reset_state(reset_partial_state=True)
         GradientState._reset_state()
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_getitem_that_changes_its_tensors_in_place_does_so_as_in_torch(workers):
+    class Halving(data.TensorDataset):
+        def __getitem__(self, row):
+            return self.tensors[0][row].div_(2).clone()
+
+    def epochs(kind):
+        loader = kind(Halving(torch.full((8, 2), 8.0)), 4, num_workers=workers, multiprocessing_context=context)
+        return [[batch.tolist() for batch in loader] for _ in range(2)]
+
+    context = "fork" if workers else None
+    assert epochs(DataLoader) == epochs(data.DataLoader)

@@ -13,12 +13,12 @@ from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
 from stoker.core.progress import progress
 from stoker.core.schema import Image, Kind, Plain
-from stoker.core.values import Array, Batch, Indices, adopted
+from stoker.core.values import Array, Batch, Indices, adopted, is_tensor
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.mapping import columns_of
 from stoker.dataset.node import Draw
-from stoker.frameworks.generators.users_code import UsersCode, each_sample
+from stoker.frameworks.generators.users_code import UsersCode, each_sample, has_drawn
 from stoker.readers.foreign_changes import refusing_changes
 from stoker.readers.foreign_facts import (
     class_lists,
@@ -101,6 +101,8 @@ class Foreign:
         self._names = (names,) if isinstance(names, str) else tuple(names or _default_names(obj, first))
         parts = self._parts(first)
         self.schema: dict[str, Kind] = {name: Image() if _is_picture(v) else Plain() for name, v in parts.items()}
+        #: The library that each column's values came from, as in "torch", for a collator that is written for them.
+        self._libraries = {name: _library(value) for name, value in parts.items()}
         self._scalars = [name for name, value in parts.items() if _is_scalar(value)]
         self._kept: Arrays | None = None
         self._batched = has_batches(obj) and self._lists_items(parts)
@@ -201,7 +203,7 @@ class Foreign:
         return self._code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
 
     def _first(self) -> Any:
-        with refusing_changes(self._obj):
+        with refusing_changes(self._obj, has_drawn):
             return self._obj[0]
 
     def _lists_items(self, first: Mapping[str, Any]) -> bool:
@@ -260,6 +262,10 @@ def _default_names(obj: Any, first: Any) -> Sequence[str]:
     if len(first) == 2:
         return ("image" if _is_picture(first[0]) or hasattr(unwrapped(obj), "targets") else "input", "label")
     raise DataError(f"items have {len(first)} parts. Name them, as in names=('image', 'mask', 'label').")
+
+
+def _library(value: Any) -> str | None:
+    return "numpy" if isinstance(value, np.ndarray | np.generic) else "torch" if is_tensor(value) else None
 
 
 def _is_picture(value: Any) -> bool:

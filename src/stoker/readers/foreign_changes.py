@@ -1,7 +1,7 @@
-"""Noticing a dataset whose `__getitem__` changes the arrays that it stores."""
+"""Noticing a dataset whose `__getitem__` changes the values that it stores."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,30 +14,44 @@ from stoker.readers.foreign_facts import stored_item
 _DEPTH = 3
 _MOST_PARTS = 64
 # A random change, such as a flip, does not come with every read.
-_FURTHER_READS = 8
+_FURTHER_READS = 16
+
+#: An attribute's name, and the keys that lead from it to an array.
+Path = tuple[Any, ...]
 
 
 @contextmanager
-def refusing_changes(obj: Any) -> Iterator[None]:
+def refusing_changes(obj: Any, has_drawn: Callable[[], bool]) -> Iterator[None]:
     """Around a read of item 0. A change that comes only once, as when a cache fills, is harmless."""
     owner, row = stored_item(obj, 0)
-    watched = [
-        (name, values, values.tobytes())
-        for name, held in getattr(owner, "__dict__", {}).items()
-        if _has_rows(held, len(owner))
-        for values in _arrays(held[row], _DEPTH)
-        # Zeros are room for something that is yet to be written.
-        if values.any()
-    ]
+    # Zeros are room for something that is yet to be written.
+    before = {path: values.tobytes() for path, values in _stored(owner, row) if values.any()}
+    changed: set[Path] = set()
+
+    def compare() -> None:
+        for path, values in _stored(owner, row):
+            if path in before and (now := values.tobytes()) != before[path]:
+                if path in changed:
+                    raise Refusal(
+                        f"each read of an item changes the values in {type(owner).__name__}.{path[0]}, so the changes "
+                        "would add up from epoch to epoch. In __getitem__, take a .copy() or .clone() of an array, "
+                        "list or dict before you change it in place."
+                    )
+                before[path] = now
+                changed.add(path)
+
     yield
-    changed = [(name, values, now) for name, values, before in watched if (now := values.tobytes()) != before]
-    for _ in range(_FURTHER_READS if changed else 0):
+    compare()
+    for _ in range(_FURTHER_READS if changed or (before and has_drawn()) else 0):
         obj[0]
-        for name in (name for name, values, before in changed if values.tobytes() != before):
-            raise Refusal(
-                f"each read of an item changes the values in {type(owner).__name__}.{name}, so the changes would add "
-                "up from epoch to epoch. In __getitem__, take a .copy() or .clone() before you change it in place."
-            )
+        compare()
+
+
+def _stored(owner: Any, row: int) -> Iterator[tuple[Path, Array]]:
+    for name, held in list(getattr(owner, "__dict__", {}).items()):
+        for key, column in [(None, held), *_parts(held)]:
+            if _has_rows(column, len(owner)):
+                yield from _arrays(column[row], (name, key), _DEPTH)
 
 
 def _is_tensor(value: Any) -> bool:
@@ -51,16 +65,24 @@ def _has_rows(held: Any, rows: int) -> bool:
     return (isinstance(held, np.ndarray) or _is_tensor(held)) and held.ndim > 0 and len(held) == rows
 
 
-def _arrays(value: Any, depth: int) -> Iterator[Array]:
-    """Views, which show any later change. Single numbers are left out, since a dataset may count its reads."""
+def _parts(value: Any) -> list[tuple[Any, Any]]:
+    if not isinstance(value, dict | list | tuple) or len(value) > _MOST_PARTS:
+        return []
+    return list(value.items() if isinstance(value, dict) else enumerate(value))
+
+
+def _arrays(value: Any, path: Path, depth: int) -> Iterator[tuple[Path, Array]]:
+    """Single numbers are left out, since a dataset may count its reads."""
     if _is_tensor(value):
         try:
             value = value.numpy()
         except (TypeError, RuntimeError):
             return
+    elif type(value) is list and len(value) > 1 and all(type(part) in (int, float) for part in value):
+        value = np.array(value)
     if isinstance(value, np.ndarray):
         if value.ndim and value.dtype.kind in "biufc" and value.flags.writeable:
-            yield value
-    elif depth and isinstance(value, dict | list | tuple) and len(value) <= _MOST_PARTS:
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _arrays(part, depth - 1)
+            yield path, value
+    elif depth:
+        for key, part in _parts(value):
+            yield from _arrays(part, (*path, key), depth - 1)

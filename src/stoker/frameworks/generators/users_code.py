@@ -138,6 +138,12 @@ def each_sample(task: Callable[[int], T], count: int) -> list[T]:
     return work.each_sample(task, count, partial(_helping, call))
 
 
+def has_drawn() -> bool:
+    """Whether the function that `UsersCode.run` is running has drawn a number so far."""
+    call = CALL.get()
+    return call is not None and "keys" in vars(call)
+
+
 def _watching() -> AbstractContextManager[Any]:
     return of_torch().watching() if "torch" in sys.modules else nullcontext()  # type: ignore[no-any-return]
 
