@@ -119,17 +119,19 @@ class RowFile:
         return view
 
     def _mapped(self, size: int = 0) -> memoryview:
-        memory = Map.of(self._file.fileno(), size)
         with self._mapping:
+            memory = Map.of(self._file.fileno(), size)
             self._maps = [*(held for held in self._maps if held() is not None), weakref.ref(memory)]
         return memoryview(memory)
 
     def _write(self, start: int, data: bytes) -> None:
         # Writing through the map would end the process when the disk is full. This raises instead.
-        self._file.seek(start)
         rest = memoryview(data)
-        while rest:
-            rest = rest[self._file.write(rest) :]
+        # On Windows, mapping a file moves its position to the start.
+        with self._mapping:
+            self._file.seek(start)
+            while rest:
+                rest = rest[self._file.write(rest) :]
 
 
 def read_head(path: Path) -> dict[str, Any]:
