@@ -1,9 +1,10 @@
 import os
+import stat
 
 import pytest
 
 from stoker import DataError
-from stoker.storage import listing
+from stoker.storage import listing, mounts
 from stoker.storage.listing import FileType, list_tree
 
 TEXT = FileType("text", (".txt",), lambda head: head.startswith(b"text"))
@@ -89,3 +90,41 @@ def test_links_are_followed_but_not_in_circles(tree):
     (tree / "a/deep/up").symlink_to(tree / "a")
     with pytest.raises(DataError, match=r"a/deep/up.*contains it"):
         names(tree)
+
+
+@pytest.fixture
+def frozen_times(monkeypatch):
+    """Every folder looks as it first did."""
+    seen, real = {}, os.stat
+
+    def frozen(*given, **options):
+        status = real(*given, **options)
+        return seen.setdefault(status.st_ino, status) if stat.S_ISDIR(status.st_mode) else status
+
+    monkeypatch.setattr(os, "stat", frozen)
+
+
+def mount(monkeypatch, cache_home, *lines):
+    cache_home.mkdir(parents=True)
+    (cache_home / "mounts").write_text("".join(f"device {line} rw 0 0\n" for line in lines))
+    monkeypatch.setattr(mounts, "_MOUNTS", cache_home / "mounts")
+
+
+@pytest.mark.parametrize(("kind", "compared"), [("fuse.gcsfuse", 0), ("vfat", 0), ("nfs4", listing._COMPARED_NAMES)])
+def test_a_file_added_where_folder_times_never_change_is_listed(
+    tree, scans, frozen_times, monkeypatch, cache_home, kind, compared
+):
+    mount(monkeypatch, cache_home, "/ ext4", f"{tree} {kind}")
+    monkeypatch.setattr(listing, "_COMPARED_NAMES", compared)
+    names(tree)
+    (tree / "a/deep/4.txt").touch()
+    (tree / "b/1.txt").rename(tree / "b/0.txt")
+
+    assert names(tree) == ["top.TXT", "a/deep/3.txt", "a/deep/4.txt", "b/0.txt", "b/2.txt"]
+
+
+def test_the_nearest_and_latest_mount_counts(monkeypatch, cache_home):
+    mount(monkeypatch, cache_home, "/ ext4", r"/big\040cat xfs", r"/big\040cat fuse.s3fs", r"/big\040cat/a tmpfs")
+
+    folders = ["/big cats", "/big cat", "/big cat/ab", "/big cat/a/b"]
+    assert list(map(mounts.keeps_folder_times, folders)) == [True, False, False, True]

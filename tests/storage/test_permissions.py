@@ -100,3 +100,12 @@ def test_a_file_that_is_written_again_keeps_its_mode(tmp_path):
             assert mode_of(tmp_path / file.name) == {"old": 0o600, "new": 0o644}[name]
 
     assert (mode_of(tmp_path / "old"), mode_of(tmp_path / "new")) == (0o600, 0o644)
+
+
+def test_the_cached_pixels_of_a_private_picture_are_private_in_a_shared_folder(pictures, home):
+    home.mkdir()
+    home.chmod(0o777)
+
+    stoker.read_images(pictures).cache()[0]
+
+    assert [mode_of(path) for path in home.rglob("*.stoker-cache")] == [0o600]

@@ -8,10 +8,8 @@ import pickle
 import shutil
 import threading
 
-import fsspec
 import numpy as np
 import pytest
-import s3fs
 from typer.testing import CliRunner
 
 import stoker
@@ -21,38 +19,9 @@ from stoker.storage import remote
 from stoker.storage.files import Files, find_files
 from stoker.storage.listing import FileType
 from tests.samples import assert_same, encoded, photo, write_classes
-from tests.storage.s3 import Bucket, serving
 
 BLOBS = FileType("blob", (".bin",), lambda head: head.startswith(b"BLOB"))
 CONTENT = np.random.default_rng(0).bytes(300_000)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with serving() as relay:
-        yield relay
-
-
-@pytest.fixture
-def relay(server, monkeypatch):
-    """Only stoker tries again here: the retries of s3fs and botocore are off."""
-    options = {
-        "endpoint_url": f"http://127.0.0.1:{server.server_address[1]}",
-        "key": "dummy",
-        "secret": "dummy",
-        "client_kwargs": {"region_name": "us-east-1"},
-        "config_kwargs": {"retries": {"total_max_attempts": 1}, "proxies": {}},
-    }
-    monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
-    monkeypatch.setattr(remote, "RETRY_WAITS", (0, 0, 0))
-    server.reset()
-    return server
-
-
-@pytest.fixture
-def bucket(relay):
-    return Bucket()
 
 
 def names(files):

@@ -1,7 +1,7 @@
 """The columns of picture files and of mask files, and the look at a few of each that is taken at opening."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from stoker.kernels.encoded import Encoded
 from stoker.kernels.pending import Pending
 from stoker.readers.image_formats import EVERYDAY
 from stoker.storage.files import Files
+from stoker.storage.remote import OutageError
 
 _FILES_SAMPLED = 8
 _PIXELS_SAMPLED = 16 << 20
@@ -69,9 +70,12 @@ class ImageFiles:
         """Refuse 8-bit levels in files of 16 bits. One such file among brighter ones is only a dark picture."""
         lowest, highest = 255, 0
         for row in rows.tolist():
-            values = None
-            with suppress(DataError, OSError):
+            try:
                 values = self._deep_values(row)
+            except OutageError:
+                raise
+            except (DataError, OSError):
+                return
             if values is None or values.max() > 255:
                 return
             lowest, highest = min(lowest, int(values.min())), max(highest, int(values.max()))
@@ -153,5 +157,7 @@ def _naming(files: Files, row: int) -> Iterator[None]:
             yield
     except Refusal as error:
         raise Refusal(f"cannot read {files.locate(row)}: {error}") from None
+    except OutageError:
+        raise
     except (DataError, OSError):
         pass

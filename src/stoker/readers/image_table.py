@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.redaction import redacted
-from stoker.dataset.joining import check_numbers_as_names, row_names
+from stoker.dataset.joining import check_numbers_as_names, row_names, stored_column
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.tabular import Tabular
@@ -33,8 +33,8 @@ def without_secrets(table: Node, path: str) -> Node:
     if not isinstance(table, Leaf) or not isinstance(table.source, Tabular) or path not in table.schema:
         return table
     parsed = table.source.table
-    urls: Any = parsed.columns[path]
-    if not isinstance(urls, np.ndarray) or not is_url(str(next(filter(None, urls), ""))):
+    urls = stored_column(table, path)
+    if urls.dtype.kind != "T" or not is_url(next(filter(None, urls), "")):
         return table
     shown = np.array([url and redacted(url) for url in urls.tolist()], urls.dtype)
     return Leaf(Tabular(replace(parsed, columns={**parsed.columns, path: shown})))

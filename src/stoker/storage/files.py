@@ -13,7 +13,7 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices
 from stoker.storage.archives import Archive
@@ -23,7 +23,7 @@ from stoker.storage.kept import keep, kept_path
 from stoker.storage.listing import FileType, Folder
 from stoker.storage.places import Disk, Place, Version, changed
 from stoker.storage.pool import concurrently
-from stoker.storage.remote import NotFoundError, Remote
+from stoker.storage.remote import OutageError, Remote
 from stoker.storage.urls import is_url, is_web, normal, parted
 
 _PROBED_FILES = 8
@@ -146,9 +146,9 @@ class Files:
         """A seekable file, for one thread."""
         if self.local_copy:
             return Disk("").open(self._copy(row))
-        return (
-            Disk(self.root).open(self.name(row)) if self.on_disk else self.place.open(self.name(row), self.version(row))
-        )
+        if self.on_disk:
+            return Disk(self.root).open(self.name(row))
+        return self.place.open(self.name(row), self.version(row))
 
     def contents(self, rows: Indices) -> list[bytes]:
         """The whole of each file. Slow storage is asked for many at once."""
@@ -173,16 +173,18 @@ class Files:
             self._versions[row, 0] = version.size + 1
         return version
 
-    def overwritten(self, row: int) -> bool:
-        """Whether a remote file is no longer the version first seen, where reading does not find that out by itself.
+    def confirm(self, rows: Sequence[int]) -> None:
+        """Refuse remote files that are no longer the version first seen, where reading does not do so by itself.
 
-        Ask after reading it, once for a batch.
+        Call it after reading them, once for a batch.
         """
-        if not isinstance(self.place, Remote) or self.place.conditional or self.local_copy:
-            return False
+        if not rows or not isinstance(self.place, Remote) or self.place.conditional or self.local_copy:
+            return
         if self._archive is not None and self._archive.replaced():
-            return True
-        return self.place.version(self.name(row)) != self.version(row)
+            raise self.changed(rows[0])
+        for row, now in zip(rows, concurrently(self.place.version, self.names(np.array(rows))), strict=True):
+            if now != self.version(row):
+                raise self.changed(row)
 
     def changed(self, row: int) -> DataError:
         return changed(self.locate(row))
@@ -233,9 +235,10 @@ class Files:
         except OSError as error:
             raise DataError(f"cannot read {self.locate(row)}: {error.strerror}.") from error
         except DataError as error:
-            if isinstance(error, NotFoundError) or getattr(error.__cause__, "errno", None) in _LASTING:
-                return error
-            raise
+            may_pass = getattr(error.__cause__, "errno", None) not in _LASTING and isinstance(self.place, Disk)
+            if may_pass or isinstance(error, OutageError | Refusal):
+                raise
+            return error
 
     def _content(self, row: int) -> bytes:
         if self.local_copy:

@@ -18,7 +18,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
-from urllib.parse import unquote
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
@@ -133,8 +132,6 @@ def filled_subfolders(root: str, wanted: FileType) -> list[str]:
 
 
 def is_hidden(name: str) -> bool:
-    # A web server lists @eaDir as %40eaDir.
-    name = unquote(name) if "%" in name else name
     return name.startswith(_HIDDEN_STARTS) or name.lower() in _HIDDEN
 
 

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 from stoker.core.errors import DataError, Refusal
 from stoker.core.regular import open_file
+from stoker.storage.urls import is_url
 
 _HOST = platform.node()
 
@@ -126,9 +127,9 @@ class Disk:
             raise DataError(f"cannot read {self.locate(name)}: {error.strerror}.") from error
 
 
-def changed(path: str) -> Refusal:
-    """It is no damage to a sample: substitutes would drop all the file's rows without a word."""
-    return Refusal(f"{path} has changed since the dataset was opened. Open it again.")
+def changed(path: str) -> DataError:
+    """A file on disk may have been cut short. A remote one is replaced whole, which is no damage to a sample."""
+    return (Refusal if is_url(path) else DataError)(f"{path} has changed since the dataset was opened. Open it again.")
 
 
 def link_loop(path: str) -> DataError:

@@ -19,11 +19,11 @@ from stoker.core import work
 from stoker.core.errors import DataError, reason
 from stoker.core.extras import require
 from stoker.core.keys import key_of
+from stoker.core.redaction import redacted
 from stoker.storage.listing import is_hidden
 from stoker.storage.places import Version, changed
 from stoker.storage.pool import concurrently
 from stoker.storage.remote_file import RemoteFile
-from stoker.storage.urls import is_url as is_url
 from stoker.storage.urls import parted
 
 T = TypeVar("T")
@@ -149,10 +149,15 @@ class Remote:
             # A weak tag never meets a condition.
             weaker = {"If-Unmodified-Since": date} if date else {}
             self._conditions[name, version] = weaker if tag.startswith("W/") else {"If-Match": tag}
-        elif told is None and version.tag == self._opening and info.get("size") in (None, version.size):
             return
-        # An answer with a range may lack the tag or the size that the file has when it is asked about.
-        elif (told and "ETag" in info) or self.version(name) != version:
+        if version.tag == self._opening:
+            same = info.get("size") in (None, version.size)
+        # A server may tell more, or less, with a range than when it is asked about the file.
+        elif told and "ETag" in info:
+            same = listed_version({**info, "ETag": None}) == version
+        else:
+            same = self.version(name) == version
+        if not same:
             raise changed(self.locate(name))
 
     def _version_if_there(self, name: str) -> Version | None:
@@ -268,15 +273,15 @@ def _explained(error: BaseException, url: str) -> DataError:
         return NotFoundError(f"there is no file or folder at {url}.")
     if status in (_FAILED_CONDITION, _BEYOND_THE_END):
         return changed(url)
-    return (OutageError if _may_pass(error) else DataError)(f"cannot read {url}: {reason(error)}")
+    return (OutageError if _may_pass(error) else DataError)(f"cannot read {url}: {redacted(reason(error), url)}")
 
 
 def _status(error: BaseException) -> object:
     """aiohttp's errors have it, and so has botocore's behind one of s3fs."""
     answer = getattr(error.__cause__, "response", None)
-    return (
-        answer["ResponseMetadata"].get("HTTPStatusCode") if isinstance(answer, dict) else getattr(error, "status", None)
-    )
+    if isinstance(answer, dict):
+        return answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return getattr(error, "status", None)
 
 
 def _may_pass(error: BaseException) -> bool:

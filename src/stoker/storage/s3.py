@@ -27,4 +27,4 @@ class S3(Remote):
             size = int(answer.get("ContentRange", "").rpartition("/")[2] or len(data))
             return data, {"size": size} | {name: answer[name] for name in ("ETag", "LastModified") if name in answer}
 
-        return sync(fs.loop, get)  # type: ignore[no-any-return]
+        return sync(fs.loop, get)

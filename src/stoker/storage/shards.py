@@ -9,7 +9,6 @@ import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -94,8 +93,7 @@ class Shards:
             concurrently(self.files.local_path, far)
         else:
             runs = concurrently(self._fetch, [(s, run) for s in far for run in _runs(ranges.pop(s))])
-            if replaced := list(compress(far, concurrently(self.files.overwritten, far))):
-                raise self.files.changed(replaced[0])
+            self.files.confirm(far)
             for fetched in runs:
                 yield from fetched
         # One small buffer stays in the processor's cache, so going through it costs next to nothing.
@@ -140,6 +138,7 @@ class Shards:
             codec = self._codecs[shard] = None if self._is_plain(head) else codec_of(head)
             with open(self._inflated(shard), "rb") if codec else self.files.open(shard) as file:
                 found = scan(file, self.files.locate(shard))
+            self.files.confirm([shard])
             index = Index({**found.facts, "codec": codec}, found.arrays)
             # An index that cannot be kept only costs time.
             with contextlib.suppress(OSError):
@@ -178,7 +177,8 @@ class Shards:
                 if len(piece) > room(draft.parent):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 inflated.write(piece)
-        if self.files.version(shard) != self._versions[shard] or self.files.overwritten(shard):
+        self.files.confirm([shard])
+        if self.files.version(shard) != self._versions[shard]:
             raise self.files.changed(shard)
 
 

@@ -13,6 +13,8 @@ from stoker.storage.urls import decoded, parted
 
 _LINK = re.compile(r"""<a\s(?:[^>]*?\s)?href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""", re.IGNORECASE)
 _FOLDER = {"type": "directory"}
+#: The hosts that give the present as a file's date, which tells nothing.
+_UNDATED: set[str] = set()
 
 
 class Web(Remote):
@@ -38,11 +40,15 @@ class Web(Remote):
         # Some servers say of any file that it is a page.
         if info["is_page"] and (info["url"].partition("?")[0].endswith("/") or self._links(name)):
             return _FOLDER
-        if _is_of_this_second(info):
-            # It could be replaced again under the same date. If the date is always the present, it tells nothing.
+        host = urlsplit(info["url"]).netloc
+        if _is_of_this_second(info) and host not in _UNDATED:
+            # It could be replaced again under the same date.
             time.sleep(1)
             info = self._call(name, _described)
-        return {**info, "Last-Modified": None} if _is_of_this_second(info) else info
+        if _is_of_this_second(info):
+            _UNDATED.add(host)
+            return {**info, "Last-Modified": None}
+        return info
 
     def _range(
         self, fs: Any, path: str, start: int, stop: int, conditions: dict[str, str]
@@ -125,4 +131,4 @@ def _request(
             info |= {"query": query, "url": str(answer.url), "is_page": is_page}
             return await answer.read() if is_page or not only_pages else b"", info
 
-    return sync(fs.loop, ask)  # type: ignore[no-any-return]
+    return sync(fs.loop, ask)

@@ -13,6 +13,7 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, reason
+from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.readers.dicom.decoding import why_undecodable
 from stoker.readers.dicom.elements import Frame
@@ -73,8 +74,8 @@ class Index:
         header = self.header(file)
         # A file of many frames has a long header, and is opened for each of them.
         version = self.files.version(file) if header.count > 1 else None
-        if version is not None and self.files.overwritten(file):
-            raise self.files.changed(file)
+        if version is not None:
+            self.files.confirm([file])
         if version is None or self._verified.get(file) != version:
             if stream.seek(0, io.SEEK_END) != header.size or checksum(stream, header.offset) != header.checksum:
                 raise self.files.changed(file)
@@ -120,7 +121,7 @@ def _why_unfit(entry: dict[str, Any]) -> str | None:
 
 def index_of(files: Files, keywords: tuple[str, ...], series: bool, kind: type[Index] = Index) -> Index:
     rows = np.arange(len(files))
-    key = digest(files.root, files.names(rows[:1]), sorted(keywords), series)
+    key = digest(redacted(files.root), files.names(rows[:1]), sorted(keywords), series)
     store = cache_home() / "listings" / f"dicom-{key}.zip"
     stamp = files.stamp()
     lines = _load(store, stamp)

@@ -16,6 +16,7 @@ from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of
 from stoker.readers.ndarrays.spans import Spans
 from stoker.storage.files import Files
+from stoker.storage.remote import OutageError
 
 _PROBED_FILES = 32
 _REMEMBERED_FILES = 50_000
@@ -79,7 +80,7 @@ class ByFile(ArraySource):
         def attempt(slot: int) -> Contents | None:
             try:
                 return self._contents(files[slot])
-            except Refusal:
+            except (Refusal, OutageError):
                 raise
             except DataError:
                 return None
@@ -92,8 +93,7 @@ class ByFile(ArraySource):
         values = [self._typed(name, column.box(whole_box(column.shape))) for name, column in columns.items()]
         if contents.file.changed():
             raise DataError(f"{contents.file.name} changed while it was read.")
-        if self.files.overwritten(file):
-            raise self.files.changed(file)
+        self.files.confirm([file])
         return values
 
     def _columns(self, contents: Contents, names: Sequence[str]) -> dict[str, Column]:

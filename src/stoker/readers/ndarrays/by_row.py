@@ -1,7 +1,7 @@
 """One sample for each row of the arrays, through all the files in turn."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -143,11 +143,10 @@ class ByRow(ArraySource):
         one = len(self.files) == 1
         self._check_files([0] if one else np.unique(self._starts.searchsorted(rows, side="right") - 1).tolist())
 
-    def _check_files(self, files: Iterable[int]) -> None:
+    def _check_files(self, files: Sequence[int]) -> None:
         for file in files:
             self._contents(file)
-            if self.files.overwritten(file):
-                raise self.files.changed(file)
+        self.files.confirm(files)
 
     def _file_of(self, row: int) -> int:
         return int(self._starts.searchsorted(row, side="right")) - 1

@@ -17,6 +17,7 @@ from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.scans import grids_of
 from stoker.readers.nifti.voxels import class_numbers
 from stoker.storage.files import Files
+from stoker.storage.remote import OutageError
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 _NNUNET_FOLDER = re.compile(r"/images(Tr|Ts|Va|Val)/[^/]*$")
@@ -149,6 +150,8 @@ def _holds_classes(files: Files, row: int) -> bool:
     try:
         with opened(files, row, whole=True) as image:
             return len(np.unique(class_numbers(image))) <= _MOST_CLASSES
+    except OutageError:
+        raise
     except DataError:
         return False
 

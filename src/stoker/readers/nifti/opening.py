@@ -13,6 +13,7 @@ from stoker.core.extras import require
 from stoker.storage.files import Files
 from stoker.storage.inflating import pieces
 from stoker.storage.listing import FileType
+from stoker.storage.remote import OutageError
 
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 540
@@ -56,6 +57,8 @@ def opened(files: Files, row: int, whole: bool) -> Iterator[Any]:
                 stream = _inflated(file, end) if packed else file
             stream.seek(0)
             yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
+        except OutageError:
+            raise
         except Exception as error:
             failure = Refusal if isinstance(error, Refusal) else DataError
             raise failure(f"cannot read the NIfTI file {files.locate(row)}: {reason(error).rstrip('.')}.") from error

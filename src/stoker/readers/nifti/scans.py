@@ -18,6 +18,7 @@ from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.voxels import check_volume, class_numbers, volume_of
 from stoker.storage.files import Files
 from stoker.storage.pool import concurrently
+from stoker.storage.remote import OutageError
 
 _FORMAT = 3
 _PROBED = 32
@@ -155,7 +156,7 @@ def grids_of(files: Files, rows: Indices) -> list[Grid | None]:
     def grid(slot: int) -> Grid | None:
         try:
             return _part(in_place, slot, None).grid
-        except Refusal:
+        except (Refusal, OutageError):
             raise
         except DataError:
             return None

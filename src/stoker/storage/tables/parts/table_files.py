@@ -1,6 +1,5 @@
 """Which files make up a table: not those that tools leave beside it, nor those that a log says are deleted."""
 
-import contextlib
 import json
 import os
 import re
@@ -12,7 +11,9 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.split_names import words_in
 from stoker.storage.files import Files, find_files
+from stoker.storage.finding import place_at
 from stoker.storage.listing import FileType
+from stoker.storage.remote import OutageError
 from stoker.storage.shard_files import find_shards
 from stoker.storage.tables.options import TABLES
 from stoker.storage.tables.parts.partitions import PARTITION
@@ -127,10 +128,12 @@ def _table_roots(path: str) -> list[str]:
 
 
 def _found(folder: str, name: str, suffixes: tuple[str, ...]) -> Files | None:
-    start, chain, rest = folder.partition("::")
-    with contextlib.suppress(DataError):
-        return find_files(f"{start}/{name}{chain}{rest}", FileType("log", suffixes, lambda head: False))
-    return None
+    try:
+        return find_files(place_at(folder).locate(name), FileType("log", suffixes, lambda head: False))
+    except OutageError:
+        raise
+    except DataError:
+        return None
 
 
 def _only_adds(log: Files, folder: str, paths: list[str]) -> bool:
