@@ -153,7 +153,7 @@ class CodeKey:
 
     def _state(self, value: Any) -> object:
         """What pickle would keep of an object, unless that differs from run to run."""
-        if any(value is shared for shared in (os.environ, of_python.GLOBAL, of_numpy.GLOBAL)):
+        if any(value is shared for shared in (os.environ, of_python.GLOBAL, of_numpy.global_generator())):
             return None
         if isinstance(value, np.memmap) and value.mode == "r" and value.filename and os.path.exists(value.filename):
             return value.filename, os.stat(value.filename).st_mtime_ns, str(value.dtype), digest(value)
