@@ -55,6 +55,34 @@ def test_the_trainer_resumes(reports, step):
     assert_as_one_process([rank[str(step)] for rank in reports["trainer resumed"]], step)
 
 
+@pytest.mark.parametrize("name", ["classes", "tags, without a collator", "masking", "next token", "translation"])
+def test_under_torchrun_the_trainers_recipes_give_what_they_give_without_stoker(reports, name):
+    for found, expected in (rank[name] for rank in reports["recipes"]):
+        for part in ("losses", "weights", "rows"):
+            np.testing.assert_allclose(found[part], expected[part], rtol=1e-5, atol=1e-6, equal_nan=False)
+        # The last batch has other filler, which changes its width and its masks.
+        if name == "classes":
+            np.testing.assert_allclose(found["predictions"], expected["predictions"], atol=1e-5)
+        if name != "masking":
+            assert found["labels"] == expected["labels"]
+
+
+def test_under_torchrun_the_trainer_resumes_with_the_same_masks(reports):
+    for whole, *resumed in reports["recipes resumed"]:
+        assert resumed == [whole, whole]
+
+
+@pytest.mark.parametrize("count", [7, 11])
+def test_the_trainers_loss_over_tokens_leaves_out_filler(reports, count):
+    expected = reports["recipes evaluated alone"][0][str(count)]
+
+    assert [rank[str(count)] for rank in reports["recipes evaluated"]] == pytest.approx([expected] * 2, rel=1e-5)
+
+
+def test_the_trainer_refuses_to_split_a_loaders_batches(reports):
+    assert "in place of split_batches" in reports["recipes split"][0]
+
+
 def test_a_loader_that_lightning_cycles_beside_a_longer_one_repeats_no_epoch(reports):
     loader = Loader(training(12), 3, shuffle=True, fields="x")
 
@@ -105,7 +133,7 @@ def test_the_trainer_predicts_each_row_once_and_gives_their_mean_loss(reports, c
         ("trainer refusals", "numpy", 'to="torch"'),
         ("trainer refusals", "tuples", "takes dicts"),
         ("trainer refusals", "names", "takes none of"),
-        ("trainer refusals", "padding", "Pad(-100)"),
+        ("trainer refusals", "padding", "stoker.Pad(value)"),
         ("trainer refusals", "shuffled", "without shuffle"),
     ],
 )

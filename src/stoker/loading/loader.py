@@ -189,6 +189,8 @@ class Loader:
             threads.stop()
         if "_maker" in self.__dict__:
             self._maker.supplier.close()
+        for twin in list(self._twins):
+            twin.close()
 
     def __enter__(self) -> Self:
         return self
@@ -201,7 +203,7 @@ class Loader:
         return super().__format__(spec)
 
     def __getstate__(self) -> dict[str, Any]:
-        made_on_use = ("_maker", "_pace", "_order_name", "_planner", "_running", "_target")
+        made_on_use = ("_maker", "_pace", "_order_name", "_planner", "_running", "_target", "_twins")
         return {name: value for name, value in self.__dict__.items() if name not in made_on_use}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -259,6 +261,10 @@ class Loader:
         return list(self._failed.values())
 
     @cached_property
+    def _twins(self) -> "weakref.WeakSet[Loader]":
+        return weakref.WeakSet()
+
+    @cached_property
     def _order_name(self) -> str:
         return order_name(self._settings.order)
 
@@ -292,6 +298,7 @@ class Loader:
         """A loader with these settings changed, and a cursor and workers of its own. It shares the stats and errors."""
         twin = copy.copy(self)
         twin._settings, twin._cursor = dataclasses.replace(self._settings, **changes), Cursor()
+        self._twins.add(twin)
         return twin
 
     def _padded_batches(self) -> Iterator[Any]:

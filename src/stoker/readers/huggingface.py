@@ -58,6 +58,8 @@ class HuggingFace:
         # A copy, since set_format changes a dataset in place.
         self._obj = obj.with_format(None)
         self._narrowed = set(form["columns"]) if form["type"] in _TENSOR_FORMATS else set()
+        #: The library whose arrays the format gives a column in.
+        self._libraries = dict.fromkeys(self._narrowed, form["type"])
         self._features = {
             name: feature
             for name, feature in obj.features.items()

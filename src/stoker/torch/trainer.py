@@ -1,14 +1,27 @@
 """Stoker's loaders under the Hugging Face Trainer."""
 
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from stoker.core.errors import DataError
-from stoker.core.schema import Sequence
+from stoker.core.nested import map_leaves
+from stoker.core.protocols import Columns, Epoch, Order, Plan
+from stoker.core.values import Batch
 from stoker.loading.loader import Loader
+from stoker.orders.by_length import ByLength
 from stoker.orders.sequential import Sequential
+from stoker.orders.shuffled import Shuffled
+from stoker.torch.trainer_draws import Draws, draw_loop_seed
+from stoker.torch.trainer_inputs import Collated, Stacked, inputs_for
+
+#: For each loader and use, its latest changes and the twin that has them, whose workers outlive one evaluation.
+_TWINS: "weakref.WeakKeyDictionary[Loader, dict[str, tuple[dict[str, Any], Loader]]]" = weakref.WeakKeyDictionary()
 
 
 class TrainerMixin:
@@ -17,7 +30,7 @@ class TrainerMixin:
         class Trainer(stoker.torch.TrainerMixin, transformers.Trainer):
             pass
 
-    The loader batches, shards and shuffles, so the Trainer's collator and sampler are not used.
+    The loader reads, shards and shuffles. The model gets what the Trainer's `data_collator` makes of those samples.
     Other datasets are treated as usual.
     """
 
@@ -25,32 +38,48 @@ class TrainerMixin:
     accelerator: Any
     train_dataset: Any
     eval_dataset: Any
-    _signature_columns: list[str]
+    get_total_train_batch_size: Callable[[Any], int]
+    _get_train_sampler: Callable[[Any], Any]
+    _train_batch_size: int
     _evaluated: "_Feed | None" = None
+    #: While a short batch's loss is found: this rank's real rows, as a multiple of the ranks' mean.
+    _real_share: float | None = None
 
     def get_train_dataloader(self) -> Any:
-        if not isinstance(self.train_dataset, Loader):
+        loader = self.train_dataset
+        if not isinstance(loader, Loader):
             return self._trainer.get_train_dataloader()
-        if self.args.auto_find_batch_size:
-            raise ValueError("auto_find_batch_size cannot change the batch size of a stoker.Loader.")
-        return self._feed(self.train_dataset, "train")
+        size, seed = self._train_batch_size, self.args.data_seed
+        replicas = self.get_total_train_batch_size(self.args) // (size * self.args.gradient_accumulation_steps)
+        if loader.world_size > replicas:
+            raise ValueError(
+                f"the Trainer takes {replicas} different batch(es) a step, but the loader shards for "
+                f"{loader.world_size}. Build it with the rank= and world_size= of data parallelism."
+            )
+        if seed is not None and loader._seed not in (0, seed):
+            raise ValueError(f"data_seed is {seed}, but the loader's seed is {loader._seed}. Give only one of them.")
+        inputs = self._inputs(loader, "train")
+        order = self._order(loader, masks_filler="valid" in inputs.settings["fields"])
+        twin = self._adapted(loader, "train", batch_size=size, order=order, **inputs.settings)
+        twin._seed = loader._seed if seed is None else seed
+        return _Feed(twin, inputs, self._draws)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen = self.eval_dataset if eval_dataset is None else eval_dataset
         chosen = self.eval_dataset[chosen] if isinstance(chosen, str) else chosen
         if not isinstance(chosen, Loader):
             return self._trainer.get_eval_dataloader(eval_dataset)
-        return self._feed(chosen, "eval")
+        return self._evaluation(chosen)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         if not isinstance(test_dataset, Loader):
             return self._trainer.get_test_dataloader(test_dataset)
-        return self._feed(test_dataset, "eval")
+        return self._evaluation(test_dataset)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         if not isinstance(dataloader, _Feed):
             return self._trainer.get_resumed_dataloader(dataloader, num_batches)
-        return _Feed(dataloader.loader, dataloader.kept, skipped=num_batches)
+        return replace(dataloader, skipped=num_batches)
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         self._evaluated = dataloader if isinstance(dataloader, _Feed) else None
@@ -59,98 +88,175 @@ class TrainerMixin:
         finally:
             self._evaluated = None
 
-    def prediction_step(self, model: Any, inputs: Any, prediction_loss_only: bool, *args: Any, **kwargs: Any) -> Any:
+    def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         feed, step = self._evaluated, self._trainer.prediction_step
-        loss, *rest = step(model, inputs, prediction_loss_only, *args, **kwargs)
+        loss, *rest = step(model, inputs, *args, **kwargs)
         if feed is None or not feed.short:
             return loss, *rest
         # The Trainer repeats each rank's loss for a full batch, and keeps as many as Accelerate says are real.
         # So in a short batch all ranks give the mean over its real rows.
         self.accelerator.gradient_state.active_dataloader.remainder = feed.short
-        if loss is not None:
-            rows = len(next(iter(inputs.values())))
-            real = min(rows, max(0, feed.short - feed.loader.rank * rows))
-            if feed.short < rows * feed.loader.world_size:
-                loss = step(model, {name: part[: real or 1] for name, part in inputs.items()}, True)[0]
-            loss = self.accelerator.reduce(loss * real if real else torch.zeros_like(loss), "sum") / feed.short
+        if loss is not None and feed.loader._settings.remainder == "fill":
+            size = feed.loader.batch_size
+            real = min(size, max(0, feed.short - feed.loader.rank * size))
+            self._real_share = share = real * feed.loader.world_size / feed.short
+            try:
+                loss = step(model, feed.first_rows(real or 1), *args, **kwargs)[0]
+            finally:
+                self._real_share = None
+            loss = self.accelerator.reduce(loss * share if real else torch.zeros_like(loss), "mean")
         return loss, *rest
+
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> Any:
+        share, count = self._real_share, self._trainer._get_num_items_in_batch
+        if share is None or not self.args.average_tokens_across_devices:
+            return count(batch_samples, device)
+        # A loss that is divided by all ranks' tokens has its weight already. Dividing by the share keeps it.
+        items = count(batch_samples if share else [_first_rows(dict(batch), 0) for batch in batch_samples], device)
+        return None if items is None else items * (share or 1)
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        self._trainer._save_rng_state(output_dir)
+        self._draws.save(self._draws_file(output_dir))
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        # The one hook that is given the checkpoint before a batch is asked for.
+        self._trainer._load_optimizer_and_scheduler(checkpoint)
+        if checkpoint is not None and isinstance(self.train_dataset, Loader):
+            self._draws.load(self._draws_file(checkpoint))
+
+    def _load_rng_state(self, checkpoint: str | None) -> None:
+        with self._draws.kept():
+            self._trainer._load_rng_state(checkpoint)
+
+    def _draws_file(self, checkpoint: str) -> Path:
+        return Path(checkpoint, f"stoker_draws_{self.args.process_index}.json")
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws()
 
     @property
     def _trainer(self) -> Any:
         return super()
 
-    def _feed(self, loader: Loader, use: str) -> "_Feed":
-        size = getattr(self.args, f"{use}_batch_size")
-        if loader.batch_size != size:
+    def _order(self, loader: Loader, masks_filler: bool) -> Order:
+        """The loader's order, with what the Trainer's arguments ask of a plain one."""
+        given, data = loader._settings, loader.dataset
+        if type(given.order) not in (Sequential, Shuffled):
+            return given.order
+        sampler_for = self._get_train_sampler
+        plain = (torch.utils.data.RandomSampler, torch.utils.data.SequentialSampler, type(None))
+        if not sampler_for.__module__.startswith("transformers.") and type(sampler_for(data)) not in plain:
             raise ValueError(
-                f"the loader's batch size is {loader.batch_size}, but the Trainer counts on {size}. "
-                f"Make per_device_{use}_batch_size and the loader's agree."
+                f"{sampler_for.__qualname__} cannot choose a stoker.Loader's rows. Remove it, "
+                "and give the loader an order such as stoker.Weighted or stoker.Balanced."
             )
-        if loader._settings.to != "torch":
-            raise ValueError('the Trainer takes tensors. Build the loader with to="torch".')
-        if use == "eval" and (type(loader._settings.order) is not Sequential or loader._settings.remainder == "drop"):
+        if getattr(self.args, "train_sampling_strategy", None) == "group_by_length":
+            for name in (self.args.length_column_name, (given.fields or {}).get("input_ids", "input_ids")):
+                if name in data.schema and data._node.stored(name) is not None:
+                    return ByLength(name)
+        wraps = loader.world_size > 1 and given.remainder == "keep" and not self.args.dataloader_drop_last
+        return _WrappedAround(given.order) if wraps and not masks_filler else given.order
+
+    def _evaluation(self, loader: Loader) -> "_Feed":
+        given = loader._settings
+        if type(given.order) is not Sequential or (given.remainder == "drop" and not self.args.dataloader_drop_last):
             raise ValueError(
                 "the Trainer's predictions are those of every row, in turn. "
                 'Build the evaluation loader without shuffle, order or remainder="drop".'
             )
-        if use == "eval" and loader._settings.on_error == "replace":
+        if given.on_error == "replace":
             raise ValueError(
                 "the Trainer would give a substitute's prediction as that of the row that failed. "
                 'Build the evaluation loader without on_error="replace".'
             )
-        if use == "eval" and loader.world_size != self.accelerator.num_processes:
+        if loader.world_size != self.accelerator.num_processes:
             raise ValueError(
                 f"the Trainer joins the predictions of {self.accelerator.num_processes} rank(s), but the loader shards "
                 f"for {loader.world_size}. Build the evaluation loader without rank= and world_size=."
             )
-        fields, collate = loader._settings.fields, loader._settings.collate
-        labels = fields.get("labels") if isinstance(fields, Mapping) else "labels"
-        if isinstance(loader.dataset.schema.get(str(labels)), Sequence) and labels not in (collate or {}):
+        inputs, remainder = self._inputs(loader, "eval"), "fill" if loader.world_size > 1 else given.remainder
+        twin = self._adapted(
+            loader, "eval", batch_size=self.args.eval_batch_size, remainder=remainder, **inputs.settings
+        )
+        return _Feed(twin, inputs)
+
+    def _inputs(self, loader: Loader, use: str) -> Stacked | Collated:
+        # A process that sees several GPUs takes a batch for all of them, and DataParallel divides it.
+        size = getattr(self.args, f"per_device_{use}_batch_size")
+        if loader.batch_size not in (size, getattr(self.args, f"{use}_batch_size")):
             raise ValueError(
-                f"{labels!r} would be padded with 0, which the loss takes for a label. "
-                f"Build the loader with collate={{{labels!r}: stoker.Pad(-100)}}."
+                f"the loader's batch size is {loader.batch_size}, but the Trainer counts on {size}. "
+                f"Make per_device_{use}_batch_size and the loader's agree."
             )
-        if not self.args.remove_unused_columns:
-            return _Feed(loader, None, evaluates=use == "eval")
-        self._trainer._set_signature_columns_if_needed()
-        return _Feed(loader, set(self._signature_columns), evaluates=use == "eval")
+        if self.accelerator.split_batches and loader.world_size > 1:
+            raise ValueError("a stoker.Loader's batch size is that of one rank. Divide it, in place of split_batches.")
+        if loader._settings.to != "torch":
+            raise ValueError('the Trainer takes tensors. Build the loader with to="torch".')
+        return inputs_for(self, loader)
+
+    def _adapted(self, loader: Loader, use: str, **changes: Any) -> Loader:
+        if self.args.dataloader_drop_last:
+            changes["remainder"] = "drop"
+        twins = _TWINS.setdefault(loader, {})
+        if use not in twins or twins[use][0] != changes:
+            twins[use] = changes, loader._twin(**changes)
+        return twins[use][1]
 
 
+@dataclass(frozen=True)
+class _WrappedAround:
+    """An order whose last batch is filled with its first rows, as the Trainer fills it on several ranks."""
+
+    order: Order
+
+    def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        return Plan(np.resize(self.order.plan(data, epoch).indices, len(data) + -len(data) % epoch.batch_size))
+
+
+@dataclass(eq=False)
 class _Feed:
     """A loader's batches as the model's keyword arguments."""
 
-    def __init__(self, loader: Loader, kept: set[str] | None, skipped: int = 0, evaluates: bool = False) -> None:
-        self.loader, self.dataset, self.kept = loader, loader.dataset, kept
-        self._skipped, self._evaluates = skipped, evaluates
-        #: How many real rows the ranks' latest batches hold together, if that is less than a full batch.
-        self.short = 0
+    loader: Loader
+    inputs: Stacked | Collated
+    #: None in evaluation.
+    draws: Draws | None = None
+    skipped: int = 0
+    #: In evaluation, how many real rows the ranks' latest batches hold together, if that is less than a full batch.
+    short: int = 0
+
+    @property
+    def dataset(self) -> Any:
+        return self.loader.dataset
 
     def __len__(self) -> int:
-        return len(self.loader) - self._skipped
+        return len(self.loader) - self.skipped
 
     def set_epoch(self, epoch: int) -> None:
-        self.loader._seek(epoch, self._skipped)
+        self.loader._seek(epoch, self.skipped)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        loader = self.loader
-        if self._evaluates:
-            loader._seek(0, 0)
-        left, size = len(self.dataset), loader.batch_size * loader.world_size
-        for batch in loader._padded_batches() if self._evaluates else loader:
-            self.short, left = left if left < size else 0, left - size
-            yield self._inputs(batch)
+    def __iter__(self) -> Iterator[Any]:
+        if self.draws and isinstance(self.inputs, Collated):
+            return self.draws.loop(self.loader._padded_batches(), self.inputs, self.inputs.collator, self.skipped)
+        draw_loop_seed()
+        return map(self.inputs, self.loader._padded_batches()) if self.draws else self._evaluated()
 
-    def _inputs(self, batch: Any) -> dict[str, Any]:
-        if not isinstance(batch, Mapping):
-            raise DataError('the Trainer takes dicts. Name the fields, as in fields={"pixel_values": "image"}.')
-        inputs = {name: part for name, part in batch.items() if self.kept is None or name in self.kept}
-        # As the Trainer's own collators do.
-        for name in ("label", "label_ids"):
-            if name in inputs and "labels" not in inputs:
-                inputs["labels"] = inputs.pop(name)
-        if not inputs.keys() - {"labels"}:
-            raise DataError(
-                f"the model takes none of the batch's {', '.join(batch)}. "
-                'Give them its arguments\' names, as in fields={"pixel_values": "image", "labels": "label"}.'
-            )
-        return inputs
+    def first_rows(self, count: int) -> Any:
+        """The inputs for the start of the latest batch."""
+        return self.inputs(_first_rows(self._latest, count))
+
+    def _evaluated(self) -> Iterator[Any]:
+        self.loader._seek(0, 0)
+        left, size = len(self.dataset), self.loader.batch_size * self.loader.world_size
+        for batch in self.loader._padded_batches():
+            self.short, self._latest, left = left if left < size else 0, batch, left - size
+            yield self.inputs(batch)
+
+
+def _first_rows(batch: Batch, count: int) -> Batch:
+    def cut(part: Any) -> Any:
+        return part[:count] if getattr(part, "ndim", 0) else part
+
+    return {name: part[:count] if isinstance(part, list) else map_leaves(cut, part) for name, part in batch.items()}

@@ -1,8 +1,11 @@
 """The Hugging Face Trainer's jobs."""
 
+import gc
+
 import torch
 import transformers
 from problem import drop_in, failure, report, rows, training
+from recipes import ON_TWO_RANKS, RECIPES, RESUMED
 
 import stoker
 from stoker import Loader
@@ -73,7 +76,7 @@ def on_one_rank():
     def refused(data, kind=Trainer):
         return failure(trainer(data, kind).train)
 
-    tokens = stoker.from_arrays(x=[[1], [2, 3]], labels=[[1], [2, 3]]).cast(labels=stoker.Sequence())
+    tokens = stoker.from_arrays(x=[[1] * 3] * 2, labels=[[0.5], [2.0, 3.0]]).cast(labels=stoker.Sequence())
     found = {
         "no mixin": refused(Loader(rows(9), 3), transformers.Trainer),
         "random steps": refused(training(), transformers.Trainer),
@@ -86,3 +89,20 @@ def on_one_rank():
         "shuffled": failure(lambda: trainer(None).predict(Loader(rows(9), 4, to="torch", shuffle=True))),
     }
     report("trainer refusals", found)
+    losses = {count: RECIPES["next token"].loss(False, count, per_device_eval_batch_size=6) for count in (7, 11)}
+    report("recipes evaluated alone", losses)
+
+
+def under_torchrun():
+    # The Trainer collects garbage before each run, which takes longer than the run.
+    gc.freeze()
+    report("recipes", {name: [RECIPES[name].run(mixin) for mixin in (True, False)] for name in ON_TWO_RANKS})
+    report("recipes resumed", RECIPES["masking"].resumed("masking", (1, 2), **RESUMED["masking"]))
+    report("recipes evaluated", {count: RECIPES["next token"].loss(True, count) for count in (7, 11)})
+    splitting = {"accelerator_config": {"split_batches": True}}
+    report("recipes split", failure(RECIPES["classes"].trainer(True, "split", **splitting).train))
+    torch.distributed.barrier()
+
+
+if __name__ == "__main__":
+    under_torchrun()
