@@ -1,18 +1,33 @@
 """A loader as Keras's `fit`, `evaluate` and `predict` take it, on any back end."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from stoker.core.digest import digest
 from stoker.core.errors import StokerError, warn
 from stoker.core.extras import require
+from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
-from stoker.frameworks.keras_call import ONLY_IN_KERAS, Call, changed, keras_call, not_a_feed, overwrite
+from stoker.frameworks.keras_call import (
+    ONLY_IN_KERAS,
+    Call,
+    changed,
+    keeping_jax_state,
+    keras_call,
+    not_a_feed,
+    overwrite,
+)
 from stoker.loading.cursor import Place
-from stoker.loading.keras_batches import Shaper, parts_of
+from stoker.loading.keras_batches import Shaper, arrays_of, needs_whole_batches, parts_of
+from stoker.loading.keras_weights import Losses
 from stoker.loading.loader import Loader
-from stoker.loading.passes import Passed, Passes
+from stoker.loading.passes import Passed, Passes, rows_per_sample, shared_out
+from stoker.loading.schedule import Schedule
 from stoker.loading.signature import check_loader, conforming, generated, signature
 from stoker.orders.sequential import Sequential
 
@@ -21,6 +36,9 @@ __all__ = ["Feed"]
 _keras = require("keras", "keras")
 # A PyDataset would be shuffled by `fit`, and its shapes guessed from its first two batches.
 _adapters = require("keras.src.trainers.data_adapters", "keras")
+#: Each loader's epoch and draw in its latest `predict`. A script may wrap a loader anew for each call.
+_PREDICTED: WeakKeyDictionary[Loader, tuple[int, int]] = WeakKeyDictionary()
+_ROWS_COMPARED = 64
 
 
 class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-defined]
@@ -30,7 +48,8 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
 
     `fit` goes on from the loader's place, or from `initial_epoch`, and weighs filler zero. With
     `steps_per_epoch`, Keras's epochs are cut from one epoch of the loader after another. `evaluate` and
-    `predict` take the loader's next epoch without using it up, and leave filler out.
+    `predict` take the loader's next epoch without using it up, and leave filler out. Each further `predict`
+    has the same rows with new draws of the random steps, unless those change the targets.
     """
 
     def __init__(self, loader: Loader) -> None:
@@ -46,6 +65,7 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         self._done: int | None = None
         #: How many batches this epoch of `fit` has, or has left after a resume.
         self._count = 0
+        self._losses: WeakKeyDictionary[Any, Losses] = WeakKeyDictionary()
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -61,17 +81,20 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
     def num_batches(self) -> int:
         call = keras_call()
         # `fit` would look at its validation data only after an epoch.
-        if call.method == "fit" and isinstance(validation := call.variables["validation_data"], Loader | Dataset):
+        validation = call.variables["validation_data"] if call.method == "fit" else None
+        if isinstance(validation, Loader | Dataset):
             raise not_a_feed(validation)
+        if isinstance(validation, Feed) and "epoch" not in call.variables:
+            validation._scored(validation._shaper(call, "evaluate"), call.variables["validation_steps"])
         return len(self)
 
     def on_epoch_begin(self) -> None:
         call = keras_call()
-        shaper, iterator = Shaper.of(self.loader, call, call.method), call.variables["epoch_iterator"]
+        shaper, iterator = self._shaper(call, call.method), call.variables["epoch_iterator"]
         if iterator.data_adapter is not self:
             raise StokerError(ONLY_IN_KERAS)
         if call.peeking:
-            self._begun.append((shaper, lambda: iter([self._passes.sample(0)])))
+            self._begun.append((shaper, lambda: iter([self._peek()])))
             # A peek must not go on with the iterator of the validation before.
             overwrite(iterator, _current_iterator=None)
             return
@@ -88,32 +111,32 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         # On JAX, Keras peeks without beginning an epoch.
         if keras_call().peeking:
             self.on_epoch_begin()
-        batches = self._batches()
+        batches = keeping_jax_state(self._batches())
         return _adapters.data_adapter_utils.super_batch_iterator(batches, super_batch) if super_batch else batches
 
     def get_torch_dataloader(self) -> Iterator[Any]:
         return map(partial(_keras.tree.map_structure, _keras.ops.convert_to_tensor), self._batches())
 
     def get_tf_dataset(self) -> Any:
-        tf, call = require("tensorflow", "tensorflow"), keras_call()
+        call = keras_call()
         # Once it has trained, `fit` asks only for its validation data.
-        shaper = Shaper.of(self.loader, call, "evaluate" if "epoch" in call.variables else call.method)
-        first, last = self._passes.sample(0), self._passes.sample(-1)
-        shaper.check_text(shaper.arrays(first.batch))
-        found = signature(self.loader, first.batch, last.batch, None)
-        specs = made = (found,) if shaper.bare else tuple(found)
-        if shaper.weighs or shaper.class_weight is not None:
-            _, _, added = shaper.shaped(shaper.arrays(first.batch), first) or ()
-            weights = specs[2] if len(specs) == 3 else added
-            made = (*specs[:2], tf.nest.map_structure(lambda w: tf.TensorSpec([None, *w.shape[1:]]), weights))
+        shaper = self._shaper(call, "evaluate" if "epoch" in call.variables else call.method)
+        specs = made = self._signature()
+        example = self._example(shaper)
+        if shaper.weighs:
+            made = (specs[0], *_reshaped(specs, example, bool(shaper.losses.each)))
         return generated(partial(self._batches, specs), made, self.loader.world_size > 1)
+
+    def _signature(self) -> tuple[Any, ...]:
+        found = signature(self.loader, self._passes.sample(0).batch, self._passes.sample(-1).batch, None)
+        return tuple(found) if isinstance(self.loader._settings.fields, tuple | list) else (found,)
 
     def _batches(self, specs: Any = None) -> Iterator[Any]:
         if not self._begun:
             raise changed("asks for batches without beginning an epoch")
         shaper, source = self._begun.pop()
         for n, passed in enumerate(source()):
-            batch = shaper.arrays(passed.batch)
+            batch = arrays_of(self.loader, passed.batch)
             if n == 0:
                 shaper.check_text(batch)
             if specs is not None:
@@ -121,10 +144,37 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
             if (shaped := shaper.shaped(batch, passed)) is not None:
                 yield shaped
 
-    def _example(self) -> Any:
-        """A batch as `fit` gets it."""
-        shaper, passed = Shaper.of(self.loader, keras_call(), "fit"), self._passes.sample(0)
-        return shaper.shaped(shaper.arrays(passed.batch), passed)
+    def _example(self, shaper: Shaper | None = None) -> Any:
+        """A batch as Keras gets it, by default in `fit`."""
+        shaper, passed = shaper or self._shaper(keras_call(), "fit"), self._peek()
+        batch = arrays_of(self.loader, passed.batch)
+        shaper.check_text(batch)
+        return shaper.shaped(batch, passed)
+
+    def _peek(self) -> Passed:
+        """The first batch. Only its shapes are used, so all its rows pass for valid."""
+        passed = self._passes.sample(0)
+        return passed._replace(valid=np.ones_like(passed.valid), real=len(passed.valid))
+
+    def _shaper(self, call: Call, method: str) -> Shaper:
+        loader, model = self.loader, call.variables["self"]
+        cuts = method != "fit" and not needs_whole_batches(model)
+        if cuts and method == "evaluate":
+            cuts = shared_out(self._passes.schedule(Place(loader.epoch))) is not None
+        shaper = Shaper.of(loader, call, method, cuts)
+        if shaper.weighs:
+            shaper.losses = self._losses_of(model)
+        return shaper
+
+    def _losses_of(self, model: Any) -> Losses:
+        compiled = model._compile_loss
+        if compiled is not None and compiled not in self._losses:
+            passed = self._peek()
+            inputs, targets, *weights = arrays_of(self.loader, passed.batch)
+            # On TensorFlow, Keras builds a model for the sizes of the signature.
+            free = self._signature()[0] if _keras.config.backend() == "tensorflow" and not model.built else None
+            self._losses[compiled] = Losses.of(model, inputs, targets, (weights or [passed.valid])[0], free)
+        return Losses() if compiled is None else self._losses[compiled]
 
     def _begin_training(self, call: Call, shaper: Shaper) -> int:
         loader, epoch, steps = self.loader, call.variables["epoch"], call.variables["steps_per_epoch"]
@@ -146,19 +196,70 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
             yield passed
 
     def _begin_scoring(self, call: Call, shaper: Shaper) -> int:
-        loader, start = self.loader, Place(self.loader.epoch)
-        schedule = self._passes.schedule(start)
-        count = _capped(min(call.variables["steps"] or len(schedule), len(schedule)))
-        if shaper.weighs:
-            # Keras divides the loss by the number of rows, filler included.
-            shaper.scale = self._passes.rows_per_sample(start.epoch, count)
-        if shaper.predicts:
-            if not isinstance(loader._settings.order, Sequential):
-                warn(f"predictions come in the order {loader._order_name}, and not in the dataset's.")
+        draw = self._next_draw() if shaper.method == "predict" else 0
+        schedule, count = self._scored(shaper, call.variables["steps"], draw)
+        if shaper.method == "predict":
+            if not isinstance(self.loader._settings.order, Sequential):
+                warn(f"predictions come in the order {self.loader._order_name}, and not in the dataset's.")
             if schedule.dropped:
                 warn(f'remainder="drop" leaves {schedule.dropped:,} samples without a prediction.')
-        self._begun.append((shaper, lambda: islice(self._passes.rest_of_epoch(start), count)))
+        self._begun.append((shaper, lambda: islice(self._passes.batches(schedule), count)))
         return count
+
+    def _scored(self, shaper: Shaper, steps: int | None, draw: int = 0) -> tuple[Schedule, int]:
+        """The batches to evaluate or predict, and how many of them are taken."""
+        loader, evaluates = self.loader, shaper.method == "evaluate"
+        schedule = self._passes.schedule(Place(loader.epoch), draw)
+        # Ranks take equal numbers of steps. Each predicts the rows that its next loop over the loader gives.
+        if shaper.cuts and loader.world_size > 1 and (evaluates or not loader._settings.pads):
+            schedule = shared_out(schedule) or schedule
+        count = _capped(min(steps or len(schedule), len(schedule)))
+        if evaluates and not shaper.cuts:
+            # Keras divides the loss by the number of rows, filler included.
+            shaper.scale = rows_per_sample(schedule, count)
+            if shaper.scale > 1:
+                shaper.check_weights_keep_rows_out()
+        return schedule, count
+
+    def _next_draw(self) -> int:
+        """Each `predict` of an epoch draws anew, unless the next loop would then give other targets."""
+        epoch, draw = _PREDICTED.get(self.loader, (None, 0))
+        draw = draw + 1 if epoch == self.loader.epoch and not self._draws_targets else 0
+        _PREDICTED[self.loader] = self.loader.epoch, draw
+        return draw
+
+    @cached_property
+    def _draws_targets(self) -> bool:
+        """Whether random steps change the first batches' targets, as a crop does a mask."""
+        batches = min(len(self), -(-_ROWS_COMPARED // self.batch_size)) if len(parts_of(self.loader)) > 1 else 0
+        for n in range(batches):
+            passes = [self._passes.sample(n, draw) for draw in (0, 1)]
+            real = passes[0].valid & passes[1].valid
+            targets = [_keras.tree.flatten(arrays_of(self.loader, passed.batch)[1]) for passed in passes]
+            if any(digest(one[real]) != digest(other[real]) for one, other in zip(*targets, strict=True)):
+                return True
+        return False
+
+
+def _reshaped(specs: tuple[Any, ...], batch: tuple[Any, ...], fitted: bool) -> tuple[Any, Any]:
+    """The signatures of targets and weights that were shaped for the losses, as in this batch."""
+    tf = require("tensorflow", "tensorflow")
+
+    def target(spec: Any, values: Array) -> Any:
+        return tf.TensorSpec([*spec.shape, *values.shape[len(spec.shape) :]], spec.dtype)
+
+    def weight(values: Array) -> Any:
+        # Weights that were made to fit have the losses' rank, and Keras needs none of their sizes.
+        sizes = [None] * values.ndim if fitted else [None, *values.shape[1:]]
+        return tf.TensorSpec(sizes, values.dtype)
+
+    def given(spec: Any, values: Array) -> Any:
+        return tf.TensorSpec(spec.shape, values.dtype)
+
+    targets = tf.nest.map_structure(target, specs[1], batch[1])
+    if len(specs) == 3 and not fitted:
+        return targets, tf.nest.map_structure(given, specs[2], batch[2])
+    return targets, tf.nest.map_structure(weight, batch[2])
 
 
 def _capped(steps: int) -> int:

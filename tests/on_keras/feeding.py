@@ -167,18 +167,25 @@ def check_filler_weighs_nothing_in_fit(folder):
 
 
 def check_ranks_together_count_each_sample_once(folder):
-    losses, predicted = [], []
+    counted = []
     for rank in range(3):
         feed = Feed(stoker.Loader(DATA, 2, fields=("x", "zero"), rank=rank, world_size=3))
-        if rank == 2:
-            with pytest.warns(stoker.StokerWarning, match="weighted_metrics"):
-                losses.append(scorer().evaluate(feed, **QUIET)[0])
-        else:
-            losses.append(scorer().evaluate(feed, **QUIET)[0])
-        predicted += scorer().predict(feed, **QUIET).ravel().tolist()
+        scores, predicted = scorer().evaluate(feed, return_dict=True, **QUIET), scorer().predict(feed, **QUIET)
+        rows = np.concatenate([x for x, _ in feed.loader])
 
-    assert np.mean(losses) == pytest.approx(28.5)
-    assert sorted(predicted) == ROWS.tolist()
+        np.testing.assert_array_equal(predicted, rows)
+        assert scores == pytest.approx({"loss": np.mean(rows**2), "mae": rows.mean(), "mse": np.mean(rows**2)})
+        counted += rows.ravel().tolist()
+    assert sorted(counted) == ROWS.tolist()
+
+
+def check_ranks_that_cannot_share_the_rows_weigh_their_filler(folder):
+    feeds = [Feed(stoker.Loader(DATA, 1, fields=("x", "zero"), rank=rank, world_size=3)) for rank in range(3)]
+    model = identity()
+
+    assert np.mean([model.evaluate(feed, **QUIET) for feed in feeds]) == pytest.approx(28.5)
+    with pytest.raises(stoker.DataError, match="weighted_metrics="):
+        scorer().evaluate(feeds[0], **QUIET)
 
 
 def check_filler_stays_where_batches_must_be_whole(folder):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-EVERYWHERE = ["killing", "feeding", "resuming"]
-MODULES = {"tensorflow": [*EVERYWHERE, "mirroring"], "jax": EVERYWHERE, "torch": [*EVERYWHERE, "steering"]}
+EVERYWHERE = ["killing", "feeding", "resuming", "comparing"]
+MODULES = {"tensorflow": [*EVERYWHERE, "mirroring"], "jax": EVERYWHERE, "torch": [*EVERYWHERE, "steering", "weighing"]}
 CHECKS = [
     (back_end, name)
     for back_end, modules in MODULES.items()

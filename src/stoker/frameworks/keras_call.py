@@ -14,6 +14,11 @@ from stoker.core.callers import called_from
 from stoker.core.errors import StokerError
 
 _METHODS = ("fit", "evaluate", "predict")
+_JAX_STATE = {
+    "fit": ("trainable", "non_trainable", "optimizer", "metrics"),
+    "evaluate": ("trainable", "non_trainable", "metrics"),
+    "predict": ("trainable", "non_trainable"),
+}
 _TESTED = "3.16"
 ONLY_IN_KERAS = (
     "a Feed and a Checkpoint work only in Keras's own fit, evaluate and predict, which a subclass must reach through "
@@ -51,6 +56,20 @@ def keras_call() -> Call:
     for call in keras_calls():
         return call
     raise StokerError(ONLY_IN_KERAS)
+
+
+def keeping_jax_state(batches: Iterator[Any]) -> Iterator[Any]:
+    """On JAX, Keras takes the weights out of the model while it loops, and an error in a batch would lose them."""
+    try:
+        yield from batches
+    except (Exception, KeyboardInterrupt):
+        method, variables, _ = keras_call()
+        model = variables["self"]
+        if "state" in variables and not model._jax_state_synced:
+            names = [f"{kind}_variables" for kind in _JAX_STATE[method]]
+            model._jax_state = dict(zip(names, variables["state"], strict=True))
+            model.state_sync()
+        raise
 
 
 def overwrite(owner: Any, **values: Any) -> None:

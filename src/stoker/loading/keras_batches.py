@@ -1,19 +1,24 @@
 """Batches as Keras takes them: `(x, y, sample_weight)`, with filler cut off or weighted zero."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError, warn
+from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.extras import require
 from stoker.core.values import Array
 from stoker.frameworks.keras_call import Call
 from stoker.loading.fields import names_in
+from stoker.loading.keras_types import check_survives, input_types
+from stoker.loading.keras_weights import Losses, along, keras
 from stoker.loading.loader import Loader
 from stoker.loading.pad import Pad
 from stoker.loading.passes import Passed
 from stoker.loading.signature import as_tensor, each
+
+_COUNTS = ("Sum", "TruePositives", "TrueNegatives", "FalsePositives", "FalseNegatives")
 
 
 def parts_of(loader: Loader) -> tuple[Any, ...]:
@@ -31,71 +36,109 @@ def parts_of(loader: Loader) -> tuple[Any, ...]:
     return parts
 
 
+def arrays_of(loader: Loader, batch: Any) -> tuple[Any, ...]:
+    """The loader's batch as a tuple of nested arrays."""
+    fields = loader._settings.fields
+    return (
+        each(as_tensor, tuple(fields), batch) if isinstance(fields, tuple | list) else (each(as_tensor, fields, batch),)
+    )
+
+
+def needs_whole_batches(model: Any) -> bool:
+    """Whether batches are split among devices, or the model was built for one batch size."""
+    # A Sequential model that is built by its first batch takes that batch's size, without needing it.
+    inputs = () if isinstance(model, keras.Sequential) else getattr(model, "inputs", None) or ()
+    spread = keras.distribution.distribution()
+    # On torch, each rank of a data-parallel job keeps its batch to itself.
+    alone = keras.config.backend() == "torch" and isinstance(spread, keras.distribution.DataParallel)
+    return (
+        (spread is not None and not alone)
+        or any(tensor.shape[0] is not None for tensor in inputs)
+        or any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
+    )
+
+
 @dataclass
 class Shaper:
     """Shapes the batches of one call of `fit`, `evaluate` or `predict`."""
 
-    parts: tuple[Any, ...]
-    #: The loader's fields are `x` alone, in no tuple.
-    bare: bool
-    predicts: bool
+    loader: Loader
+    model: Any
+    method: str
+    #: Rows that are not valid are cut off, which is exact for the loss and all metrics. Otherwise they weigh 0.
     cuts: bool
-    weighs: bool
     class_weight: Any = None
+    losses: Losses = Losses()  # noqa: RUF009
     #: What the weight of a real row is multiplied by.
     scale: float = 1
-    #: Said once, of the first batch that keeps a row that is not valid.
-    warning: str | None = None
+    _warned: bool = False
 
     @classmethod
-    def of(cls, loader: Loader, call: Call, method: str) -> "Shaper":
-        parts, model = parts_of(loader), call.variables["self"]
+    def of(cls, loader: Loader, call: Call, method: str, cuts: bool) -> "Shaper":
         # The arguments of `fit` do not apply to its validation data.
         given = method == call.method != "predict"
         for name in ("y", "sample_weight"):
             if given and call.variables[name] is not None:
                 raise ValueError(f"a Feed brings its own {name}. Name its column in the Loader's fields.")
         class_weight = call.variables["class_weight"] if given and method == "fit" else None
-        if class_weight is not None and len(parts) != 2:
+        if class_weight is not None and len(parts_of(loader)) != 2:
             raise ValueError("class_weight needs fields=(inputs, targets), without weights.")
-        # Only weights reach the loss, and only weighted_metrics see them. Cutting filler off is exact for all.
-        cuts = method != "fit" and not _needs_whole_batches(model) and (method == "predict" or loader.world_size == 1)
-        pads = loader._settings.remainder == "fill" or loader.world_size > 1 or loader._settings.on_error == "replace"
-        weighs = method != "predict" and len(parts) > 1 and pads and not cuts
-        bare = not isinstance(loader._settings.fields, tuple | list)
-        shaper = cls(parts, bare, method == "predict", cuts, weighs, class_weight)
-        if method == "predict":
-            shaper.warning = (
-                "some predictions are of filler, or of substitutes for the samples in loader.errors. "
-                'To find them, loop over the loader with "valid" in its fields.'
-            )
-        elif not cuts and not weighs and "valid" not in names_in(parts):
-            shaper.warning = 'a batch holds filler or substitutes, and no targets to weigh. Add "valid" to fields.'
-        elif method == "evaluate" and not cuts and model.get_compile_config().get("metrics"):
-            shaper.warning = "Keras counts filler in metrics=. Compile with weighted_metrics= to leave it out."
-        return shaper
+        return cls(loader, call.variables["self"], method, cuts, class_weight)
 
-    def arrays(self, batch: Any) -> tuple[Any, ...]:
-        """The loader's batch as a tuple of nested arrays."""
-        return each(as_tensor, self.parts, (batch,) if self.bare else tuple(batch))
+    @cached_property
+    def parts(self) -> tuple[Any, ...]:
+        return parts_of(self.loader)
+
+    @cached_property
+    def weighs(self) -> bool:
+        """Whether batches have weights, be they the loader's, the classes' or zeros for filler."""
+        weighted = len(self.parts) == 3 or self.class_weight is not None or self._masks
+        return weighted and self.method != "predict"
+
+    @cached_property
+    def _masks(self) -> bool:
+        given = self.loader._settings
+        pads = given.remainder == "fill" or self.loader.world_size > 1 or given.on_error == "replace"
+        return len(self.parts) > 1 and pads and not self.cuts
 
     def shaped(self, batch: tuple[Any, ...], passed: Passed) -> tuple[Any, ...] | None:
         """None if cutting leaves no row."""
-        valid = passed.valid
+        valid, scale = passed.valid, self.scale
         if self.cuts and not valid.all():
             # A substitute keeps its row among predictions, or all later ones would belong to other samples.
-            kept = np.arange(passed.real) if self.predicts else np.flatnonzero(valid)
+            kept = np.arange(passed.real) if self.method == "predict" else np.flatnonzero(valid)
             if not len(kept):
-                return None
+                return self._check_may_skip()
             batch, valid = each(lambda _, values: values[kept], self.parts, batch), valid[kept]
-        if self.warning and not valid.all():
-            message, self.warning = self.warning, None
-            warn(message)
-        if self.class_weight is not None:
-            batch = (*batch, self._class_weights(batch[1]))
-        if self.weighs:
-            batch = (*batch[:2], _weights(batch, valid * np.float32(self.scale)))
-        return batch
+        if not valid.all():
+            self._note_invalid_rows()
+            # The rest of a batch stands in for the samples that failed.
+            scale *= passed.real / max(valid.sum(), 1) if self.method == "evaluate" else 1
+        self._check_values(batch)
+        if not self.weighs:
+            return batch
+        factors = valid * np.float32(scale) if self._masks else None
+        return batch[0], *self.losses.aligned(batch[1], self._weights(batch, len(valid)), factors)
+
+    def check_weights_keep_rows_out(self) -> None:
+        """Refuse an evaluation whose scores would count rows that are not valid."""
+        compiled, whole = (
+            self.model._compile_metrics,
+            'Or choose a batch size that divides the rows, or remainder="drop".',
+        )
+        weighted = keras.tree.flatten(compiled and compiled._user_weighted_metrics)
+        if len(self.parts) == 1:
+            why = None if "valid" in names_in(self.parts) else 'the scores. Add "valid" to fields, and mask with it'
+        elif compiled and compiled._user_metrics:
+            why = "metrics=. Compile with weighted_metrics= in its place"
+        else:
+            sums = [metric.name for metric in weighted if type(metric).__name__ in _COUNTS] + self.losses.not_means
+            why = f"{sums[0]!r}, which is no mean over rows. Compute it in a loop over the loader" if sums else None
+        if why:
+            raise Refusal(
+                "evaluation has padding or substitutes that cannot be cut off, since the model, its devices or the "
+                f"ranks need whole batches. Keras would count them in {why}. {whole}"
+            )
 
     def check_text(self, batch: tuple[Any, ...]) -> None:
         """Refuse text where Keras would fail on it without naming the column."""
@@ -105,39 +148,50 @@ class Shaper:
                 raise DataError(f"column {column!r} holds text. Make numbers of it with T.Ordinal or T.OneHot.")
 
         # Layers such as TextVectorization take text on TensorFlow.
-        first = int(require("keras", "keras").config.backend() == "tensorflow")
+        first = int(keras.config.backend() == "tensorflow")
         each(refuse, self.parts[first:], batch[first:])
 
-    def _class_weights(self, targets: Any) -> Array:
-        if not isinstance(targets, np.ndarray) or targets.ndim > 2:
-            raise ValueError(
-                "class_weight needs one label a sample. For masks, sequences or several outputs, "
-                'add T.ClassWeights(column).fit(train) and its "weight" as the third of the fields.'
+    def _check_may_skip(self) -> None:
+        if self.method == "evaluate" and self.loader.world_size > 1:
+            raise Refusal("every sample of a batch failed, so this rank would miss a step. See loader.errors.")
+
+    def _note_invalid_rows(self) -> None:
+        if self._warned:
+            return
+        self._warned = True
+        if self.method == "evaluate":
+            self.check_weights_keep_rows_out()
+        elif self.method == "predict":
+            warn(
+                "some predictions are of filler, or of substitutes for the samples in loader.errors. "
+                'To find them, loop over the loader with "valid" in its fields.'
             )
-        adapters = require("keras.src.trainers.data_adapters.data_adapter_utils", "keras")
-        return adapters.class_weight_to_sample_weights(targets, self.class_weight)
+        elif not self.weighs and "valid" not in names_in(self.parts):
+            warn('a batch holds filler or substitutes, and no targets to weigh. Add "valid" to fields.')
 
+    def _check_values(self, batch: tuple[Any, ...]) -> None:
+        declared = input_types(self.model, batch[0])
+        used = 1 if self.method == "predict" else 3
+        each(
+            lambda name, values: check_survives(name, values, declared.get(id(values))), self.parts[:used], batch[:used]
+        )
 
-def _needs_whole_batches(model: Any) -> bool:
-    """Whether batches are split among devices, or the model was built for one batch size."""
-    keras = require("keras", "keras")
-    # A Sequential model that is built by its first batch takes that batch's size, without needing it.
-    inputs = () if isinstance(model, keras.Sequential) else getattr(model, "inputs", None) or ()
-    return (
-        keras.distribution.distribution() is not None
-        or any(tensor.shape[0] is not None for tensor in inputs)
-        or any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
-    )
-
-
-def _weights(batch: tuple[Any, ...], factors: Array) -> Any:
-    tree = require("keras", "keras").tree
-
-    def along(values: Array) -> Array:
+    def _weights(self, batch: tuple[Any, ...], rows: int) -> Any:
+        if len(batch) == 3:
+            return batch[2]
+        targets, ones = batch[1], np.ones(rows, np.float32)
+        if self.class_weight is not None:
+            # Keras would take a row of labels for one one-hot label.
+            if not isinstance(targets, np.ndarray) or targets.ndim > 2 or self.losses.within_rows:
+                raise ValueError(
+                    "class_weight needs one label a sample. For masks, sequences or several outputs, "
+                    'add T.ClassWeights(column).fit(train) and its "weight" as the third of the fields.'
+                )
+            adapters = require("keras.src.trainers.data_adapters.data_adapter_utils", "keras")
+            return adapters.class_weight_to_sample_weights(targets, self.class_weight)
+        if self.losses.each:
+            return ones
         # Keras multiplies losses by weights from the last axis back, so one weight a row needs the targets' rank.
-        return factors.reshape(-1, *[1] * (values.ndim - 1))
-
-    if len(batch) == 3:
-        return tree.map_structure(lambda weights: (weights * along(weights)).astype(np.float32), batch[2])
-    targets = tree.flatten(batch[1])
-    return along(targets[0]) if len({values.ndim for values in targets}) == 1 else tree.map_structure(along, batch[1])
+        weights = keras.tree.map_structure(lambda values: along(ones, values), targets)
+        flat = keras.tree.flatten(weights)
+        return flat[0] if len({values.ndim for values in flat}) == 1 else weights

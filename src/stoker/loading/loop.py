@@ -14,7 +14,7 @@ from stoker.frameworks.lightning import keep_means_exact
 from stoker.frameworks.wrapping import check_not_copied, check_not_sharded_again
 from stoker.loading.making import Made
 from stoker.loading.planner import epochs_differ
-from stoker.loading.schedule import Job
+from stoker.loading.schedule import Job, Schedule
 from stoker.loading.threads import Threads
 
 if TYPE_CHECKING:
@@ -27,12 +27,15 @@ class Loop:
     Args:
         padded: The consumer removes padding itself.
         trimmed: Batches hold only real rows, and come with their count. One that has none comes whole.
+        schedule: The batches to deliver, in place of those that follow the loader's cursor.
     """
 
-    def __init__(self, loader: "Loader", padded: bool = False, trimmed: bool = False) -> None:
+    def __init__(
+        self, loader: "Loader", padded: bool = False, trimmed: bool = False, schedule: Schedule | None = None
+    ) -> None:
         # A generator does nothing until its first batch is asked for, and stops its workers when it fails or is
         # dropped. So it must not refer to this object, and each error takes a new one.
-        self._progress = _Progress(loader, padded or trimmed, trimmed)
+        self._progress = _Progress(loader, padded or trimmed, trimmed, schedule)
         self._batches = self._progress.rest()
 
     def __iter__(self) -> Self:
@@ -55,8 +58,8 @@ class Loop:
 class _Progress:
     """How far a loop has come."""
 
-    def __init__(self, loader: "Loader", padded: bool, trimmed: bool) -> None:
-        self._loader, self._padded, self._trimmed = loader, padded, trimmed
+    def __init__(self, loader: "Loader", padded: bool, trimmed: bool, given: Schedule | None) -> None:
+        self._loader, self._padded, self._trimmed, self._given = loader, padded, trimmed, given
         #: Whether batch `_n` was being waited for when the loop stopped, and whether it failed.
         self.interrupted = self._failed = False
         self._n = 0
@@ -120,7 +123,8 @@ class _Progress:
         check_not_copied(loader._built_in_worker)
         self._start = loader._cursor.begin(epochs_differ(loader.dataset, loader._settings.order))
         self._active = None if self._trimmed else ActiveLoop.start(loader.batch_size, loader.world_size)
-        self._schedule = schedule = loader._deliverable(self._start, self._padded, self._active is not None)
+        schedule = self._given or loader._deliverable(self._start, self._padded, self._active is not None)
+        self._schedule = schedule
         loader._dropped = schedule.dropped
         if schedule.uneven:
             keep_means_exact()

@@ -1,11 +1,14 @@
 """Loops for a trainer that peeks and reads ahead, which leave the loader's cursor to their caller."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from stoker.core.keys import key_of
 from stoker.core.values import Array
 from stoker.loading.cursor import Cursor, Place
 from stoker.loading.loader import Loader
+from stoker.loading.loop import Loop
 from stoker.loading.schedule import Schedule
 
 
@@ -29,27 +32,31 @@ class Passes:
         """Called when the loader is closed."""
         self.twin.close()
 
-    def schedule(self, place: Place) -> Schedule:
-        return self._loader._planner.schedule(self._loader._seed, place)
+    def schedule(self, place: Place, draw: int = 0) -> Schedule:
+        """The rest of an epoch. Every `draw` has the same rows, and keys of its own for the random steps."""
+        schedule = self._loader._deliverable(place, padded=True)
+        if draw:
+            schedule.epoch = dataclasses.replace(schedule.epoch, seed=key_of(schedule.epoch.seed, "draw", draw))
+        return schedule
 
-    def rest_of_epoch(self, place: Place) -> Iterator[Passed]:
-        schedule, twin = self.schedule(place), self.twin
-        twin._seed, twin._cursor = self._loader._seed, Cursor()
-        twin._cursor.move(place)
-        for n, (batch, valid) in enumerate(twin):
-            after = Place(place.epoch + 1) if n == len(schedule) - 1 else Place(place.epoch, schedule.stops.item(n))
+    def batches(self, schedule: Schedule) -> Iterator[Passed]:
+        epoch, self.twin._cursor = schedule.epoch.number, Cursor()
+        for n, (batch, valid) in enumerate(Loop(self.twin, schedule=schedule)):
+            after = Place(epoch + 1) if n == len(schedule) - 1 else Place(epoch, schedule.stops.item(n))
             yield Passed(batch, valid, schedule.job(n).real, after)
 
     def onwards(self, place: Place) -> Iterator[Passed]:
         """One epoch after another."""
         while True:
-            yield from self.rest_of_epoch(place)
+            yield from self.batches(self.schedule(place))
             place = Place(place.epoch + 1)
 
-    def sample(self, n: int) -> Passed:
+    def sample(self, n: int, draw: int = 0) -> Passed:
         """Batch `n` of the first epoch, made inline."""
-        batch, valid = self.twin.batch(0, n)
-        return Passed(batch, valid, len(valid), Place(0))
+        schedule = self.schedule(Place(0), draw)
+        job = schedule.job(n % len(schedule))
+        batch, valid = self.twin._maker.make(job).batch
+        return Passed(batch, valid, job.real, Place(0))
 
     def after(self, batches: int) -> Place:
         """The place after this many batches from the very start."""
@@ -58,10 +65,15 @@ class Passes:
             epoch, batches = epoch + 1, batches - len(schedule)
         return Place(epoch, schedule.stops.item(batches - 1) if batches else 0)
 
-    def rows_per_sample(self, epoch: int, batches: int) -> float:
-        """The rows that all ranks get in an epoch's first batches, over those that are not filler."""
-        schedule, loader = self.schedule(Place(epoch)), self._loader
-        counts = (schedule.stops - schedule.starts)[:batches]
-        if loader._settings.remainder == "fill":
-            return float(len(counts) * schedule.epoch.batch_size / counts.sum())
-        return float((counts + -counts % loader.world_size).sum() / counts.sum())
+
+def shared_out(schedule: Schedule) -> Schedule | None:
+    """The same rows without filler, in batches that are empty on no rank. None if that cannot be."""
+    unpadded = schedule.unpadded()
+    fits = unpadded is not None and (unpadded.stops - unpadded.starts >= schedule.world_size).all()
+    return unpadded if fits else None
+
+
+def rows_per_sample(schedule: Schedule, batches: int) -> float:
+    """The rows that all ranks get in the first batches, over those that are not filler."""
+    real, rows = zip(*map(schedule.rows, range(batches)), strict=True)
+    return float(sum(rows) / sum(real))

@@ -41,7 +41,9 @@ def check_digits(step: object, data: Training, names: Sequence[str], dtype: str,
         alike = len({part.shape[1:] for part in parts}) == 1
         features = [flat.reshape(-1, parts[0][0].size)] if alike else []
         for values in (*features, flat[:_FEW_ROWS, None]):
-            if merged := _merged(values[:_FEW_ROWS], dtype, scaled) or _merged(values, dtype, False):
+            if merged := merged_neighbours(values[:_FEW_ROWS], dtype, scaled) or merged_neighbours(
+                values, dtype, False
+            ):
                 raise _too_few_digits(describe(step), name, dtype, *merged)
         # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
         is_sample = sum(map(len, parts)) < len(data)
@@ -107,10 +109,10 @@ def _merged_in_whole(data: Training, name: str, dtype: str) -> tuple[float, floa
     values = np.sort(np.concatenate(large))
     low, middle, high = (float(values[quarter * len(values) // 4]) for quarter in (1, 2, 3))
     # Among millions of prices some merge too, but no scaling would keep more of their digits.
-    return _merged(values[:, None], dtype, False) if 16 * (high - low) < abs(middle) else None
+    return merged_neighbours(values[:, None], dtype, False) if 16 * (high - low) < abs(middle) else None
 
 
-def _merged(values: Array, dtype: str, scaled: bool) -> tuple[float, float] | None:
+def merged_neighbours(values: Array, dtype: str, scaled: bool) -> tuple[float, float] | None:
     """Two neighbours that become one, from a feature that loses many. `values` is shaped (rows, features)."""
     if values.dtype == bool or not (scaled or _is_large(values, dtype).any()):
         return None

@@ -1,0 +1,57 @@
+"""Refusing values that Keras would change as it narrows their type."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stoker.core.errors import Refusal
+from stoker.core.extras import require
+from stoker.core.values import Array
+from stoker.transforms.digits import merged_neighbours
+
+keras = require("keras", "keras")
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+def input_types(model: Any, inputs: Any) -> dict[int, str]:
+    """The type that the model declares for each array of `inputs`, by the array's id."""
+    declared, given = getattr(model, "inputs", None) or [], keras.tree.flatten(inputs)
+    if isinstance(inputs, Mapping) and (named := {tensor.name: tensor for tensor in declared}).keys() == inputs.keys():
+        declared = keras.tree.flatten(named)
+    pairs = zip(given, declared, strict=True) if len(given) == len(declared) else ()
+    return {id(values): tensor.dtype for values, tensor in pairs}
+
+
+def check_survives(column: str, values: Array, declared: str | None) -> None:
+    """Measurements may be rounded. Whole numbers may not wrap around, nor ids and times become alike.
+
+    Args:
+        declared: The type of the model's input, if that is known.
+    """
+    if values.dtype.kind not in "iuf" or values.itemsize < (8 if values.dtype.kind == "f" else 2) or not values.size:
+        return
+    narrows = keras.config.x64_mode() == "off"
+    extremes = np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)])
+    # The back end converts first, and then the model.
+    for wanted in filter(
+        None, [values.dtype.name, declared or (keras.config.floatx() if values.dtype.kind == "f" else None)]
+    ):
+        given = wanted.replace("64", "32") if narrows else wanted
+        if "int" in given:
+            limits = np.iinfo(given)
+            lost = extremes[(extremes < limits.min) | (extremes > limits.max)]
+        elif given != "float32" or max(-float(extremes[0]), float(extremes[1])) <= _EXACT_IN_FLOAT32:
+            continue
+        elif declared and ("int" in declared or "64" in declared):
+            large = values[np.abs(values) > _EXACT_IN_FLOAT32]
+            lost = large[(large.astype(given) != large) & (large == np.round(large))]
+        else:
+            lost = np.array(merged_neighbours(values.reshape(len(values), -1), given, False) or ())
+        if len(lost):
+            raise Refusal(
+                f"column {column!r} holds {lost[-1]}, which Keras would change, since it makes {given} of it. "
+                "Number ids with T.Ordinal, and scale times and amounts with T.Standardize. Or give the "
+                f'model an Input of dtype="{values.dtype}"'
+                + (', after keras.config.set_x64_mode("explicit_x64").' if narrows else ".")
+            )
