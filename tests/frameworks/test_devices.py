@@ -8,6 +8,7 @@ import torch
 from stoker import Loader, StokerError, from_arrays
 from stoker.torch import best_device
 from stoker.train import RandomState
+from stoker.train.random_state import RandomStateOn
 
 
 def device_of(name):
@@ -50,7 +51,12 @@ def test_auto_is_this_ranks_gpu_then_mps_then_the_cpu(machine, monkeypatch, foun
 
 
 @pytest.mark.parametrize(
-    ("choose", "current"), [(lambda: device_of("auto"), 2), (best_device, 2), (lambda: device_of("cuda:1"), 0)]
+    ("choose", "current"),
+    [
+        (lambda: Loader(from_arrays(x=[1]), to="torch", device="auto"), 2),
+        (best_device, 2),
+        (lambda: device_of("cuda:1"), 0),
+    ],
 )
 def test_auto_makes_this_ranks_gpu_the_current_one(machine, monkeypatch, choose, current):
     machine(gpus=4)
@@ -61,21 +67,28 @@ def test_auto_makes_this_ranks_gpu_the_current_one(machine, monkeypatch, choose,
     assert torch.cuda.current_device() == current
 
 
+def test_making_a_loader_on_the_first_rank_leaves_cuda_alone_for_a_launcher_that_forks(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: pytest.fail("asked CUDA"))
+
+    Loader(from_arrays(x=[1]), to="torch", device="auto")
+
+
 @pytest.mark.parametrize(("given", "current", "gpu"), [(None, 0, 2), (None, 3, 3), ("cuda:0", 0, 0)])
 def test_the_random_state_is_that_of_this_ranks_gpu_alone(machine, monkeypatch, given, current, gpu):
     machine(gpus=4, current=current)
     monkeypatch.setenv("LOCAL_RANK", "2")
-    restored = []
+    restored, part = [], RandomStateOn(given) if given else RandomState()
+    monkeypatch.setattr(torch.cuda, "init", lambda: restored.append("the script's queued seed"))
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: f"of {device}")
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: restored.append((state, device.index)))
-    state = RandomState(device=given).state_dict()
+    state = part.state_dict()
 
     # A script may load its checkpoint before it first uses the GPU.
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: current > 0)
-    RandomState(device=given).load_state_dict(state)
+    part.load_state_dict(state)
 
-    assert restored == [(f"of cuda:{gpu}", gpu)]
+    assert restored == ["the script's queued seed", (f"of cuda:{gpu}", gpu)]
 
 
 @pytest.mark.gpu

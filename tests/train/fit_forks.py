@@ -194,6 +194,10 @@ def rank_by_rank():
     except stoker.DataError as error:
         refusal = str(error)
     try:
+        fit(model, optimizer, *loaders(10, fields=None), epochs=2, step=lambda m, b: m(b["x"]).abs().mean(), run=run)
+    except stoker.DataError as error:
+        edited = str(error)
+    try:
         other, failing = network(), {"loss": nn.MSELoss(), "metrics": {"broken": lambda outputs, targets: 1 / 0}}
         fit(other, torch.optim.SGD(other.parameters()), *loaders(), epochs=1, **failing)
     except (ZeroDivisionError, stoker.StokerError) as error:
@@ -205,6 +209,7 @@ def rank_by_rank():
         "weights": weights(model),
         "files": [path.name for path in run.rglob("*") if path.is_file()],
         "refusal": refusal,
+        "edited": edited,
         "failure": failure,
     }
 

@@ -1,7 +1,10 @@
 """A run is refused when its batches hold other values, and only then."""
 
 import csv
+import itertools
+import os
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ import stoker
 from stoker import transforms as T
 from stoker.train import History, fit
 from stoker.train.batch_values import changed_values, record_values
+from tests.samples import write_classes
 from tests.train.fit_problem import loaders, network, table, untimed, weights
 
 
@@ -152,6 +156,110 @@ def test_a_map_that_draws_without_a_key_resumes_and_its_other_columns_still_coun
 
     assert changes(noisy(1), noisy(1), workers=0) == []
     assert "'y'" in changes(noisy(1), noisy(2), workers=0)[0]
+
+
+def torchs_own():
+    (generator := torch.Generator()).seed()
+    return lambda: torch.rand((), generator=generator).item()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: random.Random().random,
+        lambda: np.random.default_rng().random,
+        lambda: np.random.default_rng(int.from_bytes(os.urandom(4))).random,
+        lambda: np.random.RandomState().rand,
+        lambda: lambda: np.random.default_rng().random(),
+        torchs_own,
+    ],
+)
+def test_so_does_one_whose_generator_is_seeded_anew_in_each_run(make):
+    def noisy(factor):
+        draw = make()
+        return table().map(lambda row: {"x": row["x"] + draw(), "y": row["y"] * factor})
+
+    assert changes(noisy(1), noisy(1)) == []
+    assert "'y'" in changes(noisy(1), noisy(2))[0]
+
+
+def test_an_edit_beside_a_draw_is_found_where_the_generator_is_seeded_alike():
+    def noisy(factor):
+        rng = np.random.default_rng(7)
+        return table().map(lambda row: {"x": row["x"] * factor + rng.random()})
+
+    assert [len(changes(noisy(1), noisy(factor))) for factor in (1, 2)] == [0, 1]
+
+
+def test_a_rare_change_that_no_key_decides_is_no_edit():
+    calls, once = itertools.count(), []
+    data = table().map(lambda row: {"y": row["y"] + (next(calls) in once)})
+    record = record_values(training=stoker.Loader(data, 8))
+
+    once.append(next(calls) + 20)
+
+    assert changed_values(record, training=stoker.Loader(data, 8)) == []
+
+
+def test_the_order_of_a_dicts_keys_is_no_change():
+    was, now = (table().map(lambda row, keys=keys: {"new": {k: row[k] for k in keys}}) for keys in ("xy", "yx"))
+
+    assert changes(was, now) == []
+
+
+def test_pictures_that_were_moved_to_another_folder_are_the_same(tmp_path):
+    first = write_classes(tmp_path / "first", {"a": 3, "b": 3}, (8, 8))
+    second = shutil.copytree(first, tmp_path / "second")
+
+    assert changes(stoker.read_images(first), stoker.read_images(second)) == []
+
+
+def with_code(run, epochs=1, power=2, factor=1, seen=None, activation=torch.tanh, **options):
+    class Network(torch.nn.Sequential):
+        def forward(self, x):
+            return self[4](activation(self[0](x)))[:, 0]
+
+    def step(model, batch):
+        if seen is not None:
+            seen.append(model.training)
+        output = model(batch[0])
+        return ((output - batch[1]).abs() ** power).mean() + torch.rand(()), output, batch[1]
+
+    model, metrics = Network(*network()), {"error": lambda outputs, targets: factor * (outputs - targets).abs().mean()}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    history = fit(model, optimizer, *loaders(), epochs=epochs, step=step, metrics=metrics, run=run, **options)
+    return weights(model), untimed(history)
+
+
+@pytest.mark.parametrize("epochs", [1, 2], ids=["finished", "interrupted"])
+@pytest.mark.parametrize(
+    ("edit", "score"), [({"power": 1}, "loss"), ({"activation": torch.relu}, "loss"), ({"factor": 2}, "error")]
+)
+def test_an_edited_step_model_or_metric_is_refused(tmp_path, edit, score, epochs):
+    with_code(tmp_path)
+
+    with pytest.raises(stoker.DataError, match=rf'(?s)validation.val_{score}: was .*same weights.*resume="new_data"'):
+        with_code(tmp_path, epochs, **edit)
+
+    result = with_code(tmp_path, 2, resume="new_data", **edit)
+    assert with_code(tmp_path, 2, **edit) == result
+
+
+def test_an_edit_of_rows_outside_the_sample_shows_in_the_scores(tmp_path, monkeypatch):
+    monkeypatch.setattr("stoker.train.batch_values._batches", lambda loader: ())
+    train(tmp_path, scaled(2))
+
+    with pytest.raises(stoker.DataError, match="val_loss: was"):
+        train(tmp_path, scaled(3))
+
+
+def test_an_edit_that_changes_no_score_resumes_and_unchanged_code_is_not_validated_again(tmp_path):
+    with_code(tmp_path)
+
+    assert with_code(tmp_path, 2, seen=(first := [])) == with_code(None, 2)
+    with_code(tmp_path, 2, seen=(second := []))
+
+    assert (first, second) == ([False] * 2 + [True] * 5 + [False] * 2, [])
 
 
 def test_a_name_like_a_formula_is_text_in_the_history_and_resumes(tmp_path):

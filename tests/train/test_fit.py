@@ -363,11 +363,86 @@ def test_whole_numbers_are_not_broadcast_against_a_column(loss):
     assert history.best["val_loss"] == pytest.approx(np.abs(model(torch.tensor(x)).data[:, 0].numpy() - counts).mean())
 
 
-def test_a_loss_of_the_users_own_gets_the_shapes_that_it_was_written_for():
-    with pytest.warns(stoker.StokerWarning, match=r"shape \(8, 1\) and a target of shape \(8,\)"):
-        model, _ = train(loss=lambda output, target: (output - target[:, None]).square().mean())
+@pytest.mark.parametrize(
+    "loss",
+    [
+        pytest.param(lambda output, target: (output - target).square().mean(), id="takes the target's shape"),
+        pytest.param(lambda output, target: nn.functional.mse_loss(output, target), id="calls torch's"),
+        pytest.param(lambda output, target: (output - target[:, None]).square().mean(), id="widens the target"),
+        pytest.param(lambda output, target: (output[:, 0] - target).square().mean(), id="narrows the output"),
+        pytest.param(lambda output, target: (output.squeeze() - target).square(), id="takes either"),
+        pytest.param(lambda o, t: ((o - t).square().mean() + (o.view(-1) - t).square().mean()) / 2, id="half right"),
+    ],
+)
+@pytest.mark.parametrize("zeros", [False, True], ids=["random", "first outputs and targets all equal"])
+def test_a_loss_of_the_users_own_compares_each_row_with_its_own_target(loss, zeros):
+    def trained(loss):
+        model, y = network(dropout=0.2), table().column("y") * (np.arange(50) >= 8 * zeros)
+        model[4].weight.data *= not zeros
+        return weights(
+            train(model, [stoker.Loader(table().with_columns(y=y), 8, to="torch", fields=("x", "y"))], loss=loss)[0]
+        )
 
-    assert weights(model) == pytest.approx(weights(train()[0]), abs=1e-5)
+    assert trained(loss) == pytest.approx(trained(nn.MSELoss()), abs=1e-4)
+
+
+def test_a_loss_that_compares_pairs_of_rows_on_purpose_is_left_to():
+    def ranking(output, target):
+        return (1 - (output - output.T) * (target[:, None] - target).sign()).relu().mean()
+
+    expected = train(step=lambda model, batch: ranking(model(batch[0]), batch[1]))[0]
+
+    assert weights(train(loss=ranking)[0]) == weights(expected)
+
+
+def test_metrics_compare_each_row_with_its_own_target_after_a_step_that_gives_a_column():
+    def step(model, batch):
+        output = model(batch[0])
+        return nn.functional.mse_loss(output[:, 0], batch[1]), output, batch[1]
+
+    metrics = {
+        "plain": lambda outputs, targets: (outputs - targets).square().mean(),
+        "numpy": lambda y_true, y_pred: np.mean((y_pred.numpy() - y_true.numpy()) ** 2),
+        "widening": lambda outputs, targets: (outputs - targets[:, None]).square().mean(),
+    }
+
+    history = train(step=step, metrics=metrics)[1]
+
+    assert [history[f"val_{name}"] for name in metrics] == [pytest.approx(history["val_loss"])] * 3
+
+
+def test_the_schedules_of_transformers_count_batches():
+    from transformers.optimization import get_linear_schedule_with_warmup
+
+    history = train(schedule=lambda optimizer: get_linear_schedule_with_warmup(optimizer, 5, 15))[1]
+
+    assert history["lr"] == pytest.approx([0, 0.1, 0.05])
+
+
+# There are three epochs of five batches.
+@pytest.mark.parametrize(
+    ("make", "of_batches", "of_epochs"),
+    [
+        (lr_scheduler.LambdaLR, lambda step: min(1, step / 5), lambda epoch: min(1, epoch / 5)),
+        (lr_scheduler.CosineAnnealingLR, 15, 30),
+        (
+            lambda optimizer, rest: lr_scheduler.SequentialLR(
+                optimizer, [lr_scheduler.LinearLR(optimizer), lr_scheduler.CosineAnnealingLR(optimizer, rest)], [2]
+            ),
+            13,
+            1,
+        ),
+    ],
+)
+def test_another_schedule_that_seems_to_count_batches_must_say(make, of_batches, of_epochs):
+    def rates(argument, **options):
+        return train(schedule=lambda optimizer: make(optimizer, argument), **options)[1]["lr"]
+
+    with pytest.raises(ValueError, match=r'may count batches.*schedule_every="step"'):
+        rates(of_batches)
+
+    assert rates(of_batches, schedule_every="step") != rates(of_batches, schedule_every="epoch")
+    assert rates(of_epochs) == rates(of_epochs, schedule_every="epoch")
 
 
 def test_a_nan_loss_names_its_batch():

@@ -97,7 +97,8 @@ def test_only_rank_0_writes_and_reads_and_all_hear_its_refusal(results):
 
     assert ("last.safetensors" in first["files"], second["files"]) == (True, [])
     assert "training.data_or_split" in first["refusal"]
-    assert first["refusal"] == second["refusal"]
+    assert "validation.val_loss: was" in first["edited"]
+    assert (first["refusal"], first["edited"]) == (second["refusal"], second["edited"])
 
 
 def test_a_metric_that_fails_on_rank_0_leaves_no_rank_waiting(results):

@@ -34,7 +34,7 @@ def cgroup_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/
         elif "cpu" in controllers.split(","):
             # Version 1 mounts each set of controllers under its own name, mostly with a link called "cpu".
             groups[root / controllers] = groups[root / "cpu"] = group
-    folders = [mount / above for mount, group in groups.items() for above in (group, *Path(group).parents)]
+    folders = [mount / above for mount, group in groups.items() for above in (Path(group), *Path(group).parents)]
     limits = [
         " ".join(_text(folder / name) for name in names).split()
         for folder in folders

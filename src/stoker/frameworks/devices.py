@@ -24,6 +24,15 @@ def best_device() -> Any:
     return device
 
 
+def claim_gpu() -> None:
+    """Make this rank's GPU current at once, for a `model.cuda()` that comes before the loader's first batch.
+
+    The first rank has its GPU already, and may be a launcher that has yet to fork, which asking CUDA would spoil.
+    """
+    if local_rank():
+        best_device()
+
+
 def own_device() -> Any:
     """What `best_device` gives, without making it the current device."""
     torch = require("torch", "torch")

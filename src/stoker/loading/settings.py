@@ -7,6 +7,7 @@ from typing import Any
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.protocols import Order
 from stoker.frameworks.convert import FLOATS, FRAMEWORKS, name_of
+from stoker.frameworks.devices import claim_gpu
 from stoker.loading.executors import EXECUTORS
 from stoker.loading.fields import names_in
 from stoker.loading.schedule import REMAINDERS
@@ -55,6 +56,8 @@ class Settings:
             world_size=None if self.world_size is None else whole("world_size", self.world_size, 1),
             prefetch_bytes=whole("prefetch_bytes", self.prefetch_bytes),
         )
+        if self.to == "torch" and self.device == "auto":
+            claim_gpu()
 
     @property
     def pads(self) -> bool:

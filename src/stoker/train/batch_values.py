@@ -6,6 +6,7 @@ A record names its rows and their keys, so the same batches are made again with 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -18,6 +19,7 @@ from stoker.core.nested import is_graph, parts_of
 from stoker.core.values import Array
 from stoker.dataset.node import Draw
 from stoker.frameworks.convert import Pixels
+from stoker.frameworks.generators.finding import find
 from stoker.loading.cursor import Place
 from stoker.loading.loader import Loader
 from stoker.loading.schedule import Job
@@ -26,7 +28,7 @@ from stoker.train import random_state
 Record = list[dict[str, Any]]
 
 _MOST_BATCHES, _MOST_ROWS, _FEWEST_ROWS, _SECONDS = 256, 4096, 64, 0.5
-_SUMS, _MOST_NUMBERS = 4, 1 << 18
+_SUMS, _MOST_NUMBERS, _TRIES = 4, 1 << 18, 8
 
 
 def record_values(**loaders: Loader | None) -> dict[str, Record]:
@@ -48,17 +50,24 @@ def changed_values(saved: Mapping[str, Record], **loaders: Loader | None) -> lis
     ]
 
 
+def users_code(loader: Loader) -> list[Any]:
+    """The functions, transforms and datasets of the user's that make a loader's batches."""
+    nodes = loader.dataset._node.walk()
+    codes = [getattr(node, "code", None) or getattr(getattr(node, "step", None), "_code", None) for node in nodes]
+    return [*(code.code for code in codes if code), *(loader._settings.collate or {}).values()]
+
+
 def _record(loader: Loader) -> Record:
     record: Record = []
     unsteady: set[str] = set()
-    count, deadline = 0, math.inf
+    count, deadline, generators = 0, math.inf, _generators(loader)
     for start, rows in _batches(loader):
         # Training reports a sample that fails, and mending it is no reason to refuse the run.
         with suppress(SampleError):
             first, again = _summary(loader, start, rows), _summary(loader, start, rows)
-            # Code that draws from a generator of its own never gives the same values twice.
+            # Code that draws from the system, or reads a clock, never gives the same values twice.
             unsteady.update(_differing(first, again))
-            record.append(first)
+            record.append(first | {"generators": generators})
         count, deadline = count + len(rows), min(deadline, monotonic() + _SECONDS)
         if len(record) >= _MOST_BATCHES or count >= (_FEWEST_ROWS if monotonic() > deadline else _MOST_ROWS):
             break
@@ -68,7 +77,26 @@ def _record(loader: Loader) -> Record:
 
 
 def _changed(loader: Loader, record: Record) -> str | None:
-    return next((name for was in record for name in _differing(was, _summary(loader, was["start"], was["rows"]))), None)
+    generators = _generators(loader)
+    for was in record:
+        summary = partial(_summary, loader, was["start"], was["rows"])
+        changed = list(_differing(was, now := summary()))
+        if changed and was["generators"] != generators:
+            # The script seeds a generator anew in each run, so only what no draw touches can be compared.
+            drawn = {name for seed in range(1, _TRIES) for name in _differing(now, summary(seed))}
+            changed = [name for name in changed if name not in drawn]
+        # A draw that no key decides may have been too rare to show when the record was made.
+        for _ in range(_TRIES):
+            still = list(_differing(was, summary())) if changed else []
+            changed = [name for name in changed if name in still]
+        if changed:
+            return changed[0]
+    return None
+
+
+def _generators(loader: Loader) -> str:
+    """A hash of how the generators that the user's code keeps were seeded."""
+    return digest(sorted(kept.salt for kept in find(users_code(loader), {}, by_state=True).generators.values()))
 
 
 def _batches(loader: Loader) -> Iterator[tuple[int, list[int]]]:
@@ -80,8 +108,9 @@ def _batches(loader: Loader) -> Iterator[tuple[int, list[int]]]:
             yield start, schedule.plan.indices[start : min(start + loader.batch_size, stop)].tolist()
 
 
-def _summary(loader: Loader, start: int, rows: list[int]) -> dict[str, Any]:
-    draw, substitutes = Draw(0, 0, range(start, start + len(rows))), np.arange(min(len(loader.dataset), _MOST_ROWS))
+def _summary(loader: Loader, start: int, rows: list[int], seed: int = 0) -> dict[str, Any]:
+    draw = Draw(seed, 0, range(start, start + len(rows)))
+    substitutes = np.arange(min(len(loader.dataset), _MOST_ROWS))
     # The loader's own workers make it, since code that is meant for processes may not be fit to run in this one.
     made = loader._maker.supplier.make(Job(np.array(rows), draw, len(rows), 0, substitutes))
     columns = {name: _column(values) for name, values in made.batch.items()}
@@ -98,7 +127,8 @@ def _differing(was: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
 
 def _column(values: Any) -> list[Any]:
     """A hash of what has to be equal, and sums of the rest that rounding on another machine moves by less than 1."""
-    exact, sums, count = [], np.zeros(_SUMS), 0
+    exact: list[object] = []
+    sums, count = np.zeros(_SUMS), 0
     for number, leaf in enumerate(_leaves(values)):
         exact.append((leaf.dtype.name, leaf.shape) if leaf.dtype.kind not in "OTU" else None)
         # Libraries round a few pixels the other way on another processor.
@@ -126,10 +156,11 @@ def _leaves(value: Any) -> Iterator[Array]:
     if isinstance(value, Pixels):
         array = value.array if value.tone is None else value.array.astype(np.float32) * value.tone[0] + value.tone[1]
         value = array if value.in_place else np.moveaxis(array, -1, 1)
-    parts = dict(sorted(value.to_dict().items(), key=lambda item: str(item[0]))) if is_graph(value) else parts_of(value)
+    parts = value.to_dict() if is_graph(value) else parts_of(value)
     if parts is not None:
-        for part in parts.values():
-            yield from _leaves(part)
+        # A dict may have been filled in the order of a set, which differs in each run.
+        for name in sorted(parts, key=str):
+            yield from _leaves(parts[name])
     elif hasattr(value, "detach") and not value.is_nested:
         tensor = value.detach().cpu()
         tensor = tensor.to_sparse_coo().coalesce().values() if "sparse" in str(tensor.layout) else tensor

@@ -1,5 +1,7 @@
 """Refusing set-ups that would train, but not as the user means."""
 
+import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -57,7 +59,9 @@ def check_optimizer(stepper: torch.nn.Module, optimizer: Any) -> None:
         )
 
 
-def scheduler_pace(scheduler: Any, every: str | None, optimizer: Any, stopping: EarlyStopping | None) -> str | None:
+def scheduler_pace(
+    scheduler: Any, every: str | None, optimizer: Any, stopping: EarlyStopping | None, epochs: int, batches: int
+) -> str | None:
     """When the scheduler steps: "step", "epoch", "plateau" (each epoch, with the monitored value) or never."""
     if scheduler is None:
         return None
@@ -66,8 +70,33 @@ def scheduler_pace(scheduler: Any, every: str | None, optimizer: Any, stopping: 
     # Better now than at the first save.
     encode(scheduler.state_dict(), "scheduler", {})
     if not isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
-        return every or ("step" if isinstance(scheduler, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR) else "epoch")
+        return every or _usual_pace(scheduler, epochs, batches)
     monitor, mode = (stopping.monitor, stopping.mode) if stopping else ("loss", "min")
     if every == "step" or scheduler.mode != mode:
         raise ValueError(f'ReduceLROnPlateau is given {monitor} once an epoch, so it needs mode="{mode}".')
     return "plateau"
+
+
+def _usual_pace(scheduler: Any, epochs: int, batches: int) -> str:
+    """A schedule of batches that is stepped once an epoch would never get past its warm-up."""
+    parts = list(_parts(scheduler))
+    functions = [function for part in parts for function in getattr(part, "lr_lambdas", ())]
+    modules = [str(getattr(getattr(function, "func", function), "__module__", "")) for function in functions]
+    cyclic = any(isinstance(part, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR) for part in parts)
+    if cyclic or any(module.startswith("transformers.") for module in modules):
+        return "step"
+    counters = [next(iter(inspect.signature(function).parameters), "") for function in functions]
+    signs = [f"its function takes {name!r}" for name in counters if "step" in name or "iter" in name]
+    start = getattr(scheduler, "_milestones", None) or [0]
+    lengths = [getattr(part, name, 0) for part in parts for name in ("T_max", "T_0", "total_iters")]
+    if any(epochs * batches in (length, start[-1] + length) for length in lengths):
+        signs.append(f"it lasts {epochs} epochs times {batches:,} batches")
+    if signs and batches > 1:
+        raise ValueError(f'the scheduler may count batches, since {signs[0]}. Pass schedule_every="step" or "epoch".')
+    return "epoch"
+
+
+def _parts(scheduler: Any) -> Iterator[Any]:
+    yield scheduler
+    for part in getattr(scheduler, "_schedulers", ()):
+        yield from _parts(part)

@@ -47,12 +47,13 @@ def fit(
             A loss of several values, such as one a token, is averaged over all of them on all ranks.
         metrics: Functions of `(outputs, targets)` over the whole validation set. "r2" is recorded as "val_r2".
         stopping: What makes an epoch the best, and when to stop. By default, the lowest validation loss, and never.
-        schedule_every: "epoch" or "step". By default "step" for `OneCycleLR` and `CyclicLR`, and else "epoch".
+        schedule_every: "epoch" or "step". By default "step" for `OneCycleLR`, `CyclicLR` and the schedules of
+            Transformers, and else "epoch". Another schedule that seems to count batches needs it.
         clip_norm: The greatest norm of all gradients together.
         precision: "bf16" or "fp16" for mixed precision.
         run: Where checkpoints, the history, the loss plot and the weights go. Without it nothing is written.
         resume: Whether to go on from the run's last checkpoint. If not, its checkpoints are deleted.
-            "new_data" goes on even if the data or its steps have changed since.
+            "new_data" goes on even if the data, its steps or the scores of the saved weights have changed since.
         save_every: Save after this many steps, as well as after each epoch.
         threads: torch's CPU threads. By default, CPU ranks share the machine's cores.
         verbose: Whether to show a line an epoch, and a progress bar on a terminal.
@@ -85,6 +86,7 @@ def fit(
     from stoker.train import fit_checks as checks
     from stoker.train.job import start_job
     from stoker.train.loop import Loop
+    from stoker.train.measuring import Metric
     from stoker.train.reporting import Reporter
     from stoker.train.resuming import State
     from stoker.train.stepping import Learner, Stepper
@@ -92,10 +94,11 @@ def fit(
     stepper = Stepper(model, loss, step)
     checks.check_loaders(model, train, validation)
     checks.check_optimizer(stepper, optimizer)
-    schedule_every = checks.scheduler_pace(scheduler, schedule_every, optimizer, stopping)
+    schedule_every = checks.scheduler_pace(scheduler, schedule_every, optimizer, stopping, epochs, len(train))
     with start_job(train.device, precision, threads) as job:
         checks.check_ranks(job, train, validation)
         learner = Learner(job, stepper, optimizer, scheduler, schedule_every, clip_norm)
-        state = State(job, learner, train, validation, list(metrics or ()), stopping, run)
+        state = State(job, learner, train, validation, metrics or {}, stopping, run)
         reporter = Reporter(run if job.rank == 0 else None, epochs, tensorboard, verbose and job.rank == 0)
-        return Loop(job, learner, state, reporter, train, validation, metrics or {}, save_every).run(epochs, resume)
+        measures = {name: Metric(function) for name, function in (metrics or {}).items()}
+        return Loop(job, learner, state, reporter, train, validation, measures, save_every).run(epochs, resume)

@@ -5,6 +5,7 @@ import io
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from stoker.core.extras import require
 from stoker.core.spreadsheets import as_cell
@@ -34,7 +35,7 @@ class History:
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """Write a line an epoch. Text that a spreadsheet would run as a formula gets an apostrophe."""
         names = list(dict.fromkeys(name for row in self.rows for name in row))
-        lines = [names, *([row.get(name) for name in names] for row in self.rows)]
+        lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in self.rows)]
         csv.writer(text := io.StringIO()).writerows(map(as_cell, line) for line in lines)
         with atomic_write(Path(path)) as file:
             file.write(text.getvalue().encode())

@@ -3,9 +3,10 @@
 The ranks add up their losses and their SIGTERMs at every batch, so all take each decision at the same step.
 """
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -14,9 +15,10 @@ import torch
 from stoker.core.errors import StokerError
 from stoker.loading.loader import Loader
 from stoker.train import random_state
+from stoker.train.edited_code import changed_scores
 from stoker.train.history import History
 from stoker.train.job import Job
-from stoker.train.measuring import Measures
+from stoker.train.measuring import Measures, Metric
 from stoker.train.reporting import Reporter
 from stoker.train.resuming import State
 from stoker.train.stepping import Learner
@@ -36,7 +38,7 @@ class Loop:
     reporter: Reporter
     train: Loader
     validation: Loader | None
-    metrics: Mapping[str, Callable[..., Any]]
+    metrics: Mapping[str, Metric]
     save_every: int | None
     termination: Termination = field(default_factory=Termination)
 
@@ -46,7 +48,7 @@ class Loop:
 
     def _run(self, epochs: int, resume: bool | str) -> History:
         state, finished = self.state, False
-        if state.start(resume) and state.checkpoints:
+        if self._start(resume) and state.checkpoints:
             last, done = state.checkpoints.path("last"), len(state.history.rows)
             over = f"this run ended after epoch {done}, so nothing is trained. To start again, pass resume=False"
             self.reporter.say(f"{last}: {over if self._is_over(epochs) else f'resuming in epoch {done + 1}'}.")
@@ -68,6 +70,15 @@ class Loop:
         if state.history.best_epoch is not None:
             self.reporter.say(f"kept the weights of epoch {state.history.best_epoch}")
         return state.history
+
+    def _start(self, resume: bool | str) -> bool:
+        state = self.state
+        resumed = state.start(resume)
+        if state.was_edited and self.validation is not None:
+            validate = partial(self._validate, self.validation, "the saved weights")
+            if changes := changed_scores(state.history.rows[-1], validate):
+                state.start(resume, changes)
+        return resumed
 
     def _is_over(self, epochs: int) -> bool:
         stopping = self.state.stopping

@@ -9,14 +9,32 @@ import numpy as np
 import torch
 
 from stoker.train.job import Job
+from stoker.train.pairing import Pairing
 
 _ADVICE = "Use step= to give (loss, output, target), each of the last two a tensor or list with an entry a sample."
+
+
+class Metric:
+    """The user's function, given its arguments in the order and the shapes that it needs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        names = []
+        with suppress(ValueError):
+            names = list(inspect.signature(function).parameters)
+        # scikit-learn's and Keras's metrics take the truth first, and swapped arguments would go unnoticed.
+        self._function = function
+        if names[:1] == ["y_true"]:
+            self._function = lambda outputs, targets: function(targets, outputs)
+        self._pairing = Pairing(self._function)
+
+    def __call__(self, outputs: Any, targets: Any) -> float:
+        return float(self._function(self._pairing.output_for(outputs, targets), targets))
 
 
 class Measures:
     """Keeps this rank's outputs and targets on the CPU, batch by batch."""
 
-    def __init__(self, metrics: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, metrics: Mapping[str, Metric]) -> None:
         self._metrics = metrics
         self._batches: list[list[Any] | None] = []
 
@@ -35,7 +53,7 @@ class Measures:
         def on_all_samples() -> dict[str, float]:
             pairs = [pair for step in zip(*ranks, strict=True) for pair in step if pair]
             outputs, targets = (_joined(parts) for parts in zip(*pairs, strict=True))
-            return {f"val_{name}": _call(metric, outputs, targets) for name, metric in self._metrics.items()}
+            return {f"val_{name}": metric(outputs, targets) for name, metric in self._metrics.items()}
 
         return job.on_first(on_all_samples)
 
@@ -57,11 +75,3 @@ def _joined(parts: tuple[Any, ...]) -> Any:
     if len({part.shape[1:] for part in parts}) > 1:
         raise ValueError(f"metrics cannot join tensors whose shapes differ from batch to batch; lists may. {_ADVICE}")
     return torch.cat(parts)
-
-
-def _call(metric: Callable[..., Any], outputs: Any, targets: Any) -> float:
-    names = []
-    with suppress(ValueError):
-        names = list(inspect.signature(metric).parameters)
-    # scikit-learn's and Keras's metrics take the truth first, and swapped arguments would go unnoticed.
-    return float(metric(targets, outputs) if names[:1] == ["y_true"] else metric(outputs, targets))

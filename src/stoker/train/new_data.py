@@ -32,4 +32,4 @@ def on_new_data(saved: Mapping[str, Any], loader: Loader) -> dict[str, Any]:
     changed = {"loader": place | moved, "history": saved["history"] | {"best_epoch": None}, "best_model": None}
     if stopping := saved.get("stopping"):
         changed["stopping"] = stopping | {"best": None, "best_epoch": stopping["epochs"]}
-    return {**saved, **changed, "values": {}}
+    return {**saved, **changed, "values": {}, "code": None}

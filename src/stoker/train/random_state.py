@@ -16,14 +16,11 @@ from stoker.frameworks.ranks import torch_job
 class RandomState:
     """Python's, NumPy's and torch's global generators, on every rank of a torch job.
 
+    Of the GPUs, only this rank's counts: the one that `device="auto"` gives.
     Under `torch.distributed`, all ranks must call `state_dict` together.
-
-    Args:
-        device: The one GPU whose generator counts. By default this rank's, as with `device="auto"`.
     """
 
-    def __init__(self, *, device: Any = None) -> None:
-        self._device = device
+    _device: Any = None
 
     def state_dict(self) -> dict[str, Any]:
         job, own = torch_job(), capture(self._device)
@@ -41,6 +38,13 @@ class RandomState:
             set_apart(rank)
 
 
+class RandomStateOn(RandomState):
+    """The same, for a rank whose device is known."""
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+
+
 @contextmanager
 def kept(device: Any = None) -> Iterator[None]:
     """Draws inside the block do not move this rank's generators."""
@@ -55,8 +59,9 @@ def kept(device: Any = None) -> Iterator[None]:
 def capture(device: Any = None) -> dict[str, Any]:
     (version, words, gauss), numpy = random.getstate(), np.random.get_state(legacy=False)
     state = {"python": (version, np.array(words, np.uint32), gauss), "numpy": numpy}
-    if (gpu := _gpu(device)) is not None and sys.modules["torch"].cuda.is_initialized():
-        state["cuda"] = sys.modules["torch"].cuda.get_rng_state(gpu)
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized() and (gpu := _gpu(device)) is not None:
+        state["cuda"] = torch.cuda.get_rng_state(gpu)
     return state | {name: module.get_rng_state() for name, module in _torch_generators().items()}
 
 
@@ -91,6 +96,8 @@ def _gpu(device: Any) -> Any:
 
 
 def _restore_gpu(state: Mapping[str, Any], device: Any) -> None:
-    # If CUDA has yet to start, torch does this when it does.
     if "cuda" in state and (gpu := _gpu(device)) is not None:
-        sys.modules["torch"].cuda.set_rng_state(state["cuda"], gpu)
+        cuda = sys.modules["torch"].cuda
+        # Until CUDA starts torch queues both this and the script's `manual_seed`, and then it seeds last.
+        cuda.init()
+        cuda.set_rng_state(state["cuda"], gpu)

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,12 @@ from stoker.core.errors import StokerError, some, warn
 from stoker.loading.loader import Loader
 from stoker.train.batch_values import Record, changed_values, record_values
 from stoker.train.checkpoints import Checkpoints, load_into, load_parts, write_safetensors
+from stoker.train.edited_code import code_of
 from stoker.train.folders import Run
 from stoker.train.history import History
 from stoker.train.job import Job
 from stoker.train.new_data import NEW_DATA, another_run, on_new_data
-from stoker.train.random_state import RandomState, set_apart
+from stoker.train.random_state import RandomStateOn, set_apart
 from stoker.train.settings import differences, settings_of
 from stoker.train.stepping import Learner
 from stoker.train.stopping import EarlyStopping
@@ -35,7 +36,7 @@ class State:
         learner: Learner,
         train: Loader,
         validation: Loader | None,
-        metrics: list[str],
+        metrics: Mapping[str, Callable[..., Any]],
         stopping: EarlyStopping | None,
         run: Run | None,
     ) -> None:
@@ -43,7 +44,7 @@ class State:
         self._job, self._model, self._train, self._run = job, learner.model, train, run
         self._best: dict[str, Any] | None = None
         self.checkpoints = Checkpoints(run.checkpoints) if run else None
-        self._settings = settings_of(learner, train, validation, metrics, stopping) if run else {}
+        self._settings = settings_of(learner, train, validation, list(metrics), stopping) if run else {}
         self._loaders = {"training": train, "validation": validation}
         #: Only rank 0, which writes, has these.
         self._values: dict[str, Record] = {}
@@ -53,6 +54,15 @@ class State:
             "clip_norm": learner.clip_norm,
             "precision": str(job.accelerator.mixed_precision),
         }
+        self._code: dict[str, Any] = {}
+        if run and validation is not None:
+            self._code = {
+                "hash": code_of(learner.stepper, metrics.values(), validation) if job.rank == 0 else None,
+                # With others of these, the same code may give other scores.
+                "setting": [job.size, job.device.type, self._options["precision"], validation.batch_size],
+            }
+        #: Whether the checkpoint holds the weights that were last validated, and other code did that.
+        self.was_edited = False
         parts = {
             "model": learner.model,
             "loss": learner.stepper.loss,
@@ -61,7 +71,7 @@ class State:
             "scheduler": learner.scheduler,
             "stopping": stopping,
             "loader": train,
-            "random": RandomState(device=job.device),
+            "random": RandomStateOn(job.device),
         }
         self._parts = {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
         self._scaler = learner.scaler
@@ -73,10 +83,13 @@ class State:
             self._job.on_first(lambda: self._lock(stack))
             yield
 
-    def start(self, resume: bool | str) -> bool:
-        """Load the last checkpoint if there is one, and say so. Only rank 0 needs to see the folder."""
+    def start(self, resume: bool | str, changes: Sequence[str] = ()) -> bool:
+        """Load the last checkpoint if there is one, and say so. Only rank 0 needs to see the folder.
+
+        `changes` are those that showed only once it had been loaded.
+        """
         checkpoints = self.checkpoints
-        saved = checkpoints and self._job.on_first(lambda: self._find(checkpoints, resume))
+        saved = checkpoints and self._job.on_first(lambda: self._find(checkpoints, resume, changes))
         if not checkpoints or not saved:
             set_apart(self._job.rank)
             return False
@@ -87,6 +100,8 @@ class State:
         self._best = saved["model"] if self._at_best else saved["best_model"]
         if self._at_best:
             self._write(checkpoints, ["best"], saved)
+        if (was := saved.get("code")) and was["setting"] == self._code["setting"] and not self.tally.batches:
+            self.was_edited = self._job.on_first(lambda: bool(was["hash"] != self._code["hash"]))
         return True
 
     def end_epoch(self, row: dict[str, float]) -> None:
@@ -111,6 +126,7 @@ class State:
             "settings": self._settings,
             "options": self._options,
             "values": self._values,
+            "code": self._code,
         }
         self._write(checkpoints, ["last", "best"] if self._at_best else ["last"], saved)
 
@@ -145,20 +161,22 @@ class State:
         for name in names:
             self._job.on_first(partial(checkpoints.save, name, **saved))
 
-    def _find(self, checkpoints: Checkpoints, resume: bool | str) -> dict[str, Any] | None:
+    def _find(self, checkpoints: Checkpoints, resume: bool | str, changes: Sequence[str]) -> dict[str, Any] | None:
         if not resume:
             for name in ("last", "best"):
                 checkpoints.path(name).unlink(missing_ok=True)
         saved = checkpoints.load("last")
-        saved = None if saved is None else self._as_this_runs(saved, checkpoints.path("last"), resume)
+        saved = None if saved is None else self._as_this_runs(saved, checkpoints.path("last"), resume, changes)
         self._values = (saved or {}).get("values") or record_values(**self._loaders)
         return saved
 
-    def _as_this_runs(self, saved: dict[str, Any], path: Path, resume: bool | str) -> dict[str, Any]:
+    def _as_this_runs(
+        self, saved: dict[str, Any], path: Path, resume: bool | str, changes: Sequence[str]
+    ) -> dict[str, Any]:
         """The checkpoint, unless it is from another run."""
         if not {"settings", "options", "tally"} <= saved.keys():
             raise another_run(path, ["It was not written by fit."], None)
-        changes = list(differences(saved["settings"], self._settings))
+        changes = changes or list(differences(saved["settings"], self._settings))
         if changes := changes or changed_values(saved.get("values", {}), **self._loaders):
             only_data = all(change.startswith(("training.", "validation.")) for change in changes)
             if not (only_data and resume == NEW_DATA):

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from stoker.core.errors import warn
 from stoker.train.job import Job
+from stoker.train.pairing import Pairing
 
 
 class Outcome(NamedTuple):
@@ -27,7 +27,7 @@ class Stepper(nn.Module):
         if getattr(loss, "reduction", None) == "sum":
             raise ValueError('fit needs a mean loss, to weigh batches of different sizes. Leave out reduction="sum".')
         self.model, self.loss, self.step = model, loss, step
-        self._warned = False
+        self._pairing = None if loss is None else Pairing(loss)
 
     def forward(self, get_batch: Callable[[], Any], rows: int) -> Outcome:
         # DDP would move a batch that it could see to the GPU, with the lengths that must stay on the CPU.
@@ -50,25 +50,9 @@ class Stepper(nn.Module):
             output = self.model(**inputs)
         else:
             output = self.model(*inputs) if isinstance(inputs, tuple) else self.model(inputs)
-        if torch.is_tensor(output) and torch.is_tensor(target):
-            output = self._aligned(output, target)
-        assert self.loss is not None
+        assert self.loss is not None and self._pairing is not None
+        output = self._pairing.output_for(output, target)
         return self.loss(output, target), output, target
-
-    def _aligned(self, output: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        """A loss would broadcast (N, 1) against (N,), and compare every row with every other."""
-        if output.shape == target.shape or output.squeeze().shape != target.squeeze().shape:
-            return output
-        # The user's own loss may mend the shapes itself, and would then broadcast ones that were mended here.
-        if not output.ndim or getattr(self.loss, "__module__", None) in (nn.MSELoss.__module__, functional.__name__):
-            return output.reshape(target.shape)
-        if not self._warned and target.numel() > 1:
-            self._warned = True
-            warn(
-                f"the loss and the metrics get an output of shape {tuple(output.shape)} and a target of shape "
-                f"{tuple(target.shape)}, which arithmetic would broadcast. Have the model return the target's shape."
-            )
-        return output
 
     def _weight(self, target: Any, rows: int) -> float | torch.Tensor:
         loss = self.loss
