@@ -275,7 +275,7 @@ def test_any_damage_is_an_error_or_changes_nothing(houses, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3, and this stoker reads up to version 2. Upgrade"),
+        ({"version": 4}, "version 4, and this stoker reads up to version 3. Upgrade"),
         ({"format": "other"}, "is not a bundle"),
         ({"sha256": {"bundle.json": "0"}}, "bundle.json does not match its checksum"),
         ({"sha256": {"model/../../a": "0"}}, "would lie outside"),

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,11 +12,12 @@ import typer
 
 from stoker.cli.reporting import AsJson, collected_warnings
 from stoker.core.errors import StokerError
+from stoker.core.redaction import redacted
+from stoker.core.spreadsheets import as_cell
 from stoker.storage.atomic import atomic_write
 
 # A spreadsheet has 16,384 columns.
 _MOST_COLUMNS = 16_000
-_FORMULA = re.compile(r"(?!-?[0-9]+\Z)(\s*[-=+@]|[\t\r\n])")
 
 
 def command(
@@ -37,7 +37,7 @@ def command(
             raise StokerError(f"--out would replace {output}, which is an input. Choose another file.")
         data = loaded.read(inputs[0] if len(inputs) == 1 else list(map(Path, inputs)), root=root)
         outputs = dict(_named(loaded._predicted(data, batch_size), "output"))
-    sources = [data._node.locate(row) or f"row {row}" for row in range(len(data))]
+    sources = [redacted(data._node.locate(row) or f"row {row}") for row in range(len(data))]
     scores, classes = next(iter(outputs.values())), loaded.classes or []
     classifies = len(outputs) == 1 and len(classes) > 1 and getattr(scores, "shape", ())[1:] == (len(classes),)
     columns: dict[str, list[Any]] = {"input": sources}
@@ -93,8 +93,7 @@ def _cells(outputs: dict[str, Any], classes: list[str] | None) -> dict[str, list
 
 
 def _as_csv(columns: dict[str, list[Any]]) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for row in (columns, *zip(*columns.values(), strict=True)):
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row)
+        writer.writerow(map(as_cell, row))
     return text.getvalue()

@@ -34,7 +34,8 @@ class Windows(Node):
     """Each column as `length` rows of the parent, and the `horizon` rows after them as `<column>_next`.
 
     No window crosses a gap, or from one group to another, and the `group` column keeps one value a window.
-    With `known_series`, rows that have no group are one series whatever they look like.
+    With `known_series`, rows that have no group are one series whatever they look like. With `from_end`, the
+    last window of each series ends at its newest row.
     """
 
     same_rows = False
@@ -49,6 +50,7 @@ class Windows(Node):
         by: By = None,
         *,
         known_series: bool = False,
+        from_end: bool = False,
     ) -> None:
         self.size, self.horizon = whole("length", length, 1), whole("horizon", horizon)
         self.stride, self.group = whole("stride", stride, 1), group
@@ -73,15 +75,17 @@ class Windows(Node):
         self._check_sizes(np.bincount(codes), sizes)
         #: The parent's rows group by group, oldest first, and where in them each window starts.
         self.order = series.order
-        self.starts = (np.cumsum(sizes) - sizes)[owners] + offsets
+        spare = (sizes - span) % self.stride
+        self.starts = (np.cumsum(sizes) - sizes + from_end * spare)[owners] + offsets
         self.overlapping = self.stride < span
         if span > 1 and (group is not None or codes.any()):
             self.cut_from = np.unique(codes, return_index=True)[1][codes[self.order[self.starts]]]
-        self._unused = int(((sizes - span) % self.stride)[sizes >= span].sum() + sizes[sizes < span].sum())
+        self._unused = int(spare[sizes >= span].sum() + sizes[sizes < span].sum())
+        self._side = "first" if from_end else "last"
         self._gaps = len(sizes) - int(codes.max()) - 1
         reordered = (np.diff(self.order) < 0)[series.follows].any()
         #: The rows give these windows as they stand, so the arguments alone identify them.
-        self._plain = not (self._gaps or reordered or (group is None and codes.any()))
+        self._plain = not (from_end or self._gaps or reordered or (group is None and codes.any()))
 
         kinds = {name: kind if name == group else _repeated(kind, self.size) for name, kind in parent.schema.items()}
         for name, kind in parent.schema.items() if self.horizon else ():
@@ -135,7 +139,7 @@ class Windows(Node):
     def notes(self) -> list[str]:
         notes = [f"Windows take the rows in the order of {self.by!r}."] if self.by else []
         notes += [f"Windows stop at {counted(self._gaps, 'gap')} in the rows."] if self._gaps else []
-        notes += [f"Left out {self._unused:,} last rows that fill no window."] if self._unused else []
+        notes += [f"Left out {self._unused:,} {self._side} rows that fill no window."] if self._unused else []
         return super().notes() + notes
 
     def _check_sizes(self, groups: Indices, stretches: Indices) -> None:

@@ -10,7 +10,7 @@ from stoker.core.errors import DataError, reason
 from stoker.core.regular import open_file
 from stoker.storage.atomic import atomic_write
 
-FORMAT, VERSION = "stoker.bundle", 2
+FORMAT, VERSION = "stoker.bundle", 3
 FILE_NAME = "model.stoker"
 _MANIFEST = "manifest.json"
 

@@ -20,9 +20,8 @@ from stoker.train.archive import FILE_NAME, is_inside, write_archive
 from stoker.train.bundle import ASSETS, DESCRIPTION, MODEL
 from stoker.train.folders import Run
 from stoker.train.inputs import columns_of, signature_for
-from stoker.train.model_onnx import check_onnx
 from stoker.train.probing import Probes
-from stoker.train.raw import read_raw
+from stoker.train.raw import with_kinds
 from stoker.train.recipe import Recipe
 from stoker.train.signature import as_input
 from stoker.train.tracing import trace
@@ -87,8 +86,7 @@ def export(
             if place.is_dir():
                 raise StokerError(f"onnx= takes the name of a file, and {place} is a folder.")
             drafts[place] = _draft(stack, place)
-            file = drafts[place] / place.name
-            live.write_onnx(file, probes, lambda: check_onnx(file, probes))
+            live.write_onnx(drafts[place] / place.name, probes)
         write_archive(target, members)
         for place, draft in drafts.items():
             # A large ONNX model keeps its weights in a second file.
@@ -142,7 +140,7 @@ def _checked_recipe(data: Dataset, wanted: frozenset[str], probes: Probes) -> Re
     recipe = Recipe.from_dict(json.loads(json.dumps(traces[0].recipe.to_dict())))
     for traced, expected in zip(traces, probes.singles, strict=True):
         try:
-            served = recipe.applied(read_raw(Dataset(traced.raw), recipe, None))
+            served = recipe.applied(with_kinds(Dataset(traced.raw), recipe))
             batch = probes.signature.loader(served, 1).batch(0, traced.number)
         except StokerError as error:
             raise StokerError(f"cannot export: the saved steps fail on the raw data. {reason(error)}") from error

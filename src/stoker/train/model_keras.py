@@ -18,6 +18,7 @@ from stoker.core.errors import StokerError, reason
 from stoker.core.extras import require
 from stoker.core.values import Array, Batch
 from stoker.train.inputs import Parameters
+from stoker.train.model_onnx import check_onnx
 from stoker.train.probing import Probes
 from stoker.train.signature import Runner, Signature, identifier, leaves, mapped
 
@@ -51,8 +52,9 @@ class KerasModel:
                     self._model.save(folder / _FILE)
                 files = {_FILE: _uncompiled(folder / _FILE)}
                 with _unregistered(self._keras):
-                    probes.check(signature, open_keras(files, signature, self.about["backend"]))
-                return files, signature
+                    runner = open_keras(files, signature, self.about["backend"])
+                    probes.check(signature, runner)
+                    return files, probes.for_short_inputs(signature, runner)
             except Exception as error:
                 if self.about["backend"] == "torch":
                     raise StokerError(
@@ -60,11 +62,12 @@ class KerasModel:
                         "serving would need their code. Use built-in layers, or load the weights and export with "
                         f"KERAS_BACKEND=tensorflow.\n  {reason(error):.300}"
                     ) from error
-            self.write_saved_model(folder / _TRACED, probes)
+            runner = self.write_saved_model(folder / _TRACED, probes)
             found = (path for path in (folder / _TRACED).rglob("*") if path.is_file())
-            return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}, signature
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
+            return files, probes.for_short_inputs(signature, runner)
 
-    def write_saved_model(self, path: Path, probes: Probes) -> None:
+    def write_saved_model(self, path: Path, probes: Probes) -> Runner:
         if self.about["backend"] == "torch":
             raise StokerError("a SavedModel needs Keras's TensorFlow or JAX back end. On torch's, use onnx=True.")
         tf = require("tensorflow", "tensorflow")
@@ -73,16 +76,19 @@ class KerasModel:
             # Such a function lives on in this process only.
             if b"PyFunc" in (path / "saved_model.pb").read_bytes():
                 raise StokerError("it calls Python through tf.py_function or tf.numpy_function.")
-            probes.check(probes.signature, _served(tf, path, probes.signature))
+            runner = _served(tf, path, probes.signature)
+            probes.check(probes.signature, runner)
+            probes.check_sizes(runner, probes.sizes.spread(large=True))
+            return runner
         except Exception as error:
             raise StokerError(f"cannot write the model as a SavedModel.\n  {reason(error)}") from error
 
-    def write_onnx(self, path: Path, probes: Probes, check: Callable[[], None]) -> None:
+    def write_onnx(self, path: Path, probes: Probes) -> None:
         require("tf2onnx" if self.about["backend"] == "tensorflow" else "onnx", "onnx")
         require("onnxruntime", "onnx")
         try:
             self._export(path, "onnx", probes.signature)
-            check()
+            check_onnx(path, probes, probes.sizes.spread(large=True))
         except Exception as error:
             raise StokerError(f"cannot write the model as ONNX.\n  {reason(error)}") from error
 

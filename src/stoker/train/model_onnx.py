@@ -6,9 +6,11 @@ from stoker.core.extras import require
 from stoker.core.values import Array, Batch
 from stoker.train.probing import Probes
 from stoker.train.signature import identifier
+from stoker.train.sizes import Size
 
 
-def check_onnx(path: Path, probes: Probes) -> None:
+def check_onnx(path: Path, probes: Probes, sizes: list[Size]) -> None:
+    """An ONNX file has no guards, so it must give the model's results at these other sizes too."""
     runtime = require("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.log_severity_level = 4
@@ -19,3 +21,4 @@ def check_onnx(path: Path, probes: Probes) -> None:
         return session.run(None, {given.name: named[given.name] for given in session.get_inputs()})
 
     probes.check(probes.signature, run)
+    probes.check_sizes(run, sizes)

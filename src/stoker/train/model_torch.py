@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,20 @@ from stoker.core.errors import StokerError, reason
 from stoker.core.extras import require
 from stoker.core.values import Batch
 from stoker.train.inputs import Parameters
+from stoker.train.model_onnx import check_onnx
 from stoker.train.probing import Probes
 from stoker.train.signature import Signature, leaves, mapped
+from stoker.train.sizes import Size
 
 require("torch", "torch")
 
 import torch  # noqa: E402
 
 from stoker.train.recurrent import MaskedPacking, recurrent_layers, traceable  # noqa: E402
+from stoker.train.torch_guards import refuse_unchecked, unguarded_sizes  # noqa: E402
 from stoker.train.torch_program import FILE, array_of, open_program, quietly  # noqa: E402
+
+_MOST_IN_A_BATCH = 4096
 
 
 class TorchModel:
@@ -40,6 +46,8 @@ class TorchModel:
         needed = max(1, sum(one.default is one.empty for one in positional))
         most = len(positional) + 99 * any(one.kind == one.VAR_POSITIONAL for one in taken)
         self.parameters = Parameters([one.name for one in taken], needed, most, "first")
+        #: The sizes that the saved program's guards turn away.
+        self._unguarded: list[Size] = []
 
     def caller(self, signature: Signature) -> Callable[[Batch], Any]:
         def call(inputs: Batch) -> Any:
@@ -59,21 +67,28 @@ class TorchModel:
             (replace(signature, fewest=size, most=size), False),
         ):
             try:
-                files = {FILE: self._program(form, probes.example, strict)}
+                program = self._program(form, probes.example, strict)
+                with quietly():
+                    torch.export.save(program, buffer := io.BytesIO())
+                files = {FILE: buffer.getvalue()}
                 runner = open_program(files, form)
                 try:
                     probes.check(form, runner)
                 except Exception:
                     form = replace(form, fewest=max(2, form.fewest))
                     probes.check(form, runner)
-                return files, form
+                self._unguarded = unguarded_sizes(program, probes.sizes)
+                # Batches stay below the first size at which the model takes another branch.
+                larger = [size[0] - 1 for size in self._unguarded if 2 < size[0] <= _MOST_IN_A_BATCH]
+                form = replace(form, most=form.most or min(larger, default=None))
+                return files, probes.for_short_inputs(form, runner)
             except Exception as error:
                 failures.append(error)
         advice = " If it needs one length, pad with stoker.Pad(length=...)." if signature.pads else ""
         first = failures[0]
         raise StokerError(f"cannot export the model with torch.export.{advice}\n  {reason(first)}") from first
 
-    def write_onnx(self, path: Path, probes: Probes, check: Callable[[], None]) -> None:
+    def write_onnx(self, path: Path, probes: Probes) -> None:
         for module in ("onnx", "onnxscript", "onnxruntime"):
             require(module, "onnx")
         signature = probes.signature
@@ -87,13 +102,15 @@ class TorchModel:
             {"dynamo": True, "dynamic_shapes": (tuple(axes.values()),), "external_data": False, "verbose": False},
             {"dynamo": False, "dynamic_axes": axes},
         ]
-        failures = []
+        failures, sizes = [], probes.sizes
         # Only the older exporter knows packed sequences.
         for way in reversed(ways) if recurrent_layers(flat) else ways:
             try:
+                for size in filterfalse(sizes.can_run, self._unguarded):
+                    refuse_unchecked(flat, signature, sizes.shapes(size))
                 with quietly():
                     torch.onnx.export(flat, example, str(path), input_names=list(axes), output_names=outputs, **way)
-                return check()
+                return check_onnx(path, probes, [*filter(sizes.can_run, self._unguarded), *sizes.spread(large=False)])
             except Exception as error:
                 failures.append(error)
         raise StokerError(f"cannot write the model as ONNX.\n  {reason(failures[0])}") from failures[0]
@@ -101,7 +118,7 @@ class TorchModel:
     def write_saved_model(self, path: Path, probes: Probes) -> None:
         raise StokerError("a SavedModel is written from a Keras model. For a torch module, use onnx=True.")
 
-    def _program(self, signature: Signature, example: Batch, strict: bool) -> bytes:
+    def _program(self, signature: Signature, example: Batch, strict: bool) -> Any:
         arrays, axes = [], []
         for name, form in signature.inputs.items():
             free = [n for n, size in enumerate(form.shape) if not size and not (signature.most and n == form.axis)]
@@ -119,8 +136,7 @@ class TorchModel:
             for graph in (part.graph for part in program.graph_module.modules() if hasattr(part, "graph")):
                 for node in graph.nodes:
                     node.meta.pop("stack_trace", None)
-            torch.export.save(program, buffer := io.BytesIO())
-        return buffer.getvalue()
+        return program
 
 
 class _Flat(torch.nn.Module):

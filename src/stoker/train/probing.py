@@ -1,7 +1,8 @@
 """Running the live model on a few real samples, to learn its shapes and to check what is exported."""
 
 import itertools
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,10 @@ from stoker.core.errors import SampleError, StokerError, reason, some, warn
 from stoker.core.values import Array, Batch
 from stoker.dataset.dataset import Dataset
 from stoker.train.signature import LENGTH, Input, Output, Runner, Signature, as_input, leaves, mapped
+from stoker.train.sizes import Size, Sizes
 
 _LOOKED_AT, _RUN = 32, 4
+_MOST_PADDING = 128
 
 
 class Probes:
@@ -33,12 +36,14 @@ class Probes:
         first = {name: values[:1] for name, values in whole.items()} | self.signature.taken(self.example, [0])
         self._batches = [whole, first, *(self.singles if differing or signature.pads else ())]
         self._expected: list[list[Any]] = []
+        self.sizes = Sizes(self.signature, [self.signature.conformed(batch) for batch in self._batches])
 
     def learn(self, call: Callable[[Batch], Any]) -> Signature:
         """The signature with its outputs. A lone row is given twice, since models often squeeze its axis away."""
         signature = self.signature
         inputs = [signature.conformed(batch) for batch in self._batches]
         inputs[1:] = [signature.taken(one, [0, 0]) for one in inputs[1:]]
+        self._call = call
         try:
             results = [call(one) for one in inputs]
             again = list(leaves(call(inputs[1])))
@@ -60,8 +65,12 @@ class Probes:
         self.signature = signature = replace(signature, outputs=outputs, structure=structure)
         doubled = replace(signature, fewest=2)
         self._expected = [doubled.run(lambda _: each, batch) for each, batch in zip(flat, self._batches, strict=True)]  # noqa: B023
-        self._warn_of_batch_mates()
-        return signature
+        self._axes = [output.ndim for output in flat[0]]
+        if self._heeds_batch_mates():
+            cause = "It seems not to mask the padding" if signature.pads else "It seems to mix a batch's rows"
+            warn(f"the model's result for a sample depends on the rest of its batch, so each is served alone. {cause}.")
+            self.signature = replace(signature, alone=True)
+        return self.signature
 
     def check(self, signature: Signature, runner: Runner) -> None:
         """Raise unless `runner` gives what the live model gave."""
@@ -70,6 +79,39 @@ class Probes:
                 if not all(map(_agree, found, wanted)):
                     shapes = some(as_input(batch[name]).shape for name in signature.inputs)
                     raise StokerError(f"its results differ from the live model's, on a batch of shape {shapes}.")
+
+    def check_sizes(self, runner: Runner, sizes: Iterable[Size]) -> None:
+        """Raise unless `runner` gives the live model's result at each of the sizes that the model takes."""
+        for size in dict.fromkeys(sizes):
+            inputs = self.sizes.inputs(size)
+            if (expected := self._live(inputs)) is not None and not _same(_attempt(runner, inputs), expected):
+                raise StokerError(
+                    f"it does not give the live model's results on a batch of shape "
+                    f"{some(values.shape for values in inputs.values())}. The model seems to branch on a size. "
+                    "Use operations that need no branch, or give it one size with stoker.Pad(length=...) or T.Resize."
+                )
+
+    def for_short_inputs(self, signature: Signature, runner: Runner) -> Signature:
+        """Tracing takes every size for 2 or more, and leaves no guard against 1 or 0."""
+        sizes, ways = self.sizes, self.sizes.ways[1:]
+        if ways and signature.pads and self._live(sizes.inputs(sizes.changed(ways[-1], 1))) is None:
+            lengths = range(2, min(max(sizes.usual[1:]), _MOST_PADDING) + 1)
+            taken = (n for n in lengths if _attempt(runner, self._inputs(signature, ways[-1], n)) is not None)
+            return replace(signature, padded_to=next(taken, 0))
+        for number, way in itertools.product((1, 0) if signature.pads else (1,), ways):
+            inputs = self._inputs(signature, way, number)
+            found, expected = _attempt(runner, inputs), self._live(inputs)
+            if found is not None and expected is not None and not _same(found, expected):
+                return replace(signature, shortest=number + 1)
+        return signature
+
+    def _inputs(self, signature: Signature, way: tuple[int, ...], number: int) -> Batch:
+        return self.sizes.inputs((max(2, signature.fewest), *self.sizes.changed(way, number)[1:]))
+
+    def _live(self, inputs: Batch) -> list[Array] | None:
+        """None if the model does not take this size, or squeezes an axis of one away."""
+        outputs = _attempt(lambda given: list(leaves(self._call(given))), inputs)
+        return outputs if outputs and [output.ndim for output in outputs] == self._axes else None
 
     def _output(self, results: list[Array], inputs: list[Batch]) -> Output:
         whole, pair = results[0].shape, results[1].shape
@@ -92,13 +134,23 @@ class Probes:
         ]
         return Output(axes[0], any(varying), follows)
 
-    def _warn_of_batch_mates(self) -> None:
+    def _heeds_batch_mates(self) -> bool:
         whole, first, *singles = self._expected
         slots = np.sort(np.arange(_RUN) % (1 if self.signature.alone else len(self.rows)))
         pairs = [(0, first), *((slot, singles[row]) for slot, row in enumerate(slots) if singles)]
-        if not all(_agree(one[n][0], rows[slot]) for slot, one in pairs for n, rows in enumerate(whole)):
-            cause = "It seems not to mask the padding" if self.signature.pads else "It seems to mix a batch's rows"
-            warn(f"the model's result for a sample depends on the rest of its batch, as it will in serving. {cause}.")
+        return not all(_agree(one[n][0], rows[slot]) for slot, one in pairs for n, rows in enumerate(whole))
+
+
+def _attempt(runner: Runner, inputs: Batch) -> list[Array] | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return runner(inputs)
+    except Exception:
+        return None
+
+
+def _same(found: list[Array] | None, expected: list[Array]) -> bool:
+    return found is not None and all(map(_agree, found, expected))
 
 
 def _chosen(data: Dataset, signature: Signature) -> tuple[list[int], list[Batch]]:

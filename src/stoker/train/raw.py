@@ -5,36 +5,39 @@ import string
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from PIL.Image import Image as Picture
 
 from stoker.core.errors import DataError, some
-from stoker.core.protocols import describe
 from stoker.core.schema import Image, Kind, Plain, Volume
-from stoker.core.values import adopted, is_tensor
+from stoker.core.values import adopted, is_missing, is_tensor
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining import where
+from stoker.dataset.leaf import Leaf
 from stoker.dataset.matching import files_named
-from stoker.dataset.stepped import Stepped
-from stoker.kernels import pillow
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import reader_for
 from stoker.readers.foreign import from_dataset
 from stoker.readers.huggingface import HuggingFace, gives_its_table, is_huggingface
 from stoker.readers.image_table import names_and_files
 from stoker.readers.table import TABLES
-from stoker.train.raw_files import FILE_TYPES, pixel_options, read_files
-from stoker.train.raw_table import read_raw_table
+from stoker.train.raw_datasets import as_trained
+from stoker.train.raw_files import FILE_TYPES, mode_of, pixel_options, read_files
+from stoker.train.raw_pictures import Uploads, decodes_fast, pixels_of_upload
+from stoker.train.raw_table import holds_lists, read_raw_table
 from stoker.train.recipe import Recipe
 
 
 def read_raw(raw: Any, recipe: Recipe, root: Any) -> Dataset:
     """The recipe's columns with their kinds of training, and `path` if there is one, in the order given."""
-    data = _dataset(raw, recipe, root)
+    return with_kinds(_dataset(raw, recipe, root), recipe)
+
+
+def with_kinds(data: Dataset, recipe: Recipe) -> Dataset:
     if lacking := [name for name in recipe.columns if name not in data.schema]:
         raise DataError(
             f"the input lacks {some(map(repr, lacking), 30)}, which the model needs; it has {some(data.schema, 30)}."
@@ -51,11 +54,9 @@ def read_raw(raw: Any, recipe: Recipe, root: Any) -> Dataset:
 
 def _dataset(raw: Any, recipe: Recipe, root: Any) -> Dataset:
     if isinstance(raw, Dataset):
-        if steps := [describe(node.step) for node in raw._node.walk() if isinstance(node, Stepped)]:
-            raise DataError(f"a bundle runs its own steps, so it takes raw data; this has been through {some(steps)}.")
-        return raw
+        return as_trained(raw, recipe)
     if is_huggingface(raw):
-        return Dataset(HuggingFace(raw, pixel_options(recipe))) if gives_its_table(raw) else from_dataset(raw)
+        return _from_huggingface(raw, recipe, root) if gives_its_table(raw) else from_dataset(raw)
     if isinstance(raw, Mapping):
         return _from_mapping(raw, recipe, root)
     if hasattr(raw, "columns") or (hasattr(raw, "__arrow_c_stream__") and hasattr(raw, "schema")):
@@ -79,6 +80,19 @@ def _dataset(raw: Any, recipe: Recipe, root: Any) -> Dataset:
     return _from_mapping(dict.fromkeys(recipe.columns, raw), recipe, root)
 
 
+def _from_huggingface(raw: Any, recipe: Recipe, root: Any) -> Dataset:
+    data = Dataset(HuggingFace(raw, pixel_options(recipe)))
+    if recipe.version < 3:
+        return data
+    kinds = {name: data.schema[name] for name in recipe.columns if name in data.schema}
+    if recipe.table and not any(isinstance(kind, Image) or kind.classes for kind in kinds.values()):
+        return _from_table(raw.with_format("arrow")[:], recipe, root)
+    for name in (name for name, kind in kinds.items() if isinstance(kind, Image)):
+        if mode := mode_of(recipe, name):
+            raw = raw.cast_column(name, replace(raw.features[name], mode=mode))
+    return as_trained(Dataset(HuggingFace(raw, pixel_options(recipe))), recipe)
+
+
 def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
     listed = paths if isinstance(paths, list) else [paths]
     tables = all(os.fspath(path).lower().endswith(TABLES.suffixes) and not os.path.isdir(path) for path in listed)
@@ -92,7 +106,7 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
         return _from_table(paths, recipe, root)
     name, *others = recipe.columns
     if reader == "read_images" and not others:
-        data = read_files(reader, paths, recipe, mode=_mode(recipe, name))
+        data = read_files(reader, paths, recipe, mode=mode_of(recipe, name))
         return data.rename(image=name)
     data = read_files(reader, paths, recipe)
     return data.rename(array=name) if reader == "read_npy" and "array" in data.schema and not others else data
@@ -130,21 +144,37 @@ def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Data
     shaped = [name for name, column in recipe.columns.items() if column.kind.shape != () and name in columns]
     if not all(map(len, columns.values())):
         raise DataError("the input is empty.")
-    arrays = {}
+    arrays, uploads = {}, {}
     for name in shaped:
         first, in_files = next(iter(columns[name])), recipe.columns[name].in_files
         is_image, shape = isinstance(recipe.columns[name].kind, Image), list(getattr(columns[name], "shape", ()))
         if is_image and len(shape) == 3 and shape[2] <= 4:
             raise DataError(f"an array of shape {tuple(shape)} may be one picture or many. Pass a list of pictures.")
         if is_image and isinstance(first, Picture | bytes):
-            arrays[name] = [_decoded(picture, recipe, name) for picture in columns[name]]
+            if decodes_fast(columns[name], recipe):
+                # Zeros stand in for the pictures, which are decoded along with their steps.
+                arrays[name], uploads[name] = np.zeros(len(columns[name])), Uploads(columns[name], recipe, name)
+            else:
+                arrays[name] = [pixels_of_upload(picture, recipe, name) for picture in columns[name]]
         elif in_files and isinstance(first, bytes):
             raise DataError(f"{name!r} holds bytes. Pass the files' paths, or their decoded values.")
         elif in_files and isinstance(first, str | os.PathLike):
             recipe = replace(recipe, on=name)
-        else:
+        elif not _are_cells(columns[name], recipe, name):
             arrays[name] = columns[name]
     arrays |= {name: list(map(adopted, values)) for name, values in arrays.items() if isinstance(values, list | tuple)}
+    data = _with_cells(arrays, columns, recipe, root)
+    return Dataset(reduce(Beside, map(Leaf, uploads.values()), data._node))
+
+
+def _are_cells(values: Any, recipe: Recipe, name: str) -> bool:
+    """Whether some of a column's lists are missing or written as text, as those of a table may be."""
+    if recipe.version < 3 or not holds_lists(recipe.columns[name].kind) or not isinstance(values, list | tuple):
+        return False
+    return any(isinstance(value, str) or (not np.iterable(value) and is_missing(value)) for value in values)
+
+
+def _with_cells(arrays: dict[str, Any], columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Dataset:
     rest = {name: column for name, column in recipe.columns.items() if name not in arrays}
     if not rest:
         return from_arrays(**{name: columns[name] for name in recipe.times if name in columns} | arrays)
@@ -153,29 +183,6 @@ def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Data
     reader = recipe.reader if unread else None
     data = _from_table(cells, replace(recipe, columns=rest, reader=reader), root) if cells else None
     return from_arrays(**arrays) if data is None else data.with_columns(**arrays) if arrays else data
-
-
-def _mode(recipe: Recipe, name: str) -> pillow.Mode:
-    """The mode in which pictures give what this column held in training."""
-    if recipe.reader and recipe.reader["name"] == "read_images" and recipe.columns[name].in_files:
-        return recipe.reader["options"]["mode"]
-    kind = recipe.columns[name].kind
-    if isinstance(kind, Image) and kind.shape is None:
-        return None
-    mode = {1: "L", 3: "RGB"}.get((kind.shape or (0,))[-1] or 0)
-    if not isinstance(kind, Image) or kind.dtype != "uint8" or mode is None:
-        raise DataError(f"the model takes {name!r} as {kind}, which picture files do not give. Pass arrays.")
-    return mode
-
-
-def _decoded(picture: Any, recipe: Recipe, name: str) -> Any:
-    """A Pillow picture or a file's content, upright and in training's mode, as the file itself would be."""
-    options = pixel_options(recipe)
-    # One picture is one sample, so one of several pages is refused and not cut to its first.
-    options = replace(options, pages=None) if options.pages == "rows" else options
-    if isinstance(picture, Picture):
-        return pillow.upright(picture, _mode(recipe, name), options)
-    return pillow.decode(picture, _mode(recipe, name), options=options) if isinstance(picture, bytes) else picture
 
 
 def _fields(on: str) -> list[str]:

@@ -1,11 +1,14 @@
 """Reading files at serving, so that they give the values that they would have given in training."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from stoker.core.schema import Sequence
+from stoker.core.errors import DataError
+from stoker.core.schema import Image, Sequence
 from stoker.dataset.dataset import Dataset
+from stoker.kernels import pillow
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.dicom import DICOM, read_dicom
 from stoker.readers.dicom.version_1 import version_1_dicom
@@ -30,6 +33,19 @@ _VERSION_1_HDF5 = {"unpack": False, "axes": "stored", **_VERSION_1_TEXT}
 
 def pixel_options(recipe: Recipe) -> PixelOptions:
     return _VERSION_1_PIXELS if recipe.version == 1 else PixelOptions(**recipe.pixels or {})
+
+
+def mode_of(recipe: Recipe, name: str) -> pillow.Mode:
+    """The mode in which pictures give what this column held in training."""
+    if recipe.reader and recipe.reader["name"] == "read_images" and recipe.columns[name].in_files:
+        return recipe.reader["options"]["mode"]
+    kind = recipe.columns[name].kind
+    if isinstance(kind, Image) and kind.shape is None:
+        return None
+    mode = {1: "L", 3: "RGB"}.get((kind.shape or (0,))[-1] or 0)
+    if not isinstance(kind, Image) or kind.dtype != "uint8" or mode is None:
+        raise DataError(f"the model takes {name!r} as {kind}, which picture files do not give. Pass arrays.")
+    return mode
 
 
 def read_files(reader: str, paths: Any, recipe: Recipe, **options: Any) -> Dataset:
@@ -69,4 +85,9 @@ def _tfrecords(files: Files, recipe: Recipe) -> Dataset:
 
 
 def _decoding(recipe: Recipe, raw: tuple[str, ...], missing: str) -> Decoding:
-    return Decoding("RGB", (), raw, missing, pixel_options(recipe))
+    pictures = [name for name, column in recipe.columns.items() if isinstance(column.kind, Image)]
+    # Pixels that records hold as plain arrays need no mode.
+    mode: pillow.Mode = "RGB"
+    with suppress(DataError):
+        mode = mode_of(recipe, pictures[0]) if pictures and recipe.version > 2 else mode
+    return Decoding(mode, (), raw, missing, pixel_options(recipe))

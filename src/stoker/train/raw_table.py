@@ -1,96 +1,126 @@
-"""Reading a table at serving, with the types that training had, whatever its few rows suggest."""
+"""Reading a table at serving, with the types and spellings that training had, whatever its few rows suggest."""
 
-import os
 import re
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.core.arguments import nearest
-from stoker.core.errors import DataError, some
+from stoker.core.errors import DataError, Refusal
+from stoker.core.schema import Kind, Plain, Sequence
+from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.leaf import Leaf
+from stoker.dataset.node import Node
 from stoker.dataset.tabular import Tabular
+from stoker.storage.tables.choices import Spelling
+from stoker.storage.tables.column_types.cells import list_in
+from stoker.storage.tables.column_types.columns import is_text
 from stoker.storage.tables.column_types.encodings import decoded
 from stoker.storage.tables.column_types.mixed import MIXED, trimmed
-from stoker.storage.tables.opening import sheets_of
-from stoker.storage.tables.options import Options
+from stoker.storage.tables.numbers import NO_NUMBER, decimal_mark
 from stoker.storage.tables.parsing import typed_table
 from stoker.storage.tables.sheet import Sheet
+from stoker.train.raw_layout import choices_of, options_of, sheets_with
 from stoker.train.recipe import Column, Recipe
-
-_UNNAMED = re.compile("column_[0-9]+")
 
 
 def read_raw_table(source: Any, recipe: Recipe, names: list[str]) -> Dataset:
-    """These columns of a file or a data frame, found by name in any order, with the defaults that training had."""
-    trained = Options(**recipe.table["options"] if recipe.table else {}, version_1=recipe.version == 1)
-    header = recipe.table["header"] if recipe.table else []
-    plain = replace(trained, header=None, names=None, skip_rows=None, separator=None, sheet=None, key=None)
-    plain = replace(plain, header_rows=None, footer_rows=None, orient=None)
+    """These columns of a file or a data frame, found by name in any order, and read as training read them."""
     try:
-        sheets, folder = _sheets(source, plain, trained, header, names)
-    except DataError:
-        if trained == plain or not isinstance(source, str | os.PathLike | list | tuple):
-            raise
-        sheets, folder = _sheets(source, replace(trained, names=None), trained, header, names)
+        sheets, folder = sheets_with(source, recipe, names)
+        known = _spellings(sheets, recipe) if recipe.version > 2 else {}
+        # Training may have joined tables that mark their missing values differently.
+        groups, usual = defaultdict(list), options_of(recipe).missing_values
+        for name in names:
+            marks = recipe.columns[name].missing_values if name in recipe.columns else None
+            groups[tuple(usual if marks is None else marks)].append(name)
+        parts = [_typed(sheets, folder, recipe, group, marks, known) for marks, group in groups.items()]
+    except Refusal as refusal:
+        raise Refusal(f"{refusal}\n  A bundle also takes the dataset that read_table gives.") from None
+    return Dataset(reduce(Beside, parts))
 
+
+def _typed(
+    sheets: list[Sheet],
+    folder: str | None,
+    recipe: Recipe,
+    names: list[str],
+    missing_values: tuple[str, ...],
+    known: dict[str, Spelling],
+) -> Node:
+    trained = options_of(recipe)
     kinds = {name: recipe.columns[name].kind for name in names if name in recipe.columns}
     single = {name: kind.dtype for name, kind in kinds.items() if kind.shape == () and not kind.classes}
     types = {name: (trained.types or {}).get(name, dtype) for name, dtype in single.items() if dtype != "bytes"}
     texts = {name: recipe.columns[name] for name in types if single[name] == "str"}
-    plain = replace(plain, strip=not any(column.spaces for column in texts.values()))
     for sheet in sheets:
         for name, column in texts.items():
             _mend_text(sheet, name, column)
+        for name, kind in kinds.items():
+            if recipe.version > 2 and holds_lists(kind):
+                _mend_lists(sheet, name, kind.shape or ())
+    options = replace(trained, columns=names, missing_values=missing_values, decimal=None if known else trained.decimal)
+    options = replace(options, strip=not any(column.spaces for column in texts.values()))
     try:
-        table = typed_table(sheets, folder, replace(plain, columns=names, types=types))
+        table = typed_table(sheets, folder, replace(options, types=types), known)
     except DataError:
         # Training's column was of whole numbers only because no cell was missing.
         types |= {name: "float64" for name, dtype in single.items() if re.fullmatch("u?int.*|bool", dtype)}
-        table = typed_table(sheets, folder, replace(plain, columns=names, types=types))
-    return Dataset(Tabular(table))
+        table = typed_table(sheets, folder, replace(options, types=types), known)
+    return Leaf(Tabular(table))
 
 
-def _sheets(source: Any, options: Options, trained: Options, header: list[str], names: list[str]) -> tuple[Any, Any]:
-    sheets, files = sheets_of(source, options, False)
-    for sheet in sheets:
-        found = sheet.cells.column_names
-        if all(map(_UNNAMED.fullmatch, found)) and (trained.names or (header and all(map(_UNNAMED.fullmatch, header)))):
-            found = _by_position(sheet, header, names)
-        found = _respelt(sheet, found, names)
-        fields = [field.with_name(name) for field, name in zip(sheet.cells.schema, found, strict=True)]
-        sheet.cells = pa.Table.from_arrays(sheet.cells.columns, schema=pa.schema(fields)).select(names)
-    return sheets, None if files is None else files.root
+def _spellings(sheets: list[Sheet], recipe: Recipe) -> dict[str, Spelling]:
+    """Training's, apart from the decimal marks if another hand has written this input."""
+    first = sheets[0]
+    columns = {name: column for name, column in recipe.columns.items() if name in first.cells.schema.names}
+    known = {name: Spelling(column.decimal, column.unit or "", column.dates) for name, column in columns.items()}
+    marks = {name: column.decimal for name, column in columns.items() if column.decimal}
+    shown = {name: _shown_mark(first.cells[name]) for name in marks}
+    contradicted = any(shown[name] not in (None, mark) for name, mark in marks.items())
+    separators = {first.choices.separator, choices_of(recipe).separator}
+    # A single column has no separator to tell by.
+    doubtful = len(separators - {None, "\x1f"}) > 1 and not any(shown.values())
+    for name, mark in marks.items():
+        if contradicted:
+            known[name].decimal = None
+        elif doubtful and (mark == "," or first.choices.separator == ";"):
+            known[name].decimal = ""
+    return known
 
 
-def _by_position(sheet: Sheet, header: list[str], names: list[str]) -> list[str]:
-    """Names for a file that has none. Without its label column, the others have moved."""
-    needed = [name for name in header if name in names]
-    for choice in (header, needed):
-        if len(choice) == sheet.cells.num_columns:
-            return choice
-    raise DataError(
-        f"{sheet.path} has {sheet.cells.num_columns} columns and no header. "
-        f"It needs the {len(header)} of training, or only the model's {len(needed)}: {some(needed, 30)}."
-    )
+def _shown_mark(cells: pa.ChunkedArray) -> str | None:
+    return decimal_mark([cells.cast(pa.string())]) if is_text(cells.type) else None
 
 
-def _respelt(sheet: Sheet, found: list[str], names: list[str]) -> list[str]:
-    """The header, with a needed name in place of the only one that differs from it by letter case."""
-    found = list(found)
-    for name in names:
-        alike = [other for other in found if other.casefold() == name.casefold() and other not in names]
-        if name not in found and len(alike) == 1:
-            found[found.index(alike[0])] = name
-    if lacking := [name for name in names if name not in found]:
-        spare = [name for name in found if name not in names]
-        raise DataError(
-            f"{sheet.path} lacks {some(map(repr, lacking), 30)}, which the model needs; "
-            f"its columns are {some(found, 30)}.{nearest(lacking[0], spare)}"
-        )
-    return found
+def holds_lists(kind: Kind) -> bool:
+    return bool(isinstance(kind, Plain | Sequence) and kind.shape and np.dtype(kind.dtype or object).kind in "biuf")
+
+
+def _mend_lists(sheet: Sheet, name: str, shape: tuple[int | None, ...]) -> None:
+    """A missing sequence is empty and a missing vector is NaN, though a few rows do not show which this is."""
+    cells = decoded(sheet.cells[name])
+    cells = cells.flatten()[0] if cells.type == MIXED else cells
+    if not (is_text(cells.type) or cells.null_count):
+        return
+    missing = [] if None in shape else np.full(shape, np.nan).tolist()  # type: ignore[arg-type]
+
+    def value(cell: Any) -> Any:
+        if isinstance(cell, str):
+            return missing if cell.strip().lower() in NO_NUMBER else list_in(cell.strip())
+        return missing if cell is None else cell
+
+    # What is no list is named by the check of the column's kind.
+    with suppress(ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+        lists = pa.array(list(map(value, cells.to_pylist())))
+        field = pa.field(name, lists.type, metadata={"typed": "1"})
+        sheet.cells = sheet.cells.set_column(sheet.cells.column_names.index(name), field, lists)
 
 
 def _mend_text(sheet: Sheet, name: str, column: Column) -> None:

@@ -29,6 +29,11 @@ class Column:
     numerals: bool = False
     #: It is text with spaces around it, which a data frame keeps and a file loses.
     spaces: bool = False
+    #: How a table spelt it, as in `Spelling`, and that table's further spellings of a missing cell.
+    decimal: str | None = None
+    unit: str | None = None
+    dates: str | None = None
+    missing_values: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Recipe:
     steps: list[dict[str, Any]] = field(default_factory=list)
     #: The `name` of the function that reads the files, and its `options`.
     reader: dict[str, Any] | None = None
-    #: The `options` that the table was read with, and its `header`.
+    #: The `options` that the table was read with, its `header`, and the `choices` that its content settled.
     table: dict[str, Any] | None = None
     #: The table's column or pattern that names the files.
     on: str | None = None
@@ -47,6 +52,8 @@ class Recipe:
     pixels: dict[str, Any] | None = None
     #: The raw columns of times that training's windows followed. An input may lack them.
     times: list[str] = field(default_factory=list)
+    #: Whether the first of those had the day before the month, if it was text that showed.
+    day_first: bool | None = None
     #: The version of the bundle, whose readers' defaults are those that training had.
     version: int = VERSION
 
@@ -55,6 +62,9 @@ class Recipe:
 
     def applied(self, data: Dataset) -> Dataset:
         ways = time_columns(data._node).get(self.times[0], []) if self.times else []
+        if len(ways) == 2 and self.day_first is not None:
+            ways = [ways[not self.day_first]]
+            data = data.with_columns(**{self.times[0]: ways[0]})
         steps_back = bool(ways) and all((np.diff(ranks_of(way[way == way])) < 0).any() for way in ways)
         for step in self.steps:
             match step:
@@ -77,11 +87,13 @@ class Recipe:
         return data
 
     def _windows(self, data: Dataset, arguments: dict[str, Any], steps_back: bool) -> Dataset:
+        # A forecast starts from the newest row. Bundles before version 3 cut from the oldest.
+        windows = partial(Windows, data._node, **arguments, from_end=self.version > 2)
         # Version 1 has neither `by` nor `times`, and took the rows as they stood.
         if not (arguments.get("by") or steps_back):
-            return data.windows(**{"by": False, **arguments})
+            return Dataset(windows(by=False))
         # Training has settled what the series are, from more rows and columns than an input may have.
-        windows = partial(Windows, data._node, **arguments, known_series=True)
+        windows = partial(windows, known_series=True)
         if arguments.get("by"):
             return Dataset(windows())
         try:

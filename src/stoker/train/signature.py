@@ -53,8 +53,12 @@ class Signature:
     #: The batch sizes that the saved model takes. Other batches are filled or cut.
     fewest: int = 1
     most: int | None = None
-    #: Samples differ in size and are not padded, so they cannot share a batch.
+    #: Samples cannot share a batch: they differ in size and are not padded, or would change each other's results.
     alone: bool = False
+    #: The model needs sequences of this length, so shorter ones get more padding.
+    padded_to: int = 0
+    #: On an axis that is shorter, the saved model would not give the live model's result.
+    shortest: int = 0
 
     def loader(self, data: Dataset, batch_size: int) -> Loader:
         """Batches of the inputs, and of the length of each that is padded."""
@@ -64,7 +68,16 @@ class Signature:
 
     def conformed(self, batch: Batch) -> Batch:
         """The inputs, as the model was exported for."""
-        return {name: _conformed(name, as_input(batch[name]), form) for name, form in self.inputs.items()}
+        inputs = {name: _conformed(name, as_input(batch[name]), form) for name, form in self.inputs.items()}
+        return inputs | {name: self._long_enough(name, inputs[name]) for name in self.pads if name in inputs}
+
+    def _long_enough(self, name: str, values: Array) -> Array:
+        pad, axis = self.pads[name], 1 - self.inputs[name].axis
+        if pad.length or (lacking := self.padded_to - values.shape[axis]) <= 0:
+            return values
+        widths = [(0, 0)] * values.ndim
+        widths[axis] = (lacking, 0) if pad.side == "left" else (0, lacking)
+        return np.pad(values, widths, constant_values=pad.value)
 
     def count(self, inputs: Batch) -> int:
         name, form = next(iter(self.inputs.items()))
@@ -76,6 +89,12 @@ class Signature:
     def run(self, runner: Runner, batch: Batch) -> list[Any]:
         """Each output with a row a sample: an array, or a list without the padding."""
         inputs = self.conformed(batch)
+        for name, given in self.inputs.items():
+            shape = inputs[name].shape
+            if any(shape[n] < self.shortest for n, size in enumerate(given.shape) if not size and n != given.axis):
+                raise DataError(
+                    f"the model takes another branch for {name!r} of shape {shape}, which was not exported."
+                )
         count = self.count(inputs)
         if count < self.fewest:
             inputs = self.taken(inputs, np.arange(self.fewest) % count)

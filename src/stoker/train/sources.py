@@ -1,6 +1,7 @@
 """What a source's columns hold, and which of its reader's options change their values."""
 
-from dataclasses import replace
+import re
+from dataclasses import asdict, replace
 from types import MethodType
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import StokerError
 from stoker.core.protocols import describe
+from stoker.core.redaction import redacted
 from stoker.core.schema import Image, Kind, Mask, Plain, Sequence, Volume
 from stoker.dataset.arrays import Arrays
 from stoker.dataset.columns import Beside
@@ -18,16 +20,20 @@ from stoker.dataset.tabular import Tabular
 from stoker.readers import npy
 from stoker.readers.dicom.sources import Frames, Volumes
 from stoker.readers.foreign import Foreign
+from stoker.readers.huggingface import HuggingFace
 from stoker.readers.images import ImageFiles
 from stoker.readers.ndarrays.by_file import ByFile
 from stoker.readers.ndarrays.source import ArraySource
 from stoker.readers.nifti import Scans
 from stoker.readers.tfrecord import TFRecords
 from stoker.readers.webdataset import Tars
+from stoker.storage.tables.choices import Spelling
+from stoker.train.foreign_pictures import as_opened
 from stoker.train.recipe import Column, Recipe
 
 _ARRAY_OPTIONS = ("unpack", "times", "axes", "encoding")
 _PIXEL_OPTIONS = ("exif", "background", "pages", "bands")
+_DAY_AND_MONTH = re.compile(r"\s*([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]")
 _NUMERAL = r"^(\+[0-9.]+|-?0[0-9][0-9.]*|-?[0-9]*\.[0-9]*0|-?[0-9.]+[eE][-+]?[0-9]+|-?[0-9]{16,})$"
 
 
@@ -37,13 +43,33 @@ def recipe_of(leaf: Leaf, names: tuple[str, ...]) -> Recipe:
     if isinstance(source, Foreign):
         _check_untransformed(source._obj)
     columns = {name: Column(_any_size(leaf.schema[name]), reader is not None, *_spelling(leaf, name)) for name in names}
+    if isinstance(source, Foreign):
+        return as_opened(Recipe(columns), source)
     if not isinstance(source, Tabular):
         return Recipe(columns, reader=reader, pixels=pixels_of(source))
-    options = source.table.options
+    table, options = source.table, source.table.options
+    for name in names:
+        spelling = vars(table.spellings.get(name, Spelling()))
+        columns[name] = replace(columns[name], **spelling, missing_values=list(options.missing_values))
     formats = {name: (dtype.metadata or {}).get("format") for name, dtype in (options.types or {}).items()}
     saved = {**vars(options), "columns": None, "types": {name: text for name, text in formats.items() if text}}
-    del saved["version_1"]
-    return Recipe(columns, table={"options": saved, "header": source.table.header})
+    del saved["version_1"], saved["trained"]
+    choices = replace(table.choices, header=[list(map(redacted, row)) for row in table.choices.header])
+    return Recipe(columns, table={"options": saved, "header": table.header, "choices": asdict(choices)})
+
+
+def is_day_first(node: Node, name: str) -> bool | None:
+    """Whether a raw column of dates was written as 31/01/2024 or as 01/31/2024; None if as neither."""
+    leaf = next((one for one in node.walk() if isinstance(one, Leaf) and name in one.schema), None)
+    if leaf is None:
+        return None
+    if isinstance(leaf.source, Tabular) and (form := leaf.source.table.spellings.get(name, Spelling()).dates):
+        return {"%d": True, "%m": False}.get(form[:2])
+    cells = leaf.stored(name) if leaf.schema[name].dtype == "str" else None
+    for found in filter(None, (_DAY_AND_MONTH.match(cell or "") for cell in (() if cells is None else cells))):
+        if max(int(found[1]), int(found[2])) > 12:
+            return int(found[1]) > 12
+    return None
 
 
 def with_file_columns(recipe: Recipe, node: Beside) -> Recipe:
@@ -117,9 +143,10 @@ def reader_of(source: Any, names: tuple[str, ...]) -> dict[str, Any] | None:
 
 
 def pixels_of(source: Any) -> dict[str, Any] | None:
-    if not isinstance(source, ImageFiles | TFRecords | Tars):
+    has_pictures = any(isinstance(kind, Image | Volume) for kind in source.schema.values())
+    if not has_pictures or not isinstance(source, ImageFiles | HuggingFace | TFRecords | Tars):
         return None
-    options = source.options if isinstance(source, ImageFiles) else source.decoding.pixels
+    options = source.options if isinstance(source, ImageFiles | HuggingFace) else source.decoding.pixels
     return {name: getattr(options, name) for name in _PIXEL_OPTIONS}
 
 
@@ -134,8 +161,9 @@ def _any_size(kind: Kind) -> Kind:
 def _spelling(leaf: Leaf, name: str) -> list[bool]:
     """A column's `numerals` and `spaces`."""
     kind = leaf.schema[name]
-    values = leaf.stored(name) if (kind.dtype, kind.shape) == ("str", ()) else None
-    if values is None:
+    if (kind.dtype, kind.shape) != ("str", ()):
         return []
+    if (values := leaf.stored(name)) is None:
+        return [False, True]
     cells = pa.array(set(values.tolist()), pa.large_string())
     return [bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py()) for pattern in (_NUMERAL, r"^\s|\s$")]

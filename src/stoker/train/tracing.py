@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import Action, describe
+from stoker.core.redaction import redacted
 from stoker.dataset.cache import Cached
 from stoker.dataset.casting import Declare
 from stoker.dataset.columns import Beside, Renamed, Selected, only
@@ -21,8 +22,15 @@ from stoker.dataset.union import Union
 from stoker.dataset.windows import Windows
 from stoker.kernels.pending import realized
 from stoker.readers.image_pages import Paged
-from stoker.train.recipe import Recipe, kind_to
-from stoker.train.sources import is_in_memory, recipe_of, with_any_length, with_declared_kind, with_file_columns
+from stoker.train.recipe import Column, Recipe, kind_to
+from stoker.train.sources import (
+    is_day_first,
+    is_in_memory,
+    recipe_of,
+    with_any_length,
+    with_declared_kind,
+    with_file_columns,
+)
 from stoker.transforms.saving import to_json
 
 _CUTTING = {"windows", "segments", "spread"}
@@ -129,7 +137,7 @@ def _narrowed(step: Any, needed: frozenset[str]) -> Any:
 
 def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
     first, second = node.parents
-    added = wanted.intersection(second.schema)
+    added, on = wanted.intersection(second.schema), node.on and redacted(node.on)
     if is_in_memory(second) and (replaced := sorted(added.intersection(first.schema))):
         raise StokerError(
             f"cannot export with_columns, which replaces {some(map(repr, replaced))} with values that were worked out "
@@ -137,7 +145,7 @@ def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
         )
     if not added:
         below = trace(first, wanted, rows)
-        return below._replace(recipe=replace(below.recipe, on=below.recipe.on or node.on))
+        return below._replace(recipe=replace(below.recipe, on=below.recipe.on or on))
     right = trace(second, added, rows)
     right = right._replace(recipe=with_file_columns(right.recipe, node))
     if added == wanted:
@@ -149,7 +157,7 @@ def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
     if twice := sorted(a.columns.keys() & b.columns.keys()):
         raise StokerError(f"cannot export: two different raw columns are called {twice[0]!r}.")
     reader = b.reader or a.reader
-    both = Recipe(a.columns | b.columns, a.steps + b.steps, reader, a.table or b.table, a.on or node.on)
+    both = Recipe(a.columns | b.columns, a.steps + b.steps, reader, a.table or b.table, a.on or on)
     both = replace(both, pixels=b.pixels or a.pixels)
     return Trace(both, Beside(left.raw, right.raw))
 
@@ -162,7 +170,19 @@ def _union(node: Union, wanted: frozenset[str], rows: list[int]) -> Trace:
     owner = int(node.starts.searchsorted(rows[0], side="right")) - 1
     if not node.starts[owner] <= min(rows) <= max(rows) < node.starts[owner + 1]:
         raise StokerError("cannot export windows that run from one part of concat into the next. Pass group=.")
-    return trace(node.parents[owner], wanted, [row - int(node.starts[owner]) for row in rows])
+    traced = trace(node.parents[owner], wanted, [row - int(node.starts[owner]) for row in rows])
+    columns = {
+        name: _spelt_as_all(column, [recipe.columns[name] for recipe in recipes if name in recipe.columns])
+        for name, column in traced.recipe.columns.items()
+    }
+    return traced._replace(recipe=replace(traced.recipe, columns=columns))
+
+
+def _spelt_as_all(column: Column, parts: list[Column]) -> Column:
+    """Where the parts of a concat disagree, training has settled nothing."""
+    marks, forms = ({getattr(part, name) for part in parts} - {None} for name in ("decimal", "dates"))
+    decimal = "" if len(marks) > 1 else next(iter(marks), None)
+    return replace(column, decimal=decimal, dates=forms.pop() if len(forms) == 1 else None)
 
 
 def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
@@ -173,7 +193,10 @@ def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
     below = trace(node.parents[0], sources.union(filter(None, (node.group, by))), spanned)
     cut = {"length": node.size, "horizon": horizon, "stride": node.stride, "group": node.group, "by": by or False}
     times = below.recipe.times or [_raw_name(node.parents[0], name) for name in node.times]
-    return below._replace(recipe=replace(below.recipe, times=times)).then("windows", cut)
+    # Dates that the model takes as text have to stay as they are written.
+    is_input = not node.times or node.times[0] in sources
+    day_first = below.recipe.day_first if is_input else is_day_first(node, times[0])
+    return below._replace(recipe=replace(below.recipe, times=times, day_first=day_first)).then("windows", cut)
 
 
 def _raw_name(node: Node, name: str) -> str:

@@ -17,6 +17,7 @@ import pyarrow.csv
 
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
+from stoker.storage.tables.choices import Choices
 from stoker.storage.tables.dialects.empty_lines import empty_samples
 from stoker.storage.tables.dialects.escaped_separators import with_quoted_separators
 from stoker.storage.tables.dialects.lone_column import refuse_lone_column
@@ -44,21 +45,25 @@ Cells = tuple[list[pa.ChunkedArray], Indices | range]
 
 
 def read_delimited(path: str, text: Content, options: Options) -> Sheet:
+    if options.trained and options.trained.escapes:
+        text = with_quoted_separators(text, options.strip, options.separator) or text
     try:
         return _read(path, text, options)
     except DataError:
         # Only a file that cannot be read otherwise has escapes: in `"C:\"` the backslash is a character.
         if options.quote_mark != '"':
             raise
-        standard = None if options.version_1 else with_quoted_separators(text, options.strip)
-        if (standard := standard or with_doubled_quotes(text)) is None:
+        unescaped = None if options.version_1 else with_quoted_separators(text, options.strip)
+        if (standard := unescaped or with_doubled_quotes(text)) is None:
             raise
-    return _read(path, standard, options)
+    sheet = _read(path, standard, options)
+    sheet.choices.escapes = unescaped is not None
+    return sheet
 
 
 def _read(path: str, text: Content, options: Options) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    separator, quote = options.separator, options.quote_mark
+    separator, quote, trained = options.separator, options.quote_mark, options.trained or Choices()
     if hint := _EXCEL_HINT.match(text):
         separator, text = separator or hint[1].decode(), text[hint.end() :]
     head = _head(text, options.skip_rows or 0)
@@ -73,7 +78,8 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     reader = _reader(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
     filled = [row for row, _ in sample[options.skip_rows :] if row]
-    if options.header is not False and not options.version_1 and has_row_names(filled, lines, separator):
+    row_names = options.header is not False and not options.version_1 and has_row_names(filled, lines, separator)
+    if row_names or (trained.row_names and {len(row) - len(filled[0]) for row in filled[1:]} == {1}):
         filled[0].insert(0, "")
     layout = find_layout(path, [row for row, _ in sample], options, _split_comments(head[:comments], separator))
     skipped = sample[layout.start - 1][1] if layout.start else 0
@@ -83,17 +89,23 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     padded = separator == " " or re.search(rf'{re.escape(separator)} +"(?!")', "".join(head)) is not None
     cells = None if padded else _split_quickly(text, body, skipped, len(layout.header), separator, quote)
     uneven: dict[int, Row] = {}
+    spans_lines = False
     if cells is None:
         trims = padded or options.strip or options.version_1
         rows = list(_numbered(path, body, skipped, separator, quote, trims))
         if options.quote == "auto" and are_stray(path, rows, text, separator, len(layout.header)):
             return _read(path, text, replace(options, separator=separator, quote=None))
+        spans_lines = bool(rows) and rows[-1][0] - rows[0][0] >= len(rows)
         cells, uneven = _evened(rows, layout)
-        if not options.footer_rows:
+        if not (options.footer_rows or trained.footer):
             refuse_long_rows(path, uneven, len(layout.header), separator)
     sheet = sheet_of(path, layout, *cells, options, partial(empty_samples, text, separator, options))
-    sheet.separator = separator
-    if quote == '"' and not options.version_1 and quotes_all_text(lines):
+    choices = sheet.choices
+    choices.options |= {"separator": separator, "quote": quote if spans_lines else options.quote}
+    choices.row_names = row_names
+    if quote == '"' and not options.version_1 and lines[0].startswith(quote):
+        choices.bare_na = quotes_all_text(lines)
+    if choices.bare_na and trained.bare_na is not False:
         blank_bare_na(sheet, text)
     if uneven:
         check_uneven_rows(sheet, uneven, len(layout.header), text[-1:] in b"\r\n", options)

@@ -48,14 +48,14 @@ def signs_mended(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells, r"^(?:\(([0-9][0-9., ]*)\)|([0-9][0-9., ]*)-)$", r"-\1\2")
 
 
-def without_unit(cells: pa.Array) -> pa.Array | None:
-    """The numbers alone, if every cell is a number with the same unit or currency sign."""
+def without_unit(cells: pa.Array) -> tuple[pa.Array, str] | None:
+    """The numbers alone and their unit, if every cell is a number with the same unit or currency sign."""
     first = _WITH_UNIT.fullmatch(cells.drop_null()[0].as_py())
     unit = first and (first[1] or first[2])
     if not unit or not pc.all(pc.match_substring(cells, unit)).as_py():
         return None
     bare = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
-    return bare if pc.all(pc.or_(are_numbers(bare, "."), are_numbers(bare, ","))).as_py() else None
+    return (bare, unit) if pc.all(pc.or_(are_numbers(bare, "."), are_numbers(bare, ","))).as_py() else None
 
 
 def are_numbers(cells: pa.Array, decimal: str) -> pa.Array:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, reason
+from stoker.core.redaction import redacted
 from stoker.core.regular import open_file
 from stoker.storage.files import Files, find_files
 from stoker.storage.inflating import inflated
@@ -50,13 +51,15 @@ def sheets_of(source: Any, options: Options, local_copy: bool) -> tuple[list[She
 
 
 def _read(files: Files, row: int, options: Options) -> Sheet:
-    path, version, content = files.locate(row), files.version(row) if files.on_disk else None, _content(files, row)
+    version, content = files.version(row) if files.on_disk else None, _content(files, row)
+    path = redacted(files.locate(row))
     try:
         sheet = _parsed(path, files.name(row), content, options)
     except RecursionError:
         raise _too_deep(path) from None
     if getattr(content, "broken", False) or (version and files.version(row).size < version.size):
         raise DataError(f"{path} was cut short while it was read.")
+    sheet.location = files.paths(np.array([row]))[0]
     return sheet
 
 
@@ -111,6 +114,7 @@ def _named(sheet: Sheet, options: Options) -> Sheet:
         schema = pa.schema([field for part in parts for field in part.schema])
         cells = pa.Table.from_arrays([column for part in parts for column in part.columns], schema=schema)
     names = column_names(sheet.path, cells.column_names, options)
+    sheet.choices.replaced = column_names(sheet.path, cells.column_names, Options()) if options.names else []
     fields = [field.with_name(name) for field, name in zip(cells.schema, names, strict=True)]
     sheet.cells = pa.Table.from_arrays(cells.columns, schema=pa.schema(fields))
     return sheet

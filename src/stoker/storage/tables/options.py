@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.core.arguments import one_of, settle, whole
 from stoker.storage.listing import FileType
+from stoker.storage.tables.choices import Choices
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -47,6 +48,8 @@ class Options:
     orient: str | None = None
     #: No argument: a bundle of version 1 is reading, and needs the values that it was trained on.
     version_1: bool = False
+    #: No argument: a later bundle is reading, and training's table settles what these rows leave open.
+    trained: Choices | None = None
 
     def __post_init__(self) -> None:
         for name in ("columns", "names", "missing_values"):

@@ -2,8 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +15,7 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import DataError
 from stoker.core.schema import no_column
+from stoker.storage.tables.choices import Spelling
 from stoker.storage.tables.column_types.cells import Typist
 from stoker.storage.tables.column_types.columns import as_type, counts_days, flat, in_local_time, is_text
 from stoker.storage.tables.column_types.dates import dates
@@ -33,16 +36,21 @@ def parse_table(source: Any, options: Options, local_copy: bool = False) -> Tabl
     return typed_table(sheets, None if files is None else files.root, options)
 
 
-def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Table:
+def typed_table(
+    sheets: list[Sheet], folder: str | None, options: Options, known: Mapping[str, Spelling] | None = None
+) -> Table:
+    """`known` has how some columns are spelt, for the cells that leave it open."""
     starts = np.cumsum([0, *(len(sheet.cells) for sheet in sheets[:-1])])
-    origin = Origin([sheet.path for sheet in sheets], starts, [sheet.lines for sheet in sheets])
+    origin = Origin([sheet.location or sheet.path for sheet in sheets], starts, [sheet.lines for sheet in sheets])
     cells, types = end_to_end(sheets, options.columns), options.types or {}
     for name in [*(options.columns or ()), *types]:
         if name not in cells.column_names:
             raise DataError(f"in {sheets[0].path}, {no_column(name, cells.column_names)}")
     untyped = {f.name for f in cells.schema if _is_untyped(f, sheets[0])}
     decimal = options.decimal or decimal_mark([cells[name] for name in untyped])
-    typist = Typist(options, origin.locate, sheets[0].separator, decimal)
+    choices = replace(sheets[0].choices, decimal=decimal)
+    spellings = defaultdict(Spelling, {name: replace(spelling) for name, spelling in (known or {}).items()})
+    typist = Typist(options, origin.locate, choices.separator, decimal, spellings)
     names = list(options.columns or cells.column_names)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         quick = list(pool.map(lambda name: typist.quickly(name, cells[name]) if name in untyped else None, names))
@@ -58,7 +66,7 @@ def typed_table(sheets: list[Sheet], folder: str | None, options: Options) -> Ta
         )
     orders = category_orders(sheets, [name for name in names if name not in types or types[name].kind in "UT"])
     orders |= {name: tuple(tuple(map(str, order)) for order in orders[name]) for name in types if name in orders}
-    return Table(columns, origin, folder, notes, typist.strays, options, cells.column_names, orders)
+    return Table(columns, origin, folder, notes, typist.strays, options, cells.column_names, orders, choices, spellings)
 
 
 def _is_untyped(field: pa.Field, first: Sheet) -> bool:
@@ -80,7 +88,7 @@ def _column(name: str, cells: pa.ChunkedArray, untyped: bool, typist: Typist) ->
         return flat(cells, options.version_1)
     column = flat(_ready_for(wanted, cells, options), options.version_1)
     if wanted.kind == "M" and isinstance(column, Text):
-        return dates(name, column.array, wanted, typist.locate, options.version_1)
+        return dates(name, column.array, wanted, typist.locate, typist.spellings[name], options.version_1)
     return as_type(name, column, wanted, typist.locate)
 
 

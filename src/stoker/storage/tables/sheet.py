@@ -8,16 +8,17 @@ import pyarrow as pa
 
 from stoker.core.errors import DataError, some
 from stoker.core.values import Indices
+from stoker.storage.tables.choices import Choices
 from stoker.storage.tables.options import Options
 
 
 @dataclass(eq=False)
 class Sheet:
+    #: The file's name, for messages.
     path: str
     cells: pa.Table
     #: The format has no types, so every cell is text.
     untyped: bool = False
-    separator: str | None = None
     #: The line of the file on which each row starts, if it has lines.
     lines: Indices | range | None = None
     notes: list[str] = field(default_factory=list)
@@ -25,6 +26,9 @@ class Sheet:
     places: list[int] | None = None
     #: The ordered categories whose order the file does not hold.
     lost_orders: Sequence[str] = ()
+    choices: Choices = field(default_factory=Choices)
+    #: Where the file can be read again. It may hold a password.
+    location: str | None = None
 
 
 def column_names(path: str, found: Sequence[str], options: Options) -> list[str]:

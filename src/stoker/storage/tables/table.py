@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices, Ragged
+from stoker.storage.tables.choices import Choices, Spelling
 from stoker.storage.tables.options import Options
 
 
@@ -77,7 +79,8 @@ class Origin:
     def locate(self, row: int) -> str:
         file = int(self.starts.searchsorted(row, side="right")) - 1
         row, lines = row - int(self.starts[file]), self.lines[file]
-        return f"{self.paths[file]}, row {row}" if lines is None else f"{self.paths[file]}, line {lines[row]}"
+        path = redacted(self.paths[file])
+        return f"{path}, row {row}" if lines is None else f"{path}, line {lines[row]}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,3 +97,6 @@ class Table:
     header: list[str]
     #: For each column that is an ordered category, the orders of its levels that the files declare.
     category_orders: dict[str, tuple[tuple[Any, ...], ...]]
+    #: What its first file's layout was found to be, and how its columns of numbers and dates are written.
+    choices: Choices
+    spellings: dict[str, Spelling]

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal, warn
+from stoker.storage.tables.choices import Spelling
 from stoker.storage.tables.column_types.regular import are_tidy, are_words, plain_values, probe
 from stoker.storage.tables.numbers import (
     IDENTIFIER,
@@ -44,6 +46,8 @@ class Typist:
     separator: str | None
     #: The decimal mark that the table as a whole shows.
     decimal: str | None
+    #: What is known of each column beforehand, and what its cells then add.
+    spellings: defaultdict[str, Spelling]
     notes: list[str] = field(default_factory=list)
     #: For each column of numbers, the rows that hold a word instead, and the word.
     strays: dict[str, dict[int, str]] = field(default_factory=dict)
@@ -57,7 +61,10 @@ class Typist:
         if are_words(probed):
             return Text(cells) if are_tidy(cells) else None
         points = self.decimal == "." or (self.decimal is None and self.separator != ";")
-        return plain_values(cells, probed, points and not IDENTIFIER.fullmatch(name))
+        values = plain_values(cells, probed, points and not IDENTIFIER.fullmatch(name))
+        if values is not None:
+            self.spellings[name].decimal = "." if "." in "".join(probed) else self.decimal
+        return values
 
     def typed(self, name: str, cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         wanted = (self.options.types or {}).get(name)
@@ -106,8 +113,9 @@ class Typist:
                 f'Pass types={{"{name}": int}} to read one, or str to keep the text.'
             )
             return None
-        if (bare := without_unit(cells)) is not None:
-            cells = bare
+        spelling = self.spellings[name]
+        if (bare := without_unit(cells)) and spelling.unit in (None, bare[1]):
+            cells, spelling.unit = bare
             if not forced:
                 warn(
                     f"column {name!r} is text: its numbers have a unit, as in {words[filled.argmax()].as_py()!r}. "
@@ -115,7 +123,8 @@ class Typist:
                 )
                 return None
         fits = {mark: np.asarray(are_numbers(cells, mark).fill_null(False)) for mark in ".,"}
-        mark = self.options.decimal or max(fits, key=lambda m: (counts[fits[m]].sum(), m == (self.decimal or ".")))
+        usual = spelling.decimal or self.decimal
+        mark = self.options.decimal or max(fits, key=lambda m: (counts[fits[m]].sum(), m == (usual or ".")))
         stray = filled & ~fits[mark]
         if not forced and not self._mostly_numbers(name, words, codes, counts, fits[mark], stray):
             return None
@@ -130,6 +139,7 @@ class Typist:
             self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
             if guessing and mark == ".":
                 self._check_spaces(name, words, codes)
+        spelling.decimal = mark if usual or _any(cells, "[.,]") else None
         try:
             numbers = plain.cast(pa.int64() if whole else pa.float64())
         except pa.ArrowInvalid:
@@ -148,7 +158,7 @@ class Typist:
             warn(f"column {name!r} is text: the array at {place} was saved cut short by '...'.")
             return None
         try:
-            return pa.array([None if word is None else _list(word) for word in words.to_pylist()])
+            return pa.array([None if word is None else list_in(word) for word in words.to_pylist()])
         except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
             return None
 
@@ -173,15 +183,16 @@ class Typist:
         self, name: str, words: pa.Array, codes: np.ndarray, mark: str, either_fits: bool, guessing: bool
     ) -> None:
         """Refuse a comma or a point that may mean something else."""
-        if mark == "," and self.separator == ",":
+        known = self.spellings[name].decimal
+        if mark == "," and self.separator == "," and known != "":
             doubtful = guessing and not _any(words, _SURELY_ONE + "|^0,[0-9]{2}")
             if doubtful and (found := self._first(name, words, codes, "[0-9],[0-9]")):
                 raise Refusal(
                     f'{found}, which may be a fraction or a list of two numbers. Pass decimal="," for a fraction, '
                     f'or types={{"{name}": str}} to keep the text.'
                 )
-        elif either_fits and self.decimal is None and self.separator != ",":
-            marks = "[.,]" if self.separator == ";" else ","
+        elif either_fits and (known == "" or not (known or self.decimal or self.separator == ",")):
+            marks = "[.,]" if self.separator == ";" or known == "" else ","
             if found := self._first(name, words, codes, f"[0-9]{marks}[0-9]"):
                 raise Refusal(
                     f'{found}, which may be thousands or a fraction. Pass decimal="." or ",", '
@@ -243,7 +254,8 @@ def _are_names(name: str, cells: pa.Array, plain: pa.Array, whole: bool) -> bool
     return bool(merges or pc.any(pc.match_substring_regex(cells, "[0-9]e[0-9]|,|^0[0-9]")).as_py())
 
 
-def _list(cell: str) -> Any:
+def list_in(cell: str) -> Any:
+    """The list that JSON, Python or NumPy printed so."""
     with contextlib.suppress(ValueError):
         return json.loads(cell)
     if "'" in cell:

@@ -12,6 +12,7 @@ import numpy as np
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array
+from stoker.storage.tables.choices import Spelling
 from stoker.storage.tables.column_types.columns import counts_days
 
 _DAYS = (
@@ -20,26 +21,37 @@ _DAYS = (
     *(day.replace("%b", month) for month in ("%b", "%B") for day in ("%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%b %d, %Y")),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_FORMS = [day + time for day in _DAYS for time in _TIMES]
 _BEYOND_MICROSECONDS = re.compile(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})")
 _YEAR_OR_MONTH = re.compile("[0-9]{4}(-(0[1-9]|1[0-2]))?")
 
 
 def dates(
-    name: str, cells: Array, dtype: np.dtype[Any], locate: Callable[[int], str], as_released: bool = False
+    name: str,
+    cells: Array,
+    dtype: np.dtype[Any],
+    locate: Callable[[int], str],
+    spelling: Spelling,
+    as_released: bool = False,
 ) -> Array:
     """Text as dates, in the format that the type carries, or else in the one spelling that fits every cell.
 
+    The format in `spelling` is tried first, and the one that fits is left there.
     `as_released` is for bundles of version 1, whose days are those of UTC and whose times end at microseconds.
     """
     texts = cells.tolist()
     words = [word for word in dict.fromkeys(texts) if word is not None]
     given = dtype.metadata["format"] if dtype.metadata else None
-    forms = [given] if given else [day + time for day in _DAYS for time in _TIMES]
     # Midnight in Berlin is the day before in UTC.
     local = not as_released and counts_days(dtype)
-    readings = [] if given else [_read(words, None, local)]
-    if given or len(readings[0]) < len(words):
-        readings = sorted([*readings, *(_read(words, form, local) for form in forms)], key=len, reverse=True)
+    first = given or spelling.dates
+    tried = {first: _read(words, first, local)}
+    if not given and len(tried[first]) < len(words):
+        tried |= {form: _read(words, form, local) for form in (None, *_FORMS) if form != first}
+    fitting = [form for form in tried if len(tried[form]) == len(words)]
+    # 01/01/2024 does not show whether the day or the month comes first.
+    spelling.dates = fitting[0] if len(fitting) == 1 else None
+    readings = sorted(tried.values(), key=len, reverse=True)
     best = readings[0]
 
     def failure(word: str, problem: str) -> DataError:

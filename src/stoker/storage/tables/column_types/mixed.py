@@ -111,7 +111,8 @@ def _moments(name: str, text: pa.ChunkedArray, stored: Array, wanted: np.dtype[A
     """A date format is for the cells that are text. The others are dates already."""
     words = pc.utf8_trim_whitespace(pc.if_else(stored, None, text))
     words = pc.if_else(pc.is_in(words, pa.array(typist.options.missing_values, pa.string())), None, words)
-    moments = dates(name, np.asarray(words), np.dtype("M8[us]", metadata=dict(wanted.metadata or {})), typist.locate)
+    dtype = np.dtype("M8[us]", metadata=dict(wanted.metadata or {}))
+    moments = dates(name, np.asarray(words), dtype, typist.locate, typist.spellings[name])
     moments[stored] = np.array(text.filter(stored).to_pylist(), "M8[us]")
     return pa.array(moments, from_pandas=True)
 

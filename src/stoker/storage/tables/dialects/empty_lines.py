@@ -21,7 +21,11 @@ def empty_samples(text: Content, separator: str, options: Options, sheet: Sheet,
     """Which of the empty `rows` are samples. `inner` marks those that have a filled row below them."""
     keep, lone = options.empty_rows == "keep", sheet.cells.num_columns == 1
     has_cells = bool(inner.any()) or text[-_JUDGED_BYTES:].rstrip(b"\r\n").endswith(separator.encode())
-    framed = keep or lone or (has_cells and _is_data_frame(text, separator, sheet, int((~inner).sum())))
+    only_separators = re.compile(rb"\n(%b)+[\r\n]" % re.escape(separator.encode()))
+    if has_cells and any(map(only_separators.search, (text[:_JUDGED_BYTES], text[-_JUDGED_BYTES:]))):
+        sheet.choices.options["empty_rows"] = "drop"
+    framed: bool | None = keep or lone or _are_served(text, options, sheet, inner)
+    framed = framed or (has_cells and _is_data_frame(text, separator, sheet, int((~inner).sum())))
     if framed is False:
         return np.zeros(len(rows), bool)
     assert sheet.lines is not None
@@ -47,6 +51,13 @@ def empty_samples(text: Content, separator: str, options: Options, sheet: Sheet,
             'only space. Give read_table empty_rows="keep" for a missing value, or empty_rows="drop".'
         )
     return quoted | keep
+
+
+def _are_served(text: Content, options: Options, sheet: Sheet, inner: Array) -> bool:
+    """A model's inputs may all be missing in a row, where training's rows had a label besides."""
+    # Excel ends its lines as Windows does, and a spreadsheet saves all the rows that were once used.
+    by_hand = b"\r" in text[:_JUDGED_BYTES] or (~inner).sum() > 1
+    return options.trained is not None and (len(inner) == len(sheet.cells) or not by_hand)
 
 
 def _may_be_from_polars(text: Content, sheet: Sheet) -> bool:

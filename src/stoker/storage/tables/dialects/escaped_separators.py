@@ -9,15 +9,17 @@ from stoker.storage.tables.text import Content
 _ESCAPED = re.compile(rb"\\([,;|\t])")
 
 
-def with_quoted_separators(text: Content, strip: bool) -> bytes | None:
+def with_quoted_separators(text: Content, strip: bool, separator: str | None = None) -> bytes | None:
     r"""The text as standard CSV. None unless escapes explain every backslash and give rows of one width.
 
     >>> with_quoted_separators(b"n,who\n1,Lee\\, Bo\n", strip=True)
     b'n,who\n1,"Lee, Bo"\n'
     """
-    if not (first := _ESCAPED.search(text)):
-        return None
-    separator, content = first[1].decode(), str(text, "utf-8")
+    if separator is None:
+        if not (first := _ESCAPED.search(text)):
+            return None
+        separator = first[1].decode()
+    content = str(text, "utf-8")
     escaped = re.findall(r"(?s)\\(.?)", content)
     if not {*escaped} <= {separator, '"', "\\"}:
         return None

@@ -36,7 +36,7 @@ def check_uneven_rows(sheet: Sheet, uneven: dict[int, Row], width: int, ended: b
     lines = np.asarray(sheet.lines)
     is_short = np.isin(lines, list(uneven))
     short = {line: uneven[line] for line in lines[is_short].tolist()}
-    refuse_long_rows(sheet.path, short, width, sheet.separator or ",")
+    refuse_long_rows(sheet.path, short, width, sheet.choices.separator or ",")
     if not short:
         return
     if not (options.pad_rows or options.version_1) and (line := _doubtful(sheet, short, is_short, ended)):
@@ -46,6 +46,7 @@ def check_uneven_rows(sheet: Sheet, uneven: dict[int, Row], width: int, ended: b
             "If it is the last ones, give read_table pad_rows=True."
             + (" To leave the row out, give it footer_rows=1." if line == lines[-1] else "")
         )
+    sheet.choices.options["pad_rows"] = True
     sheet.notes.append(f"{sheet.path} has fewer than {width} cells on line {some(short)}. The last ones are missing.")
 
 

@@ -51,6 +51,7 @@ def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
     notes += grid.mark_formulas(uncalculated_formulas(content, name))
     sheet = grid.sheet(replace(options, decimal="."))
     sheet.notes = [*notes, *sheet.notes]
+    sheet.choices.options["sheet"] = name
     return sheet
 
 

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import pyarrow as pa
 
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
 from stoker.core.values import Indices
+from stoker.storage.tables.choices import Choices
 from stoker.storage.tables.layout.first_row import is_header, numbers_are_names
 from stoker.storage.tables.layout.forms import FILE_NAME, Row, is_number, numeric_columns
 from stoker.storage.tables.layout.header_rows import header_count, joined_names, level_count
@@ -30,6 +32,8 @@ class Layout:
     notes: list[str]
     #: The rows that the header was made from, as they stand in the file.
     written: list[Row] = field(default_factory=list)
+    #: Without a header, the last row that was passed over, if any was.
+    above: list[Row] = field(default_factory=list)
 
 
 def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence[Row] = ()) -> Layout:
@@ -38,6 +42,8 @@ def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence
     filled = [number for number, row in enumerate(rows) if any(row) and number >= (options.skip_rows or 0)]
     if not filled:
         raise DataError(f"{path} is empty{' below the skipped rows' if options.skip_rows else ''}.")
+    if options.trained and options.trained.header and (known := _as_trained(rows, filled, options.trained)):
+        return known
     guessing = options.skip_rows is None and options.header is not False
     levelled = not options.version_1 and level_count([rows[number] for number in filled])
     top = _top(rows, filled, options.version_1) if guessing and not levelled else filled[0]
@@ -64,7 +70,9 @@ def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence
         return Layout(table[0], top + 1, notes, table[:1])
     if options.header is None:
         notes.append(f"{path} seems to have no header. If its first row names the columns, pass header=True.")
-    return Layout([""] * max(len(row) for row in [rows[top], *table[1:2]]), top, notes)
+    return Layout(
+        [""] * max(len(row) for row in [rows[top], *table[1:2]]), top, notes, [], [*filter(any, rows[:top])][-1:]
+    )
 
 
 def sheet_of(
@@ -77,16 +85,45 @@ def sheet_of(
 ) -> Sheet:
     """Name the columns, and leave out the rows that are no samples and the empty columns that have no name."""
     header = layout.header + [""] * (len(cells) - len(layout.header))
-    used = [n for n, one in enumerate(cells) if header[n] or filled_cells(one[:1]).any() or filled_cells(one).any()]
+    known = set(options.trained.unnamed if options.trained else ())
+    used = [n for n, one in enumerate(cells) if header[n] or n in known or _is_filled(one)]
     if options.names is not None and len(options.names) == len(cells):
         used = list(range(len(cells)))
     if not used:
         raise DataError(f"{path} is empty.")
-    table = pa.table([cells[n] for n in used], column_names(path, [header[n] for n in used], options))
-    sheet = Sheet(path, table, True, None, lines, list(layout.notes), used)
+    names = [header[n] for n in used]
+    table = pa.table([cells[n] for n in used], column_names(path, names, options))
+    choices = Choices(header=layout.written or layout.above, named=any(names))
+    choices.unnamed = [n for n in used if not header[n]]
+    choices.replaced = column_names(path, names, Options()) if options.names and choices.named else []
+    sheet = Sheet(path, table, True, lines, list(layout.notes), used, choices=choices)
     written = [[row[n] if n < len(row) else "" for n in used] for row in layout.written]
     leave_out_rows(sheet, written, options, empty_samples)
     return sheet
+
+
+def _is_filled(cells: pa.ChunkedArray) -> bool:
+    return bool(filled_cells(cells[:1]).any() or filled_cells(cells).any())
+
+
+def _as_trained(rows: list[Row], filled: list[int], trained: Choices) -> Layout | None:
+    """The layout below the row that is most like training's header. Columns may have come or gone."""
+    top = max(filled, key=lambda number: _likeness(rows[number], trained.header[0]))
+    numbers = filled[filled.index(top) :]
+    table = [rows[number] for number in numbers]
+    if not trained.named:
+        is_above = len(table) > 1 and list(map(redacted, table[0])) == trained.header[0]
+        return Layout([""] * max(map(len, table[1:3])), numbers[1], []) if is_above else None
+    written = [row for row, _ in takewhile(lambda pair: _likeness(*pair), zip(table, trained.header, strict=False))]
+    if not written:
+        return None
+    return Layout(joined_names(written) if len(written) > 1 else written[0], numbers[len(written) - 1] + 1, [], written)
+
+
+def _likeness(row: Row, known: Row) -> int:
+    """How many cells they share, if that is most of those that one of them has."""
+    own, others = ({redacted(cell).casefold() for cell in cells if cell} for cells in (row, known))
+    return len(own & others) if 2 * len(own & others) > min(len(own), len(others)) else 0
 
 
 def _header_size(path: str, table: list[Row], options: Options, commented: bool) -> int:

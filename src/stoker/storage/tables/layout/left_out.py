@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal, some
+from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices
 from stoker.storage.tables.column_types.regular import may_be_blank, may_spell
 from stoker.storage.tables.layout.forms import Row, is_numeral, is_word
@@ -24,6 +26,7 @@ _REMARK = re.compile(
     re.IGNORECASE,
 )
 _LAST_ROWS = 20
+_JUDGED_ROWS = 200
 
 
 def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samples: EmptySamples | None) -> None:
@@ -41,13 +44,19 @@ def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samp
     if header and any(map(is_word, header[0])) and len(repeats := _rows_equal(sheet.cells, header[0])):
         further = [_rows_equal(sheet.cells, row) for row in header[1:]]
         drop_rows(sheet, np.unique(np.concatenate([repeats, *further])), "the repeated header")
-    count = len(sheet.cells)
+    count, last = len(sheet.cells), sheet.cells[-_LAST_ROWS:]
+    if options.trained and options.trained.footer:
+        below = takewhile(options.trained.footer.__contains__, reversed(_starts(last)))
+        drop_rows(sheet, range(count - len(list(below)), count), "the footer")
     if options.footer_rows is not None:
         drop_rows(sheet, range(max(0, count - options.footer_rows), count), "the footer")
     else:
         drop_rows(sheet, _remarks(sheet), "the text below the table")
         totals = summary_rows(sheet.cells, options.decimal, lambda row: f"{sheet.path}, line {_lines(sheet, [row])[0]}")
         drop_rows(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
+    if len(sheet.cells) < count:
+        kept = _starts(sheet.cells[-_JUDGED_ROWS:])
+        sheet.choices.footer = sorted(filter(is_word, set(_starts(last)).difference(kept)))
     # Whoever adds totals or remarks also sets them apart.
     if len(sheet.cells) < count and sheet.cells.num_columns > 1 and options.empty_rows is None:
         _drop_empty(sheet, options, None)
@@ -84,6 +93,11 @@ def _row(table: pa.Table, row: int) -> Row:
     return [column[row].as_py().strip() for column in table.columns]
 
 
+def _starts(table: pa.Table) -> list[str]:
+    """Each row's first cell. Dates and counts change from file to file, so all numbers are made alike."""
+    return [re.sub("[0-9]+", "0", redacted(cell.strip())) for cell in table.column(0).to_pylist()]
+
+
 def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | None) -> None:
     table = sheet.cells
     empty = np.flatnonzero(may_be_blank(table.column(0)))
@@ -100,6 +114,8 @@ def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | No
     if (gaps := inner & ~kept).any():
         lines = some(_lines(sheet, empty[gaps]))
         sheet.notes.append(f'Left out the empty line {lines} of {sheet.path}. For a sample, pass empty_rows="keep".')
+    if "empty_rows" in sheet.choices.options:
+        sheet.choices.options["empty_rows"] = "keep" if kept.any() else "drop"
     drop_rows(sheet, empty[~kept], None)
 
 

@@ -1,0 +1,99 @@
+"""A dataset at serving has been read by the user's own call, which knew nothing of training's choices."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.core.errors import DataError, Refusal, some
+from stoker.core.protocols import describe
+from stoker.dataset.columns import Beside
+from stoker.dataset.dataset import Dataset
+from stoker.dataset.leaf import Leaf
+from stoker.dataset.stepped import Stepped
+from stoker.dataset.tabular import Tabular
+from stoker.readers.foreign import Foreign
+from stoker.readers.images import ImageFiles
+from stoker.train.raw_files import read_files
+from stoker.train.recipe import Column, Recipe
+from stoker.train.sources import pixels_of, reader_of
+
+#: The readers' arguments that change a sample's values, and leave nothing to tell by.
+_OF_VALUES = ("exif", "background", "bands", "values", "window", "orient", "unpack", "times", "axes")
+
+
+def as_trained(data: Dataset, recipe: Recipe) -> Dataset:
+    """The dataset with the values that training's reader gives for its samples, or a `Refusal`."""
+    if steps := [describe(node.step) for node in data._node.walk() if isinstance(node, Stepped)]:
+        raise DataError(f"a bundle runs its own steps, so it takes raw data; this has been through {some(steps)}.")
+    if recipe.version < 3:
+        return data
+    for leaf in [node for node in data._node.walk() if isinstance(node, Leaf)]:
+        names = [name for name in recipe.columns if name in leaf.schema]
+        if not names or isinstance(leaf.source, Foreign):
+            continue
+        if isinstance(leaf.source, Tabular):
+            for name in names:
+                _check_column(leaf, name, recipe.columns[name])
+        elif differing := _differing(leaf, recipe):
+            if isinstance(leaf.source, ImageFiles) and (again := _pictures_again(data, recipe)):
+                return again
+            if differing := {name: value for name, value in differing.items() if name in _OF_VALUES}:
+                raise _read_otherwise(some(f"{name}={value!r}" for name, value in differing.items()))
+    return _renumbered(data, recipe)
+
+
+def _read_otherwise(arguments: str) -> Refusal:
+    return Refusal(
+        f"training's data was read with {arguments}, and this dataset was not, so its values may differ. "
+        "Pass what it was read from, or read it with those arguments."
+    )
+
+
+def _differing(leaf: Leaf, recipe: Recipe) -> dict[str, Any]:
+    """Training's value of each argument that the leaf has another for."""
+    reader = reader_of(leaf.source, ())
+    same_reader = reader and recipe.reader and reader["name"] == recipe.reader["name"]
+    own = json.loads(json.dumps((reader["options"] if reader else {}) | (pixels_of(leaf.source) or {})))
+    trained = (recipe.reader["options"] if recipe.reader and same_reader else {}) | (recipe.pixels or {})
+    for options in (own, trained):
+        options.update({"exif": options["exif"] is not False} if "exif" in options else {})
+    compared = [name for name in (*_OF_VALUES, "mode", "fast_decode") if name in own and name in trained]
+    # Where training's scans were of several orientations, it turned none.
+    return {n: trained[n] for n in compared if own[n] != trained[n] and (n, trained[n]) != ("orient", None)}
+
+
+def _pictures_again(data: Dataset, recipe: Recipe) -> Dataset | None:
+    if (recipe.pixels or {}).get("pages") == "rows" or "path" not in data.schema:
+        return None
+    paths = [data._node.locate(row) for row in range(len(data))]
+    pictures = read_files("read_images", paths, recipe).select("image")
+    return _renumbered(Dataset(Beside(data._node, pictures._node)), recipe)
+
+
+def _check_column(leaf: Leaf, name: str, column: Column) -> None:
+    table = leaf.source.table  # type: ignore[attr-defined]
+    mark = table.spellings[name].decimal if name in table.spellings else None
+    # With no other mark in the table to go by, a point was taken for a decimal one.
+    if (column.decimal, mark, table.choices.decimal) == (",", ".", None) and table.choices.separator != ",":
+        raise _read_otherwise('decimal=","')
+    marks = [mark for mark in column.missing_values or () if mark not in table.options.missing_values]
+    if marks and leaf.schema[name].shape == ():
+        cells = {str(cell).removesuffix(".0") for cell in set(leaf.stored(name).tolist())}  # type: ignore[union-attr]
+        if cells.intersection(mark.removesuffix(".0") for mark in marks):
+            raise _read_otherwise(f"missing_values={column.missing_values}")
+
+
+def _renumbered(data: Dataset, recipe: Recipe) -> Dataset:
+    """Class numbers are turned into their names, where training numbered those otherwise."""
+    for name, column in recipe.columns.items():
+        own = data.schema[name].classes if name in data.schema else None
+        if not own or not column.kind.classes or list(map(str, own)) == list(column.kind.classes[: len(own)]):
+            continue
+        numbers = data._node.stored(name)
+        if numbers is None or numbers.ndim > 1 or numbers.dtype.kind not in "iu" or (numbers < 0).any():
+            raise Refusal(f"{name!r} has the classes {some(own)}, and training had {some(column.kind.classes)}.")
+        data = data.with_columns(**{name: np.array(own, str)[numbers].tolist()})
+        data = data.cast(**{name: replace(column.kind, dtype=None)})
+    return data
