@@ -182,7 +182,8 @@ def _in_graphs(dataset: Any) -> Iterator[Finding]:
     cached = next((step for step in drawing if step.cached), None)
     if cached is not None:
         message = f"{cached.line.place} draws random numbers before cache(), which keeps one draw for every epoch."
-        yield Finding("repeated_augmentation", "warning", message, fix="dataset = dataset.cache().map(augment)")
+        fix = "dataset = dataset.cache().map(augment)  # in place of dataset.map(augment).cache()"
+        yield Finding("repeated_augmentation", "warning", message, fix=fix)
     elif drawing:
         one, two = (list(islice(dataset, _MOST_BATCHES // 4)) for _ in range(2))
         if sum(map(rows_in, one)) >= _SAMPLES and list(map(_digest, one)) == list(map(_digest, two)):

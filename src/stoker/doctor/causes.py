@@ -69,8 +69,11 @@ class Causes:
                 message = (
                     f"a file is reopened for each sample: {self._often(cost.opened.total(), cost.seconds)}{_at(line)}."
                 )
+                # The samples that were profiled may come from only some of the files.
                 files = [name for name, _ in opens.most_common(_FILES_LISTED)]
-                fix = f"data = stoker.read({files[0]!r})  # or open it on first use, and keep it open"
+                fix = (
+                    "data = stoker.read(path)  # the file, or the folder of them all; or keep each open once it is used"
+                )
                 yield Finding("reopened_file", self._severity(cost.seconds), message, files, fix)
 
     def row_access(self) -> Iterator[Finding]:

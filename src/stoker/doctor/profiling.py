@@ -34,8 +34,9 @@ from stoker.doctor.worker_count import wrong_workers
 from stoker.loading.loader import Loader
 from stoker.storage.files import Files
 
+_AS_BEFORE = "  # with your other arguments, such as shuffle"
 _LOCAL_COPY = "data = stoker.read(folder, local_copy=True)  # or copy the folder to a local disk first"
-_CACHE = "data = stoker.read(folder).transform(T.Resize(size)).cache()  # then add the random steps"
+_CACHE = "data = stoker.read(folder).transform(stoker.transforms.Resize(size)).cache()  # then add the random steps"
 
 
 def profile(loader: Any, *, seconds: float = 5.0, batches: int = 64) -> Report:
@@ -88,12 +89,12 @@ def _common(causes: Causes) -> list[Finding]:
 
 def _python(pipeline: Any, batches: int, seconds: float, step: float | None, rewind: Callable[[], None]) -> Profiled:
     workers, setting, threads = 0, "", True
-    gil_fix = "loader = stoker.Loader(stoker.from_dataset(dataset), batch_size, executor='processes')"
+    gil_fix = "loader = stoker.Loader(stoker.from_dataset(dataset), batch_size, executor='processes')" + _AS_BEFORE
     if is_torch(pipeline):
         evidence = where_it_loads(pipeline, partial(_record_torch, batches=batches, seconds=seconds), batches)
         workers, setting = (
             pipeline.num_workers,
-            "DataLoader(dataset, batch_size, num_workers={}, persistent_workers=True)",
+            "DataLoader(dataset, batch_size, num_workers={}, persistent_workers=True)" + _AS_BEFORE,
         )
         threads = not workers
     else:
@@ -158,7 +159,7 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
     if not any(isinstance(held.value, Files) and held.value.local_copy for held in reachable(node)):
         findings += causes.slow_storage(_LOCAL_COPY, files)
     threads = loader._settings.executor == "threads"
-    findings += causes.python(threads, "loader = stoker.Loader(data, batch_size, executor='processes')")
+    findings += causes.python(threads, "loader = stoker.Loader(data, batch_size, executor='processes')" + _AS_BEFORE)
     if isinstance(given, Loader):
         decoding = sum(total for stage, total in stages.items() if stage.startswith("decode"))
         if decoding and not any(isinstance(part, Cached) for part in node.walk()):
@@ -168,6 +169,6 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
             findings += causes.decoding(_CACHE)
         if loader._settings.workers is not None and loader._settings.executor != "ray" and not node.cheap:
             findings += wrong_workers(
-                timed, loader._settings.workers, step, "stoker.Loader(data, batch_size, workers={})"
+                timed, loader._settings.workers, step, "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
             )
     return findings, stages, timed.samples

@@ -87,7 +87,8 @@ def test_duplicate_rows_are_found_whatever_their_identifiers(housing):
 
     assert [file.rpartition(" ")[2] for file in one(report, "duplicates").files] == ["0", str(last - 1)]
     assert [file.rpartition(" ")[2] for file in one(report, "conflicting_labels").files] == ["1", str(last)]
-    assert len(pasted(report, data=data)["data"]) == len(housing) - 3
+    assert len(pasted(report, data=data)["data"]) == len(housing)
+    assert len(pasted(report, one(report, "duplicates"), data=data)["trimmed"]) == len(housing) - 1
 
 
 def test_files_named_for_splits_are_compared(housing, tmp_path):

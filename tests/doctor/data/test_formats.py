@@ -40,7 +40,7 @@ def test_a_mask_with_a_stray_value_is_found(membrane, change):
 
     assert kinds(report) == {"mask_values"}
     assert one(report, "mask_values").files == (str(membrane / "label/3.png"),)
-    assert len(pasted(report)["data"]) == 11
+    assert [len(pasted(report)[name]) for name in ("data", "trimmed")] == [12, 11]
 
 
 def test_smoothed_masks_are_found_and_snapped_back(membrane):
@@ -113,7 +113,7 @@ def test_faults_in_volumes_are_found(shared, tmp_path):
         "pictures_without_masks": (str(scans[4]),),
     }
     assert (
-        len(pasted(report, *sorted(report.findings, key=lambda finding: "without" not in finding.kind))["data"]) == 11
+        len(pasted(report, *sorted(report.findings, key=lambda finding: "without" not in finding.kind))["data"]) == 12
     )
 
 

@@ -56,8 +56,8 @@ def test_faults_among_a_tables_labels_are_found(counts, check):
     assert names(one(report, "conflicting_labels")) == {"labels.csv, line 2", "labels.csv, line 82"}
     assert {"case or spaces" in f.message for f in report.findings if f.kind == "spelling"} == {True, False}
     fixed = pasted(report)
-    assert set(fixed["table"].column("class")) == {"normal"}
-    assert len(fixed["loader"]) == 3
+    assert set(fixed["table"].column("class")) == {"normal", "sick"}
+    assert fixed["class_weights"].keys() == {"normal", "sick"}
 
 
 def test_a_table_that_names_no_file_is_an_error(counts, check):

@@ -117,11 +117,10 @@ def test_each_fix_runs_by_itself(planted):
 
 def test_the_fixes_together_leave_no_error(planted):
     report, _ = planted
-    last = sorted(report.findings, key=lambda finding: finding.kind == "split_classes")
 
-    fixed = pasted(report, *last)
+    fixed = pasted(report)
 
-    assert kinds(check_data(fixed["data"], validation=fixed["val"])) == {"odd_mode"}
+    assert check_data(fixed["data"], validation=fixed["val"]).ok
     assert fixed["val"].classes == fixed["data"].classes
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import some
-from stoker.doctor.data.labels import Labels, column_of, joined, labels_of, renumbering
+from stoker.doctor.data.labels import Labels, column_of, in_table, joined, labels_of, renumbering
+from stoker.doctor.data.objects import box_columns
 from stoker.doctor.data.part import Part, keyword, quoted, verb
 from stoker.doctor.findings import Finding
 
@@ -53,9 +54,14 @@ def _balance(part: Part, labels: Labels) -> Iterator[Finding]:
     counts = _present(labels)
     if len(counts) < 2:
         return
-    column, noun = str(part.label), "row" if labels.codes is None else "sample"
+    column = str(part.label)
+    several = in_table(part, column) and part.labelling is not None and part.labelling.gathers
+    noun, fix = "sample", f"loader = stoker.Loader({joined(part, column)}, 32, order=stoker.Balanced({column!r}))"
+    if several or box_columns(part):
+        # Pictures are drawn, not their objects.
+        weights = {name: round(sum(counts.values()) / len(counts) / count, 3) for name, count in counts.items()}
+        noun, fix = "row", f"class_weights = {weights!r}  # for the loss"
     largest, smallest = (choose(counts, key=counts.__getitem__) for choose in (max, min))
-    source = joined(part, column) if labels.codes is not None else "table"
     tiny = sorted(
         (n for n, count in counts.items() if count < _FEW and _RATIO * count <= counts[largest]), key=counts.__getitem__
     )
@@ -65,19 +71,12 @@ def _balance(part: Part, labels: Labels) -> Iterator[Finding]:
             f"fewer than {_FEW} {noun}s, where the largest has {counts[largest]:,}: "
             f"{some((f'{name!r} ({counts[name]})' for name in tiny), 5)}."
         )
-        owner = part.variable if source == part.variable else "table"
-        sizes = (
-            f"np.unique(np.array({owner}.column({column!r}).tolist(), str), return_inverse=True, return_counts=True)"
-        )
-        least = max(counts[name] for name in tiny)
-        fix = f"_, of_row, sizes = {sizes}; {owner} = {owner}.subset(sizes[of_row.ravel()] > {least})"
         yield Finding("tiny_classes", "warning", message, _of_classes(part, labels, tiny), fix)
     if counts[largest] >= max(_FEW, _RATIO * counts[smallest]):
         message = (
             f"The classes of {column!r}{part.where} are imbalanced: {largest!r} has {counted(counts[largest], noun)} "
             f"and {smallest!r} has {counts[smallest]:,}, a ratio of {counts[largest] / counts[smallest]:,.1f}."
         )
-        fix = f"loader = stoker.Loader({source}, 32, order=stoker.Balanced({column!r}))"
         yield Finding("imbalance", "warning", message, (), fix)
 
 
@@ -88,7 +87,7 @@ def _differences(train: Part, held: Part) -> Iterator[Finding]:
     known, tested = _present(ours), _present(theirs)
     unseen, untested = [name for name in tested if name not in known], [name for name in known if name not in tested]
     column, val = str(held.label), held.variable
-    numbered = all(joined(p, str(p.label)) == p.variable and p.node.schema[str(p.label)].classes for p in (train, held))
+    numbered = all(not in_table(p, str(p.label)) and p.node.schema[str(p.label)].classes for p in (train, held))
     moved = [name for at, name in enumerate(theirs.names) if name in known and ours.names[at : at + 1] != [name]]
     moved = moved if numbered else []
     if not (unseen or untested or moved):
@@ -102,19 +101,17 @@ def _differences(train: Part, held: Part) -> Iterator[Finding]:
     # Leaving out a class that is only spelt another way would lose good samples.
     spellings = {_plainly(name): name for name in sorted(known, key=known.__getitem__)}
     respelt = {name: spellings[_plainly(name)] for name in unseen if _plainly(name) in spellings}
-    renamed, owner = f"{respelt!r}.get(x, x)" if respelt else "x", val if joined(held, column) == val else "table"
+    renamed, owner = f"{respelt!r}.get(x, x)" if respelt else "x", "table" if in_table(held, column) else val
     if numbered and (moved or unseen):
-        fix = renumbering(held, column, renamed, f"{train.variable}.schema[{train.label!r}].classes")
+        data, new = train.variable, [name for name in unseen if name not in respelt]
+        classes = f"{data}.schema[{train.label!r}].classes"
+        fix = renumbering(held, column, renamed, f"list(dict.fromkeys([*{classes}, *{new!r}]))" if new else classes)
+        fix += f"; {renumbering(train, str(train.label), 'x', 'classes')}" * bool(new)
     elif respelt:
         values = f"[{renamed} for x in {owner}.column({column!r}).tolist()]"
         fix = f"{owner} = {owner}.with_columns({keyword(column, values)})"
-    elif unseen:
-        fix = f"{owner} = {owner}.subset([name not in {unseen!r} for name in {owner}.column({column!r}).tolist()])"
     else:
-        source = joined(train, str(train.label))
-        if numbered and train.pictures and dict(train.data.schema) == dict(held.data.schema):
-            source = f"stoker.concat({source}, {val})"
-        fix = f"{train.variable}, {val} = {source}.split(0.8, 0.2, stratify={train.label!r})"
+        fix = f"classes = {sorted({*known, *tested}, key=str)!r}  # number both splits by this list"
     files = _of_classes(held, theirs, unseen or moved)
     yield Finding("split_classes", "error" if unseen or moved else "warning", " ".join(sentences), files, fix)
 
@@ -135,12 +132,14 @@ def _shared_groups(train: Part, held: Part, name: str, asked: bool) -> Iterator[
         f"{counted(len(shared), 'value')} of {name!r} {verb(len(shared), 'is', 'are')} in both {train.name} and "
         f"{held.name}: {quoted(shared)}. That is {count:,} of the {held.node.length:,} samples in {held.name}."
     )
-    data, tested_groups = train.variable, f"{joined(held, name)}.column({name!r})"
-    fix = f"{data} = {data}.subset(~np.isin({data}.column({name!r}), {tested_groups}))"
-    if joined(train, name) != data:
-        fix = (
-            f"rows = {joined(train, name)}; "
-            f"leaked = rows.column('path')[np.isin(rows.column({name!r}), {tested_groups})]; "
-            f"{data} = {data}.subset(~np.isin({data}.column('path'), leaked))"
-        )
+    data = train.variable
+    # A row without a group belongs to none.
+    held_groups = f"x for each in {joined(held, name)}.column({name!r}) for x in np.ravel(each).tolist()"
+    fix = f"groups = {{{held_groups} if x or x == 0}}; "
+    if in_table(train, name):
+        leaked = f"[not groups.isdisjoint(np.ravel(each).tolist()) for each in rows.column({name!r})]"
+        fix += f"rows = {joined(train, name)}; leaked = rows.column('path')[{leaked}]; "
+        fix += f"{data} = {data}.subset(~np.isin({data}.column('path'), leaked))"
+    else:
+        fix += f"{data} = {data}.subset([x not in groups for x in {data}.column({name!r}).tolist()])"
     yield Finding("group_leak", "error" if asked else "warning", message, _of_classes(held, theirs, shared), fix)

@@ -10,9 +10,10 @@ from stoker.core.errors import some
 from stoker.core.values import Array, Indices
 from stoker.dataset.tabular import Stray
 from stoker.doctor.data.labels import own_column, renumbering
+from stoker.doctor.data.objects import are_objects, box_columns, without_objects
 from stoker.doctor.data.part import NAMED_IN_A_FIX, Part, keyword, quoted, verb
 from stoker.doctor.data.scan import INFINITE, NAN, NUMERALS, Scan, flags_of
-from stoker.doctor.data.text import are_numerals, variants
+from stoker.doctor.data.text import NUMERAL, are_numerals, variants
 from stoker.doctor.findings import Finding, Severity
 from stoker.storage.tables.numbers import IDENTIFIER
 
@@ -29,7 +30,7 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
     """With steps, gaps and text count only if they are still there `after_steps`."""
     part, flags, constant = scan.part, Flags(), []
     for name, seen in scan.columns.items():
-        absent = (seen.codes > 0) & (seen.sizes[:, 0] == 0) if scan.is_optional(name) else False
+        absent = (seen.codes > 0) & (seen.sizes[:, 0] == 0) if _is_single(scan, name) else False
         flags[name] = seen.flags | np.uint8(NAN) * absent
     numerals = [name for name in flags if len(scan.rows) and (flags[name][scan.rows] & NUMERALS).all()]
     for name, values in part.cheap.items():
@@ -55,6 +56,11 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
         flags = after_steps
         numerals = [name for name in numerals if name in flags and (flags[name] & NUMERALS).any()]
     yield from _numerals(part, [name for name in numerals if _is_quantity(part, name)])
+    if len(empty := np.flatnonzero(without_objects(part))):
+        # All that such a row tells is that its picture has no objects.
+        flags = {name: each.copy() for name, each in flags.items()}
+        for each in flags.values():
+            each[empty] &= ~np.uint8(NAN)
     for kind, flag in (("infinite", INFINITE), ("nan", NAN)):
         rows = {name: np.flatnonzero(each & flag) for name, each in flags.items() if (each & flag).any()}
         yield from _gaps(scan, kind, rows)
@@ -88,9 +94,8 @@ def _words_among_numbers(
     data = part.variable
     values = f"[np.nan if x in {[*words, None]!r} else float(x) for x in {data}.column({name!r})]"
     if len(words) > NAMED_IN_A_FIX:
-        number = "str(x).strip().removeprefix('-').replace('.', '', 1).isdecimal()"
-        values = f"[float(x) if {number} else np.nan for x in {data}.column({name!r})]"
-    fix = f"{data} = {data}.with_columns({keyword(name, values)})"
+        values = f"[float(x) if re.fullmatch({NUMERAL.pattern!r}, str(x)) else np.nan for x in {data}.column({name!r})]"
+    fix = "import re; " * (len(words) > NAMED_IN_A_FIX) + f"{data} = {data}.with_columns({keyword(name, values)})"
     yield Finding("numbers_as_text", "error" if refused else "warning", message, part.places(rows), fix)
 
 
@@ -101,13 +106,13 @@ def _numerals(part: Part, names: list[str]) -> Iterator[Finding]:
             f"{verb(len(names), 'Column', 'Columns')} {quoted(names)}{part.where} {verb(len(names), 'holds', 'hold')} "
             "numbers as text, which cannot become a tensor."
         )
-        fix = f"{data} = {data}.map(lambda s: {{k: np.asarray(v, np.float32) for k, v in s.items()}}, reads={names!r})"
+        fix = f"{data} = {data}.map(lambda s: {{k: np.asarray(v, float) for k, v in s.items()}}, reads={names!r})"
         yield Finding("numbers_as_text", "warning", message, part.places(np.arange(1)), fix)
 
 
 def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterator[Finding]:
     is_label = name == part.label
-    if not is_label and len(names) > max(_FEW_CATEGORIES, part.node.length // 10):
+    if not is_label and (name in part.settled or len(names) > max(_FEW_CATEGORIES, part.node.length // 10)):
         return
     groups = variants(names, counts, bool(part.node.schema[name].classes))
     if not groups:
@@ -118,7 +123,7 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     rarer = {n: group[0] for group in groups for n in group[1:]}
     data, usual = part.variable, {names[n]: names[first] for n, first in rarer.items()}
     if part.node.schema[name].classes:
-        fix = "; ".join(_merging(each, name, usual) for each in (part, *_numbered_alike(part, name)))
+        fix = _merging(part, name, usual)
     else:
         values = f"[{usual!r}.get(x, x) for x in {data}.column({name!r}).tolist()]"
         fix = f"{data} = {data}.with_columns({keyword(name, values)})"
@@ -128,16 +133,13 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     yield Finding("spelling", severity, message, part.places(rows), fix)
 
 
-def _numbered_alike(part: Part, name: str) -> list[Part]:
-    """The held-out splits that took their numbers from this one, and must keep in step with it."""
-    classes = part.node.schema[name].classes or ()
-    others = (each for each in part.held_out if name in each.cheap)
-    return [each for each in others if (each.node.schema[name].classes or ())[: len(classes)] == classes]
-
-
 def _merging(part: Part, name: str, usual: dict[Any, Any]) -> str:
+    """Code that merges classes, and keeps the held-out splits' numbers in step."""
     merged = f"[x for x in {part.variable}.schema[{name!r}].classes if x not in {list(usual)!r}]"
-    return renumbering(part, name, f"{usual!r}.get(x, x)", merged)
+    others = (each for each in part.held_out if name in each.cheap and each.node.schema[name].classes)
+    longer = "list(dict.fromkeys([*classes, *filter(None, names)]))"
+    numberings = [(part, merged), *((each, longer) for each in others)]
+    return "; ".join(renumbering(each, name, f"{usual!r}.get(x, x)", classes) for each, classes in numberings)
 
 
 def _gaps(scan: Scan, kind: str, columns: dict[str, Indices]) -> Iterator[Finding]:
@@ -147,46 +149,55 @@ def _gaps(scan: Scan, kind: str, columns: dict[str, Indices]) -> Iterator[Findin
     listed = some((f"{name!r} ({len(own):,})" for name, own in columns.items()), 10)
     what = "an infinite value" if kind == "infinite" else "NaN or no value"
     message = f"{part.count(rows, 'row')} {verb(len(rows), 'has', 'have')} {what}, in {listed}."
-    fix = part.leaving_out(kind, rows)
+    fix = part.leaving_out(kind, rows, sure=not any(name in part.heavy and are_objects(part, name) for name in columns))
     fix = (_filling(scan, columns) if kind == "nan" else None) or fix
     # Gaps are usual among a table's features, and a fault within an array or among the labels.
-    usual = all(
-        name != part.label and (name in part.cheap or (name in scan.columns and _is_single(scan, name)))
-        for name in columns
-    )
+    usual = all(_is_feature(scan, name) for name in columns)
     severity: Severity = "warning" if kind == "nan" and usual else "error"
     yield Finding(kind, severity, message, part.places(rows), fix)
 
 
+def _is_feature(scan: Scan, name: str) -> bool:
+    part = scan.part
+    is_one = name in scan.columns and (_is_single(scan, name) or part.node.schema[name].dtype == "str")
+    return name != part.label and (name in part.cheap or is_one)
+
+
 def _is_single(scan: Scan, name: str) -> bool:
-    return scan.is_optional(name) or scan.part.node.schema[name].dtype == "str"
+    return scan.is_optional(name) and not are_objects(scan.part, name)
 
 
 def _filling(scan: Scan, columns: dict[str, Indices]) -> str | None:
-    """A fix that keeps every row: columns without any value go, and a table's other features are filled."""
+    """A fix that keeps every row that it can: columns without any value go, and a table's other features are filled.
+
+    Rows go only for gaps in a label, a box or an array. Other gaps, as among dates, are left to the user.
+    """
     part, data = scan.part, scan.part.variable
     read = {name: part.node.length if name in part.cheap else len(scan.rows) for name in columns}
     empty = [name for name, rows in columns.items() if len(rows) == read[name] and name not in part.pictures]
     code = f"{data}.select(*(name for name in {data}.schema if name not in {empty!r}))" if empty else data
-    kinds = {
-        n: part.cheap[n].dtype.kind if n in part.cheap and n != part.label else "" for n in columns if n not in empty
-    }
-    if set(kinds.values()) <= {"f", "T"}:
-        # Held-out data is filled with the training split's values.
-        fitted = "data" if part.role == "held out" else data
-        for kind, strategy in (("f", "median"), ("T", "most_frequent")):
-            if names := [name for name in kinds if kinds[name] == kind]:
-                code += f".transform(stoker.transforms.Impute({names!r}, {strategy!r}).fit({fitted}))"
-    elif empty:
-        code = f"stoker.doctor.without({code}, 'nan')"
-    return None if code == data else f"{data} = {code}"
+    features = [n for n in columns if n not in (*empty, *box_columns(part), *part.settled) and _is_feature(scan, n)]
+    # Held-out data is filled with the training split's values.
+    fitted, unfilled = "data" if part.role == "held out" else data, set(features)
+    for kind, strategy in (("f", "median"), ("T", "most_frequent")):
+        if names := [name for name in features if name in part.cheap and part.cheap[name].dtype.kind == kind]:
+            code += f".transform(stoker.transforms.Impute({names!r}, {strategy!r}).fit({fitted}))"
+            unfilled -= {*names}
+    if unfilled:
+        return f"{data} = {code}; " * (code != data) + part.leaving_out("nan", part.faulty["nan"], sure=False)
+    if code == data:
+        return None
+    return f"{data} = {code}" if {*empty, *features} == {*columns} else f"{data} = stoker.doctor.without({code}, 'nan')"
 
 
 def _constants(scan: Scan, names: list[str]) -> Iterator[Finding]:
     part, data = scan.part, scan.part.variable
     if names:
         listed = some((f"{name!r} is {quoted(part.cheap[name][:1].tolist())}" for name in names), 10)
-        fix = f"{data} = {data}.select(*(name for name in {data}.schema if name not in {names!r}))"
+        # Without its only class, a table of boxes would no longer say what they hold.
+        spare = [name for name in names if name != part.label]
+        fix = f"{data} = {data}.select(*(name for name in {data}.schema if name not in {spare!r}))"
+        fix = fix if spare else f"print({data})"
         # Beside pictures or raw bytes, a constant such as their height is a description and no feature.
         severity: Severity = "note" if part.heavy and part.label not in names else "warning"
         yield Finding("constant", severity, f"In every row{part.where}, {listed}.", (), fix)

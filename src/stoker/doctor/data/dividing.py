@@ -26,11 +26,12 @@ def divided(whole: Part) -> tuple[list[Part], list[str]] | None:
             continue
         code, parts = [f"whole = {whole.variable}"], list[Part]()
         if whole.labelling and column in table:
-            code.append(f"rows = {whole.labelling.join('whole')}")
+            code.append(f"rows = {whole.labelling.rows('whole')}")
         for name in sorted(roles, key=lambda name: roles[name] != "training"):
             own = [name] if parts else [other for other in roles if other != name]
             chosen: Array = np.isin(labels.codes, [labels.names.index(each) for each in own])
-            test = f"[x in {own!r} for x in {'rows' if column in table else 'whole'}.column({column!r})]"
+            value = "x[0]" if column in table and whole.labelling and whole.labelling.gathers else "x"
+            test = f"[{value} in {own!r} for x in {'rows' if column in table else 'whole'}.column({column!r})]"
             test = (
                 f"np.isin(whole.column('path'), rows.column('path')[{test}])"
                 if column in table

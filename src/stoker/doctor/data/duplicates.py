@@ -5,10 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
+from stoker.core.split_names import SPLIT_COLUMN
 from stoker.core.values import Array, Indices
-from stoker.doctor.data.identity import confirm_glimpses, identities, is_among
+from stoker.doctor.data.identity import confirm_glimpses, differing_columns, identities, is_among, is_identifier
 from stoker.doctor.data.labels import label_options, labels_of
-from stoker.doctor.data.part import MOST_LISTED, Part, verb
+from stoker.doctor.data.part import MOST_LISTED, NAMED_IN_A_FIX, Part, verb
 from stoker.doctor.data.scan import Scan
 from stoker.doctor.findings import Finding, Severity
 
@@ -35,6 +36,9 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
     part = scan.part
     ordered = np.sort(digests)
     slots = np.flatnonzero(is_among(digests, ordered[1:][ordered[1:] == ordered[:-1]]))
+    if part.labelling:
+        # The copy that stays has to be one that the table labels.
+        slots = slots[np.argsort(part.labelling.rows_of_samples[scan.rows[slots]] < 0, kind="stable")]
     slots = slots[np.argsort(digests[slots], kind="stable")]
     rows, digests = scan.rows[slots], digests[slots]
     firsts = rows[digests.searchsorted(digests)]
@@ -58,7 +62,8 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
             pair = (int(each[differs.argmax()]) for each in (firsts, rows))
             example = " and ".join(f"{part.place(row)} is {labels.names[codes[row]]!r}" for row in pair)
             message = f"{part.count(rows[torn])} have {same} as another, but a different {part.label!r}: {example}."
-            fix = part.leaving_out("conflicting_labels", rows[torn], label_options(part))
+            sure = bool(part.heavy) and _add_nothing(part, rows[torn], firsts[torn])
+            fix = part.leaving_out("conflicting_labels", rows[torn], label_options(part), sure)
             severity: Severity = "error" if part.heavy else "warning"
             yield Finding("conflicting_labels", severity, message, part.places(rows[torn]), fix)
     copies = ~torn & (rows != firsts)
@@ -68,8 +73,21 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
             f"{part.count(rows[copies])} {verb(copies.sum(), 'has', 'have')} {same} as an earlier one: "
             f"{copy} repeats {original}. A random split could put them on both sides."
         )
-        fix = part.leaving_out("duplicates", rows[copies], label_options(part))
+        has_ids = any(is_identifier(part, name) for name in part.cheap)
+        by_chance = not part.heavy and (
+            has_ids or (rows != firsts).sum() > max(NAMED_IN_A_FIX, _CHANCE * len(scan.rows))
+        )
+        sure = not by_chance and _add_nothing(part, rows[copies], firsts[copies])
+        fix = part.leaving_out("duplicates", rows[copies], label_options(part), sure)
         yield Finding("duplicates", "warning", message, part.places(rows[~torn]), fix)
+
+
+def _add_nothing(part: Part, copies: Indices, firsts: Indices) -> bool:
+    """Whether no box, mask or caption would be lost with these copies of a picture."""
+    if part.labelling and part.labelling.gathers and (part.labelling.rows_of_samples[copies] >= 0).any():
+        return False
+    others = differing_columns(part, copies, firsts)
+    return not set(others) - {part.label, *filter(SPLIT_COLUMN.fullmatch, others)}
 
 
 def _leaks(training: Scan, held_out: Scan) -> Iterator[Finding]:
@@ -96,7 +114,7 @@ def _leaks(training: Scan, held_out: Scan) -> Iterator[Finding]:
     else:
         message += f" Scores on {held.name} will look better than they are."
     shared = training.rows[is_among(ours, np.sort(theirs[leaked]))]
-    fix = train.leaving_out("leak", shared, {"validation": held.variable, **label_options(train)})
+    fix = train.leaving_out("leak", shared, {"validation": held.variable, **label_options(train)}, not by_chance)
     severity: Severity = "warning" if by_chance or train.role == "held out" else "error"
     yield Finding("leak", severity, message, _paired(held, rows, train, twins), fix)
 

@@ -36,22 +36,13 @@ from stoker.readers.detect import Reader
 from stoker.readers.foreign import from_dataset
 from stoker.readers.table import read_table
 
-#: Every kind of finding about data. Those of one severity are ranked in this order.
+#: Every kind of finding about data. Those of one severity are ranked in this order. What stops a join comes before
+#: the findings whose fixes make one.
 KINDS = (
-    *("unreadable", "truncated", "empty_file", "damaged", "step_fails", "leak", "group_leak", "wrong_labels"),
-    *("conflicting_labels", "split_classes", "files_without_rows", "rows_without_files", "ambiguous_rows"),
-    *("repeated_rows", "pictures_without_masks", "masks_without_pictures", "mask_size", "mask_values"),
-    *(
-        "odd_columns",
-        "mixed_polarity",
-        "spelling",
-        "numbers_as_text",
-        "infinite",
-        "nan",
-        "duplicates",
-        "tiny_classes",
-        "imbalance",
-    ),
+    *("unreadable", "truncated", "empty_file", "damaged", "step_fails", "leak", "ambiguous_rows", "repeated_rows"),
+    *("numbers_as_text", "group_leak", "wrong_labels", "conflicting_labels", "spelling", "split_classes"),
+    *("files_without_rows", "rows_without_files", "pictures_without_masks", "masks_without_pictures", "mask_size"),
+    *("mask_values", "odd_columns", "mixed_polarity", "infinite", "nan", "duplicates", "tiny_classes", "imbalance"),
     *("odd_size", "odd_bit_depth", "odd_mode", "constant", "reader_warning", "row_order", "unchecked_table"),
     *("mixed_sizes", "reader_note"),
 )

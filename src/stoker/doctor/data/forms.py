@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from stoker.core.errors import some
-from stoker.core.schema import Mask
+from stoker.core.schema import Mask, Sequence
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.digests import combined
-from stoker.doctor.data.part import verb
+from stoker.doctor.data.objects import are_objects, box_columns
+from stoker.doctor.data.part import Part, verb
 from stoker.doctor.data.scan import Scan
 from stoker.doctor.data.tree import has_steps
 from stoker.doctor.findings import Finding, Severity
@@ -25,7 +26,8 @@ _NAMES = {"RGB": "RGB", "L": "grey"}
 def check_forms(scan: Scan) -> Iterator[Finding]:
     for name, seen in scan.columns.items():
         rows = scan.rows if seen.codes[scan.rows].all() else scan.rows[seen.codes[scan.rows] > 0]
-        if len(rows) > 1 and not scan.is_optional(name) and not isinstance(scan.part.node.schema[name], Mask):
+        may_vary = scan.is_optional(name) or are_objects(scan.part, name)
+        if len(rows) > 1 and not may_vary and not isinstance(scan.part.node.schema[name], Mask):
             yield from _sizes(scan, name, rows)
             if name in scan.part.pictures:
                 yield from _modes(scan, name, rows, "odd_mode", 0)
@@ -40,7 +42,7 @@ def size_text(size: Array, is_picture: bool = True) -> str:
 
 def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
     part, sizes = scan.part, scan.columns[name].sizes
-    is_picture, data = name in part.pictures, part.variable
+    is_picture = name in part.pictures
     keys = combined(sizes[rows, 0].astype(np.uint64) << np.uint64(32) | sizes[rows, 1], sizes[rows, 2])
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) == 1:
@@ -60,15 +62,20 @@ def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
         examples = some(dict.fromkeys(size_text(sizes[row], is_picture) for row in odd[:1000]), 4)
         noun = "picture" if is_picture else f"{name!r} value"
         message = f"{part.count(odd, noun)} {verb(len(odd), 'is', 'are')} of an odd size: {examples}, where {rule}."
-        fix = part.leaving_out("odd_size", odd)
-        fix = _resizing(data, usual) if is_picture and len(odd) + counts.max() == len(rows) else fix
+        # Sequences are padded, so they may well differ.
+        fix = part.leaving_out("odd_size", odd, sure=not isinstance(part.node.schema[name], Sequence))
+        fix = _resizing(part, name, usual) if is_picture else fix
         yield Finding("odd_size", "warning", message, part.places(odd, name), fix)
     elif part.role != "held out" and not has_steps(part.data._node):
         message = f"The pictures{part.where} come in {len(distinct):,} sizes, so a batch needs a resize or a crop."
-        yield Finding("mixed_sizes", "note", message, (), _resizing(data, usual))
+        yield Finding("mixed_sizes", "note", message, (), _resizing(part, name, usual))
 
 
-def _resizing(data: str, size: Array) -> str:
+def _resizing(part: Part, name: str, size: Array) -> str:
+    data, labelling = part.variable, part.labelling
+    if box_columns(part) or (labelling and box_columns(labelling.table)):
+        source = labelling.join(data) if labelling else data
+        return f"loader = stoker.Loader({source}, 32, collate={{{name!r}: list}})  # a resize would not move the boxes"
     return f"{data} = {data}.transform(stoker.transforms.Resize({tuple(np.trim_zeros(size).tolist())}))"
 
 
@@ -86,7 +93,7 @@ def _modes(scan: Scan, name: str, rows: Indices, kind: str, side: int) -> Iterat
     message = (
         f"{part.count(odd, 'picture')} {verb(len(odd), 'differs', 'differ')} from the {most:,} {usual} ones: {listed}."
     )
-    shape, files, fix = part.node.schema[name].shape, part.places(odd, name), part.leaving_out(kind, odd)
+    shape, files, fix = part.node.schema[name].shape, part.places(odd, name), part.leaving_out(kind, odd, sure=False)
     severity: Severity = "warning"
     if seen.glimpsed and shape:
         mode = "RGB" if shape[-1] == 3 else "L"

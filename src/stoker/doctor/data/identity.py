@@ -4,11 +4,14 @@ import re
 
 import numpy as np
 
+from stoker.core.errors import StokerError
 from stoker.core.schema import Mask
 from stoker.core.split_names import SPLIT_COLUMN
 from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.node import Draw
 from stoker.doctor.data.digests import column_digests, combined, digest_of
 from stoker.doctor.data.encoded import compared_pixels, content_of
+from stoker.doctor.data.objects import box_columns
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.reading import decoding_of, files_in, visit
 from stoker.doctor.data.scan import Scan
@@ -21,6 +24,7 @@ _MOST_DECODED = 32
 _FILE_NAME = re.compile(r".*\.(jpe?g|png|bmp|tiff?|webp|dcm|npy|nii(\.gz)?|wav|mp[34])", re.IGNORECASE)
 #: Where rows with identifiers are this many times their distinct values, the other columns only describe the samples.
 _DESCRIBED = 4
+_ROWS_AT_ONCE = 64
 _COUNTERS = ("__key__", "index", "")
 
 
@@ -28,11 +32,12 @@ def identifying_columns(part: Part) -> list[str]:
     """What a model would see of a sample: its pictures, or else all but its label, masks and identifiers."""
     if part.pictures:
         return list(part.pictures)
-    if not part.heavy and any(_FILE_NAME.fullmatch(str(each)) for own in part.cheap.values() for each in own[:1]):
+    names_files = any(_FILE_NAME.fullmatch(str(each)) for own in part.cheap.values() for each in own[:1])
+    if (not part.heavy and (names_files or "path" in part.node.schema)) or box_columns(part):
         # A label table. A file's name stands for its pixels, and tells rows apart.
-        return [name for name in part.cheap if name != part.label and not SPLIT_COLUMN.fullmatch(name)]
+        return [name for name in part.node.schema if name != part.label and not SPLIT_COLUMN.fullmatch(name)]
     ignored = {"path", part.label, *filter(SPLIT_COLUMN.fullmatch, part.node.schema), *part.node.schema.named(Mask)}
-    return [name for name in part.node.schema if name not in ignored and not _is_identifier(part, name)]
+    return [name for name in part.node.schema if name not in ignored and not is_identifier(part, name)]
 
 
 def identities(scans: list[Scan], mirrored: bool = False) -> list[Array | None]:
@@ -45,10 +50,31 @@ def identities(scans: list[Scan], mirrored: bool = False) -> list[Array | None]:
         return [None] * len(scans)
     digests: list[Array] = [_digests(scan, names, mirrored) for scan, names in zip(scans, columns, strict=True)]
     part = scans[0].part
-    has_ids = not part.heavy and any(_is_identifier(part, name) for name in part.cheap)
+    has_ids = not part.heavy and any(is_identifier(part, name) for name in part.cheap)
     if has_ids and _DESCRIBED * len(np.unique(digests[0])) <= len(digests[0]):
         return [None] * len(scans)
     return [*digests]
+
+
+def differing_columns(part: Part, rows: Indices, others: Indices) -> list[str]:
+    """The columns in which any of these rows is not like its partner, apart from those that only name or number it."""
+
+    def digests(name: str, rows: Indices) -> Array:
+        if name in part.cheap:
+            return column_digests(part.cheap[name][rows])
+        pieces = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        batches = (part.node.reader(frozenset([name]))(piece, Draw(0, 0, piece)) for piece in pieces)
+        return np.array([digest_of(value) for batch in batches for value in realized(batch[name])], np.uint64)
+
+    def differs(name: str) -> bool:
+        try:
+            return bool((digests(name, rows) != digests(name, others)).any())
+        except StokerError:
+            return True
+
+    ignored = {"path", *part.pictures, *part.settled}
+    names = (name for name in part.node.schema if name not in ignored and len(rows))
+    return [name for name in names if differs(name) and (name == part.label or not is_identifier(part, name))]
 
 
 def confirm_glimpses(scans: list[Scan]) -> None:
@@ -97,13 +123,15 @@ def _digests(scan: Scan, names: list[str], mirrored: bool) -> Array:
     for name in names:
         if seen := scan.columns.get(name):
             own = (seen.mirrored if mirrored and seen.mirrored is not None else seen.digests)[scan.rows]
+        elif name == "path":
+            own = column_digests(np.array(scan.part.paths(scan.rows), object))
         else:
             own = column_digests(scan.part.cheap[name][scan.rows])
         total = own if total is None else combined(total, own)
     return np.asarray(total)
 
 
-def _is_identifier(part: Part, name: str) -> bool:
+def is_identifier(part: Part, name: str) -> bool:
     values = part.cheap.get(name)
     named = name in _COUNTERS or IDENTIFIER.fullmatch(name)
     return values is not None and bool(named) and len(categories(values)[0]) > 0.9 * len(values)

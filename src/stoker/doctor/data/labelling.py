@@ -11,12 +11,14 @@ from stoker.core.errors import DataError, some
 from stoker.core.values import Indices
 from stoker.dataset.joining import row_names
 from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, match
+from stoker.doctor.data.identity import differing_columns
 from stoker.doctor.data.labels import column_of, guessed_label, own_column
+from stoker.doctor.data.objects import box_columns, without_objects
 from stoker.doctor.data.part import Part, quoted, verb
-from stoker.doctor.findings import Finding
+from stoker.doctor.findings import Finding, Severity
 from stoker.storage.tables.numbers import IDENTIFIER
 
-#: Where more than this share of the files have several rows, the table has a row for each box or caption.
+#: Where more than this share of the files have several rows, that is how the table is meant.
 _GATHERED = 0.2
 _MOST_CANDIDATES = 12
 _ROWS_PROBED = 500
@@ -30,17 +32,33 @@ class Labelling:
     on: str
     #: The table's rows that name a file of this part.
     used_rows: Indices
-    #: Each sample's first row, or -1. None if the table has a row for each box or caption.
-    rows_of_samples: Indices | None
-
+    #: Each sample's first row, or -1.
+    rows_of_samples: Indices
+    #: For each of `used_rows`, the first row of its file.
+    first_rows: Indices
+    #: The table has a row for each box, caption or the like, so that a file may have several, or none.
+    gathers: bool
     #: The part's columns that the table has too, and that give way to it.
     clashing: list[str]
 
     def join(self, variable: str) -> str:
-        """Code for the part with the table's columns."""
-        if self.clashing:
-            variable += f".select(*(name for name in {variable}.schema if name not in {self.clashing!r}))"
-        return f"{variable}.join(table, {self.on!r}, missing='drop'{', gather=True' * (self.rows_of_samples is None)})"
+        """Code for the part with the table's columns, to train on. A picture without objects gets empty lists."""
+        if not self.gathers:
+            return self.rows(variable)
+        table = "table"
+        if without_objects(self.table).any():
+            columns = [name for name in box_columns(self.table) if name in self.table.cheap]
+            boxes = f"zip(*(table.column(name).tolist() for name in {columns!r}))"
+            table = f"table.subset([any(x is not None and x == x for x in box) for box in {boxes}])"
+        return f"{self._own(variable)}.join({table}, {self.on!r}, missing='keep', gather=True)"
+
+    def rows(self, variable: str) -> str:
+        """Code for the part's samples that have rows, with those rows."""
+        return f"{self._own(variable)}.join(table, {self.on!r}, missing='drop'{', gather=True' * self.gathers})"
+
+    def _own(self, variable: str) -> str:
+        rest = f".select(*(name for name in {variable}.schema if name not in {self.clashing!r}))"
+        return variable + rest * bool(self.clashing)
 
 
 def match_table(parts: list[Part], table: Part, on: str | None) -> list[Finding]:
@@ -55,7 +73,7 @@ def match_table(parts: list[Part], table: Part, on: str | None) -> list[Finding]
         message = f"No column of {table.name} names any of the files, such as {files[0].paths[0]!r}."
         return [Finding("files_without_rows", "error", message, [table.name], "print(table, data.column('path')[:5])")]
     names, fields = row_names(table.node, on)
-    table.label = table.label or guessed_label(table, tuple(fields))
+    table.label, table.settled = table.label or guessed_label(table, tuple(fields)), tuple(fields)
     matches = [each.match(names) for each in files]
     findings = [found for each, own in zip(files, matches, strict=True) for found in each.meet(table, on, names, own)]
     spare = np.flatnonzero(np.all([found.files == MISSING for found in matches], axis=0))
@@ -87,9 +105,13 @@ class _Files:
         counts = np.bincount(found.files[used], minlength=len(self.paths))
         rows = np.full(len(self.paths), -1)
         rows[found.files[used[::-1]]] = used[::-1]
-        gathered = (counts > 1).sum() > max(1, _GATHERED * (counts > 0).sum())
+        firsts = rows[found.files]
+        again = used[firsts[used] != used]
+        differing = differing_columns(table, again, firsts[again])
+        as_meant = bool(box_columns(table)) or (counts > 1).sum() > max(1, _GATHERED * (counts > 0).sum())
+        gathers = bool(as_meant or differing)
         clashing = [name for name in part.node.schema if name in table.node.schema and name != "path"]
-        part.labelling = Labelling(table, on, used, None if gathered else rows[self.of_sample], clashing)
+        part.labelling = Labelling(table, on, used, rows[self.of_sample], firsts[used], gathers, clashing)
         if len(torn := np.flatnonzero(found.files == AMBIGUOUS)):
             rivals = np.unique([file for files in {id(f): f for f in found.rivals.values()}.values() for file in files])
             counts[rivals] = np.maximum(counts[rivals], 1)
@@ -104,10 +126,12 @@ class _Files:
             message = f"{part.count(bare, 'file')} {verb(len(bare), 'has', 'have')} no row in {table.name}, by {on!r}."
             # Test files are often handed out without labels.
             unlabelled = part.role == "held out" and not len(used)
+            severity: Severity = "note" if unlabelled else "warning" if as_meant and len(used) else "error"
+            message += " That is right for pictures without objects." * (severity == "warning")
             fix = f"print({part.variable})" if not len(used) else _joining(part)
-            yield Finding("files_without_rows", "note" if unlabelled else "error", message, part.places(bare), fix)
-        if not gathered and len(used):
-            yield from _repeated(table, on, names, used[rows[found.files[used]] != used], rows[found.files])
+            yield Finding("files_without_rows", severity, message, part.places(bare), fix)
+        if not as_meant and len(used):
+            yield from _repeated(part, names, again, firsts, differing)
             yield from _disagreeing(part, table)
             yield from _order(part, table, rows)
 
@@ -123,23 +147,26 @@ def _joining(part: Part) -> str:
     return f"labelled = {part.labelling.join(part.variable)}" if part.labelling else ""
 
 
-def _repeated(table: Part, on: str, names: list[str], again: Indices, firsts: Indices) -> Iterator[Finding]:
-    if not len(again):
+def _repeated(part: Part, names: list[str], again: Indices, firsts: Indices, differing: list[str]) -> Iterator[Finding]:
+    """Only rows that add nothing are left out. Of those that differ, nothing tells which is right, or if both are."""
+    if not len(again) or part.labelling is None:
         return
-    row = int(again[0])
+    table, row = part.labelling.table, int(again[0])
     message = (
         f"{table.count(again, 'row')} {verb(len(again), 'names', 'name')} a file that an earlier row names: "
         f"{names[row]!r} at {table.place(int(firsts[row]))} and {table.place(row)}."
     )
-    codes = np.asarray(own_column(table, table.label).codes) if table.label else np.zeros(len(names))
-    if differing := int((codes[again] != codes[firsts[again]]).sum()):
-        message += f" {differing:,} of them {verb(differing, 'gives', 'give')} another {table.label!r}."
-    keys = (
-        f"np.rec.fromarrays([np.array(table.column(name).tolist(), str) for name in {row_names(table.node, on)[1]!r}])"
-    )
-    fix = f"table = table.subset(np.sort(np.unique({keys}, return_index=True)[1]))"
-    kind = "conflicting_labels" if differing else "repeated_rows"
-    yield Finding(kind, "error", message, table.places(np.union1d(firsts[again], again)), fix)
+    files = table.places(np.union1d(firsts[again], again))
+    if not differing:
+        keys = f"[np.array(table.column(name).tolist(), str) for name in {list(table.settled)!r}]"
+        fix = f"table = table.subset(np.sort(np.unique(np.rec.fromarrays({keys}), return_index=True)[1]))"
+        yield Finding("repeated_rows", "error", message, files, fix)
+        return
+    message += f" They differ in {quoted(differing)}. If a file has one right row, correct the table; else gather them."
+    if table.label in differing:
+        yield Finding("conflicting_labels", "error", message, files, _joining(part))
+    else:
+        yield Finding("repeated_rows", "warning", message, files, _joining(part))
 
 
 def _disagreeing(part: Part, table: Part) -> Iterator[Finding]:
@@ -151,6 +178,8 @@ def _disagreeing(part: Part, table: Part) -> Iterator[Finding]:
     numbers = {str(name): number for number, name in enumerate(theirs.names)}
     renumbered = np.array([numbers.get(str(name), -1) for name in ours.names] + [-1])
     if (renumbered[:-1] < 0).any():
+        return
+    if theirs.codes is None:
         return
     mine, right = renumbered[np.asarray(ours.codes)], np.asarray(theirs.codes)
     if len(rows := np.flatnonzero((mine != right) & (right >= 0) & (mine >= 0))):

@@ -25,7 +25,7 @@ _MOST_TARGET_CLASSES = 20
 class Labels:
     names: list[Any]
     counts: Array
-    #: Each sample's number among the names, or -1. None where a sample has several rows in the table.
+    #: Each sample's number among the names, or -1. None where a sample's rows in the table differ.
     codes: Indices | None
 
 
@@ -66,7 +66,8 @@ def column_of(part: Part, name: str) -> Labels:
         codes = np.asarray(whole.codes)
         used = codes[part.labelling.used_rows]
         counts = np.bincount(used[used >= 0], minlength=len(whole.names))
-        return Labels(whole.names, counts, None if rows is None else np.where(rows >= 0, codes[rows], -1))
+        agree = (used == codes[part.labelling.first_rows]).all()
+        return Labels(whole.names, counts, np.where(rows >= 0, codes[rows], -1) if agree else None)
     return own_column(part, name)
 
 
@@ -91,24 +92,25 @@ def label_options(part: Part) -> dict[str, str]:
     return options | ({"label_column": repr(part.label)} if part.label not in (None, "label") else {})
 
 
+def in_table(part: Part, name: str) -> bool:
+    return part.labelling is not None and name in part.labelling.table.cheap
+
+
 def joined(part: Part, name: str) -> str:
-    """Code for the dataset with this column."""
-    return (
-        part.labelling.join(part.variable) if part.labelling and name in part.labelling.table.cheap else part.variable
-    )
+    """Code for the samples that have this column, with it."""
+    return part.labelling.rows(part.variable) if part.labelling and in_table(part, name) else part.variable
 
 
 def renumbering(part: Part, name: str, names: str, classes: str) -> str:
-    """Code that numbers a column of classes anew, and drops the rows of other classes.
+    """Code that numbers a column of classes anew. A row without a class gets -1.
 
     `names` is code for each row's class, given its present one as `x`, and `classes` is code for the new list.
     """
-    data, values = part.variable, f"{part.variable}.column({name!r})"
-    if part.cheap[name].dtype.kind in "iu":
-        values = f"np.array({data}.schema[{name!r}].classes)[{values}]"
-    numbers = keyword(name, "[classes.index(x) for x in names if x in classes]")
+    data, values = part.variable, f"{part.variable}.column({name!r}).tolist()"
+    if part.cheap[name].dtype.kind in "iuf":
+        values = f"[{data}.schema[{name!r}].classes[int(x)] if x >= 0 else None for x in {values}]"
+    numbers = keyword(name, "[classes.index(x) if x in classes else -1 for x in names]")
     return (
-        f"names = [{names} for x in {values}.tolist()]; classes = {classes}; "
-        f"{data} = {data}.subset([x in classes for x in names]).with_columns({numbers})"
-        f".cast({keyword(name, 'stoker.Plain(classes=classes)')})"
+        f"names = [{names} for x in {values}]; classes = {classes}; "
+        f"{data} = {data}.with_columns({numbers}).cast({keyword(name, 'stoker.Plain(classes=classes)')})"
     )

@@ -57,5 +57,5 @@ def _values(scan: Scan, name: str) -> Iterator[Finding]:
         nearest = f"np.array({usual}, s[{name!r}].dtype)[np.searchsorted({borders}, s[{name!r}])]"
         fix = f"{part.variable} = {part.variable}.map(lambda s: {{{name!r}: {nearest}}}, reads={name!r})"
     else:
-        fix = part.leaving_out("mask_values", np.asarray(rows, np.int64))
+        fix = part.leaving_out("mask_values", np.asarray(rows, np.int64), sure=bool(classes))
     yield Finding("mask_values", "error" if classes else "warning", message, part.places(rows, name), fix)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 MOST_LISTED = 10_000
 NAMED_IN_A_FIX = 5
 _THUMBNAILS = 8
+_PATHS_AT_ONCE = 256
 _NUMBERED = re.compile(r", (line|row) \d+$")
 
 
@@ -150,15 +151,28 @@ class Part:
     def paths(self, rows: Indices) -> list[str]:
         return list(self.node.reader(frozenset(["path"]))(rows, Draw(0, 0, rows))["path"])
 
-    def leaving_out(self, kind: str, rows: Indices, options: Mapping[str, str] | None = None) -> str:
-        """The fix that drops these rows from the dataset. It holds whichever other fixes ran before it."""
+    def leaving_out(self, kind: str, rows: Indices, options: Mapping[str, str] | None = None, sure: bool = True) -> str:
+        """The fix that drops these rows from the dataset. It holds whichever other fixes ran before it.
+
+        Unless it is `sure` that they are faults, the dataset stays whole and the rest get another name.
+        """
         self.faulty[kind] = np.union1d(self.faulty.get(kind, rows), rows)
-        data, schemas = self.variable, (self.node.schema, self.data.schema)
-        by_path = all("path" in schema and "frame" not in schema for schema in schemas)
-        if by_path and len(rows) <= NAMED_IN_A_FIX and not self._is_union:
-            paths = list(dict.fromkeys(self.paths(rows)))
-            return f"{data} = {data}.subset([path not in {paths!r} for path in {data}.column('path')])"
-        return f"{data} = stoker.doctor.without({data}, {kind!r}{keywords(options or {})})"
+        data = self.variable
+        if paths := self._own_paths(rows):
+            rest = f"{data}.subset([path not in {paths!r} for path in {data}.column('path')])"
+        else:
+            rest = f"stoker.doctor.without({data}, {kind!r}{keywords(options or {})})"
+        return f"{data} = {rest}" if sure else f"trimmed = {rest}  # use it only if they are faults"
+
+    def _own_paths(self, rows: Indices) -> list[str]:
+        """Those of a few rows, unless other rows have them too, as the other boxes of a picture do."""
+        by_path = all("path" in schema for schema in (self.node.schema, self.data.schema))
+        if not by_path or len(rows) > NAMED_IN_A_FIX or self._is_union:
+            return []
+        paths = list(dict.fromkeys(self.paths(rows)))
+        count = self.node.length
+        pieces = (np.arange(start, min(start + _PATHS_AT_ONCE, count)) for start in range(0, count, _PATHS_AT_ONCE))
+        return paths if sum(path in paths for piece in pieces for path in self.paths(piece)) == len(rows) else []
 
     def _within(self, file: str, row: int) -> int:
         """A row's number in its file. A source's rows go through its files in turn."""

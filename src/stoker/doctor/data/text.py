@@ -11,12 +11,12 @@ from stoker.core.classes import loosely
 from stoker.core.values import Array, Indices
 
 # With a leading zero it is a code, such as 007.
-_NUMERAL = re.compile(r"\s*[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
+NUMERAL = re.compile(r"\s*[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 _ROWS_AT_ONCE = 1 << 16
 
 
 def are_numerals(words: Iterable[Any]) -> Array:
-    return np.array([isinstance(word, str) and bool(_NUMERAL.fullmatch(word)) for word in words], bool)
+    return np.array([isinstance(word, str) and bool(NUMERAL.fullmatch(word)) for word in words], bool)
 
 
 def categories(values: Array) -> tuple[list[Any], Indices]:
