@@ -88,7 +88,8 @@ class Store:
 
     def _difference(self, file: RowFile) -> str | None:
         """Make a few rows afresh. They are the first to be stored, so two pipelines never fill one file together."""
-        fresh, read = {}, self._node.reader(None)
+        fresh: dict[int, bytes] = {}
+        read = self._node.reader(None)
         rows = evenly_spread(self._node.length, _COMPARED_ROWS)
         token = CURRENT.set(Work())
         try:

@@ -183,8 +183,9 @@ def _reduced(value: Any) -> object:
         return _release(getattr(value, "__module__", None)), parts
     make, arguments, state, items, entries = (*parts, None, None, None)[:5]
     # Attributes may have been set in the order of a set.
-    is_named = type(state) is dict and all(type(name) is str for name in state)
-    return make, arguments, sorted(state.items()) if is_named else state, list(items or ()), list(entries or ())
+    if type(state) is dict and all(type(name) is str for name in state):
+        state = sorted(state.items())
+    return make, arguments, state, list(items or ()), list(entries or ())
 
 
 def _attributes(value: Any) -> Any:

@@ -56,7 +56,7 @@ def _saved_epoch(loop: Any, loader: Any) -> int:
     if not states:
         return 0
     stateful = [each for each in loop._combined_loader.flattened if hasattr(each, "load_state_dict")]
-    state = next((state for each, state in zip(stateful, states, strict=False) if each is loader), {})
+    state: Any = next((state for each, state in zip(stateful, states, strict=False) if each is loader), {})
     return int(state.get("epoch", 0)) + bool(state.get("position"))
 
 

@@ -108,7 +108,8 @@ class Shaper:
             # A substitute keeps its row among predictions, or all later ones would belong to other samples.
             kept = np.arange(passed.real) if self.method == "predict" else np.flatnonzero(valid)
             if not len(kept):
-                return self._check_may_skip()
+                self._check_may_skip()
+                return None
             batch, valid = each(lambda _, values: values[kept], self.parts, batch), valid[kept]
         if not valid.all():
             self._note_invalid_rows()

@@ -127,7 +127,7 @@ class _Pairing(_compiling.CompileLoss):  # type: ignore[misc,name-defined]
 
     def __init__(self, model: Any) -> None:
         super().__init__(model.loss, output_names=model._compile_loss.output_names)
-        self.pairs: list[tuple[Any, ...]] = []
+        self.pairs: list[tuple[Any, Any, Any, Any]] = []
         overwrite(self, _call_loss=self._note)
 
     @property

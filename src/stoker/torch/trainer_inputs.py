@@ -133,12 +133,12 @@ class Stacked:
                 if not chosen and values.get(key, pad.value) != pad.value:
                     self._refilled[key] = name, pad, values[key]
         tokens = flat.get("input_ids")
-        masks = "attention_mask" in columns.taken - columns.fields.keys() and isinstance(collate.get(str(tokens)), Pad)
-        self._masked = (str(tokens), collate[str(tokens)]) if masks else None
+        masks, pad = "attention_mask" in columns.taken - columns.fields.keys(), collate.get(str(tokens))
+        self._masked = (str(tokens), pad) if masks and isinstance(pad, Pad) else None
         self._always_masks = padder is not None and "attention_mask" in padder.model_input_names
         measured = [name for name, *_ in [*self._refilled.values(), *filter(None, [self._masked])]]
         names = [*names_in(columns.fields), *(f"{name}_length" for name in measured)]
-        self.settings = {"fields": {name: name for name in names}, "collate": collate}
+        self.settings: dict[str, Any] = {"fields": {name: name for name in names}, "collate": collate}
 
     def __call__(self, batch: Batch) -> Batch:
         columns = self._columns
@@ -218,7 +218,7 @@ class Collated:
         collate: dict[str, Any] = {name: list for name in names if name not in columns.added}
         for name, function in columns.collate.items():
             collate[name] = _Unpadded(**vars(function)) if isinstance(function, Pad) else function
-        self.settings = {"fields": {name: name for name in names}, "collate": collate, "device": None}
+        self.settings: dict[str, Any] = {"fields": {name: name for name in names}, "collate": collate, "device": None}
 
     def __call__(self, batch: Batch) -> Any:
         samples = [self._arrange(dict(zip(batch, row, strict=True))) for row in zip(*batch.values(), strict=True)]

@@ -144,7 +144,8 @@ def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Data
     shaped = [name for name, column in recipe.columns.items() if column.kind.shape != () and name in columns]
     if not all(map(len, columns.values())):
         raise DataError("the input is empty.")
-    arrays, uploads = {}, {}
+    arrays: dict[str, Any] = {}
+    uploads = {}
     for name in shaped:
         first, in_files = next(iter(columns[name])), recipe.columns[name].in_files
         is_image, shape = isinstance(recipe.columns[name].kind, Image), list(getattr(columns[name], "shape", ()))

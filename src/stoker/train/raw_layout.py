@@ -46,7 +46,8 @@ def sheets_with(source: Any, recipe: Recipe, names: list[str]) -> tuple[list[She
 
 def _ways(source: Any, recipe: Recipe, names: list[str]) -> list[Options]:
     given, choices = options_of(recipe), choices_of(recipe)
-    afresh = replace(given, **dict.fromkeys(_LAYOUT))
+    unset: dict[str, Any] = dict.fromkeys(_LAYOUT)
+    afresh = replace(given, **unset)
     # A stream can be read only once.
     if not isinstance(source, str | os.PathLike | list | tuple):
         return [afresh]

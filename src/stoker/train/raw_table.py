@@ -109,7 +109,7 @@ def _mend_lists(sheet: Sheet, name: str, shape: tuple[int | None, ...]) -> None:
     cells = cells.flatten()[0] if cells.type == MIXED else cells
     if not (is_text(cells.type) or cells.null_count):
         return
-    missing = [] if None in shape else np.full(shape, np.nan).tolist()  # type: ignore[arg-type]
+    missing = [] if None in shape else np.full(shape, np.nan).tolist()  # type: ignore[type-var]
 
     def value(cell: Any) -> Any:
         if isinstance(cell, str):

@@ -42,7 +42,7 @@ def recipe_of(leaf: Leaf, names: tuple[str, ...]) -> Recipe:
     source, reader = leaf.source, reader_of(leaf.source, names)
     if isinstance(source, Foreign):
         _check_untransformed(source._obj)
-    columns = {name: Column(_any_size(leaf.schema[name]), reader is not None, *_spelling(leaf, name)) for name in names}
+    columns = {name: _spelt(Column(_any_size(leaf.schema[name]), reader is not None), leaf, name) for name in names}
     if isinstance(source, Foreign):
         return as_opened(Recipe(columns), source)
     if not isinstance(source, Tabular):
@@ -158,12 +158,13 @@ def _any_size(kind: Kind) -> Kind:
     return replace(kind, shape=(*[None] * (len(kind.shape) - len(channels)), *channels))
 
 
-def _spelling(leaf: Leaf, name: str) -> list[bool]:
-    """A column's `numerals` and `spaces`."""
+def _spelt(column: Column, leaf: Leaf, name: str) -> Column:
+    """The column with the `numerals` and `spaces` that its text shows."""
     kind = leaf.schema[name]
     if (kind.dtype, kind.shape) != ("str", ()):
-        return []
+        return column
     if (values := leaf.stored(name)) is None:
-        return [False, True]
+        return replace(column, spaces=True)
     cells = pa.array(set(values.tolist()), pa.large_string())
-    return [bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py()) for pattern in (_NUMERAL, r"^\s|\s$")]
+    numerals, spaces = (pc.any(pc.match_substring_regex(cells, found)).as_py() for found in (_NUMERAL, r"^\s|\s$"))
+    return replace(column, numerals=bool(numerals), spaces=bool(spaces))

@@ -106,7 +106,8 @@ class _Switch:
             if self._legacy and not self._plugged.fresh:
                 self._plugged.spare = self.owner.get_state(legacy=False)
             self._plugged, stream.fresh = stream, True
-            (np.random.RandomState if self._legacy else np.random.Generator).__init__(self.owner, self)
+            kind: Any = np.random.RandomState if self._legacy else np.random.Generator
+            kind.__init__(self.owner, self)
             if self._legacy and stream.spare["has_gauss"]:
                 self.owner.set_state(stream.spare)
             stream.fresh = False

@@ -35,7 +35,7 @@ watching = partial(_C._IncludeDispatchKeyGuard, _KEY)
 
 
 def _kernel(operator: Any, place: int, *arguments: Any, **keywords: Any) -> Any:
-    given = arguments[place] if place < len(arguments) else keywords.get("generator")
+    given: Any = arguments[place] if place < len(arguments) else keywords.get("generator")
     call = CALL.get()
     if call and (given is None or given._cdata == GLOBAL):
         tensors = (value for value in (*arguments, *keywords.values()) if isinstance(value, torch.Tensor))
@@ -49,7 +49,8 @@ def _kernel(operator: Any, place: int, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _install() -> list[Any]:
-    others, operators = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+    library: Any = torch.library.Library
+    others, operators = library("_", "IMPL"), library("aten", "IMPL")
     others.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
     for schema in _C._jit_get_all_schemas():
         names = [argument.name for argument in schema.arguments] if schema.name.startswith("aten::") else []

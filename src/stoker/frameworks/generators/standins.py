@@ -66,7 +66,7 @@ class Replacement:
     """
 
     def __init__(self, original: Any, reduced: Any) -> None:
-        update_wrapper(self, original)
+        update_wrapper(self, original)  # type: ignore[arg-type]
         self.original, self._reduced = original, reduced
 
     def __eq__(self, other: object) -> bool:

@@ -145,7 +145,7 @@ def has_drawn() -> bool:
 
 
 def _watching() -> AbstractContextManager[Any]:
-    return of_torch().watching() if "torch" in sys.modules else nullcontext()  # type: ignore[no-any-return]
+    return of_torch().watching() if "torch" in sys.modules else nullcontext()
 
 
 def _call(function: Callable[[], T], call: Call) -> T:
