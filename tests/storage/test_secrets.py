@@ -131,7 +131,15 @@ def test_signed_urls_in_a_table_or_a_list_are_in_no_batch_and_may_be_renewed(sit
     def loaders(secret):
         urls = [url_of(site, form, f"{seed}.png", secret) for seed in (1, 0)]
         (tmp_path / "a.csv").write_text("url,count\n" + "".join(f"{url},5\n" for url in urls))
-        return [Loader(data, 2) for data in (stoker.read_images(tmp_path / "a.csv", path="url"), stoker.read(urls))]
+        rows = stoker.read_table(tmp_path / "a.csv")
+        tables = [
+            tmp_path / "a.csv",
+            rows.subset([0, 1]),
+            rows.select("url").with_columns(count=[5, 5]),
+            stoker.concat(rows.subset([0]), rows.subset([1])),
+            stoker.from_arrays(link=urls).rename(link="url"),
+        ]
+        return [Loader(data, 2) for data in (stoker.read(urls), *(stoker.read_images(t, path="url") for t in tables))]
 
     states = []
     for loader in loaders(SECRET):
@@ -163,3 +171,13 @@ def test_files_that_only_a_token_tells_apart_are_not_taken_for_each_other(site, 
         site.age()
 
         assert stoker.read_npy(f"{site.url}/0.npy?key={level}", local_copy=True)[0]["array"].max() == level
+
+
+def test_a_state_is_refused_for_other_labels_beside_the_same_signed_urls(site):
+    formats.jpegs(site.folder, LEVELS)
+    urls = [url_of(site, FORMS[1], f"{row}.jpg") for row in range(2)]
+    first, second = (stoker.read_images(stoker.from_arrays(url=urls, y=y), path="url") for y in ([0, 1], [1, 0]))
+
+    assert first[1]["url"] == f"{site.url}/1.jpg"
+    with pytest.raises(StokerError, match="dataset"):
+        Loader(second, 1).load_state_dict(Loader(first, 1).state_dict())

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.redaction import redacted
-from stoker.dataset.joining import check_numbers_as_names, row_names, stored_column
+from stoker.core.digest import digest
+from stoker.core.redaction import redacted_within
+from stoker.dataset.arrays import Arrays
+from stoker.dataset.columns import Beside
+from stoker.dataset.given_columns import packed
+from stoker.dataset.joining import check_numbers_as_names, row_names, spelt, stored_column
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.tabular import Tabular
@@ -30,14 +34,21 @@ def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_c
 
 def without_secrets(table: Node, path: str) -> Node:
     """A table's URLs would bring theirs into every batch, and into the fingerprint that a saved state has to match."""
-    if not isinstance(table, Leaf) or not isinstance(table.source, Tabular) or path not in table.schema:
+    urls = stored_column(table, path).tolist() if path in table.schema else []
+    if not is_url(next(filter(None, map(spelt, urls)), "")) or (shown := redacted_within(urls)) == urls:
         return table
-    parsed = table.source.table
-    urls = stored_column(table, path)
-    if urls.dtype.kind != "T" or not is_url(next(filter(None, urls), "")):
-        return table
-    shown = np.array([url and redacted(url) for url in urls.tolist()], urls.dtype)
-    return Leaf(Tabular(replace(parsed, columns={**parsed.columns, path: shown})))
+    column = packed(path, shown)[0]
+    if isinstance(table, Leaf) and isinstance(table.source, Tabular):
+        parsed = table.source.table
+        return Leaf(Tabular(replace(parsed, columns={**parsed.columns, path: column})))
+    return _Redacted(table, Leaf(Arrays({path: column})))
+
+
+class _Redacted(Beside):
+    """A dataset with another column of URLs. Its own fingerprint would change whenever they are signed anew."""
+
+    def fingerprint(self) -> str:
+        return digest(self.length, *(self.stored(name) for name in sorted(self.schema)))
 
 
 def _looked_for(
