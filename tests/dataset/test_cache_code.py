@@ -18,7 +18,7 @@ ROWS = 20
 PLAIN = list(range(ROWS))
 EDITED = [*range(7), 107, *range(8, ROWS)]
 START = f"""
-import argparse, dataclasses, enum, functools, re, threading
+import argparse, dataclasses, enum, functools, random, re, threading, types
 import numpy as np, stoker
 from stoker.core.protocols import Action
 base = stoker.from_arrays(x=np.arange({ROWS}))
@@ -35,6 +35,17 @@ PROGRAMS = {
     "comprehension": "K = BY\ndata = base.map(lambda s: bump(s['x'], sum([K for _ in 'a'])))",
     "table": "T = {'a': [np.array([BY])]}\ndata = base.map(lambda s: bump(s['x'], T[min(T)][0][0]))",
     "entry": "T = {'by': BY}\ndata = base.map(lambda s: bump(s['x'], T['by']))",
+    "view": "T = {'by': BY}.values()\ndata = base.map(lambda s: bump(s['x'], max(T)))",
+    "read-only": "T = types.MappingProxyType({'by': BY})\ndata = base.map(lambda s: bump(s['x'], T['by']))",
+    "unused generators": """
+        options = dict(by=BY, unused=[random.Random(), np.random.default_rng(), np.random.RandomState()])
+        data = base.map(lambda s: bump(s['x'], dict(options)['by']))
+    """,
+    "albumentations": """
+        import albumentations as A
+        resize = A.Compose([A.Resize(BY + 1, 1)])
+        data = base.map(lambda s: bump(s['x'], len(resize(image=np.zeros((2, 2, 3), 'u1'))['image']) - 1))
+    """,
     "default": "data = base.map(lambda s, by=BY: bump(s['x'], by))",
     "keyword default": "data = base.map(lambda s, *, by=BY: bump(s['x'], by))",
     "closure": "data = base.map((lambda by: lambda s: bump(s['x'], by))(BY))",

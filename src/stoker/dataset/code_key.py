@@ -5,12 +5,13 @@ import copyreg
 import importlib.util
 import inspect
 import os
+import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MappingView
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from stoker.core.libraries import is_library
 from stoker.core.values import as_array, is_tensor
 from stoker.dataset.bytecode import Item, Use, listing
 from stoker.dataset.stamps import stamp_of
-from stoker.frameworks.generators import of_numpy, of_python
 
 _LITERALS = {str, int, float, bool, complex, type(None)}
 _ADDING = ("append", "appendleft", "add", "extend", "update")
@@ -153,7 +153,8 @@ class CodeKey:
 
     def _state(self, value: Any) -> object:
         """What pickle would keep of an object, unless that differs from run to run."""
-        if any(value is shared for shared in (os.environ, of_python.GLOBAL, of_numpy.global_generator())):
+        # Code that draws from a generator is refused, unless it seeds it first. Albumentations holds unseeded ones.
+        if value is os.environ or isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
             return None
         if isinstance(value, np.memmap) and value.mode == "r" and value.filename and os.path.exists(value.filename):
             return value.filename, os.stat(value.filename).st_mtime_ns, str(value.dtype), digest(value)
@@ -170,6 +171,8 @@ class CodeKey:
 
 def _reduced(value: Any) -> object:
     kind = type(value)
+    if isinstance(value, MappingProxyType | MappingView):
+        return list(value.items() if kind is MappingProxyType else value)  # type: ignore[call-overload]
     if kind.__module__ == "torch" and kind.__name__ == "device":
         return value.type  # Each rank has its own index.
     if hasattr(kind, "get_weights") and hasattr(kind, "get_config"):
