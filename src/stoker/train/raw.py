@@ -5,7 +5,7 @@ import string
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from stoker.core.values import adopted, is_missing, is_tensor
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining import where
-from stoker.dataset.leaf import Leaf
 from stoker.dataset.matching import files_named
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import reader_for
@@ -27,7 +26,7 @@ from stoker.readers.image_table import names_and_files
 from stoker.readers.table import TABLES
 from stoker.train.raw_datasets import as_trained
 from stoker.train.raw_files import FILE_TYPES, mode_of, pixel_options, read_files
-from stoker.train.raw_pictures import Uploads, decodes_fast, pixels_of_upload
+from stoker.train.raw_pictures import reopened, uploaded
 from stoker.train.raw_table import holds_lists, read_raw_table
 from stoker.train.recipe import Recipe
 
@@ -47,6 +46,7 @@ def with_kinds(data: Dataset, recipe: Recipe) -> Dataset:
     for name, column in recipe.columns.items():
         if isinstance(column.kind, Image | Volume) and not isinstance(data.schema[name], Image | Volume):
             data = data.cast(**{name: type(column.kind)()})
+        data = reopened(data, recipe, name)
         if _needs_cast(data, name, column.kind):
             data = data.cast(**{name: column.kind})
     return data
@@ -87,10 +87,7 @@ def _from_huggingface(raw: Any, recipe: Recipe, root: Any) -> Dataset:
     kinds = {name: data.schema[name] for name in recipe.columns if name in data.schema}
     if recipe.table and not any(isinstance(kind, Image) or kind.classes for kind in kinds.values()):
         return _from_table(raw.with_format("arrow")[:], recipe, root)
-    for name in (name for name, kind in kinds.items() if isinstance(kind, Image)):
-        if mode := mode_of(recipe, name):
-            raw = raw.cast_column(name, replace(raw.features[name], mode=mode))
-    return as_trained(Dataset(HuggingFace(raw, pixel_options(recipe))), recipe)
+    return as_trained(data, recipe)
 
 
 def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
@@ -113,8 +110,28 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
 
 
 def _from_table(source: Any, recipe: Recipe, root: Any) -> Dataset:
+    pictures = [name for name, column in recipe.columns.items() if isinstance(column.kind, Image)]
+    if not recipe.reader and len(pictures) == 1:
+        return _with_pictures(source, recipe, root, pictures[0])
     if not recipe.reader or recipe.reader["options"].get("sample") == "row":
         return _table(source, recipe, list(recipe.columns))
+    return _beside_files(source, recipe, root)
+
+
+def _with_pictures(source: Any, recipe: Recipe, root: Any, name: str) -> Dataset:
+    """Training's pictures were no files. A table may hold their contents, or name files in their column or `path`."""
+    on = "path"
+    with suppress(DataError):
+        data, on = _table(source, recipe, list(recipe.columns)), name
+        if data.schema[name].dtype != "str":
+            return data
+    reader = {"name": "read_images", "options": {"mode": mode_of(recipe, name)}}
+    others = {other: column for other, column in recipe.columns.items() if other != name}
+    return _beside_files(source, replace(recipe, columns=others, reader=reader, on=on), root).rename(image=name)
+
+
+def _beside_files(source: Any, recipe: Recipe, root: Any) -> Dataset:
+    assert recipe.reader
     on = recipe.on or "path"
     cells = [name for name, column in recipe.columns.items() if not column.in_files]
     table = _table(source, recipe, [*_fields(on), *cells])._node
@@ -145,27 +162,21 @@ def _from_mapping(columns: Mapping[str, Any], recipe: Recipe, root: Any) -> Data
     if not all(map(len, columns.values())):
         raise DataError("the input is empty.")
     arrays: dict[str, Any] = {}
-    uploads = {}
     for name in shaped:
         first, in_files = next(iter(columns[name])), recipe.columns[name].in_files
         is_image, shape = isinstance(recipe.columns[name].kind, Image), list(getattr(columns[name], "shape", ()))
         if is_image and len(shape) == 3 and shape[2] <= 4:
             raise DataError(f"an array of shape {tuple(shape)} may be one picture or many. Pass a list of pictures.")
         if is_image and isinstance(first, Picture | bytes):
-            if decodes_fast(columns[name], recipe):
-                # Zeros stand in for the pictures, which are decoded along with their steps.
-                arrays[name], uploads[name] = np.zeros(len(columns[name])), Uploads(columns[name], recipe, name)
-            else:
-                arrays[name] = [pixels_of_upload(picture, recipe, name) for picture in columns[name]]
+            arrays[name] = uploaded(columns[name], recipe, name)
         elif in_files and isinstance(first, bytes):
             raise DataError(f"{name!r} holds bytes. Pass the files' paths, or their decoded values.")
-        elif in_files and isinstance(first, str | os.PathLike):
+        elif (in_files or is_image) and isinstance(first, str | os.PathLike):
             recipe = replace(recipe, on=name)
         elif not _are_cells(columns[name], recipe, name):
             arrays[name] = columns[name]
     arrays |= {name: list(map(adopted, values)) for name, values in arrays.items() if isinstance(values, list | tuple)}
-    data = _with_cells(arrays, columns, recipe, root)
-    return Dataset(reduce(Beside, map(Leaf, uploads.values()), data._node))
+    return _with_cells(arrays, columns, recipe, root)
 
 
 def _are_cells(values: Any, recipe: Recipe, name: str) -> bool:

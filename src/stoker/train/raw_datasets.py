@@ -8,16 +8,18 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
+from stoker.core.schema import Image
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.stepped import Stepped
 from stoker.dataset.tabular import Tabular
+from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.foreign import Foreign
-from stoker.readers.images import ImageFiles
-from stoker.train.raw_files import read_files
+from stoker.readers.foreign_facts import is_image_folder, stored_item
+from stoker.readers.images import read_unlabelled
 from stoker.train.recipe import Column, Recipe
-from stoker.train.sources import pixels_of, reader_of
+from stoker.train.sources import is_in_memory, pixels_of, reader_of
 
 #: The readers' arguments that change a sample's values, and leave nothing to tell by.
 _OF_VALUES = ("exif", "background", "bands", "values", "window", "orient", "unpack", "times", "axes")
@@ -31,17 +33,14 @@ def as_trained(data: Dataset, recipe: Recipe) -> Dataset:
         return data
     for leaf in [node for node in data._node.walk() if isinstance(node, Leaf)]:
         names = [name for name in recipe.columns if name in leaf.schema]
-        if not names or isinstance(leaf.source, Foreign):
+        if not names:
             continue
         if isinstance(leaf.source, Tabular):
             for name in names:
                 _check_column(leaf, name, recipe.columns[name])
         elif differing := _differing(leaf, recipe):
-            if isinstance(leaf.source, ImageFiles) and (again := _pictures_again(data, recipe)):
-                return again
-            if differing := {name: value for name, value in differing.items() if name in _OF_VALUES}:
-                raise _read_otherwise(some(f"{name}={value!r}" for name, value in differing.items()))
-    return _renumbered(data, recipe)
+            raise _read_otherwise(some(f"{name}={value!r}" for name, value in differing.items()))
+    return _renumbered(_from_their_files(data, recipe), recipe)
 
 
 def _read_otherwise(arguments: str) -> Refusal:
@@ -52,24 +51,37 @@ def _read_otherwise(arguments: str) -> Refusal:
 
 
 def _differing(leaf: Leaf, recipe: Recipe) -> dict[str, Any]:
-    """Training's value of each argument that the leaf has another for."""
+    """Training's value of each argument that the leaf has another for. Pictures are `reopened` instead."""
+    if any(isinstance(kind, Image) for kind in leaf.schema.values()) and pixels_of(leaf.source):
+        return {}
     reader = reader_of(leaf.source, ())
     same_reader = reader and recipe.reader and reader["name"] == recipe.reader["name"]
     own = json.loads(json.dumps((reader["options"] if reader else {}) | (pixels_of(leaf.source) or {})))
     trained = (recipe.reader["options"] if recipe.reader and same_reader else {}) | (recipe.pixels or {})
     for options in (own, trained):
         options.update({"exif": options["exif"] is not False} if "exif" in options else {})
-    compared = [name for name in (*_OF_VALUES, "mode", "fast_decode") if name in own and name in trained]
+    compared = [name for name in _OF_VALUES if name in own and name in trained]
     # Where training's scans were of several orientations, it turned none.
     return {n: trained[n] for n in compared if own[n] != trained[n] and (n, trained[n]) != ("orient", None)}
 
 
-def _pictures_again(data: Dataset, recipe: Recipe) -> Dataset | None:
-    if (recipe.pixels or {}).get("pages") == "rows" or "path" not in data.schema:
-        return None
+def _from_their_files(data: Dataset, recipe: Recipe) -> Dataset:
+    """torchvision's folders have decoded their pictures in Pillow's way, which need not be training's."""
+    names = [name for name in recipe.columns if isinstance(data.schema.get(name), Image)]
+    leaves = [node for node in data._node.walk() if isinstance(node, Leaf) and not is_in_memory(node)]
+    if not (recipe.pixels and len(names) == 1 and leaves and all(map(_is_plain_folder, leaves))):
+        return data
     paths = [data._node.locate(row) for row in range(len(data))]
-    pictures = read_files("read_images", paths, recipe).select("image")
-    return _renumbered(Dataset(Beside(data._node, pictures._node)), recipe)
+    if None in paths:
+        return data
+    pictures = read_unlabelled(paths, None, False, PixelOptions(pages="first")).select("image")
+    return Dataset(Beside(data._node, pictures.rename(image=names[0])._node))
+
+
+def _is_plain_folder(leaf: Leaf) -> bool:
+    folder: Any = stored_item(leaf.source._obj, 0)[0] if isinstance(leaf.source, Foreign) else None
+    own_loader = getattr(getattr(folder, "loader", None), "__module__", None) == type(folder).__module__
+    return is_image_folder(folder) and own_loader and folder.transform is None
 
 
 def _check_column(leaf: Leaf, name: str, column: Column) -> None:

@@ -39,9 +39,9 @@ def mode_of(recipe: Recipe, name: str) -> pillow.Mode:
     """The mode in which pictures give what this column held in training."""
     if recipe.reader and recipe.reader["name"] == "read_images" and recipe.columns[name].in_files:
         return recipe.reader["options"]["mode"]
-    kind = recipe.columns[name].kind
-    if isinstance(kind, Image) and kind.shape is None:
-        return None
+    kind, mode = recipe.columns[name].kind, recipe.columns[name].mode
+    if mode or (isinstance(kind, Image) and kind.shape is None):
+        return mode
     mode = {1: "L", 3: "RGB"}.get((kind.shape or (0,))[-1] or 0)
     if not isinstance(kind, Image) or kind.dtype != "uint8" or mode is None:
         raise DataError(f"the model takes {name!r} as {kind}, which picture files do not give. Pass arrays.")
@@ -55,7 +55,7 @@ def read_files(reader: str, paths: Any, recipe: Recipe, **options: Any) -> Datas
     old = recipe.version == 1
     match reader:
         case "read_images":
-            mode = options.get("mode", "RGB")
+            mode = _for_a_reader(options.get("mode", "RGB"))
             return read_unlabelled(paths, mode, options.get("fast_decode", False), pixel_options(recipe))
         case "read_dicom":
             return version_1_dicom(paths, **options) if old else read_dicom(paths, **options)
@@ -90,4 +90,9 @@ def _decoding(recipe: Recipe, raw: tuple[str, ...], missing: str) -> Decoding:
     mode: pillow.Mode = "RGB"
     with suppress(DataError):
         mode = mode_of(recipe, pictures[0]) if pictures and recipe.version > 2 else mode
-    return Decoding(mode, (), raw, missing, pixel_options(recipe))
+    return Decoding(_for_a_reader(mode), (), raw, missing, pixel_options(recipe))
+
+
+def _for_a_reader(mode: pillow.Mode) -> pillow.Mode:
+    """Readers take no other modes. `reopened` gives the column its own."""
+    return mode if mode in ("RGB", "L") else None

@@ -34,6 +34,8 @@ class Column:
     unit: str | None = None
     dates: str | None = None
     missing_values: list[str] | None = None
+    #: The mode that its pictures were decoded in, where neither the kind nor the reader tells.
+    mode: str | None = None
 
 
 @dataclass(frozen=True)

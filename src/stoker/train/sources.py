@@ -45,6 +45,8 @@ def recipe_of(leaf: Leaf, names: tuple[str, ...]) -> Recipe:
     columns = {name: _spelt(Column(_any_size(leaf.schema[name]), reader is not None), leaf, name) for name in names}
     if isinstance(source, Foreign):
         return as_opened(Recipe(columns), source)
+    if isinstance(source, HuggingFace):
+        columns |= {n: replace(columns[n], mode="index") for n in names if source._modes.get(n) == "index"}
     if not isinstance(source, Tabular):
         return Recipe(columns, reader=reader, pixels=pixels_of(source))
     table, options = source.table, source.table.options
