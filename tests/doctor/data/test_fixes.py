@@ -73,6 +73,30 @@ def test_lists_of_objects_may_have_any_length(folder, counts):
     assert len(pasted(report, data=data)["data"]) == PICTURES
 
 
+@pytest.mark.parametrize(
+    ("box", "blank"),
+    [
+        (lambda n: {"bbox": f"[{n}, 1, 9, 9]"}, {}),
+        (lambda n: {"bbox": f"[{n}, 1, 9, 9]"}, {"bbox": "[]"}),
+        (lambda n: {"x": n, "y": 0, "w": 9, "h": 9}, dict.fromkeys("xywh", 0)),
+        (lambda n: {"left": n, "top": 0, "right": 9, "bottom": 9}, {}),
+    ],
+)
+def test_boxes_keep_their_sides_and_their_scale_however_they_are_spelt(folder, tmp_path, box, blank):
+    counts = COUNTS["one of each"]
+    cells = [[{"class": "ab"[n % 2], **box(n)} for n in range(count)] or [blank] for count in counts]
+    table = pd.DataFrame({"file": f"{row:02}.jpg", **cell} for row, own in enumerate(cells) for cell in own)
+
+    joined = pasted(checked(folder, table, tmp_path))["loader"].dataset
+    by_row = stoker.read_images(tmp_path / "table.csv", path="file", root=folder)
+    by_row = pasted(check_data(by_row), data=by_row)["data"]
+
+    assert [len(joined[row]["class"]) for row in range(len(joined))] == counts
+    assert by_row.column("file").tolist() == table["file"].tolist()
+    assert box(0).keys() <= joined.schema.keys() & by_row.schema.keys()
+    assert len(joined[5]["image"]) == len(by_row[8]["image"]) == 200
+
+
 @pytest.mark.parametrize("key", ["file", "path", "image_id"])
 def test_a_table_of_boxes_alone_loses_only_its_faulty_rows(tmp_path, key):
     table = boxes(COUNTS["one of each"], key, blanks=True).assign(note="fine")

@@ -58,9 +58,11 @@ def _balance(part: Part, labels: Labels) -> Iterator[Finding]:
     several = in_table(part, column) and part.labelling is not None and part.labelling.gathers
     noun, fix = "sample", f"loader = stoker.Loader({joined(part, column)}, 32, order=stoker.Balanced({column!r}))"
     if several or box_columns(part):
-        # Pictures are drawn, not their objects.
-        weights = {name: round(sum(counts.values()) / len(counts) / count, 3) for name, count in counts.items()}
-        noun, fix = "row", f"class_weights = {weights!r}  # for the loss"
+        # Pictures are drawn, not their objects. The classes are counted anew, since earlier fixes may merge some.
+        cells = f"(x for cell in {joined(part, column)}.column({column!r}) for x in np.ravel(cell).tolist())"
+        sizes = f"from collections import Counter; sizes = Counter(x for x in {cells} if x is not None and x == x)"
+        weights = "{name: sizes.total() / len(sizes) / size for name, size in sizes.items()}"
+        noun, fix = "row", f"{sizes}; class_weights = {weights}  # for the loss"
     largest, smallest = (choose(counts, key=counts.__getitem__) for choose in (max, min))
     tiny = sorted(
         (n for n, count in counts.items() if count < _FEW and _RATIO * count <= counts[largest]), key=counts.__getitem__

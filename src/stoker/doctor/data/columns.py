@@ -33,6 +33,8 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
         absent = (seen.codes > 0) & (seen.sizes[:, 0] == 0) if _is_single(scan, name) else False
         flags[name] = seen.flags | np.uint8(NAN) * absent
     numerals = [name for name in flags if len(scan.rows) and (flags[name][scan.rows] & NUMERALS).all()]
+    # Boxes that span their picture's height all have one top, and need it.
+    fixed = {*part.settled, *box_columns(part)}
     for name, values in part.cheap.items():
         if classes := part.node.schema[name].classes:
             column = own_column(part, name)
@@ -47,7 +49,7 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
             if _is_quantity(part, name) or any(isinstance(each, Stray) for each in column.names):
                 yield from _words_among_numbers(part, name, column.names, codes, is_number, after_steps)
             yield from _spellings(part, name, column.names, column.counts)
-        judged = not classes and name in part.data.schema and name not in part.settled
+        judged = not classes and name in part.data.schema and name not in fixed
         # A held-out split must keep the columns that training has.
         judged = judged and (part.role != "held out" or name == part.label)
         if judged and len(values) >= _LEAST_ROWS and _is_constant(values):
@@ -59,8 +61,8 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
     if len(empty := np.flatnonzero(without_objects(part))):
         # All that such a row tells is that its picture has no objects.
         flags = {name: each.copy() for name, each in flags.items()}
-        for each in flags.values():
-            each[empty] &= ~np.uint8(NAN)
+        for name in flags.keys() - part.pictures:
+            flags[name][empty] &= ~np.uint8(NAN)
     for kind, flag in (("infinite", INFINITE), ("nan", NAN)):
         rows = {name: np.flatnonzero(each & flag) for name, each in flags.items() if (each & flag).any()}
         yield from _gaps(scan, kind, rows)

@@ -13,7 +13,7 @@ from stoker.dataset.joining import row_names
 from stoker.dataset.names import AMBIGUOUS, MISSING, Matches, match
 from stoker.doctor.data.identity import differing_columns
 from stoker.doctor.data.labels import column_of, guessed_label, own_column
-from stoker.doctor.data.objects import box_columns, without_objects
+from stoker.doctor.data.objects import box_columns, stored_boxes, without_objects
 from stoker.doctor.data.part import Part, quoted, verb
 from stoker.doctor.findings import Finding, Severity
 from stoker.storage.tables.numbers import IDENTIFIER
@@ -47,9 +47,9 @@ class Labelling:
             return self.rows(variable)
         table = "table"
         if without_objects(self.table).any():
-            columns = [name for name in box_columns(self.table) if name in self.table.cheap]
+            columns = list(stored_boxes(self.table))
             boxes = f"zip(*(table.column(name).tolist() for name in {columns!r}))"
-            table = f"table.subset([any(x is not None and x == x for x in box) for box in {boxes}])"
+            table = f"table.subset([any(x and x == x for cell in box for x in np.ravel(cell)) for box in {boxes}])"
         return f"{self._own(variable)}.join({table}, {self.on!r}, missing='keep', gather=True)"
 
     def rows(self, variable: str) -> str:

@@ -10,7 +10,9 @@ from stoker.doctor.data.part import Part
 
 _SHAPE = re.compile(r"(.*[-_ /.])?(b?box(es)?|segmentation|polygons?|rle|encodedpixels)([-_ /.].*)?")
 _SIDE = re.compile(r"(?:.*[-_ /.])?(?:([xy])[-_ ]?(?:m(?:in|ax)|[012]|cent(?:er|re))|(?:c|center_|centre_)([xy]))")
-_SIZES = ({"x", "y", "w", "h"}, {"x", "y", "width", "height"}, {"left", "top", "width", "height"})
+_SIZES = [
+    set(words.split()) for words in ("x y w h", "x y width height", "left top width height", "left top right bottom")
+]
 
 
 def box_columns(part: Part) -> list[str]:
@@ -23,11 +25,18 @@ def box_columns(part: Part) -> list[str]:
     return columns or [name for name in names if names[name] in placed or _SHAPE.fullmatch(names[name])]
 
 
+def stored_boxes(table: Part) -> dict[str, Array]:
+    return {name: values for name in box_columns(table) if (values := table.node.stored(name)) is not None}
+
+
 def without_objects(table: Part) -> Array:
-    """For each row, whether it has no box at all, as the row of a picture without objects does."""
-    columns = [table.cheap[name] for name in box_columns(table) if name in table.cheap]
-    empty = [[value is None or value != value for value in values.tolist()] for values in columns]
+    """For each row, whether its box is missing, empty or all zeros, as in the row of a picture without objects."""
+    empty = [list(map(_is_blank, values.tolist())) for values in stored_boxes(table).values()]
     return np.all(empty, axis=0) if empty else np.zeros(table.node.length, bool)
+
+
+def _is_blank(value: object) -> bool:
+    return all(map(_is_blank, value)) if isinstance(value, list | np.ndarray) else not value or value != value
 
 
 def are_objects(part: Part, name: str) -> bool:
