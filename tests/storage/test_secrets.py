@@ -181,3 +181,8 @@ def test_a_state_is_refused_for_other_labels_beside_the_same_signed_urls(site):
     assert first[1]["url"] == f"{site.url}/1.jpg"
     with pytest.raises(StokerError, match="dataset"):
         Loader(second, 1).load_state_dict(Loader(first, 1).state_dict())
+
+
+def test_a_url_given_as_a_caches_folder_is_refused_without_its_secret():
+    with pytest.raises(ValueError, match=r"cannot be a URL; got s3://\*\*\*@bucket/a"):
+        stoker.from_arrays(x=[1]).cache(f"s3://key:{SECRET}@bucket/a")

@@ -13,6 +13,7 @@ from stoker.core import work
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
+from stoker.core.redaction import redacted
 from stoker.core.schema import Image, Kind, Mask, Sequence
 from stoker.core.values import Batch, Indices, stacked
 from stoker.dataset.cache_key import CacheKey
@@ -40,7 +41,9 @@ class Cached(Node):
         if not isinstance(version, str | int | None):
             raise TypeError(f"version is text or a whole number; got {version!r}.")
         if folder is not None and "://" in os.fspath(folder):
-            raise ValueError(f"a cache is mapped into memory, so its folder cannot be a URL; got {folder!r}.")
+            raise ValueError(
+                f"a cache is mapped into memory, so its folder cannot be a URL; got {redacted(str(folder))}."
+            )
         stamp = parent.stamp(trusting=version is not None)
         if stamp is None:
             raise DataError(
