@@ -381,3 +381,14 @@ def test_the_generators_still_work_as_their_libraries_say():
     assert pickle.loads(pickle.dumps(torch.manual_seed)) is torch.manual_seed
     assert torch.jit._builtins._find_builtin(torch.manual_seed) == "aten::manual_seed"
     assert 1 <= torch.compile(lambda x: x + random.random(), backend="eager", fullgraph=True)(torch.ones(())) < 2
+
+
+def test_scipy_still_spawns_from_a_generator_that_a_dataset_keeps():
+    def points(rng):
+        return scipy.stats.qmc.Sobol(2, seed=rng).random(2).tolist()
+
+    rng = np.random.default_rng(5)
+    data = mapped(lambda row: points(rng)[0][0])
+
+    assert drawn(data, workers=2) == drawn(data, workers=0)
+    assert points(rng) == points(np.random.default_rng(5))

@@ -3,6 +3,7 @@
 import os
 import threading
 from dataclasses import dataclass
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -35,7 +36,11 @@ def is_unseeded(generator: Any) -> bool:
 def adopt(generator: Any, salt: str) -> StandIns:
     """Give it stand-ins, unless it has them."""
     bits = generator._bit_generator
-    return (bits if type(bits) is _Switch and bits.owner is generator else _Switch(generator, salt)).standins
+    if not (isinstance(bits, _Switch) and bits.owner is generator):
+        bits = object.__new__(_switch_for(bits.__class__))
+        bits.__init__(generator, salt)
+    standins: StandIns = bits.standins
+    return standins
 
 
 def adopt_global() -> None:
@@ -141,3 +146,9 @@ class _Switch:
     def __reduce_ex__(self, protocol: Any) -> Any:
         with self as bits:
             return bits.__reduce_ex__(protocol)
+
+
+@cache
+def _switch_for(kind: Any) -> Any:
+    """SciPy and others make a further bit generator of the same kind with `type(bits)(seed)`."""
+    return type(kind.__name__, (_Switch,), {"__new__": lambda _, *arguments, **keywords: kind(*arguments, **keywords)})
