@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+from contextlib import nullcontext
 
 import pytest
 from torch.utils.data import DataLoader
@@ -75,6 +76,13 @@ class TestPeeking:
         loader = Loader(NUMBERS, 2, shuffle=True)
         with pytest.raises(StokerError, match="keep one iterator"):
             [next(iter(loader)) for _ in range(40)]
+
+    @pytest.mark.parametrize("every", [1, 5, 10, 25])
+    def test_peeks_beside_another_loop_are_refused_only_if_they_keep_pace_with_it(self, every):
+        beside, train = Loader(NUMBERS, 2, shuffle=True), Loader(from_arrays(x=range(3000)), 3)
+
+        with pytest.raises(StokerError, match="keep one iterator") if every < 10 else nullcontext():
+            assert len([next(iter(beside)) for n, _ in enumerate(train) if n % every == 0]) == 1000 // every
 
     def test_peeks_at_rows_in_order_are_what_torch_gives(self):
         loader = Loader(NUMBERS, 2, fields="x")

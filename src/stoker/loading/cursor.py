@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from stoker.core.errors import StokerError, warn
 
 _LOOKS_BEFORE_WARNING = 2
-# So many peeks in quick succession, with no loader's epoch ending between them, are a training loop.
+# So many peeks in quick succession are a training loop. Those that log samples have many steps between them.
 _LOOKS_OF_A_LOOP = 32
 _SECONDS_BETWEEN_STEPS = 10.0
+_STEPS_BETWEEN_LOGS = 10
 _GO_ON = "To go on, loop over the loader, or keep one iterator and call next on that."
 
 
@@ -24,15 +25,17 @@ class Cursor:
     while another loop is under way, whose epoch a saved state would otherwise cut short.
     """
 
-    #: How many epochs all loaders have ended.
-    _epochs_ended = 0
+    #: How many loops all loaders have begun, peeks aside.
+    _loops = 0
+    #: The cursor whose loop began last, and the size of that loop's batches.
+    _leading: "tuple[Cursor, float] | None" = None
 
     def __init__(self) -> None:
         self.next = self._delivered = Place(0)
         self._looking: dict[object, Place] = {}
         self._looks = 0
-        #: The latest run of peeks: how many, when the last began, and `_epochs_ended` then.
-        self._streak = (0, 0.0, 0)
+        #: The latest run of peeks: how many, when the last began, and `_progress()` then.
+        self._streak = (0, 0.0, (0, 0))
         self._under_way: object = None
         #: Whether anything has chosen or advanced the place.
         self.moved = False
@@ -72,11 +75,12 @@ class Cursor:
         self.move(self.next if stays else Place(epoch))
 
     def begin(self, epochs_differ: bool) -> Place:
-        count, began, ended = self._streak
-        goes_on = self._looks and ended == Cursor._epochs_ended and monotonic() - began < _SECONDS_BETWEEN_STEPS
-        self._streak = (count + 1 if goes_on else 0, monotonic(), Cursor._epochs_ended)
+        (count, began, then), now = self._streak, self._progress()
+        few_steps = then[0] == now[0] and now[1] - then[1] < _STEPS_BETWEEN_LOGS
+        goes_on = self._looks and few_steps and monotonic() - began < _SECONDS_BETWEEN_STEPS
+        self._streak = (count + 1 if goes_on else 0, monotonic(), now)
         if epochs_differ and self._streak[0] >= _LOOKS_OF_A_LOOP:
-            self._streak = (0, 0.0, 0)
+            self._streak = (0, 0.0, now)
             raise StokerError(
                 f"next(iter(loader)) has given the same batch {_LOOKS_OF_A_LOOP} times in a row, where torch's loader "
                 f"would have shuffled again. {_GO_ON} For one batch again and again, use loader.batch(0, 0)."
@@ -94,13 +98,19 @@ class Cursor:
         # Another loop, or set_epoch, may have moved the cursor since this loop began.
         if n <= 1 and self.next is start:
             self.move(Place(start.epoch + 1))
+            Cursor._loops += 1
+            Cursor._leading = self, (position - start.position) / (n + 1)
         self._delivered = self.next if last else Place(start.epoch, position)
         self._under_way = None if last else loop
         self._looking.clear()
-        if last:
-            Cursor._epochs_ended += 1
 
     def end(self, loop: object) -> None:
         self._looking.pop(loop, None)
         if self._under_way is loop:
             self._under_way = None
+
+    @classmethod
+    def _progress(cls) -> tuple[int, int]:
+        """The number of the program's latest loop, and how many steps it has taken."""
+        leading = cls._leading
+        return cls._loops, round(leading[0]._delivered.position / leading[1]) if leading else 0
