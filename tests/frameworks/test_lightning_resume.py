@@ -24,6 +24,9 @@ class Model(lightning.LightningModule):
     def validation_step(self, batch, n):
         pass
 
+    def predict_step(self, batch, n):
+        return batch.tolist()
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -77,3 +80,14 @@ def test_a_run_goes_on_from_an_epochs_end_with_other_data(tmp_path):
 
     expected = Loader(from_arrays(x=range(12)), 4, shuffle=True, fields="x")
     assert seen == [[expected.batch(1, n).tolist()] for n in range(3)]
+
+
+def test_two_calls_of_predict_draw_as_two_plain_loops_do():
+    data = from_arrays(x=range(4)).map(lambda sample, rng: {"x": sample["x"] + rng.random()}, random=True)
+    loader, plain = (Loader(data, 2, fields="x", to="torch") for _ in range(2))
+    trainer = lightning.Trainer(accelerator="cpu", enable_checkpointing=False, **QUIET)
+
+    first, second = (trainer.predict(Model(), loader) for _ in range(2))
+
+    assert [first, second] == [[batch.tolist() for batch in plain] for _ in range(2)]
+    assert first != second

@@ -24,6 +24,9 @@ class BatchSamplerView:
         if calling.f_code.co_name != "_set_sampler_epoch" or calling.f_back is None:
             self.announce(epoch, 0)
             return
+        # Each call of predict has draws of its own, which averaging over augmentations needs.
+        if calling.f_back.f_locals.get("trainer_fn") == "predict":
+            return
         loop: Any = calling.f_back.f_locals.get("self")
         # Under max_steps the number that samplers get skips one whenever a run resumes from an epoch's end.
         counted = getattr(getattr(loop, "trainer", None), "current_epoch", epoch)
