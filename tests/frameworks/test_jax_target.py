@@ -21,6 +21,12 @@ for options in ({"workers": 0}, {"workers": 2}, {"workers": 1, "executor": "proc
         assert [(batch.tolist(), batch.device) for batch in wide] == [([0.1, 0.1], jax.devices()[1])] * 2
         assert [batch.tolist() for batch in loop] == [[float(np.float32(0.1))] * 2] * 2
 
+thirds = stoker.from_arrays(x=np.arange(64.0)).map(lambda sample: {"x": jax.numpy.asarray(sample["x"]) / 3})
+for to in ("jax", "numpy"):
+    with jax.enable_x64(True):
+        (batch,) = stoker.Loader(thirds, 64, fields="x", to=to, workers=3)
+    np.testing.assert_allclose(batch, np.arange(64) / 3, rtol=1e-14)
+
 place = jax.sharding.SingleDeviceSharding(jax.devices()[0])
 options = {"to": "jax", "device": place, "fields": "y", "rank": 1, "world_size": 2}
 with pytest.raises(stoker.StokerError, match='equal shapes.*"valid"'):

@@ -1,7 +1,6 @@
 """Handing NumPy arrays to a framework."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,10 +43,6 @@ class Target:
 
     def __init__(self, dtype: str | None = None) -> None:
         self.dtype = dtype
-
-    def within(self, scope: Any) -> AbstractContextManager[Any]:
-        """Give this thread the settings that `scope` found on another."""
-        return nullcontext()
 
     def send(self, values: Any, batch_axis: int = 0) -> Any:
         """Convert all the arrays of numbers in any nesting."""

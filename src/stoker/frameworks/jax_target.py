@@ -15,6 +15,22 @@ from stoker.core.values import as_array
 from stoker.frameworks.convert import Target
 
 
+def jax_scope() -> Any:
+    """The settings that JAX keeps for each thread and that change a batch. None if the program has no JAX."""
+    config = getattr(sys.modules.get("jax"), "config", None)
+    return config and (config.jax_enable_x64, config.jax_default_device)
+
+
+@contextmanager
+def within(scope: Any) -> Iterator[None]:
+    """Give this thread the settings that `jax_scope` found on another."""
+    jax = sys.modules["jax"]
+    # JAX 0.8 moved it.
+    home = jax if hasattr(jax, "enable_x64") else jax.experimental
+    with home.enable_x64(scope[0]), jax.default_device(scope[1]):
+        yield
+
+
 class JaxTarget(Target):
     """With a `NamedSharding`, the first entry of its spec splits the samples, whichever axis holds them."""
 
@@ -30,14 +46,7 @@ class JaxTarget(Target):
         # Every process has to compute on global arrays in the same order, which only the consumers' threads keep.
         self.waits = not getattr(device, "is_fully_addressable", True)
         self.one_shape = isinstance(device, jax.sharding.Sharding)
-        self.scope = lambda: (jax.config.jax_enable_x64, jax.config.jax_default_device)
-
-    @contextmanager
-    def within(self, scope: Any) -> Iterator[None]:
-        # JAX 0.8 moved it.
-        home = self._jax if hasattr(self._jax, "enable_x64") else self._jax.experimental
-        with home.enable_x64(scope[0]), self._jax.default_device(scope[1]):
-            yield
+        self.scope = jax_scope
 
     def send(self, values: Any, batch_axis: int = 0) -> Any:
         return map_leaves(partial(self._leaf, batch_axis), values)

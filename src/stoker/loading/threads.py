@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from stoker.core.errors import SampleError, StokerError, some, warn
 from stoker.core.work import CURRENT, Work, checkpoint, current
+from stoker.frameworks.jax_target import jax_scope, within
 from stoker.loading import stalls
 from stoker.loading.delivery import Delivery
 from stoker.loading.making import Made, when
@@ -60,8 +61,8 @@ class Threads:
 
     def __init__(self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None, first: int) -> None:
         self.stopped = False
-        #: The framework's settings on the consumer's thread, under which batches are made.
-        self.scope = maker.target.scope and maker.target.scope()
+        #: JAX's settings on the consumer's thread, under which batches are made.
+        self.scope = jax_scope()
         self._timeout = timeout
         #: The context in which each batch under way is made, which tells how far it has come.
         self._making: dict[int, Context] = {}
@@ -88,7 +89,8 @@ class Threads:
             if self._left_at is not None:
                 self._pace.used(perf_counter() - self._left_at)
             while len(self._threads) < self._pace.threads and not self.stopped:
-                thread = threading.Thread(target=self._serve, name=_NAME, daemon=True)
+                serve = within(self.scope)(self._serve) if self.scope else self._serve
+                thread = threading.Thread(target=serve, name=_NAME, daemon=True)
                 thread.start()
                 self._threads.append(thread)
         made = self._wait(n)
@@ -220,8 +222,7 @@ class Threads:
     def _make(self, n: int) -> None:
         made: Made | BaseException
         try:
-            with self._maker.target.within(self.scope):
-                made = self._maker.make(self._schedule.job(n), self)
+            made = self._maker.make(self._schedule.job(n), self)
             self._pace.made(sum(made.work.seconds.values()), made.nbytes)
         except BaseException as error:
             made = error
