@@ -80,8 +80,10 @@ class Records:
         lambda item, x: np.add(x, 1, out=x),
         lambda item, x: random.random() < 0.5 and np.copyto(x, x[::-1].copy()),
         lambda item, x: random.random() >= 0.5 and np.copyto(x, x[::-1].copy()),
+        lambda item, x: np.copyto(x, x[::-1].copy()),
+        lambda item, x: np.put(x, random.randrange(3), -1),
     ],
-    ids=["replaced", "appended", "in a dict of columns", "flipped at random", "flipped the other times"],
+    ids=["replaced", "appended", "in a dict of columns", "flipped at random", "the other times", "swapped", "erased"],
 )
 def test_other_ways_of_changing_what_is_stored_are_refused(read):
     with pytest.raises(Refusal, match=r"Records\.(items|columns)"):
@@ -98,4 +100,8 @@ def test_other_ways_of_changing_what_is_stored_are_refused(read):
     ids=["converted", "the latest result is kept", "copied"],
 )
 def test_a_dataset_may_write_to_its_records_if_nothing_adds_up(read):
-    assert from_dataset(Records(read))[2]["value"] == 2
+    records = Records(read)
+
+    assert from_dataset(records)[2]["value"] == 2
+    # By now the records hold what a read writes.
+    assert from_dataset(records)[2]["value"] == 2

@@ -18,8 +18,8 @@ from stoker.dataset.arrays import Arrays
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.mapping import columns_of
 from stoker.dataset.node import Draw
-from stoker.frameworks.generators.users_code import UsersCode, each_sample, has_drawn
-from stoker.readers.foreign_changes import refusing_changes
+from stoker.frameworks.generators.users_code import UsersCode, each_sample
+from stoker.readers.foreign_changes import first_item
 from stoker.readers.foreign_facts import (
     class_lists,
     has_batches,
@@ -93,7 +93,7 @@ class Foreign:
         self._obj, self._length, self._thread_safe = obj, len(obj), thread_safe
         self._lock, self._code = _lock_of(obj), UsersCode(obj)
         try:
-            first = self._probing(self._first, 0)
+            first = first_item(obj, self._probing)
         except Refusal:
             raise
         except Exception as error:
@@ -201,10 +201,6 @@ class Foreign:
                 return read()
 
         return self._code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
-
-    def _first(self) -> Any:
-        with refusing_changes(self._obj, has_drawn):
-            return self._obj[0]
 
     def _lists_items(self, first: Mapping[str, Any]) -> bool:
         """Whether `__getitems__` gives a list of items. Some give a finished batch, for a collate_fn to pass on."""

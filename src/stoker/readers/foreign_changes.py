@@ -2,49 +2,50 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
+from stoker.frameworks.generators.users_code import has_drawn
 from stoker.readers.foreign_facts import stored_item
 
 _DEPTH = 3
 _MOST_PARTS = 64
 # A random change, such as a flip, does not come with every read.
-_FURTHER_READS = 16
+_OTHER_DRAWS = 8
 
 #: An attribute's name, and the keys that lead from it to an array.
 Path = tuple[Any, ...]
 
 
-@contextmanager
-def refusing_changes(obj: Any, has_drawn: Callable[[], bool]) -> Iterator[None]:
-    """Around a read of item 0. A change that comes only once, as when a cache fills, is harmless."""
+def first_item(obj: Any, probing: Callable[[Callable[[], Any], int], Any]) -> Any:
+    """Item 0, unless reading it changes what later reads give. `probing(read, n)` reads with the n-th random draws.
+
+    What is stored must be the same after each read with the same draws. So a cache that fills is harmless, and so is
+    keeping the latest result.
+    """
     owner, row = stored_item(obj, 0)
     # Zeros are room for something that is yet to be written.
     before = {path: values.tobytes() for path, values in _stored(owner, row) if values.any()}
-    changed: set[Path] = set()
 
-    def compare() -> None:
-        for path, values in _stored(owner, row):
-            if path in before and (now := values.tobytes()) != before[path]:
-                if path in changed:
-                    raise Refusal(
-                        f"each read of an item changes the values in {type(owner).__name__}.{path[0]}, so the changes "
-                        "would add up from epoch to epoch. In __getitem__, take a .copy() or .clone() of an array, "
-                        "list or dict before you change it in place."
-                    )
-                before[path] = now
-                changed.add(path)
+    def read() -> tuple[Any, dict[Path, bytes], bool]:
+        return obj[0], {path: values.tobytes() for path, values in _stored(owner, row) if path in before}, has_drawn()
 
-    yield
-    compare()
-    for _ in range(_FURTHER_READS if changed or (before and has_drawn()) else 0):
-        obj[0]
-        compare()
+    item, settled, drew = probing(read, 0)
+    for other in range(_OTHER_DRAWS + 1 if settled != before or (before and drew) else 0):
+        # The first round has no other read, which would undo a swap of channels.
+        if other:
+            probing(read, other)
+        for path, now in probing(read, 0)[1].items():
+            if now != settled.get(path, now):
+                raise Refusal(
+                    f"each read of an item changes the values in {type(owner).__name__}.{path[0]}, so the changes "
+                    "would add up from epoch to epoch. In __getitem__, take a .copy() or .clone() of an array, "
+                    "list or dict before you change it in place."
+                )
+    return item
 
 
 def _stored(owner: Any, row: int) -> Iterator[tuple[Path, Array]]:
