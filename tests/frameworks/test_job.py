@@ -56,7 +56,7 @@ def test_variables_left_in_the_shell_of_a_lone_script_lose_no_rows(others, monke
         monkeypatch.setenv(name, value)
 
     for use in (list, lambda loader: loader.batch(0, 0)):
-        with pytest.raises(StokerError, match=r"(?s)RANK=0 and WORLD_SIZE=4.*world_size=1"):
+        with pytest.raises(StokerError, match=r"(?s)RANK=0 and WORLD_SIZE=4.*unset those"):
             use(Loader(DATA, 2))
     assert len(list(Loader(DATA, 2, world_size=1))) == 4
     assert len(list(Loader(DATA, 2, rank=0, world_size=4))) == len(Loader(DATA, 2)) == 1

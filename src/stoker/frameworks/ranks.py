@@ -32,7 +32,7 @@ def check_job_exists() -> None:
         raise StokerError(
             f"the environment has RANK={rank} and WORLD_SIZE={world_size}, but no process group has started and "
             f"torchrun did not start this process. The loader would give it only 1/{world_size} of the rows.\n"
-            "  In a lone script, unset those variables, or pass world_size=1. In a job, call "
+            "  In a lone script, unset those variables. In a job, call "
             "torch.distributed.init_process_group before the first batch, or pass rank= and world_size=."
         )
 
