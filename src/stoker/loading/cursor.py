@@ -1,5 +1,6 @@
 """The loader's place in its run."""
 
+import weakref
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -27,8 +28,8 @@ class Cursor:
 
     #: How many loops all loaders have begun, peeks aside.
     _loops = 0
-    #: The cursor whose loop began last, and the size of that loop's batches.
-    _leading: "tuple[Cursor, float] | None" = None
+    #: A weak reference to the cursor whose loop began last, and the size of that loop's batches.
+    _leading: tuple[Any, float] = (lambda: None, 1)
 
     def __init__(self) -> None:
         self.next = self._delivered = Place(0)
@@ -99,7 +100,7 @@ class Cursor:
         if n <= 1 and self.next is start:
             self.move(Place(start.epoch + 1))
             Cursor._loops += 1
-            Cursor._leading = self, (position - start.position) / (n + 1)
+            Cursor._leading = weakref.ref(self), (position - start.position) / (n + 1)
         self._delivered = self.next if last else Place(start.epoch, position)
         self._under_way = None if last else loop
         self._looking.clear()
@@ -112,5 +113,5 @@ class Cursor:
     @classmethod
     def _progress(cls) -> tuple[int, int]:
         """The number of the program's latest loop, and how many steps it has taken."""
-        leading = cls._leading
-        return cls._loops, round(leading[0]._delivered.position / leading[1]) if leading else 0
+        cursor, size = cls._leading[0](), cls._leading[1]
+        return cls._loops, round(cursor._delivered.position / size) if cursor else 0
