@@ -50,7 +50,9 @@ def test_sums_and_repeated_means_count_each_row_once_under_accelerate(reports):
 @pytest.mark.parametrize(
     ("name", "updates", "span"),
     [
+        ("only validating with stoker", 12, 12),
         ("own rule", 12, 12),
+        ("in parts", 12, 12),
         ("torch's", 12, 12),
         ("transformers'", 12, 12),
         ("accumulated", 6, 6),

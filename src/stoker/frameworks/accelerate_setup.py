@@ -66,25 +66,28 @@ def _prepare(prepare: Callable[..., Any], accelerator: Any, *objects: Any, **kwa
 def _prepare_scheduler(prepare: Callable[..., Any], accelerator: Any, scheduler: Any) -> Any:
     """Accelerate steps a scheduler once for each rank, taking it to be sized by a loader that was not yet sharded.
 
-    If some of the loaders shuffle, the others are for evaluation, and have sized nothing.
+    Beside a loader that shuffles, or one of torch's, those in order are for evaluation, and have sized nothing.
     """
     prepared = prepare(accelerator, scheduler)
     ranks, accumulated = accelerator.num_processes, accelerator.gradient_accumulation_steps
     spans = list(_spans(prepared.scheduler))
     told = dict(_LENGTHS)
-    for length in [told[cursor] for cursor in told if cursor in _CURSORS] or told.values():
+    in_order = () if accelerator._dataloaders else told.values()
+    for length in [told[cursor] for cursor in told if cursor in _CURSORS] or in_order:
         # A number of steps that the program chose by itself, and multiplied by the ranks for Accelerate, is left alone.
-        if not spans or sum(spans) % ranks or _are_epochs(sum(spans), length, accumulated, ranks):
+        if sum(spans) % ranks or any(_are_epochs(span, length, accumulated, ranks) for span in (*spans, sum(spans))):
             prepared.split_batches = True
     return prepared
 
 
 def _spans(scheduler: Any) -> Iterator[int]:
+    """How many steps each part lasts. 0, which passes for whole epochs, if it does not say."""
     rules = getattr(scheduler, "lr_lambdas", ())
     settings = {**vars(scheduler), **(getattr(rules[0], "keywords", {}) if rules else {})}
-    yield from (settings[name] for name in _SPANS if settings.get(name))
-    for part in getattr(scheduler, "_schedulers", ()):
+    for part in settings.get("_schedulers", ()):
         yield from _spans(part)
+    if "_schedulers" not in settings:
+        yield next((settings[name] for name in _SPANS if settings.get(name)), 0)
 
 
 def _are_epochs(steps: int, length: int, accumulated: int, ranks: int) -> bool:

@@ -75,10 +75,10 @@ def gathering(accelerator):
     return found
 
 
-def rates(build, accumulated=1):
+def rates(build, accumulated=1, loader=None):
     """The rate after each update of two epochs, which have six batches on each rank."""
     accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulated)
-    loader, optimizer = numbers(48, shuffle=True), torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 1)
+    loader, optimizer = loader or numbers(48, shuffle=True), torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 1)
     scheduler = build(optimizer, 2 * len(loader) // accumulated)
     optimizer, loader, scheduler = accelerator.prepare(optimizer, loader, scheduler)
     found = []
@@ -95,8 +95,19 @@ def scheduling():
     def linear(optimizer, steps):
         return transformers.get_linear_schedule_with_warmup(optimizer, 0, steps)
 
+    def own_rule(optimizer, steps):
+        return lr_scheduler.LambdaLR(optimizer, lambda n: max(0, 1 - n / steps))
+
+    def in_parts(optimizer, steps):
+        parts = [own_rule(optimizer, steps), lr_scheduler.LinearLR(optimizer, 4 / steps, 0, 4)]
+        return lr_scheduler.SequentialLR(optimizer, parts, [steps - 4])
+
+    validation = numbers()
+    len(validation)
     return {
-        "own rule": rates(lambda optimizer, steps: lr_scheduler.LambdaLR(optimizer, lambda n: max(0, 1 - n / steps))),
+        "only validating with stoker": rates(own_rule, loader=DataLoader(range(48), 2)),
+        "own rule": rates(own_rule),
+        "in parts": rates(in_parts),
         "torch's": rates(lambda optimizer, steps: lr_scheduler.LinearLR(optimizer, 1, 0, steps)),
         "transformers'": rates(linear),
         "accumulated": rates(linear, 2),
