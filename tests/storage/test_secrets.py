@@ -186,3 +186,13 @@ def test_a_state_is_refused_for_other_labels_beside_the_same_signed_urls(site):
 def test_a_url_given_as_a_caches_folder_is_refused_without_its_secret():
     with pytest.raises(ValueError, match=r"cannot be a URL; got s3://\*\*\*@bucket/a"):
         stoker.from_arrays(x=[1]).cache(f"s3://key:{SECRET}@bucket/a")
+
+
+@pytest.mark.parametrize("form", [*FORMS, "http://{host}/{name}?v=1&token={secret}"])
+def test_a_table_is_joined_by_the_urls_that_the_pictures_were_read_from(site, form):
+    formats.jpegs(site.folder, LEVELS)
+    urls = [url_of(site, form, f"{row}.jpg") for row in range(4)]
+    table = stoker.from_arrays(url=urls[::-1], level=LEVELS[::-1])
+
+    for data in (stoker.read_images(urls), stoker.from_arrays(path=urls)):
+        assert data.join(table, "url").column("level").tolist() == LEVELS

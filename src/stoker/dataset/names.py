@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stoker.core.redaction import redacted_within
 from stoker.core.values import Array, Indices
 
 MISSING, AMBIGUOUS = -1, -2
@@ -50,6 +51,9 @@ def match(names: Sequence[str], paths: Sequence[str], full_paths: Paths | None =
     >>> match(["b", "1", "c", "d"], ["x/001.png", "b.png", "d.jpg", "d.png"]).files
     array([ 1,  0, -1, -2])
     """
+    # The readers' paths have lost the secrets of their URLs.
+    if any("://" in name for name in names) and set(paths).isdisjoint(filter(None, names)):
+        names = redacted_within(list(names))
     found = Matches(np.full(len(names), MISSING), {})
     waiting, taken = np.arange(len(names)), np.zeros(len(paths), bool)
 
