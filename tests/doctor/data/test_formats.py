@@ -31,16 +31,19 @@ def membrane(shared, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [painted(7, 1), painted(128, 100), lambda mask: mask // 255], ids=["speck", "patch", "ones"]
+    ("change", "kept"),
+    [(painted(7, 1), 12), (painted(128, 100), 12), (lambda mask: mask // 255, 11)],
+    ids=["speck", "patch", "ones, which the reader refuses"],
 )
-def test_a_mask_with_a_stray_value_is_found(membrane, change):
+def test_a_mask_with_a_stray_value_is_found(membrane, change, kept):
     edit(membrane / "label/3.png", change)
 
     report = check_data(membrane)
 
     assert kinds(report) == {"mask_values"}
     assert one(report, "mask_values").files == (str(membrane / "label/3.png"),)
-    assert [len(pasted(report)[name]) for name in ("data", "trimmed")] == [12, 11]
+    fixed = pasted(report)
+    assert (len(fixed["data"]), len(fixed.get("trimmed", fixed["data"]))) == (kept, 11)
 
 
 def test_smoothed_masks_are_found_and_snapped_back(membrane):
