@@ -81,6 +81,12 @@ SOURCES = {
     "Hugging Face in own": lambda files: stoker.from_dataset(
         Opening(hugging(files), lambda r: r["image"].convert("RGB"))
     ),
+    "bytes": lambda files: stoker.from_arrays(image=[file.read_bytes() for file in files]).cast(image=stoker.Image()),
+    "bytes in a table": lambda files: (
+        stoker.read_table(pd.DataFrame({"content": [file.read_bytes() for file in files]}))
+        .rename(content="image")
+        .cast(image=stoker.Image())
+    ),
     "webdataset": lambda files: stoker.read_webdataset(shard(files), background="black").rename(png="image"),
 }
 

@@ -106,6 +106,16 @@ def test_a_point_means_thousands_where_it_did_in_training(file):
     assert server(read_table(file(TSV, "train.tsv")), "price")(file("price\n1.200\n")) == [["1200 int64"]]
 
 
+def test_a_frame_that_took_thousands_for_a_fraction_is_refused(file):
+    serve = server(read_table(file("price\trooms\trate\n1.200\t2\t0,5\n900\t3\t1,5\n", "train.tsv")), "price", "rooms")
+    new = file("price\trooms\n1.200\t2\n")
+
+    with pytest.raises(stoker.DataError, match=r"'price' had whole numbers.* has 1\.2\."):
+        serve(pd.read_csv(new, sep="\t"))
+    assert serve(pd.read_csv(new, sep="\t", thousands=".", decimal=",")) == [["1200 int64", "2 int64"]]
+    assert serve({"price": 1200.0, "rooms": 2.5}) == [["1200 int64", "2.5 float64"]]
+
+
 def test_a_file_by_another_hand_is_read_by_what_it_shows_or_refused(file):
     serve = server(read_table(file(TSV, "train.tsv")), "price", "rate")
 

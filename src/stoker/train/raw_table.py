@@ -65,6 +65,8 @@ def _typed(
         for name, kind in kinds.items():
             if recipe.version > 2 and holds_lists(kind):
                 _mend_lists(sheet, name, kind.shape or ())
+            elif recipe.columns[name].grouped and "int" in str(kind.dtype):
+                _check_whole(sheet, name)
     options = replace(trained, columns=names, missing_values=missing_values, decimal=None if known else trained.decimal)
     options = replace(options, strip=not any(column.spaces for column in texts.values()))
     try:
@@ -121,6 +123,17 @@ def _mend_lists(sheet: Sheet, name: str, shape: tuple[int | None, ...]) -> None:
         lists = pa.array(list(map(value, cells.to_pylist())))
         field = pa.field(name, lists.type, metadata={"typed": "1"})
         sheet.cells = sheet.cells.set_column(sheet.cells.column_names.index(name), field, lists)
+
+
+def _check_whole(sheet: Sheet, name: str) -> None:
+    """pandas reads 1.200 as a fraction."""
+    cells = sheet.cells[name]
+    values = cells.to_numpy() if pa.types.is_floating(cells.type) else np.zeros(0)
+    if len(fractions := values[abs(np.modf(values)[0]) > 0]):
+        raise DataError(
+            f"column {name!r} had whole numbers in training, with points between the thousands, and {sheet.path} has "
+            f'{fractions[0]}. Pass the file itself, or read it with pandas\' thousands="." and decimal=",".'
+        )
 
 
 def _mend_text(sheet: Sheet, name: str, column: Column) -> None:

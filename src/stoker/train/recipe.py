@@ -33,6 +33,7 @@ class Column:
     decimal: str | None = None
     unit: str | None = None
     dates: str | None = None
+    grouped: bool = False
     missing_values: list[str] | None = None
     #: The mode that its pictures were decoded in, where neither the kind nor the reader tells.
     mode: str | None = None

@@ -17,6 +17,7 @@ from stoker.dataset.columns import Beside
 from stoker.dataset.leaf import Leaf
 from stoker.dataset.node import Node
 from stoker.dataset.tabular import Tabular
+from stoker.kernels.codecs.options import DEFAULTS
 from stoker.readers import npy
 from stoker.readers.dicom.sources import Frames, Volumes
 from stoker.readers.foreign import Foreign
@@ -102,6 +103,14 @@ def with_declared_kind(recipe: Recipe, name: str, declared: Kind) -> Recipe:
     if isinstance(declared, Image) and type(raw) is Plain and raw.shape and len(raw.shape) in (2, 3):
         return _with_kind(recipe, name, Image((None, None, (*raw.shape, 1)[2]), raw.dtype))
     return with_any_length(recipe, name, 0) if isinstance(declared, Sequence) else recipe
+
+
+def with_decoded_pictures(recipe: Recipe, name: str) -> Recipe:
+    """Files' contents that are cast as pictures may come as files or as pixels too."""
+    pixels = {option: getattr(DEFAULTS, option) for option in _PIXEL_OPTIONS}
+    if recipe.pixels not in (None, pixels) or name not in recipe.columns:
+        return recipe
+    return _with_kind(replace(recipe, pixels=pixels), name, Image((None, None, 3), "uint8"))
 
 
 def _check_untransformed(dataset: Any) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import Action, describe
 from stoker.core.redaction import redacted
+from stoker.core.schema import Image
 from stoker.dataset.cache import Cached
 from stoker.dataset.casting import Declare
 from stoker.dataset.columns import Beside, Renamed, Selected, only
@@ -20,7 +21,7 @@ from stoker.dataset.rows import Rows
 from stoker.dataset.stepped import Stepped
 from stoker.dataset.union import Union
 from stoker.dataset.windows import Windows
-from stoker.kernels.pending import realized
+from stoker.kernels.pending import Pending, realized
 from stoker.readers.image_pages import Paged
 from stoker.train.recipe import Column, Recipe, kind_to
 from stoker.train.sources import (
@@ -29,6 +30,7 @@ from stoker.train.sources import (
     recipe_of,
     with_any_length,
     with_declared_kind,
+    with_decoded_pictures,
     with_file_columns,
 )
 from stoker.transforms.saving import to_json
@@ -96,6 +98,8 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
     if isinstance(step, Declare):
         below = trace(parent, wanted, rows)
         below = below._replace(recipe=with_declared_kind(below.recipe, step.column, step.kind))
+        if step.kind == Image() and isinstance(_first(parent, step.column, rows[0]), bytes):
+            below = below._replace(recipe=with_decoded_pictures(below.recipe, _raw_name(parent, step.column)))
         return below.then("cast", {step.column: kind_to(step.kind)})
     failure = f"cannot export {describe(step)}, which makes the model's input from {some(map(repr, sorted(written)))}"
     try:
@@ -110,6 +114,11 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
     reads = written if action.columnwise else action.reads or ()
     guides = [guide for column, guide in action._guides.items() if column in written]
     return trace(parent, (wanted - written).union(reads, guides), rows).then("transform", json.loads(saved))
+
+
+def _first(node: Node, name: str, row: int) -> Any:
+    values = node.reader(frozenset([name]))(np.array([row]), Draw(0, 0, range(1)))[name]
+    return values if isinstance(values, Pending) else values[0]
 
 
 def _tried(parent: Node, action: Action, row: int) -> list[str]:

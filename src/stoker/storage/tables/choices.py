@@ -43,3 +43,5 @@ class Spelling:
     unit: str | None = None
     #: The format of its dates, as `strptime` takes it.
     dates: str | None = None
+    #: Its numbers have points between the thousands.
+    grouped: bool = False

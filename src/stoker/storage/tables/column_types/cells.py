@@ -140,6 +140,7 @@ class Typist:
             if guessing and mark == ".":
                 self._check_spaces(name, words, codes)
         spelling.decimal = mark if usual or _any(cells, "[.,]") else None
+        spelling.grouped = mark == "," and _any(cells, r"[0-9]\.[0-9]")
         try:
             numbers = plain.cast(pa.int64() if whole else pa.float64())
         except pa.ArrowInvalid:
