@@ -35,6 +35,8 @@ PROGRAMS = {
     "comprehension": "K = BY\ndata = base.map(lambda s: bump(s['x'], sum([K for _ in 'a'])))",
     "table": "T = {'a': [np.array([BY])]}\ndata = base.map(lambda s: bump(s['x'], T[min(T)][0][0]))",
     "entry": "T = {'by': BY}\ndata = base.map(lambda s: bump(s['x'], T['by']))",
+    "long list": "T = [{'by': (0,)}] * 2000 + [{'by': (BY,)}]\ndata = base.map(lambda s: bump(s['x'], *T[-1]['by']))",
+    "code in a long list": "T = [0] * 2000 + [lambda: BY]\ndata = base.map(lambda s: bump(s['x'], T[-1]()))",
     "view": "T = {'by': BY}.values()\ndata = base.map(lambda s: bump(s['x'], max(T)))",
     "read-only": "T = types.MappingProxyType({'by': BY})\ndata = base.map(lambda s: bump(s['x'], T['by']))",
     "unused generators": """
@@ -225,7 +227,7 @@ SCRIPT = """
 import argparse, json, os, stoker, numpy as np
 import helpers
 
-args = argparse.Namespace(rank=os.environ["RANK"], words={"a", "b", "c", "d"})
+args = argparse.Namespace(rank=os.environ["RANK"], words=[{"a", "b", "c", "d"}] * 2000)
 
 def fn(sample):
     from lazily import by

@@ -2,17 +2,19 @@
 
 import contextlib
 import copyreg
+import hashlib
 import importlib.util
 import inspect
 import os
+import pickle
 import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, MappingView
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -27,6 +29,7 @@ _ADDING = ("append", "appendleft", "add", "extend", "update")
 _ENTROPY = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom", "urandom", "secrets", "uuid4"}
 #: Keeps within Python's limit on recursion.
 _DEEPEST = 100
+_MANY = 1000
 _ABSENT = object()
 
 
@@ -131,6 +134,9 @@ class CodeKey:
         if kind in (bytes, bytearray):
             return bytes(value)
         if kind is list or kind is dict:
+            if len(value) > _MANY:
+                with contextlib.suppress(TypeError, ValueError, RecursionError):
+                    return _PlainData().text(value)
             return kind.__name__, [self._value(item) for item in (value.items() if kind is dict else value)]
         if kind in (set, frozenset):
             return "set", sorted(ascii(self._value(item)) for item in value)
@@ -167,6 +173,24 @@ class CodeKey:
             return self._value(_reduced(value))
         except Exception:
             return self._value(tuple(sorted(attributes.items())))
+
+
+class _PlainData(pickle.Pickler):
+    """Hashes nested lists, tuples and dicts of numbers and text, such as annotations, many times as fast as a walk."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+        # In this protocol a set, whose order differs from run to run, comes to `reducer_override` too.
+        super().__init__(SimpleNamespace(write=self._hash.update), protocol=3)
+        # Whether two equal values are one object must not count.
+        self.fast = True
+
+    def reducer_override(self, value: Any) -> NoReturn:
+        raise TypeError("not plain data")
+
+    def text(self, value: Any) -> str:
+        self.dump(value)
+        return self._hash.hexdigest()
 
 
 def _reduced(value: Any) -> object:
