@@ -13,6 +13,7 @@ import safetensors.numpy
 import torch
 
 import stoker
+from stoker.frameworks import ranks
 from stoker.train import Checkpoints, EarlyStopping, RandomState
 
 
@@ -120,7 +121,23 @@ def test_random_state_repeats_all_three_generators(tmp_path):
     assert draw() == expected
 
 
+def test_a_rank_left_in_the_shell_of_a_lone_script_loses_no_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(ranks, "_GIVEN", set())
+    monkeypatch.setenv("RANK", "2")
+    monkeypatch.setenv("WORLD_SIZE", "7")
+    data = stoker.from_arrays(x=range(14))
+    list(stoker.Loader(data, world_size=1))
+
+    with pytest.raises(stoker.StokerError, match=r"(?s)RANK=2.*writing to rank 0.*unset"):
+        Checkpoints(tmp_path).save("last", epoch=1)
+
+    list(stoker.Loader(data, rank=2, world_size=7))
+    Checkpoints(tmp_path).save("last", epoch=1)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_only_rank_0_writes(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
 

@@ -337,6 +337,7 @@ def test_in_sagemaker_rank_0_writes_to_the_model_folder_and_serving_is_not_shard
     (tmp_path / "grids/deep/a.png").write_bytes(b"a")
     assets = {"samples": tmp_path / "grids", "note.txt": b"b"}
 
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     for rank in (1, 0):
         monkeypatch.setenv("RANK", str(rank))
         path = export(nn.ReLU(), stoker.from_arrays(x=NUMBERS), assets=assets)

@@ -55,6 +55,7 @@ def test_a_misspelt_channel_does_not_fall_back_on_the_default(sagemaker):
 
 def test_only_rank_0_writes(monkeypatch):
     assert Run("local").writes
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert not Run("local").writes

@@ -8,10 +8,14 @@ from stoker.core.errors import StokerError
 
 #: The places that this process has been seen to have in a job, which may have ended since.
 _JOINED: set[tuple[int, int]] = set()
+#: The world sizes that the script gave to its loaders.
+_GIVEN: set[int] = set()
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """(rank, world size): as given, else from torch.distributed, JAX or torchrun's variables."""
+    if world_size is not None:
+        _GIVEN.add(world_size)
     if world_size == 1 and rank is None:
         return 0, 1
     if rank is None or world_size is None:
@@ -25,13 +29,13 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
-def check_job_exists() -> None:
-    """Refuse to shard by variables alone, which may be left over in the shell of a lone script."""
+def check_job_exists(otherwise: str = "The loader would give it only its share of the rows.") -> None:
+    """Refuse to go by variables alone, which may be left over in the shell of a lone script."""
     rank, world_size = _from_the_job()
     if world_size > 1 and (rank, world_size) not in _JOINED and "TORCHELASTIC_RUN_ID" not in os.environ:
         raise StokerError(
             f"the environment has RANK={rank} and WORLD_SIZE={world_size}, but no process group has started and "
-            f"torchrun did not start this process. The loader would give it only 1/{world_size} of the rows.\n"
+            f"torchrun did not start this process. {otherwise}\n"
             "  In a lone script, unset those variables. In a job, call "
             "torch.distributed.init_process_group before the first batch, or pass rank= and world_size=."
         )
@@ -39,7 +43,10 @@ def check_job_exists() -> None:
 
 def is_first_rank() -> bool:
     """Whether this is the process that writes a job's files."""
-    return find_rank(None, None)[0] == 0
+    is_first = _from_the_job()[0] == 0
+    if not is_first and _GIVEN == {1}:
+        check_job_exists("Its loaders have world_size=1, yet it would leave all writing to rank 0.")
+    return is_first
 
 
 def torch_job() -> Any:
