@@ -37,6 +37,7 @@ PROGRAMS = {
     "entry": "T = {'by': BY}\ndata = base.map(lambda s: bump(s['x'], T['by']))",
     "long list": "T = [{'by': (0,)}] * 2000 + [{'by': (BY,)}]\ndata = base.map(lambda s: bump(s['x'], *T[-1]['by']))",
     "code in a long list": "T = [0] * 2000 + [lambda: BY]\ndata = base.map(lambda s: bump(s['x'], T[-1]()))",
+    "order": "T = dict.fromkeys([BY, 100 - BY][::-1], 0)\ndata = base.map(lambda s: bump(s['x'], list(T)[1]))",
     "view": "T = {'by': BY}.values()\ndata = base.map(lambda s: bump(s['x'], max(T)))",
     "read-only": "T = types.MappingProxyType({'by': BY})\ndata = base.map(lambda s: bump(s['x'], T['by']))",
     "unused generators": """
@@ -257,6 +258,18 @@ def test_a_script_finds_its_cache_on_any_rank_and_workers_until_a_module_is_edit
     assert run("processes", "2", above="# A comment.\n") == (PLAIN, False)
     assert run("processes", "1", by=100) == (EDITED, True)
     assert run("threads", "1", lazily=100) == (EDITED, True)
+
+
+def test_albumentations_finds_its_cache_whatever_order_a_set_has_in_this_process(tmp_path):
+    import albumentations as A
+
+    for order in (list, reversed):
+        resize = A.Compose([A.Resize(1, 1)])
+        resize[0]._key2func = dict(order(resize[0]._key2func.items()))
+        shrunk = BASE.map(lambda s, resize=resize: {"x": resize(image=np.full((2, 2), s["x"], "u1"))["image"]})
+
+        assert values(shrunk.cache(tmp_path, version=1)) == PLAIN
+    assert files(tmp_path) == 1
 
 
 def test_a_models_weights_are_part_of_the_key(tmp_path):

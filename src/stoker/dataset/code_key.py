@@ -20,6 +20,7 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.libraries import is_library
+from stoker.core.reachable import is_library_module
 from stoker.core.values import as_array, is_tensor
 from stoker.dataset.bytecode import Item, Use, listing
 from stoker.dataset.stamps import stamp_of
@@ -137,7 +138,7 @@ class CodeKey:
             if len(value) > _MANY:
                 with contextlib.suppress(TypeError, ValueError, RecursionError):
                     return _PlainData().text(value)
-            return kind.__name__, [self._value(item) for item in (value.items() if kind is dict else value)]
+            return kind.__name__, [self._value(item) for item in (_entries(value) if kind is dict else value)]
         if kind in (set, frozenset):
             return "set", sorted(ascii(self._value(item)) for item in value)
         if kind in (FunctionType, MethodType, partial):
@@ -191,6 +192,13 @@ class _PlainData(pickle.Pickler):
     def text(self, value: Any) -> str:
         self.dump(value)
         return self._hash.hexdigest()
+
+
+def _entries(table: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    """In their order, unless it is a library's table of methods: Albumentations fills those in the order of a set."""
+    are_methods = all(type(name) is str and type(each) is MethodType for name, each in table.items())
+    is_librarys = are_methods and any(is_library_module(each.__module__) for each in table.values())
+    return sorted(table.items()) if is_librarys else table.items()
 
 
 def _reduced(value: Any) -> object:
