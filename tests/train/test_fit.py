@@ -19,6 +19,7 @@ from torch.optim import lr_scheduler
 import stoker
 from stoker import transforms as T
 from stoker.train import Checkpoints, EarlyStopping, History, fit
+from stoker.train.measuring import Metric
 from tests.train.fit_problem import loaders, network, table, untimed, weights
 
 PLOT = History.plot
@@ -393,6 +394,21 @@ def test_a_loss_that_compares_pairs_of_rows_on_purpose_is_left_to():
     expected = train(step=lambda model, batch: ranking(model(batch[0]), batch[1]))[0]
 
     assert weights(train(loss=ranking)[0]) == weights(expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "targets", "expected"),
+    [
+        pytest.param(lambda o, t: ((o.sigmoid() >= 0.5) == t).float().mean(), [0, 1, 1, 0], 0.75, id="from a half"),
+        pytest.param(lambda o, t: ((o.sigmoid() > 0.3) == t).float().mean(), [0, 1, 1, 0], 0.75, id="a low threshold"),
+        pytest.param(lambda o, t: ((o.sigmoid() > 0.9) == t).float().mean(), [0, 1, 1, 0], 0.75, id="a high one"),
+        pytest.param(lambda o, t: ((o - t).abs() < 2).float().mean(), [1, 2, 3, -4], 1, id="a tolerance"),
+    ],
+)
+def test_a_metric_with_a_threshold_compares_each_row_with_its_own_target(metric, targets, expected):
+    outputs = torch.tensor([[0.5], [1.0], [3.0], [-3.0]])
+
+    assert Metric(metric)(outputs, torch.tensor(targets)) == expected
 
 
 def test_metrics_compare_each_row_with_its_own_target_after_a_step_that_gives_a_column():

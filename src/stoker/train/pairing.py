@@ -35,17 +35,24 @@ class Pairing:
 
     def _needs_targets_shape(self, output: torch.Tensor, target: torch.Tensor) -> bool | None:
         """None while all targets are equal, when broadcasting changes no mean."""
-        others = (target != target[0]).reshape(len(target), -1).any(1).nonzero()
-        if not len(others):
+        # A function with a tolerance notices only targets that are far apart.
+        numbers = target.real.float().reshape(len(target), -1).nan_to_num(0)
+        distances = (numbers - numbers[0]).abs().sum(1)
+        if not distances.any():
             return None
-        rows = [0, int(others[0])]
-        output, target = output[rows], target[rows]
+        rows = [0, int(distances.argmax())]
+        output, target, numbers = output[rows], target[rows], numbers[rows]
         # Guesses that are right, and that lean the right way, since the first may be infinitely sure.
-        guesses = target.to(output.dtype), ((output.reshape(target.shape) + target) / 2).to(output.dtype)
-        as_it_is, reshaped = (
-            sum(self._cost_of_swapping(guess.reshape(shape), target) for guess in guesses)
-            for shape in (output.shape, target.shape)
-        )
+        close = [target, (output.reshape(target.shape) + target) / 2]
+        # As logits, those may all be on one side of a threshold.
+        sure = [10 * (numbers - numbers.flip(0)).sign()]
+        for guesses in (close, sure):
+            as_it_is, reshaped = (
+                sum(self._cost_of_swapping(guess.to(output.dtype).reshape(shape), target) for guess in guesses)
+                for shape in (output.shape, target.shape)
+            )
+            if as_it_is or reshaped:
+                break
         return reshaped > 1.01 * as_it_is
 
     def _cost_of_swapping(self, output: torch.Tensor, target: torch.Tensor) -> float:
