@@ -201,6 +201,17 @@ def test_a_rare_change_that_no_key_decides_is_no_edit():
     assert changed_values(record, training=stoker.Loader(data, 8)) == []
 
 
+@pytest.mark.parametrize(("seconds", "rows"), [(0, 200), (0.01, 64), (2, 6)])
+def test_fewer_rows_are_recorded_where_they_are_slow(seconds, rows, monkeypatch):
+    made = []
+    monkeypatch.setattr("stoker.train.batch_values.monotonic", lambda: len(made) * seconds)
+    data = stoker.from_arrays(x=np.arange(200)).map(lambda row: made.append(row) or row)
+
+    record = record_values(training=stoker.Loader(data, 2, workers=0))["training"]
+
+    assert sum(len(batch["rows"]) for batch in record) == rows
+
+
 def test_the_order_of_a_dicts_keys_is_no_change():
     was, now = (table().map(lambda row, keys=keys: {"new": {k: row[k] for k in keys}}) for keys in ("xy", "yx"))
 

@@ -28,6 +28,8 @@ from stoker.train import random_state
 Record = list[dict[str, Any]]
 
 _MOST_BATCHES, _MOST_ROWS, _FEWEST_ROWS, _SECONDS = 256, 4096, 64, 0.5
+#: Slow samples are not worth more, while the other ranks wait and their timeout runs.
+_MOST_SECONDS = 10
 _SUMS, _MOST_NUMBERS, _TRIES = 4, 1 << 18, 8
 
 
@@ -60,7 +62,7 @@ def users_code(loader: Loader) -> list[Any]:
 def _record(loader: Loader) -> Record:
     record: Record = []
     unsteady: set[str] = set()
-    count, deadline, generators = 0, math.inf, _generators(loader)
+    count, began, generators = 0, math.inf, _generators(loader)
     for start, rows in _batches(loader):
         # Training reports a sample that fails, and mending it is no reason to refuse the run.
         with suppress(SampleError):
@@ -68,8 +70,10 @@ def _record(loader: Loader) -> Record:
             # Code that draws from the system, or reads a clock, never gives the same values twice.
             unsteady.update(_differing(first, again))
             record.append(first | {"generators": generators})
-        count, deadline = count + len(rows), min(deadline, monotonic() + _SECONDS)
-        if len(record) >= _MOST_BATCHES or count >= (_FEWEST_ROWS if monotonic() > deadline else _MOST_ROWS):
+        count, began = count + len(rows), min(began, monotonic())
+        spent = monotonic() - began
+        enough = _FEWEST_ROWS if spent > _SECONDS else _MOST_ROWS
+        if len(record) >= _MOST_BATCHES or count >= enough or spent > _MOST_SECONDS:
             break
     for batch in record:
         batch["columns"] = {name: column for name, column in batch["columns"].items() if name not in unsteady}
