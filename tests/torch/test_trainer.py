@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import random
+import shutil
 from dataclasses import replace
 from unittest import mock
 
@@ -17,6 +18,7 @@ import stoker
 from stoker import transforms as T
 from tests.distributed.jobs import recipes
 from tests.distributed.jobs.recipes import PAD, RECIPES, RESUMED, ROWS, Recipe, trained
+from tests.released.values import STORED
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -83,6 +85,52 @@ def test_a_checkpoint_without_the_collators_draws_resumes_as_it_does_without_sto
     found, expected = (trained(recipe.trainer(mixin, str(tmp_path)), checkpoint) for mixin in (True, False))
 
     assert_same(found, expected)
+
+
+def test_training_again_after_a_finished_runs_checkpoint_draws_afresh(tmp_path):
+    def weights(mixin):
+        RECIPES["masking"].trainer(mixin, str(tmp_path), save_strategy="epoch", num_train_epochs=1).train()
+        trainer = RECIPES["masking"].trainer(mixin, str(tmp_path), num_train_epochs=1)
+        trainer.train(resume_from_checkpoint=True)
+        return trained(trainer)
+
+    assert_same(weights(mixin=True), weights(mixin=False))
+
+
+class Noting:
+    """Notes a draw from each kind of generator that a checkpoint holds."""
+
+    def __init__(self, tokenizer):
+        self.pad, self.draws = transformers.DataCollatorWithPadding(tokenizer), []
+        self.seed(0)
+
+    def seed(self, seed):
+        transformers.set_seed(seed)
+        self.python, self.legacy = random.Random(seed + 10), np.random.RandomState(seed + 20)
+        self.numpy, self.torch = np.random.default_rng(seed + 30), torch.Generator().manual_seed(seed + 40)
+
+    def draw(self):
+        others = [one.random() for one in (random, np.random, self.python, self.legacy, self.numpy)]
+        return [*others, *(torch.rand((), generator=one).item() for one in (None, self.torch))]
+
+    def __call__(self, samples):
+        self.draws.append(self.draw())
+        return self.pad(samples)
+
+
+def test_the_stored_draws_of_version_1_resume(tmp_path):
+    """The file was saved after `seed(1)` for the batch that is ahead, and `seed(2)` for the next. Never rewrite it."""
+    recipe, checkpoint = Recipe(collator=Noting), tmp_path / "checkpoint-1"
+    recipe.trainer(False, str(tmp_path), save_strategy="steps", max_steps=1).train()
+    shutil.copy(STORED / "torch" / "draws-1.json", checkpoint / "stoker_draws_0.json")
+    trainer = recipe.trainer(True, str(tmp_path), max_steps=2)
+
+    trainer.train(str(checkpoint))
+
+    collator = trainer.data_collator
+    for seed, found in zip((1, 2), collator.draws[-2:], strict=True):
+        collator.seed(seed)
+        assert found == collator.draw()
 
 
 def test_draws_of_a_newer_version_are_refused(tmp_path):

@@ -119,11 +119,11 @@ class TrainerMixin:
         self._trainer._save_rng_state(output_dir)
         self._draws.save(self._draws_file(output_dir))
 
-    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        # The one hook that is given the checkpoint before a batch is asked for.
-        self._trainer._load_optimizer_and_scheduler(checkpoint)
-        if checkpoint is not None and isinstance(self.train_dataset, Loader):
-            self._draws.load(self._draws_file(checkpoint))
+    def _prepare_for_training(self, max_steps: int, train_dataloader: Any, resume_from_checkpoint: str | None) -> Any:
+        # Every run comes here before it asks for a batch, so none gets the draws that an earlier one left unused.
+        resumes = resume_from_checkpoint if isinstance(self.train_dataset, Loader) else None
+        self._draws.load(self._draws_file(resumes) if resumes else None)
+        return self._trainer._prepare_for_training(max_steps, train_dataloader, resume_from_checkpoint)
 
     def _load_rng_state(self, checkpoint: str | None) -> None:
         with self._draws.kept():

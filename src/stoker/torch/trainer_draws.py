@@ -66,9 +66,9 @@ class Draws:
             with atomic_write(path) as file:
                 file.write(json.dumps(saved, default=lambda array: array.tolist()).encode())
 
-    def load(self, path: Path) -> None:
+    def load(self, path: Path | None) -> None:
         """Make the next loop go on from the file's states, if there is one."""
-        self._loaded = json.loads(path.read_bytes()) if path.is_file() else None
+        self._loaded = json.loads(path.read_bytes()) if path and path.is_file() else None
         if self._loaded and self._loaded["version"] != _VERSION:
             raise DataError(f"{path} is of version {self._loaded['version']}. Upgrade stoker to resume from it.")
 
