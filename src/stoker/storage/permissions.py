@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from stoker.storage.home import cache_home
+from stoker.storage.urls import is_url, is_web, normal, parted
 
 PRIVATE = 0o600
 
@@ -60,9 +61,21 @@ def readers_of(sources: Iterable[str], folder: Path) -> int:
         return 0o777 if path in around or path == path.parent else granted(path, stat.S_IXOTH) & reached(path.parent)
 
     bits = 0o777
-    for path in (Path(os.path.realpath(source)) for source in sources if "://" not in source):
+    for path in (Path(os.path.realpath(source)) for source in map(_on_disk, sources) if source):
         bits &= granted(path, stat.S_IROTH) & reached(path.parent)
     return bits
+
+
+def _on_disk(source: str) -> str | None:
+    """A file on this machine, or the archive here that holds it, as in "zip://a.png::pets.zip"."""
+    if is_web(source):
+        return None
+    if not is_url(source):
+        return source
+    tail = parted(source)[1].removeprefix("::")
+    if tail or source.startswith(("file://", "local://")):
+        return _on_disk(normal(tail or source.removeprefix("local://")))
+    return None
 
 
 def _shared(folder: Path) -> int:
