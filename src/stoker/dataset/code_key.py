@@ -203,8 +203,8 @@ def _entries(table: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
 
 def _reduced(value: Any) -> object:
     kind = type(value)
-    if isinstance(value, MappingProxyType | MappingView):
-        return list(value.items() if kind is MappingProxyType else value)  # type: ignore[call-overload]
+    if issubclass(kind, MappingProxyType | MappingView):
+        return list(value.items() if kind is MappingProxyType else value)
     if kind.__module__ == "torch" and kind.__name__ == "device":
         return value.type  # Each rank has its own index.
     if hasattr(kind, "get_weights") and hasattr(kind, "get_config"):
