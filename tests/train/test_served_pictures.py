@@ -157,3 +157,21 @@ def test_a_bundle_of_an_image_folder_opens_files_as_torchvision_does(files, tmp_
         x.ravel().tolist() for x in stoker.Loader(data, 1, to="torch", fields="image")
     ]
     assert bundle.predict(deep).tolist() == [np.ravel(Image.open(deep).convert("RGB")).tolist()]
+
+
+def test_a_hugging_face_transform_of_pictures_is_refused(files):
+    cropped = hugging(files).with_transform(lambda rows: {"image": [one.crop((0, 0, 8, 8)) for one in rows["image"]]})
+    numbers = hugging(files).with_transform(lambda rows: {"width": [one.width for one in rows["image"]]})
+
+    with pytest.raises(stoker.StokerError, match="transform of the Hugging Face dataset"):
+        recipe_for(stoker.from_dataset(cropped), ["image"])
+    assert list(recipe_for(stoker.from_dataset(numbers), ["width"]).columns) == ["width"]
+
+
+def test_cached_pixels_that_were_decoded_otherwise_are_refused(files, tmp_path):
+    data = stoker.read_images(files)
+    recipe = recipe_for(data, ["image"])
+
+    assert batches(read_raw(data.cache(tmp_path / "same"), recipe, None)) == batches(data)
+    with pytest.raises(stoker.DataError, match="read with exif=True"):
+        read_raw(stoker.read_images(files, exif=False).cache(tmp_path / "other"), recipe, None)

@@ -5,10 +5,12 @@ from dataclasses import replace
 from inspect import isfunction
 from typing import Any
 
+from stoker.core.errors import StokerError
 from stoker.core.schema import Image
 from stoker.core.values import evenly_spread
 from stoker.readers.foreign import Foreign
 from stoker.readers.foreign_facts import stored_item
+from stoker.readers.huggingface import is_huggingface
 from stoker.train.recipe import Recipe
 
 _ITEMS_SAMPLED = 32
@@ -20,6 +22,11 @@ def as_opened(recipe: Recipe, source: Foreign) -> Recipe:
     if not pictures:
         return recipe
     dataset, columns = stored_item(source._obj, 0)[0], dict(recipe.columns)
+    if is_huggingface(dataset) and dataset.format["type"] == "custom":
+        raise StokerError(
+            "cannot export the transform of the Hugging Face dataset: it is Python code, and a bundle holds none. "
+            "Leave it out, and apply built-in steps to the result of from_dataset."
+        )
     turns = _turns([dataset, *getattr(dataset, "__dict__", {}).values()])
     found = [_modes(source, row) for row in evenly_spread(len(source), _ITEMS_SAMPLED).tolist()]
     for name in pictures:

@@ -9,6 +9,7 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
 from stoker.core.schema import Image
+from stoker.dataset.cache import Cached
 from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.leaf import Leaf
@@ -31,9 +32,11 @@ def as_trained(data: Dataset, recipe: Recipe) -> Dataset:
         raise DataError(f"a bundle runs its own steps, so it takes raw data; this has been through {some(steps)}.")
     if recipe.version < 3:
         return data
+    cached = any(isinstance(node, Cached) for node in data._node.walk())
     for leaf in [node for node in data._node.walk() if isinstance(node, Leaf)]:
         names = [name for name in recipe.columns if name in leaf.schema]
-        if not names:
+        # Pictures are `reopened`, unless a cache holds their pixels.
+        if not names or (not cached and pixels_of(leaf.source) and "volume" not in leaf.schema):
             continue
         if isinstance(leaf.source, Tabular):
             for name in names:
@@ -51,9 +54,7 @@ def _read_otherwise(arguments: str) -> Refusal:
 
 
 def _differing(leaf: Leaf, recipe: Recipe) -> dict[str, Any]:
-    """Training's value of each argument that the leaf has another for. Pictures are `reopened` instead."""
-    if any(isinstance(kind, Image) for kind in leaf.schema.values()) and pixels_of(leaf.source):
-        return {}
+    """Training's value of each argument that the leaf has another for."""
     reader = reader_of(leaf.source, ())
     same_reader = reader and recipe.reader and reader["name"] == recipe.reader["name"]
     own = json.loads(json.dumps((reader["options"] if reader else {}) | (pixels_of(leaf.source) or {})))
