@@ -44,7 +44,7 @@ def check_job_exists(otherwise: str = "The loader would give it only its share o
 def is_first_rank() -> bool:
     """Whether this is the process that writes a job's files."""
     is_first = _from_the_job()[0] == 0
-    if not is_first and _GIVEN == {1}:
+    if not is_first and max(_GIVEN, default=0) == 1:
         check_job_exists("Its loaders have world_size=1, yet it would leave all writing to rank 0.")
     return is_first
 
