@@ -26,6 +26,8 @@ AMAZON = (
         ("https://host/a?0a1b2c3d4e5f6a7b8c9d", "https://host/a"),
         ("tar://a::https://host/a.tar?token=abc::more", "tar://a::https://host/a.tar::more"),
         ("cat/1.png?token=abc", "cat/1.png"),
+        ("https://host/get?key=cats/1.png&api_key=abc", "https://host/get?key=cats/1.png"),
+        ("https://proxy/get?path=https%3A%2F%2Fhost%2Fa%3Ftoken%3Dabc", "https://proxy/get"),
     ],
 )
 def test_secrets_are_removed(text, shown):
@@ -47,6 +49,7 @@ def test_secrets_are_removed(text, shown):
         "s3://bucket/part-?-of-0000000000000016.parquet",
         "https://host/get?id=0a1b2c3d4e5f6a7b8c9d&format=csv",
         "https://host/get?file=scans/2027/0000000001.png",
+        "https://host/get?file=IMG_20200101_123456",
         "Is it a table? Pass key=.",
     ],
 )

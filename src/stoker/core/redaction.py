@@ -15,10 +15,12 @@ _LOGIN = re.compile(
     re.IGNORECASE,
 )
 _QUERY = re.compile(r"(?<=\S)(?:::)?\?((?:(?!::)[^\s'\"<>?])*(?:(?!::)[^\s'\"<>?.,:;)\]]))")
+# What names a file, unless it holds another URL with a login or a query of its own.
+_SELECTOR = r"(?!.*%(3[df]|40))((file|name|file_?name|path|image|img|object)=.*|\w*key=.*\.[a-z]\w{1,4})$"
 _SECRET = re.compile(
-    r"[^=]*(sig|token|key|secret|pass|pwd|auth|cred|jwt|hmac|session|ticket|delegation)[^=]*=.*"
+    rf"(?!{_SELECTOR})([^=]*(sig|token|key|secret|pass|pwd|auth|cred|jwt|hmac|session|ticket|delegation)[^=]*=.*"
     # Whatever its name, a long run of letters and digits is a token, unless it is said to be an id.
-    r"|([^=]*(?<!id)=)?(?=.*\d)(?!.*\.[a-z]\w{0,7}$)[\w%+/.~-]{16,}=*",
+    r"|([^=]*(?<!id)=)?(?=.*\d)(?!.*\.[a-z]\w{0,7}$)[\w%+/.~-]{16,}=*)",
     re.IGNORECASE,
 )
 # What Amazon, Google, Azure and others sign along with a URL. It changes with each fresh signature.
