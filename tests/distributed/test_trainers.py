@@ -58,13 +58,15 @@ def test_the_trainer_resumes(reports, step):
 @pytest.mark.parametrize("name", ["classes", "tags, without a collator", "masking", "next token", "translation"])
 def test_under_torchrun_the_trainers_recipes_give_what_they_give_without_stoker(reports, name):
     for found, expected in (rank[name] for rank in reports["recipes"]):
-        for part in ("losses", "weights", "rows"):
+        for part in ("losses", "weights"):
             np.testing.assert_allclose(found[part], expected[part], rtol=1e-5, atol=1e-6, equal_nan=False)
+        # Without stoker, Seq2SeqTrainer gives a twelfth row, which is padding.
+        assert found["rows"] == 11
         # The last batch has other filler, which changes its width and its masks.
         if name == "classes":
             np.testing.assert_allclose(found["predictions"], expected["predictions"], atol=1e-5)
         if name != "masking":
-            assert found["labels"] == expected["labels"]
+            assert found["labels"] == np.maximum(expected["truth"][:11], 0).sum()
 
 
 def test_under_torchrun_the_trainer_resumes_with_the_same_masks(reports):

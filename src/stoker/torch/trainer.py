@@ -38,6 +38,7 @@ class TrainerMixin:
     accelerator: Any
     train_dataset: Any
     eval_dataset: Any
+    gather_function: Callable[..., Any]
     get_total_train_batch_size: Callable[[Any], int]
     _get_train_sampler: Callable[[Any], Any]
     _train_batch_size: int
@@ -83,6 +84,10 @@ class TrainerMixin:
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         self._evaluated = dataloader if isinstance(dataloader, _Feed) else None
+        pads = self._evaluated is not None and dataloader.loader._settings.remainder == "fill"
+        if pads and self.gather_function == self.accelerator.gather:
+            # Seq2SeqTrainer would keep the last batch's padding rows among its predictions.
+            self.gather_function = self.accelerator.gather_for_metrics
         try:
             return self._trainer.evaluation_loop(dataloader, *args, **kwargs)
         finally:
