@@ -259,8 +259,9 @@ def test_a_transform_that_keeps_its_own_generator(flowers):
     assert set(inline) == {"own_generator"} and "Noise.rng" in inline["own_generator"].message
     assert set(in_workers) == {"own_generator", "repeated_augmentation"}
     assert check(DataLoader(Noisy(), 8, num_workers=2, worker_init_fn=reseed)) == {}
-    assert set(check(stoker.Loader(flowers.transform(T.Wrap(noise)), 8))) == {"own_generator"}
-    assert set(check(stoker.Loader(flowers.map(lambda x: {"image": noise(x["image"])}), 8))) == {"own_generator"}
+    # stoker's loader seeds it for each sample.
+    assert check(stoker.Loader(flowers.transform(T.Wrap(noise)), 8)) == {}
+    assert check(stoker.Loader(flowers.map(lambda x: {"image": noise(x["image"])}), 8)) == {}
     assert noise.rng.random() == np.random.default_rng(0).random()
     assert check(stoker.Loader(flowers.map(lambda x, rng: {"draw": rng.random()}, random=True), 8)) == {}
 
