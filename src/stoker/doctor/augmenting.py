@@ -12,10 +12,11 @@ from stoker.core.errors import some
 from stoker.doctor import tf_data
 from stoker.doctor.evidence import Recorder
 from stoker.doctor.findings import Finding, Severity
-from stoker.doctor.generators import Held, advance, global_generators, mark_of, own_generators
+from stoker.doctor.generators import Held, advance, mark_of, own_generators
 from stoker.doctor.leaves import is_text, leaves, numbers_of, rows_in
 from stoker.doctor.pipelines import is_a, is_tf_data, is_torch, replaying, twin_of, where_it_loads
 from stoker.doctor.user_code import is_users_class
+from stoker.frameworks.generators.states import global_generators
 from stoker.loading.loader import Loader
 
 # Fewer samples could flip the same way twice by chance.

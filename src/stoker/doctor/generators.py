@@ -4,7 +4,6 @@ import contextlib
 import functools
 import inspect
 import pickle
-import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.doctor.user_code import is_users, is_users_class
+from stoker.frameworks.generators.states import global_generators, has_state, set_state, state_of
 
 # A list of a million samples holds no transform that its first few do not.
 _ITEMS = 64
@@ -72,29 +72,9 @@ def _globals_of(code: Any, namespace: dict[str, Any]) -> dict[str, Any]:
     return {name: namespace[name] for name in code.co_names if name in namespace} if is_users(code.co_filename) else {}
 
 
-def global_generators() -> list[Any]:
-    torch = sys.modules.get("torch")
-    return [vars(random)["_inst"], np.random.mtrand._rand, *([torch.default_generator] if torch else [])]
-
-
 def own_generators(*roots: Any) -> list[Held]:
-    torch, shared = sys.modules.get("torch"), global_generators()
-    kinds = (random.Random, np.random.RandomState, np.random.Generator, *([torch.Generator] if torch else []))
-    return [
-        held
-        for held in reachable(*roots)
-        if isinstance(held.value, kinds)
-        and not isinstance(held.value, random.SystemRandom)
-        and held.value not in shared
-    ]
-
-
-def state_of(generator: Any) -> Any:
-    if isinstance(generator, random.Random):
-        return generator.getstate()
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.get_state(legacy=False) if isinstance(generator, np.random.RandomState) else generator.get_state()
+    shared = global_generators()
+    return [held for held in reachable(*roots) if has_state(held.value) and held.value not in shared]
 
 
 def mark_of(generator: Any) -> bytes:
@@ -118,10 +98,7 @@ def generators_kept(*roots: Any) -> Iterator[Callable[[], None]]:
 
     def rewind() -> None:
         for generator, state in zip(generators, states, strict=True):
-            if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = state
-            else:
-                (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
+            set_state(generator, state)
 
     try:
         yield rewind

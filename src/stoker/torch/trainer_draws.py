@@ -4,15 +4,14 @@ import json
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from stoker.core.errors import DataError
 from stoker.core.values import Batch
+from stoker.frameworks.generators.states import global_generators, has_state, set_state, state_of
 from stoker.storage.atomic import atomic_write
 
 _VERSION = 1
@@ -81,30 +80,23 @@ class Draws:
 
 
 def _states(collator: Any) -> States:
-    return {name: get() for name, (get, _) in _generators(collator).items()}
+    return {name: state_of(generator) for name, generator in _generators(collator).items()}
 
 
 def _restore(collator: Any, states: States) -> None:
-    for name, (_, put) in _generators(collator).items():
+    for name, generator in _generators(collator).items():
         if name in states:
-            put(states[name])
+            set_state(generator, _from_json(generator, states[name]))
 
 
-def _generators(collator: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]]:
+def _generators(collator: Any) -> dict[str, Any]:
     """Those that a collator may draw from: the CPU's global ones, and its attributes."""
-    own = {f"collator.{name}": value for name, value in getattr(collator, "__dict__", {}).items()}
-    everything = {"python": random, "numpy": np.random, "torch": torch.default_generator, **own}
-    return {name: access for name, value in everything.items() if (access := _access(value))}
+    own = {f"collator.{name}": value for name, value in getattr(collator, "__dict__", {}).items() if has_state(value)}
+    return dict(zip(("python", "numpy", "torch"), global_generators(), strict=True)) | own
 
 
-def _access(one: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
-    """How to get a generator's state, and to set one that may have been through JSON."""
-    if isinstance(one, torch.Generator):
-        return one.get_state, lambda state: one.set_state(torch.as_tensor(state, dtype=torch.uint8))
-    if isinstance(one, np.random.Generator):
-        return partial(getattr, one.bit_generator, "state"), partial(setattr, one.bit_generator, "state")
-    if one is np.random or isinstance(one, np.random.RandomState):
-        return partial(one.get_state, legacy=False), one.set_state
-    if one is random or (isinstance(one, random.Random) and not isinstance(one, random.SystemRandom)):
-        return one.getstate, lambda state: one.setstate((state[0], tuple(state[1]), state[2]))
-    return None
+def _from_json(generator: Any, state: Any) -> Any:
+    """Torch's and Python's generators do not take the lists that JSON makes of their states."""
+    if isinstance(generator, torch.Generator):
+        return torch.as_tensor(state, dtype=torch.uint8)
+    return (state[0], tuple(state[1]), state[2]) if isinstance(generator, random.Random) else state
