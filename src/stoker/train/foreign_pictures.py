@@ -18,8 +18,7 @@ _ITEMS_SAMPLED = 32
 
 def as_opened(recipe: Recipe, source: Foreign) -> Recipe:
     """Pillow turns a photo only when it is asked to, drops alpha when it converts, and opens the first page."""
-    pictures = [name for name, column in recipe.columns.items() if isinstance(column.kind, Image)]
-    if not pictures:
+    if not recipe.pictures:
         return recipe
     dataset, columns = stored_item(source._obj, 0)[0], dict(recipe.columns)
     if is_huggingface(dataset) and dataset.format["type"] == "custom":
@@ -29,7 +28,7 @@ def as_opened(recipe: Recipe, source: Foreign) -> Recipe:
         )
     turns = _turns([dataset, *getattr(dataset, "__dict__", {}).values()])
     found = [_modes(source, row) for row in evenly_spread(len(source), _ITEMS_SAMPLED).tolist()]
-    for name in pictures:
+    for name in recipe.pictures:
         modes = {item[name] for item in found if name in item}
         if modes in ({"RGB"}, {"L"}):
             (mode,) = modes

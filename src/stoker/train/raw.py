@@ -93,8 +93,7 @@ def _from_huggingface(raw: Any, recipe: Recipe, root: Any) -> Dataset:
 def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
     listed = paths if isinstance(paths, list) else [paths]
     tables = all(os.fspath(path).lower().endswith(TABLES.suffixes) and not os.path.isdir(path) for path in listed)
-    pictures = any(isinstance(column.kind, Image) for column in recipe.columns.values())
-    if tables or (recipe.table and not recipe.reader and not pictures):
+    if tables or (recipe.table and not recipe.reader and not recipe.pictures):
         return _from_table(paths, recipe, root)
     if recipe.reader and recipe.reader["name"] not in ("read_npy", "read_hdf5"):
         return read_files(recipe.reader["name"], paths, recipe)
@@ -110,9 +109,8 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
 
 
 def _from_table(source: Any, recipe: Recipe, root: Any) -> Dataset:
-    pictures = [name for name, column in recipe.columns.items() if isinstance(column.kind, Image)]
-    if not recipe.reader and len(pictures) == 1:
-        return _with_pictures(source, recipe, root, pictures[0])
+    if not recipe.reader and len(recipe.pictures) == 1:
+        return _with_pictures(source, recipe, root, recipe.pictures[0])
     if not recipe.reader or recipe.reader["options"].get("sample") == "row":
         return _table(source, recipe, list(recipe.columns))
     return _beside_files(source, recipe, root)

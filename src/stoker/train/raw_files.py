@@ -85,11 +85,10 @@ def _tfrecords(files: Files, recipe: Recipe) -> Dataset:
 
 
 def _decoding(recipe: Recipe, raw: tuple[str, ...], missing: str) -> Decoding:
-    pictures = [name for name, column in recipe.columns.items() if isinstance(column.kind, Image)]
     # Pixels that records hold as plain arrays need no mode.
     mode: pillow.Mode = "RGB"
     with suppress(DataError):
-        mode = mode_of(recipe, pictures[0]) if pictures and recipe.version > 2 else mode
+        mode = mode_of(recipe, recipe.pictures[0]) if recipe.pictures and recipe.version > 2 else mode
     return Decoding(_for_a_reader(mode), (), raw, missing, pixel_options(recipe))
 
 

@@ -5,14 +5,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
 from stoker.core.arguments import nearest
 from stoker.core.errors import DataError, some
 from stoker.storage.tables.choices import Choices
 from stoker.storage.tables.opening import sheets_of
 from stoker.storage.tables.options import Options
-from stoker.storage.tables.sheet import Sheet
+from stoker.storage.tables.sheet import Sheet, renamed
 from stoker.train.recipe import Recipe
 
 _UNNAMED = re.compile("column_[0-9]+")
@@ -35,8 +33,7 @@ def sheets_with(source: Any, recipe: Recipe, names: list[str]) -> tuple[list[She
             sheets, files = sheets_of(source, options, False)
             for sheet in sheets:
                 found = _respelt(sheet, _names(sheet, recipe, names), names)
-                fields = [field.with_name(name) for field, name in zip(sheet.cells.schema, found, strict=True)]
-                sheet.cells = pa.Table.from_arrays(sheet.cells.columns, schema=pa.schema(fields)).select(names)
+                sheet.cells = renamed(sheet.cells, found).select(names)
             return sheets, None if files is None else files.root
         except DataError as error:
             failures.append(error)
@@ -70,8 +67,8 @@ def _names(sheet: Sheet, recipe: Recipe, names: list[str]) -> list[str]:
         by_place = options_of(recipe).names or (header and all(map(_UNNAMED.fullmatch, header)))
         return _by_position(sheet, header, names) if by_place else found
     renames = dict(zip(choices_of(recipe).replaced, header, strict=False))
-    renamed = [renames.get(name, name) for name in found]
-    return renamed if renames.keys() >= {*found} or not {*names} <= {*found} else found
+    trained = [renames.get(name, name) for name in found]
+    return trained if renames.keys() >= {*found} or not {*names} <= {*found} else found
 
 
 def _by_position(sheet: Sheet, header: list[str], names: list[str]) -> list[str]:

@@ -60,6 +60,10 @@ class Recipe:
     #: The version of the bundle, whose readers' defaults are those that training had.
     version: int = VERSION
 
+    @property
+    def pictures(self) -> list[str]:
+        return [name for name, column in self.columns.items() if isinstance(column.kind, Image)]
+
     def then(self, method: str, arguments: Any) -> "Recipe":
         return replace(self, steps=[*self.steps, {method: arguments}])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.core.split_names import SPLIT_COLUMN
 from stoker.core.values import Array, Indices
-from stoker.doctor.data.identity import confirm_glimpses, differing_columns, identities, is_among, is_identifier
+from stoker.doctor.data.identity import confirm_glimpses, differing_columns, identities, is_among, is_table_with_ids
 from stoker.doctor.data.labels import label_options, labels_of
 from stoker.doctor.data.part import MOST_LISTED, NAMED_IN_A_FIX, Part, verb
 from stoker.doctor.data.scan import Scan
@@ -73,10 +73,8 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
             f"{part.count(rows[copies])} {verb(copies.sum(), 'has', 'have')} {same} as an earlier one: "
             f"{copy} repeats {original}. A random split could put them on both sides."
         )
-        has_ids = any(is_identifier(part, name) for name in part.cheap)
-        by_chance = not part.heavy and (
-            has_ids or (rows != firsts).sum() > max(NAMED_IN_A_FIX, _CHANCE * len(scan.rows))
-        )
+        are_many = (rows != firsts).sum() > max(NAMED_IN_A_FIX, _CHANCE * len(scan.rows))
+        by_chance = is_table_with_ids(part) or (are_many and not part.heavy)
         sure = not by_chance and _add_nothing(part, rows[copies], firsts[copies])
         fix = part.leaving_out("duplicates", rows[copies], label_options(part), sure)
         yield Finding("duplicates", "warning", message, part.places(rows[~torn]), fix)

@@ -37,7 +37,7 @@ def identifying_columns(part: Part) -> list[str]:
         # A label table. A file's name stands for its pixels, and tells rows apart.
         return [name for name in part.node.schema if name != part.label and not SPLIT_COLUMN.fullmatch(name)]
     ignored = {"path", part.label, *filter(SPLIT_COLUMN.fullmatch, part.node.schema), *part.node.schema.named(Mask)}
-    return [name for name in part.node.schema if name not in ignored and not is_identifier(part, name)]
+    return [name for name in part.node.schema if name not in ignored and not _is_identifier(part, name)]
 
 
 def identities(scans: list[Scan], mirrored: bool = False) -> list[Array | None]:
@@ -49,11 +49,13 @@ def identities(scans: list[Scan], mirrored: bool = False) -> list[Array | None]:
     if not all(columns):
         return [None] * len(scans)
     digests: list[Array] = [_digests(scan, names, mirrored) for scan, names in zip(scans, columns, strict=True)]
-    part = scans[0].part
-    has_ids = not part.heavy and any(is_identifier(part, name) for name in part.cheap)
-    if has_ids and _DESCRIBED * len(np.unique(digests[0])) <= len(digests[0]):
+    if is_table_with_ids(scans[0].part) and _DESCRIBED * len(np.unique(digests[0])) <= len(digests[0]):
         return [None] * len(scans)
     return [*digests]
+
+
+def is_table_with_ids(part: Part) -> bool:
+    return not part.heavy and any(_is_identifier(part, name) for name in part.cheap)
 
 
 def differing_columns(part: Part, rows: Indices, others: Indices) -> list[str]:
@@ -74,7 +76,7 @@ def differing_columns(part: Part, rows: Indices, others: Indices) -> list[str]:
 
     ignored = {"path", *part.pictures, *part.settled}
     names = (name for name in part.node.schema if name not in ignored and len(rows))
-    return [name for name in names if differs(name) and (name == part.label or not is_identifier(part, name))]
+    return [name for name in names if differs(name) and (name == part.label or not _is_identifier(part, name))]
 
 
 def confirm_glimpses(scans: list[Scan]) -> None:
@@ -131,7 +133,7 @@ def _digests(scan: Scan, names: list[str], mirrored: bool) -> Array:
     return np.asarray(total)
 
 
-def is_identifier(part: Part, name: str) -> bool:
+def _is_identifier(part: Part, name: str) -> bool:
     values = part.cheap.get(name)
     named = name in _COUNTERS or IDENTIFIER.fullmatch(name)
     return values is not None and bool(named) and len(categories(values)[0]) > 0.9 * len(values)

@@ -23,7 +23,7 @@ from stoker.storage.tables.formats.workbook import read_workbook
 from stoker.storage.tables.options import BINARY_SUFFIXES, COMPRESSIONS, JSON_SUFFIXES, TEXT_SUFFIXES, Options
 from stoker.storage.tables.parts.partitions import add_partitions
 from stoker.storage.tables.parts.table_files import table_files, wanted_files
-from stoker.storage.tables.sheet import Sheet, column_names
+from stoker.storage.tables.sheet import Sheet, column_names, renamed
 from stoker.storage.tables.text import Content, as_utf8
 
 _DEEPEST = 32
@@ -115,6 +115,5 @@ def _named(sheet: Sheet, options: Options) -> Sheet:
         cells = pa.Table.from_arrays([column for part in parts for column in part.columns], schema=schema)
     names = column_names(sheet.path, cells.column_names, options)
     sheet.choices.replaced = column_names(sheet.path, cells.column_names, Options()) if options.names else []
-    fields = [field.with_name(name) for field, name in zip(cells.schema, names, strict=True)]
-    sheet.cells = pa.Table.from_arrays(cells.columns, schema=pa.schema(fields))
+    sheet.cells = renamed(cells, names)
     return sheet

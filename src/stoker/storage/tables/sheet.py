@@ -54,3 +54,9 @@ def column_names(path: str, found: Sequence[str], options: Options) -> list[str]
             unique = f"{name}_{count}"
         names[unique] = None
     return list(names)
+
+
+def renamed(cells: pa.Table, names: Sequence[str]) -> pa.Table:
+    """With other names for the columns, which keep their metadata."""
+    fields = [each.with_name(name) for each, name in zip(cells.schema, names, strict=True)]
+    return pa.Table.from_arrays(cells.columns, schema=pa.schema(fields))
