@@ -1,6 +1,7 @@
 """Refusing values that Keras would change as it narrows their type."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,17 +33,12 @@ def check_survives(column: str, values: Array, declared: str | None) -> None:
     if values.dtype.kind not in "iuf" or values.itemsize < (8 if values.dtype.kind == "f" else 2) or not values.size:
         return
     narrows = keras.config.x64_mode() == "off"
-    extremes = np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)])
-    # The back end converts first, and then the model.
-    for wanted in filter(
-        None, [values.dtype.name, declared or (keras.config.floatx() if values.dtype.kind == "f" else None)]
-    ):
-        given = wanted.replace("64", "32") if narrows else wanted
-        if "int" in given:
-            limits = np.iinfo(given)
-            lost = extremes[(extremes < limits.min) | (extremes > limits.max)]
-        elif given != "float32" or max(-float(extremes[0]), float(extremes[1])) <= _EXACT_IN_FLOAT32:
+    low, high = np.fmin.reduce(values, None).item(), np.fmax.reduce(values, None).item()
+    for given, least, most in _conversions(values.dtype, declared, keras.config.floatx(), narrows):
+        if least <= low and high <= most:
             continue
+        if "int" in given:
+            lost = np.array([extreme for extreme in (low, high) if extreme < least or extreme > most], values.dtype)
         elif declared and ("int" in declared or "64" in declared):
             large = values[np.abs(values) > _EXACT_IN_FLOAT32]
             lost = large[(large.astype(given) != large) & (large == np.round(large))]
@@ -55,3 +51,16 @@ def check_survives(column: str, values: Array, declared: str | None) -> None:
                 f'model an Input of dtype="{values.dtype}"'
                 + (', after keras.config.set_x64_mode("explicit_x64").' if narrows else ".")
             )
+
+
+@cache
+def _conversions(dtype: np.dtype[Any], declared: str | None, floatx: str, narrows: bool) -> list[tuple[str, int, int]]:
+    """The types that may change such values, each with the range that is safe. The back end's comes first."""
+    wanted = filter(None, [dtype.name, declared or (floatx if dtype.kind == "f" else None)])
+    found = []
+    for given in (name.replace("64", "32") if narrows else name for name in wanted):
+        if "int" in given:
+            found.append((given, np.iinfo(given).min, np.iinfo(given).max))
+        elif given == "float32":
+            found.append((given, -_EXACT_IN_FLOAT32, _EXACT_IN_FLOAT32))
+    return found
