@@ -91,6 +91,7 @@ TRAINERS = {"lightning": under_lightning, "accelerate": under_accelerate, "trans
 def compare(name, scratch):
     folder, dicts = photos(scratch, COUNT, TRAIN), name == "transformers"
     data = stoker.read_images(scratch / "photos")
+    data = data.with_columns(label=[0] * len(data))
     data = data.subset([row % len(data) for row in range(COUNT)])
     data = data.transform(T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD))
     options = {"num_workers": CORES, "collate_fn": named if dicts else None}
