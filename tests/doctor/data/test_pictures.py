@@ -120,7 +120,10 @@ def test_the_fixes_together_leave_no_error(planted):
 
     fixed = pasted(report)
 
-    assert check_data(fixed["data"], validation=fixed["val"]).ok
+    again = check_data(fixed["data"], validation=fixed["val"])
+    assert again.ok
+    # What is merely unusual stays.
+    assert kinds(again) == {"odd_size", "odd_mode", "odd_bit_depth", "tiny_classes", "imbalance", "split_classes"}
     assert fixed["val"].classes == fixed["data"].classes
 
 
