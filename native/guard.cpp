@@ -24,6 +24,7 @@ std::atomic<Guard::Entry*> entries{nullptr};
 #ifdef _WIN32
 // Windows does not let a mapped file be cut short.
 void install() {}
+bool is_unhandled() { return false; }
 #else
 struct sigaction earlier;
 
@@ -47,12 +48,18 @@ void install() {
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   sigaction(SIGBUS, &action, &earlier);
 }
+
+// Lightning puts back what Python takes each signal's handler to be, and Python does not know of this one.
+bool is_unhandled() {
+  struct sigaction now;
+  return sigaction(SIGBUS, nullptr, &now) == 0 && now.sa_handler == SIG_DFL;
+}
 #endif
 
 }  // namespace
 
 Guard::Guard(uintptr_t start, size_t size) : entry_(entries) {
-  if (!entry_) install();
+  if (!entry_ || is_unhandled()) install();
   while (entry_ && entry_->size) entry_ = entry_->next;
   if (!entry_) {
     entry_ = new Entry;

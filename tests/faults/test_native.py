@@ -109,6 +109,21 @@ data[0], os.truncate("theirs.npy", 0), print(theirs.sum())
     assert (run.returncode, run.stdout) == (-signal.SIGBUS, b"")
 
 
+def test_a_new_map_is_guarded_after_the_signal_was_reset(tmp_path):
+    program = """
+import os, signal, numpy as np
+from stoker.storage.maps import Map
+np.ones(9999).tofile("a")
+with open("a") as file:
+    Map.of(file.fileno()), signal.signal(signal.SIGBUS, signal.getsignal(signal.SIGBUS))
+    memory = Map.of(file.fileno())
+os.truncate("a", 0), print(memory[-1], memory.broken)
+"""
+    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, timeout=300)
+
+    assert (run.returncode, run.stdout) == (0, b"0 True\n")
+
+
 def sanitized(name, flags):
     """The environment in which a copy of the package runs on modules built with these sanitizers. It needs GCC."""
     import nanobind

@@ -9,7 +9,6 @@ import stoker
 from stoker import DataError, SampleError
 from stoker.storage.tables import opening
 from tests.faults import formats
-from tests.faults.apart import apart
 from tests.faults.formats import tarred
 from tests.faults.strains import NEW, OLD, aged
 from tests.readers.scans import write_scan
@@ -53,17 +52,12 @@ def test_a_dicom_file_of_many_frames_may_be_touched_but_not_given_another_header
         data[1]
 
 
-def error_of_a_table_cut_while_it_is_parsed(path, size):
-    parse = opening.read_delimited
-    opening.read_delimited = lambda *given: os.truncate(path, size) or parse(*given)
-    with pytest.raises(DataError) as raised:
-        stoker.read_table(path)
-    return str(raised.value)
-
-
+@pytest.mark.filterwarnings("ignore::stoker.StokerWarning")
 @pytest.mark.parametrize("size", [0, 20_001])
-def test_a_table_that_is_cut_while_it_is_parsed_raises(size, tmp_path):
+def test_a_table_that_is_cut_while_it_is_parsed_raises(size, tmp_path, monkeypatch):
     (path := tmp_path / "a.csv").write_text("a,b\n" + "10,20\n" * 9000)
+    parse = opening.read_delimited
+    monkeypatch.setattr(opening, "read_delimited", lambda *given: os.truncate(path, size) or parse(*given))
 
-    # In this process, a library of an earlier test may have taken SIGBUS over.
-    assert "a.csv" in apart(error_of_a_table_cut_while_it_is_parsed, path, size)
+    with pytest.raises(DataError, match=r"a\.csv"):
+        stoker.read_table(path)
