@@ -331,9 +331,22 @@ def test_one_torch_generator_for_the_dataset_and_the_loop_is_refused_on_threads(
         assert [batch.item() for batch in loader] == [value for value, _ in inline]
         draw(rng)
         assert len(list(loader)) == ROWS
-        with pytest.raises(stoker.SampleError, match=r'one torch\.Generator(.|\n)*executor="processes"'):
-            for _ in loader:
-                draw(rng)
+
+    # The loop's draw is noticed between two samples, so the worker waits there for it.
+    between, drew = threading.Event(), threading.Event()
+
+    def wait(sample):
+        if sample["row"] == 1:
+            between.set()
+            drew.wait(60)
+        return {"u": sample["u"]}
+
+    refusal = pytest.raises(stoker.SampleError, match=r'one torch\.Generator(.|\n)*executor="processes"')
+    with Loader(data.map(wait), 1, fields="u", workers=1) as loader, refusal:
+        for _ in loader:
+            between.wait(60)
+            draw(rng)
+            drew.set()
 
 
 def test_a_generator_that_replaces_another_between_loops_is_found():
