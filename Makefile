@@ -58,7 +58,7 @@ fuzz: environment
 	$(BIN)/python -m tests.kernels.fuzz $(FUZZ_SECONDS)
 
 strain: environment
-	STOKER_STRAIN=1 $(BIN)/pytest tests/faults tests/loading/remote/test_cluster.py
+	STOKER_STRAIN=1 $(BIN)/pytest tests/faults tests/loading/executors/test_ray.py
 
 install-check:
 	set -e; for case in $(CASES); do $(PYTHON) -m tests.install.matrix $$case --extras $(EXTRAS); done

@@ -12,7 +12,7 @@ import numpy as np
 import stoker
 from benchmarks.compare import SHARED, race, report
 from stoker import transforms as T
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 BATCH, PICTURES = 32, 128
 # Pixels in an epoch of the quick loaders; Keras gets a sixteenth as many.

@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 import stoker
 from benchmarks.compare import SHARED, race, report
 from stoker import transforms as T
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 BATCH, SIZE, CLASSES = 64, 224, 1000
 # The sample is small, so an epoch goes over it several times: neither loader is then timed mostly starting up.

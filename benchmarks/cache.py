@@ -10,7 +10,7 @@ import stoker
 from benchmarks.compare import SHARED, race, report
 from stoker import transforms as T
 from stoker.cli.timing import torch_loader, training_recipe
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 BATCH, SIZE = 64, 224
 # The sample is small, so an epoch goes over it several times: neither loader is then timed mostly starting up.

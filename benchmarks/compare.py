@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 

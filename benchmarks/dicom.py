@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 import stoker
 from benchmarks.compare import SHARED, race, report
 from stoker import transforms as T
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 SIZE = (128, 128)
 BATCH = 16

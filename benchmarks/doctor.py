@@ -15,8 +15,8 @@ from PIL import Image
 
 import stoker
 from benchmarks.compare import SHARED, race, report
+from stoker.devices.cpus import cpu_share
 from stoker.doctor import check_data
-from stoker.frameworks.cpus import cpu_share
 
 
 def load(path):

@@ -19,7 +19,7 @@ from torchvision.datasets import ImageFolder
 
 from benchmarks.compare import SHARED, machine, race, ratios, spread
 from benchmarks.peers import BATCH, MEAN, STD
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 from stoker.torch import DataLoader
 
 PHOTOS = Path(os.environ.get("PHOTOS", SHARED / "imagenet" / "images"))

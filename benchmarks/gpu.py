@@ -21,7 +21,7 @@ import stoker
 import stoker.torch
 from benchmarks.compare import machine
 from stoker import transforms as T
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 from stoker.kernels import native
 from tests.samples import encoded, photo
 

@@ -16,7 +16,7 @@ import numpy as np
 import stoker
 from benchmarks.compare import SHARED, race, report
 from stoker import transforms as T
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 SHAPE = (3, 256, 256)
 BATCH = 64

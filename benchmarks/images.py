@@ -24,10 +24,10 @@ import stoker
 from benchmarks.compare import SHARED, race, report
 from benchmarks.peers import BATCH, dali_epoch, torch_epoch
 from stoker import transforms as T
-from stoker.frameworks.cpus import cpu_share
+from stoker.columns.pending import Pending
+from stoker.devices.cpus import cpu_share
 from stoker.kernels import native
 from stoker.kernels.encoded import Encoded
-from stoker.kernels.pending import Pending
 
 PHOTOS = Path(os.environ.get("PHOTOS", SHARED / "imagenet" / "images"))
 CORES = cpu_share()

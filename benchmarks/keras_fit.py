@@ -11,7 +11,7 @@ import stoker
 from benchmarks.compare import race, report
 from stoker import transforms as T
 from stoker.cli.shapes import write_shapes
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 
 BATCH, SIDE = 64, 224
 

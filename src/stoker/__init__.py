@@ -3,12 +3,14 @@
 import importlib
 import typing
 
+from stoker.columns.action import Action, Step
+from stoker.columns.kinds import Image, Mask, Plain, Sequence, Volume
+from stoker.columns.source import Source
 from stoker.core.errors import DataError, SampleError, StokerError, StokerWarning
-from stoker.core.protocols import Action, Epoch, Order, Plan, Source, Step
-from stoker.core.schema import Image, Mask, Plain, Sequence, Volume
+from stoker.core.protocols import Epoch, Order, Plan
 from stoker.dataset.dataset import Dataset, concat
+from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
-from stoker.loading.pad import Pad
 from stoker.orders.balanced import Balanced
 from stoker.orders.by_class import ByClass
 from stoker.orders.by_length import ByLength

@@ -13,7 +13,7 @@ from stoker.core.errors import StokerError, warn
 from stoker.core.extras import require
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
-from stoker.frameworks.keras_call import (
+from stoker.integrations.keras.call import (
     ONLY_IN_KERAS,
     Call,
     changed,
@@ -22,13 +22,13 @@ from stoker.frameworks.keras_call import (
     not_a_feed,
     overwrite,
 )
-from stoker.loading.cursor import Place
+from stoker.integrations.keras.weights import Losses
+from stoker.loading.batch.signature import check_loader, conforming, generated, signature
+from stoker.loading.detached_loops import Passed, Passes, rows_per_sample, shared_out
 from stoker.loading.keras_batches import Shaper, arrays_of, needs_whole_batches, parts_of
-from stoker.loading.keras_weights import Losses
 from stoker.loading.loader import Loader
-from stoker.loading.passes import Passed, Passes, rows_per_sample, shared_out
-from stoker.loading.schedule import Schedule
-from stoker.loading.signature import check_loader, conforming, generated, signature
+from stoker.loading.plan.cursor import Place
+from stoker.loading.plan.schedule import Schedule
 from stoker.orders.sequential import Sequential
 
 __all__ = ["Feed"]

@@ -5,8 +5,8 @@ from typing import Any
 
 from stoker.core.errors import StokerError
 from stoker.core.extras import require
+from stoker.loading.batch.signature import check_loader, conforming, generated, signature
 from stoker.loading.loader import Loader
-from stoker.loading.signature import check_loader, conforming, generated, signature
 
 __all__ = ["as_dataset"]
 

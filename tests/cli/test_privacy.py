@@ -14,7 +14,7 @@ from tests.cli.test_doctor_command import run
 from tests.cli.test_masks_folders import report, write_pairs
 from tests.cli.test_opening import QUICKLY, elsewhere  # noqa: F401
 from tests.samples import write_classes
-from tests.storage.web import Site
+from tests.storage.remote.web import Site
 
 SECRET = "hunter2"
 

@@ -12,9 +12,9 @@ from PIL import Image
 
 import stoker.keras
 from stoker import transforms as T
-from stoker.doctor.batch_checks import check_batches
-from stoker.doctor.profiling import profile
-from stoker.doctor.watching import watch
+from stoker.doctor.batches.checks import check_batches
+from stoker.doctor.speed.profiling import profile
+from stoker.doctor.speed.watching import watch
 
 ALPHABET = 35
 

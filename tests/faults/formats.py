@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import stoker
-from stoker.readers.tfrecord_frames import checksum
+from stoker.readers.tfrecord.frames import checksum
 from tests.samples import encoded
 
 SIDE = 48

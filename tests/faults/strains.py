@@ -19,11 +19,11 @@ import pytest
 import stoker
 from stoker import Loader, SampleError, StokerWarning, from_arrays
 from stoker import transforms as T
-from stoker.loading import stalls
+from stoker.loading.executors import stalls
 from tests.faults import formats
 from tests.faults.apart import AT_LENGTH
 from tests.faults.formats import AFRESH, FORMATS, ROWS, levels_of
-from tests.loading.remote.test_processes import ended
+from tests.loading.executors.test_processes import ended
 from tests.samples import assert_same, write_classes
 
 OLD, NEW = [10, 20, 30, 40], [110, 120, 130, 140]

@@ -1,4 +1,4 @@
-"""The strains on threads and processes. tests/loading/remote/test_cluster.py runs them on Ray."""
+"""The strains on threads and processes. tests/loading/executors/test_ray.py runs them on Ray."""
 
 import traceback
 from itertools import product

@@ -21,7 +21,7 @@ from tests.faults import formats
 from tests.faults.apart import AT_LENGTH, apart
 from tests.faults.formats import FORMATS, levels_of
 from tests.faults.strains import OLD, Gate, Items, keep_the_gil, made
-from tests.loading.remote.test_processes import ended
+from tests.loading.executors.test_processes import ended
 from tests.samples import assert_same, write_classes
 
 EXECUTORS = ("threads", "processes")
@@ -149,7 +149,7 @@ def on_a_bad_disk(folder, trouble):
     openers = [write(made(folder / "data" / write.__name__), OLD) for write in FORMATS]
     (folder / "data" / "0.tar.gz").write_bytes(gzip.compress((folder / "data" / "tar" / "0.tar").read_bytes()))
     os.environ["STOKER_CACHE"] = str(cache := made(folder / "cache"))
-    stoker.storage.listing.SETTLING_SECONDS = 0
+    stoker.storage.files.listing.SETTLING_SECONDS = 0
     locked = [folder / "data", *(folder / "data").rglob("*"), *([cache] if trouble == "read-only" else [])]
     for path in locked:
         path.chmod(0o555)

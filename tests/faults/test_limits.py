@@ -16,7 +16,7 @@ import pytest
 import stoker
 from stoker import Loader, StokerError
 from stoker.train import load
-from stoker.train.archive import write_archive
+from stoker.train.serving.archive import write_archive
 from tests.faults.apart import apart, cap_memory
 from tests.faults.formats import record_head, tarred
 from tests.samples import encoded

@@ -271,7 +271,7 @@ def delimited(folder):
     def check(dice):
         (folder / "a.csv").write_bytes(mutated(original, dice))
         found = rows_of(stoker.read_table(folder / "a.csv"))
-        with mock.patch("stoker.storage.tables.delimited._split_quickly", return_value=None):
+        with mock.patch("stoker.tables.delimited._split_quickly", return_value=None):
             assert repr(found) == repr(rows_of(stoker.read_table(folder / "a.csv")))
 
     return check
@@ -412,7 +412,7 @@ PARSERS += [jpegs, delimited, json_tables, the_cache_folder, loader_states, save
 
 def mutate_all(folder):
     warnings.simplefilter("ignore")
-    stoker.storage.listing.SETTLING_SECONDS = 0
+    stoker.storage.files.listing.SETTLING_SECONDS = 0
     cap_memory(1500 << 20)
     results = {}
     for parser in PARSERS:

@@ -7,7 +7,7 @@ import pytest
 
 import stoker
 from stoker import DataError, SampleError
-from stoker.storage.tables import opening
+from stoker.tables import opening
 from tests.faults import formats
 from tests.faults.formats import tarred
 from tests.faults.strains import NEW, OLD, aged

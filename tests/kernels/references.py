@@ -5,9 +5,9 @@ import io
 import numpy as np
 from PIL import Image, ImageOps
 
+from stoker.columns.pending import Pending
 from stoker.core.work import CURRENT, Work
 from stoker.kernels.encoded import Encoded
-from stoker.kernels.pending import Pending
 
 
 def upright(content, mode="RGB"):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from stoker.columns.pending import Pending
 from stoker.kernels import native
-from stoker.kernels.pending import Pending
 from tests.kernels.references import by_pillow, moved, random_moves
 from tests.samples import assert_same
 

@@ -8,7 +8,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 from stoker import Loader, SampleError, StokerError, from_arrays, from_dataset
-from stoker.loading import cursor
+from stoker.loading.plan import cursor
 
 NUMBERS = from_arrays(x=range(12))
 WORKERS = [{"workers": 0}, {"workers": 2}, {"workers": 1, "executor": "processes"}]

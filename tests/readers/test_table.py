@@ -207,7 +207,7 @@ def test_one_odd_cell_among_plain_numbers_is_seen_at_opening(read, usual, odd):
     data = read("n,x\n" + f"1,{usual}\n" * 301 + f"1,{odd}\n" + f"1,{usual}\n" * 300)
 
     if odd in ("-.", "1-2", "--1", "1.2.3", ".-1", "x"):
-        assert f"{odd!r} at" in data._node.notes()[0]
+        assert f"{odd!r} at" in data.tree.root.notes()[0]
     else:
         number = np.nan if odd in ("", "-", ".") else json.loads(odd) if odd.isdigit() else float(odd)
         expected = np.array([json.loads(usual)] * 301 + [number] + [json.loads(usual)] * 300)
@@ -353,7 +353,7 @@ def test_values_that_differ_by_spaces_are_one_and_noted(read):
     data = read("n,city\n1,Rome\n2,Rome \n")
 
     assert data.column("city").tolist() == ["Rome", "Rome"]
-    assert "'Rome' and 'Rome '" in data._node.notes()[0]
+    assert "'Rome' and 'Rome '" in data.tree.root.notes()[0]
 
 
 class TestStrayWord:
@@ -454,7 +454,7 @@ def test_several_files_are_one_table_with_one_type_a_column(tmp_path):
     data = read_table(tmp_path / "*.csv")
 
     assert columns(data) == {"id": ["12", "13", "007"], "x": [1, 2, 2.5]}
-    assert data._node.locate(2).endswith("2.csv, line 2")
+    assert data.tree.root.locate(2).endswith("2.csv, line 2")
     (tmp_path / "3.csv").write_text("id,y\n1,1\n")
     with pytest.raises(DataError, match=r"3\.csv differ in their columns \('x', 'y'\)"):
         read_table(tmp_path)

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from stoker import transforms as T
-from stoker.train import checkpoints
-from stoker.train.archive import VERSION
+from stoker.train.checkpoints import store as checkpoints
+from stoker.train.serving.archive import VERSION
 from tests.released import on_keras, sample_files, states, steps, surface, values
 from tests.released.values import STORED
 

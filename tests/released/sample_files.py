@@ -54,7 +54,7 @@ def _write_dicom(path, number):
 
 def _record(number):
     """A framed Example with one whole number, `label`."""
-    from stoker.readers.tfrecord_frames import checksum
+    from stoker.readers.tfrecord.frames import checksum
 
     def field(tag, content):
         return bytes([tag << 3 | 2, len(content)]) + content

@@ -14,8 +14,9 @@ OTHER_MODULES = ("stoker", "stoker.transforms", "stoker.torch", "stoker.doctor",
 _OPERATORS = ("__add__", "__call__", "__enter__", "__getitem__", "__iter__", "__len__")
 # Users get these from a function, and never build one.
 _GIVEN_ONLY = {"stoker.train.Bundle"}
-# These follow what other libraries call, and may change with them.
+# These are for other libraries and for stoker's other layers, and may change with them.
 _HOOKS = {
+    "stoker.Dataset": ("tree",),
     "stoker.Loader": ("sampler", "batch_sampler"),
     "stoker.keras.Feed": ("__iter__",),
     "stoker.torch.DataLoader": ("worker_init_fn",),
@@ -35,8 +36,8 @@ def without_keras():
     from typer.main import get_command
 
     from stoker.cli import build
-    from stoker.core.schema import Schema
-    from stoker.doctor.watching import Watched
+    from stoker.columns.schema import Schema
+    from stoker.doctor.speed.watching import Watched
     from stoker.loading.stats import Stats
 
     given = {"stoker.Dataset.schema": Schema, "stoker.Loader.stats": Stats, "stoker.doctor.watch.result": Watched}

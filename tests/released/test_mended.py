@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from stoker.train import archive, load
+from stoker.train import load
+from stoker.train.serving import archive
 from tests.released import mended
 
 RECORDED = json.loads(mended.RECORDED.read_text())

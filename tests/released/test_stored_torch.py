@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from stoker.train import History, Run, checkpoints, load
-from stoker.train.archive import VERSION
+from stoker.train import History, Run, load
+from stoker.train.checkpoints import store as checkpoints
+from stoker.train.serving.archive import VERSION
 from tests.released import on_torch
 from tests.released.values import STORED
 
@@ -33,7 +34,7 @@ def test_the_stored_bundle_predicts_what_its_model_does(version):
 def test_the_stored_checkpoint_resumes_to_the_weights_of_a_whole_run(tmp_path, monkeypatch, version):
     monkeypatch.setattr(History, "plot", lambda history, path: None)
     # The stored generators would replace those of this process.
-    monkeypatch.setattr("stoker.train.random_state.restore", lambda state: None)
+    monkeypatch.setattr("stoker.train.checkpoints.random_state.restore", lambda state: None)
     shutil.copy(on_torch.checkpoint_of(version), Run(tmp_path).checkpoints / "last.safetensors")
 
     # From other first weights, only the checkpoint leads to the same end.

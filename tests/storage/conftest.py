@@ -2,9 +2,9 @@ import fsspec
 import pytest
 import s3fs
 
-from stoker.storage import remote
-from tests.storage.s3 import Bucket, serving
-from tests.storage.web import Site
+from stoker.storage.remote import place as remote
+from tests.storage.remote.s3 import Bucket, serving
+from tests.storage.remote.web import Site
 
 
 @pytest.fixture(scope="module")

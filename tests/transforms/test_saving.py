@@ -86,7 +86,7 @@ def test_a_step_loads_back_equal_and_gives_the_same_batch(data, step, tmp_path):
     assert loaded == (step, fitted)
     assert hash(loaded) == hash((step, fitted))
     assert_same(whole_batch(data.transform(loaded[1])), whole_batch(data.transform(fitted)))
-    assert data.transform(loaded[1])._node.stamp() == data.transform(fitted)._node.stamp() is not None
+    assert data.transform(loaded[1]).tree.root.stamp() == data.transform(fitted).tree.root.stamp() is not None
 
 
 def test_numbers_that_json_lacks_are_saved_as_valid_json():

@@ -9,11 +9,11 @@ from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.timing import samples_per_second, torch_loader, training_recipe, usual_work
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, reason
-from stoker.frameworks.cpus import cpu_share
+from stoker.devices.cpus import cpu_share
 from stoker.kernels import native
 from stoker.loading.loader import Loader
 from stoker.readers.images import read_images
-from stoker.storage.urls import is_url
+from stoker.storage.remote.urls import is_url
 
 _MOST_COMPARED = 100_000
 
@@ -57,7 +57,7 @@ def command(
 
     theirs = None
     if compare and pictures and not is_url(path):
-        paths = [str(data._node.locate(row)) for row in range(0, len(data), len(data) // _MOST_COMPARED + 1)]
+        paths = [str(data.tree.root.locate(row)) for row in range(0, len(data), len(data) // _MOST_COMPARED + 1)]
         peer = torch_loader(paths, size, batch_size, workers)
         try:
             theirs = None if peer is None else samples_per_second(peer, seconds, "torch")

@@ -7,8 +7,8 @@ import typer
 
 from stoker.cli.reporting import AsJson, show
 from stoker.core.errors import StokerError, some
-from stoker.storage.holdings import KINDS, Holding, holdings
-from stoker.storage.home import cache_home, size_text
+from stoker.storage.cache.home import cache_home, size_text
+from stoker.storage.cache.inventory import KINDS, Holding, holdings
 
 Folder = Annotated[
     Path | None, typer.Option(exists=True, file_okay=False, help="A folder that was given to cache(folder=...).")

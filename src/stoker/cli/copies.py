@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from stoker.cli.tiles import Tiler
+from stoker.columns.kinds import Image, Mask, Volume
 from stoker.core.errors import DataError
-from stoker.core.schema import Image, Mask, Volume
 from stoker.dataset.dataset import Dataset
 from stoker.loading.loader import Loader
 from stoker.storage.atomic import atomic_write
-from stoker.storage.permissions import mode_showing
+from stoker.storage.cache.permissions import mode_showing
 
 
 def files_of(data: Dataset, rows: Iterable[int]) -> list[list[str]]:

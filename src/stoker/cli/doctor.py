@@ -75,7 +75,7 @@ def command(
 
 def _timed(data: "Dataset") -> "Report":
     from stoker.doctor import Report, profile
-    from stoker.doctor.data.remarks import caught_warnings
+    from stoker.doctor.data.opening.remarks import caught_warnings
 
     try:
         with caught_warnings([]):

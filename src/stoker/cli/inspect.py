@@ -13,14 +13,14 @@ from stoker.core.errors import Refusal, SplitsRefusal
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
-    from stoker.doctor.data.calls import Call
+    from stoker.doctor.data.opening.calls import Call
 
 _CLASSES_SHOWN = 20
 
 
 def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = False) -> None:
     """Show what is found at PATH, or in each of its splits: samples, columns, classes, and what is left out."""
-    from stoker.doctor.data.calls import Call
+    from stoker.doctor.data.opening.calls import Call
 
     options = parsed(option)
     with collected_warnings() as warnings, hinting():
@@ -46,7 +46,7 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
 
 def _splits(error: Refusal, call: "Call") -> dict[str, "Call"]:
     """The call for each split: of a folder, or of one file's arrays or sheets."""
-    from stoker.doctor.data.contents import choices_after, splits_within
+    from stoker.doctor.data.opening.contents import choices_after, splits_within
 
     if isinstance(error, SplitsRefusal):
         return splits_of(error, call)
@@ -63,7 +63,7 @@ def _split(call: "Call") -> tuple[dict[str, Any], list[str]]:
 
 
 def _found(data: Dataset) -> dict[str, Any]:
-    classes, notes = _class_sizes(data), list(data._node.notes())
+    classes, notes = _class_sizes(data), list(data.tree.root.notes())
     if len(data.classes or ()) == len(classes) == 1:
         notes.append(f"The only class is {next(iter(classes))}. For labels from a table, read its folder and use join.")
     columns = {
@@ -103,7 +103,7 @@ def _lines(data: Dataset, found: dict[str, Any]) -> list[str]:
 def _class_sizes(data: Dataset) -> dict[str, int]:
     """A multi-hot sample counts for each of its classes. Ids that no sample has, as between 4 and 250, are left out."""
     names = data.schema["label"].classes if "label" in data.schema else None
-    labels = data._node.stored("label") if names else None
+    labels = data.tree.root.stored("label") if names else None
     if not names or labels is None:
         return {}
     if labels.dtype.kind == "f" and labels.shape[1:] == (len(names),):

@@ -13,7 +13,7 @@ from stoker.core.errors import DataError, Refusal, SplitsRefusal, StokerError, w
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
-    from stoker.doctor.data.calls import Call
+    from stoker.doctor.data.opening.calls import Call
     from stoker.readers.detect import Reader
 
 ReaderOptions = Annotated[
@@ -36,7 +36,7 @@ def parsed(options: list[str] | None) -> dict[str, Any]:
     >>> parsed(["pages=first", "bands=[3, 2, 1]", "mode=None"])
     {'pages': 'first', 'bands': [3, 2, 1], 'mode': None}
     """
-    from stoker.doctor.data.calls import literal
+    from stoker.doctor.data.opening.calls import literal
 
     arguments = {}
     for name, equals, text in (option.partition("=") for option in options or ()):
@@ -73,8 +73,8 @@ def reader_of(path: str, options: dict[str, Any]) -> "Reader":
 
 def opened(call: "Call") -> Dataset:
     """The call's dataset. For a folder of pictures and their masks, the call is changed to pair them."""
-    from stoker.doctor.data.advice import pairing_in
-    from stoker.doctor.data.calls import check_options
+    from stoker.doctor.data.opening.advice import pairing_in
+    from stoker.doctor.data.opening.calls import check_options
 
     try:
         check_options(call.reader, call.options)
@@ -93,7 +93,7 @@ def opened(call: "Call") -> Dataset:
 
 def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
     """Each split's call, training first."""
-    from stoker.doctor.data.layout import Site, left_over, masks_of_split, split_sites
+    from stoker.doctor.data.opening.layout import Site, left_over, masks_of_split, split_sites
 
     if others := left_over(call.where, error.sources.values(), call.reader):
         warn(f"{call.where} has {counted(others, 'more file')} in none of its splits. Those were not read.")
@@ -106,7 +106,7 @@ def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
 
 def one_split(reader: "Reader", path: str, options: dict[str, Any]) -> Dataset:
     """The data at a path, or its first split if it holds several."""
-    from stoker.doctor.data.calls import Call
+    from stoker.doctor.data.opening.calls import Call
 
     try:
         return opened(call := Call(reader, path, options))

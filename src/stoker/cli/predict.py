@@ -13,8 +13,8 @@ import typer
 from stoker.cli.reporting import AsJson, collected_warnings
 from stoker.core.errors import StokerError
 from stoker.core.redaction import redacted
-from stoker.core.spreadsheets import as_cell
 from stoker.storage.atomic import atomic_write
+from stoker.tables.spreadsheets import as_cell
 
 # A spreadsheet has 16,384 columns.
 _MOST_COLUMNS = 16_000
@@ -29,7 +29,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Print the predictions of BUNDLE for INPUT as CSV, a row a sample."""
-    from stoker.train.bundle import load
+    from stoker.train.serving.bundle import load
 
     with collected_warnings() as warnings:
         loaded = load(bundle)
@@ -37,7 +37,7 @@ def command(
             raise StokerError(f"--out would replace {output}, which is an input. Choose another file.")
         data = loaded.read(inputs[0] if len(inputs) == 1 else list(map(Path, inputs)), root=root)
         outputs = dict(_named(loaded._predicted(data, batch_size), "output"))
-    sources = [redacted(data._node.locate(row) or f"row {row}") for row in range(len(data))]
+    sources = [redacted(data.tree.root.locate(row) or f"row {row}") for row in range(len(data))]
     scores, classes = next(iter(outputs.values())), loaded.classes or []
     classifies = len(outputs) == 1 and len(classes) > 1 and getattr(scores, "shape", ())[1:] == (len(classes),)
     columns: dict[str, list[Any]] = {"input": sources}

@@ -13,9 +13,9 @@ from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed, reader
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.sheet import draw_sheet
 from stoker.cli.tiles import Tiler
+from stoker.columns.kinds import Image, Volume
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError, StokerError
-from stoker.core.schema import Image, Volume
 from stoker.dataset.dataset import Dataset
 from stoker.kernels.warp import FILL_MODES
 from stoker.loading.loader import Loader
@@ -80,7 +80,7 @@ def command(
             if copies is None:
                 order = ByClass() if by_class else Shuffled()
                 report, line = _save_sheet(data, tiler, free_name(out), batches, batch_size, order=order, seed=seed)
-            elif not data._node.random_steps:
+            elif not data.tree.root.random_steps:
                 raise StokerError("the copies would all be the same. Add a random step, such as --rotate 20 or --flip.")
             else:
                 files = save_copies(data, tiler, copies, out, seed)
@@ -123,7 +123,7 @@ def _pictures(path: str, masks: str | None, column: str | None, copies: int | No
 def _save_sheet(
     data: Dataset, tiler: Tiler, out: Path, batches: int, batch_size: int, **options: Any
 ) -> tuple[dict[str, Any], str]:
-    if data._node.random_steps and len(data) < batch_size:
+    if data.tree.root.random_steps and len(data) < batch_size:
         # A few pictures fill the sheet with several draws of each.
         data = data.subset(np.arange(batches * batch_size) % len(data))
     fields = {name: name for name in (*tiler.columns, "index")}

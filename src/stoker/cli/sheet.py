@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.core.values import Array
 from stoker.storage.atomic import atomic_write
-from stoker.storage.permissions import mode_showing
+from stoker.storage.cache.permissions import mode_showing
 
 _GAP = 4
 _LINE = 18

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from stoker.cli.sheet import Tile
+from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted_within
-from stoker.core.schema import Image, Mask, Schema, Volume
 from stoker.core.values import Array, Batch
-from stoker.transforms.normalize import Normalize
+from stoker.transforms.colour.normalize import Normalize
 
 
 class Tiler:

@@ -7,10 +7,10 @@ from time import perf_counter
 from typing import Any
 
 from stoker import transforms as T
+from stoker.columns.kinds import Image
 from stoker.core.progress import progress
-from stoker.core.schema import Image
 from stoker.dataset.dataset import Dataset
-from stoker.loading.any_columns import batchable
+from stoker.loading.batch.any_columns import batchable
 
 
 def training_recipe(data: Dataset, size: int) -> Dataset:

@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Iterable
 from typing import Any
 
+from stoker.core.errors import DataError, some
+
 
 def nearest(value: object, choices: Iterable[object]) -> str:
     """A sentence suggesting the closest choice, or nothing.
@@ -43,3 +45,8 @@ def settle(instance: object, **values: object) -> None:
     """Store checked arguments on a frozen dataclass."""
     for name, value in values.items():
         object.__setattr__(instance, name, value)
+
+
+def no_column(name: str, present: Iterable[str]) -> DataError:
+    names = list(dict.fromkeys(present))
+    return DataError(f"there is no column {name!r}; the columns are {some(names, 30)}.{nearest(name, names)}")

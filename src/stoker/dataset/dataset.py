@@ -7,36 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.action import Step
+from stoker.columns.kinds import Kind, Mask
+from stoker.columns.schema import Schema
+from stoker.columns.source import Source
 from stoker.core.arguments import whole
-from stoker.core.callers import called_from
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some
-from stoker.core.past import Past
-from stoker.core.protocols import Source, Step
-from stoker.core.schema import Kind, Mask, Schema
 from stoker.core.values import Array, Batch
-from stoker.dataset.arrays import Arrays
-from stoker.dataset.casting import Declare
-from stoker.dataset.columns import Beside, Renamed, Selected
-from stoker.dataset.filtering import passing
-from stoker.dataset.following import Followed, at_hand, followed_groups, keeps_its_classes
-from stoker.dataset.joining import joined
-from stoker.dataset.leaf import Leaf
-from stoker.dataset.leaks import check_fitted_apart
-from stoker.dataset.mapping import Map, MapBatch
-from stoker.dataset.node import Node
-from stoker.dataset.parts import at_random, by_time
-from stoker.dataset.pieces import Segments, Spread
-from stoker.dataset.rows import choice_of, chosen_rows
+from stoker.dataset.joining.join import joined
+from stoker.dataset.nodes.casting import Declare
+from stoker.dataset.nodes.columns import Beside, Renamed, Selected
+from stoker.dataset.nodes.filtering import passing
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.mapping import Map, MapBatch
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.pieces import Segments, Spread
+from stoker.dataset.nodes.rows import choice_of, chosen_rows
+from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.nodes.union import Union
+from stoker.dataset.nodes.users_leaf import leaf_for
+from stoker.dataset.nodes.windows import By, Windows
 from stoker.dataset.sample import read_sample, scanned
-from stoker.dataset.splitting import part_sizes
-from stoker.dataset.stepped import Stepped
-from stoker.dataset.tabular import Tabular
-from stoker.dataset.union import Union
-from stoker.dataset.users_leaf import leaf_for
-from stoker.dataset.windows import By, Windows
-from stoker.frameworks.keras_call import check_not_given_to_keras
-from stoker.storage.tables.options import Options
+from stoker.dataset.sources.arrays import Arrays
+from stoker.dataset.sources.tabular import Tabular
+from stoker.dataset.splits.leaks import check_fitted_apart
+from stoker.dataset.splits.parts import at_random, by_time
+from stoker.dataset.splits.splitting import part_sizes
+from stoker.dataset.tracking.following import at_hand
+from stoker.dataset.tree import Tree
+from stoker.integrations.call_stack import called_from
+from stoker.integrations.keras.call import check_not_given_to_keras
+from stoker.tables.options import Options
 
 Function = Callable[..., Mapping[str, Any]]
 
@@ -54,9 +56,8 @@ class Dataset:
         if not isinstance(source, Node | Source):
             raise TypeError(f"a source has schema, __len__ and read. For {type(source).__name__}, use from_dataset.")
         self._node = source if isinstance(source, Node) else leaf_for(source)
-        self._kept_classes: dict[str, bool] = {}
-        self._found_groups: dict[str, Followed] = {}
-        self._pasts: dict[str, Past] = {}
+        #: What stoker's other layers may know of the dataset. It is not part of the public interface.
+        self.tree = Tree(self._node, Dataset)
 
     def __len__(self) -> int:
         return self._node.length
@@ -86,7 +87,7 @@ class Dataset:
         lines += [f"  {name:{width}}  {kind}" for name, kind in self.schema.items()]
         if name := self._class_column:
             lines.append(f"  classes: {some(self.schema[name].classes or ())}")
-        if self.schema._stale:
+        if self.schema.stale:
             lines.append("  (as they were before map, which may change and add columns)")
         return "\n".join(lines)
 
@@ -102,7 +103,7 @@ class Dataset:
         After a `map` that regroups or renumbers the labels they are not, until `cast` names the new ones.
         """
         name = self._class_column
-        return list(self.schema[name].classes or ()) if name and self._keeps_classes(name) else None
+        return list(self.schema[name].classes or ()) if name and self.tree.keeps_classes(name) else None
 
     def column(self, name: str) -> Array:
         """A cheap column's stored values, read-only. Steps do not change them, and nothing is decoded."""
@@ -138,7 +139,7 @@ class Dataset:
         # A mask is laid on its picture, which therefore has to be declared first.
         for name, kind in sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask)):
             renames = bool(getattr(kind, "classes", None) and self.schema.kind(name).classes)
-            data = data.transform(Declare(name, kind, renames and not self._keeps_classes(name)))
+            data = data.transform(Declare(name, kind, renames and not self.tree.keeps_classes(name)))
         return data
 
     def join(self, table: Any, on: str, missing: str = "raise", *, gather: bool = False) -> "Dataset":
@@ -279,37 +280,13 @@ class Dataset:
 
         After `map` or `from_dataset`, give a `version`, and change it whenever that code changes.
         """
-        from stoker.dataset.cache import Cached
+        from stoker.dataset.cache.cached import Cached
 
         return Dataset(Cached(self._node, folder, version))
 
     @property
-    def _rows_mark(self) -> object:
-        return self._node.rows_mark
-
-    def _past(self, name: str) -> Past:
-        """A column's history. It is kept, since a step asks many times, and finding it may run the user's code."""
-        # It knows the built-in steps, which `import stoker` leaves for later.
-        from stoker.dataset.lineage import past_of
-
-        if name not in self._pasts:
-            self._pasts[name] = past_of(self._node, name, Dataset)
-        return self._pasts[name]
-
-    @property
     def _class_column(self) -> str | None:
         return next((name for name in ("label", *self.schema) if self.schema.get(name, Kind()).classes), None)
-
-    def _keeps_classes(self, name: str) -> bool:
-        if name not in self._kept_classes:
-            self._kept_classes[name] = keeps_its_classes(self._node, name)
-        return self._kept_classes[name]
-
-    def _groups(self, name: str) -> Followed:
-        """A column of classes as batches hold it. It is kept, since finding it may run the user's code on every row."""
-        if name not in self._found_groups:
-            self._found_groups[name] = followed_groups(self._node, name)
-        return self._found_groups[name]
 
 
 def concat(*datasets: Dataset) -> Dataset:
@@ -323,7 +300,7 @@ def table_node(table: Any, local_copy: bool = False) -> Node:
     """A dataset's node, or that of a table given as `read_table` takes it."""
     if isinstance(table, Dataset):
         return table._node
-    from stoker.storage.tables.parsing import parse_table
+    from stoker.tables.parsing import parse_table
 
     return Leaf(Tabular(parse_table(table, Options(), local_copy)))
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoker.core.callers import called_from
+from stoker.columns.deferred import realized
 from stoker.core.errors import SampleError, reason
 from stoker.core.values import Batch
 from stoker.core.work import CURRENT, Work
-from stoker.dataset.columns import only
-from stoker.dataset.node import Draw, Node, Read
-from stoker.frameworks.generators.standins import CALL
-from stoker.kernels.pending import realized
+from stoker.dataset.nodes.columns import only
+from stoker.dataset.nodes.node import Draw, Node, Read
+from stoker.integrations.call_stack import called_from
+from stoker.integrations.generators.standins import CALL
 
 _SCANNED_BYTES = 16 << 20
 _SCANNED_ROWS = 1 << 16

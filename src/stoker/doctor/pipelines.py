@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from stoker.dataset.dataset import Dataset
-from stoker.loading.any_columns import batchable
+from stoker.loading.batch.any_columns import batchable
 from stoker.loading.loader import Loader
 from stoker.loading.stats import Stats
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.errors import DataError
-from stoker.core.regular import open_file
+from stoker.core.file_check import open_file
 from stoker.core.values import Array, Indices
 from stoker.kernels import native, pillow, plain
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions

@@ -9,14 +9,14 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.extras import require
 from stoker.core.values import Array
-from stoker.frameworks.keras_call import Call
-from stoker.loading.fields import names_in
+from stoker.integrations.keras.call import Call
+from stoker.integrations.keras.weights import Losses, along, keras
+from stoker.loading.batch.fields import names_in
+from stoker.loading.batch.pad import Pad
+from stoker.loading.batch.signature import as_tensor, each
+from stoker.loading.detached_loops import Passed
 from stoker.loading.keras_types import check_survives, input_types
-from stoker.loading.keras_weights import Losses, along, keras
 from stoker.loading.loader import Loader
-from stoker.loading.pad import Pad
-from stoker.loading.passes import Passed
-from stoker.loading.signature import as_tensor, each
 
 _COUNTS = ("Sum", "TruePositives", "TrueNegatives", "FalsePositives", "FalseNegatives")
 

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.core.errors import Refusal
 from stoker.core.extras import require
 from stoker.core.values import Array
-from stoker.transforms.digits import merged_neighbours
+from stoker.transforms.tabular.digits import merged_neighbours
 
 keras = require("keras", "keras")
 _EXACT_IN_FLOAT32 = 1 << 24

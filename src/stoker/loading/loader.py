@@ -11,28 +11,28 @@ from stoker.core.arguments import whole
 from stoker.core.errors import DataError, SampleError, StokerError
 from stoker.core.protocols import Order
 from stoker.dataset.dataset import Dataset
-from stoker.frameworks.accelerate_setup import note_length, watch_accelerate
-from stoker.frameworks.agreement import Agreement
-from stoker.frameworks.convert import Target, target_for
-from stoker.frameworks.keras_call import check_not_given_to_keras
-from stoker.frameworks.lightning import BatchSamplerView, check_not_overfitting
-from stoker.frameworks.ranks import check_job_exists
-from stoker.frameworks.wrapping import check_not_sharded_again, in_torch_worker
-from stoker.loading.collate import Collator
-from stoker.loading.cursor import Cursor, Place
-from stoker.loading.delivery import Delivery
-from stoker.loading.executors import pace_for, supplier_for
-from stoker.loading.habits import explaining_torchs_arguments
+from stoker.devices.convert import Target, target_for
+from stoker.devices.rank_check import Agreement
+from stoker.devices.ranks import check_job_exists
+from stoker.integrations.accelerate.setup import note_length, watch_accelerate
+from stoker.integrations.keras.call import check_not_given_to_keras
+from stoker.integrations.lightning import BatchSamplerView, check_not_overfitting
+from stoker.integrations.torch_loader import check_not_sharded_again, in_torch_worker
+from stoker.loading.batch.collate import Collator
+from stoker.loading.batch.delivery import Delivery
+from stoker.loading.batch.making import Maker
+from stoker.loading.executors.choosing import pace_for, supplier_for
+from stoker.loading.executors.pacing import Pace
+from stoker.loading.executors.stalls import checked_timeout
+from stoker.loading.executors.threads import Threads
 from stoker.loading.loop import Loop
-from stoker.loading.making import Maker
-from stoker.loading.pacing import Pace
-from stoker.loading.planner import Planner, epochs_differ
-from stoker.loading.schedule import Schedule
+from stoker.loading.plan.cursor import Cursor, Place
+from stoker.loading.plan.planner import Planner, epochs_differ
+from stoker.loading.plan.schedule import Schedule
+from stoker.loading.plan.state import State, order_name
 from stoker.loading.settings import Settings
-from stoker.loading.stalls import checked_timeout
-from stoker.loading.state import State, order_name
 from stoker.loading.stats import Stats
-from stoker.loading.threads import Threads
+from stoker.loading.torch_arguments import explaining_torchs_arguments
 from stoker.orders.sequential import Sequential
 from stoker.orders.shuffled import Shuffled
 
@@ -280,7 +280,7 @@ class Loader:
 
     @cached_property
     def _pace(self) -> Pace:
-        given, inline = self._settings, self._data._node.cheap and self._timeout is None
+        given, inline = self._settings, self._data.tree.root.cheap and self._timeout is None
         return pace_for(given.executor, given.workers, inline, given.prefetch_bytes)
 
     @cached_property

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from stoker.core.errors import SampleError, StokerError, warn
-from stoker.frameworks.accelerate_setup import check_resumed
-from stoker.frameworks.accelerating import ActiveLoop
-from stoker.frameworks.agreement import Agreement, Comparison
-from stoker.frameworks.lightning import keep_means_exact
-from stoker.frameworks.wrapping import check_not_copied, check_not_sharded_again
-from stoker.loading.making import Made
-from stoker.loading.planner import epochs_differ
-from stoker.loading.schedule import Job, Schedule
-from stoker.loading.threads import Threads
+from stoker.devices.rank_check import Agreement, Comparison
+from stoker.integrations.accelerate.loops import ActiveLoop
+from stoker.integrations.accelerate.setup import check_resumed
+from stoker.integrations.lightning import keep_means_exact
+from stoker.integrations.torch_loader import check_not_copied, check_not_sharded_again
+from stoker.loading.batch.making import Made
+from stoker.loading.executors.threads import Threads
+from stoker.loading.plan.planner import epochs_differ
+from stoker.loading.plan.schedule import Job, Schedule
 
 if TYPE_CHECKING:
     from stoker.loading.loader import Loader

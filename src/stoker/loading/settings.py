@@ -6,11 +6,11 @@ from typing import Any
 
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.protocols import Order
-from stoker.frameworks.convert import FLOATS, FRAMEWORKS, name_of
-from stoker.frameworks.devices import claim_gpu
-from stoker.loading.executors import EXECUTORS
-from stoker.loading.fields import names_in
-from stoker.loading.schedule import REMAINDERS
+from stoker.devices.convert import FLOATS, FRAMEWORKS, name_of
+from stoker.devices.torch_device import claim_gpu
+from stoker.loading.batch.fields import names_in
+from stoker.loading.executors.choosing import EXECUTORS
+from stoker.loading.plan.schedule import REMAINDERS
 from stoker.orders.sequential import Sequential
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stoker.loading.making import Made
+from stoker.loading.batch.making import Made
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from stoker.dataset.arrays import Arrays
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.sources.arrays import Arrays
 
 
 def from_arrays(**columns: Any) -> Dataset:

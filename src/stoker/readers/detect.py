@@ -15,10 +15,10 @@ from stoker.readers.npy import NPY, read_npy
 from stoker.readers.table import TABLES, read_table
 from stoker.readers.tfrecord import TFRECORDS, read_tfrecord
 from stoker.readers.webdataset import TARS, read_webdataset
-from stoker.storage.files import Files, find_files
-from stoker.storage.finding import UnwantedError, Where
-from stoker.storage.listing import HEAD_BYTES, FileType
-from stoker.storage.pool import concurrently
+from stoker.storage.files.finding import UnwantedError, Where
+from stoker.storage.files.found import Files, find_files
+from stoker.storage.files.listing import HEAD_BYTES, FileType
+from stoker.storage.remote.pool import concurrently
 
 Reader = Callable[..., Dataset]
 

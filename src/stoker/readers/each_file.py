@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from stoker.core import work
 from stoker.core.progress import progress
-from stoker.storage.files import Files
-from stoker.storage.pool import concurrently
+from stoker.storage.files.found import Files
+from stoker.storage.remote.pool import concurrently
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from stoker.core.schema import Plain
+from stoker.columns.kinds import Plain
 from stoker.core.values import Array, Batch, Indices
-from stoker.storage.files import Files, left_out
+from stoker.storage.files.found import Files, left_out
 
 
 class Paths:

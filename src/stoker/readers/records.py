@@ -3,14 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from stoker.core.arguments import one_of
+from stoker.columns.kinds import Image, Kind, Mask
+from stoker.columns.pending import Pending
+from stoker.core.arguments import no_column, one_of
 from stoker.core.errors import Refusal, warn
-from stoker.core.schema import Image, Kind, Mask, no_column
-from stoker.dataset.masks import EncodedMasks
+from stoker.dataset.sources.masks import EncodedMasks
 from stoker.kernels.codecs.options import AS_BANDS, PixelOptions
 from stoker.kernels.encoded import Encoded
-from stoker.kernels.pending import Pending
-from stoker.storage.files import Files
+from stoker.storage.files.found import Files
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.given_columns import check_aligned
-from stoker.dataset.tabular import Tabular
-from stoker.storage.tables.options import TABLES, Options
+from stoker.dataset.sources.given_columns import check_aligned
+from stoker.dataset.sources.tabular import Tabular
+from stoker.tables.options import TABLES, Options
 
 __all__ = ["TABLES", "read_table"]
 
@@ -69,7 +69,7 @@ def read_table(
       id      Plain(dtype='str')
       tokens  Sequence(shape=(None,), dtype='int64')
     """
-    from stoker.storage.tables.parsing import parse_table
+    from stoker.tables.parsing import parse_table
 
     if isinstance(source, Mapping):
         check_aligned(source)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from stoker.storage.permissions import PRIVATE, make_folder
+from stoker.storage.cache.permissions import PRIVATE, make_folder
 
 
 @contextmanager

@@ -4,8 +4,8 @@ from stoker.core.extras import require
 
 require("torch", "torch")
 
-from stoker.frameworks.devices import best_device  # noqa: E402
-from stoker.frameworks.nesting import to_device  # noqa: E402
+from stoker.devices.nesting import to_device  # noqa: E402
+from stoker.devices.torch_device import best_device  # noqa: E402
 from stoker.torch.loader import DataLoader  # noqa: E402
 from stoker.torch.trainer import TrainerMixin  # noqa: E402
 

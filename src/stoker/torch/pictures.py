@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from stoker.columns.pending import Pending
 from stoker.core.buffers import Buffers
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.core.work import CURRENT, Crew, Work
 from stoker.kernels.encoded import Encoded
-from stoker.kernels.pending import Pending
 from stoker.torch.folders import located, recipe_for
 from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure, stacks

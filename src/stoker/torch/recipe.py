@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from stoker import transforms as T
+from stoker.columns.action import Action, Step
+from stoker.columns.kinds import Image
+from stoker.columns.pending import Pending
+from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
 from stoker.core.keys import key_of, keys_at
-from stoker.core.protocols import Action, Step
-from stoker.core.schema import Image, Schema
 from stoker.core.values import Indices
-from stoker.kernels.pending import Pending
 from stoker.torch.recognising import Unsure
 from stoker.torch.steps import built, flattened, picture_step, plain
 

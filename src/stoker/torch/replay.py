@@ -14,9 +14,9 @@ import torch
 from PIL import Image
 
 from stoker import transforms as T
+from stoker.columns.pending import Pending
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
-from stoker.kernels.pending import Pending
 from stoker.kernels.view import View
 from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from stoker import transforms as T
-from stoker.core.protocols import Step
+from stoker.columns.action import Step
 from stoker.torch.recognising import Unsure
-from stoker.transforms.policies import OPERATIONS
+from stoker.transforms.mixing.policies import OPERATIONS
 
 _V2 = "torchvision.transforms.v2."
 _MODULES = ("torchvision.transforms.", "torch.nn.modules.")

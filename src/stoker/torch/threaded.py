@@ -14,7 +14,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from stoker.core.keys import key_of
 from stoker.core.work import Crew
-from stoker.frameworks.openmp import without_a_team
+from stoker.devices.openmp import without_a_team
 
 T = TypeVar("T")
 #: Makes a batch from its indices and its seed.

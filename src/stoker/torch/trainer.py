@@ -159,7 +159,7 @@ class TrainerMixin:
             )
         if getattr(self.args, "train_sampling_strategy", None) == "group_by_length":
             for name in (self.args.length_column_name, (given.fields or {}).get("input_ids", "input_ids")):
-                if name in data.schema and data._node.stored(name) is not None:
+                if name in data.schema and data.tree.root.stored(name) is not None:
                     return ByLength(name)
         wraps = loader.world_size > 1 and given.remainder == "keep" and not self.args.dataloader_drop_last
         return _WrappedAround(given.order) if wraps and not masks_filler else given.order

@@ -11,7 +11,7 @@ import torch
 
 from stoker.core.errors import DataError
 from stoker.core.values import Batch
-from stoker.frameworks.generators.states import global_generators, has_state, set_state, state_of
+from stoker.integrations.generators.states import global_generators, has_state, set_state, state_of
 from stoker.storage.atomic import atomic_write
 
 _VERSION = 1

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from stoker.columns.kinds import Image, Sequence, Volume
 from stoker.core.errors import DataError, reason
 from stoker.core.protocols import describe
-from stoker.core.schema import Image, Sequence, Volume
 from stoker.core.values import Batch, adopted
 from stoker.dataset.dataset import Dataset
-from stoker.loading.collate import ADDED
-from stoker.loading.fields import arranger, names_in
+from stoker.loading.batch.collate import ADDED
+from stoker.loading.batch.fields import arranger, names_in
+from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
-from stoker.loading.pad import Pad
 from stoker.orders.sequential import Sequential
 
 _LABELS = ("labels", "label", "label_ids")
@@ -258,5 +258,5 @@ class Collated:
 
 def _libraries(data: Dataset) -> dict[str, str | None]:
     """Whose arrays each column held in the datasets that `from_dataset` has wrapped."""
-    sources = (getattr(node, "source", None) for node in data._node.walk())
+    sources = (getattr(node, "source", None) for node in data.tree.root.walk())
     return {name: one for source in sources for name, one in getattr(source, "_libraries", {}).items()}

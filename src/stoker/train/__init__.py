@@ -3,15 +3,15 @@
 import importlib
 from typing import Any
 
-from stoker.train.bundle import Bundle, load
-from stoker.train.checkpoints import Checkpoints
-from stoker.train.exporting import export
-from stoker.train.fitting import fit
-from stoker.train.folders import Run
-from stoker.train.history import History
-from stoker.train.random_state import RandomState
-from stoker.train.stopping import EarlyStopping
-from stoker.train.termination import Termination
+from stoker.train.checkpoints.random_state import RandomState
+from stoker.train.checkpoints.store import Checkpoints
+from stoker.train.checkpoints.termination import Termination
+from stoker.train.exporting.export import export
+from stoker.train.fitting.fit import fit
+from stoker.train.fitting.folders import Run
+from stoker.train.fitting.history import History
+from stoker.train.fitting.stopping import EarlyStopping
+from stoker.train.serving.bundle import Bundle, load
 
 __all__ = [
     "Bundle",

@@ -6,15 +6,15 @@ from typing import Any
 
 from stoker.core.arguments import one_of, whole
 from stoker.core.extras import require
-from stoker.frameworks.keras_call import keras_call, overwrite
+from stoker.integrations.keras.call import keras_call, overwrite
 from stoker.keras import Feed
-from stoker.train.checkpoints import Checkpoints
-from stoker.train.folders import Run
-from stoker.train.history import History
-from stoker.train.keras_saver import Saver
-from stoker.train.keras_state import as_parts, restore
-from stoker.train.new_data import NEW_DATA
-from stoker.train.stopping import EarlyStopping
+from stoker.train.checkpoints.keras_saver import Saver
+from stoker.train.checkpoints.keras_state import as_parts, restore
+from stoker.train.checkpoints.new_data import NEW_DATA
+from stoker.train.checkpoints.store import Checkpoints
+from stoker.train.fitting.folders import Run
+from stoker.train.fitting.history import History
+from stoker.train.fitting.stopping import EarlyStopping
 
 __all__ = ["Checkpoint", "load", "save"]
 

@@ -1,29 +1,29 @@
 """Built-in steps, for `Dataset.transform`. They take torchvision's names and arguments."""
 
-from stoker.transforms.affine import RandomAffine, RandomRotation
-from stoker.transforms.bucketize import Bucketize
-from stoker.transforms.cast import Cast
-from stoker.transforms.categories import OneHot, Ordinal
-from stoker.transforms.channels import SplitChannels
-from stoker.transforms.choosing import RandomApply, RandomChoice
-from stoker.transforms.class_weights import ClassWeights
-from stoker.transforms.colour import ColorJitter, GaussianBlur, Grayscale
-from stoker.transforms.crop import CenterCrop, RandomCrop, RandomResizedCrop
-from stoker.transforms.erasing import RandomErasing
+from stoker.transforms.colour.adjusting import ColorJitter, GaussianBlur, Grayscale
+from stoker.transforms.colour.channels import SplitChannels
+from stoker.transforms.colour.erasing import RandomErasing
+from stoker.transforms.colour.normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
 from stoker.transforms.fitting import fit
-from stoker.transforms.flip import RandomDepthFlip, RandomHorizontalFlip, RandomVerticalFlip
-from stoker.transforms.frame import Frame
-from stoker.transforms.impute import Impute
-from stoker.transforms.mixing import CutMix, MixUp
-from stoker.transforms.normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
-from stoker.transforms.pad import PadToSize
-from stoker.transforms.patch import RandomPatch
-from stoker.transforms.policies import RandAugment, TrivialAugmentWide
-from stoker.transforms.resize import Resize
+from stoker.transforms.geometry.affine import RandomAffine, RandomRotation
+from stoker.transforms.geometry.crop import CenterCrop, RandomCrop, RandomResizedCrop
+from stoker.transforms.geometry.flip import RandomDepthFlip, RandomHorizontalFlip, RandomVerticalFlip
+from stoker.transforms.geometry.pad import PadToSize
+from stoker.transforms.geometry.patch import RandomPatch
+from stoker.transforms.geometry.resize import Resize
+from stoker.transforms.mixing.blending import CutMix, MixUp
+from stoker.transforms.mixing.choosing import RandomApply, RandomChoice
+from stoker.transforms.mixing.policies import RandAugment, TrivialAugmentWide
 from stoker.transforms.saving import from_json, load, save, to_json
-from stoker.transforms.scaling import MinMax, Standardize
-from stoker.transforms.stack import Stack
-from stoker.transforms.vocabulary import Vocabulary
+from stoker.transforms.tabular.bucketize import Bucketize
+from stoker.transforms.tabular.cast import Cast
+from stoker.transforms.tabular.categories import OneHot, Ordinal
+from stoker.transforms.tabular.class_weights import ClassWeights
+from stoker.transforms.tabular.frame import Frame
+from stoker.transforms.tabular.impute import Impute
+from stoker.transforms.tabular.scaling import MinMax, Standardize
+from stoker.transforms.tabular.stack import Stack
+from stoker.transforms.text.vocabulary import Vocabulary
 from stoker.transforms.wrap import Wrap
 
 __all__ = [

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar
 
+from stoker.columns.action import Action, Step
+from stoker.columns.history import Training
+from stoker.columns.kinds import Plain
+from stoker.columns.schema import Schema
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
-from stoker.core.past import Training
-from stoker.core.protocols import Action, Step, describe
-from stoker.core.schema import Plain, Schema
+from stoker.core.protocols import describe
 from stoker.core.values import Batch
 
 _S = TypeVar("_S")
@@ -47,9 +49,11 @@ def afresh(method: Callable[[_S, Training], _S]) -> Callable[[_S, Training], _S]
         if fitted is not written:
             # A list of categories tells a model nothing, and is often taken from all the data on purpose.
             harmless = hasattr(fitted, "categories")
-            settle(fitted, _written=written, _fitted_on=None if harmless else train._rows_mark)
+            settle(fitted, _written=written, _fitted_on=None if harmless else train.tree.rows_mark)
             names = () if harmless else getattr(fitted, "columns", ())
-            settle(fitted, _fitted_after={name: tuple(map(describe, train._past(name).recodings)) for name in names})
+            settle(
+                fitted, _fitted_after={name: tuple(map(describe, train.tree.past(name).recodings)) for name in names}
+            )
         return fitted
 
     return fit

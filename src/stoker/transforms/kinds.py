@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stoker.core.schema import Plain
+from stoker.columns.kinds import Plain
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.action import Step
 from stoker.core.arguments import nearest, settle
 from stoker.core.errors import DataError
-from stoker.core.protocols import Step, describe
+from stoker.core.protocols import describe
 from stoker.storage.atomic import atomic_write
 
 FORMAT, VERSION = "stoker.steps", 1

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from stoker.columns.kinds import Kind
+from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
-from stoker.core.schema import Kind, Schema
 
 
 def column_names(columns: str | Sequence[str] | None) -> tuple[str, ...] | None:

@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.action import Action
+from stoker.columns.kinds import Image, Mask
+from stoker.columns.schema import Schema
 from stoker.core.arguments import one_of, settle
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.core.keys import Keys, generator, key_of
-from stoker.core.protocols import Action, describe
-from stoker.core.schema import Image, Mask, Schema
+from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, as_array, is_tensor
-from stoker.frameworks.generators.users_code import UsersCode, each_sample
-from stoker.transforms.geometric import check_movable, check_same_shape
-from stoker.transforms.pixel_range import STANDARD, Range
+from stoker.integrations.generators.users_code import UsersCode, each_sample
+from stoker.transforms.colour.pixel_range import STANDARD, Range
+from stoker.transforms.geometry.base import check_movable, check_same_shape
+from stoker.transforms.geometry.volume import gathered
 from stoker.transforms.targets import column_names, targets
-from stoker.transforms.volume import gathered
 
 _ALBUMENTATIONS, _V2 = "albumentations", "torchvision.transforms.v2"
 

@@ -13,7 +13,7 @@ from problem import forked, report, rows, torchrun, training
 
 import stoker
 from stoker import Loader
-from stoker.frameworks import agreement
+from stoker.devices import rank_check as agreement
 
 
 def outcome(loop, every=1):

@@ -3,7 +3,7 @@ import struct
 import tarfile
 from pathlib import Path
 
-from stoker.readers.tfrecord_frames import checksum
+from stoker.readers.tfrecord.frames import checksum
 from tests.samples import encoded, photo
 
 

@@ -14,7 +14,7 @@ import stoker
 from stoker import transforms as T
 from stoker.core import progress
 from stoker.doctor import check_data, without
-from stoker.doctor.data import reading
+from stoker.doctor.data.scanning import reading
 from tests.doctor.data.verdicts import copied, kinds, names, one, pasted
 from tests.samples import encoded, photo, write_classes
 

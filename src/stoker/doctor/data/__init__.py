@@ -8,7 +8,7 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.examination import Examination
-from stoker.doctor.findings import Report
+from stoker.doctor.report.findings import Report
 
 #: The kinds of finding that are about single samples.
 _DROPPABLE = (

@@ -9,32 +9,32 @@ import numpy as np
 from stoker.core.arguments import whole
 from stoker.core.counting import counted
 from stoker.core.keys import key_of, permutation
-from stoker.core.split_names import SPLIT_COLUMN, Role, unsplit
 from stoker.core.values import Indices
 from stoker.dataset.dataset import Dataset
-from stoker.doctor.data.classes import check_classes, class_counts
-from stoker.doctor.data.columns import check_columns
-from stoker.doctor.data.damage import check_damage
-from stoker.doctor.data.dicom import check_polarity, note_depths
-from stoker.doctor.data.dividing import divided
-from stoker.doctor.data.duplicates import check_duplicates
-from stoker.doctor.data.forms import check_forms
-from stoker.doctor.data.labelling import are_folders_keys, match_table
+from stoker.doctor.data.checks.classes import check_classes, class_counts
+from stoker.doctor.data.checks.columns import check_columns
+from stoker.doctor.data.checks.damage import check_damage
+from stoker.doctor.data.checks.dicom import check_polarity, note_depths
+from stoker.doctor.data.checks.duplicates import check_duplicates
+from stoker.doctor.data.checks.forms import check_forms
+from stoker.doctor.data.checks.labelling import are_folders_keys, match_table
+from stoker.doctor.data.checks.masks import check_masks
+from stoker.doctor.data.checks.steps import run_steps
 from stoker.doctor.data.labels import column_of, guessed_label
-from stoker.doctor.data.layout import tables_in
-from stoker.doctor.data.masks import check_masks
-from stoker.doctor.data.opening import Opener
+from stoker.doctor.data.opening.dividing import divided
+from stoker.doctor.data.opening.layout import tables_in
+from stoker.doctor.data.opening.paths import Opener
+from stoker.doctor.data.opening.remarks import caught_warnings, remarks, shell_path
 from stoker.doctor.data.part import Part
-from stoker.doctor.data.remarks import caught_warnings, remarks, shell_path
-from stoker.doctor.data.rescanning import scanned
-from stoker.doctor.data.scan import Scan
-from stoker.doctor.data.steps import run_steps
-from stoker.doctor.data.thumbnails import thumbnails
+from stoker.doctor.data.scanning.rescanning import scanned
+from stoker.doctor.data.scanning.scan import Scan
+from stoker.doctor.data.scanning.thumbnails import thumbnails
 from stoker.doctor.data.tree import has_steps
-from stoker.doctor.findings import Finding, Report
+from stoker.doctor.report.findings import Finding, Report
 from stoker.readers.detect import Reader
 from stoker.readers.foreign import from_dataset
 from stoker.readers.table import read_table
+from stoker.storage.files.split_names import SPLIT_COLUMN, Role, unsplit
 
 #: Every kind of finding about data. Those of one severity are ranked in this order. What stops a join comes before
 #: the findings whose fixes make one.
@@ -101,7 +101,7 @@ class Examination:
             findings += self._opener.mended_findings()
             for scan in [*scans, *(Scan(table, _rows(table, sample)) for table in tables)]:
                 note_depths(scan)
-                flags, failures = run_steps(scan) if has_steps(scan.part.data._node) else (None, [])
+                flags, failures = run_steps(scan) if has_steps(scan.part.data.tree.root) else (None, [])
                 findings += [*check_damage(scan), *failures, *check_forms(scan), *check_masks(scan)]
                 findings += check_columns(scan, flags)
             findings += [*check_polarity(scans), *check_duplicates(scans), *check_classes(self.parts, self._group)]

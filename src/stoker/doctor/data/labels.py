@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import DataError
-from stoker.core.split_names import SPLIT_COLUMN, unsplit
 from stoker.core.values import Array, Indices
+from stoker.doctor.data.checks.text import categories
 from stoker.doctor.data.part import Part, keyword
-from stoker.doctor.data.text import categories
-from stoker.storage.tables.numbers import IDENTIFIER
+from stoker.storage.files.split_names import SPLIT_COLUMN, unsplit
+from stoker.tables.numbers import IDENTIFIER
 
 _LABEL = re.compile(
     r"(.*[-_ /.])?(labels?|class|cls|category|species|diagnosis)([-_ ]?(id|index|name))?", re.IGNORECASE

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stoker.columns.kinds import Image, Mask, Volume
 from stoker.core.counting import counted
 from stoker.core.errors import StokerError, some
 from stoker.core.redaction import redacted_within
-from stoker.core.schema import Image, Mask, Volume
-from stoker.core.split_names import Role
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.node import Draw, Node
-from stoker.dataset.union import Union
+from stoker.dataset.nodes.node import Draw, Node
+from stoker.dataset.nodes.union import Union
 from stoker.doctor.data.tree import sources, unstepped
 from stoker.readers.images import ImageFiles, MaskFiles
 from stoker.readers.nifti import Scans
+from stoker.storage.files.split_names import Role
 
 if TYPE_CHECKING:
-    from stoker.doctor.data.calls import Call
-    from stoker.doctor.data.labelling import Labelling
+    from stoker.doctor.data.checks.labelling import Labelling
+    from stoker.doctor.data.opening.calls import Call
 
 MOST_LISTED = 10_000
 NAMED_IN_A_FIX = 5
@@ -73,7 +73,7 @@ class Part:
 
     @cached_property
     def node(self) -> Node:
-        return unstepped(self.data._node)
+        return unstepped(self.data.tree.root)
 
     @cached_property
     def pictures(self) -> tuple[str, ...]:

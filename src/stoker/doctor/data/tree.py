@@ -6,14 +6,14 @@ import numpy as np
 
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
-from stoker.dataset.cache import Cached
-from stoker.dataset.casting import Declare
-from stoker.dataset.columns import Beside, Renamed, Selected
-from stoker.dataset.leaf import Leaf
-from stoker.dataset.node import Node
-from stoker.dataset.rows import Rows
-from stoker.dataset.stepped import Stepped
-from stoker.dataset.union import Union
+from stoker.dataset.cache.cached import Cached
+from stoker.dataset.nodes.casting import Declare
+from stoker.dataset.nodes.columns import Beside, Renamed, Selected
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.rows import Rows
+from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.nodes.union import Union
 
 
 def has_steps(node: Node) -> bool:

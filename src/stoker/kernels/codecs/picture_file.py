@@ -8,7 +8,7 @@ from functools import partial
 from typing import BinaryIO
 
 from stoker.core.errors import DataError, Refusal, reason
-from stoker.core.regular import open_file
+from stoker.core.file_check import open_file
 from stoker.kernels.codecs.heif import heif_pages, is_heif
 from stoker.kernels.codecs.options import AS_BANDS, FixedOptions, PixelOptions
 from stoker.kernels.codecs.page import Pages, as_channels, as_rows, size_text, too_large

@@ -10,20 +10,20 @@ from stoker.core.arguments import one_of
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.extras import require
-from stoker.dataset.arrays import Arrays
-from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.leaf import Leaf
+from stoker.dataset.nodes.columns import Beside
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.sources.arrays import Arrays
 from stoker.readers.axes import checked_axes
 from stoker.readers.dicom.index import Index, index_of
 from stoker.readers.dicom.series import stacks_of
 from stoker.readers.dicom.sources import Frames, Volumes
 from stoker.readers.dicom.tags import checked_tags, tag_column
 from stoker.readers.dicom.values import Rendering
-from stoker.storage.files import left_out
-from stoker.storage.finding import Where
-from stoker.storage.listing import FileType
-from stoker.storage.split_folders import find_samples
+from stoker.storage.files.finding import Where
+from stoker.storage.files.found import left_out
+from stoker.storage.files.listing import FileType
+from stoker.storage.files.split_folders import find_samples
 
 
 def _is_dicom(head: bytes) -> bool:

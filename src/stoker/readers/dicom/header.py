@@ -14,7 +14,7 @@ from stoker.kernels.pillow import pixel_limit
 from stoker.readers.dicom.elements import Elements, Frame, frames_of
 from stoker.readers.dicom.skimming import skim, syntax_of
 from stoker.readers.dicom.tags import listed, numbers, tag_value
-from stoker.storage.inflating import check_growth
+from stoker.storage.files.inflating import check_growth
 
 #: The elements that describe the pixels, by the names that pydicom's decoders give them.
 _LAYOUT = {

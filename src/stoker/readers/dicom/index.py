@@ -20,10 +20,10 @@ from stoker.readers.dicom.elements import Frame
 from stoker.readers.dicom.header import Header, checksum, read_header
 from stoker.readers.each_file import every_file
 from stoker.storage.atomic import atomic_write
-from stoker.storage.files import Files
-from stoker.storage.home import cache_home
-from stoker.storage.permissions import PRIVATE
-from stoker.storage.places import Version
+from stoker.storage.cache.home import cache_home
+from stoker.storage.cache.permissions import PRIVATE
+from stoker.storage.files.found import Files
+from stoker.storage.files.places import Version
 
 _FORMAT = 7
 #: The photometric interpretations that are grey or become RGB.

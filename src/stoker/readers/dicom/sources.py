@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.pending import Pending
 from stoker.core import work
 from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
-from stoker.core.schema import Image, Kind, Volume
 from stoker.core.values import Array, Batch, Indices, stacked
-from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import Group, decoded_groups
 from stoker.readers.axes import Turn, line_of
 from stoker.readers.dicom.decoding import decode

@@ -13,8 +13,8 @@ from stoker.readers.dicom.slices import Member, Slices
 from stoker.readers.dicom.sources import Frames, Volumes
 from stoker.readers.dicom.tags import checked_tags
 from stoker.readers.dicom.values import Rendering
-from stoker.storage.files import find_files
-from stoker.storage.finding import Where
+from stoker.storage.files.finding import Where
+from stoker.storage.files.found import find_files
 
 _REPEATS = ("EchoNumbers", "TemporalPositionIdentifier", "TemporalPositionIndex", "AcquisitionNumber", "ImageType")
 

@@ -10,8 +10,8 @@ from stoker.readers.hdf5.matlab import AXES
 from stoker.readers.hdf5.survey import Hdf5Survey
 from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, names_of, open_arrays
 from stoker.readers.ndarrays.source import UnlikeUnits
-from stoker.storage.finding import Where
-from stoker.storage.listing import FileType
+from stoker.storage.files.finding import Where
+from stoker.storage.files.listing import FileType
 
 
 def _is_hdf5(head: bytes) -> bool:

@@ -15,8 +15,8 @@ from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, whole
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of
 from stoker.readers.ndarrays.spans import Spans
-from stoker.storage.files import Files
-from stoker.storage.remote import OutageError
+from stoker.storage.files.found import Files
+from stoker.storage.remote.place import OutageError
 
 _PROBED_FILES = 32
 _REMEMBERED_FILES = 50_000

@@ -15,7 +15,7 @@ from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of, delivered
 from stoker.readers.ndarrays.spans import Spans
-from stoker.storage.files import Files, left_out
+from stoker.storage.files.found import Files, left_out
 
 _CHEAP_ROW_BYTES = 1024
 _CHEAP_COLUMN_BYTES = 64 << 20

@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 
 from stoker.core.errors import Refusal, some
-from stoker.core.split_names import by_split, role_of
 from stoker.readers.ndarrays.columns import Column, Contents, whole_box
+from stoker.storage.files.split_names import by_split, role_of
 
 _ANSWERS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?|gt)(?![a-z])", re.IGNORECASE)
 _NAME_LIST = re.compile(r"classes|categories|vocab|(class|label|target|feature|column)[-_ ]?names", re.IGNORECASE)

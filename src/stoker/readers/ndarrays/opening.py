@@ -5,22 +5,22 @@ from collections.abc import Sequence
 
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
-from stoker.core.split_names import by_split
 from stoker.core.values import evenly_spread
-from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.leaf import Leaf
+from stoker.dataset.nodes.columns import Beside
+from stoker.dataset.nodes.leaf import Leaf
 from stoker.readers.lost_shards import check_none_lost
 from stoker.readers.ndarrays.by_file import ByFile
 from stoker.readers.ndarrays.by_row import ByRow
 from stoker.readers.ndarrays.columns import Survey
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.paths import Paths
-from stoker.storage.files import Files
-from stoker.storage.finding import Where
-from stoker.storage.listing import FileType
-from stoker.storage.shard_files import find_shards
-from stoker.storage.split_folders import find_samples
+from stoker.storage.files.finding import Where
+from stoker.storage.files.found import Files
+from stoker.storage.files.listing import FileType
+from stoker.storage.files.shard_files import find_shards
+from stoker.storage.files.split_folders import find_samples
+from stoker.storage.files.split_names import by_split
 
 Names = str | Sequence[str] | None
 

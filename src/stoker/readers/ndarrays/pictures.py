@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.kinds import Image, Kind
+from stoker.columns.pending import Pending
 from stoker.core.errors import DataError
-from stoker.core.schema import Image, Kind
 from stoker.core.values import Array
 from stoker.kernels.encoded import Encoded
-from stoker.kernels.pending import Pending
 from stoker.kernels.pictures import InMemory
 
 

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core import schema
+from stoker.columns import kinds
+from stoker.columns.deferred import realized
+from stoker.columns.kinds import Kind, Plain
+from stoker.columns.widening import check_widening, with_mixed_scales
 from stoker.core.conversion import converted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
-from stoker.core.schema import Kind, Plain
 from stoker.core.values import Array, Batch, Indices
-from stoker.core.widening import check_widening, with_mixed_scales
-from stoker.kernels.pending import realized
 from stoker.kernels.stack import stack
 from stoker.readers.each_file import each_file
 from stoker.readers.ndarrays.choosing import require
 from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, extent, whole_box
 from stoker.readers.ndarrays.coordinates import Coordinates
 from stoker.readers.ndarrays.pictures import Pictures
-from stoker.storage.files import Files
+from stoker.storage.files.found import Files
 
 _MEASURED_AT_ONCE = 256
 
@@ -116,7 +116,7 @@ class ArraySource:
         kind: Kind = Plain(shape, dtype)
         if dtype.kind == "O":
             item = columns[0].item
-            kind = Plain() if shape else Plain((), "bytes") if item is None else schema.Sequence((None,), item)
+            kind = Plain() if shape else Plain((), "bytes") if item is None else kinds.Sequence((None,), item)
         self.schema[name] = self.pictures.kind(name, kind) if name in self.pictures.names else kind
 
     def _mark_mixed_scales(self) -> None:

@@ -5,20 +5,20 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.core.extras import require
 from stoker.core.late_refusals import early_check
-from stoker.dataset.columns import Beside
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.leaf import Leaf
-from stoker.dataset.matching import told_apart
-from stoker.dataset.node import Node
-from stoker.dataset.rows import Rows
+from stoker.dataset.joining.matching import told_apart
+from stoker.dataset.nodes.columns import Beside
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.rows import Rows
 from stoker.readers.axes import checked_axes
 from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs, paired
 from stoker.readers.nifti.opening import NIFTI
 from stoker.readers.nifti.scans import Scans
 from stoker.readers.paths import Paths
-from stoker.storage.files import find_files
-from stoker.storage.finding import Where
-from stoker.storage.split_folders import find_samples
+from stoker.storage.files.finding import Where
+from stoker.storage.files.found import find_files
+from stoker.storage.files.split_folders import find_samples
 
 __all__ = ["NIFTI", "Scans", "read_nifti"]
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Indices
-from stoker.dataset.matching import pair_masks, settled
-from stoker.dataset.names import MISSING, Matches, stem
+from stoker.dataset.joining.matching import pair_masks, settled
+from stoker.dataset.joining.names import MISSING, Matches, stem
 from stoker.readers.nifti.grid import alignment
 from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.scans import grids_of
 from stoker.readers.nifti.voxels import class_numbers
-from stoker.storage.files import Files
-from stoker.storage.remote import OutageError
+from stoker.storage.files.found import Files
+from stoker.storage.remote.place import OutageError
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 _NNUNET_FOLDER = re.compile(r"/images(Tr|Ts|Va|Val)/[^/]*$")

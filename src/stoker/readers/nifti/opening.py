@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.extras import require
-from stoker.storage.files import Files
-from stoker.storage.inflating import pieces
-from stoker.storage.listing import FileType
-from stoker.storage.remote import OutageError
+from stoker.storage.files.found import Files
+from stoker.storage.files.inflating import pieces
+from stoker.storage.files.listing import FileType
+from stoker.storage.remote.place import OutageError
 
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 540

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.columns.kinds import Kind, Mask, Plain, Volume
 from stoker.core import work
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
-from stoker.core.schema import Kind, Mask, Plain, Volume
 from stoker.core.values import Array, Batch, Indices, stacked
 from stoker.readers.axes import Turn
 from stoker.readers.each_file import each_file, every_file
 from stoker.readers.nifti.grid import Grid, alignment
 from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.voxels import check_volume, class_numbers, volume_of
-from stoker.storage.files import Files
-from stoker.storage.pool import concurrently
-from stoker.storage.remote import OutageError
+from stoker.storage.files.found import Files
+from stoker.storage.remote.place import OutageError
+from stoker.storage.remote.pool import concurrently
 
 _FORMAT = 3
 _PROBED = 32

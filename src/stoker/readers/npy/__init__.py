@@ -5,10 +5,10 @@ import os
 from stoker.dataset.dataset import Dataset
 from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, open_arrays
 from stoker.readers.npy.survey import MAGIC, NpySurvey
-from stoker.storage.files import Files
-from stoker.storage.finding import Where
-from stoker.storage.listing import FileType
-from stoker.storage.urls import normal
+from stoker.storage.files.finding import Where
+from stoker.storage.files.found import Files
+from stoker.storage.files.listing import FileType
+from stoker.storage.remote.urls import normal
 
 
 def _is_npy(head: bytes) -> bool:

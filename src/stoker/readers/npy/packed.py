@@ -17,9 +17,9 @@ from stoker.core.values import Array, Indices
 from stoker.readers.ndarrays.columns import Box, extent, within
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
-from stoker.storage.files import Files
-from stoker.storage.home import announce, room, size_text
-from stoker.storage.kept import keep, kept_path
+from stoker.storage.cache.derived_files import keep, kept_path
+from stoker.storage.cache.home import announce, room, size_text
+from stoker.storage.files.found import Files
 
 #: What zipfile raises for a damaged archive.
 DAMAGE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)

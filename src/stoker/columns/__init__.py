@@ -1,0 +1,1 @@
+"""Columns: their kinds, the geometry that they follow, and values that are not read yet."""

@@ -1,0 +1,67 @@
+"""What a column has been through.
+
+`bind` sees only a schema. A built-in step that has to know more has a method `_suited(data)`, which `transform` calls
+first. It refuses a column whose past does not suit the step, and returns the step to run.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from stoker.columns.action import Step
+from stoker.columns.schema import Schema
+from stoker.core.values import Batch
+
+
+class Stage(NamedTuple):
+    """A built-in step that wrote a column, with the data that it was given and the column's name there."""
+
+    step: Any
+    data: "Training"
+    name: str
+
+
+class Past(NamedTuple):
+    """A column's history, back to its reader or to the last `map` that changed it."""
+
+    steps: tuple[Stage, ...] = ()
+    #: The type that it began with, if no code of the user's can have changed that.
+    dtype: str | None = None
+    #: The orders that its tables declare for its categories. One without levels is an order that a file has lost.
+    orders: tuple[tuple[Any, ...], ...] = ()
+    #: If its rows are windows: what cut them, and from which column.
+    windows: tuple[object, str] | None = None
+    #: Reading it opens no file and runs no code of the user's.
+    cheap: bool = False
+
+    @property
+    def recodings(self) -> list[Any]:
+        """The steps that scaled or encoded it."""
+        return [stage.step for stage in self.steps if getattr(stage.step, "_recodes", False)]
+
+
+class History(Protocol):
+    """What steps may ask of a dataset's tree."""
+
+    @property
+    def rows_mark(self) -> object: ...
+
+    def past(self, name: str) -> Past: ...
+
+    def keeps_classes(self, name: str) -> bool: ...
+
+
+@runtime_checkable
+class Training(Protocol):
+    """What steps need of a dataset."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def tree(self) -> History: ...
+
+    def __len__(self) -> int: ...
+
+    def transform(self, *steps: Step) -> "Training": ...
+
+    def scan(self, *names: str) -> Iterator[Batch]: ...

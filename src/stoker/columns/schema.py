@@ -1,0 +1,42 @@
+"""A dataset's column names and their kinds."""
+
+from collections.abc import Iterator, Mapping
+
+from stoker.columns.kinds import Kind, Plain
+from stoker.core.arguments import no_column
+
+
+class Schema(Mapping[str, Kind]):
+    """Column names and their kinds.
+
+    It is `open` after the user's own code, which may add columns that only running it reveals.
+    """
+
+    def __init__(self, kinds: Mapping[str, Kind], *after: "Schema", open: bool | None = None) -> None:
+        """`after` are the schemas that the kinds come from. It is open if one of them is, unless `open` is given."""
+        self._kinds = dict(kinds)
+        self.open: bool = any(schema.open for schema in after) if open is None else open
+        #: The user's code may have changed shapes and types. Choosing columns closes a schema, but this stays.
+        self.stale: bool = self.open or any(schema.stale for schema in after)
+
+    def __getitem__(self, name: str) -> Kind:
+        return self._kinds[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kinds)
+
+    def __len__(self) -> int:
+        return len(self._kinds)
+
+    def __repr__(self) -> str:
+        return repr(self._kinds)
+
+    def kind(self, name: str) -> Kind:
+        """The kind of a column that has to exist."""
+        if name not in self._kinds and not self.open:
+            raise no_column(name, self)
+        return self._kinds.get(name, Plain())
+
+    def named(self, *kinds: type[Kind]) -> tuple[str, ...]:
+        """The columns of these kinds."""
+        return tuple(name for name, kind in self.items() if isinstance(kind, kinds))

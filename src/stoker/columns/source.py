@@ -1,0 +1,34 @@
+"""The protocol of a source of columns, which users can write their own of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+from stoker.columns.kinds import Kind
+from stoker.core.values import Batch, Indices
+
+
+@runtime_checkable
+class Source(Protocol):
+    """Columns with random access. `Dataset(source)` makes a dataset of one.
+
+    A source pickles, so it holds no open handle. It may also have:
+
+    - `stored(name)`: a cheap column as one array, or None for a heavy one;
+    - `locate(row)`: the file that a row comes from, for error messages;
+    - `fingerprint()`: text that differs for other data, and not for the same data elsewhere;
+    - `stamp()`: text that changes whenever its values may have, which lets `cache()` do without a version;
+    - `notes`: sentences on what was left out, for `stoker inspect`;
+    - `in_memory = True`, if reading is too quick to be worth a thread.
+    """
+
+    @property
+    def schema(self) -> Mapping[str, Kind]: ...
+
+    def __len__(self) -> int: ...
+
+    def read(self, rows: Indices, names: Sequence[str]) -> Batch:
+        """For each name, a fresh array or list with one value a row.
+
+        Rows come in any order, may repeat, and are asked for by many threads at once.
+        """
+        ...

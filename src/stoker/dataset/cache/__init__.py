@@ -1,0 +1,1 @@
+"""`Dataset.cache`: rows kept on disk, and the key that names them."""

@@ -1,0 +1,137 @@
+"""One process's use of a cache's file."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stoker.core.errors import DataError, Refusal, warn
+from stoker.core.locks import Lock
+from stoker.core.values import Indices, evenly_spread
+from stoker.core.work import CURRENT, Work
+from stoker.dataset.cache.making import Making, difference, packed_rows
+from stoker.dataset.cache.source_files import source_files
+from stoker.dataset.nodes.node import Draw, Node, Read
+from stoker.storage.cache.home import announce, room, size_text
+from stoker.storage.cache.row_file import RowFile
+
+_WORTH_SAYING = 10_000_000
+_COMPARED_ROWS = 3
+
+
+class Store:
+    """A row file that reports its size, and steps aside with a warning when it cannot be written or believed.
+
+    `node` makes the rows. It is `doubted` if it has the user's code, which may read what the file's key cannot see.
+    """
+
+    def __init__(self, path: Path, node: Node, about: dict[str, str], doubted: bool, making: Making) -> None:
+        self._path, self._node, self._about, self._doubted, self._making = path, node, about, doubted, making
+        self._file: RowFile | None = None
+        self._writing, self._reported = True, False
+        self._lock = Lock()
+
+    def get(self, rows: Indices) -> tuple[list[Any], Callable[[], None] | None]:
+        """Each row's bytes or None, and a check to call after using them."""
+        with self._lock:
+            self._check_not_random()
+            if self._file is None and self._writing:
+                self._open()
+            if self._file is not None and not self._file.intact():
+                self._file, self._writing = None, False
+                warn(f"the cache {self._path} was cut short or cannot be read, so this run goes on without it.")
+            file = self._file
+        if file is None:
+            return [None] * len(rows), None
+        return file.get(rows), partial(self._check, file)
+
+    def make(self, read: Read, rows: Indices, draw: Draw) -> dict[int, bytes]:
+        try:
+            packed = self._making.rows(read, rows, draw)
+        finally:
+            self._check_not_random()
+        with self._lock:
+            if self._file is not None and self._file.intact():
+                self._write(self._file, packed)
+        return packed
+
+    def _check_not_random(self) -> None:
+        if self._making.refusal:
+            # The rows so far are draws too.
+            with contextlib.suppress(OSError):
+                self._path.unlink()
+            raise Refusal(self._making.refusal)
+
+    def _check(self, file: RowFile) -> None:
+        if not file.intact():
+            raise DataError(f"the cache {self._path} was cut short, or failed, while it was read.")
+
+    def _open(self) -> None:
+        # The user's code may read any file.
+        sources = None if self._doubted else source_files(self._node)
+        try:
+            file = RowFile(self._path, self._node.length, self._about, sources)
+        except OSError as error:
+            return self._give_up(error)
+        changed = self._doubted and self._difference(file)
+        if not changed:
+            self._file = file
+            return
+        self._writing = False
+        warn(
+            f"the cache {self._path} is not used, because its {changed} is not what the steps give now. What their "
+            "code reads has changed, or it is random. Give cache() a new version."
+        )
+
+    def _difference(self, file: RowFile) -> str | None:
+        """Make a few rows afresh. They are the first to be stored, so two pipelines never fill one file together."""
+        fresh: dict[int, bytes] = {}
+        read = self._node.reader(None)
+        rows = evenly_spread(self._node.length, _COMPARED_ROWS)
+        token = CURRENT.set(Work())
+        try:
+            for row, kept in zip(rows.tolist(), file.get(rows), strict=True):
+                make = packed_rows if kept else self._making.rows
+                # A row that fails is reported when a batch needs it.
+                with contextlib.suppress(Exception):
+                    fresh |= make(read, np.array([row]), Draw(0, 0, range(row, row + 1)))
+        finally:
+            CURRENT.reset(token)
+        self._check_not_random()
+        rows = np.array(sorted(fresh), np.int64)
+        self._write(
+            file, {row: fresh[row] for row, kept in zip(rows.tolist(), file.get(rows), strict=True) if not kept}
+        )
+        return difference({row: kept for row, kept in zip(rows.tolist(), file.get(rows), strict=True) if kept}, fresh)
+
+    def _write(self, file: RowFile, packed: dict[int, bytes]) -> None:
+        if not (packed and self._writing):
+            return
+        try:
+            if not self._reported:
+                self._reported = True
+                self._report(file.missing(), sum(map(len, packed.values())) / len(packed))
+            file.put(packed)
+        except OSError as error:
+            self._give_up(error)
+
+    def _report(self, rows: int, each: float) -> None:
+        folder, needed = self._path.parent, rows * each
+        free = room(folder)
+        if needed > free:
+            warn(
+                f"caching {rows:,} rows needs about {size_text(needed)}, but {folder} has room for {size_text(free)}. "
+                "Rows that do not fit are made again in every epoch. Pass cache(folder=...), or run `stoker cache`."
+            )
+        elif needed >= _WORTH_SAYING:
+            announce(f"caching {rows:,} rows, about {size_text(needed)}, in {folder} ({size_text(free)} free).")
+
+    def _give_up(self, error: OSError) -> None:
+        self._writing = False
+        warn(
+            f"cannot write the cache in {self._path.parent}: {error.strerror or error}. "
+            "Rows that it lacks are made again in every epoch. Pass cache(folder=...), or run `stoker cache`."
+        )

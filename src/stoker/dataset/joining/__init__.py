@@ -1,0 +1,1 @@
+"""Matching tables and masks to files by name, and numbering their labels."""

@@ -1,0 +1,198 @@
+"""Adding a table's columns to files, by name."""
+
+import re
+import string
+from typing import Any
+
+import numpy as np
+
+from stoker.core.arguments import one_of
+from stoker.core.classes import grouped
+from stoker.core.errors import DataError, Refusal, some, warn
+from stoker.core.values import EXACT_IN_FLOATS, Array, Indices
+from stoker.dataset.joining.join_columns import gathered, with_gaps
+from stoker.dataset.joining.matching import first_few, settled
+from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, Paths, match, stem
+from stoker.dataset.nodes.columns import Beside, Selected
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.rows import Rows
+
+_TRAILING_ZEROS = re.compile(r"(?<=[0-9])(\.[0-9]*?)0+(?![0-9])")
+
+
+def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node:
+    one_of("missing", missing, ("raise", "drop", "keep"))
+    if "path" not in node.schema:
+        raise DataError(
+            f"join matches a table to the column 'path', but the columns are {some(node.schema)}. "
+            'Use rename(name="path") for another column of names, or with_columns for values that are in order.'
+        )
+    names, fields = row_names(table, on)
+    added = _added_columns(node, table, fields)
+    paths, firsts, file_of_row = _distinct_files(node)
+    check_numbers_as_names(table, fields, lambda: paths)
+    found = match(names, paths, lambda: _full_paths(node, paths, firsts))
+    if "" in paths:
+        # A missing name is equal to no other, missing or not.
+        nameless = [row for row, name in enumerate(names) if not name]
+        found.files[nameless] = MISSING
+        for row in nameless:
+            found.rivals.pop(row, None)
+    rows = grouped(np.flatnonzero(found.files >= 0), found.files.clip(0))
+    counts = np.bincount(found.files[rows], minlength=len(paths))
+    spare = np.flatnonzero(found.files == MISSING)
+
+    def describe(row: int) -> str:
+        return f"{names[row]!r} ({where(table, row)})"
+
+    unused = f"{len(spare):,} rows of the table name no file: {first_few(spare, describe)}." if len(spare) else None
+    failure = f"cannot join the table to the files by {on!r}."
+    by_file = _by_file(found, rows, counts, gather)
+    if not gather and (counts > 1).any():
+        failure += " To get a list where a file has several rows, pass gather=True."
+    try:
+        settled(
+            by_file,
+            "drop" if missing == "keep" else missing,
+            failure,
+            ("files", "row"),
+            lambda file: paths[file] or "one without a path",
+            describe,
+            besides_dropping=' Or keep them, with missing="keep".',
+        )
+    except DataError as error:
+        raise DataError(f"{error}\n  Missing: {unused}" if unused else str(error)) from None
+    if unused and missing == "raise" and not any(isinstance(part, Rows) for part in node.walk()):
+        warn(f'{unused} Pass missing="drop" if that is expected.')
+
+    if missing == "keep":
+        _check_none_nearly_named(
+            [names[row] for row in spare.tolist() if names[row]], [paths[n] for n in np.flatnonzero(counts == 0)]
+        )
+    elif not counts.all():
+        kept = np.flatnonzero(counts[file_of_row])
+        node = Rows(node, kept, f"Left out {node.length - len(kept):,} samples that have no row in the table.")
+        file_of_row = file_of_row[kept]
+    chosen = by_file.files[file_of_row]
+    if gather:
+        columns = gathered({name: stored_column(table, name)[rows] for name in added}, counts)
+        return Beside(node, Rows(columns, file_of_row, unused), on)
+    if (chosen >= 0).all():
+        return Beside(node, Rows(Selected(table, added), chosen, unused), on)
+    columns = with_gaps({name: stored_column(table, name)[rows] for name in added}, table.schema)
+    return Beside(node, Rows(columns, np.where(counts, np.cumsum(counts) - 1, len(rows))[file_of_row], unused), on)
+
+
+def check_numbers_as_names(table: Node, fields: list[str], paths: Paths) -> None:
+    """Refuse a column of floats whose digits no longer tell two files apart, as 1.1 stands for 1.10 too."""
+    for name in fields:
+        if not str(table.schema.kind(name).dtype).startswith("float"):
+            continue
+        values = stored_column(table, name)
+        spellings: dict[str, str] = {}
+        twins = (path for path in paths() if spellings.setdefault(_TRAILING_ZEROS.sub(r"\1", path), path) != path)
+        twin = next(twins, None) if (values % 1 > 0).any() else None
+        if twin or (abs(values) > EXACT_IN_FLOATS).any():
+            raise Refusal(
+                f"column {name!r} holds floats, which have lost digits that tell {twin or 'the files'} from others. "
+                f'Read it as text, with read_table(..., types={{"{name}": str}}).'
+            )
+
+
+def _check_none_nearly_named(spare: list[str], alone: list[str]) -> None:
+    """A file whose rows give it another suffix would pass for one that has none."""
+    if not spare or not alone:
+        return
+    files = match([f"{stem(name)}.x" for name in spare], [f"{stem(path)}.x" for path in alone]).files
+    if (files >= 0).any():
+        row = int((files >= 0).argmax())
+        raise Refusal(
+            f"{alone[files[row]]} has no row, but the table names {spare[row]!r}, which is no file. If they are one, "
+            "take the suffixes off the table's names. If not, leave such rows out with subset."
+        )
+
+
+def row_names(table: Node, on: str) -> tuple[list[str], list[str]]:
+    """The file name that a column or a pattern gives for each row, and the columns that it uses."""
+    if not isinstance(on, str):
+        raise TypeError(f'expected a column\'s name, or a pattern such as "{{patient}}/{{scan}}.dcm"; got {on!r}.')
+    if on in table.schema or "{" not in on:
+        return [spelt(value) for value in stored_column(table, on).tolist()], [on]
+    pieces, fields = [], []
+    try:
+        for literal, field, spec, _ in string.Formatter().parse(on):
+            pieces.append([literal] * table.length)
+            if field is not None:
+                fields.append(field)
+                pieces.append([spelt(value, spec or "") for value in stored_column(table, field).tolist()])
+    except DataError:
+        raise
+    except ValueError as error:
+        raise DataError(f"cannot make file names from the pattern {on!r}: {error}.") from error
+    return list(map("".join, zip(*pieces, strict=True))), fields
+
+
+def stored_column(node: Node, name: str) -> Array:
+    node.schema.kind(name)
+    values = node.stored(name)
+    if values is None:
+        raise DataError(f"column {name!r} is read or computed a batch at a time. Add its values with with_columns.")
+    return values
+
+
+def where(table: Node, row: int) -> str:
+    return table.locate(row) or f"row {row}"
+
+
+def spelt(value: Any, spec: str = "") -> str:
+    if value is None or value != value:
+        return ""
+    # One empty cell turns a column of whole numbers into floats.
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, str) and spec.endswith("d") and value.isdecimal():
+        value = int(value)
+    return str(value) if not spec or (isinstance(value, str) and spec.endswith("d")) else format(value, spec)
+
+
+def _added_columns(node: Node, table: Node, fields: list[str]) -> tuple[str, ...]:
+    clashing = [name for name in table.schema if name in node.schema and name not in fields]
+    if clashing:
+        raise DataError(
+            f"the files and the table both have {some(map(repr, clashing))}. Use rename or select on one of them first."
+        )
+    added = tuple(name for name in table.schema if name not in node.schema)
+    if not added:
+        raise DataError(f"the table has no columns to add: it has only {some(table.schema)}.")
+    return added
+
+
+def _distinct_files(node: Node) -> tuple[list[str], Indices, Indices]:
+    """Each file's path and one of its rows, and the file of each row."""
+    paths = [spelt(path) for path in stored_column(node, "path").tolist()]
+    rows = np.arange(len(paths))
+    if len(set(paths)) == len(paths):
+        return paths, rows, rows
+    # Rows with one path are pieces of one file, or after concat, files in different folders.
+    numbers: dict[str, int] = {}
+    files = np.array([numbers.setdefault(path, len(numbers)) for path in _full_paths(node, paths, rows)])
+    firsts = np.unique(files, return_index=True)[1]
+    return [paths[row] for row in firsts.tolist()], firsts, files
+
+
+def _full_paths(node: Node, paths: list[str], rows: Indices) -> list[str]:
+    places = (node.locate(row) or "" for row in rows.tolist())
+    return [place if place.endswith(path) else path for place, path in zip(places, paths, strict=True)]
+
+
+def _by_file(found: Matches, rows: Indices, counts: Indices, gather: bool) -> Matches:
+    """The same matches, seen from the files."""
+    starts = np.cumsum(counts) - counts
+    chosen = np.full(len(counts), MISSING)
+    chosen[counts > 0] = rows[starts[counts > 0]]
+    several = () if gather else np.flatnonzero(counts > 1).tolist()
+    rivals = {file: rows[starts[file] : starts[file] + counts[file]].tolist() for file in several}
+    # Rows that are torn between the same files share one list, which is gone through once.
+    for row, files in {id(files): (row, files) for row, files in found.rivals.items()}.values():
+        rivals.update({file: [row] for file in files if not counts[file]})
+    chosen[list(rivals)] = AMBIGUOUS
+    return Matches(chosen, rivals)

@@ -1,0 +1,73 @@
+"""The node that reads from a source."""
+
+from functools import cached_property, partial
+
+from stoker.columns.schema import Schema
+from stoker.columns.source import Source
+from stoker.core import work
+from stoker.core.digest import digest
+from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
+from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+from stoker.dataset.sources.arrays import Arrays
+
+
+class Leaf(Node):
+    """Fills in the optional parts of the `Source` protocol."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(len(source), Schema(source.schema))
+        self.source = source
+        self.cheap = bool(getattr(source, "in_memory", False))
+
+    def reader(self, wanted: Wanted) -> Read:
+        names = tuple(name for name in self.schema if wanted is None or name in wanted)
+        # A source that only guesses its columns has to say if a row turns out to have more.
+        read_source = getattr(self.source, "_read_whole", self.source.read) if wanted is None else self.source.read
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            work.begin("read", draw.positions)
+            batch = read_source(rows, names)
+            for name in names:
+                if len(batch[name]) != len(rows):
+                    raise DataError(f"the source gave {len(batch[name])} values of {name!r} for {len(rows)} rows.")
+            return batch
+
+        return read if names else lambda rows, draw: {}
+
+    def stored(self, name: str) -> Array | None:
+        stored = getattr(self.source, "stored", None)
+        return stored(name) if stored and name in self.schema else None
+
+    def locate(self, row: int) -> str | None:
+        locate = getattr(self.source, "locate", None)
+        where = locate(row) if locate else None
+        return redacted(where) if where and "://" in str(where) else where
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        fingerprint = getattr(self.source, "fingerprint", None)
+        return digest(self.length, fingerprint() if fingerprint else sorted(self.schema))
+
+    def stamp(self, trusting: bool = False) -> str | None:
+        if isinstance(self.source, Arrays):
+            return self.source.stamp(trusting)
+        stamp = getattr(self.source, "stamp", lambda: None)()
+        if stamp is None and not trusting:
+            return None
+        return digest(type(self.source).__name__, self.length, repr(self.schema), stamp or self.fingerprint())
+
+    def shapes(self, name: str) -> Indices | None:
+        shapes = getattr(self.source, "shapes", None)
+        return shapes(name) if shapes else None
+
+    def slicer(self, name: str) -> Slicer | None:
+        read_slices = getattr(self.source, "read_slices", None)
+        return partial(read_slices, name) if read_slices and self.stored(name) is None else None
+
+    def notes(self) -> list[str]:
+        return list(map(redacted, getattr(self.source, "notes", ())))

@@ -1,0 +1,107 @@
+"""A dataset is a tree of nodes: sources at the leaves, and a node for each method called on it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker.columns.schema import Schema
+from stoker.core.digest import digest
+from stoker.core.keys import Keys, key_of, keys_at
+from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.nodes.stamps import stamp_of
+
+
+class Draw(NamedTuple):
+    """Where a batch's samples stand in the run, which decides their keys."""
+
+    seed: int
+    epoch: int
+    positions: range | Indices
+
+    def keys(self, purpose: int | str) -> Keys:
+        """A key a sample, for the random step with this number or for another purpose."""
+        return keys_at(key_of(self.seed, self.epoch, purpose), self.positions)
+
+    def at(self, slots: Indices) -> "Draw":
+        return Draw(self.seed, self.epoch, np.asarray(self.positions)[slots])
+
+
+#: Makes the columns of some rows. Pictures may come as `Deferred`.
+Read = Callable[[Indices, Draw], Batch]
+#: The columns that are asked for; None asks for all.
+Wanted = frozenset[str] | None
+#: Reads part of each row's value in one column, given (rows, axis, starts, length).
+Slicer = Callable[[Indices, int, Indices, int], Any]
+
+
+class Node:
+    """Passes everything on to its first parent. Each subclass changes one thing. Nodes pickle."""
+
+    #: Rows share stored values, as overlapping windows do, so a split by row would leak.
+    overlapping = False
+    #: Rows were picked at random, so neighbours here are not neighbours in the source.
+    scattered = False
+    #: It is one part of a split of its parent.
+    is_part = False
+    #: If its rows are pieces of recordings: for each, a row of the parent that stands for its recording.
+    cut_from: Indices | None = None
+    #: Its rows are its first parent's, one for one.
+    same_rows = True
+
+    def __init__(self, length: int, schema: Schema, *parents: "Node") -> None:
+        self.length = length
+        self.schema = schema
+        self.parents = parents
+        #: Shared by the nodes that have the same rows, and by the steps that were fitted on them.
+        self.rows_mark: object = parents[0].rows_mark if parents and self.same_rows else object()
+        #: How many random steps a sample has been through at most, which numbers the next one.
+        self.random_steps: int = max((parent.random_steps for parent in parents), default=0)
+        #: Reading is too quick to be worth a thread.
+        self.cheap: bool = all(parent.cheap for parent in parents)
+
+    def reader(self, wanted: Wanted) -> Read:
+        """A function that gives at least those of the wanted columns that exist, and reads no more than it must."""
+        return self.parents[0].reader(wanted)
+
+    def stored(self, name: str) -> Array | None:
+        """A cheap column's values before any step; None for a heavy or computed column."""
+        return self.parents[0].stored(name)
+
+    def locate(self, row: int) -> str | None:
+        """The file that a row comes from."""
+        return self.parents[0].locate(row)
+
+    def fingerprint(self) -> str:
+        """Text that differs for other rows, and not for other steps or another folder."""
+        return self.parents[0].fingerprint()
+
+    def stamp(self, trusting: bool = False) -> str | None:
+        """Text that changes whenever the values may have; None if Python code or a source leaves that unknown.
+
+        With `trusting`, those parts are taken as unchanged, and the rest still counts.
+        """
+        parts = [stamp_of(self.arguments(), trusting), *(parent.stamp(trusting) for parent in self.parents)]
+        return None if None in parts else digest(type(self).__name__, *parts)
+
+    def arguments(self) -> object:
+        """All that decides this node's values, apart from its parents."""
+        return ()
+
+    def shapes(self, name: str) -> Indices | None:
+        """The shape of each row's value in a column, shaped (rows, axes), if its source can tell."""
+        return None
+
+    def slicer(self, name: str) -> Slicer | None:
+        """A way to read parts of a column's values, if its source has one and no step changes them."""
+        return None
+
+    def notes(self) -> list[str]:
+        """What the readers left out."""
+        return list(dict.fromkeys(note for parent in self.parents for note in parent.notes()))
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and all below it, parents first."""
+        for parent in self.parents:
+            yield from parent.walk()
+        yield self

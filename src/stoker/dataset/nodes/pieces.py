@@ -1,0 +1,196 @@
+"""Several rows from each sample: the segments of an array, or the items of a list."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.deferred import realized
+from stoker.columns.kinds import Kind, Plain, Sequence
+from stoker.columns.schema import Schema
+from stoker.core import work
+from stoker.core.arguments import whole
+from stoker.core.digest import digest
+from stoker.core.errors import DataError, warn
+from stoker.core.values import Array, Batch, Indices, stacked, whole_column
+from stoker.dataset.nodes.columns import only
+from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+from stoker.dataset.nodes.rows import Rows
+from stoker.dataset.sample import name_row
+
+
+def pieces_of(sizes: Indices, length: int, stride: int) -> tuple[Indices, Indices]:
+    """For each whole piece, the item that it is cut from and where it starts.
+
+    >>> pieces_of(np.array([5, 1, 2]), 2, 2)
+    (array([0, 0, 2]), array([0, 2, 0]))
+    """
+    counts = np.maximum((sizes - length) // stride + 1, 0)
+    owners = np.arange(len(sizes)).repeat(counts)
+    return owners, (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * stride
+
+
+class Segments(Rows):
+    """One column cut along an axis, a piece a row. The other columns are repeated."""
+
+    def __init__(self, parent: Node, column: str, length: int, stride: int | None, axis: int) -> None:
+        self.column, self.size = column, whole("length", length, 1)
+        self.stride = self.size if stride is None else whole("stride", stride, 1)
+        sizes, self.axis = _sizes(parent, column, whole("axis", axis, None))
+        owners, self.starts = pieces_of(sizes, self.size, self.stride)
+        if not len(owners):
+            raise DataError(
+                f"column {column!r} is at most {sizes.max(initial=0):,} long on axis {axis}, "
+                f"which is too short for segments of {self.size:,}. Choose another axis= or length."
+            )
+        _warn_of_none(parent, sizes < self.size, f"are shorter than {self.size:,} in {column!r}")
+        rest = int(((sizes - self.size) % self.stride)[sizes >= self.size].sum())
+        super().__init__(
+            parent, owners, f"Left out {rest:,} last values of {column!r} that fill no segment." if rest else None
+        )
+        self.overlapping, self.cut_from = self.stride < self.size, owners
+        kind = parent.schema.kind(column)
+        if kind.shape is not None and len(kind.shape) > self.axis:
+            kind = replace(kind, shape=(*kind.shape[: self.axis], self.size, *kind.shape[self.axis + 1 :]))
+        if isinstance(kind, Sequence) and self.axis == 0:
+            kind = Plain(kind.shape, kind.dtype, classes=kind.classes)
+        self.schema = Schema({**parent.schema, column: kind}, parent.schema)
+
+    def reader(self, wanted: Wanted) -> Read:
+        if wanted is not None and self.column not in wanted:
+            return super().reader(wanted)
+        read_slices = self.parents[0].slicer(self.column)
+        if read_slices is None or (wanted is None and self.schema.open):
+            return _with_column(super().reader(wanted), self.column, self.column, self._cut)
+        read_rest = super().reader(frozenset(self.schema if wanted is None else wanted) - {self.column})
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            work.enter("read")
+            pieces = read_slices(self.rows[rows], self.axis, self.starts[rows], self.size)
+            batch = {**read_rest(rows, draw), self.column: pieces}
+            return only(batch, list(self.schema)) if wanted is None else batch
+
+        return read
+
+    def stored(self, name: str) -> Array | None:
+        if name != self.column:
+            return super().stored(name)
+        values = self.parents[0].stored(name)
+        if values is None:
+            return None
+        return whole_column(self._cut([values[row] for row in self.rows], np.arange(self.length)))
+
+    def shapes(self, name: str) -> Indices | None:
+        shapes = super().shapes(name)
+        if shapes is not None and name == self.column:
+            shapes[:, self.axis] = self.size
+        return shapes
+
+    def slicer(self, name: str) -> Slicer | None:
+        return None if name == self.column else super().slicer(name)
+
+    def arguments(self) -> object:
+        return self.column, self.size, self.axis, self.rows, self.starts
+
+    def fingerprint(self) -> str:
+        return digest(super().fingerprint(), self.size, self.stride, self.axis)
+
+    def _cut(self, values: Any, rows: Indices) -> Any:
+        before, pieces = (slice(None),) * self.axis, []
+        for value, start in zip(values, self.starts[rows].tolist(), strict=True):
+            pieces.append(np.array(np.asarray(value)[(*before, slice(start, start + self.size))]))
+            if pieces[-1].shape[self.axis] != self.size:
+                raise DataError(f"column {self.column!r} has shape {np.shape(value)}, shorter than when it was cut.")
+        return [piece.tolist() for piece in pieces] if pieces[0].dtype.kind in "UT" else stacked(pieces)
+
+
+class Spread(Rows):
+    """A row for each item of a list column. The other columns, and the whole list, are repeated."""
+
+    def __init__(self, parent: Node, column: str, into: str) -> None:
+        if into in parent.schema:
+            raise DataError(f"spread keeps every column, so into= needs a new name; {into!r} is taken.")
+        self.column, self.into = column, into
+        sizes, _ = _sizes(parent, column, 0)
+        owners, self.items = pieces_of(sizes, 1, 1)
+        if not len(owners):
+            raise DataError(f"every list in column {column!r} is empty.")
+        _warn_of_none(parent, sizes == 0, f"have an empty list in {column!r}")
+        super().__init__(parent, owners)
+        self.overlapping, self.cut_from = bool(sizes.max() > 1), owners
+        self.schema = Schema({**parent.schema, into: _item_kind(parent.schema.kind(column))}, parent.schema)
+
+    def reader(self, wanted: Wanted) -> Read:
+        if wanted is not None and self.into not in wanted:
+            return super().reader(wanted)
+        read = super().reader(None if wanted is None else wanted - {self.into} | {self.column})
+        return _with_column(read, self.column, self.into, self._pick)
+
+    def stored(self, name: str) -> Array | None:
+        if name != self.into:
+            return super().stored(name)
+        lists = super().stored(self.column)
+        return None if lists is None else whole_column(self._pick(lists, np.arange(self.length)))
+
+    def shapes(self, name: str) -> Indices | None:
+        return None if name == self.into else super().shapes(name)
+
+    def slicer(self, name: str) -> Slicer | None:
+        return None if name == self.into else super().slicer(name)
+
+    def arguments(self) -> object:
+        return self.column, self.into, self.rows
+
+    def _pick(self, lists: Any, rows: Indices) -> Any:
+        items = [items[item] for items, item in zip(lists, self.items[rows].tolist(), strict=True)]
+        if self.schema[self.into].dtype not in (None, "str", "bytes"):
+            items = [np.array(item, self.schema[self.into].dtype)[()] for item in items]
+        return stacked(items)
+
+
+def _with_column(read: Read, column: str, into: str, make: Callable[[Any, Indices], Any]) -> Read:
+    def read_and_make(rows: Indices, draw: Draw) -> Batch:
+        batch = read(rows, draw)
+        batch[column] = realized(only(batch, [column])[column])
+        batch[into] = make(batch[column], rows)
+        return batch
+
+    return read_and_make
+
+
+def _item_kind(kind: Kind) -> Kind:
+    shape = kind.shape and kind.shape[1:]
+    varies = shape and shape[0] is None and kind.dtype not in (None, "str", "bytes")
+    return (Sequence if varies else Plain)(shape, kind.dtype, classes=kind.classes)
+
+
+def _sizes(node: Node, column: str, axis: int) -> tuple[Indices, int]:
+    """Each row's size on an axis, and that axis counted from the front, found without reading a heavy value."""
+    shape = node.schema.kind(column).shape
+    if shape is not None and not node.schema.stale:
+        axis = _checked(axis, len(shape), column)
+        if (size := shape[axis]) is not None:
+            return np.full(node.length, size), axis
+    shapes = node.shapes(column)
+    if shapes is None:
+        raise DataError(
+            f"the sizes of {column!r} are not known without reading it. Do this before the steps that change it, "
+            f"or declare them with cast({column}=stoker.Plain(shape=...))."
+        )
+    axis = _checked(axis, shapes.shape[1], column)
+    return shapes[:, axis], axis
+
+
+def _checked(axis: int, axes: int, column: str) -> int:
+    if not -axes <= axis < axes:
+        held = f"{axes} axes" if axes else "a single value"
+        raise DataError(
+            f"column {column!r} has no axis {axis}: each sample holds {held}. To cut down the rows, use windows."
+        )
+    return axis % axes
+
+
+def _warn_of_none(node: Node, lost: Array, reason: str) -> None:
+    if lost.any():
+        warn(f"{lost.sum():,} samples {reason} and give no row, such as {name_row(node, int(lost.argmax()))}.")

@@ -1,0 +1,172 @@
+"""Datasets end to end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.deferred import realized
+from stoker.columns.kinds import Image, Kind, Mask, Volume
+from stoker.columns.schema import Schema
+from stoker.columns.subsets import interleaved
+from stoker.columns.widening import check_widening, with_mixed_scales
+from stoker.core import work
+from stoker.core.arguments import settle
+from stoker.core.digest import digest
+from stoker.core.errors import DataError, Refusal, some
+from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, shared_type, widened
+from stoker.dataset.nodes.columns import only
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+
+
+class Union(Node):
+    """The rows of each part in turn, each made by its own steps."""
+
+    same_rows = False
+
+    def __init__(self, parts: Sequence[Node]) -> None:
+        names = list(dict.fromkeys(name for part in parts for name in part.schema))
+        for number, part in enumerate(parts):
+            lacking = [name for name in names if name not in part.schema]
+            if lacking and not part.schema.open:
+                raise DataError(
+                    f"cannot concat: dataset {number} lacks {some(map(repr, lacking))}. "
+                    "Add them with with_columns, or keep the shared columns with select."
+                )
+        kinds = {name: _shared_kind(name, [p.schema[name] for p in parts if name in p.schema]) for name in names}
+        has_scans = any(isinstance(kind, Volume | Mask) for kind in kinds.values())
+        self.axes_by_plane = _shared_axes(parts) if has_scans else {}
+        self.starts = np.cumsum([0, *(part.length for part in parts)])
+        super().__init__(int(self.starts[-1]), Schema(kinds, *(part.schema for part in parts)), *parts)
+
+    def reader(self, wanted: Wanted) -> Read:
+        readers = [part.reader(wanted) for part in self.parents]
+        # A batch's types must not depend on which parts it happens to draw from.
+        promoted = {
+            name: kind.dtype
+            for name, kind in self.schema.items()
+            if kind.dtype and not self.schema.stale and any(p.schema[name].dtype != kind.dtype for p in self.parents)
+        }
+
+        pictures = self.schema.named(Image, Volume) if self.schema.stale else ()
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            owners = self.starts.searchsorted(rows, side="right") - 1
+            slots, batches = [], []
+            for owner in np.unique(owners).tolist():
+                slots.append(np.flatnonzero(owners == owner))
+                batches.append(readers[owner](rows[slots[-1]] - self.starts[owner], draw.at(slots[-1])))
+            work.enter("concat")
+            names = list({name: 0 for batch in batches for name in batch if wanted is None or name in wanted})
+            batches = [only(batch, names) for batch in batches]
+            for name in pictures:
+                # Steps scale pixels by their type, so one part's must not take that of another's.
+                if name in names and len({b[name].dtype for b in batches if isinstance(b[name], np.ndarray)}) > 1:
+                    batches = [{**batch, name: list(realized(batch[name]))} for batch in batches]
+            pieces = {name: _alike(name, [batch[name] for batch in batches], promoted.get(name)) for name in names}
+            return {name: interleaved(slots, pieces[name], len(rows)) for name in names}
+
+        return read
+
+    def stored(self, name: str) -> Array | None:
+        found = [part.stored(name) for part in self.parents]
+        columns = [column for column in found if column is not None]
+        if len(columns) < len(found):
+            return None
+        if len({column.shape[1:] for column in columns}) > 1:
+            return object_array([row for column in columns for row in column])
+        return np.concatenate(in_one_type(columns, f"column {name!r}"))
+
+    def shapes(self, name: str) -> Indices | None:
+        found = [shapes for part in self.parents if (shapes := part.shapes(name)) is not None]
+        alike = len(found) == len(self.parents) and len({shapes.shape[1] for shapes in found}) == 1
+        return np.concatenate(found) if alike else None
+
+    def slicer(self, name: str) -> Slicer | None:
+        slicers = [slicer for part in self.parents if (slicer := part.slicer(name))]
+        if len(slicers) < len(self.parents) or len({part.schema.kind(name).dtype for part in self.parents}) > 1:
+            return None
+
+        def read(rows: Indices, axis: int, starts: Indices, length: int) -> Any:
+            owners = self.starts.searchsorted(rows, side="right") - 1
+            slots = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners).tolist()}
+            pieces = [slicers[o](rows[at] - self.starts[o], axis, starts[at], length) for o, at in slots.items()]
+            return interleaved(list(slots.values()), pieces, len(rows))
+
+        return read
+
+    def locate(self, row: int) -> str | None:
+        owner = int(self.starts.searchsorted(row, side="right")) - 1
+        return self.parents[owner].locate(row - int(self.starts[owner]))
+
+    def fingerprint(self) -> str:
+        return digest("union", *(part.fingerprint() for part in self.parents))
+
+
+def _shared_axes(parts: Sequence[Node]) -> dict[int, str]:
+    """The axis codes that scans with slices in each plane must have, as their readers report them."""
+    shared: dict[int, str] = {}
+    for number, part in enumerate(parts):
+        while part.parents and not isinstance(part, Union):
+            part = part.parents[0]
+        for plane, axes in getattr(part.source if isinstance(part, Leaf) else part, "axes_by_plane", {}).items():
+            if (usual := shared.setdefault(plane, axes)) != axes:
+                raise Refusal(
+                    f"cannot concat: the axes of the scans in dataset {number} are {axes}, and those of an earlier one "
+                    f"are {usual}, so one would be mirrored or turned against the other. "
+                    f'Read each with orient="{usual}".'
+                )
+    return shared
+
+
+def _alike(name: str, pieces: list[Any], dtype: str | None) -> list[Any]:
+    """The parts' values of a column in one type: the column's own, if that is known."""
+    what = f"column {name!r}"
+    if dtype is None:
+        return in_one_type(pieces, what) if all(isinstance(piece, np.ndarray) for piece in pieces) else pieces
+    return [
+        [widened(np.asarray(value), dtype, what) for value in piece]
+        if isinstance(piece, list)
+        else widened(piece, dtype, what)
+        for piece in map(realized, pieces)
+    ]
+
+
+def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
+    refit = "Fit the step once, and give it to every part or to their union."
+    lists = [kind.classes or () for kind in kinds]
+    longest = max(lists, key=len)
+    # Single numbers mean the same where one part only has further classes. Multi-hot rows would differ in width.
+    if all(kind.shape == () for kind in kinds):
+        lists = [longest if names == longest[: len(names)] else names for names in lists]
+    classes = _agreed(name, "classes", lists, "Read them all with the same classes=[...].")
+    _agreed(name, "categories", [getattr(kind, "categories", None) for kind in kinds], refit)
+    tokens = _agreed(name, "tokens", [kind._tokens for kind in kinds], refit)
+    dtypes = {kind.dtype for kind in kinds}
+    known = dtypes - {None}
+    are_scaled = isinstance(kinds[0], Image) or (isinstance(kinds[0], Volume) and "uint8" in known)
+    clashing = len(known) > 1 and (are_scaled or bool(known & {"str", "bytes"}))
+    if clashing or len({type(kind) for kind in kinds}) > 1:
+        raise DataError(f"cannot concat: column {name!r} differs between the datasets: {some(dict.fromkeys(kinds))}.")
+    shapes = [kind.shape for kind in kinds if kind.shape is not None]
+    shape = None
+    if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1:
+        shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+    dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
+    mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind._mixed_scales for kind in kinds)
+    shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes)
+    settle(shared, _tokens=tokens or (), _header_of=next(filter(None, (kind._header_of for kind in kinds)), None))
+    return with_mixed_scales(shared) if mixed else shared
+
+
+def _agreed(name: str, what: str, lists: Sequence[tuple[str, ...] | None], advice: str) -> tuple[str, ...] | None:
+    """What a column's numbers stand for, in all the parts that say."""
+    found = list(dict.fromkeys(filter(None, lists)))
+    if len(found) > 1:
+        raise DataError(
+            f"cannot concat: the {what} of {name!r} differ, so one number would mean two things.\n"
+            f"  One has {some(found[0])}; another has {some(found[1])}.\n  {advice}"
+        )
+    return found[0] if found else None

@@ -1,0 +1,1 @@
+"""The sources that several readers share."""

@@ -1,0 +1,1 @@
+"""Splits and folds, and refusing those that would leak."""

@@ -1,0 +1,1 @@
+"""Following a column through the steps that may change it."""

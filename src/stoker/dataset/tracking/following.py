@@ -1,0 +1,200 @@
+"""A cheap column as batches hold it, after the steps that change it, found without reading the heavy columns.
+
+Orders, splits, filters and windows choose rows by such a column. The dataset's tree is copied with stand-ins for its
+sources and steps, so that every other node arranges these values just as it arranges the stored ones.
+"""
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker.columns.kinds import Sequence
+from stoker.core.classes import codes_of
+from stoker.core.errors import DataError
+from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.cache.cached import Cached
+from stoker.dataset.nodes.casting import Declare
+from stoker.dataset.nodes.columns import Beside, Renamed
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
+from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.sources.arrays import taker
+from stoker.dataset.tracking.step_trial import Trial, Use, Verdict
+
+
+class Followed(NamedTuple):
+    """A column after the steps."""
+
+    values: Array
+    #: The same dataset, which refuses a batch in which the user's code turns out to give other values.
+    node: Node
+    #: The steps have changed which rows agree in it.
+    regrouped: bool = False
+
+
+def followed(node: Node, name: str, use: Use = "values") -> Followed:
+    """A column after the steps. `use` says what it is for, and so how exact it has to be."""
+    node.schema.kind(name)
+    if not any(isinstance(below, Stepped) for below in node.walk()):
+        return Followed(at_hand(node.stored(name), name), node)
+    follower = Follower(use)
+    return Followed(at_hand(follower.light(node).stored(name), name), follower.checked(node))
+
+
+def followed_groups(node: Node, name: str) -> Followed:
+    """A column of classes or groups. Steps that only rename them change no split and no order."""
+    found = followed(node, name, "classes")
+    if not any(isinstance(below, Stepped) for below in node.walk()):
+        return found
+    stored = node.stored(name)
+    with suppress(DataError):
+        if stored is not None and _same_groups(stored, found.values):
+            return found._replace(values=at_hand(stored, name))
+    return found._replace(regrouped=True)
+
+
+def keeps_its_classes(node: Node, name: str) -> bool:
+    """Whether a column's numbers still stand for the class names in its kind.
+
+    Code that corrects or blurs some labels leaves them so. Code that moves most of any class does not.
+    """
+    if not node.schema.stale:
+        return True
+    match node:
+        case Stepped(step=Declare(column=column, kind=kind)) if column == name and kind.classes:
+            return True
+        case Stepped() if node.is_users:
+            with suppress(DataError, TypeError):
+                if Trial(node, Follower("classes").light(node.parents[0]), "classes").kept_share(name) <= 0.5:
+                    return False
+        case Renamed():
+            name = node.old_names.get(name, name)
+        case Beside():
+            return keeps_its_classes(node.parents[name in node.parents[1].schema], name)
+    return all(keeps_its_classes(parent, name) for parent in node.parents if name in parent.schema)
+
+
+def at_hand(values: Array | None, name: str) -> Array:
+    """A read-only view of a column that has to be cheap."""
+    if values is None:
+        raise DataError(
+            f"column {name!r} is not stored in memory: it is read or computed a batch at a time. "
+            "To choose, order or split by it, add its values with with_columns."
+        )
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def _same_groups(stored: Array, made: Array) -> bool:
+    if stored.dtype == made.dtype != object and np.array_equal(stored, made):
+        return True
+    one, other = codes_of(stored, ""), codes_of(made, "")
+    renamed = np.zeros(one.max(initial=0) + 1, np.int64)
+    renamed[one] = other
+    return one.max(initial=0) == other.max(initial=0) and np.array_equal(renamed[one], other)
+
+
+class Follower:
+    """Makes the stand-ins for one dataset, and keeps what they find."""
+
+    def __init__(self, use: Use) -> None:
+        self._use = use
+        self._lights: dict[Node, Node] = {}
+
+    def light(self, node: Node) -> Node:
+        """The dataset with only its cheap columns, whose `stored` values are those after the steps."""
+        if node not in self._lights:
+            parents = tuple(map(self.light, node.parents))
+            if isinstance(node, Stepped):
+                self._lights[node] = LightStep(node, parents[0], self._use)
+            elif isinstance(node, Leaf):
+                self._lights[node] = _LightLeaf(node)
+            else:
+                self._lights[node] = parents[0] if isinstance(node, Cached) else _with_parents(node, parents)
+        return self._lights[node]
+
+    def checked(self, node: Node) -> Node:
+        """The dataset, with the user's steps held to the values that were found for them."""
+        parents, light = tuple(map(self.checked, node.parents)), self._lights[node]
+        foreseen = light.foreseen() if isinstance(node, Stepped) and isinstance(light, LightStep) else {}
+        if parents == node.parents and not foreseen:
+            return node
+        node = _with_parents(node, parents)
+        if isinstance(node, Stepped):
+            node.foreseen = {**node.foreseen, **foreseen}
+        return node
+
+
+def _with_parents(node: Node, parents: tuple[Node, ...]) -> Node:
+    node = copy.copy(node)
+    node.parents = parents
+    return node
+
+
+class _Light(Node):
+    """Reads column by column, and leaves out those that it cannot give cheaply."""
+
+    def column(self, name: str) -> Callable[[Indices], Any] | None:
+        raise NotImplementedError
+
+    def reader(self, wanted: Wanted) -> Read:
+        def read(rows: Indices, draw: Draw) -> Batch:
+            return {name: take(rows) for name in wanted or () if (take := self.column(name))}
+
+        return read
+
+
+class _LightLeaf(_Light):
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf.length, leaf.schema, leaf)
+
+    def column(self, name: str) -> Callable[[Indices], Any] | None:
+        leaf, kind = self.parents[0], self.schema.get(name)
+        if kind is None:
+            return None
+        # A corpus is not loaded whole to try a function on a few of its rows.
+        if leaf.cheap or kind.dtype == "str" or isinstance(kind, Sequence):
+            read = leaf.reader(frozenset([name]))
+            return lambda rows: read(rows, Draw(0, 0, rows))[name]
+        values = leaf.stored(name)
+        return None if values is None else taker(values)
+
+
+class LightStep(_Light):
+    """Runs a step only for the columns that it changes."""
+
+    def __init__(self, node: Stepped, parent: Node, use: Use) -> None:
+        super().__init__(node.length, node.schema, parent)
+        self._node, self._use = node, use
+        self._verdicts: dict[str, Verdict] = {}
+        self._columns: dict[str, Array | None] = {}
+
+    @cached_property
+    def trial(self) -> Trial:
+        return Trial(self._node, self.parents[0], self._use)
+
+    def verdict(self, name: str) -> Verdict:
+        if name not in self._verdicts:
+            self._verdicts[name] = self.trial.verdict(name)
+        return self._verdicts[name]
+
+    def column(self, name: str) -> Callable[[Indices], Any] | None:
+        verdict = self.verdict(name)
+        return (lambda rows: self.trial.before(name, rows)) if verdict == "same" else verdict
+
+    def stored(self, name: str) -> Array | None:
+        if name not in self._columns:
+            verdict = self.verdict(name)
+            changed = verdict != "same"
+            self._columns[name] = self.trial.whole(name, verdict) if changed else self.parents[0].stored(name)
+        return self._columns[name]
+
+    def foreseen(self) -> dict[str, Array]:
+        """What the user's code has to give."""
+        found = self._columns.items() if self._node.is_users else ()
+        return {name: values for name, values in found if values is not None and values.ndim == 1}

@@ -1,0 +1,91 @@
+"""Following a column back through a dataset's nodes."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.history import Past, Stage, Training
+from stoker.core.errors import SampleError
+from stoker.dataset.nodes.columns import Beside, Renamed
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.nodes.union import Union
+from stoker.dataset.nodes.windows import Windows
+from stoker.dataset.sample import scanned
+from stoker.transforms.colour.channels import SplitChannels
+from stoker.transforms.mixing.choosing import Chooser
+from stoker.transforms.tabular.stack import Stack
+
+_PROBED_BATCHES = 3
+
+
+def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
+    """The history of a column. `dataset` makes a dataset of a node."""
+    match node:
+        case Leaf():
+            orders = getattr(node.source, "category_orders", {}).get(name, ())
+            dtype = node.schema[name].dtype if name in node.schema else None
+            return Past(dtype=dtype, orders=orders, cheap=node.cheap)
+        case Stepped():
+            return _stepped(node, name, dataset)
+        case Renamed():
+            return past_of(node.parents[0], node.old_names.get(name, name), dataset)
+        case Beside():
+            return past_of(node.parents[name in node.parents[1].schema], name, dataset)
+        case Union():
+            return _joined([past_of(part, name, dataset) for part in node.parents])
+        case Windows() if name != node.group:
+            source = node._source(name)
+            return past_of(node.parents[0], source, dataset)._replace(windows=(node, source))
+    from stoker.dataset.cache.cached import Cached
+
+    parent = node.parents[0]
+    past = past_of(parent, name, dataset) if name in parent.schema or parent.schema.open else Past()
+    return past._replace(cheap=False) if isinstance(node, Cached) else past
+
+
+def _stepped(node: Stepped, name: str, dataset: Callable[[Node], Training]) -> Past:
+    parent, step = node.parents[0], node.step
+    written = node.schema.get(name) is not parent.schema.get(name)
+    fresh = written and (isinstance(step, Stack | SplitChannels) or not (name in parent.schema or parent.schema.open))
+    past = Past() if fresh else past_of(parent, name, dataset)
+    if written:
+        stages = (Stage(part, dataset(parent), name) for part in _parts(step, name))
+        past = past._replace(steps=(*past.steps, *stages))
+    if written and not node._steady:
+        past = past._replace(cheap=False)
+    if not node.is_users:
+        return past
+    # The user's code runs here only if the answer matters.
+    matters = past.recodings or past.orders or past.windows
+    return past._replace(cheap=False) if matters and _leaves_alone(node, name) else Past()
+
+
+def _parts(step: Any, name: str) -> Iterator[Any]:
+    """The step, or those inside it that may act on the column."""
+    if not isinstance(step, Chooser):
+        yield step
+        return
+    for inner in step.transforms:
+        if name in (getattr(inner, "columns", None) or [name]):
+            yield from _parts(inner, name)
+
+
+def _joined(pasts: list[Past]) -> Past:
+    """A step has to suit every part, so the part that has been through the most speaks for them."""
+    orders = tuple(dict.fromkeys(order for past in pasts for order in past.orders))
+    longest = max(pasts, key=lambda past: len(past.recodings))
+    return longest._replace(orders=orders, cheap=all(past.cheap for past in pasts))
+
+
+def _leaves_alone(node: Stepped, name: str) -> bool:
+    """Whether the column's first few rows come out of the user's code as they went in."""
+    batches = zip(range(_PROBED_BATCHES), scanned(node.parents[0], (name,)), scanned(node, (name,)), strict=False)
+    try:
+        for _, before, after in batches:
+            np.testing.assert_equal(list(after[name]), list(before[name]))
+    except (AssertionError, TypeError, ValueError, SampleError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Do the batches suit the model?"""

@@ -1,0 +1,1 @@
+"""The checks of data: one file for each family of findings."""

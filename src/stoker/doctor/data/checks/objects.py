@@ -1,0 +1,46 @@
+"""Telling where rows or lists describe the objects in a picture, of which it may have any number."""
+
+import re
+
+import numpy as np
+
+from stoker.columns.kinds import Sequence
+from stoker.core.values import Array
+from stoker.doctor.data.part import Part
+
+_SHAPE = re.compile(r"(.*[-_ /.])?(b?box(es)?|segmentation|polygons?|rle|encodedpixels)([-_ /.].*)?")
+_SIDE = re.compile(r"(?:.*[-_ /.])?(?:([xy])[-_ ]?(?:m(?:in|ax)|[012]|cent(?:er|re))|(?:c|center_|centre_)([xy]))")
+_SIZES = [
+    set(words.split()) for words in ("x y w h", "x y width height", "left top width height", "left top right bottom")
+]
+
+
+def box_columns(part: Part) -> list[str]:
+    """Those that say where an object lies, such as xmin and ymin, or bbox."""
+    names = {name: name.lower() for name in part.node.schema}
+    sides = {name: found[1] or found[2] for name in names if (found := _SIDE.fullmatch(names[name]))}
+    # x1 and x2 without a y1 are features.
+    columns = list(sides) if len(set(sides.values())) == 2 else []
+    placed = next((words for words in _SIZES if words <= set(names.values())), set())
+    return columns or [name for name in names if names[name] in placed or _SHAPE.fullmatch(names[name])]
+
+
+def stored_boxes(table: Part) -> dict[str, Array]:
+    return {name: values for name in box_columns(table) if (values := table.node.stored(name)) is not None}
+
+
+def without_objects(table: Part) -> Array:
+    """For each row, whether its box is missing, empty or all zeros, as in the row of a picture without objects."""
+    empty = [list(map(_is_blank, values.tolist())) for values in stored_boxes(table).values()]
+    return np.all(empty, axis=0) if empty else np.zeros(table.node.length, bool)
+
+
+def _is_blank(value: object) -> bool:
+    return all(map(_is_blank, value)) if isinstance(value, list | np.ndarray) else not value or value != value
+
+
+def are_objects(part: Part, name: str) -> bool:
+    """Whether a column has a list for each sample that is rightly of any length, or empty."""
+    kind = part.node.schema[name]
+    is_list = isinstance(kind, Sequence) or kind.shape is None or kind.shape[:1] == (None,)
+    return is_list and name not in part.pictures and bool(part.pictures or box_columns(part))

@@ -1,0 +1,37 @@
+"""Pictures without masks, and masks without pictures."""
+
+import numpy as np
+
+from stoker.core.counting import counted
+from stoker.core.errors import DataError
+from stoker.core.values import Indices
+from stoker.dataset.joining.matching import pair_masks, told_apart
+from stoker.doctor.data.part import MOST_LISTED, short, verb
+from stoker.doctor.report.findings import Finding, Severity
+from stoker.readers.nifti.cases import cases_of
+from stoker.storage.files.found import Files
+
+
+def cases_among(scans: Files, masks: Files) -> Files:
+    """The scans by the names that their masks have: nnU-Net's channels, such as case_0000 and case_0001, are one."""
+    scan_rows, mask_rows = told_apart(scans, masks)
+    cases = cases_of(scans, scan_rows, masks.names(mask_rows), None, whole=False)
+    return cases.named if cases.named.name(0).endswith(".*") else scans
+
+
+def check_pairs(images: Files, masks: Files, doubtful: bool) -> list[Finding]:
+    """Raises if the masks cannot be paired, or were guessed and few of them pair."""
+    paired, own = pair_masks(images, masks, "drop"), told_apart(images, masks)
+    if doubtful and 2 * len(paired[1]) <= len(own[1]):
+        raise DataError("these are not the masks of those pictures.")
+    findings = []
+    sides: list[tuple[Files, Indices, str, str, Severity]] = [
+        (images, np.setdiff1d(own[0], paired[0]), "picture", "mask", "error"),
+        (masks, np.setdiff1d(own[1], paired[1]), "mask", "picture", "warning"),
+    ]
+    for files, rows, one, other, severity in sides:
+        if len(rows):
+            message = f"{counted(len(rows), one)} in {short(files.root)} {verb(len(rows), 'has', 'have')} no {other}."
+            paths = [short(path) for path in files.paths(rows[:MOST_LISTED])]
+            findings.append(Finding(f"{one}s_without_{other}s", severity, message, paths))
+    return findings

@@ -1,0 +1,42 @@
+"""Running a dataset's steps on every row: which rows they fail on, and what they leave in the columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stoker.columns.deferred import Deferred
+from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.sources.tabular import Stray
+from stoker.doctor.data.part import Part
+from stoker.doctor.data.scanning.reading import visit
+from stoker.doctor.data.scanning.scan import Scan, flags_of, size_of
+from stoker.doctor.report.findings import Finding
+
+
+def run_steps(scan: Scan) -> tuple[dict[str, Array], list[Finding]]:
+    """Each column's flags after the steps. Built-in steps on pictures are planned, but no pixel is made again."""
+    part, flags = scan.part, dict[str, Array]()
+
+    def task(rows: Indices, batch: Batch) -> int:
+        for name, values in batch.items():
+            if not isinstance(values, Deferred):
+                if name not in flags:
+                    flags.setdefault(name, np.zeros(part.node.length, np.uint8))
+                flags[name][rows] = flags_of(values)
+        return sum(map(size_of, batch.values()))
+
+    rows = np.setdiff1d(scan.rows, list(_stray_rows(part)))
+    failures = visit(part.data.tree.root, None, rows, task, f"Running the steps{part.where}")
+    flags = {name: seen.flags for name, seen in scan.columns.items() if name in part.pictures} | flags
+    if not failures:
+        return flags, []
+    failed = np.array(sorted(failures))
+    message = f"The steps fail on {part.count(failed)}. {part.place(int(failed[0]))}: {failures[failed[0]]}"
+    return flags, [Finding("step_fails", "error", message, part.places(failed), part.leaving_out("step_fails", failed))]
+
+
+def _stray_rows(part: Part) -> Iterator[int]:
+    """Rows with a word among numbers, which have their own finding."""
+    for values in part.cheap.values():
+        if values.dtype == object:
+            yield from (row for row, value in enumerate(values) if isinstance(value, Stray))

@@ -1,0 +1,1 @@
+"""Opening a path for examination, even where a reader refuses it."""

@@ -1,0 +1,91 @@
+"""A reader's call, to make and to show as code, and its arguments as people write them."""
+
+import ast
+import inspect
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from stoker.core.errors import Refusal
+from stoker.core.late_refusals import late_refusals
+from stoker.dataset.dataset import Dataset
+from stoker.doctor.data.opening.remarks import caught_warnings
+from stoker.readers.detect import Reader
+from stoker.readers.images import read_images
+from stoker.readers.nifti import read_nifti
+
+_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
+
+
+@dataclass(eq=False)
+class Call:
+    """The doctor adds to `options` as it learns what the data needs, so the code is made last."""
+
+    reader: Reader
+    where: str | list[str]
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def open(self) -> Dataset:
+        return read_anyway(self.reader, self.where, **self.options)
+
+    def code(self) -> str:
+        reader, arguments = f"stoker.{self.reader.__name__}", [repr(self.where), *spelt(self.options)]
+        if self.reader in (read_images, read_nifti) and self._is_refused():
+            reader, arguments = "stoker.doctor.read_anyway", [reader, *arguments]
+        return f"{reader}({', '.join(arguments)})"
+
+    def _is_refused(self) -> bool:
+        try:
+            with caught_warnings([]):
+                self.reader(self.where, **self.options)
+        except Refusal:
+            return True
+        return False
+
+
+def read_anyway(reader: Reader, source: Any, /, **options: Any) -> Dataset:
+    """Open pictures or scans that their reader refuses for a few of the files, so that those can be left out.
+
+    No file is misread: one that would have been refused at opening is refused when it is read.
+
+    Args:
+        reader: `stoker.read_images` or `stoker.read_nifti`.
+        source: Its first argument.
+        **options: Its other arguments.
+    """
+    with late_refusals():
+        return reader(source, **options)
+
+
+def spelt(options: dict[str, Any]) -> list[str]:
+    """Arguments as code.
+
+    >>> spelt({"types": {"zip": str}})
+    ["types={'zip': str}"]
+    """
+    return [re.sub(r"<class '(\w+)'>", r"\1", f"{name}={value!r}") for name, value in options.items()]
+
+
+def literal(text: str) -> Any:
+    """A Python literal, in which a dict's values may be str, int, float or bool. Raises ValueError for other text.
+
+    >>> literal("[3, 2]"), literal("{'zip': str}")
+    ([3, 2], {'zip': <class 'str'>})
+    """
+    try:
+        node = ast.parse(text.strip(), mode="eval").body
+        if not isinstance(node, ast.Dict):
+            return ast.literal_eval(node)
+        values = (_TYPES[v.id] if isinstance(v, ast.Name) else ast.literal_eval(v) for v in node.values)
+        return dict(zip((key and ast.literal_eval(key) for key in node.keys), values, strict=True))
+    except (SyntaxError, KeyError, TypeError) as error:
+        raise ValueError(f"{text!r} is no Python literal.") from error
+
+
+def arguments_of(reader: Reader) -> list[str]:
+    return list(inspect.signature(reader).parameters)[1:]
+
+
+def check_options(reader: Reader, options: dict[str, Any]) -> None:
+    if unknown := [name for name in options if name not in arguments_of(reader)]:
+        raise ValueError(f"{reader.__name__} has no argument {unknown[0]!r}. It has {', '.join(arguments_of(reader))}.")

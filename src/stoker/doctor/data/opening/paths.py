@@ -1,0 +1,254 @@
+"""Opening a path as parts. What the readers refuse becomes a finding."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stoker.core.counting import counted
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
+from stoker.core.redaction import redacted
+from stoker.dataset.dataset import Dataset
+from stoker.doctor.data.checks.pairing import cases_among, check_pairs
+from stoker.doctor.data.opening.advice import advised_pairing, divides, opened_as_advised
+from stoker.doctor.data.opening.calls import Call, check_options
+from stoker.doctor.data.opening.contents import are_whole_arrays, as_columns, choices_after, splits_within
+from stoker.doctor.data.opening.dividing import variable_for
+from stoker.doctor.data.opening.layout import Site, sites_of, split_sites
+from stoker.doctor.data.opening.refusals import refusal, unlike_shards
+from stoker.doctor.data.opening.remarks import caught_warnings, shell_path
+from stoker.doctor.data.part import Part, keyword, short
+from stoker.doctor.report.findings import Finding
+from stoker.readers.arrays import from_arrays
+from stoker.readers.detect import Reader, file_type_of, reader_for
+from stoker.readers.dicom import read_dicom
+from stoker.readers.hdf5 import read_hdf5
+from stoker.readers.images import PICTURES, read_images
+from stoker.readers.nifti import NIFTI, read_nifti
+from stoker.readers.npy import read_npy
+from stoker.readers.records import as_names
+from stoker.readers.table import read_table
+from stoker.readers.tfrecord import read_tfrecord
+from stoker.readers.webdataset import read_webdataset
+from stoker.storage.files.found import find_files
+from stoker.storage.files.split_names import role_of
+from stoker.storage.remote.urls import is_url
+
+#: The formats whose files hold many samples, so that one bad file stops the reader.
+_CONTAINERS = (read_table, read_hdf5, read_npy, read_tfrecord, read_webdataset)
+_BY_FILE = (read_images, read_dicom, read_nifti)
+_RIVALS = re.compile(r"either may be the data\. Choose with (\w+)")
+
+
+@dataclass(eq=False)
+class Opener:
+    """Collects the parts, the code that reads them, and what could not be opened."""
+
+    #: The user's arguments for the data's reader.
+    options: dict[str, Any]
+    parts: list[Part] = field(default_factory=list)
+    #: Lines of code, or a variable and the call that gives it.
+    code: list[str | tuple[str, Call]] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    #: Findings that a reader's call mends, each with the variable that its fix gives that call.
+    mended: list[tuple[Finding, str, Call]] = field(default_factory=list)
+    #: The DICOM tags to read as columns.
+    tags: tuple[str, ...] = ()
+
+    def open(self, path: str, masks: str | None, name: str | None = None) -> None:
+        """With a `name`, the path is that one split."""
+        for site in sites_of(path, masks, splits=name is None):
+            self._open_site(replace(site, name=name, role=role_of(name) or "alone") if name else site)
+
+    def table(self, path: str) -> Part | None:
+        """A label table. Of several sheets, the first."""
+        for _, call, data in self._within(Site(path), Call(read_table, path)):
+            self.code.append(("table", call))
+            return Part(data, "table", short(path if is_url(path) else os.path.abspath(path)), path=path)
+        return None
+
+    def setup(self) -> list[str]:
+        return [line if isinstance(line, str) else f"{line[0]} = {line[1].code()}" for line in self.code]
+
+    def mended_findings(self) -> list[Finding]:
+        return [replace(finding, fix=f"{variable} = {call.code()}") for finding, variable, call in self.mended]
+
+    def _open_site(self, site: Site) -> None:
+        try:
+            reader = self._reader(site)
+        except DataError as error:
+            self._refused(error, site.where)
+            return
+        check_options(reader, self.options)
+        if site.masks and not site.doubtful and reader not in (read_images, read_nifti):
+            raise DataError(f"masks go with pictures or NIfTI files, but {site.where} is read with {reader.__name__}.")
+        try:
+            (self._open_containers if reader in _CONTAINERS else self._open_files)(site, reader)
+        except SplitsRefusal as error:
+            for split in split_sites(error, site):
+                self._open_site(split)
+
+    def _reader(self, site: Site) -> Reader:
+        """Of two formats that may each be the data, the one with more files."""
+        try:
+            return reader_for(site.where)
+        except Refusal as error:
+            if not (first := _RIVALS.search(str(error))):
+                raise
+            self.findings.append(replace(refusal(error, str(site.where)), kind="reader_warning", severity="warning"))
+            return next(reader for reader in (*_CONTAINERS, *_BY_FILE) if reader.__name__ == first[1])
+
+    def _open_files(self, site: Site, reader: Reader) -> None:
+        """Files that are a sample each."""
+        call, unpaired = Call(reader, site.where), list[Finding]()
+        if reader is read_dicom and (self.tags or site.role != "alone"):
+            call.options["tags"] = self.tags or ("PatientID",)
+        if not site.masks and reader is not read_dicom and (pair := advised_pairing(self._call(reader, site.where))):
+            site, call.where = replace(site, where=pair[0], masks=pair[1], doubtful=True), pair[0]
+        if site.masks and reader is not read_dicom:
+            unpaired = self._pair(site, call)
+        if reader is read_images and not _has_class_folders(site.where):
+            call.options["labels"] = False
+        call.options |= self.options
+        if opened := self._attempt(call, site):
+            self.mended += [(finding, "paired", opened[0]) for finding in unpaired]
+            self._add(site, *opened)
+
+    def _pair(self, site: Site, call: Call) -> list[Finding]:
+        """Give the call the masks, if they pair. The findings are about the files that are left over."""
+        wanted = file_type_of(call.reader)
+        try:
+            images, masks = find_files(site.where, wanted), find_files(str(site.masks), wanted)
+            findings = check_pairs(cases_among(images, masks) if wanted is NIFTI else images, masks, site.doubtful)
+        except DataError as error:
+            if not site.doubtful:
+                self._refused(error, str(site.masks))
+            return []
+        call.options |= {"masks": site.masks} | ({"missing": "drop"} if findings else {})
+        return findings
+
+    def _open_containers(self, site: Site, reader: Reader) -> None:
+        """All the files as one dataset. Failing that, those of each folder that open and have the same columns."""
+        files = find_files(site.where, file_type_of(reader))
+        paths = [short(path) for path in files.paths(np.arange(len(files)))]
+        if len(paths) == 1:
+            for opened in self._within(replace(site, where=paths[0]), self._call(reader, paths[0])):
+                self._add(*opened)
+            return
+        whole_arrays = reader is read_npy and not self.options and are_whole_arrays(paths)
+        if whole_arrays and (columns := as_columns(paths)):
+            self._add_columns(site, columns)
+            return
+        if whole_arrays or (whole := self._together(self._call(reader, site.where), site)) is None:
+            self._open_apart(site, reader, paths, files.root)
+            return
+        self._add(site, self._call(reader, site.where), whole)
+        if reader is read_tfrecord and files.on_disk and (empty := [p for p in paths if not os.path.getsize(p)]):
+            filled = self._call(reader, [path for path in paths if path not in empty])
+            message = f"{counted(len(empty), 'shard is', 'shards are')} empty."
+            self.mended.append((Finding("empty_file", "warning", message, empty), self.parts[-1].variable, filled))
+
+    def _open_apart(self, site: Site, reader: Reader, paths: list[str], root: str) -> None:
+        kinds: dict[object, dict[str, Dataset]] = {}
+        described = [path for path in paths if path.lower().endswith(".json")]
+        if 0 < len(described) < len(paths):
+            message = f"Left out {some(described)}, which is not like the tables beside it."
+            self.findings.append(
+                Finding("reader_note", "note", message, described, f"stoker doctor {shell_path(described[0])}")
+            )
+            paths = [path for path in paths if path not in described]
+        refused = len(self.findings)
+        for path in paths:
+            for own, call, data in self._within(Site(path), self._call(reader, path)):
+                if call.options != self.options or reader is read_npy:
+                    self._add(Site(path, f"{os.path.relpath(path, root)} {own.name}".strip()), call, data)
+                else:
+                    kinds.setdefault((os.path.dirname(path), *data.schema), {})[path] = data
+        self.findings += unlike_shards(list(kinds.values()), lambda alike: self._call(reader, alike).code())
+        for opened in kinds.values():
+            whole = self._together(self._call(reader, list(opened)), site) if len(opened) > 1 else None
+            pieces = [(path, data) for path, data in opened.items()] if whole is None else [(list(opened), whole)]
+            for where, data in pieces:
+                name = os.path.relpath(where if isinstance(where, str) else os.path.commonpath(where), root)
+                name = some(map(os.path.basename, where), 1) if name == "." else name
+                only, call = len(kinds) == len(pieces) == 1, self._call(reader, where)
+                self._add(replace(site, where=where) if only else Site(where, name), call, data)
+                if only:
+                    fix = f"intact = {call.code()}"
+                    self.findings[refused:] = [replace(finding, fix=fix) for finding in self.findings[refused:]]
+
+    def _together(self, call: Call, site: Site) -> Dataset | None:
+        """The files as one dataset, unless the reader refuses them or doubts that they belong together."""
+        messages: list[str] = []
+        try:
+            with caught_warnings(messages):
+                data = call.open()
+        except DataError as error:
+            if not site.name and divides(error, call):
+                raise
+            # Such shards are not listed, so they would not be opened one by one.
+            if "damaged at their start" in str(error):
+                self._refused(error, call.where)
+            return None
+        if any("may not belong together" in message for message in messages):
+            return None
+        for message in messages:
+            warn(message)
+        return data
+
+    def _within(self, site: Site, call: Call) -> Iterator[tuple[Site, Call, Dataset]]:
+        """The datasets in one file, each with the call that reads it."""
+        path, reader = str(site.where), call.reader
+        choices = splits_within(reader, path) if site.role == "alone" and "columns" not in call.options else []
+        if not choices:
+            try:
+                yield site, call, call.open()
+                return
+            except DataError as error:
+                choices = choices_after(error, reader, path) or [(site, {})]
+        for own, options in choices:
+            if opened := self._attempt(replace(call, options=options | call.options), site):
+                yield own if own.name else site, *opened
+
+    def _attempt(self, call: Call, site: Site) -> tuple[Call, Dataset] | None:
+        """Several splits raise, unless the site is one already."""
+        try:
+            data, call, findings = opened_as_advised(call, several_splits=bool(site.name))
+        except DataError as error:
+            if not site.name and divides(error, call):
+                raise
+            self._refused(error, call.where)
+            return None
+        self.mended += [(finding, "readable", call) for finding in findings]
+        return call, data
+
+    def _call(self, reader: Reader, where: str | list[str]) -> Call:
+        return Call(reader, where, dict(self.options))
+
+    def _refused(self, error: DataError, where: str | list[str]) -> None:
+        self.findings.append(refusal(error, where if isinstance(where, str) else where[0]))
+
+    def _add_columns(self, site: Site, columns: dict[str, str]) -> None:
+        data = from_arrays(**{name: np.load(path, mmap_mode="r") for name, path in columns.items()})
+        loads = (keyword(name, f"np.load({path!r}, mmap_mode='r')") for name, path in columns.items())
+        variable = variable_for(site.name, site.role, self.parts)
+        self.code.append(f"{variable} = stoker.from_arrays({', '.join(loads)})")
+        self.parts.append(Part(data, variable, site.name, site.role, min(columns.values())))
+
+    def _add(self, site: Site, call: Call, data: Dataset) -> None:
+        variable, path, name = variable_for(site.name, site.role, self.parts), site.where, redacted(site.name)
+        tags = as_names(call.options.get("tags", ()))
+        shares_file = "sheet" in call.options or ("columns" in call.options and site.role != "alone")
+        self.code.append((variable, call))
+        self.parts.append(
+            Part(data, variable, name, site.role, path if isinstance(path, str) else None, tags, shares_file, call)
+        )
+
+
+def _has_class_folders(where: str | list[str]) -> bool:
+    files = find_files(where, PICTURES)
+    inside = sum(count for prefix, count in zip(files.prefixes, files.counts.tolist(), strict=True) if prefix)
+    return 2 * inside >= len(files)

@@ -1,0 +1,1 @@
+"""The one pass over the samples that all checks draw on."""

@@ -1,0 +1,1 @@
+"""Findings, and the report as text, JSON and HTML."""

@@ -1,0 +1,46 @@
+"""A report as one HTML page, which loads nothing and runs no script."""
+
+import base64
+import os
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from stoker.core.errors import printable
+from stoker.doctor.data.part import file_at
+from stoker.doctor.report.findings import Report
+from stoker.doctor.report.summary import duration, tally
+from stoker.storage.atomic import atomic_write
+from stoker.storage.cache.permissions import mode_showing
+
+_CLASSES_SHOWN = 30
+
+
+def write_page(report: Report, path: str | os.PathLike[str]) -> None:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters.update(duration=duration, number="{:,}".format)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    classes = _classes(report)
+    page = template.render(
+        report=report,
+        tally=tally(report),
+        pictures={name: base64.b64encode(jpeg).decode() for name, jpeg in report.thumbnails.items()},
+        class_count=len(classes),
+        classes=_ends(classes),
+        largest=max((count for counts in report.classes.values() for count in counts.values()), default=1),
+    )
+    with atomic_write(Path(path), mode_showing(map(file_at, report.thumbnails), Path(path))) as file:
+        file.write(printable(page).encode())
+
+
+def _classes(report: Report) -> list[str]:
+    """Largest first."""
+    names = dict.fromkeys(name for counts in report.classes.values() for name in counts)
+    return sorted(names, key=lambda name: -sum(counts.get(name, 0) for counts in report.classes.values()))
+
+
+def _ends(classes: list[str]) -> list[str | None]:
+    """The largest and the smallest, with None for those between."""
+    half = _CLASSES_SHOWN // 2
+    return [*classes] if len(classes) <= _CLASSES_SHOWN else [*classes[:half], None, *classes[-half:]]

@@ -1,0 +1,1 @@
+"""Why is loading slow?"""

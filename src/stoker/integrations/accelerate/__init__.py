@@ -1,0 +1,1 @@
+"""Loaders under Accelerate."""

@@ -1,0 +1,90 @@
+"""The generators that the user's code keeps, and the salt that sets each one's draws apart."""
+
+import pickle
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from stoker.core.digest import digest
+from stoker.integrations.generators import of_numpy, of_python
+from stoker.integrations.generators.borrowing import Held
+from stoker.integrations.reachable import Place, reachable
+
+
+class Kept(NamedTuple):
+    generator: Any
+    #: Says where it is kept, in the same words in every process.
+    label: str
+    salt: str
+    #: Its `StandIns`, or `Held`.
+    server: Any = None
+
+
+class Found(NamedTuple):
+    #: By the generator's id.
+    generators: dict[int, Kept]
+    #: The places that may hold a method of one of Python's generators.
+    methods: list[Place]
+
+
+def find(code: Any, known: Mapping[int, Kept], by_state: bool) -> Found:
+    """With `by_state`, a generator that the user has seeded gets a salt that follows from that seed."""
+    found, names = Found({}, []), Counter[str]()
+    for place in reachable(code):
+        value = of_python.owner(place.value)
+        if value is not place.value or of_python.may_hold_methods(value):
+            found.methods.append(place)
+        if id(value) not in found.generators and _is_own_generator(value):
+            names[name := place.name if type(place.name) is str else ""] += 1
+            label = f"{name} {names[name]}"
+            if id(value) in known:
+                found.generators[id(value)] = known[id(value)]._replace(label=label)
+            else:
+                salt = _state(value) if by_state and not _is_unseeded(value, place.holder) else label
+                found.generators[id(value)] = Kept(value, label, salt)
+    return found
+
+
+def adopted(kept: Kept, salt: str) -> Kept:
+    if of_python.is_generator(kept.generator):
+        return kept._replace(salt=salt, server=of_python.adopt(kept.generator, salt))
+    if of_numpy.is_generator(kept.generator):
+        return kept._replace(salt=salt, server=of_numpy.adopt(kept.generator, salt))
+    return kept._replace(salt=salt, server=Held(kept.generator, salt))
+
+
+def adopt_globals() -> None:
+    of_python.adopt(of_python.GLOBAL, "random")
+    of_numpy.adopt_global()
+
+
+@cache
+def of_torch() -> Any:
+    from stoker.integrations.generators import of_torch
+
+    return of_torch
+
+
+def _is_own_generator(value: Any) -> bool:
+    kind = type(value)
+    if kind.__name__ == "Generator" and kind.__module__ == "torch._C":
+        return bool(value._cdata != sys.modules["torch"].default_generator._cdata)
+    is_global = value is of_python.GLOBAL or value is of_numpy.global_generator()
+    return not is_global and (of_python.is_generator(value) or of_numpy.is_generator(value))
+
+
+def _is_unseeded(generator: Any, holder: Any) -> bool:
+    """Albumentations and others keep `seed=None` beside generators that the system has seeded."""
+    if type(holder) is dict and holder.get("seed", 0) is None:
+        return True
+    return of_numpy.is_generator(generator) and of_numpy.is_unseeded(generator)
+
+
+def _state(generator: Any) -> str:
+    if of_python.is_generator(generator):
+        return digest(generator.getstate())
+    if of_numpy.is_generator(generator):
+        return digest(pickle.dumps(generator._bit_generator.state["state"], 5))
+    return digest(generator.get_state().numpy())

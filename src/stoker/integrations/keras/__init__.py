@@ -1,0 +1,1 @@
+"""Loaders under Keras. Nothing here imports it before the program has."""

@@ -1,0 +1,1 @@
+"""Making one batch, collating it and delivering it."""

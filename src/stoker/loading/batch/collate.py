@@ -1,0 +1,232 @@
+"""Turning a batch's columns into the arrays that are delivered."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.kinds import Image, Kind, Sequence, Volume
+from stoker.columns.pending import Pending
+from stoker.columns.schema import Schema
+from stoker.core import work
+from stoker.core.arguments import no_column
+from stoker.core.errors import DataError, Refusal
+from stoker.core.nested import is_graph, parts_of
+from stoker.core.values import Array, Batch, in_one_type, stacked
+from stoker.dataset.nodes.node import Draw
+from stoker.devices.convert import Pixels, Target
+from stoker.integrations.generators.users_code import UsersCode
+from stoker.loading.batch.fields import arranger, names_in
+from stoker.loading.batch.pad import Pad, Unpaddable
+from stoker.loading.batch.structures import Unlike, gathered, is_structure
+from stoker.loading.plan.schedule import Job
+
+_LENGTH = "_length"
+ADDED = ("index", "valid")
+
+
+class Mismatch(DataError):
+    """The value in `slot` does not stack with the others."""
+
+    def __init__(self, column: str, slot: int, detail: str) -> None:
+        super().__init__(detail)
+        self.column, self.slot = column, slot
+
+
+class Collator:
+    """Knows which columns a loader needs, and gives them their final form."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        fields: Any,
+        collate: Mapping[str, Any] | None,
+        channels_first: bool,
+        target: Target | None = None,
+    ) -> None:
+        self._schema, self._channels_first = schema, channels_first
+        self._normalises, self._turns = (target.normalises, target.turns) if target else (False, False)
+        if collate is not None and not (isinstance(collate, Mapping) and all(map(callable, collate.values()))):
+            raise TypeError('collate maps columns to functions, as in collate={"caption": stoker.Pad()}.')
+        self._custom: dict[str, Callable[..., Any]] = {name: Pad() for name in schema.named(Sequence)}
+        self._custom.update(collate or {})
+        self._users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
+        self._measured = {
+            name + _LENGTH: name
+            for name, function in self._custom.items()
+            if isinstance(schema.kind(name), Sequence) or isinstance(function, Pad)
+        }
+        self.pictures = schema.named(Image, Volume)
+        #: The columns whose samples do not lie along the first axis.
+        self.batch_axes = {name: 1 for name, pad in self._custom.items() if isinstance(pad, Pad) and pad.time_major}
+        #: Columns of free-form JSON and the like, which come as lists of what was stored.
+        self.documents = {name for name, kind in schema.items() if kind.dtype == "object" and name not in self._custom}
+        self._spatial = set(self.pictures) if channels_first else set()
+        self._late = set(schema.named(Image)) - set(self._custom) if self._normalises or self._turns else set()
+        self._names = None if fields is None else list(dict.fromkeys(names_in(fields)))
+        self.arrange = None if fields is None else arranger(fields)
+        added = [name for name in (*ADDED, *self._measured) if self._names is None or name in self._names]
+        self.lengths = {name: self._measured[name] for name in added if name in self._measured}
+        self._adds_index, self.adds_valid = "index" in added, "valid" in added
+        self._added = [name for name in added if name in ADDED]
+        _refuse_clashes(self._added, schema)
+        #: The dataset's columns that are delivered, and those that have to be read; None stands for all.
+        self._columns = self._names and [name for name in self._names if name not in added]
+        measuring = [*self.lengths.values(), *(name for name in self.lengths if name in schema)]
+        self.wanted = None if self._columns is None else frozenset([*self._columns, *measuring])
+        for name in self.wanted or ():
+            schema.kind(name)
+
+    def realize(self, batch: Batch) -> Batch:
+        """Make the pixels of the delivered columns, in their final layout."""
+        if self._schema.open:
+            _refuse_clashes(self._added, batch)
+        for name in batch if self._columns is None else self._columns:
+            values = batch.get(name)
+            if values is None:
+                raise no_column(name, [*batch, *self._schema])
+            if isinstance(values, Pending):
+                batch[name] = (
+                    self._for_the_device(values) if name in self._late else values.realize(self._channels_first)
+                )
+            elif name in self._spatial:
+                work.enter("collate")
+                if self._schema.stale:
+                    _check_channels_last(name, self._schema[name], np.shape(values[0]))
+                batch[name] = _channels_first(values, isinstance(self._schema[name], Volume))
+        return batch
+
+    def collate(self, batch: Batch, job: Job, replaced: list[int]) -> tuple[Batch, int]:
+        """The columns that are delivered, and their size in bytes."""
+        made: Batch = {}
+        for name in batch if self._columns is None else self._columns:
+            values = batch[name]
+            if name in self._custom:
+                made[name] = self._apply(name, list(values), job.draw)
+            elif isinstance(values, np.ndarray):
+                made[name] = np.ascontiguousarray(values)
+            else:
+                made[name] = values if isinstance(values, Pixels) else self._stack(name, values)
+        if self._adds_index:
+            made["index"] = job.rows.copy()
+        if self.adds_valid:
+            made["valid"] = valid = np.empty(len(job.rows), bool)
+            valid.fill(True)
+            if replaced or job.real < len(valid):
+                valid[job.real :] = valid[replaced] = False
+        size = 0
+        for name, values in made.items():
+            if isinstance(values, np.ndarray):
+                size += values.nbytes
+            elif name not in self.documents:
+                whole = name not in self._custom and not isinstance(values, list)
+                size += _bytes_in(values) if whole else _loose_bytes(batch[name])
+        for name, column in self.lengths.items():
+            function = self._custom[column]
+            made[name] = (function if isinstance(function, Pad) else Pad())._lengths(batch[column])
+            if name in batch and not np.array_equal(batch[name], made[name]):
+                _refuse_clashes([name], batch)
+        return made, size
+
+    def _for_the_device(self, images: Pending) -> Any:
+        """Pixels as they are before normalising, and in the layout that is cheapest to finish from."""
+        first = self._channels_first and not self._turns
+        bare, tone = images.untoned() if self._normalises else (images, None)
+        array = bare.realize(first)
+        if isinstance(array, list):
+            return array if bare is images and first == self._channels_first else images.realize(self._channels_first)
+        if tone is None:
+            return Pixels(array, None, first == self._channels_first)
+        work.enter("Normalize")
+        scale, bias = tone(array.dtype, array.shape[1 if first else -1])
+        shape = (-1, 1, 1) if first else (-1,)
+        # Normalising narrows it anyway, and MPS has no float64.
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        return Pixels(array, (scale.reshape(shape), bias.reshape(shape)), first == self._channels_first)
+
+    def _apply(self, name: str, values: list[Any], draw: Draw) -> Any:
+        function = self._custom[name]
+        if not isinstance(function, Pad):
+            keys = partial(draw.keys, f"collate {name}")
+            return self._users[name].run(lambda: function(list(values)), keys, draw.epoch, values)
+        try:
+            return function(values, self._schema.kind(name).dtype)
+        except Unpaddable as error:
+            raise Mismatch(name, error.slot, error.detail) from None
+
+    def _stack(self, name: str, values: list[Any]) -> Any:
+        if name not in self.documents and is_structure(next((value for value in values if value is not None), None)):
+            try:
+                return gathered(values)
+            except Unlike as error:
+                detail = f"{error}\n  To get a list, pass collate={{{name!r}: list}}."
+                raise Mismatch(name, error.slot, detail) from None
+        if not all(isinstance(value, np.ndarray) for value in values):
+            return stacked(values, f"column {name!r}")
+        is_image = isinstance(self._schema.get(name), Image)
+        forms = [(value.shape, value.dtype if is_image else None) for value in values]
+        usual = Counter(forms).most_common(1)[0][0]
+        for slot, form in enumerate(forms):
+            if form != usual:
+                raise Mismatch(name, slot, self._difference(name, values[slot], values[forms.index(usual)]))
+        return np.stack(in_one_type(values, f"column {name!r}"))
+
+    def _difference(self, name: str, odd: Array, usual: Array) -> str:
+        if odd.shape == usual.shape:
+            return f"is {odd.dtype}; the others are {usual.dtype}."
+        if isinstance(self._schema.get(name), Image) and odd.ndim == usual.ndim == 3:
+            (h, w), (height, width) = (a.shape[1:] if self._channels_first else a.shape[:2] for a in (odd, usual))
+            if (h, w) != (height, width):
+                return f"is {w}x{h}; the others are {width}x{height}.\n  Add T.Resize(({height}, {width})), or a crop."
+        return (
+            f"has shape {odd.shape}; the others have {usual.shape}.\n"
+            f"  To pad a sequence, declare it with cast({name}=stoker.Sequence()). "
+            f"To get a list, pass collate={{{name!r}: list}}."
+        )
+
+
+def _refuse_clashes(added: list[str], columns: Mapping[str, Any]) -> None:
+    for name in added:
+        if name in columns:
+            raise DataError(f'batches add {name!r}, and a column has that name. Use rename({name}="{name}_").')
+
+
+def _loose_bytes(values: Any) -> int:
+    """The size of a column that is not delivered as one array. Text and other objects count as nothing."""
+    return 0 if isinstance(values[0], str) else sum(map(_bytes_in, values))
+
+
+def _bytes_in(value: Any) -> int:
+    parts = value.to_dict() if is_graph(value) else parts_of(value)
+    if parts is not None:
+        return sum(map(_bytes_in, parts.values()))
+    try:
+        return len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0)
+    except RuntimeError:
+        # A sparse tensor does not say.
+        return 0
+
+
+def _check_channels_last(name: str, kind: Kind, shape: tuple[int, ...]) -> None:
+    has_channels = len(shape) == (4 if isinstance(kind, Volume) else 3)
+    if has_channels and shape[0] in (1, 3) and min(shape[-2:]) > 4 and shape[-1:] != (kind.shape or ())[-1:]:
+        raise Refusal(
+            f"{name!r} has shape {shape} after map, which looks channels-first, but its last axis would be taken for "
+            'the channels and moved first. Return it channels-last, or pass channels="last" to deliver it as it is. '
+            f"If it has {shape[-1]} channels, say so: cast({name}=stoker.{type(kind).__name__}({shape}))."
+        )
+
+
+def _channels_first(values: Array | list[Array], is_volume: bool) -> Array | list[Array]:
+    if isinstance(values, list):
+        return [_channels_first(np.asarray(value)[None], is_volume)[0] for value in values]
+    if values.ndim == (4 if is_volume else 3):
+        return values[:, None]
+    moved = np.moveaxis(values, -1, 1)
+    if moved.flags.c_contiguous:
+        return moved
+    out = work.allocate(moved.shape, moved.dtype)
+    out[...] = moved
+    return out

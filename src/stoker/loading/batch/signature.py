@@ -1,0 +1,101 @@
+"""Batches as nothing but arrays, and the types and shapes that hold for all of them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.kinds import Image, Sequence, Volume
+from stoker.core.errors import DataError
+from stoker.core.extras import require
+from stoker.core.values import Array, object_array
+from stoker.loading.batch.pad import Pad
+from stoker.loading.loader import Loader
+
+
+def check_loader(loader: Loader, taker: str) -> None:
+    if not isinstance(loader, Loader):
+        raise TypeError(f"{taker} takes a stoker.Loader; got {type(loader).__name__}.")
+    if (to := loader._settings.to) != "numpy":
+        raise ValueError(f"{taker} converts and moves batches itself. Leave to={to!r} out of the Loader.")
+
+
+def each(function: Callable[..., Any], fields: Any, *batches: Any) -> Any:
+    """Call `function(column, *values)` on each array of some batches. Lists become tuples, as tf.data needs."""
+    named, first = isinstance(fields, str), batches[0]
+    if isinstance(first, Mapping):
+        parts = {key: fields if named else key if fields is None else fields[key] for key in first}
+        return {key: each(function, part, *(batch[key] for batch in batches)) for key, part in parts.items()}
+    if named and not isinstance(first, tuple):
+        return function(fields, *batches)
+    made = [each(function, *part) for part in zip([fields] * len(first) if named else fields, *batches, strict=True)]
+    return getattr(first, "_make", tuple)(made)
+
+
+def as_tensor(column: str, values: Any) -> Array:
+    """Numbers as they are, and text as an array of objects."""
+    if isinstance(values, np.ndarray) and (values.dtype.kind in "biufc" or values.dtype.name == "bfloat16"):
+        return values
+    if all(isinstance(value, str | bytes) for value in values):
+        return object_array(list(values))
+    if all(isinstance(value, int | float | np.number) for value in values):
+        return np.asarray(values)
+    odd = next(value for value in values if not isinstance(value, str | bytes))
+    raise DataError(f"column {column!r} holds {odd!r:.60}, which no tensor can. Convert it, or leave it out of fields.")
+
+
+def signature(loader: Loader, first: Any, last: Any, rows: int | None) -> Any:
+    """A `tf.TensorSpec` for each array of batches like these two. A size that may change is None."""
+    tf = require("tensorflow", "tensorflow")
+    collate, channels_first = loader._settings.collate, loader._settings.channels_first
+
+    def spec(column: str, *values: Any) -> Any:
+        one, other = (as_tensor(column, value) for value in values)
+        kind = loader.dataset.schema.get(column)
+        sizes = [a if a == b else None for a, b in zip(one.shape[1:], other.shape[1:], strict=False)]
+        declared = list(kind.shape or ()) if kind else []
+        if channels_first and isinstance(kind, Image | Volume):
+            declared = declared[-1:] + declared[:-1]
+        if len(declared) == len(sizes):
+            # A picture's channels are needed to build a layer, and do not vary within a column.
+            channels = (0 if channels_first else len(sizes) - 1) if isinstance(kind, Image | Volume) else None
+            sizes = [size if declared[axis] or axis == channels else None for axis, size in enumerate(sizes)]
+        function = (collate or {}).get(column, Pad() if isinstance(kind, Sequence) else None)
+        shape = [rows, *sizes]
+        if isinstance(function, Pad):
+            length = function.length and one.shape[0 if function.time_major else 1]
+            shape[:2] = (length, rows) if function.time_major else (rows, length)
+        elif function is not None:
+            shape[:2] = [None] * len(shape[:2])
+        return tf.TensorSpec(shape[: one.ndim], tf.string if one.dtype == object else np.result_type(one, other))
+
+    return each(spec, loader._settings.fields, first, last)
+
+
+def conforming(fields: Any, specs: Any, batch: Any) -> Any:
+    """The batch as arrays. tf.data would cast other types in silence, and name no column."""
+    return each(_conform, fields, specs, batch)
+
+
+def generated(batches: Callable[[], Iterator[Any]], specs: Any, sharded: bool) -> Any:
+    """A `tf.data.Dataset` that asks for a batch only when it is asked for one."""
+    tf = require("tensorflow", "tensorflow")
+    options = tf.data.Options()
+    # The loader already works ahead. A second queue would turn each peek into a used epoch.
+    options.experimental_optimization.inject_prefetch = False
+    options.experimental_warm_start = False
+    if sharded:
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return tf.data.Dataset.from_generator(batches, output_signature=specs).with_options(options)
+
+
+def _conform(column: str, spec: Any, values: Any) -> Array:
+    array = as_tensor(column, values)
+    if not np.can_cast(array.dtype, spec.dtype.as_numpy_dtype):
+        raise DataError(f"column {column!r} was {spec.dtype.name}, and is now {array.dtype}. Give it one type: T.Cast.")
+    if not spec.shape.is_compatible_with(array.shape):
+        raise DataError(
+            f"column {column!r} had the shape {spec.shape}, and now has {array.shape}. Declare the sizes that "
+            f"vary, as in cast({column}=stoker.Sequence()) or cast({column}=stoker.Plain(shape=(None, 3)))."
+        )
+    return array

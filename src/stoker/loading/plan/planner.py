@@ -1,0 +1,140 @@
+"""Asking the order for each epoch's plan."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stoker.core.digest import digest
+from stoker.core.errors import DataError, some, warn
+from stoker.core.protocols import Epoch, Order, Plan, describe
+from stoker.core.values import Array
+from stoker.dataset.dataset import Dataset
+from stoker.dataset.tracking.following import at_hand, followed
+from stoker.devices.ranks import find_rank
+from stoker.loading.plan.cursor import Place
+from stoker.loading.plan.schedule import Schedule, checked
+from stoker.loading.plan.state import order_name
+from stoker.orders.by_length import ByLength
+from stoker.orders.sequential import Sequential
+from stoker.orders.weighted import Weighted
+
+
+def epochs_differ(data: Dataset, order: Order) -> bool:
+    return bool(data.tree.root.random_steps) or type(order) is not Sequential
+
+
+class _AsInBatches:
+    """What an order sees of a dataset: its cheap columns after the steps."""
+
+    def __init__(self, data: Dataset, order: Order) -> None:
+        self._data, self._order = data, order
+        self._columns: dict[str, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def column(self, name: str) -> Array:
+        if name not in self._columns:
+            self._columns[name] = self._found(name)
+        return self._columns[name]
+
+    def _found(self, name: str) -> Array:
+        node = self._data.tree.root
+        if name == getattr(self._order, "class_column", None):
+            return self._data.tree.groups(name).values
+        # Lengths only save padding, which is not worth tokenising a corpus for.
+        if isinstance(self._order, ByLength) and name in node.schema and (stored := node.stored(name)) is not None:
+            return at_hand(stored, name)
+        return followed(node, name, "values" if isinstance(self._order, Weighted) else "classes").values
+
+
+class Planner:
+    """Makes this rank's schedules, and keeps the latest plan."""
+
+    def __init__(
+        self, data: Dataset, order: Order, batch_size: int, remainder: str, rank: int | None, world_size: int | None
+    ) -> None:
+        self._batch_size, self._given = batch_size, (rank, world_size)
+        self.locate()
+        self._data, self._order, self._remainder = data, order, remainder
+        self._columns = _AsInBatches(data, order)
+        self._latest: tuple[Epoch, Plan] | None = None
+        self._warned = False
+
+    def locate(self) -> tuple[int, int]:
+        """Find the rank and world size anew. A job may start after a loader's first use, as under Lightning."""
+        self.rank, self.world_size = find_rank(*self._given)
+        self.global_size = self._batch_size * self.world_size
+        return self.rank, self.world_size
+
+    def schedule(self, seed: int, place: Place) -> Schedule:
+        self.locate()
+        epoch = Epoch(seed, place.epoch, self.global_size, drops=self._remainder == "drop")
+        latest = self._latest
+        if latest is None or latest[0] != epoch:
+            latest = self._latest = epoch, self._plan(epoch)
+        return Schedule(latest[1], epoch, self._remainder, self.rank, self.world_size, place.position)
+
+    def fingerprint(self) -> str:
+        """The data's, and that of its classes if a step has regrouped them, since the plan then depends on the step."""
+        own, name = self._data.tree.root.fingerprint(), getattr(self._order, "class_column", None)
+        return digest(own, self._columns.column(name)) if name and self._data.tree.groups(name).regrouped else own
+
+    def facts(self, schedule: Schedule) -> dict[str, Any]:
+        """What the ranks have to agree on. The seed and epoch count only where they change a batch."""
+        epoch = schedule.epoch
+        return {
+            **self._constant_facts,
+            **({"seed": epoch.seed, "epoch": epoch.number} if epochs_differ(self._data, self._order) else {}),
+            "position": schedule.starts.item(0),
+            "planned rows": digest(schedule.plan.indices, schedule.plan.ends)[:8],
+        }
+
+    @cached_property
+    def _constant_facts(self) -> dict[str, Any]:
+        return {
+            "data": f"{len(self._data):,} samples ({self._data.tree.root.fingerprint()[:8]})",
+            "order": order_name(self._order),
+            "batch size": self._batch_size,
+            "remainder": self._remainder,
+        }
+
+    def _plan(self, epoch: Epoch) -> Plan:
+        if not len(self._data):
+            raise DataError("the dataset is empty, so an epoch would have no batches.")
+        plan = self._order.plan(self._columns, epoch)
+        plan = checked(plan, len(self._data), epoch.batch_size, describe(self._order))
+        if epoch.drops:
+            self._check_losses(Schedule(plan, epoch, "drop", self.rank, self.world_size))
+        return plan
+
+    def _check_losses(self, schedule: Schedule) -> None:
+        if not len(schedule):
+            raise DataError(
+                f'remainder="drop" leaves no batch: none of {schedule.dropped:,} samples is in a full batch of '
+                f'{self.global_size}. Use a smaller batch, or remainder="keep" or "fill".'
+            )
+        name = self._class_column()
+        if name is None or self._warned or not schedule.dropped:
+            return
+        ordered = name == getattr(self._order, "class_column", None)
+        labels = self._columns.column(name) if ordered else self._data.column(name)
+        lost = np.setdiff1d(labels[schedule.plan.indices], labels[schedule.delivered_rows()]).tolist()
+        if lost:
+            classes = (
+                None if ordered and self._data.tree.groups(name).regrouped else self._data.schema.kind(name).classes
+            )
+            names = [classes[label] if classes and isinstance(label, int) else label for label in lost]
+            warn(f'remainder="drop" leaves out every sample of class {some(names)}. remainder="fill" keeps them.')
+            self._warned = True
+
+    def _class_column(self) -> str | None:
+        """The order's class column, or labels that are at hand."""
+        name: str | None = getattr(self._order, "class_column", None)
+        kind = self._data.schema.get("label")
+        if name is None and kind is not None:
+            discrete = kind.shape == () and kind.dtype is not None and np.dtype(kind.dtype).kind in "biuU"
+            if (kind.classes or discrete) and self._data.tree.root.stored("label") is not None:
+                return "label"
+        return name

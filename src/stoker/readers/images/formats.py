@@ -1,0 +1,97 @@
+"""Which files are pictures, and refusing a folder whose pictures would be left out."""
+
+import os
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.core.counting import counted
+from stoker.core.errors import Refusal
+from stoker.dataset.joining.names import stem
+from stoker.kernels.codecs.page import is_installed, needs_extra
+from stoker.kernels.codecs.picture_file import is_picture
+from stoker.storage.files.finding import UnwantedError
+from stoker.storage.files.found import Files, find_files
+from stoker.storage.files.listing import FileType
+
+#: Their headers hold nothing that the default arguments refuse.
+EVERYDAY = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".avif")
+_RARER = ".tif .tiff .apng .dib .ppm .pgm .pbm .pnm .jp2 .j2k .j2c .jpf .jpx .tga .qoi .pcx .dds"
+_HEIC = (".heic", ".heif", ".hif")
+_RAW = ".dng .cr2 .cr3 .crw .nef .nrw .arw .srf .sr2 .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq .erf .kdc .mrw"
+_OTHERS = ".psd .psb .xcf .jxl .jxr .wdp .jls .bpg .exr .hdr .fits .pam .sgi .ras .xbm .xpm"
+_UNREAD = (*_RAW.split(), *_OTHERS.split())
+#: Cameras and editors keep originals and exports in folders with such names.
+_FORMAT_FOLDER = re.compile(
+    "|".join(["(raw|original|export)(s|ed)?", *(_UNREAD + EVERYDAY), ".tiff?"]).replace(".", "")
+)
+
+PICTURES = FileType("image", (*EVERYDAY, *_RARER.split(), *_HEIC), is_picture, never=_UNREAD)
+_WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(_HEIC)], never=_UNREAD + _HEIC)
+_READ_OR_NOT = FileType("image", PICTURES.suffixes + _UNREAD, is_picture)
+
+
+def find_pictures(source: Any, local_copy: bool) -> Files:
+    """The kept listing counts what it leaves out, so this costs nothing where every picture is read."""
+    wanted = PICTURES if is_installed("pillow_heif") else _WITHOUT_HEIC
+    try:
+        files = find_files(source, wanted, local_copy)
+    except UnwantedError:
+        check_unread(source)
+        raise
+    if not files.left_out.keys().isdisjoint(wanted.never):
+        check_unread(source)
+    return files
+
+
+def check_unread(source: Any, named: Collection[str] | None = None) -> None:
+    """Refuse a picture that stoker cannot decode, unless it is the original of one of the same name that it can.
+
+    If a table has `named` its files, only those count.
+    """
+    files = find_files(source, _READ_OR_NOT)
+    names = files.names(np.arange(len(files)))
+    heic = [name for name in names if name.lower().endswith(_HEIC)]
+    if heic and named is None and not is_installed("pillow_heif"):
+        raise needs_extra(
+            f"{files.root} has {counted(len(heic), 'HEIC photo')}. Reading {heic[0]}", "pillow-heif", "heic"
+        )
+    read = [name for name in names if not name.lower().endswith(_UNREAD)]
+    exported = set(map(_place, read))
+    lost = [
+        name
+        for row, name in enumerate(names)
+        if name.lower().endswith(_UNREAD) and _place(name) not in exported and not _is_header(files, row)
+    ]
+    if named is not None:
+        wanted = set(map(_bare, named))
+        lost = [name for name in lost if _bare(name) in wanted]
+    if not lost:
+        return
+    suffixes = sorted({os.path.splitext(name)[1] for name in read} - {""})
+    pattern = f"{files.root}/**/*" + ("{" + ",".join(suffixes) + "}" if len(suffixes) > 1 else "".join(suffixes))
+    raise Refusal(
+        f"{files.root} has {counted(len(lost), 'picture')} that stoker does not decode, such as {lost[0]}. "
+        "Save each as TIFF, PNG or JPEG under the same name"
+        + (f", or read only the others with the pattern {pattern!r}." if suffixes and named is None else ".")
+    )
+
+
+def _is_header(files: Files, row: int) -> bool:
+    """ENVI and Analyze describe other files under the suffix of Radiance's pictures."""
+    if not files.name(row).lower().endswith(".hdr"):
+        return False
+    with files.open(row) as file:
+        return file.read(2) != b"#?"
+
+
+def _place(name: str) -> tuple[str, ...]:
+    """What an original shares with its export. Pictures of one name in two classes are two pictures."""
+    return *(folder for folder in name.lower().split("/")[:-1] if not _FORMAT_FOLDER.fullmatch(folder)), _bare(name)
+
+
+def _bare(name: str) -> str:
+    return stem(name.replace("\\", "/").rpartition("/")[2]).lower()

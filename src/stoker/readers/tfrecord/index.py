@@ -1,0 +1,173 @@
+"""One pass over a TFRecord file: where its records lie, and what their features look like."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import BinaryIO
+
+import numpy as np
+
+from stoker.core.errors import DataError
+from stoker.core.values import Array
+from stoker.kernels.pillow import is_picture
+from stoker.readers.tfrecord.arrays import described
+from stoker.readers.tfrecord.frames import Frame, frames
+from stoker.readers.tfrecord.protobuf import Feature, MalformedError, parse
+from stoker.storage.files.shards import Index
+
+FORMAT = "tfrecord2"
+
+_BYTES_AT_ONCE = 4 << 20
+_LONGEST_CHEAP_TEXT = 128
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
+
+
+@dataclass
+class Traits:
+    """What has been seen of one feature. A step is one record's list of values, or one item of a feature list."""
+
+    kind: str = ""
+    #: How many steps there are, and the numbers of values that they have (the least and the most).
+    steps: int = 0
+    widths: list[int] = field(default_factory=list)
+    values: int = 0
+    pictures: int = 0
+    is_text: bool = True
+    #: How many strings are serialised arrays, their types ("" for one that is not read), and a shape for each number
+    #: of axes, with None for a size that varies.
+    arrays: int = 0
+    dtypes: list[str] = field(default_factory=list)
+    shapes: list[list[int | None]] = field(default_factory=list)
+
+    def absorb(self, other: "Traits", name: str, where: str) -> None:
+        if self.values and other.values and self.kind != other.kind:
+            raise _mixed(name, where, self.kind, other.kind)
+        self.kind = other.kind if other.values or not self.kind else self.kind
+        self.steps += other.steps
+        self.widths = sorted(self.widths + other.widths)
+        del self.widths[1:-1]
+        self.values += other.values
+        self.pictures += other.pictures
+        self.is_text &= other.is_text
+        self.add_arrays(other.arrays, other.dtypes, other.shapes)
+
+    def add_arrays(self, count: int, dtypes: Iterable[str], shapes: Iterable[Sequence[int | None]]) -> None:
+        self.arrays += count
+        self.dtypes = sorted({*self.dtypes, *dtypes})
+        by_axes = {len(shape): shape for shape in self.shapes}
+        for shape in shapes:
+            known = by_axes.get(len(shape), shape)
+            by_axes[len(shape)] = [size if size == other else None for size, other in zip(shape, known, strict=True)]
+        self.shapes = list(by_axes.values())
+
+
+def key_of_feature(name: str, listed: bool) -> str:
+    return f"{'list' if listed else 'feature'}:{name}"
+
+
+def scan(file: BinaryIO, where: str) -> Index:
+    """Of a feature with at most one value a record, the index holds the values if they are numbers or short texts,
+    and where each lies in its record if they are bytes. Reading such features then parses nothing.
+
+    It also holds which records have a feature, unless all the intact ones do.
+    """
+    places: list[Array] = [np.empty((0, 3), np.int64)]
+    faults: dict[int, str] = {}
+    traits: dict[str, Traits] = {}
+    columns: dict[str, list[Array]] = {}
+    count = 0
+    for group in _groups(frames(file)):
+        features = _parsed(group)
+        faults.update((count + at, frame.fault) for at, frame in enumerate(group) if frame.fault)
+        places.append(np.array([(frame.offset, len(frame.data), frame.checksum) for frame in group], np.int64))
+        firsts = places[-1][:, 1].cumsum() - places[-1][:, 1]
+        for (name, listed), feature in features.items():
+            key, span = key_of_feature(name, listed), f"records {count} to {count + len(group) - 1} of {where}"
+            if len(feature.kinds) > 1:
+                raise _mixed(name, span, *sorted(feature.kinds)[:2])
+            seen, values = _looked_at(feature)
+            traits.setdefault(key, Traits()).absorb(seen, name, span)
+            if listed:
+                continue
+            columns.setdefault(f"holders of {key}", []).append(count + feature.records[feature.counts > 0])
+            if values is not None and len(values):
+                columns.setdefault(f"values of {key}", []).append(values)
+            if seen.kind == "bytes" and seen.widths == [1, 1]:
+                spans = np.stack([feature.runs.starts, feature.runs.stops], axis=1) - firsts[feature.records, None]
+                columns.setdefault(f"spans of {key}", []).append(spans)
+        count += len(group)
+
+    arrays = {"places": np.concatenate(places)}
+    for key, pieces in columns.items():
+        what, _, feature_key = key.partition(" of ")
+        size = sum(map(len, pieces))
+        if size < count - len(faults) if what == "holders" else size == traits[feature_key].values:
+            arrays[key] = np.concatenate(pieces)
+    return Index({"faults": list(faults.items()), "traits": {key: asdict(t) for key, t in traits.items()}}, arrays)
+
+
+def _groups(found: Iterator[Frame]) -> Iterator[list[Frame]]:
+    group, size = [], 0
+    for frame in found:
+        group.append(frame)
+        size += len(frame.data) + 64
+        if size >= _BYTES_AT_ONCE:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _parsed(group: list[Frame]) -> dict[tuple[str, bool], Feature]:
+    """The features of the intact records. Those that do not parse get a fault."""
+    try:
+        return _parse(group)
+    except MalformedError:
+        _mark_malformed(group, 0, len(group))
+        return _parse(group)
+
+
+def _mark_malformed(group: list[Frame], start: int, stop: int) -> None:
+    try:
+        _parse(group[start:stop])
+    except MalformedError as error:
+        if stop - start == 1:
+            group[start] = Frame(group[start].offset, fault=str(error))
+        else:
+            _mark_malformed(group, start, (start + stop) // 2)
+            _mark_malformed(group, (start + stop) // 2, stop)
+
+
+def _parse(group: list[Frame]) -> dict[tuple[str, bool], Feature]:
+    return parse([frame.data for frame in group])
+
+
+def _looked_at(feature: Feature) -> tuple[Traits, Array | None]:
+    counts, kind = feature.counts, min(feature.kinds, default="")
+    widths = [int(counts.min()), int(counts.max())] if len(counts) else []
+    traits = Traits(kind, len(counts), widths, int(counts.sum()))
+    if kind != "bytes":
+        return traits, feature.numbers(kind) if widths[1:] == [1] else None
+    items = feature.items()
+    traits.pictures = sum(len(item) > 16 and is_picture(bytes(item[:32])) for item in items)
+    if items and described(items[0]):
+        found = Counter(filter(None, map(described, items)))
+        dtypes = (array.dtype.name if array.dtype is not None else "" for array in found)
+        traits.add_arrays(found.total(), dtypes, (array.shape for array in found))
+    traits.is_text = not any(_CONTROL.search(item) for item in items[:4]) and _is_text(b"\n".join(items))
+    if widths == [1, 1] and traits.is_text and max(map(len, items)) <= _LONGEST_CHEAP_TEXT:
+        return traits, np.array([bytes(item) for item in items], "S")
+    return traits, None
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return not _CONTROL.search(data)
+
+
+def _mixed(name: str, where: str, first: str, second: str) -> DataError:
+    return DataError(f"feature {name!r} is {first} in some records and {second} in others; see {where}.")

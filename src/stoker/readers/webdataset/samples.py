@@ -1,0 +1,96 @@
+"""Which of a tar file's members form a sample, and which suffixes form a column."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from stoker.core.values import Array
+from stoker.storage.files.shards import Index
+from stoker.storage.files.split_names import by_split, splits_among
+
+_KEYS_LOOKED_AT = 1000
+
+
+def holders(index: Index, suffixes: Collection[str]) -> Array:
+    """Which of a file's samples have a member with one of these suffixes."""
+    held = np.zeros(index.facts["samples"], bool)
+    for suffix in suffixes:
+        if (places := index.arrays.get(f"places:{suffix}")) is not None:
+            held |= places[:, 0] >= 0
+    return held
+
+
+def keys_of(index: Index) -> list[str]:
+    return index.arrays["keys"].tobytes().decode().split("\0")[:-1]
+
+
+def columns_of(indexes: Sequence[Index], pictures: Collection[str]) -> dict[str, list[str]]:
+    """Each column's suffixes. Pictures in several formats are one column where no sample has two of them.
+
+    It is named for jpg, or else for the commonest.
+    """
+    counts = _counts(indexes)
+    columns: dict[str, list[str]] = {}
+    by_role: dict[str, list[list[str]]] = defaultdict(list)
+    for suffix in sorted(counts, key=lambda suffix: (not suffix.endswith("jpg"), -counts[suffix], suffix)):
+        alike = by_role[suffix.rpartition(".")[0]] if suffix in pictures else []
+        apart = (own for own in alike if not any((holders(i, own) & holders(i, [suffix])).any() for i in indexes))
+        if column := next(apart, None):
+            column.append(suffix)
+        else:
+            columns[suffix] = [suffix]
+            alike.append(columns[suffix])
+    return dict(sorted(columns.items()))
+
+
+def doubtful_name(indexes: Sequence[Index], columns: dict[str, list[str]]) -> str | None:
+    """A member whose first dot looks like part of its name, as in `take 1.5.txt`, and not as in `0001.seg.png`."""
+    dotted = [name for name in columns if is_dotted(name)]
+    if not dotted:
+        return None
+    samples = sum(index.facts["samples"] for index in indexes)
+    homes = {suffix: name for name, suffixes in columns.items() for suffix in suffixes}
+    counts: Counter[str] = Counter()
+    for suffix, count in _counts(indexes).items():
+        counts[homes[suffix]] += count
+    numbered = {name for name in dotted if not name[:1].isalpha()}
+    # Such as cat.0.jpg to cat.9.jpg and the same for dog: few samples of many columns, and nothing else.
+    if numbered == columns.keys() and (samples == 1 or samples < len(columns)):
+        suspects = numbered
+    else:
+        suspects = {name for name in numbered if counts[name] == 1 and name.rpartition(".")[2] in homes}
+    for index in indexes:
+        # A true sample has a member with a plain suffix, or with one that most samples have.
+        usual = [s for s in index.facts["suffixes"] if not is_dotted(s) or 2 * counts[homes[s]] > samples]
+        anchored = holders(index, usual)
+        for suffix in filter(is_dotted, index.facts["suffixes"]):
+            doubted = holders(index, [suffix]) & (~anchored | (homes[suffix] in suspects))
+            if doubted.any():
+                return f"{keys_of(index)[doubted.argmax()]}.{suffix}"
+    return None
+
+
+def split_folders_in(keys: Array) -> list[str]:
+    """Folders such as train/ and test/ that stand side by side in the members' names, training first."""
+    children: dict[str, set[str]] = defaultdict(set)
+    for key in keys[:: 1 + len(keys) // _KEYS_LOOKED_AT].tolist():
+        parent = ""
+        for folder in key.split("/")[:-1]:
+            children[parent].add(folder)
+            parent += f"{folder}/"
+    for parent, folders in children.items():
+        if by_split(splits := splits_among(sorted(folders))):
+            return [f"{parent}{folder}/" for folder in splits]
+    return []
+
+
+def _counts(indexes: Sequence[Index]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for index in indexes:
+        counts.update(index.facts["suffixes"])
+    return counts
+
+
+def is_dotted(suffix: str) -> bool:
+    return "." in suffix.removesuffix(".gz")

@@ -1,0 +1,1 @@
+"""The cache folder: what stoker keeps between runs."""

@@ -1,0 +1,1 @@
+"""Finding, listing and reading files, wherever they lie."""

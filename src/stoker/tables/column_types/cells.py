@@ -1,0 +1,267 @@
+"""Giving a column of text cells its type."""
+
+import ast
+import contextlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stoker.core.errors import Refusal, warn
+from stoker.tables.choices import Spelling
+from stoker.tables.column_types.uniform_cells import are_tidy, are_words, plain_values, probe
+from stoker.tables.numbers import (
+    IDENTIFIER,
+    NO_NUMBER,
+    are_numbers,
+    plainly_written,
+    signs_mended,
+    without_unit,
+)
+from stoker.tables.options import Options
+from stoker.tables.table import Column, Text
+
+_PROBED_CELLS = 256
+_BOX = "^[0-9]{1,3}([ ,][0-9]{3}){3}$"
+_SEVERAL = "^[0-9]+([ ,][0-9]+)+$"
+# A list of whole numbers has no sign, no second mark and no zero at the start of an item.
+_SURELY_ONE = r"[ ,]0[0-9]|^[-+\x{2212}(]|[.eE]|[0-9] [0-9].*,"
+# Nobody writes a number as 1E01, 007E5, 41E207 or 49018e16. Programs keep one digit before the E, and people few.
+_E_IN_A_CODE = "^([0-9]+e0[0-9]+|0[0-9]+e[0-9]+|[0-9]{2,}e[0-9]{3,}|[0-9]{5,}e[0-9]+)$"
+_STRAY_SHARE = 0.02
+
+
+@dataclass(eq=False)
+class Typist:
+    """Types the columns of one table, and keeps what it has to say about them."""
+
+    options: Options
+    locate: Callable[[int], str]
+    separator: str | None
+    #: The decimal mark that the table as a whole shows.
+    decimal: str | None
+    #: What is known of each column beforehand, and what its cells then add.
+    spellings: defaultdict[str, Spelling]
+    notes: list[str] = field(default_factory=list)
+    #: For each column of numbers, the rows that hold a word instead, and the word.
+    strays: dict[str, dict[int, str]] = field(default_factory=dict)
+
+    def quickly(self, name: str, cells: pa.ChunkedArray) -> Column | None:
+        """The column, if it needs no closer look. This may run for several columns at once."""
+        if name in (self.options.types or {}) or self.options.missing_values:
+            return None
+        cells = cells.fill_null("") if cells.null_count else cells
+        probed = probe(cells)
+        if are_words(probed):
+            return Text(cells) if are_tidy(cells) else None
+        points = self.decimal == "." or (self.decimal is None and self.separator != ";")
+        values = plain_values(cells, probed, points and not IDENTIFIER.fullmatch(name))
+        if values is not None:
+            self.spellings[name].decimal = "." if "." in "".join(probed) else self.decimal
+        return values
+
+    def typed(self, name: str, cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        wanted = (self.options.types or {}).get(name)
+        as_text = are_words(probe(cells)) if wanted is None else wanted.kind in "UTM"
+        if as_text and not self.options.missing_values:
+            return self._text(name, cells)
+        # Each distinct cell is looked at once.
+        coded = pc.dictionary_encode(cells.cast(pa.large_string())).combine_chunks()
+        codes, words = np.asarray(coded.indices), self._trimmed(coded.dictionary)
+        values = None if wanted is not None and as_text else self._values(name, words, codes, wanted is not None)
+        return self._text(name, cells) if values is None else values.take(codes)
+
+    def _trimmed(self, cells: pa.Array) -> pa.Array:
+        """Without the spaces around them, and null where they are missing."""
+        words = pc.utf8_trim(cells, " \t\r\n\xa0\u3000\0")
+        return pc.if_else(pc.is_in(words, pa.array(["", *self.options.missing_values], words.type)), None, words)
+
+    def _text(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        words = self._trimmed(cells)
+        if not self.options.strip:
+            return pc.if_else(words.is_null(), None, cells)
+        if pc.any(pc.not_equal(words, cells)).as_py():
+            self._note_merged(name, pc.unique(cells))
+        return words
+
+    def _values(self, name: str, words: pa.Array, codes: np.ndarray, forced: bool) -> pa.Array | None:
+        """What each distinct word stands for; None if the column is text."""
+        probed = words[:_PROBED_CELLS].drop_null()
+        if len(probed) and pc.all(pc.match_substring_regex(probed, r"(?s)^\[.*\]$")).as_py():
+            return self._lists(name, words, codes)
+        lower = pc.utf8_lower(words)
+        lower = pc.if_else(pc.is_in(lower, pa.array(NO_NUMBER, pa.large_string())), None, lower)
+        if pc.all(pc.match_substring_regex(lower, "^(true|false)$")).as_py():
+            return pc.equal(lower, "true")
+        return self._numbers(name, words, signs_mended(lower), codes, forced)
+
+    def _numbers(self, name: str, words: pa.Array, cells: pa.Array, codes: np.ndarray, forced: bool) -> pa.Array | None:
+        counts = np.bincount(codes, minlength=len(words))
+        filled = np.asarray(cells.is_valid())
+        if not filled.any():
+            named = not forced and IDENTIFIER.fullmatch(name) and words.null_count < len(words)
+            return None if named else pa.nulls(len(words), pa.float64())
+        if not forced and pc.all(pc.match_substring_regex(cells, _BOX)).as_py():
+            warn(
+                f"column {name!r} is text: {words[filled.argmax()].as_py()!r} may be one number or four. "
+                f'Pass types={{"{name}": int}} to read one, or str to keep the text.'
+            )
+            return None
+        spelling = self.spellings[name]
+        if (bare := without_unit(cells)) and spelling.unit in (None, bare[1]):
+            cells, spelling.unit = bare
+            if not forced:
+                warn(
+                    f"column {name!r} is text: its numbers have a unit, as in {words[filled.argmax()].as_py()!r}. "
+                    f'Pass types={{"{name}": float}} to read the numbers, or str to keep the text.'
+                )
+                return None
+        fits = {mark: np.asarray(are_numbers(cells, mark).fill_null(False)) for mark in ".,"}
+        usual = spelling.decimal or self.decimal
+        mark = self.options.decimal or max(fits, key=lambda m: (counts[fits[m]].sum(), m == (usual or ".")))
+        stray = filled & ~fits[mark]
+        if not forced and not self._mostly_numbers(name, words, codes, counts, fits[mark], stray):
+            return None
+        guessing = not (forced or self.options.version_1)
+        if guessing and (_are_codes(words, stray) or _are_lettered(cells)):
+            return None
+        plain = plainly_written(pc.if_else(fits[mark], cells, None), mark)
+        whole = pc.all(pc.match_substring_regex(plain, "^-?[0-9]+$"), min_count=0).as_py()
+        if not forced and _are_names(name, pc.if_else(fits[mark], cells, None), plain, whole):
+            return None
+        if self.options.decimal is None:
+            self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
+            if guessing and mark == ".":
+                self._check_spaces(name, words, codes)
+        spelling.decimal = mark if usual or _any(cells, "[.,]") else None
+        spelling.grouped = mark == "," and _any(cells, r"[0-9]\.[0-9]")
+        try:
+            numbers = plain.cast(pa.int64() if whole else pa.float64())
+        except pa.ArrowInvalid:
+            return plain.cast(pa.float64()) if forced else None
+        if stray.any():
+            rows = np.flatnonzero(stray[codes])
+            self.strays[name] = dict(zip(rows.tolist(), words.take(codes[rows]).to_pylist(), strict=True))
+            return pc.if_else(stray, pa.scalar(0, numbers.type), numbers)
+        return numbers
+
+    def _lists(self, name: str, words: pa.Array, codes: np.ndarray) -> pa.Array | None:
+        """Cells that hold lists as JSON, Python or NumPy print them."""
+        cut = np.asarray(pc.match_substring_regex(words, r"^\[[-+0-9.,e\s\[\]]+\s\.\.\.").fill_null(False))
+        if cut.any():
+            place = self.locate(int(cut[codes].argmax()))
+            warn(f"column {name!r} is text: the array at {place} was saved cut short by '...'.")
+            return None
+        try:
+            return pa.array([None if word is None else list_in(word) for word in words.to_pylist()])
+        except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+            return None
+
+    def _mostly_numbers(
+        self, name: str, words: pa.Array, codes: np.ndarray, counts: np.ndarray, numeric: np.ndarray, stray: np.ndarray
+    ) -> bool:
+        numbers, others = int(counts[numeric].sum()), int(counts[stray].sum())
+        if not others:
+            return True
+        if numbers <= others or IDENTIFIER.fullmatch(name):
+            return False
+        if others <= max(1, _STRAY_SHARE * numbers) or (stray.sum() <= 2 and numeric.sum() > 50):
+            return True
+        row = int(stray[codes].argmax())
+        self.notes.append(
+            f"Column {name!r} is text, though most of it is numbers: {others:,} cells are not, "
+            f"such as {words[codes[row]].as_py()!r} at {self.locate(row)}."
+        )
+        return False
+
+    def _check_mark(
+        self, name: str, words: pa.Array, codes: np.ndarray, mark: str, either_fits: bool, guessing: bool
+    ) -> None:
+        """Refuse a comma or a point that may mean something else."""
+        known = self.spellings[name].decimal
+        if mark == "," and self.separator == "," and known != "":
+            doubtful = guessing and not _any(words, _SURELY_ONE + "|^0,[0-9]{2}")
+            if doubtful and (found := self._first(name, words, codes, "[0-9],[0-9]")):
+                raise Refusal(
+                    f'{found}, which may be a fraction or a list of two numbers. Pass decimal="," for a fraction, '
+                    f'or types={{"{name}": str}} to keep the text.'
+                )
+        elif either_fits and (known == "" or not (known or self.decimal or self.separator == ",")):
+            marks = "[.,]" if self.separator == ";" or known == "" else ","
+            if found := self._first(name, words, codes, f"[0-9]{marks}[0-9]"):
+                raise Refusal(
+                    f'{found}, which may be thousands or a fraction. Pass decimal="." or ",", '
+                    f'or types={{"{name}": str}} to keep the text.'
+                )
+
+    def _check_spaces(self, name: str, words: pa.Array, codes: np.ndarray) -> None:
+        """`1 300` may be two numbers, as lists of labels and of tokens are written. `1 050` and `1 300.5` cannot."""
+        if not _any(words, _SURELY_ONE) and (found := self._first(name, words, codes, "^[0-9]+( [0-9]+)+$")):
+            raise Refusal(
+                f'{found}, which may be one number or several. Pass types={{"{name}": float}} to read one, '
+                f'or types={{"{name}": str}} to keep the text.'
+            )
+
+    def _first(self, name: str, words: pa.Array, codes: np.ndarray, pattern: str) -> str | None:
+        """The first cell with this pattern and its place, for a message."""
+        marked = np.asarray(pc.match_substring_regex(words, pattern).fill_null(False))
+        if not marked.any():
+            return None
+        row = int(marked[codes].argmax())
+        return f"{self.locate(row)} has {words[codes[row]].as_py()!r} in column {name!r}"
+
+    def _note_merged(self, name: str, cells: pa.Array) -> None:
+        words = self._trimmed(cells)
+        counted = pc.value_counts(words.drop_null())
+        merged = counted.field("values").filter(pc.greater(counted.field("counts"), 1))
+        if len(merged):
+            first, second = cells.filter(pc.equal(words, merged[0]))[:2].to_pylist()
+            self.notes.append(
+                f"Column {name!r} has values that differ only by spaces, such as {first!r} and {second!r}. "
+                "They are read as one."
+            )
+
+
+def _any(words: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(words, pattern)).as_py())
+
+
+def _are_codes(words: pa.Array, stray: np.ndarray) -> bool:
+    """Whether these are lists, as `1,2` is beside `1,2,3`, or all telephone numbers, or all items such as (1)."""
+    lists = _any(words.filter(stray), _SEVERAL) and _any(words.filter(~stray), _SEVERAL)
+    alike = (pc.all(pc.match_substring_regex(words, form)).as_py() for form in (r"^\+[0-9 ]{9,}$", r"^\([0-9]{1,2}\)$"))
+    return (lists and not _any(words, _SURELY_ONE)) or any(alike)
+
+
+def _are_lettered(cells: pa.Array) -> bool:
+    """Whether an E among the digits is a letter of a code: no cell has a sign or a fraction, and one is no number."""
+    return _any(cells, _E_IN_A_CODE) and not _any(cells, r"^[-+]|[.,][0-9]|e[-+]")
+
+
+def _are_names(name: str, cells: pa.Array, plain: pa.Array, whole: bool) -> bool:
+    """Whether these only look like numbers, as 007, 12E3 and section 1.10 do."""
+    if whole:
+        lossy = pc.any(pc.match_substring_regex(plain, "^0[0-9]")).as_py()
+        return bool(lossy or (IDENTIFIER.fullmatch(name) and pc.any(pc.match_substring_regex(cells, "[ ,.]")).as_py()))
+    if not IDENTIFIER.fullmatch(name):
+        return False
+    merges = pc.count_distinct(plain.cast(pa.float64())).as_py() < pc.count_distinct(plain).as_py()
+    return bool(merges or pc.any(pc.match_substring_regex(cells, "[0-9]e[0-9]|,|^0[0-9]")).as_py())
+
+
+def list_in(cell: str) -> Any:
+    """The list that JSON, Python or NumPy printed so."""
+    with contextlib.suppress(ValueError):
+        return json.loads(cell)
+    if "'" in cell:
+        return ast.literal_eval(cell if "," in cell else re.sub(r"'\s+'", "','", cell))
+    if "," not in cell:
+        cell = re.sub(r"(?<=[0-9.nf\]])\s+(?=[-0-9ni\[])", ",", cell)
+    # Python has no literal for either, but a null becomes NaN and 1e999 is infinite.
+    return ast.literal_eval(re.sub(r"\binf\b", "1e999", re.sub(r"\bnan\b", "None", cell)))

@@ -1,0 +1,151 @@
+"""JSON and JSON Lines."""
+
+import json
+import re
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stoker.core.errors import DataError, some
+from stoker.tables.formats.json_orient import NAMES_A_FILE, are_columns
+from stoker.tables.formats.json_values import Columns, fields_of, json_table, sort_of
+from stoker.tables.options import Options
+from stoker.tables.sheet import Sheet, column_names
+from stoker.tables.version_1 import arrow_table
+
+_NAMES_A_SAMPLE = re.compile(NAMES_A_FILE.pattern + "|.*[0-9]{3,}.*|[0-9]+")
+
+
+def read_json(path: str, text: str, by_line: bool, options: Options) -> Sheet:
+    try:
+        return _sheet(path, text, by_line, options)
+    except UnicodeEncodeError as error:
+        raise DataError(f"{path} holds half of a character, in {error.object[: error.end][-40:]!a}.") from error
+    except ValueError as error:
+        raise DataError(f"cannot read {path}: {error}") from error
+
+
+def _sheet(path: str, text: str, by_line: bool, options: Options) -> Sheet:
+    if not text.strip():
+        raise DataError(f"{path} is empty.")
+    if not by_line or re.match(r"\s*\[\s*\{", text):
+        try:
+            document = json.loads(text)
+            if isinstance(document, dict) and _is_keyed(document):
+                json.loads(text, object_pairs_hook=partial(_refuse_repeats, path))
+            return Sheet(path, _table(path, _part(path, document, options.key), options))
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise _broken(path, error.lineno, error) from error
+    records, lines = [], []
+    for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
+        if line.strip():
+            try:
+                records.append(json.loads(line))
+            except json.JSONDecodeError as error:
+                raise _broken(path, number, error) from error
+            lines.append(number)
+    return Sheet(path, _table(path, records, options), lines=np.array(lines))
+
+
+def _broken(path: str, line: int, error: json.JSONDecodeError) -> DataError:
+    return DataError(f"{path}, line {line} is not valid JSON at column {error.colno}: {error.msg}.")
+
+
+def _refuse_repeats(path: str, pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        key, count = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise DataError(f"{path} has the key {key!r} {count} times, and all but the last would be lost.")
+
+
+def _part(path: str, document: Any, key: str | None) -> Any:
+    """The part of a document that is the table."""
+    if key is not None:
+        if not isinstance(document, dict) or key not in document:
+            keys = f"its keys are {some(map(repr, document))}" if isinstance(document, dict) else "it is not an object"
+            raise DataError(f"{path} has no key {key!r}; {keys}.")
+        return document[key]
+    if not isinstance(document, dict) or _is_keyed(document):
+        return document
+    tables = [name for name, part in document.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
+    if len(tables) > 1:
+        raise DataError(f"{path} holds several tables: {some(map(repr, tables))}. Choose one with key=.")
+    return document[tables[0]] if tables else document
+
+
+def _is_keyed(document: dict[str, Any]) -> bool:
+    """Whether the keys name samples, as file names and ids do, and not columns."""
+    return all(map(_NAMES_A_SAMPLE.fullmatch, document))
+
+
+def _table(path: str, part: Any, options: Options) -> pa.Table:
+    columns = _columns(path, part, options)
+    return arrow_table(columns, True) if options.version_1 else json_table(path, columns, options)
+
+
+def _columns(path: str, part: Any, options: Options) -> Columns:
+    if isinstance(part, list):
+        return _of_rows(path, part, options) if _are_rows(part, options) else _of_records(path, part, options)
+    if not isinstance(part, dict):
+        raise DataError(f"{path} holds a single value, not a list or an object.")
+    values = list(part.values())
+    # pandas writes a frame and a series so with orient="split".
+    if {"columns", "data"} <= part.keys() <= {"columns", "data", "index"}:
+        if not (isinstance(part["columns"], list) and isinstance(part["data"], list)):
+            raise DataError(f'{path} has "columns" and "data", but they are not both lists.')
+        return _with_index(_by_place(path, part["columns"], part["data"]), part.get("index"), options)
+    if (
+        part.keys() == {"name", "index", "data"}
+        and isinstance(part["data"], list)
+        and not isinstance(part["name"], list)
+    ):
+        return _with_index({str(part["name"] or "value"): part["data"]}, part["index"], options)
+    if values and all(isinstance(value, dict) and value for value in values):
+        if are_columns(path, part, options):
+            rows = list(dict.fromkeys(row for value in values for row in value))
+            return _with_index({name: [value.get(row) for row in rows] for name, value in part.items()}, rows, options)
+    elif all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and (
+        options.orient == "columns" or (options.orient is None and not _is_keyed(part))
+    ):
+        return part
+    return _with_keys(_of_records(path, values, options), list(part))
+
+
+def _with_keys(columns: Columns, keys: list[Any]) -> Columns:
+    return {"key_" if "key" in columns else "key": keys, **columns}
+
+
+def _with_index(columns: Columns, index: Any, options: Options) -> Columns:
+    """A frame's index is a column, unless it only numbers the rows. Dates are written as far longer numbers."""
+    if options.version_1 or not isinstance(index, list) or any(len(one) != len(index) for one in columns.values()):
+        return columns
+    return columns if all(re.fullmatch("[0-9]{1,8}", str(key)) for key in index) else _with_keys(columns, index)
+
+
+def _by_place(path: str, header: list[Any], rows: list[Any]) -> Columns:
+    names = column_names(path, list(map(str, header)), Options())
+    for number, row in enumerate(rows):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise DataError(f"{path}, row {number} is not a list of {len(names)} values, one for each column.")
+    return {name: [row[number] for row in rows] for number, name in enumerate(names)}
+
+
+def _are_rows(items: list[Any], options: Options) -> bool:
+    """Whether these lists are rows of a table, as orient="values" writes them. Numbers alone are one array."""
+    if options.version_1 or not items or not all(isinstance(row, list) and len(row) == len(items[0]) for row in items):
+        return False
+    return len({sort_of(value) for row in items for value in row if value is not None}) > 1
+
+
+def _of_rows(path: str, rows: list[list[Any]], options: Options) -> Columns:
+    named = all(isinstance(cell, str) for cell in rows[0]) if options.header is None else options.header
+    return _by_place(path, rows[0], rows[1:]) if named else _by_place(path, [""] * len(rows[0]), rows)
+
+
+def _of_records(path: str, records: list[Any], options: Options) -> Columns:
+    if not all(isinstance(record, dict) for record in records):
+        return {"value": records}
+    return fields_of(path, records, "", options)

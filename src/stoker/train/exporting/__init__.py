@@ -1,0 +1,1 @@
+"""`export`: from a live model and its dataset to a bundle."""

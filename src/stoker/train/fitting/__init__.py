@@ -1,0 +1,1 @@
+"""`fit`: a short training loop for torch."""

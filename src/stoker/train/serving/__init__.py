@@ -1,0 +1,1 @@
+"""A bundle's file, and predicting from raw input with it."""

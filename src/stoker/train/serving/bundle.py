@@ -1,0 +1,122 @@
+"""Bundle: an exported model with its preprocessing, ready to predict from raw input."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.kinds import Kind
+from stoker.core.arguments import whole
+from stoker.core.errors import DataError, StokerError, reason, some
+from stoker.core.values import Array
+from stoker.dataset.dataset import Dataset
+from stoker.train.serving.archive import FILE_NAME, damaged, read_archive
+from stoker.train.serving.raw import read_raw
+from stoker.train.serving.recipe import Recipe
+from stoker.train.serving.signature import Runner, Signature, mapped
+
+DESCRIPTION, ASSETS, MODEL = "bundle.json", "assets/", "model/"
+
+
+def load(path: str | os.PathLike[str]) -> "Bundle":
+    """Open what `export` wrote, given the file or the folder that holds `model.stoker`."""
+    file = Path(path).expanduser()
+    file = file / FILE_NAME if file.is_dir() else file
+    return Bundle(file, read_archive(file))
+
+
+class Bundle:
+    """A model and the steps that make its inputs. The framework is imported at the first prediction.
+
+    Get one from `load`: the constructor is not public.
+    """
+
+    def __init__(self, path: Path, members: Mapping[str, bytes]) -> None:
+        self.path = path
+        try:
+            saved = json.loads(members[DESCRIPTION])
+            self._recipe, self._signature = Recipe.from_dict(saved["recipe"]), Signature.from_dict(saved["signature"])
+            self._about = dict(saved["model"])
+            #: The class names in the order of their numbers, if they are known.
+            self.classes: list[str] | None = saved["classes"]
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise damaged(path, reason(error)) from error
+        #: The content of each asset, by name.
+        self.assets = _under(ASSETS, members)
+        self._files = _under(MODEL, members)
+
+    def __repr__(self) -> str:
+        classes = f", classes: {some(self.classes)}" if self.classes else ""
+        return f"Bundle({self.path}, takes: {some(self.columns)}{classes})"
+
+    @property
+    def columns(self) -> dict[str, Kind]:
+        """The raw columns that the model's inputs are made of."""
+        return {name: column.kind for name, column in self._recipe.columns.items()}
+
+    def predict(self, raw: Any, *, batch_size: int = 32, root: str | os.PathLike[str] | None = None) -> Any:
+        """The model's output as NumPy arrays, with a row for each sample in the order given.
+
+        `raw` is a file, folder or list of files, a table or data frame, arrays, a dict of columns, or records.
+        `root` is the folder of the files that a table names. An output whose shape varies comes as a list.
+        """
+        return self._predicted(self.read(raw, root=root), batch_size)
+
+    def read(self, raw: Any, *, root: str | os.PathLike[str] | None = None) -> Dataset:
+        """The samples that `predict` would run, after the steps. Files have their `path`."""
+        return self._recipe.applied(read_raw(raw, self._recipe, root))
+
+    def batches(
+        self, raw: Any, *, batch_size: int = 32, root: str | os.PathLike[str] | None = None
+    ) -> Iterator[dict[str, Array]]:
+        """The model's inputs by name, as its ONNX file and its SavedModel take them."""
+        loader = self._signature.loader(self.read(raw, root=root), whole("batch_size", batch_size, 1))
+        return map(self._signature.conformed, loader)
+
+    def _predicted(self, data: Dataset, batch_size: int) -> Any:
+        signature, runner = self._signature, self._runner
+        results, done = [], 0
+        with signature.loader(data, whole("batch_size", batch_size, 1)) as loader:
+            for batch in loader:
+                try:
+                    results.append(signature.run(runner, batch))
+                except Exception as error:
+                    first = data.tree.root.locate(done) or f"row {done}"
+                    raise DataError(f"cannot predict the batch that starts at {first}: {reason(error)}") from error
+                done += len(results[-1][0])
+        joined = [
+            [row for rows in parts for row in rows] if form.varies else np.concatenate(parts)
+            for form, parts in zip(signature.outputs, zip(*results, strict=True), strict=True)
+        ]
+        return mapped(signature.structure, joined.__getitem__)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        try:
+            return open_model(self._about, self._files, self._signature)
+        except ModuleNotFoundError:
+            raise
+        except Exception as error:
+            written = f"{self._about.get('framework')} {self._about.get('version')}"
+            raise StokerError(
+                f"cannot load the model in {self.path}, which {written} wrote: {reason(error)}\n"
+                f"  If this is another version, install {written} or export the model again."
+            ) from error
+
+
+def open_model(about: Mapping[str, Any], files: Mapping[str, bytes], signature: Signature) -> Runner:
+    if about["framework"] == "torch":
+        from stoker.train.serving.torch_program import open_program
+
+        return open_program(files, signature)
+    from stoker.train.exporting.model_keras import open_keras
+
+    return open_keras(files, signature, about["backend"])
+
+
+def _under(folder: str, members: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name.removeprefix(folder): content for name, content in members.items() if name.startswith(folder)}

@@ -1,0 +1,144 @@
+"""Steps that change what pixels hold, and leave masks alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stoker.columns.action import Action
+from stoker.columns.kinds import Image, Kind
+from stoker.columns.pending import Pending
+from stoker.columns.schema import Schema
+from stoker.core.arguments import one_of, settle, whole
+from stoker.core.keys import Keys, uniform
+from stoker.core.protocols import describe
+from stoker.core.values import Array, Batch, Indices
+from stoker.kernels.blur import blur
+from stoker.kernels.colour import adjust, check_colours
+from stoker.kernels.view import View
+from stoker.transforms.ranges import either_side, span, within
+from stoker.transforms.targets import column_names, targets
+
+_JITTERS = ("brightness", "contrast", "saturation", "hue")
+_WIDEST_BLUR = 10_001
+
+
+@dataclass(frozen=True)
+class _Photometric:
+    """A step on all images, or those in `columns`. A sample's images share its random amounts."""
+
+    columns: str | Sequence[str] | None = field(default=None, kw_only=True, repr=False)
+
+    _random: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        settle(self, columns=column_names(self.columns))
+
+    def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
+        """New pictures from these, which are only read."""
+        raise NotImplementedError
+
+    def _kind_after(self, kind: Kind) -> Kind:
+        return kind
+
+    def bind(self, schema: Schema) -> Action:
+        names = targets(self, schema, self.columns, Image)
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            def move(view: View, slots: Indices) -> None:
+                view.replace(self._change(view.arrays(), keys[slots] if self._random else keys))
+
+            return {name: Pending.around(values).moved(describe(self), move) for name, values in batch.items()}
+
+        writes = {name: self._kind_after(schema[name]) for name in names}
+        return Action(run, names, writes, random=self._random, columnwise=True, deferred=True)
+
+
+@dataclass(frozen=True)
+class ColorJitter(_Photometric):
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Each is a range of factors, or one number for that much either side of 1. The hue's is a share of
+    the colour wheel, either side of 0 and at most 0.5.
+    """
+
+    brightness: Any = None
+    contrast: Any = None
+    saturation: Any = None
+    hue: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in _JITTERS:
+            value = getattr(self, name)
+            if value is None:
+                continue
+            centre, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, math.inf)
+            bounds = either_side(name, value, centre)
+            if centre and np.size(value) == 1:
+                bounds = max(bounds[0], 0), bounds[1]
+            bounds = span(name, bounds, least, most)
+            settle(self, **{name: None if bounds == (centre, centre) else bounds})
+
+    def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
+        check_colours(pictures)
+        for names, amounts in zip(*self._turns(keys), strict=True):
+            pictures = adjust(pictures, names.tolist(), amounts)
+        return pictures
+
+    def _turns(self, keys: Keys) -> tuple[Array, Array]:
+        """The adjustments' names and amounts, both shaped (turn, picture)."""
+        used = [row for row, name in enumerate(_JITTERS) if getattr(self, name)]
+        chances = uniform(keys, 8)
+        bounds = np.reshape([getattr(self, _JITTERS[row]) for row in used], (-1, 2, 1)).swapaxes(0, 1)
+        order = chances[4:][used].argsort(axis=0)
+        return np.array(_JITTERS)[used][order], np.take_along_axis(within(bounds, chances[used]), order, axis=0)
+
+
+@dataclass(frozen=True)
+class Grayscale(_Photometric):
+    """Keep the luminance, as one channel or three equal ones. uint8 pixels equal Pillow's mode "L"."""
+
+    num_output_channels: int = 1
+
+    _random = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("num_output_channels", self.num_output_channels, (1, 3))
+        settle(self, num_output_channels=int(self.num_output_channels))
+
+    def _kind_after(self, kind: Kind) -> Kind:
+        return replace(kind, shape=(*(kind.shape or (None, None))[:2], self.num_output_channels))
+
+    def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
+        check_colours(pictures, bounded=False)
+        greys = adjust(pictures, ["grey"] * len(pictures), np.zeros(len(pictures)))
+        return [np.broadcast_to(grey, (*grey.shape[:2], self.num_output_channels)) for grey in greys]
+
+
+@dataclass(frozen=True)
+class GaussianBlur(_Photometric):
+    """Blur with a standard deviation of `sigma` pixels, or one drawn from that range.
+
+    `kernel_size` is odd: one number, or (width, height) as in torchvision. Edges are mirrored.
+    """
+
+    kernel_size: Any
+    sigma: Any = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sides = [whole("kernel_size", side, 1) for side in np.ravel(self.kernel_size).tolist()]
+        if len(sides) not in (1, 2) or not all(side % 2 and side <= _WIDEST_BLUR for side in sides):
+            raise ValueError(f"kernel_size must be one or two odd numbers up to {_WIDEST_BLUR:,}; got {sides}.")
+        sigma = np.repeat(self.sigma, 2).tolist() if np.size(self.sigma) == 1 else self.sigma
+        settle(self, kernel_size=(sides[0], sides[-1]), sigma=span("sigma", sigma, 0, strictly=True))
+
+    def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
+        return blur(pictures, self.kernel_size[::-1], self._sigmas(keys))
+
+    def _sigmas(self, keys: Keys) -> Array:
+        return within(self.sigma, uniform(keys, 1)[0])

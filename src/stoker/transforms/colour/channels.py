@@ -1,0 +1,80 @@
+"""Taking a column's channels apart."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.action import Action
+from stoker.columns.kinds import Image, Kind, Plain, Sequence, Volume
+from stoker.columns.schema import Schema
+from stoker.core.arguments import settle, whole
+from stoker.core.errors import DataError
+from stoker.core.keys import Keys
+from stoker.core.values import Array, Batch
+from stoker.transforms.kinds import PerPixel
+from stoker.transforms.tabular.base import check_names
+from stoker.transforms.tabular.cells import changed
+from stoker.transforms.targets import axis_in
+
+
+@dataclass(frozen=True)
+class SplitChannels:
+    """Replace `column` with the columns in `into`, which maps each name to a channel or a list of channels.
+
+    One channel loses the channel axis, and a list keeps it.
+
+    >>> import stoker
+    >>> stoker.from_arrays(x=[[1, 2, 3]]).transform(SplitChannels("x", {"scan": [0, 1], "mask": 2}))[0]
+    {'scan': array([1, 2]), 'mask': np.int64(3)}
+    """
+
+    column: str
+    into: Mapping[str, Any] = field(hash=False)
+    _: KW_ONLY
+    axis: int = -1
+
+    def __post_init__(self) -> None:
+        check_names(column=self.column)
+        if not isinstance(self.into, Mapping) or not self.into or not all(isinstance(n, str) for n in self.into):
+            raise TypeError(f'into maps names to channels, as in {{"volume": 0, "mask": 1}}; got {self.into!r}.')
+        into = {
+            name: tuple(whole("a channel", c, None) for c in part) if np.ndim(part) else whole("a channel", part, None)
+            for name, part in self.into.items()
+        }
+        if () in into.values():
+            raise ValueError(f"each column needs at least one channel; got {self.into!r}.")
+        settle(self, into=into, axis=whole("axis", self.axis, None))
+
+    def bind(self, schema: Schema) -> Action:
+        kind = schema.kind(self.column)
+        for name in self.into:
+            if name in schema and name != self.column:
+                raise DataError(f"SplitChannels would replace the column {name!r}. Choose another name.")
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return {name: changed(batch[self.column], partial(self._part, part)) for name, part in self.into.items()}
+
+        known = type(kind)() if schema.stale else kind
+        writes = {name: self._kind_after(known, part) for name, part in self.into.items()}
+        return Action(run, (self.column,), writes, removes=(self.column,))
+
+    def _kind_after(self, kind: Kind, part: int | tuple[int, ...]) -> Kind:
+        keeps = isinstance(kind, Sequence) or (isinstance(kind, Image | Volume) and np.ndim(part) and self.axis == -1)
+        made = type(kind) if keeps else PerPixel if isinstance(kind, Image | Volume | PerPixel) else Plain
+        if kind.shape is None:
+            return made(None, kind.dtype)
+        axis = self._axis(kind.shape, part)
+        return made((*kind.shape[:axis], *np.shape(part), *kind.shape[axis + 1 :]), kind.dtype)
+
+    def _part(self, part: int | tuple[int, ...], values: Array) -> Array:
+        return np.asarray(values.take(part, axis=1 + self._axis(values.shape[1:], part)))
+
+    def _axis(self, shape: tuple[int | None, ...], part: int | tuple[int, ...]) -> int:
+        axis = axis_in(self.column, self.axis, shape)
+        count = shape[axis]
+        if count is not None and not -count <= np.min(part) <= np.max(part) < count:
+            raise DataError(f"column {self.column!r} has shape {shape}, and so no channel {part} on axis {self.axis}.")
+        return axis

@@ -1,0 +1,102 @@
+"""Blanking out a box."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cache, partial
+from typing import Any, Self
+
+import numpy as np
+
+from stoker.columns.action import Action
+from stoker.columns.history import Training
+from stoker.columns.kinds import Image
+from stoker.columns.pending import Pending
+from stoker.columns.schema import Schema
+from stoker.core.arguments import one_of, probability, settle
+from stoker.core.errors import DataError
+from stoker.core.keys import Keys, key_of, uniform, uniforms
+from stoker.core.values import Array, Batch
+from stoker.kernels.levels import pixel_of
+from stoker.transforms.colour.pixel_range import check_fill
+from stoker.transforms.ranges import fill_of, span, within
+from stoker.transforms.targets import column_names, targets
+
+_ATTEMPTS = 10
+_QUANTILES = 4096
+
+
+@dataclass(frozen=True)
+class RandomErasing:
+    """With probability `p`, fill a random box of each image with `value`. Masks stay as they are.
+
+    `scale` bounds the box's share of the area, and `ratio` its height over its width; if ten tries find no
+    box that fits, nothing is erased. `value="random"` gives standard normal noise in float images, and
+    evenly spread levels in unsigned ones.
+    """
+
+    p: float = 0.5
+    scale: tuple[float, float] = (0.02, 0.33)
+    ratio: tuple[float, float] = (0.3, 3.3)
+    value: Any = 0
+    _: KW_ONLY
+    columns: str | Sequence[str] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        settle(self, p=probability("p", self.p), columns=column_names(self.columns))
+        settle(self, scale=span("scale", self.scale, 0, 1), ratio=span("ratio", self.ratio, 0, strictly=True))
+        if isinstance(self.value, str):
+            one_of("value, unless it is a number,", self.value, ("random",))
+        else:
+            settle(self, value=fill_of("value", self.value))
+
+    def bind(self, schema: Schema) -> Action:
+        names = targets(self, schema, self.columns, Image)
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            edit = partial(self._erase, keys=keys)
+            return {name: Pending.edited(values, "RandomErasing", edit) for name, values in batch.items()}
+
+        return Action(run, names, {name: schema[name] for name in names}, random=True, columnwise=True, deferred=True)
+
+    def _suited(self, data: Training) -> Self:
+        check_fill(self, data, "value")
+        return self
+
+    def _boxes(self, sizes: Array, keys: Keys) -> tuple[Array, Array]:
+        """The corner and size of the box for each picture, all shaped (2, pictures). Sizes of zero erase nothing."""
+        chances = uniform(keys, 3 + 2 * _ATTEMPTS)
+        areas = sizes.prod(axis=0) * within(self.scale, chances[3::2])
+        ratios = np.exp(within(np.log(self.ratio), chances[4::2]))
+        tries = np.rint(np.sqrt([areas * ratios, areas / ratios])).astype(np.int64)
+        fits = (tries < sizes[:, None]).all(axis=0)
+        boxes = tries[:, fits.argmax(axis=0), np.arange(len(keys))] * (fits.any(axis=0) & (chances[2] < self.p))
+        return (chances[:2] * (sizes - boxes + 1)).astype(np.int64), boxes
+
+    def _erase(self, pictures: list[Array], keys: Keys) -> None:
+        corners, boxes = self._boxes(np.array([picture.shape[:2] for picture in pictures]).T, keys)
+        forms = {(picture.dtype, picture.shape[2]) for picture in pictures}
+        pixels = {form: pixel_of(self.value, *form, "value") for form in forms if self.value != "random"}
+        for slot in np.flatnonzero(boxes.all(axis=0)).tolist():
+            (top, left), (height, width) = corners[:, slot].tolist(), boxes[:, slot].tolist()
+            box = pictures[slot][top : top + height, left : left + width]
+            if pixels:
+                # A channel at a time, since NumPy is slow on an innermost axis of three.
+                for channel, level in enumerate(pixels[box.dtype, box.shape[2]]):
+                    box[..., channel] = level
+            else:
+                box[...] = _noise(key_of(int(keys[slot]), "noise"), box.size, box.dtype).reshape(box.shape)
+
+
+def _noise(key: int, count: int, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind not in "fu":
+        raise DataError(f'value="random" needs float or unsigned pixels; got {dtype}. Put it after T.Normalize.')
+    if dtype.kind == "u":
+        return (uniforms(key, count) * (np.iinfo(dtype).max + 1.0)).astype(dtype)
+    return _normal_quantiles().take((uniforms(key, count) * _QUANTILES).astype(np.int64))
+
+
+@cache
+def _normal_quantiles() -> Array:
+    from statistics import NormalDist
+
+    return np.array([NormalDist().inv_cdf((rank + 0.5) / _QUANTILES) for rank in range(_QUANTILES)], np.float32)

@@ -1,0 +1,1 @@
+"""Steps that crop, resize, flip, pad and warp."""

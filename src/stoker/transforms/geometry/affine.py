@@ -1,0 +1,168 @@
+"""Rotating, shifting, zooming and shearing."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stoker.core.arguments import one_of, settle, whole
+from stoker.core.keys import Keys, uniform
+from stoker.core.values import Array
+from stoker.kernels.view import View
+from stoker.kernels.warp import FILL_MODES, warp
+from stoker.transforms.geometry.base import Geometric, filter_name
+from stoker.transforms.ranges import either_side, fill_of, finite, span, within
+
+
+@dataclass(frozen=True)
+class RandomAffine(Geometric):
+    """Rotate, shift, zoom and shear by random amounts, in one resampling that keeps the size.
+
+    `degrees` and `shear` are a range, or one number for that much either way; four numbers also shear
+    vertically. `translate` is the largest (horizontal, vertical) shift as shares of the size, `scale` a
+    range of zooms, and `center` the (x, y) that stays. What comes into view is given by `fill_mode`:
+    "constant" (`fill` in images, `mask_fill` in masks), "nearest", "reflect" or "wrap".
+    """
+
+    degrees: Any
+    translate: Sequence[float] | None = None
+    scale: Sequence[float] | None = None
+    shear: Any = None
+    interpolation: Any = "nearest"
+    fill: Any = 0
+    center: Sequence[float] | None = None
+    _: KW_ONLY
+    fill_mode: str = "constant"
+    mask_fill: int = 0
+
+    _random = True
+    _respaces = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _settle_shared(self)
+        if self.translate is not None:
+            wanted = "(horizontal, vertical), as shares of the size from 0 to 1"
+            shares = finite("translate", self.translate, wanted, 2)
+            if min(shares) < 0 or max(shares) > 1:
+                raise ValueError(f"translate must be {wanted}; got {self.translate!r}.")
+            settle(self, translate=shares)
+        if self.scale is not None:
+            settle(self, scale=span("scale", self.scale, 0, strictly=True))
+        if self.shear is not None:
+            angles = finite("shear", either_side("shear", self.shear), "one, two or four angles", 2, 4)
+            across, down = (span("shear", pair, -90, 90, strictly=True) for pair in (angles[:2], angles[2:] or (0, 0)))
+            settle(self, shear=across + down)
+
+    def _place(self, view: View, keys: Keys) -> None:
+        sizes = view.sizes
+        _resample(self, view, matrices(sizes, *self._amounts(sizes, keys), center=self.center), sizes)
+
+    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
+        return _warped_spacing(spacing, matrices(before[1:], *self._amounts(before[1:], key))[0])
+
+    def _amounts(self, sizes: Array, keys: Keys) -> tuple[Array, Array, Array, Array]:
+        """Each picture's clockwise angle, (x, y) shift in whole pixels, zoom and (x, y) shear."""
+        chances = uniform(keys, 6)
+        farthest = np.reshape(self.translate or (0, 0), (2, 1)) * sizes[::-1]
+        shears = np.reshape(self.shear or (0, 0, 0, 0), (2, 2, 1)).swapaxes(0, 1)
+        return (
+            within(self.degrees, chances[0]),
+            np.rint(within((-farthest, farthest), chances[1:3])),
+            within(self.scale or (1, 1), chances[3]),
+            within(shears, chances[4:]),
+        )
+
+
+@dataclass(frozen=True)
+class RandomRotation(Geometric):
+    """Turn anticlockwise by a random angle. With `expand`, the picture grows so that no corner is lost.
+
+    The other arguments are those of `RandomAffine`.
+    """
+
+    degrees: Any
+    interpolation: Any = "nearest"
+    expand: bool = False
+    center: Sequence[float] | None = None
+    fill: Any = 0
+    _: KW_ONLY
+    fill_mode: str = "constant"
+    mask_fill: int = 0
+
+    _random = True
+    _respaces = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _settle_shared(self)
+        one_of("expand", self.expand, (False, True))
+        if self.expand and self.center is not None:
+            raise ValueError("with expand=True the whole picture is kept wherever it turns, so leave out center.")
+
+    def _size_after(self, size: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return (None, None) if self.expand else size
+
+    def _place(self, view: View, keys: Keys) -> None:
+        sizes = view.sizes
+        turns = matrices(sizes, -self._angles(keys), center=self.center)
+        if self.expand:
+            # Whole pixels are added on both sides, so that the middle keeps its place on the grid.
+            reach = np.abs(turns[:, 0, 0]) * sizes + np.abs(turns[:, 0, 1]) * sizes[::-1]
+            exact = np.abs(turns[:, 0, 0]) < 1e-9
+            grown = np.where(exact, sizes[::-1], sizes + 2 * np.ceil(np.round(reach - sizes, 6) / 2)).astype(np.int64)
+            turns[:, :, 2] -= (turns[:, :, :2] * (grown - sizes)[::-1].T[:, None] / 2).sum(axis=2)
+            sizes = grown
+        _resample(self, view, turns, sizes)
+
+    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
+        return _warped_spacing(spacing, matrices(before[1:], -self._angles(key))[0])
+
+    def _angles(self, keys: Keys) -> Array:
+        return within(self.degrees, uniform(keys, 1)[0])
+
+
+def matrices(
+    sizes: Array,
+    angle: ArrayLike = 0.0,
+    shift: ArrayLike = ((0.0,), (0.0,)),
+    zoom: ArrayLike = 1.0,
+    shear: ArrayLike = ((0.0,), (0.0,)),
+    center: Sequence[float] | None = None,
+) -> Array:
+    """What `warp` takes to shear, zoom and turn each picture about its centre, then shift it. Angles are degrees."""
+    turn, (across, down) = np.radians(angle), np.radians(shear)
+    a, c = np.cos(turn - down) / np.cos(down), np.sin(turn - down) / np.cos(down)
+    b, d = -a * np.tan(across) - np.sin(turn), np.cos(turn) - c * np.tan(across)
+    # The move is [[a, b], [c, d]], whose determinant is one. Rounding makes quarter turns exact.
+    inverse = np.round(np.broadcast_arrays(d, -b, -c, a, sizes[0])[:4], 14).reshape(2, 2, -1) / zoom
+    fixed = sizes[::-1] / 2 if center is None else np.reshape(center, (2, 1))
+    offsets = fixed + (inverse * (0.5 - fixed - np.asarray(shift))).sum(axis=1)
+    return np.concatenate([inverse, offsets[:, None]], axis=1).transpose(2, 0, 1)
+
+
+def _warped_spacing(spacing: Array, move: Array) -> Array:
+    """How far one step along each new axis goes in the scan. `move` takes the new (x, y) to the old."""
+    depth, height, width = spacing
+    across, down = np.hypot(width * move[0, :2], height * move[1, :2])
+    return np.array([depth, down, across])
+
+
+def _settle_shared(step: RandomAffine | RandomRotation) -> None:
+    one_of("fill_mode", step.fill_mode, FILL_MODES)
+    settle(
+        step,
+        degrees=span("degrees", either_side("degrees", step.degrees)),
+        interpolation=filter_name(step.interpolation),
+        fill=fill_of("fill", step.fill),
+        mask_fill=whole("mask_fill", step.mask_fill, None),
+        center=None if step.center is None else finite("center", step.center, "(x, y) in pixels", 2),
+    )
+
+
+def _resample(step: RandomAffine | RandomRotation, view: View, moves: Array, sizes: Array) -> None:
+    fill = view.pixel((step.mask_fill if view.is_mask else step.fill) if step.fill_mode == "constant" else 0)
+    filter = "nearest" if view.is_mask else step.interpolation
+    view.replace(warp(view.arrays(), moves, sizes, filter, step.fill_mode, fill))

@@ -1,0 +1,1 @@
+"""Steps that blend samples, or choose among other steps."""

@@ -1,0 +1,147 @@
+"""RandAugment and TrivialAugmentWide: operations picked at random from a fixed list."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stoker.columns.action import Action
+from stoker.columns.kinds import Image, Volume
+from stoker.columns.schema import Schema
+from stoker.core.arguments import settle, whole
+from stoker.core.errors import DataError
+from stoker.core.keys import Keys, uniform
+from stoker.core.protocols import describe
+from stoker.core.values import Array
+from stoker.kernels.colour import adjust, check_colours
+from stoker.kernels.view import View
+from stoker.kernels.warp import warp
+from stoker.transforms.geometry.affine import matrices
+from stoker.transforms.geometry.base import Geometric, filter_name
+from stoker.transforms.ranges import fill_of
+from stoker.transforms.targets import targets
+
+_MOVES = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
+_FACTORS = ("brightness", "saturation", "contrast", "sharpness")
+OPERATIONS = (*_MOVES, *_FACTORS, "posterize", "solarize", "autocontrast", "equalize", "identity")
+_SIGNED = len(_MOVES) + len(_FACTORS)
+
+
+def _ranges(shear: float, shift: float, angle: float, factor: float, bits: int) -> Mapping[str, tuple[float, float]]:
+    """Each operation's amount at the lowest magnitude, and what the highest adds to that."""
+    moves = zip(_MOVES, (shear, shear, shift, shift, angle), strict=True)
+    return {
+        **dict.fromkeys(OPERATIONS, (0, 0)),
+        **{name: (0, most) for name, most in moves},
+        **dict.fromkeys(_FACTORS, (1, factor)),
+        "posterize": (8, bits - 8),
+        "solarize": (1, -1),
+    }
+
+
+@dataclass(frozen=True)
+class _Policy(Geometric):
+    mask_fill: int = field(default=0, kw_only=True)
+
+    _random = True
+    _amounts: ClassVar[Mapping[str, tuple[float, float]]]
+    #: Shifts are shares of the picture's size, not pixels.
+    _shifts_scale: ClassVar[bool]
+
+    def _settle(self, bins: int, interpolation: Any, fill: Any) -> None:
+        super().__post_init__()
+        settle(self, num_magnitude_bins=whole("num_magnitude_bins", bins, 2), fill=fill_of("fill", fill))
+        settle(self, interpolation=filter_name(interpolation), mask_fill=whole("mask_fill", self.mask_fill, None))
+
+    def bind(self, schema: Schema) -> Action:
+        targets(self, schema, None, Image)
+        action = super().bind(schema)
+        for name in set(action.writes or ()).intersection(schema.named(Volume)):
+            raise DataError(f"{describe(self)} acts on images, and {name!r} is a volume. Name the images in columns=.")
+        return action
+
+    def _operate(self, view: View, turns: tuple[Array, Array], filter: str, fill: Any) -> None:
+        pictures, sizes = view.arrays(), view.sizes
+        if not view.is_mask:
+            check_colours(pictures)
+        pixel, filter = (view.pixel(self.mask_fill), "nearest") if view.is_mask else (view.pixel(fill), filter)
+        for operations, amounts in zip(*turns, strict=True):
+            if not view.is_mask:
+                pictures = adjust(pictures, [OPERATIONS[number] for number in operations.tolist()], amounts)
+            slots = np.flatnonzero(operations < len(_MOVES))
+            moves = self._matrices(sizes[:, slots], operations[slots], amounts[slots])
+            moved = warp([pictures[slot] for slot in slots], moves, sizes[:, slots], filter, "constant", pixel)
+            for slot, picture in zip(slots.tolist(), moved, strict=True):
+                pictures[slot] = picture
+        view.replace(pictures)
+
+    def _pick(self, chances: Array, strengths: Array | float) -> tuple[Array, Array]:
+        """Operations and their amounts, from two chances each and magnitudes from 0 to 1."""
+        operations = (chances[0] * len(OPERATIONS)).astype(np.int64)
+        lowest, gain = np.array([self._amounts[name] for name in OPERATIONS]).T[:, operations]
+        amounts = lowest + gain * strengths * np.where((operations < _SIGNED) & (chances[1] < 0.5), -1, 1)
+        return operations, np.where(operations == OPERATIONS.index("posterize"), np.rint(amounts), amounts)
+
+    def _matrices(self, sizes: Array, operations: Array, amounts: Array) -> Array:
+        each = np.where(operations == np.arange(len(_MOVES))[:, None], amounts, 0)
+        moves = matrices(sizes, -each[4], np.trunc(each[2:4] * (sizes[::-1] if self._shifts_scale else 1)))
+        # A shear keeps the top left corner in place.
+        moves[:, 0, 1] += each[0]
+        moves[:, 1, 0] += each[1]
+        moves[:, :, 2] += each[:2].T / 2
+        return moves
+
+
+@dataclass(frozen=True)
+class RandAugment(_Policy):
+    """Apply `num_ops` of fourteen operations, picked at random, at `magnitude` of `num_magnitude_bins`.
+
+    Masks follow the operations that move pixels, and hold `mask_fill` where images hold `fill`.
+    """
+
+    num_ops: int = 2
+    magnitude: int = 9
+    num_magnitude_bins: int = 31
+    interpolation: Any = "nearest"
+    fill: Any = 0
+
+    _amounts = _ranges(shear=0.3, shift=150 / 331, angle=30, factor=0.9, bits=4)
+    _shifts_scale = True
+
+    def __post_init__(self) -> None:
+        self._settle(self.num_magnitude_bins, self.interpolation, self.fill)
+        settle(self, num_ops=whole("num_ops", self.num_ops), magnitude=whole("magnitude", self.magnitude))
+        if self.magnitude >= self.num_magnitude_bins:
+            raise ValueError(f"magnitude must be from 0 to {self.num_magnitude_bins - 1}; got {self.magnitude}.")
+
+    def _place(self, view: View, keys: Keys) -> None:
+        self._operate(view, self._turns(keys), self.interpolation, self.fill)
+
+    def _turns(self, keys: Keys) -> tuple[Array, Array]:
+        """Places in `OPERATIONS` and amounts, both shaped (turn, picture)."""
+        chances = uniform(keys, 2 * self.num_ops).reshape(self.num_ops, 2, len(keys)).swapaxes(0, 1)
+        return self._pick(chances, self.magnitude / (self.num_magnitude_bins - 1))
+
+
+@dataclass(frozen=True)
+class TrivialAugmentWide(_Policy):
+    """Apply one of `RandAugment`'s operations, at a random magnitude from a wider range."""
+
+    num_magnitude_bins: int = 31
+    interpolation: Any = "nearest"
+    fill: Any = 0
+
+    _amounts = _ranges(shear=0.99, shift=32, angle=135, factor=0.99, bits=2)
+    _shifts_scale = False
+
+    def __post_init__(self) -> None:
+        self._settle(self.num_magnitude_bins, self.interpolation, self.fill)
+
+    def _place(self, view: View, keys: Keys) -> None:
+        self._operate(view, self._turns(keys), self.interpolation, self.fill)
+
+    def _turns(self, keys: Keys) -> tuple[Array, Array]:
+        """As `RandAugment._turns`."""
+        chances = uniform(keys, 3)[:, None]
+        return self._pick(chances, np.floor(chances[2] * self.num_magnitude_bins) / (self.num_magnitude_bins - 1))

@@ -1,0 +1,170 @@
+"""What the steps on a table's columns share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from stoker.columns.action import Action
+from stoker.columns.history import Past, Training
+from stoker.columns.kinds import Image, Kind, Plain, Volume
+from stoker.columns.schema import Schema
+from stoker.core.arguments import settle
+from stoker.core.errors import DataError, some
+from stoker.core.keys import Keys
+from stoker.core.protocols import describe
+from stoker.core.values import Array, Batch
+from stoker.transforms.fitting import scanned, unfitted
+from stoker.transforms.kinds import Codes, Indicators
+from stoker.transforms.tabular.cells import Change, blocks, changed, numbers
+from stoker.transforms.tabular.horizons import (
+    check_stacked_apart,
+    check_twins_agree,
+    pooled,
+    sources,
+    with_horizons,
+    without_done,
+)
+from stoker.transforms.tabular.repeats import check_same_scale, effect, twice
+
+
+@dataclass(frozen=True)
+class ByColumn:
+    """A step that replaces each of `columns` with something made from that column alone."""
+
+    columns: str | Sequence[str]
+
+    #: It changes what the numbers mean, so a second one of its sort is a mistake.
+    _recodes: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        settle(self, columns=distinct_names(self.columns))
+
+    def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
+        raise NotImplementedError
+
+    def bind(self, schema: Schema) -> Action:
+        plans = {name: self._plan(name, schema.kind(name)) for name in self.columns}
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return {name: changed(values, plans[name][0]) for name, values in batch.items()}
+
+        writes = {name: kind for name, (_, kind) in plans.items()}
+        return Action(run, tuple(self.columns), writes, columnwise=True, cheap=True, steady=True)
+
+    def _suited(self, data: Training) -> Self:
+        """The step to run on `data`: it takes the horizons along, and has not been run on these columns before."""
+        shared = [name for name in self.columns if self._suits_horizon(name, data.schema.kind(name))]
+        step: Self = without_done(with_horizons(self, data, shared), data)
+        for name in step.columns:
+            past = data.tree.past(name)
+            if self._recodes:
+                check_twins_agree(step, data, name, past)
+                check_stacked_apart(step, data, name, past)
+            step._check_past(name, data.schema.kind(name), past)
+        return step
+
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        """Whether `<name>_next` follows the column. Values for each place in a window fit no other rows."""
+        given = (getattr(self, field.name) for field in fields(self))
+        return len(kind.shape or ()) != 1 or not any(isinstance(v, Mapping) and np.ndim(v[name]) for v in given)
+
+    def _check_past(self, name: str, kind: Kind, past: Past) -> None:
+        for earlier, _, column in past.steps:
+            alike = self._recodes and type(earlier) is type(self)
+            if alike and (effect(earlier, column) == effect(self, name) or not self._may_follow(earlier)):
+                raise twice(self, name)
+        check_same_scale(self, name, past)
+
+    def _may_follow(self, earlier: Self) -> bool:
+        """Whether it can be meant to come after another of its class, which has other values."""
+        return hasattr(self, "_saved")
+
+    def _learnt(self, values: Mapping[str, Any] | None, name: str) -> Any:
+        if values is None:
+            raise unfitted(self)
+        return values[name]
+
+    def _by_column(self, argument: str, given: Any, convert: Callable[[Any], Any]) -> None:
+        """Store an argument as a dict with a value for each column. One that is no dict serves them all."""
+        if given is None:
+            return
+        values = given if isinstance(given, Mapping) else dict.fromkeys(self.columns, given)
+        if set(values) != set(self.columns):
+            raise ValueError(f"{argument} must name the columns {some(self.columns)}; got {some(values)}.")
+        settle(self, **{argument: {name: convert(values[name]) for name in self.columns}})
+
+
+def check_names(**names: Any) -> None:
+    for argument, name in names.items():
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must be one column's name; got {name!r}.")
+
+
+def distinct_names(columns: Any) -> tuple[str, ...]:
+    names = (columns,) if isinstance(columns, str) or not np.iterable(columns) else tuple(columns)
+    if isinstance(columns, set | frozenset) or not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"columns must be a column's name or a list of names; got {columns!r}.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"columns names a column twice: {some(names, 30)}.")
+    return names
+
+
+def finite_numbers(name: str, values: Array) -> Array:
+    found = numbers(name, values).astype(np.float64)
+    if np.isinf(found).any():
+        raise DataError(f"column {name!r} holds {found[np.isinf(found)][0]}. Correct it, or make it NaN.")
+    return found
+
+
+def features(step: object, train: Training, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
+    """Pieces of these columns as float64 (observations, features): a feature for each place on the last axis.
+
+    A column whose last axis varies in length, or runs along a window of rows, is one feature.
+    """
+    widths: dict[str, int] = {}
+    pools = pooled(train, names)
+    leading = {name: _observed_axes(train, name) for name in names}
+    read = sources(pools)
+    for batch in scanned(step, train, read, lambda name, values: changed(values, lambda v: finite_numbers(name, v))):
+        for name, pool in pools.items():
+            filled = (block for source in pool for block in blocks(batch[source]) if block.size)
+            found = [block.reshape(-1, block.shape[-1] if block.ndim > leading[name] else 1) for block in filled]
+            if any(widths.setdefault(name, block.shape[1]) != block.shape[1] for block in found):
+                raise DataError(
+                    f"{describe(step)} takes the last axis of {name!r} for its features, but its length varies. "
+                    f"For a sequence of numbers, use cast({name}=stoker.Sequence((None,)))."
+                )
+            if found:
+                yield name, np.concatenate(found)
+
+
+def _observed_axes(train: Training, name: str) -> float:
+    """How many of a batch's first axes count observations, and so cannot be that of the features."""
+    kind = train.schema.kind(name)
+    if (kind.shape or (1,))[-1] is None and not isinstance(kind, Image | Volume):
+        return np.inf
+    return 1 if train.tree.past(name).windows is None else 2
+
+
+def per_feature(values: Any) -> float | tuple[float, ...]:
+    """A statistic as it is stored: a number, or one for each feature."""
+    array = np.asarray(values, np.float64)
+    if array.ndim > 1 or not array.size or not np.isfinite(array).all():
+        raise ValueError(f"expected a finite number, or one for each feature; got {values!r}.")
+    return array.item() if array.size == 1 else tuple(array.tolist())
+
+
+def check_width(name: str, values: Array, statistic: Array) -> None:
+    if statistic.ndim and (values.ndim < 2 or values.shape[-1] != len(statistic)):
+        raise DataError(f"column {name!r} was fitted with {len(statistic)} features, but has shape {values.shape[1:]}.")
+
+
+def no_values(step: object, name: str) -> DataError:
+    return DataError(f"cannot fit {describe(step)}: column {name!r} has a feature that is missing in every row.")
+
+
+def with_type(kind: Kind, dtype: str | None) -> Kind:
+    """The kind of a column whose numbers have changed their meaning."""
+    return Plain(kind.shape, dtype) if isinstance(kind, Codes | Indicators) else type(kind)(kind.shape, dtype)

@@ -1,0 +1,270 @@
+"""Categories as numbers and as one-hot vectors."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise, repeat
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from stoker.columns import kinds as kinds
+from stoker.columns.history import Past, Training
+from stoker.columns.kinds import Kind, Mask
+from stoker.core.arguments import nearest, one_of
+from stoker.core.classes import class_order
+from stoker.core.errors import DataError, Refusal, some
+from stoker.core.protocols import describe
+from stoker.core.values import Array, is_missing
+from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
+from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
+from stoker.transforms.tabular.base import ByColumn
+from stoker.transforms.tabular.cells import Change, blocks, packed
+from stoker.transforms.tabular.horizons import pooled, sources
+from stoker.transforms.tabular.repeats import twice
+
+MOST_CATEGORIES = 10_000_000
+_MOST_CLASSES = 1 << 16
+_OTHER = "<other>"
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})\Z")
+
+
+@dataclass(frozen=True)
+class _Encoder(ByColumn):
+    _: KW_ONLY
+    categories: Any = field(default=None, hash=False)
+    unseen: str = "raise"
+
+    _policies: ClassVar[tuple[str, ...]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("unseen", self.unseen, self._policies)
+        self._by_column("categories", self.categories, _listed)
+
+    @afresh
+    def fit(self, train: Training) -> Self:
+        """Learn the categories, unless they are given. Numbered classes and declared levels count, present or not."""
+        if self.categories is not None:
+            return self
+        found: dict[str, Any] = {name: range(len(_names(schema_of(train).kind(name)))) for name in self.columns}
+        unknown = [name for name in self.columns if not found[name] or self._was_relabelled(train, name)]
+        if unknown:
+            found |= {name: self._ordered(train, name, seen) for name, seen in counted(self, train, unknown).items()}
+        return replace(self, categories=found)
+
+    def _ordered(self, train: Training, name: str, seen: Iterable[Any]) -> list[Any]:
+        """The categories that the table declares, in its order, and then any others."""
+        seen = set(seen)
+        if train.schema.kind(name).classes and all(type(value) is int and 0 <= value < _MOST_CLASSES for value in seen):
+            # Classes that the user's code has numbered keep their numbers.
+            return list(range(max(seen) + 1))
+        past = train.tree.past(name)
+        orders = [list(map(_category, order)) for order in past.orders if not past.recodings]
+        declared = _one_order(orders)
+        if declared is None and isinstance(self, Ordinal):
+            raise _no_order(name, orders)
+        if str(train.schema.kind(name).dtype).startswith("timedelta") and all(isinstance(one, str) for one in seen):
+            # Durations are spelt as a count and a unit, and NaT has no count.
+            return sorted(seen, key=lambda text: np.inf if text == "NaT" else int(text.split()[0]))
+        return [*(declared or ()), *in_order(seen.difference(declared or ()))]
+
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        return True
+
+    def _was_relabelled(self, train: Training, name: str) -> bool:
+        """Whether the user's code has put names or other numbers where the schema still tells of the old classes."""
+        if not train.schema.stale:
+            return False
+        if not train.tree.keeps_classes(name):
+            return True
+        first = next(scanned(self, train, [name], lambda name, values: packed(values)))
+        return blocks(first[name])[0].dtype.kind not in "biuf"
+
+    def _coder(self, name: str, kind: Kind) -> tuple[Change, tuple[str, ...]]:
+        """A function that numbers values, with -1 for those to ignore, and the names of the numbers."""
+        known = _names(kind)
+        categories = self._learnt(self.categories or ({name: range(len(known))} if known else None), name)
+        places = {category: place for place, category in enumerate(categories)}
+        absent = len(places) if self.unseen == "other" else -1
+        if known and not places.keys().isdisjoint(known):
+            # The categories are class names, and the column holds their numbers.
+            lookup = places | {number: places[label] for number, label in enumerate(known) if label in places}
+        else:
+            lookup = _respelt(places) | places
+
+        def codes(values: Array) -> Array:
+            cells, spread = _distinct(values)
+            found = np.fromiter(map(lookup.get, cells, repeat(absent)), np.int64, len(cells))
+            if self.unseen == "raise" and (found < 0).any():
+                cell = cells[found.argmin()]
+                raise DataError(
+                    f"column {name!r} holds {cell!r}, which is not among its categories: {some(map(repr, places))}."
+                    f"{nearest(cell, places) if isinstance(cell, str) else ''} To allow it, pass "
+                    f"unseen={' or '.join(map(repr, self._policies[1:]))} to {describe(self)}."
+                )
+            return found[spread].reshape(values.shape)
+
+        names = known if list(categories) == list(range(len(known))) else tuple(map(str, categories))
+        return codes, (*names, _OTHER) if self.unseen == "other" else names
+
+
+@dataclass(frozen=True)
+class Ordinal(_Encoder):
+    """Replace each value with its place among the `categories`, as int64.
+
+    `fit` keeps the order of a column that pandas, Arrow or Polars declares as ordered, and sorts any other.
+    A value that training lacks raises, or with `unseen="other"` takes the number after the last.
+    """
+
+    _policies = ("raise", "other")
+
+    def _check_past(self, name: str, kind: Kind, past: Past) -> None:
+        # Other categories that are given renumber the column on purpose.
+        given = self.categories is not None and not hasattr(self, "_written")
+        for earlier, _, column in past.steps:
+            if isinstance(earlier, Ordinal) and (
+                not given or self.categories[name] == (earlier.categories or {}).get(column)
+            ):
+                raise twice(self, name)
+
+    def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
+        codes, names = self._coder(name, kind)
+        classes = names if kind.classes or name == "label" else None
+        if isinstance(kind, Mask | kinds.Sequence):
+            return codes, type(kind)(kind.shape, "int64", classes=classes)
+        return codes, Codes(kind.shape, "int64", classes=classes, categories=names)
+
+
+@dataclass(frozen=True)
+class OneHot(_Encoder):
+    """Replace each value with a float32 vector that has a 1 at its place among the `categories`.
+
+    A value that training lacks raises. `unseen="ignore"` gives it zeros, and "other" a last place of its own.
+
+    >>> import stoker
+    >>> data = stoker.from_arrays(pet=["dog", "cat"])
+    >>> data.transform(OneHot("pet").fit(data))[0]
+    {'pet': array([0., 1.], dtype=float32)}
+    """
+
+    _policies = ("raise", "ignore", "other")
+
+    @property
+    def width(self) -> int:
+        """The length of the vectors, added up over the columns. It is the same for every split."""
+        if self.categories is None:
+            raise unfitted(self)
+        return sum(len(found) + (self.unseen == "other") for found in self.categories.values())
+
+    def _suits_horizon(self, name: str, kind: Kind) -> bool:
+        """Class numbers are the places in the vectors already, and losses take them as they are."""
+        categories = self.categories[name] if self.categories else ()
+        return categories != tuple(range(len(categories)))
+
+    def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
+        codes, names = self._coder(name, kind)
+
+        def change(values: Array) -> Array:
+            places = codes(values).ravel()
+            vectors = np.zeros((len(places), len(names)), np.float32)
+            vectors[np.arange(len(places)), places] = places >= 0
+            return vectors.reshape(*values.shape, len(names))
+
+        shape = None if kind.shape is None else (*kind.shape, len(names))
+        if isinstance(kind, Mask | kinds.Sequence):
+            return change, (PixelIndicators if isinstance(kind, Mask) else kinds.Sequence)(shape, "float32")
+        classes = names if kind.classes or name == "label" else None
+        return change, Indicators(shape, "float32", classes=classes, categories=names)
+
+
+def counted(step: object, train: Training, names: Sequence[str]) -> dict[str, Counter[Any]]:
+    """How often each value occurs in each column. Missing values count as None."""
+    counts: dict[str, Counter[Any]] = {name: Counter() for name in names}
+    pools = pooled(train, names)
+    for batch in scanned(step, train, sources(pools), lambda name, values: packed(values)):
+        for name, seen in counts.items():
+            for block in (block for source in pools[name] for block in blocks(batch[source])):
+                cells, spread = _distinct(block)
+                seen.update(dict(zip(cells, np.bincount(spread).tolist(), strict=True)))
+            if len(seen) > MOST_CATEGORIES:
+                raise DataError(f"column {name!r} has over {MOST_CATEGORIES:,} different values, too many to count.")
+    return counts
+
+
+def in_order(values: Iterable[Any]) -> list[Any]:
+    """Numbers, then text as classes are ordered, then None."""
+    found = list(values)
+    others = sorted(value for value in found if not isinstance(value, str | None))
+    return [*others, *class_order(value for value in found if isinstance(value, str)), *[None] * (None in found)]
+
+
+def _one_order(orders: list[list[Any]]) -> list[Any] | None:
+    """The only order that agrees with them all; None if there is none, or several.
+
+    >>> _one_order([["low", "mid"], ["mid", "high"]]), _one_order([["low", "high"], ["mid", "high"]])
+    (['low', 'mid', 'high'], None)
+    """
+    neighbours = {pair for order in orders for pair in pairwise(order)}
+    sorter: TopologicalSorter[Any] = TopologicalSorter({level: () for order in orders for level in order})
+    for lower, higher in neighbours:
+        sorter.add(higher, lower)
+    try:
+        merged = list(sorter.static_order())
+    except CycleError:
+        return None
+    return merged if (merged or not orders) and neighbours.issuperset(pairwise(merged)) else None
+
+
+def _no_order(name: str, orders: list[list[Any]]) -> Refusal:
+    known = [f"[{some(order)}]" for order in orders if order]
+    cause = f"the parts of column {name!r} order their categories differently: {some(known, 3)}"
+    if not known:
+        cause = f"column {name!r} was an ordered category, but its files do not hold the order"
+    return Refusal(f"{cause}. Give Ordinal the order as categories=[...].")
+
+
+def _distinct(values: Array) -> tuple[list[Any], Array]:
+    """The different values, and which of them each cell holds."""
+    if values.dtype.kind in "biuf":
+        cells, spread = np.unique(values.ravel(), return_inverse=True)
+        # A float32 counts as the number that it prints as, so that 0.1 is one category in either type.
+        shortest = cells.astype(str).astype(np.float64) if cells.dtype.kind == "f" else cells
+        return [_category(cell) for cell in shortest.tolist()], spread
+    items = (values.astype(str) if values.dtype.kind in "mM" else values).ravel().tolist()
+    places: dict[Any, int] = {}
+    merged = {item: places.setdefault(_category(item), len(places)) for item in dict.fromkeys(items)}
+    return list(places), np.fromiter(map(merged.__getitem__, items), np.int64, len(items))
+
+
+def _category(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if is_missing(cell):
+        return None
+    if not isinstance(cell, str | bytes | int | float):
+        raise DataError(f"a category is a number or text; got {type(cell).__name__}.")
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    return cell.decode() if isinstance(cell, bytes) else cell
+
+
+def _respelt(places: dict[Any, int]) -> dict[Any, int]:
+    """Whole numbers as text, and text as the whole number that it spells: files of one table can differ in that."""
+    texts = {str(value): place for value, place in places.items() if type(value) is int}
+    return texts | {int(text): place for text, place in places.items() if isinstance(text, str) and _WHOLE.match(text)}
+
+
+def _listed(categories: Any) -> tuple[Any, ...]:
+    if isinstance(categories, str | set | frozenset) or not np.iterable(categories):
+        raise TypeError(f"categories must be a list of values in order, such as range(10); got {categories!r}.")
+    listed = tuple(map(_category, categories))
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"categories must be one or more different values; got {some(map(repr, listed))}.")
+    return listed
+
+
+def _names(kind: Kind) -> tuple[str, ...]:
+    """What a column's numbers stand for, if that is known."""
+    return kind.categories if isinstance(kind, Codes) else kind.classes or ()

@@ -1,0 +1,120 @@
+"""Joining columns into one matrix."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import zip_longest
+from typing import Self
+
+import numpy as np
+
+from stoker.columns.action import Action
+from stoker.columns.history import Training
+from stoker.columns.kinds import Plain
+from stoker.columns.schema import Schema
+from stoker.core.arguments import settle
+from stoker.core.errors import DataError
+from stoker.core.keys import Keys
+from stoker.core.values import Array, Batch
+from stoker.transforms.fitting import scanned, unfitted
+from stoker.transforms.kinds import Indicators
+from stoker.transforms.tabular.base import check_names, distinct_names
+from stoker.transforms.tabular.cells import blocks, numbers
+from stoker.transforms.tabular.digits import check_digits
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Replace `columns` with one float32 vector a row, the column `into`. Arrays are flattened.
+
+    A missing value raises, unless `allow_missing`. `fit` finds `feature_names` and `width`, and the fitted
+    step refuses data that has other features. Ids and times that float32 would make alike are refused.
+
+    >>> import stoker
+    >>> Stack(["age", "place"]).fit(stoker.from_arrays(age=[30], place=[[52.5, 13.4]])).feature_names
+    ('age', 'place[0]', 'place[1]')
+    """
+
+    columns: str | Sequence[str]
+    _: KW_ONLY
+    into: str = "features"
+    allow_missing: bool = False
+    feature_names: tuple[str, ...] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        settle(self, columns=distinct_names(self.columns))
+        check_names(into=self.into)
+        if self.feature_names is not None:
+            settle(self, feature_names=tuple(self.feature_names))
+
+    @property
+    def width(self) -> int:
+        """How many features a row has, which is the size of the model's input."""
+        if self.feature_names is None:
+            raise unfitted(self)
+        return len(self.feature_names)
+
+    def fit(self, train: Training) -> Self:
+        first = next(scanned(self, train, self.columns, lambda name, values: values))
+        widths = [blocks(first[name])[0][0:1].size for name in self.columns]
+        check_digits(self, train, self.columns, "float32")
+        return replace(self, feature_names=self._names(train.schema, widths))
+
+    def _suited(self, data: Training) -> Self:
+        # A few rows to predict may lie closer together than those of training, which have passed.
+        if self.feature_names is None and not hasattr(self, "_saved"):
+            check_digits(self, data, [name for name in self.columns if data.tree.past(name).cheap], "float32")
+        return self
+
+    def _check_scalable(self, data: Training, name: str) -> None:
+        check_digits(self, data, self.columns, "float32", scaled=True)
+
+    def bind(self, schema: Schema) -> Action:
+        if self.into in schema and self.into not in self.columns:
+            raise DataError(f"Stack would replace the column {self.into!r}. Pass another name as into=.")
+        shapes = [schema.kind(name).shape for name in self.columns]
+        names = self.feature_names
+        if not schema.stale and all(shape is not None and None not in shape for shape in shapes):
+            names = self._names(schema, [math.prod(shape) for shape in shapes])  # type: ignore[arg-type]
+            for found, fitted in zip_longest(names, self.feature_names or names):
+                if found != fitted:
+                    raise DataError(
+                        f"Stack was fitted on {self.width} features, and this dataset gives {len(names)}, with "
+                        f"{found!r} in place of {fitted!r}. Use the steps fitted on the training split for every split."
+                    )
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            parts = [_flat(name, batch[name]) for name in self.columns]
+            with np.errstate(over="ignore"):
+                matrix = np.concatenate(parts, axis=1, dtype=np.float32)
+            if names is not None and matrix.shape[1] != len(names):
+                raise DataError(f"Stack expects {len(names)} features a row; got {matrix.shape[1]}.")
+            wrong = np.isinf(matrix) if self.allow_missing else ~np.isfinite(matrix)
+            if wrong.any():
+                row, place = np.argwhere(wrong)[0]
+                feature = self._names(schema, [part.shape[1] for part in parts])[place]
+                if np.isinf(matrix[row, place]):
+                    raise DataError(f"feature {feature!r} is infinite in float32.")
+                raise DataError(f"feature {feature!r} is missing. Add T.Impute before Stack, or allow_missing=True.")
+            return {self.into: matrix}
+
+        writes = {self.into: Plain((None if names is None else len(names),), "float32")}
+        return Action(run, tuple(self.columns), writes, removes=tuple(self.columns), cheap=True, steady=True)
+
+    def _names(self, schema: Schema, widths: list[int]) -> tuple[str, ...]:
+        names: list[str] = []
+        for name, width in zip(self.columns, widths, strict=True):
+            kind = schema.kind(name)
+            if isinstance(kind, Indicators) and len(kind.categories) == width:
+                names += [f"{name}={category}" for category in kind.categories]
+            else:
+                names += [name] if width == 1 else [f"{name}[{place}]" for place in range(width)]
+        return tuple(names)
+
+
+def _flat(name: str, values: Array) -> Array:
+    parts = [numbers(name, block).reshape(len(block), block[0:1].size) for block in blocks(values)]
+    widths = sorted({part.shape[1] for part in parts})
+    if len(widths) > 1:
+        raise DataError(f"column {name!r} has {widths[0]} values in one row and {widths[-1]} in another.")
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
