@@ -12,20 +12,20 @@ nav:
   - index.md
   - Start: [install.md, quick-start.md, concepts.md, from-torch.md, from-keras.md, source/examples/README.md]
   - Data:
-      - images.md
-      - labels.md
-      - masks.md
-      - tables.md
-      - typed-tables.md
-      - arrays.md
-      - medical.md
-      - records.md
-      - huggingface.md
-      - arranging.md
-      - cache-and-remote.md
-  - Steps: [augmentation.md, steps.md]
-  - Running: [devices.md, workers.md, many-machines.md, trainers.md, training.md, serving.md]
-  - Finding faults: [troubleshooting.md, doctor.md, doctor-training.md]
+      - data/images.md
+      - data/labels.md
+      - data/masks.md
+      - data/tables.md
+      - data/typed-tables.md
+      - data/arrays.md
+      - data/medical.md
+      - data/records.md
+      - data/huggingface.md
+      - data/arranging.md
+      - data/cache-and-remote.md
+  - Steps: [data/augmentation.md, data/steps.md]
+  - Running: [training/devices.md, training/workers.md, training/many-machines.md, training/trainers.md, training/training.md, training/serving.md]
+  - Finding faults: [troubleshooting.md, training/doctor.md, training/doctor-training.md]
   - About: [speed.md, compatibility.md, source/CHANGELOG.md, architecture.md, development.md]
   - Reference:
       - reference/stoker.md

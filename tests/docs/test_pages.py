@@ -1,7 +1,7 @@
 """The Python and the `stoker` commands in the README and the docs run.
 
-A page's blocks run in order, in one namespace, in an empty folder, and then its commands. If `pages/<name>.py`
-exists it runs there first, to make the files that the page reads.
+A page's blocks run in order, in one namespace, in an empty folder, and then its commands. If `pages/` has a
+script of the page's name, that runs there first, to make the files that the page reads.
 """
 
 import os
@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from stoker.cli import build
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These start a job or an Accelerator, which lasts as long as the process.
 APART = ("many-machines.md", "trainers.md")
 
@@ -28,8 +28,9 @@ def blocks(page, language):
 
 
 def run(page):
-    setup = Path(__file__).parent / "pages" / f"{page.stem.lower().replace('-', '_')}.py"
-    namespace = runpy.run_path(str(setup), run_name="__main__") if setup.exists() else {}
+    name = f"{page.stem.lower().replace('-', '_')}.py"
+    setup = next((Path(__file__).parent / "pages").rglob(name), None)
+    namespace = runpy.run_path(str(setup), run_name="__main__") if setup else {}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), namespace)
     assert "stoker" in namespace

@@ -47,7 +47,7 @@ def a_node_is_lost_in_the_middle_of_an_epoch(cluster, node):
 
 
 def the_code_on_the_workers_page_runs():
-    page, names = Path("docs/workers.md"), {}
+    page, names = Path("docs/training/workers.md"), {}
     # This process has joined the cluster already.
     with mock.patch("ray.init", autospec=True):
         exec("".join(blocks(page, "python") + blocks(page, "py")), names)
