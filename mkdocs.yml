@@ -10,7 +10,7 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Start: [install.md, quick-start.md, concepts.md, from-torch.md, from-keras.md, source/examples/README.md]
+  - Start: [install.md, quick-start.md, concepts.md, glossary.md, from-torch.md, from-keras.md, source/examples/README.md]
   - Data:
       - data/images.md
       - data/labels.md
@@ -23,7 +23,7 @@ nav:
       - data/huggingface.md
       - data/arranging.md
       - data/cache-and-remote.md
-  - Steps: [data/augmentation.md, data/steps.md]
+  - Transforms: [data/augmentation.md, data/steps.md]
   - Running: [training/devices.md, training/workers.md, training/many-machines.md, training/trainers.md, training/training.md, training/serving.md]
   - Finding faults: [troubleshooting.md, training/doctor.md, training/doctor-training.md]
   - About: [speed.md, compatibility.md, source/CHANGELOG.md, architecture.md, development.md]
