@@ -57,7 +57,7 @@ class Dataset:
             raise TypeError(f"a source has schema, __len__ and read. For {type(source).__name__}, use from_dataset.")
         self._node = source if isinstance(source, Node) else leaf_for(source)
         #: What stoker's other layers may know of the dataset. It is not part of the public interface.
-        self.tree = Tree(self._node, Dataset)
+        self.tree: Tree[Dataset] = Tree(self._node, Dataset)
 
     def __len__(self) -> int:
         return self._node.length

@@ -1,16 +1,28 @@
 """The one interface through which the layers above, and the built-in steps, look inside a dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from stoker.columns.history import Past, Training
-from stoker.dataset.nodes.node import Node
+from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.nodes.columns import Beside
+from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.node import Draw, Node
+from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.tracking.following import Followed, followed_groups, keeps_its_classes
 
+Data = TypeVar("Data", bound=Training)
 
-class Tree:
-    """A dataset's nodes, and what has been found out about its columns. Finding out may run the user's code."""
 
-    def __init__(self, root: Node, dataset: Callable[[Node], Training]) -> None:
+class Tree(Generic[Data]):
+    """A dataset's nodes, and what has been found out about its columns. Finding out may run the user's code.
+
+    Only what builds nodes or walks them by design uses `root`: readers, the making of batches, and export's tracing.
+    """
+
+    def __init__(self, root: Node, dataset: Callable[[Node], Data]) -> None:
         self.root = root
         self._dataset = dataset
         self._kept_classes: dict[str, bool] = {}
@@ -19,7 +31,81 @@ class Tree:
 
     @property
     def rows_mark(self) -> object:
+        """An object that datasets share when they have the same rows."""
         return self.root.rows_mark
+
+    @property
+    def random(self) -> bool:
+        """Whether any step draws at random."""
+        return self.root.random_steps > 0
+
+    @property
+    def cheap(self) -> bool:
+        """Whether reading is too quick to be worth a thread."""
+        return self.root.cheap
+
+    def fingerprint(self) -> str:
+        """Text that differs for other rows, and not for other steps or another folder."""
+        return self.root.fingerprint()
+
+    def locate(self, row: int) -> str | None:
+        """The file that a row comes from."""
+        return self.root.locate(row)
+
+    def notes(self) -> list[str]:
+        """What the readers left out."""
+        return self.root.notes()
+
+    def stored(self, name: str) -> Array | None:
+        """A cheap column's values before any step; None for a heavy, computed or absent column."""
+        return self.root.stored(name) if name in self.root.schema else None
+
+    def read(self, rows: Any, *names: str) -> Batch:
+        """At least these columns, or all, of some rows, drawn as `data[i]` draws them. They may be `Deferred`."""
+        rows = np.asarray(rows, np.int64)
+        return self.root.reader(frozenset(names) or None)(rows, Draw(0, 0, rows))
+
+    def sources(self) -> list[Any]:
+        """What the readers opened, in the order of the rows and columns."""
+        return [node.source for node in self.root.walk() if isinstance(node, Leaf)]
+
+    def origins(self, name: str, rows: Indices) -> Iterator[tuple[object, Indices, Indices]]:
+        """Each source that a column's rows come from, with their places among `rows` and their rows there."""
+        from stoker.dataset.tracking.origins import origins
+
+        return origins(self.root, name, rows)
+
+    def steps(self) -> list[Any]:
+        """The steps in the order in which they run, with casts and maps."""
+        return [node.step for node in self.root.walk() if isinstance(node, Stepped)]
+
+    def users_code(self) -> list[Any]:
+        """The functions, transforms and datasets of the user's that make its rows."""
+        nodes = self.root.walk()
+        codes = [getattr(node, "code", None) or getattr(getattr(node, "step", None), "_code", None) for node in nodes]
+        return [code.code for code in codes if code]
+
+    def has_steps(self) -> bool:
+        """Whether any step but a cast is applied."""
+        from stoker.dataset.tracking.origins import has_steps
+
+        return has_steps(self.root)
+
+    def has_cache(self) -> bool:
+        """Whether `cache` keeps any of it on disk."""
+        from stoker.dataset.cache.cached import Cached
+
+        return any(isinstance(node, Cached) for node in self.root.walk())
+
+    def unstepped(self) -> Data:
+        """The same rows without steps and caches. Casts stay."""
+        from stoker.dataset.tracking.origins import unstepped
+
+        return self._dataset(unstepped(self.root))
+
+    def beside(self, other: "Tree[Any]") -> Data:
+        """The dataset with the columns of another of the same length, which replace their namesakes."""
+        return self._dataset(Beside(self.root, other.root))
 
     def past(self, name: str) -> Past:
         """A column's history."""
