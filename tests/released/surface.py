@@ -21,6 +21,8 @@ _HOOKS = {
     "stoker.keras.Feed": ("__iter__",),
     "stoker.torch.DataLoader": ("worker_init_fn",),
 }
+# What readers and steps note on a kind, for those after them.
+_NOTES = {"big_endian", "header_of", "mixed_scales", "tokens"}
 _ALL_HOOKS = {"stoker.torch.TrainerMixin"}
 
 
@@ -93,6 +95,8 @@ def _members(name, kind):
         names |= {field.name for field in dataclasses.fields(kind)}
         # An argument of a dataclass can be read back, which needs no line of its own.
         names -= {field.name for field in dataclasses.fields(kind) if field.init and name != "stoker.Loader.stats"}
+    if any(base.__name__ == "Kind" for base in ours):
+        names -= _NOTES
     lines = []
     for member in sorted(names.difference(_HOOKS.get(name, ()))):
         if member in _OPERATORS:

@@ -18,20 +18,20 @@ class Kind:
     classes: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     #: Whether `dtype` was given as big-endian. The values in a batch are always in the machine's order.
-    _big_endian = False
+    big_endian = False
     #: The tokens that its numbers stand for, if a Vocabulary made them.
-    _tokens = ()
+    tokens = ()
     #: Some samples were uint8, and others of a wider type that they now share.
-    _mixed_scales = False
+    mixed_scales = False
     #: For bytes of which some are serialized tensors: a function that finds the header of one.
-    _header_of: ClassVar[Any] = None
+    header_of: ClassVar[Any] = None
 
     def __post_init__(self) -> None:
         if self.shape is not None:
             settle(self, shape=tuple(None if size in (None, -1) else int(size) for size in self.shape))
         if self.dtype is not None:
             dtype = np.dtype(self.dtype)
-            settle(self, _big_endian=dtype.byteorder == ">")
+            settle(self, big_endian=dtype.byteorder == ">")
             settle(self, dtype={"U": "str", "T": "str", "S": "bytes"}.get(dtype.kind, dtype.name))
         if isinstance(self.classes, str | set | frozenset):
             raise TypeError(f"classes must be a list, whose order numbers them; got {self.classes!r}.")

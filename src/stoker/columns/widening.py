@@ -33,5 +33,5 @@ def check_widening(column: str, dtypes: Iterable[Any], axes: int, *, are_picture
 def with_mixed_scales(kind: Kind) -> Kind:
     """The kind of a column that `check_widening` doubts, of which `cast` makes no picture."""
     marked = copy.copy(kind)
-    settle(marked, _mixed_scales=True)
+    settle(marked, mixed_scales=True)
     return marked

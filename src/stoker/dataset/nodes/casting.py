@@ -40,7 +40,7 @@ class Declare:
             raise TypeError(f"cast takes kinds, as in cast({self.column}=stoker.Image()); got {self.kind!r}.")
         old, new = schema.kind(self.column), self.kind
         old = replace(old, classes=None) if self.regrouped else old
-        if new._big_endian:
+        if new.big_endian:
             raise ValueError(
                 f"cast reads raw bytes as little-endian. Declare {self.column!r} as {new.dtype!r}, "
                 "and call byteswap() on it in map_batch."
@@ -51,7 +51,7 @@ class Declare:
             raise DataError(
                 f"column {self.column!r} has the classes {some(old.classes or ())}. Give others to its reader."
             )
-        if old._mixed_scales and isinstance(new, Image | Volume) and not schema.stale:
+        if old.mixed_scales and isinstance(new, Image | Volume) and not schema.stale:
             check_widening(f"column {self.column!r}", ("uint8", old.dtype), 2, are_pictures=True)
         known = Kind() if schema.stale or old.dtype == "bytes" else old
         shape, dtype = known.shape if new.shape is None else new.shape, new.dtype or known.dtype
@@ -70,10 +70,10 @@ class Declare:
         under = picture_under(self.column, schema) if in_files else None
         axes_with_channel = (3 if isinstance(old, Image) else 4) if drops_channel else None
         run = partial(self._run, axes_with_channel, unchanged, numbers_classes, under)
-        if old._header_of and new.dtype not in (None, "object", *_TEXT):
+        if old.header_of and new.dtype not in (None, "object", *_TEXT):
             if not schema.stale:
                 raise self._serialized()
-            run = partial(self._run_without_headers, old._header_of, run)
+            run = partial(self._run_without_headers, old.header_of, run)
         decodes = isinstance(new, Image | Mask) and new.dtype is None and known.dtype is None
         reads = (self.column, under) if under else (self.column,)
         if decodes and isinstance(new, Image) and not isinstance(old, Image):

@@ -143,7 +143,7 @@ def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
         lists = [longest if names == longest[: len(names)] else names for names in lists]
     classes = _agreed(name, "classes", lists, "Read them all with the same classes=[...].")
     _agreed(name, "categories", [getattr(kind, "categories", None) for kind in kinds], refit)
-    tokens = _agreed(name, "tokens", [kind._tokens for kind in kinds], refit)
+    tokens = _agreed(name, "tokens", [kind.tokens for kind in kinds], refit)
     dtypes = {kind.dtype for kind in kinds}
     known = dtypes - {None}
     are_scaled = isinstance(kinds[0], Image) or (isinstance(kinds[0], Volume) and "uint8" in known)
@@ -155,9 +155,9 @@ def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
     if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1:
         shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
     dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
-    mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind._mixed_scales for kind in kinds)
+    mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind.mixed_scales for kind in kinds)
     shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes)
-    settle(shared, _tokens=tokens or (), _header_of=next(filter(None, (kind._header_of for kind in kinds)), None))
+    settle(shared, tokens=tokens or (), header_of=next(filter(None, (kind.header_of for kind in kinds)), None))
     return with_mixed_scales(shared) if mixed else shared
 
 

@@ -184,7 +184,7 @@ class TFRecords:
         typed.schema, typed._as_arrays = dict(self.schema), dict(self._as_arrays)
         for name, kind in kinds.items():
             dtype = getattr(kind, "dtype", None)
-            is_raw = name in self._spans and self.schema[name].dtype == "bytes" and not self.schema[name]._header_of
+            is_raw = name in self._spans and self.schema[name].dtype == "bytes" and not self.schema[name].header_of
             if is_raw and dtype not in (None, "str", "bytes"):
                 sizes, width = np.unique(np.diff(self._spans[name])), np.dtype(dtype).itemsize
                 if len(sizes) == 1 and sizes[0] and not sizes[0] % width:

@@ -57,7 +57,7 @@ class FeatureColumn:
             needed = is_label and decoding.missing != "keep"
             kind = Plain((), "str" if strings == "text" else "bytes")
             if traits.arrays and strings == "bytes" and name not in decoding.raw:
-                settle(kind, _header_of=described)
+                settle(kind, header_of=described)
             return column(kind, strings, needed=needed)
         if name in (*decoding.masks, *decoding.raw):
             raise DataError(f"masks and raw name features of bytes, but {name!r} holds numbers. Use cast instead.")

@@ -85,7 +85,7 @@ class Vocabulary:
         if self.tokens is not None:
             return self
         counts: Counter[str] = Counter()
-        names = [name for name in pooled(train, [self.column])[self.column] if not train.schema.kind(name)._tokens]
+        names = [name for name in pooled(train, [self.column])[self.column] if not train.schema.kind(name).tokens]
         for batch in scanned(self, train, names or [self.column], lambda name, texts: list(map(self._split, texts))):
             for tokens in chain.from_iterable(batch.values()):
                 counts.update(tokens)
@@ -143,12 +143,12 @@ class Vocabulary:
             return {into: [self.encode(text) for text in batch[self.column]]}
 
         kind = kinds.Sequence((None,), "int64")
-        settle(kind, _tokens=self.tokens)
+        settle(kind, tokens=self.tokens)
         return Action(run, (self.column,), {into: kind})
 
     def _suited(self, data: Training) -> Self:
         twin = twin_of(data, self.column)
-        if twin and self.tokens and data.schema[twin]._tokens not in ((), self.tokens):
+        if twin and self.tokens and data.schema[twin].tokens not in ((), self.tokens):
             raise Refusal(
                 f"{self.column!r} and {twin!r} are one series, and two vocabularies would number it in two ways. "
                 "Give the second Vocabulary the tokens of the first, as tokens=first.tokens."
