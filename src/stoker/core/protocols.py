@@ -31,12 +31,44 @@ class Epoch:
         return key_of(self.seed, self.number, purpose)
 
 
+class LazyIndices(Protocol):
+    """Whole numbers that are computed when they are asked for. A NumPy array has the same two methods."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, positions: Indices, /) -> Indices:
+        """The numbers at these positions, which come in any order and may repeat. Many threads call it at once."""
+        ...
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The rows of an epoch in order. A batch-wise order also says where each batch `ends`."""
+    """The rows of an epoch, in order.
 
-    indices: Indices
-    ends: Indices | None = None
+    `indices` and `ends` may each be lazy: any object with `__len__` and `take(positions)`, which is given an int64
+    array and returns the numbers at those positions. The loader asks it only for what it needs, so an epoch may be
+    too long to list. A wrong number is then refused when its batch is made.
+
+    Args:
+        indices: The row numbers. Rows may repeat or be left out.
+        ends: For an order that makes up each batch itself, the position in `indices` at which each batch ends.
+            A batch has from one row to the global batch size. By default, only the last batch may be short.
+        depends_on_batch_size: Whether another `epoch.batch_size` or `epoch.drops` would give other rows. The loader
+            then refuses to resume in the middle of an epoch with another. A plan with `ends` always does.
+
+    >>> class Backwards:
+    ...     def __len__(self):
+    ...         return 10**10
+    ...     def take(self, positions):
+    ...         return 10**10 - 1 - positions
+    >>> len(Plan(Backwards()).indices)
+    10000000000
+    """
+
+    indices: Any
+    ends: Indices | LazyIndices | None = None
+    _: KW_ONLY
+    depends_on_batch_size: bool = False
 
 
 @runtime_checkable

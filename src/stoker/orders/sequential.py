@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from stoker.core.protocols import Columns, Epoch, Plan
+from stoker.orders.lazy import counted
 
 
 @dataclass(frozen=True)
@@ -12,4 +11,4 @@ class Sequential:
     """Every sample once, from the first row to the last."""
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
-        return Plan(np.arange(len(data), dtype=np.int64))
+        return Plan(counted(range(len(data))))

@@ -7,14 +7,15 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, some, warn
-from stoker.core.protocols import Epoch, Order, Plan, describe
+from stoker.core.protocols import Epoch, Order, describe
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.tracking.following import at_hand, followed
 from stoker.devices.ranks import find_rank
+from stoker.loading.plan.checking import CheckedPlan, checked
 from stoker.loading.plan.cursor import Place
-from stoker.loading.plan.schedule import Schedule, checked
-from stoker.loading.plan.state import order_name
+from stoker.loading.plan.schedule import Schedule
+from stoker.loading.plan.state import State, order_name
 from stoker.orders.by_length import ByLength
 from stoker.orders.sequential import Sequential
 from stoker.orders.weighted import Weighted
@@ -59,7 +60,7 @@ class Planner:
         self.locate()
         self._data, self._order, self._remainder = data, order, remainder
         self._columns = _AsInBatches(data, order)
-        self._latest: tuple[Epoch, Plan] | None = None
+        self._latest: tuple[Epoch, CheckedPlan] | None = None
         self._warned = False
 
     def locate(self) -> tuple[int, int]:
@@ -76,6 +77,22 @@ class Planner:
             latest = self._latest = epoch, self._plan(epoch)
         return Schedule(latest[1], epoch, self._remainder, self.rank, self.world_size, place.position)
 
+    def resumed(self, saved: State, own: State) -> Place:
+        """Where a loader whose state is `own` goes on from a saved one, unless that would repeat or lose rows."""
+        saved.check_against(own)
+        place = Place(saved.epoch, saved.position)
+        if not saved.position:
+            return place
+        rest = self.schedule(saved.seed, place)
+        if rest.plan.depends_on_batch_size and (saved.batch_size, saved.drops) != (own.batch_size, own.drops):
+            raise DataError(
+                f"{own.order} plans whole batches, so in the middle of an epoch it resumes only with the global "
+                f"batch size ({saved.batch_size}, not {own.batch_size}) and the remainder that it was saved with."
+            )
+        if saved.position >= len(rest.plan.indices):
+            raise DataError(f"the loader's state is damaged: position {saved.position} is past the epoch's end.")
+        return place if len(rest) else Place(saved.epoch + 1)
+
     def fingerprint(self) -> str:
         """The data's, and that of its classes if a step has regrouped them, since the plan then depends on the step."""
         own, name = self._data.tree.root.fingerprint(), getattr(self._order, "class_column", None)
@@ -87,8 +104,8 @@ class Planner:
         return {
             **self._constant_facts,
             **({"seed": epoch.seed, "epoch": epoch.number} if epochs_differ(self._data, self._order) else {}),
-            "position": schedule.starts.item(0),
-            "planned rows": digest(schedule.plan.indices, schedule.plan.ends)[:8],
+            "position": schedule.start(0),
+            "planned rows": schedule.plan.fingerprint()[:8],
         }
 
     @cached_property
@@ -100,11 +117,10 @@ class Planner:
             "remainder": self._remainder,
         }
 
-    def _plan(self, epoch: Epoch) -> Plan:
+    def _plan(self, epoch: Epoch) -> CheckedPlan:
         if not len(self._data):
             raise DataError("the dataset is empty, so an epoch would have no batches.")
-        plan = self._order.plan(self._columns, epoch)
-        plan = checked(plan, len(self._data), epoch.batch_size, describe(self._order))
+        plan = checked(self._order.plan(self._columns, epoch), len(self._data), epoch.batch_size, describe(self._order))
         if epoch.drops:
             self._check_losses(Schedule(plan, epoch, "drop", self.rank, self.world_size))
         return plan
@@ -115,12 +131,11 @@ class Planner:
                 f'remainder="drop" leaves no batch: none of {schedule.dropped:,} samples is in a full batch of '
                 f'{self.global_size}. Use a smaller batch, or remainder="keep" or "fill".'
             )
-        name = self._class_column()
-        if name is None or self._warned or not schedule.dropped:
+        if self._warned or not schedule.dropped or schedule.plan.lazy or (name := self._class_column()) is None:
             return
         ordered = name == getattr(self._order, "class_column", None)
         labels = self._columns.column(name) if ordered else self._data.column(name)
-        lost = np.setdiff1d(labels[schedule.plan.indices], labels[schedule.delivered_rows()]).tolist()
+        lost = np.setdiff1d(labels[schedule.plan.indices[:]], labels[schedule.delivered_rows()]).tolist()
         if lost:
             classes = (
                 None if ordered and self._data.tree.groups(name).regrouped else self._data.schema.kind(name).classes

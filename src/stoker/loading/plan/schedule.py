@@ -1,18 +1,23 @@
 """Cutting an order's plan into this rank's batches."""
 
 import copy
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.core.errors import DataError
-from stoker.core.protocols import Epoch, Plan
-from stoker.core.values import Array, Indices
+from stoker.core.keys import permutation, uniforms
+from stoker.core.protocols import Epoch
+from stoker.core.values import Indices
 from stoker.dataset.nodes.node import Draw
+from stoker.loading.plan.checking import CheckedPlan, Guarded
+from stoker.loading.plan.cuts import Cuts, EvenCuts, MovedLastCut, PlannedCuts
 
 REMAINDERS = ("keep", "fill", "drop")
 # Filler has positions of its own, so that it is augmented afresh and moves no real sample's keys.
 _FILLER = 1 << 62
+_MOST_SAMPLED_BATCHES = 1 << 20
 
 
 class Job(NamedTuple):
@@ -24,51 +29,49 @@ class Job(NamedTuple):
     real: int
     number: int
     #: The rows of the whole epoch.
-    planned: Indices
+    planned: Any
 
 
 class Schedule:
-    """The batches of one epoch, from position `start` on."""
+    """The batches of one epoch, from position `start` on. Each is worked out when it is asked for."""
 
-    def __init__(self, plan: Plan, epoch: Epoch, remainder: str, rank: int, world_size: int, start: int = 0) -> None:
+    def __init__(
+        self, plan: CheckedPlan, epoch: Epoch, remainder: str, rank: int, world_size: int, start: int = 0
+    ) -> None:
         self.plan, self.epoch = plan, epoch
         self._remainder, self.rank, self.world_size, self._pads = remainder, rank, world_size, True
-        size, total = epoch.batch_size, len(plan.indices)
-        stops = np.minimum(np.arange(start + size, total + size, size), total) if plan.ends is None else plan.ends
-        starts = np.concatenate([[start if plan.ends is None else 0], stops])[:-1]
-        kept = stops - starts >= (size if remainder == "drop" else 1)
-        ahead = kept & (starts >= start)
-        self.starts, self.stops = starts[ahead], stops[ahead]
+        size, drops = epoch.batch_size, remainder == "drop"
+        self._cuts: Cuts = (
+            EvenCuts(len(plan.indices), size, drops, start)
+            if plan.ends is None
+            else PlannedCuts(plan.ends, size, drops, start)
+        )
         #: How many of the epoch's samples are in no batch.
-        self.dropped = int((stops - starts)[~kept].sum())
-        self._first_number = -(-start // size) if plan.ends is None else int(kept.sum() - ahead.sum())
+        self.dropped = self._cuts.dropped
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return len(self._cuts.numbers)
 
-    def unpadded(self) -> "Schedule | None":
-        """The same rows in as many steps, each on one rank only. None if that would leave a rank without a row."""
-        other = copy.copy(self)
-        other.starts, other.stops, other._pads = self.starts.copy(), self.stops.copy(), False
-        if len(self) > 1:
-            other.starts[-1] = other.stops[-2] = min(self.stops[-2], self.stops[-1] - self.world_size)
-        return other if ((other.stops - other.starts)[-2:] >= self.world_size).all() else None
+    @cached_property
+    def starts(self) -> Indices:
+        return np.array([self.start(n) for n in range(len(self))], np.int64)
 
-    @property
-    def uneven(self) -> bool:
-        """Whether some batch has more rows on one rank than on another."""
-        return not self._pads and bool(((self.stops - self.starts)[-2:] % self.world_size).any())
+    @cached_property
+    def stops(self) -> Indices:
+        return np.array([self.stop(n) for n in range(len(self))], np.int64)
 
-    def short_shares(self, n: int) -> list[int]:
-        """Each rank's number of rows in batch `n`, if it is short and not padded."""
-        count = self.stops.item(n) - self.starts.item(n)
-        if self._pads or count == self.epoch.batch_size:
-            return []
-        return [len(range(rank, count, self.world_size)) for rank in range(self.world_size)]
+    def start(self, n: int) -> int:
+        """The position in the plan at which batch `n` starts."""
+        return self._cuts.span(n)[0]
+
+    def stop(self, n: int) -> int:
+        """The position that a run has reached once batch `n` is delivered."""
+        return self._cuts.span(n)[1]
 
     def job(self, n: int) -> Job:
-        epoch, world_size, planned = self.epoch, self.world_size, self.plan.indices
-        start, stop = self.starts.item(n), self.stops.item(n)
+        """This rank's part of batch `n`."""
+        epoch, world_size, planned, cuts = self.epoch, self.world_size, self.plan.indices, self._cuts
+        start, stop = cuts.span(n)
         count = stop - start
         share = -(-(epoch.batch_size if self._remainder == "fill" else count) // world_size)
         first = start + self.rank * share
@@ -76,43 +79,71 @@ class Schedule:
             first, share = start + sum(shares[: self.rank]), shares[self.rank]
         if first + share <= stop:
             draw = Draw(epoch.seed, epoch.number, range(first, first + share))
-            return Job(planned[first : first + share], draw, share, self._first_number + n, planned)
+            return Job(planned[first : first + share], draw, share, cuts.numbers[n], planned)
         slots = np.arange(share) + self.rank * share
         positions = np.where(slots < count, start + slots, _FILLER + start * epoch.batch_size + slots)
         draw = Draw(epoch.seed, epoch.number, positions)
-        return Job(planned[start + slots % count], draw, max(0, stop - first), self._first_number + n, planned)
+        return Job(planned.take(start + slots % count), draw, max(0, stop - first), cuts.numbers[n], planned)
 
     def rows(self, n: int) -> tuple[int, int]:
         """How many real rows the ranks' batches `n` hold together, and how many with their filler."""
-        count = self.stops.item(n) - self.starts.item(n)
+        count = self._count(n)
         if not self._pads:
             return count, count
         return count, self.epoch.batch_size if self._remainder == "fill" else count + -count % self.world_size
 
+    def unpadded(self) -> "Schedule | None":
+        """The same rows in as many steps, each on one rank only. None if that would leave a rank without a row."""
+        other = copy.copy(self)
+        other._pads = False
+        other.__dict__.pop("starts", None), other.__dict__.pop("stops", None)
+        if len(self) > 1:
+            other._cuts = MovedLastCut(self._cuts, min(self.stop(-2), self.stop(-1) - self.world_size))
+        return other if all(count >= self.world_size for count in other._last_counts()) else None
+
+    @property
+    def uneven(self) -> bool:
+        """Whether some batch has more rows on one rank than on another."""
+        return not self._pads and any(count % self.world_size for count in self._last_counts())
+
+    @property
+    def feeds_every_rank(self) -> bool:
+        """Whether every batch is known to have a real row for each rank."""
+        return self._cuts.all_hold(self.world_size, len(self))
+
+    def short_shares(self, n: int) -> list[int]:
+        """Each rank's number of rows in batch `n`, if it is short and not padded."""
+        if self._pads or (count := self._count(n)) == self.epoch.batch_size:
+            return []
+        return [len(range(rank, count, self.world_size)) for rank in range(self.world_size)]
+
+    def has_each_row_once(self, length: int) -> bool:
+        """Whether the epoch delivers each of `length` rows exactly once. A lazy plan is judged by its length."""
+        rows = self.plan.indices
+        if self.dropped or len(rows) != length:
+            return False
+        return isinstance(rows, Guarded) or bool(np.bincount(rows, minlength=length).all())
+
+    def sampled_batches(self) -> Iterator[tuple[int, list[int]]]:
+        """The first position and the rows of all ranks' batches, from all over the epoch and without filler."""
+        count, size = len(self), self.epoch.batch_size // self.world_size
+        many = count > _MOST_SAMPLED_BATCHES
+        for n in uniforms(0, _MOST_SAMPLED_BATCHES) * count if many else permutation(0, count):
+            first, stop = self._cuts.span(int(n))
+            for start in range(first, stop, size):
+                yield start, self.plan.indices[start : min(start + size, stop)].tolist()
+
     def delivered_rows(self) -> Indices:
-        """The rows in any rank's batches, when short batches are dropped."""
-        return np.asarray(self.plan.indices[self.starts[:, None] + np.arange(self.epoch.batch_size)].ravel())
+        """The rows in any rank's batches, when a whole epoch's short batches are dropped. It lists the plan."""
+        rows, ends = self.plan.indices[:], self.plan.ends
+        if ends is None:
+            return np.asarray(rows[: len(rows) - self.dropped])
+        sizes = np.diff(ends[:], prepend=0)
+        return np.asarray(rows[np.repeat(sizes == self.epoch.batch_size, sizes)])
 
+    def _count(self, n: int) -> int:
+        start, stop = self._cuts.span(n)
+        return stop - start
 
-def checked(plan: Plan, length: int, batch_size: int, order: str) -> Plan:
-    """Refuse a plan that would give wrong batches, which an order of the user's own might make."""
-    if not isinstance(plan, Plan):
-        raise TypeError(f"{order}.plan must return a stoker.Plan; got {type(plan).__name__}.")
-    indices = _integers(plan.indices)
-    if indices is None or indices.min() < 0 or indices.max() >= length:
-        raise DataError(f"{order} must plan at least one row, each a whole number from 0 to {length - 1}.")
-    if plan.ends is None:
-        return Plan(indices)
-    ends = _integers(plan.ends)
-    if (
-        ends is None
-        or ends[-1] != len(indices)
-        or not all(0 < n <= batch_size for n in np.unique(np.diff(ends, prepend=0)))
-    ):
-        raise DataError(f"{order} must cut all its {len(indices):,} rows into batches of 1 to {batch_size}.")
-    return Plan(indices, ends)
-
-
-def _integers(values: Array) -> Indices | None:
-    array = np.asarray(values)
-    return array.astype(np.int64, copy=False) if array.ndim == 1 and array.size and array.dtype.kind in "iu" else None
+    def _last_counts(self) -> list[int]:
+        return [self._count(n) for n in range(len(self))[-2:]]
