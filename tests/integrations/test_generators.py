@@ -1,6 +1,7 @@
 """The user's code draws by the samples' keys, from any generator, and leaves the program's own draws alone."""
 
 import copy
+import inspect
 import os
 import pickle
 import random
@@ -299,7 +300,7 @@ def test_albumentations_in_a_dataset_repeats_from_run_to_run(seed):
     assert len(set(first)) > ROWS * 0.9
 
 
-@pytest.mark.parametrize("name", ["Generator", "RandomState", "Random"])
+@pytest.mark.parametrize("name", OWN)
 def test_generators_with_one_seed_stay_in_step(name):
     make, draw = OWN[name]
     for_image, for_mask = make(3), make(3)
@@ -307,7 +308,7 @@ def test_generators_with_one_seed_stay_in_step(name):
     assert drawn(mapped(lambda row: draw(for_image) - draw(for_mask)), workers=2) == [0] * ROWS
 
 
-@pytest.mark.parametrize("name", ["Generator", "RandomState", "Random"])
+@pytest.mark.parametrize("name", OWN)
 def test_the_program_may_draw_from_the_generator_that_the_dataset_keeps(name):
     make, draw = OWN[name]
     rng, plain = make(0), make(0)
@@ -320,33 +321,79 @@ def test_the_program_may_draw_from_the_generator_that_the_dataset_keeps(name):
     assert np.concatenate([batch for batch, _ in steps]).tolist() == drawn(copy_for_a_worker, workers=0)
 
 
-def test_one_torch_generator_for_the_dataset_and_the_loop_is_refused_on_threads():
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(("make", "draw"), OWN.values(), ids=OWN)
+def test_the_loop_may_draw_from_a_generator_while_a_sample_is_using_it(make, draw, workers):
+    rng, plain, alone = make(0), make(0), make(0)
+    inside, drew = threading.Event(), threading.Event()
+
+    def interrupted(row):
+        first = draw(rng)
+        if row == 1:
+            inside.set()
+            assert drew.wait(60)
+        return first + draw(rng)
+
+    steps = []
+    for batch in Loader(mapped(interrupted), 1, fields="u", workers=workers):
+        assert inside.wait(60)
+        steps.append((batch.item(), draw(rng)))
+        drew.set()
+
+    assert [number for _, number in steps] == [draw(plain) for _ in range(ROWS)]
+    assert [value for value, _ in steps] == drawn(mapped(lambda row: draw(alone) + draw(alone)), workers=0)
+
+
+@pytest.mark.parametrize(("make", "draw"), OWN.values(), ids=OWN)
+def test_samples_that_draw_from_one_generator_are_made_at_once(make, draw):
+    rng, both = make(0), threading.Barrier(2, timeout=30)
+
+    def meeting(row):
+        number = draw(rng)
+        if row in (8, 16):
+            both.wait()
+        return number
+
+    assert len(set(drawn(mapped(meeting), workers=2))) == ROWS
+    assert not both.broken
+
+
+def test_a_torch_generator_that_a_sample_rewinds_or_copies_gives_its_numbers_again():
     make, draw = OWN["torch"]
-    rng, plain = make(0), make(0)
-    data = mapped(lambda row: draw(rng))
-    inline = [(batch.item(), draw(rng)) for batch in Loader(data, 1, fields="u", workers=0)]
-    assert [number for _, number in inline] == [draw(plain) for _ in range(ROWS)]
+    rng = make(0)
 
-    with Loader(data, 1, fields="u", workers=1) as loader:
-        assert [batch.item() for batch in loader] == [value for value, _ in inline]
-        draw(rng)
-        assert len(list(loader)) == ROWS
+    def four_times(row):
+        state, copies = rng.get_state(), [rng.clone_state(), copy.deepcopy(rng)]
+        return [draw(rng), draw(rng.set_state(state)), *map(draw, copies)]
 
-    # The loop's draw is noticed between two samples, so the worker waits there for it.
-    between, drew = threading.Event(), threading.Event()
+    numbers = np.reshape(drawn(mapped(four_times), workers=3), (ROWS, 4))
 
-    def wait(sample):
-        if sample["row"] == 1:
-            between.set()
-            drew.wait(60)
-        return {"u": sample["u"]}
+    assert (numbers == numbers[:, :1]).all()
+    assert len(set(numbers[:, 0])) == ROWS
+    assert draw(rng) == draw(make(0))
 
-    refusal = pytest.raises(stoker.SampleError, match=r'one torch\.Generator(.|\n)*executor="processes"')
-    with Loader(data.map(wait), 1, fields="u", workers=1) as loader, refusal:
-        for _ in loader:
-            between.wait(60)
-            draw(rng)
-            drew.set()
+
+def test_a_torch_generator_that_is_only_read_shows_its_own_seed():
+    make, draw = OWN["torch"]
+    rng = make(7)
+
+    assert drawn(mapped(lambda row: draw(make(rng.initial_seed() + row))), workers=2) == [
+        draw(make(7 + row)) for row in range(ROWS)
+    ]
+
+
+def test_a_torch_generators_method_that_was_taken_beforehand_seeds_the_sample():
+    make, draw = OWN["torch"]
+    rng = make(0)
+    # The native method, as a program holds it that took it before it built any dataset.
+    native = inspect.unwrap(torch.Generator.manual_seed).__get__(rng)
+
+    def seeding(row, seed=native):
+        assert seed(row) is rng
+        return draw(rng)
+
+    assert drawn(mapped(seeding), workers=3) == [draw(make(row)) for row in range(ROWS)]
+    assert rng.initial_seed() == 0
 
 
 def test_a_generator_that_replaces_another_between_loops_is_found():
@@ -394,6 +441,21 @@ def test_the_generators_still_work_as_their_libraries_say():
     assert pickle.loads(pickle.dumps(torch.manual_seed)) is torch.manual_seed
     assert torch.jit._builtins._find_builtin(torch.manual_seed) == "aten::manual_seed"
     assert 1 <= torch.compile(lambda x: x + random.random(), backend="eager", fullgraph=True)(torch.ones(())) < 2
+
+
+def test_a_torch_generator_that_a_dataset_keeps_still_works_as_torch_says():
+    rng = torch.Generator().manual_seed(0)
+    data = mapped(lambda row: torch.rand((), generator=rng).item())
+    drawn(data)
+    expected = torch.manual_seed(5) and torch.rand(3)
+
+    def seeded(x):
+        return x + torch.rand(3, generator=rng.manual_seed(5))
+
+    assert torch.equal(seeded(0), expected)
+    assert torch.equal(torch.compile(seeded, backend="eager")(torch.zeros(3)), expected)
+    for pickler in (pickle, cloudpickle):
+        assert torch.equal(torch.rand(3, generator=pickle.loads(pickler.dumps(rng.manual_seed))(5)), expected)
 
 
 def test_scipy_still_spawns_from_a_generator_that_a_dataset_keeps():

@@ -1,4 +1,7 @@
-"""Stand-ins for NumPy's `Generator` and `RandomState`, and so for the functions of `np.random`."""
+"""Stand-ins for NumPy's `Generator` and `RandomState`, and so for the functions of `np.random`.
+
+NumPy's generators are shared by all threads, and have no hook. So each gets a `_Switch` in place of its bit generator.
+"""
 
 import os
 import threading

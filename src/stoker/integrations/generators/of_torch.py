@@ -1,18 +1,25 @@
-"""Stand-ins for torch's generators on the CPU.
+"""Stand-ins for torch's generators: the global one on the CPU, and those that the user's code keeps.
 
-The random operators get a kernel under a dispatch key that is switched on only in the thread that runs the user's
-code. Other operators and other threads never reach Python for it, as they would under a `TorchFunctionMode`.
+torch has no generator for each thread. Without these patches, workers and the training loop would take each other's
+numbers, in an order that differs from run to run.
+
+- The random operators get a kernel under a dispatch key that is switched on only in the thread that runs the user's
+  code. Other operators and other threads never reach Python for it, as they would under a `TorchFunctionMode`.
+- `torch.manual_seed` and its like are replaced, so that within that code they act on the stand-in.
+- So are the methods of `torch.Generator`, once some code is found to keep one.
 """
 
+import ctypes
+import gc
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial, wraps
 from pkgutil import resolve_name
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import torch
 
-from stoker.integrations.generators.borrowing import FirstDraw
-from stoker.integrations.generators.standins import CALL, Redirected, StandIns
+from stoker.integrations.generators.standins import CALL, Call, FirstUse, Redirected, StandIns
 
 # torch keeps this key for thread-wide modes, and uses it only in its own tests.
 _KEY_NAME = "TESTING_ONLY_GenericMode"
@@ -29,9 +36,55 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "get_rng_state": torch.Generator.get_state,
     "set_rng_state": lambda generator, new_state: generator.set_state(new_state),
 }
+_READING = ("initial_seed", "get_state", "get_offset", "clone_state", "__reduce__")
+_WRITING = ("manual_seed", "seed", "set_state", "set_offset")
+#: The stand-ins of the generators that some code keeps, by the generator's native address.
+_KEPT: "WeakValueDictionary[int, _OfKept]" = WeakValueDictionary()
 
 #: While it is entered, this thread's draws go to the stand-ins.
 watching = partial(_C._IncludeDispatchKeyGuard, _KEY)
+
+
+class _OfKept(StandIns):
+    def __init__(self, generator: Any, salt: str) -> None:
+        super().__init__(partial(torch.Generator, generator.device), torch.Generator.manual_seed, salt)
+        # No other generator may get its address meanwhile.
+        self._generator = generator
+
+    def of(self, call: Call) -> Any:
+        if self in call.unused:
+            raise FirstUse(self)
+        return super().of(call)
+
+
+def adopt(generator: Any, salt: str) -> StandIns:
+    """Give it stand-ins, unless it has them."""
+    _redirect_methods()
+    return _KEPT.setdefault(generator._cdata, _OfKept(generator, salt))
+
+
+@cache
+def _redirect_methods() -> None:
+    """The type is native, and neither it nor its instances take attributes. So its own table is written to."""
+    methods = gc.get_referents(vars(torch.Generator))[0]
+    methods.update({name: _redirected(methods[name]) for name in (*_READING, *_WRITING)})
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(torch.Generator))
+
+
+def _redirected(original: Any) -> Callable[..., Any]:
+    @wraps(original)
+    def method(generator: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        call = CALL.get()
+        standins = call and _KEPT.get(generator._cdata)
+        # Code that only reads a generator, as to derive seeds from `initial_seed()`, sees the generator itself.
+        if not call or not standins or (standins in call.unused and original.__name__ in _READING):
+            return original(generator, *arguments, **keywords)
+        result = original(standin := standins.of(call), *arguments, **keywords)
+        return generator if result is standin else result
+
+    # Pickles name it by its module.
+    method.__module__ = "torch"
+    return method
 
 
 def _kernel(operator: Any, place: int, *arguments: Any, **keywords: Any) -> Any:
@@ -41,9 +94,8 @@ def _kernel(operator: Any, place: int, *arguments: Any, **keywords: Any) -> Any:
         tensors = (value for value in (*arguments, *keywords.values()) if isinstance(value, torch.Tensor))
         if next(tensors).is_cpu:
             arguments, keywords["generator"] = arguments[:place], _STANDINS.of(call)
-    elif call and (held := call.held.get(given._cdata)) and held not in call.borrowed:
-        held.drawn = True
-        raise FirstDraw
+    elif call and (standins := _KEPT.get(given._cdata)):
+        arguments, keywords["generator"] = arguments[:place], standins.of(call)
     with _C._ExcludeDispatchKeyGuard(_KEYS):
         return operator(*arguments, **keywords)
 

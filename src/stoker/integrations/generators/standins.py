@@ -1,7 +1,7 @@
 """What all generators share: knowing which sample a thread is on, and a stand-in that is seeded for it."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, update_wrapper
@@ -21,10 +21,8 @@ class Call:
     make_keys: Callable[[], Keys]
     #: What sets apart the draws of each generator that the code keeps, by its stand-ins.
     salts: Mapping[Any, str]
-    #: The `torch.Generator`s that the code keeps, by their native address.
-    held: Mapping[int, Any]
-    #: Those of them that are this call's for now.
-    borrowed: Sequence[Any] = ()
+    #: The stand-ins of those `torch.Generator`s that the code had not been seen to use when the call began.
+    unused: Collection[Any]
 
     @cached_property
     def keys(self) -> Keys:
@@ -41,6 +39,10 @@ class Call:
 
 
 CALL: ContextVar[Call | None] = ContextVar("stoker_call", default=None)
+
+
+class FirstUse(BaseException):
+    """The code was about to draw from one of its `unused` generators, or seed it. `except Exception` lets this pass."""
 
 
 class StandIns:

@@ -4,7 +4,7 @@ import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,10 +16,17 @@ from stoker.core.locks import Lock
 from stoker.core.nested import parts_of
 from stoker.core.values import Array
 from stoker.core.work import CURRENT, Work
-from stoker.integrations.generators import of_python
-from stoker.integrations.generators.borrowing import FirstDraw, Held, borrowing, seeded
-from stoker.integrations.generators.finding import Found, Kept, adopt_globals, adopted, find, of_torch
-from stoker.integrations.generators.standins import CALL, Call
+from stoker.integrations.generators.finding import (
+    Found,
+    Kept,
+    adopt_globals,
+    adopted,
+    find,
+    is_torchs,
+    of_torch,
+    rebound,
+)
+from stoker.integrations.generators.standins import CALL, Call, FirstUse
 
 T = TypeVar("T")
 
@@ -36,7 +43,9 @@ class UsersCode:
     def __init__(self, code: Any, salts: Mapping[str, str] | None = None) -> None:
         self.code, self._given = code, salts or {}
         self._kept: dict[int, Kept] = {}
-        self._servers: tuple[dict[Any, str], dict[int, Held]] = {}, {}
+        #: The salt of each generator's stand-ins, and those of torch's generators that no call has used yet.
+        self._salts: dict[Any, str] = {}
+        self._unused: frozenset[Any] = frozenset()
         #: A call has ended without making a generator that is unknown.
         self._settled = False
         self._loops: deque[Any] = deque(maxlen=_LOOPS_AT_ONCE)
@@ -67,9 +76,8 @@ class UsersCode:
                 if loop not in self._loops:
                     self._search()
                     self._loops.append(loop)
-        servers = self._servers
-        if self._settled and all(held.drawn for held in servers[1].values()):
-            return _call(function, Call(current, keys, *servers))
+        if self._settled and not self._unused:
+            return _call(function, Call(current, keys, self._salts, ()))
         attempt = partial(self._attempt, function, keys, current, [(array, array.copy()) for array in _arrays(inputs)])
         return attempt() if self._settled else self._settling(attempt, by_state=epoch is None)
 
@@ -80,12 +88,16 @@ class UsersCode:
             for array, values in saved:
                 array[...] = values
             current.sample = None
-            with suppress(FirstDraw):
-                return _call(function, Call(current, keys, *self._servers))
+            try:
+                return _call(function, Call(current, keys, self._salts, self._unused))
+            except FirstUse as first:
+                # What the call has read of that generator so far was not its stand-in's.
+                with _ADOPTING:
+                    self._unused -= set(first.args)
 
     def _settling(self, attempt: Callable[[], T], by_state: bool) -> T:
         """The first call may make a generator, or import torch."""
-        servers, had_torch = self._servers, "torch" in sys.modules
+        salts, had_torch = self._salts, "torch" in sys.modules
         result = attempt()
         if made := {at: kept for at, kept in self._find(False).generators.items() if not kept.server}:
             # One that is made anew for each sample has the user's own seed, and is left alone.
@@ -94,7 +106,7 @@ class UsersCode:
                 generators, methods = self._find(by_state)
                 lasting = {at: kept for at, kept in generators.items() if kept.server or at in made}
                 self._adopt(Found(lasting, methods))
-        if servers is not self._servers or had_torch != ("torch" in sys.modules):
+        if salts is not self._salts or had_torch != ("torch" in sys.modules):
             result = attempt()
         self._settled = True
         return result
@@ -120,12 +132,12 @@ class UsersCode:
             for at, kept in found.generators.items()
         }
         for place in found.methods:
-            if (method := of_python.rebound(place.value)) is not place.value:
+            if (method := rebound(place.value)) is not place.value:
                 place.put(method)
         if changed:
-            salts = {kept.server: kept.salt for kept in self._kept.values()}
-            held = {server.generator._cdata: server for server in salts if isinstance(server, Held)}
-            self._settled, self._servers = False, (salts, held)
+            torchs = {kept.server for kept in self._kept.values() if is_torchs(kept.generator)}
+            self._settled, self._unused = False, frozenset(torchs - (self._salts.keys() - self._unused))
+            self._salts = {kept.server: kept.salt for kept in self._kept.values()}
 
 
 def each_sample(task: Callable[[int], T], count: int) -> list[T]:
@@ -133,8 +145,6 @@ def each_sample(task: Callable[[int], T], count: int) -> list[T]:
     call = CALL.get()
     if call is None or call.work is not CURRENT.get():
         return work.each_sample(task, count)
-    if call.borrowed:
-        return work.each_sample(lambda slot: seeded(lambda: task(slot), call), count, least=count)
     return work.each_sample(task, count, partial(_helping, call))
 
 
@@ -152,14 +162,14 @@ def _call(function: Callable[[], T], call: Call) -> T:
     token = CALL.set(call)
     try:
         with _watching():
-            return borrowing(function, call) if call.held else function()
+            return function()
     finally:
         CALL.reset(token)
 
 
 @contextmanager
 def _helping(call: Call, helper: Work) -> Iterator[None]:
-    token = CALL.set(Call(helper, lambda: call.keys, call.salts, call.held))
+    token = CALL.set(Call(helper, lambda: call.keys, call.salts, call.unused))
     try:
         with _watching():
             yield
