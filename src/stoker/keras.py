@@ -29,6 +29,7 @@ from stoker.loading.keras_batches import Shaper, arrays_of, needs_whole_batches,
 from stoker.loading.loader import Loader
 from stoker.loading.plan.cursor import Place
 from stoker.loading.plan.schedule import Schedule
+from stoker.loading.plan.state import order_name
 from stoker.orders.sequential import Sequential
 
 __all__ = ["Feed"]
@@ -56,7 +57,7 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         check_loader(loader, "Feed")
         parts_of(loader)
         self.loader = loader
-        self._passes = Passes(loader)
+        self._passes = Passes(loader.engine)
         #: Epochs that have begun. A callback may begin another, so an iterator takes the latest when first asked.
         self._begun: list[tuple[Shaper, Callable[[], Iterator[Passed]]]] = []
         #: The loader's place after each batch of this epoch of `fit`, which may have asked for more than it used.
@@ -129,7 +130,7 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
 
     def _signature(self) -> tuple[Any, ...]:
         found = signature(self.loader, self._passes.sample(0).batch, self._passes.sample(-1).batch, None)
-        return tuple(found) if isinstance(self.loader._settings.fields, tuple | list) else (found,)
+        return tuple(found) if isinstance(self.loader.engine.settings.fields, tuple | list) else (found,)
 
     def _batches(self, specs: Any = None) -> Iterator[Any]:
         if not self._begun:
@@ -181,10 +182,10 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         done, self._done = self._done, None
         if epoch and epoch == call.variables["initial_epoch"] and done is None:
             if steps:
-                loader._cursor.move(self._passes.after(epoch * steps))
+                loader.engine.cursor.move(self._passes.after(epoch * steps))
             else:
                 loader.set_epoch(epoch)
-        start = loader._cursor.next
+        start = loader.engine.cursor.next
         self._count = _capped(steps - (done or 0) if steps else len(self._passes.schedule(start)))
         self._places, self._begun = [], [(shaper, partial(self._train, start, self._count))]
         return self._count
@@ -192,15 +193,15 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
     def _train(self, start: Place, count: int) -> Iterator[Passed]:
         for passed in islice(self._passes.onwards(start), count):
             self._places.append(passed.after)
-            self.loader._cursor.move(passed.after)
+            self.loader.engine.cursor.move(passed.after)
             yield passed
 
     def _begin_scoring(self, call: Call, shaper: Shaper) -> int:
         draw = self._next_draw() if shaper.method == "predict" else 0
         schedule, count = self._scored(shaper, call.variables["steps"], draw)
         if shaper.method == "predict":
-            if not isinstance(self.loader._settings.order, Sequential):
-                warn(f"predictions come in the order {self.loader._order_name}, and not in the dataset's.")
+            if not isinstance(order := self.loader.engine.settings.order, Sequential):
+                warn(f"predictions come in the order {order_name(order)}, and not in the dataset's.")
             if schedule.dropped:
                 warn(f'remainder="drop" leaves {schedule.dropped:,} samples without a prediction.')
         self._begun.append((shaper, lambda: islice(self._passes.batches(schedule), count)))
@@ -211,7 +212,7 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         loader, evaluates = self.loader, shaper.method == "evaluate"
         schedule = self._passes.schedule(Place(loader.epoch), draw)
         # Ranks take equal numbers of steps. Each predicts the rows that its next loop over the loader gives.
-        if shaper.cuts and loader.world_size > 1 and (evaluates or not loader._settings.pads):
+        if shaper.cuts and loader.world_size > 1 and (evaluates or not loader.engine.settings.pads):
             schedule = shared_out(schedule) or schedule
         count = _capped(min(steps or len(schedule), len(schedule)))
         if evaluates and not shaper.cuts:

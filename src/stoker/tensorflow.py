@@ -20,12 +20,12 @@ def as_dataset(loader: Loader) -> Any:
     """
     check_loader(loader, "as_dataset")
     tf = require("tensorflow", "tensorflow")
-    fields, count, whole = loader._settings.fields, len(loader), not loader._cursor.next.position
-    rows = None if loader._settings.remainder == "keep" else loader.batch_size
+    fields, count, whole = loader.engine.settings.fields, len(loader), not loader.engine.cursor.next.position
+    rows = None if loader.engine.settings.remainder == "keep" else loader.batch_size
     specs = signature(loader, loader.batch(loader.epoch, 0), loader.batch(loader.epoch, -1), rows)
 
     def batches() -> Iterator[Any]:
-        if whole and loader._cursor.next.position:
+        if whole and loader.engine.cursor.next.position:
             raise StokerError(
                 f"the loader resumes in the middle of an epoch, but this dataset promises {count:,} batches. "
                 "Call as_dataset after loading the state."

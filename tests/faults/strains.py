@@ -209,7 +209,7 @@ class Items:
 
 def timed_out(loader, gate, expected):
     """The error of a loop that hangs. On a busy machine a short timeout may run out before it does."""
-    for loader._timeout in (0.1, 1, 4, 16, 64):
+    for loader.engine.workers.timeout in (0.1, 1, 4, 16, 64):
         with gate.shut(), pytest.raises(SampleError, match="timeout") as caught:
             list(loader)
         if expected in str(caught.value) and ", in hang" in str(caught.value):
@@ -239,7 +239,7 @@ def a_timeout_names_the_stage_the_sample_and_the_line(executor, folder):
             loader.batch(0, 0)
             error = timed_out(loader, gate, f"{step} has been on {sample} for")
             assert (error.step, error.index) == (step, index)
-            loader._timeout = 300
+            loader.engine.workers.timeout = 300
             assert len(list(loader)) == 1
 
 
@@ -261,7 +261,7 @@ def a_worker_that_hangs_with_the_gil_is_timed_out_and_ended(executor, folder):
             list(loader)
         stuck = psutil.Process(int((folder / "pid").read_text()))
         assert ended([stuck])
-        loader._timeout = 300
+        loader.engine.workers.timeout = 300
         assert [batch.tolist() for batch in loader] == [[0, 1]]
 
 

@@ -17,7 +17,7 @@ _GIVEN_ONLY = {"stoker.train.Bundle"}
 # These are for other libraries and for stoker's other layers, and may change with them.
 _HOOKS = {
     "stoker.Dataset": ("tree",),
-    "stoker.Loader": ("sampler", "batch_sampler"),
+    "stoker.Loader": ("engine", "sampler", "batch_sampler"),
     "stoker.keras.Feed": ("__iter__",),
     "stoker.torch.DataLoader": ("worker_init_fn",),
 }

@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar
 from stoker.dataset.dataset import Dataset
 from stoker.loading.batch.any_columns import batchable
 from stoker.loading.loader import Loader
-from stoker.loading.stats import Stats
 
 T = TypeVar("T")
 
@@ -88,8 +87,8 @@ def loader_for(data: Dataset) -> Loader:
 def twin_of(pipeline: Any, inline: bool = False) -> Any:
     """The same pipeline with a cursor of its own, where it has one. With `inline`, it works on the calling thread."""
     if isinstance(pipeline, Loader):
-        twin = pipeline._twin(workers=0, executor="threads") if inline else pipeline._twin()
-        twin._failed, twin.stats, twin._warned_of_filler = {}, Stats(), True
+        twin, here = copy.copy(pipeline), {"workers": 0, "executor": "threads", "timeout": None}
+        twin.engine = pipeline.engine.twin(counted=False, **(here if inline else {}))
         twin.set_epoch(pipeline.epoch)
         return twin
     if not is_torch(pipeline):

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from stoker.core.keys import key_of
 from stoker.core.values import Array
-from stoker.loading.loader import Loader
-from stoker.loading.loop import Loop
-from stoker.loading.plan.cursor import Cursor, Place
+from stoker.loading.engine import Engine
+from stoker.loading.plan.cursor import Place
 from stoker.loading.plan.schedule import Schedule
 
 
@@ -24,24 +23,19 @@ class Passed(NamedTuple):
 class Passes:
     """A loader's batches from any place, each with its `valid`. They count in the loader's stats and errors."""
 
-    def __init__(self, loader: Loader) -> None:
-        self._loader, self.twin = loader, loader._twin(fields=(loader._settings.fields, "valid"))
-        loader._running.add(self)  # type: ignore[arg-type]
-
-    def stop(self) -> None:
-        """Called when the loader is closed."""
-        self.twin.close()
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.twin = engine, engine.twin(fields=(engine.settings.fields, "valid"))
 
     def schedule(self, place: Place, draw: int = 0) -> Schedule:
         """The rest of an epoch. Every `draw` has the same rows, and keys of its own for the random steps."""
-        schedule = self._loader._deliverable(place, padded=True)
+        schedule = self._engine.schedule(place, "keep")
         if draw:
             schedule.epoch = dataclasses.replace(schedule.epoch, seed=key_of(schedule.epoch.seed, "draw", draw))
         return schedule
 
     def batches(self, schedule: Schedule) -> Iterator[Passed]:
-        epoch, self.twin._cursor = schedule.epoch.number, Cursor()
-        for n, (batch, valid) in enumerate(Loop(self.twin, schedule=schedule)):
+        epoch = schedule.epoch.number
+        for n, (batch, valid) in enumerate(self.twin.loop("keep", schedule)):
             after = Place(epoch + 1) if n == len(schedule) - 1 else Place(epoch, schedule.stops.item(n))
             yield Passed(batch, valid, schedule.job(n).real, after)
 
@@ -55,7 +49,7 @@ class Passes:
         """Batch `n` of the first epoch, made inline."""
         schedule = self.schedule(Place(0), draw)
         job = schedule.job(n % len(schedule))
-        batch, valid = self.twin._maker.make(job).batch
+        batch, valid = self.twin.workers.batch(job)
         return Passed(batch, valid, job.real, Place(0))
 
     def after(self, batches: int) -> Place:

@@ -23,7 +23,7 @@ _COUNTS = ("Sum", "TruePositives", "TrueNegatives", "FalsePositives", "FalseNega
 
 def parts_of(loader: Loader) -> tuple[Any, ...]:
     """The loader's fields as `(x,)`, `(x, y)` or `(x, y, sample_weight)`."""
-    fields, collate = loader._settings.fields, loader._settings.collate
+    fields, collate = loader.engine.settings.fields, loader.engine.settings.collate
     parts = tuple(fields) if isinstance(fields, tuple | list) else (fields,)
     if fields is None or len(parts) > 3:
         raise ValueError(
@@ -38,7 +38,7 @@ def parts_of(loader: Loader) -> tuple[Any, ...]:
 
 def arrays_of(loader: Loader, batch: Any) -> tuple[Any, ...]:
     """The loader's batch as a tuple of nested arrays."""
-    fields = loader._settings.fields
+    fields = loader.engine.settings.fields
     return (
         each(as_tensor, tuple(fields), batch) if isinstance(fields, tuple | list) else (each(as_tensor, fields, batch),)
     )
@@ -97,7 +97,7 @@ class Shaper:
 
     @cached_property
     def _masks(self) -> bool:
-        given = self.loader._settings
+        given = self.loader.engine.settings
         pads = given.remainder == "fill" or self.loader.world_size > 1 or given.on_error == "replace"
         return len(self.parts) > 1 and pads and not self.cuts
 

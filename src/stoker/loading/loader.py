@@ -1,35 +1,16 @@
 """Loader: the only thing with a cursor."""
 
 import copy
-import dataclasses
-import weakref
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from stoker.core.arguments import whole
-from stoker.core.errors import DataError, SampleError, StokerError
+from stoker.core.errors import SampleError
 from stoker.core.protocols import Order
 from stoker.dataset.dataset import Dataset
-from stoker.devices.convert import Target, target_for
-from stoker.devices.rank_check import Agreement
-from stoker.devices.ranks import check_job_exists
-from stoker.integrations.accelerate.setup import note_length, watch_accelerate
-from stoker.integrations.keras.call import check_not_given_to_keras
-from stoker.integrations.lightning import BatchSamplerView, check_not_overfitting
-from stoker.integrations.torch_loader import check_not_sharded_again, in_torch_worker
-from stoker.loading.batch.collate import Collator
-from stoker.loading.batch.delivery import Delivery
-from stoker.loading.batch.making import Maker
-from stoker.loading.executors.choosing import pace_for, supplier_for
-from stoker.loading.executors.pacing import Pace
-from stoker.loading.executors.stalls import checked_timeout
-from stoker.loading.executors.threads import Threads
-from stoker.loading.loop import Loop
-from stoker.loading.plan.cursor import Cursor, Place
-from stoker.loading.plan.planner import Planner, epochs_differ
-from stoker.loading.plan.schedule import Schedule
-from stoker.loading.plan.state import State, order_name
+from stoker.loading.engine import Engine
+from stoker.loading.library_hooks import LibraryHooks
+from stoker.loading.plan.cursor import Place
 from stoker.loading.settings import Settings
 from stoker.loading.stats import Stats
 from stoker.loading.torch_arguments import explaining_torchs_arguments
@@ -37,7 +18,7 @@ from stoker.orders.sequential import Sequential
 from stoker.orders.shuffled import Shuffled
 
 
-class Loader:
+class Loader(LibraryHooks):
     """Delivers a dataset in batches. Each loop over it is one epoch.
 
     A batch is a pure function of the dataset, order, global batch size, seed, epoch and position.
@@ -47,23 +28,31 @@ class Loader:
     [[0, 1], [2, 3], [4]]
 
     Args:
-        batch_size: Samples a batch on each rank.
+        data: A stoker dataset. `stoker.from_dataset` makes one of a torch dataset.
+        batch_size: How many samples a batch has on each rank.
         shuffle: Short for `order=Shuffled()`.
-        remainder: "keep" a short batch, "fill" it with repeats that are not `valid`, or "drop" it.
-        fields: Column names in the nesting that batches should have. By default a batch is a dict of
-            all columns, `index` and `valid`. On several ranks, rows in order are padded only if this names `valid`.
-        collate: For some columns, `Pad` or a function of the list of their values.
-        to: "numpy", "torch" or "jax".
-        device: The framework's device, a JAX sharding, or "auto".
+        order: Which samples an epoch has and in what order, such as `ByClass()` or `Weighted(column)`. It takes the
+            place of torch's samplers. By default, every sample in the dataset's order.
+        seed: Decides the shuffling and every random transform. Give all ranks the same one.
+        remainder: What to do with a short batch: "keep" it, "drop" it, or "fill" it with repeated samples, for
+            which the batch's `valid` is False.
+        fields: Column names in the nesting that batches should have, such as `("image", "label")`. By default a
+            batch is a dict of all columns, `index` and `valid`. On several ranks, an unshuffled loader with fields
+            pads its last batch only if they name `valid`.
+        collate: Maps a column's name to `Pad` or to a function of the list of its values, in place of stacking.
+        to: The type of the batch's arrays: "numpy", "torch" or "jax".
+        device: Where batches are put: the framework's device, a JAX sharding, or "auto".
         channels: "first" or "last". By default images are channels-first for torch only.
         dtype: The type of images and volumes that hold floats, such as "bfloat16".
         memory_format: "channels_last" lays torch's images and volumes out that way, in the same shape.
-        workers: How many; 0 runs inline. By default, the fewest that keep the consumer from waiting.
+        workers: How many workers make batches; with 0 the loop's own thread does. By default, the fewest that
+            keep the loop from waiting.
         executor: Whether workers are "threads", "processes" or tasks on a "ray" cluster.
-        on_error: "raise", or "replace" a failing sample with one that is not `valid`, until more than
-            `max_errors` different samples have failed.
-        timeout: If a loop waits this many seconds for a batch, raise a `SampleError` that says where it is.
-        rank, world_size: Found from the running job by default. `world_size=1` turns sharding off.
+        on_error: "raise" when a sample fails, or "replace" it with another, for which `valid` is False.
+        max_errors: With `on_error="replace"`, raise once more than this many different samples have failed.
+        timeout: If a loop waits this many seconds for a batch, raise a `SampleError` that says where it is stuck.
+        rank, world_size: This process's number, and how many share the data. By default they are found from the
+            running job. `world_size=1` turns sharding off.
         prefetch_bytes: The most memory in batches made ahead, beyond one.
     """
 
@@ -97,7 +86,7 @@ class Loader:
             raise TypeError(f"Loader takes a stoker Dataset. Wrap the {type(data).__name__} in stoker.from_dataset.")
         if order is not None and shuffle:
             raise ValueError("pass shuffle=True or order=, not both. Every order but Sequential shuffles.")
-        self._settings = Settings(
+        settings = Settings(
             batch_size=batch_size,
             order=order if order is not None else Shuffled() if shuffle else Sequential(),
             remainder=remainder,
@@ -112,234 +101,128 @@ class Loader:
             executor=executor,
             on_error=on_error,
             max_errors=max_errors,
+            timeout=timeout,
             rank=rank,
             world_size=world_size,
             prefetch_bytes=prefetch_bytes,
         )
-        self._data, self._seed = data, whole("seed", seed, None)
-        self._timeout = checked_timeout(timeout, workers)
-        self._cursor, self._agreement = Cursor(), Agreement()
-        self._built_in_worker = in_torch_worker()
-        watch_accelerate(self._cursor, epochs_differ(data, self._settings.order))
-        self._failed: dict[int | None, SampleError] = {}
-        self._warned_of_filler = False
-        self._dropped: int | None = None
-        self._running: weakref.WeakSet[Threads] = weakref.WeakSet()
-        #: Waiting time and the time of each stage, so far.
-        self.stats = Stats()
+        self.engine = Engine(data, settings, whole("seed", seed, None))
         # Wrong fields fail here, and not in the first loop.
-        self._collator()
+        self.engine.workers.collator()
 
     def __iter__(self) -> Iterator[Any]:
-        return Loop(self)
+        """The batches of the next epoch, or the rest of the one that a loaded state was in."""
+        return self.engine.loop()
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, the same on every rank."""
-        schedule = self._planner.schedule(self._seed, Place(self._cursor.delivered.epoch))
-        if schedule.world_size > 1:
-            note_length(self._cursor, len(schedule))
-        return len(schedule)
-
-    def __getitems__(self, indices: Any) -> NoReturn:
-        """Explains itself to torch's DataLoader, which would batch and shard it again."""
-        raise TypeError(
-            "a stoker.Loader is not a dataset: it batches and shards by itself, so loop over it directly. "
-            "The Hugging Face Trainer takes it with `class Trainer(stoker.torch.TrainerMixin, transformers.Trainer)`."
-        )
+        return len(self.engine)
 
     def batch(self, epoch: int, n: int) -> Any:
-        """Rebuild batch `n` of an epoch. Nothing moves."""
-        schedule = self._deliverable(Place(whole("epoch", epoch)))
+        """Make one batch again, exactly as a loop delivers it. The loader's place does not change.
+
+        Args:
+            epoch: The epoch's number, from 0.
+            n: The batch's number in that epoch, from 0. A negative one counts from the end.
+        """
+        schedule = self.engine.schedule(Place(whole("epoch", epoch)))
         if not -len(schedule) <= whole("n", n, None) < len(schedule):
             raise IndexError(f"there is no batch {n} in an epoch of {len(schedule):,} batches.")
-        made = self._maker.make(schedule.job(n % len(schedule)))
-        return made.batch if made.arrive is None else made.arrive()
+        return self.engine.workers.batch(schedule.job(n % len(schedule)))
 
     def set_epoch(self, epoch: int) -> None:
-        """Set the epoch of the next loop. A loaded position within that epoch is kept."""
-        ahead = self._cursor.next
-        self._cursor.move(ahead if ahead.epoch == whole("epoch", epoch) else Place(int(epoch)))
+        """Set the epoch of the next loop. A loaded position within that epoch is kept.
+
+        A training loop need not call this, since each loop over the loader is a new epoch.
+
+        Args:
+            epoch: The epoch's number, from 0.
+        """
+        cursor = self.engine.cursor
+        cursor.move(cursor.next if cursor.next.epoch == whole("epoch", epoch) else Place(int(epoch)))
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as small JSON that is equal on all ranks."""
-        return self._state().to_dict()
+        return self.engine.state().to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a saved state, with the state's seed."""
-        self._planner.locate()
-        saved, own = State.from_dict(state), self._state()
-        saved.check_against(own)
-        place = Place(saved.epoch, saved.position)
-        if saved.position:
-            if saved.position >= len(self._planner.schedule(saved.seed, Place(saved.epoch)).plan.indices):
-                raise DataError(f"the loader's state is damaged: position {saved.position} is past the epoch's end.")
-            rest = self._planner.schedule(saved.seed, place)
-            if rest.plan.ends is not None and (saved.batch_size, saved.drops) != (own.batch_size, own.drops):
-                raise DataError(
-                    f"{own.order} plans whole batches, so in the middle of an epoch it resumes only with the global "
-                    f"batch size ({saved.batch_size}, not {own.batch_size}) and the remainder that it was saved with."
-                )
-            place = place if len(rest) else Place(saved.epoch + 1)
-        self._seed = saved.seed
-        self._cursor.load(place)
+        """Make the next loop go on from a saved state, with the state's seed.
+
+        Args:
+            state: What `state_dict` gave, for the same data and order. The number of ranks and workers may differ.
+        """
+        self.engine.restore(state)
 
     def close(self) -> None:
         """Stop the workers, ending any loop under way, and free spare memory. A new loop starts new ones."""
-        for threads in list(self._running):
-            threads.stop()
-        if "_maker" in self.__dict__:
-            self._maker.supplier.close()
-        for twin in list(self._twins):
-            twin.close()
+        self.engine.close()
 
     def __enter__(self) -> Self:
+        """The loader, which is closed at the end of the `with` block."""
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __format__(self, spec: str) -> str:
-        check_not_given_to_keras(self)
-        return super().__format__(spec)
-
-    def __getstate__(self) -> dict[str, Any]:
-        made_on_use = ("_maker", "_pace", "_order_name", "_planner", "_running", "_target", "_twins")
-        return {name: value for name, value in self.__dict__.items() if name not in made_on_use}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _running=weakref.WeakSet())
+    def __copy__(self) -> Self:
+        """A loader with workers of its own, which shares this one's place, stats and errors."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), engine=copy.copy(self.engine))
+        return other
 
     @property
     def dataset(self) -> Dataset:
-        return self._data
+        """The dataset that the loader was given."""
+        return self.engine.data
 
     @property
     def batch_size(self) -> int:
-        return self._settings.batch_size
+        """How many samples a full batch has on this rank."""
+        return self.engine.settings.batch_size
 
     @property
     def epoch(self) -> int:
         """The epoch of the next loop."""
-        return self._cursor.next.epoch
+        return self.engine.cursor.next.epoch
 
     @property
     def rank(self) -> int:
-        return self._planner.locate()[0]
+        """This process's number among those that share the data, from 0."""
+        return self.engine.rank
 
     @property
     def world_size(self) -> int:
-        return self._planner.locate()[1]
-
-    @property
-    def batch_sampler(self) -> BatchSamplerView:
-        """Only what Lightning looks for here."""
-        return BatchSamplerView(self._settings.batch_size, self._cursor.announce)
-
-    @property
-    def sampler(self) -> NoReturn:
-        """Explains itself to code that would build another loader from this one's parts."""
-        check_not_overfitting(not isinstance(self._settings.order, Sequential))
-        raise AttributeError(
-            "a stoker.Loader has no sampler: it shuffles, shards and resumes by itself. "
-            "In place of sampler.set_epoch, call loader.set_epoch or nothing. In place of skip_first_batches, "
-            "call accelerator.register_for_checkpointing(loader) before save_state and load_state."
-        )
+        """How many processes share the data."""
+        return self.engine.world_size
 
     @property
     def device(self) -> Any:
         """Where batches are put."""
-        return self._target.device
+        return self.engine.workers.target.device
 
     @property
     def dropped(self) -> int:
         """How many samples `remainder="drop"` leaves out of the latest epoch, over all ranks."""
-        return self._planner.schedule(self._seed, self._cursor.next).dropped if self._dropped is None else self._dropped
+        return self.engine.dropped
 
     @property
     def errors(self) -> list[SampleError]:
         """The first failure of each sample that this rank has replaced."""
-        return list(self._failed.values())
+        return list(self.engine.log.failures.values())
 
-    @cached_property
-    def _twins(self) -> "weakref.WeakSet[Loader]":
-        return weakref.WeakSet()
+    @property
+    def stats(self) -> Stats:
+        """How long loops have waited for batches, and the time of each stage of making them, so far."""
+        return self.engine.stats
 
-    @cached_property
-    def _order_name(self) -> str:
-        return order_name(self._settings.order)
+    @stats.setter
+    def stats(self, stats: Stats) -> None:
+        self.engine.stats = stats
 
-    @cached_property
-    def _planner(self) -> Planner:
-        given = self._settings
-        return Planner(self._data, given.order, given.batch_size, given.remainder, given.rank, given.world_size)
+    @property
+    def _settings(self) -> Settings:
+        return self.engine.settings
 
-    @cached_property
-    def _target(self) -> Target:
-        given = self._settings
-        return target_for(given.to, given.device, given.dtype, given.memory_format)
-
-    @cached_property
-    def _pace(self) -> Pace:
-        given, inline = self._settings, self._data.tree.root.cheap and self._timeout is None
-        return pace_for(given.executor, given.workers, inline, given.prefetch_bytes)
-
-    @cached_property
-    def _maker(self) -> Delivery:
-        given, collator = self._settings, self._collator(self._target)
-        class_column = getattr(given.order, "class_column", None)
-        maker = Maker(self._data, collator, given.on_error == "replace", class_column, self._pace.threads + 3)
-        return Delivery(supplier_for(given.executor, maker, self._pace), collator, self._target)
-
-    def _collator(self, target: Target | None = None) -> Collator:
-        given = self._settings
-        return Collator(self._data.schema, given.fields, given.collate, given.channels_first, target)
-
-    def _twin(self, **changes: Any) -> Self:
-        """A loader with these settings changed, and a cursor and workers of its own. It shares the stats and errors."""
-        twin = copy.copy(self)
-        twin._settings, twin._cursor = dataclasses.replace(self._settings, **changes), Cursor()
-        self._twins.add(twin)
-        return twin
-
-    def _padded_batches(self) -> Iterator[Any]:
-        """A loop for a consumer that removes the padding itself."""
-        return Loop(self, padded=True)
-
-    def _real_batches(self) -> Iterator[tuple[Any, int]]:
-        """A loop whose batches hold only real rows, each with their count. One that has none comes whole."""
-        return Loop(self, trimmed=True)
-
-    def _deliverable(self, place: Place, padded: bool = False, may_pad: bool = False) -> Schedule:
-        """The batches from `place` on, unless delivering them would lose rows or count some twice."""
-        given = self._settings
-        if by_the_job := given.rank is None and given.world_size != 1:
-            check_job_exists()
-        check_not_sharded_again(self.world_size, by_the_job)
-        schedule = self._planner.schedule(self._seed, place)
-        if padded or given.pads or schedule.world_size == 1:
-            return schedule
-        unpadded = schedule.unpadded()
-        if unpadded is None and may_pad:
-            return schedule
-        if unpadded is None or (unpadded.uneven and self._target.one_shape):
-            raise StokerError(
-                f"{schedule.world_size} ranks cannot share the last rows of {len(self._data):,} without padding, since "
-                + ("one would have an empty batch" if unpadded is None else "a sharding needs equal shapes")
-                + ', and padding would be counted like real rows. Add "valid" to fields, and leave out the rows where '
-                'it is False. Or pass remainder="fill" or "drop", or world_size=1 to give each rank all the rows.'
-            )
-        return unpadded
-
-    def _seek(self, epoch: int, n: int) -> None:
-        """Make the next loop start at batch `n` of an epoch."""
-        position = self._deliverable(Place(epoch), may_pad=True).starts.item(n) if n else 0
-        self._cursor.move(Place(epoch, position))
-
-    def _state(self) -> State:
-        epoch, position = self._cursor.delivered
-        # A position belongs to the job that reached it, which may have ended since.
-        if not position:
-            self._planner.locate()
-        size, drops = self._planner.global_size, self._settings.remainder == "drop"
-        fingerprint = self._planner.fingerprint()
-        return State(self._seed, epoch, position, size, drops, self._order_name, len(self._data), fingerprint)
+    @property
+    def _running(self) -> Any:
+        return self.engine.workers.running

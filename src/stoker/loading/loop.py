@@ -1,42 +1,53 @@
 """One loop over a loader."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from stoker.core.errors import SampleError, StokerError, warn
+from stoker.core.errors import StokerError
 from stoker.devices.rank_check import Agreement, Comparison
 from stoker.integrations.accelerate.loops import ActiveLoop
-from stoker.integrations.accelerate.setup import check_resumed
-from stoker.integrations.lightning import keep_means_exact
-from stoker.integrations.torch_loader import check_not_copied, check_not_sharded_again
+from stoker.integrations.torch_loader import check_not_sharded_again
 from stoker.loading.batch.making import Made
-from stoker.loading.executors.threads import Threads
-from stoker.loading.plan.planner import epochs_differ
+from stoker.loading.padding_log import PaddingLog
+from stoker.loading.plan.cursor import Cursor, Place
 from stoker.loading.plan.schedule import Job, Schedule
+from stoker.loading.stats import Stats
+from stoker.loading.workers import Workers
 
-if TYPE_CHECKING:
-    from stoker.loading.loader import Loader
+#: What a loop does about rows that are not real.
+#: "avoid": ranks share the last rows of an evaluation unevenly. Other padding that the batch does not mark warns.
+#: "keep": all ranks get batches of one size, and the consumer removes the padding itself.
+#: "cut": each item is a batch of real rows and their count. A batch that has none comes whole, with 0.
+Padding = Literal["avoid", "keep", "cut"]
+
+
+class Course(NamedTuple):
+    """What is settled when a loop's first batch is asked for."""
+
+    start: Place
+    schedule: Schedule
+    padding: Padding
+    #: The loop as Accelerate sees it, in a program that uses Accelerate.
+    active: ActiveLoop | None
+    #: Starts to compare this rank's data and plan with the others'.
+    compare: Callable[[], Comparison | None]
 
 
 class Loop:
-    """An epoch's batches. If one fails and the caller goes on, the rest follow, as from torch's loader.
-
-    Args:
-        padded: The consumer removes padding itself.
-        trimmed: Batches hold only real rows, and come with their count. One that has none comes whole.
-        schedule: The batches to deliver, in place of those that follow the loader's cursor.
-    """
+    """An epoch's batches. If one fails and the caller goes on, the rest follow, as from torch's loader."""
 
     def __init__(
-        self, loader: "Loader", padded: bool = False, trimmed: bool = False, schedule: Schedule | None = None
+        self, begin: Callable[[], Course], cursor: Cursor, workers: Workers, stats: Stats, log: PaddingLog
     ) -> None:
         # A generator does nothing until its first batch is asked for, and stops its workers when it fails or is
         # dropped. So it must not refer to this object, and each error takes a new one.
-        self._progress = _Progress(loader, padded or trimmed, trimmed, schedule)
-        self._batches = self._progress.rest()
+        self._progress = _Progress()
+        self._rest = partial(self._progress.rest, begin, cursor, workers, stats, log)
+        self._batches = self._rest()
 
     def __iter__(self) -> Self:
         return self
@@ -46,7 +57,7 @@ class Loop:
             return next(self._batches)
         except BaseException:
             if self._progress.interrupted:
-                self._batches = self._progress.rest()
+                self._batches = self._rest()
             raise
 
     def close(self) -> None:
@@ -58,18 +69,20 @@ class Loop:
 class _Progress:
     """How far a loop has come."""
 
-    def __init__(self, loader: "Loader", padded: bool, trimmed: bool, given: Schedule | None) -> None:
-        self._loader, self._padded, self._trimmed, self._given = loader, padded, trimmed, given
+    def __init__(self) -> None:
         #: Whether batch `_n` was being waited for when the loop stopped, and whether it failed.
         self.interrupted = self._failed = False
         self._n = 0
 
-    def rest(self) -> Generator[Any, None, None]:
-        asked, loader, trimmed = perf_counter(), self._loader, self._trimmed
-        cursor, maker, pace, stats = loader._cursor, loader._maker, loader._pace, loader.stats
+    def rest(
+        self, begin: Callable[[], Course], cursor: Cursor, workers: Workers, stats: Stats, log: PaddingLog
+    ) -> Generator[Any, None, None]:
+        asked, maker, pace = perf_counter(), workers.delivery, workers.pace
         resumes, self.interrupted = self.interrupted, False
-        active = self._begin() if not resumes else self._active
-        schedule, start, last = self._schedule, self._start, len(self._schedule) - 1
+        if not resumes:
+            self._course = begin()
+        start, schedule, padding, active, compare = self._course
+        last, cuts, unseen = len(schedule) - 1, padding == "cut", padding == "avoid" and not maker.adds_valid
         if resumes and self._failed:
             cursor.deliver(schedule, start, self._n, schedule.stops.item(self._n), self._n == last)
             self._n += 1
@@ -82,14 +95,16 @@ class _Progress:
                         made = maker.make(schedule.job(n))
                     else:
                         if threads is None or (scope is not None and scope() != threads.scope):
-                            threads = self._threads_from(n, threads)
+                            if threads is not None:
+                                threads.stop()
+                            threads = workers.start(schedule, n)
                         made = threads.take(n)
                     if made.arrive is not None:
                         made.batch, made.arrive = made.arrive(), None
                     if made.padded:
-                        self._note_padding(made)
-                        if trimmed and made.real:
-                            made.batch = self._without_padding(schedule.job(n), made)
+                        log.note(made, unseen)
+                        if cuts and made.real:
+                            made.batch = workers.batch(_real_rows(schedule.job(n), made))
                 except BaseException as error:
                     # A plain StokerError is about the loop itself, as after close(). Ctrl-C loses no batch.
                     self.interrupted = type(error) is not StokerError
@@ -102,13 +117,13 @@ class _Progress:
                 stats.workers = pace.workers
                 given = perf_counter()
                 stats._record(made, given - asked)
-                yield (made.batch, made.real) if trimmed else made.batch
+                yield (made.batch, made.real) if cuts else made.batch
                 del made
                 asked = perf_counter()
                 stats.consumer_seconds += asked - given
                 # After the first step, which a peek never finishes. Late ranks are looked for ever more seldom.
                 if checks and (n & (n + 1) == 0 or n == last):
-                    comparison = self._compare(comparison)
+                    comparison = compare() if comparison is None else None if comparison.settle() else comparison
                     checks = comparison is not None
         finally:
             cursor.end(schedule)
@@ -117,49 +132,7 @@ class _Progress:
             if threads is not None:
                 threads.stop()
 
-    def _begin(self) -> ActiveLoop | None:
-        loader = self._loader
-        check_resumed(loader._cursor)
-        check_not_copied(loader._built_in_worker)
-        self._start = loader._cursor.begin(epochs_differ(loader.dataset, loader._settings.order))
-        self._active = None if self._trimmed else ActiveLoop.start(loader.batch_size, loader.world_size)
-        schedule = self._given or loader._deliverable(self._start, self._padded, self._active is not None)
-        self._schedule = schedule
-        loader._dropped = schedule.dropped
-        if schedule.uneven:
-            keep_means_exact()
-        return self._active
 
-    def _threads_from(self, n: int, earlier: Threads | None) -> Threads:
-        if earlier is not None:
-            earlier.stop()
-        loader = self._loader
-        threads = Threads(loader._maker, self._schedule, loader._pace, loader._timeout, n)
-        loader._running.add(threads)
-        return threads
-
-    def _without_padding(self, job: Job, made: Made) -> Any:
-        slots = np.flatnonzero(~np.isin(job.rows[: job.real], [error.index or 0 for error in made.errors]))
-        made = self._loader._maker.make(job._replace(rows=job.rows[slots], draw=job.draw.at(slots), real=len(slots)))
-        return made.batch if made.arrive is None else made.arrive()
-
-    def _compare(self, unsettled: Comparison | None) -> Comparison | None:
-        if unsettled is None:
-            return self._loader._agreement.begin(self._loader._planner.facts(self._schedule))
-        return None if unsettled.settle() else unsettled
-
-    def _note_padding(self, made: Made) -> None:
-        loader = self._loader
-        for error in made.errors:
-            # A traceback would keep the batch's pixels alive.
-            cause: BaseException | None = error
-            while cause is not None:
-                cause = cause.with_traceback(None).__cause__ or cause.__context__
-            loader._failed.setdefault(error.index, error)
-            if len(loader._failed) > (most := loader._settings.max_errors):
-                message = f"more than max_errors={most} samples failed; see loader.errors. The last: {error}"
-                raise SampleError(message, index=error.index, file=error.file, step=error.step) from error.__cause__
-        if not (self._padded or loader._warned_of_filler or loader._maker.adds_valid):
-            loader._warned_of_filler = True
-            what = "a substitute for a sample that failed (see loader.errors)" if made.errors else "repeats as filler"
-            warn(f'a batch holds {what}. To leave such rows out of metrics, add "valid" to fields.')
+def _real_rows(job: Job, made: Made) -> Job:
+    slots = np.flatnonzero(~np.isin(job.rows[: job.real], [error.index or 0 for error in made.errors]))
+    return job._replace(rows=job.rows[slots], draw=job.draw.at(slots), real=len(slots))

@@ -1,4 +1,4 @@
-"""A loader's arguments, checked. The adapters, the doctor and `fit` read them as `loader._settings`."""
+"""A loader's arguments, checked."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from stoker.devices.convert import FLOATS, FRAMEWORKS, name_of
 from stoker.devices.torch_device import claim_gpu
 from stoker.loading.batch.fields import names_in
 from stoker.loading.executors.choosing import EXECUTORS
+from stoker.loading.executors.stalls import checked_timeout
 from stoker.loading.plan.schedule import REMAINDERS
 from stoker.orders.sequential import Sequential
 
@@ -30,6 +31,7 @@ class Settings:
     executor: str
     on_error: str
     max_errors: int
+    timeout: float | None
     rank: int | None
     world_size: int | None
     prefetch_bytes: int
@@ -55,6 +57,7 @@ class Settings:
             rank=None if self.rank is None else whole("rank", self.rank),
             world_size=None if self.world_size is None else whole("world_size", self.world_size, 1),
             prefetch_bytes=whole("prefetch_bytes", self.prefetch_bytes),
+            timeout=checked_timeout(self.timeout, self.workers),
         )
         if self.to == "torch" and self.device == "auto":
             claim_gpu()

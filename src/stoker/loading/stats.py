@@ -7,19 +7,24 @@ from stoker.loading.batch.making import Made
 
 @dataclass
 class Stats:
-    """Totals over the batches that this rank has been delivered."""
+    """Totals over the batches that this rank has been delivered. Printing them gives a short table.
+
+    Args:
+        batches: How many batches.
+        samples: How many samples, not counting padding and substitutes for those that failed.
+        wait_seconds: How long loops waited for batches.
+        consumer_seconds: How long loops spent between batches, as on training steps.
+        stage_seconds: The time of each stage, such as reading or a transform, added up over the workers.
+        decoded: How many images the "native" decoder took, and how many went to "pillow".
+        workers: How many workers were last in use; 0 if the loop's own thread made the batches.
+    """
 
     batches: int = 0
-    #: Not counting filler and substitutes.
     samples: int = 0
-    #: How long the consumer waited for batches, and how long it spent between them.
     wait_seconds: float = 0.0
     consumer_seconds: float = 0.0
-    #: The time of each stage, added up over the workers.
     stage_seconds: dict[str, float] = field(default_factory=dict)
-    #: How many pictures the "native" decoder took, and how many went to "pillow".
     decoded: dict[str, int] = field(default_factory=dict)
-    #: How many workers were last in use; 0 is inline.
     workers: int = 0
 
     @property

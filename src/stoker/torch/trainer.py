@@ -13,6 +13,7 @@ import torch
 from stoker.core.nested import map_leaves
 from stoker.core.protocols import Columns, Epoch, Order, Plan
 from stoker.core.values import Batch
+from stoker.loading.engine import Engine
 from stoker.loading.loader import Loader
 from stoker.orders.by_length import ByLength
 from stoker.orders.sequential import Sequential
@@ -21,7 +22,7 @@ from stoker.torch.trainer_draws import Draws, draw_loop_seed
 from stoker.torch.trainer_inputs import Collated, Stacked, inputs_for
 
 #: For each loader and use, its latest changes and the twin that has them, whose workers outlive one evaluation.
-_TWINS: "weakref.WeakKeyDictionary[Loader, dict[str, tuple[dict[str, Any], Loader]]]" = weakref.WeakKeyDictionary()
+_TWINS: "weakref.WeakKeyDictionary[Loader, dict[str, tuple[dict[str, Any], Engine]]]" = weakref.WeakKeyDictionary()
 
 
 class TrainerMixin:
@@ -57,12 +58,14 @@ class TrainerMixin:
                 f"the Trainer takes {replicas} different batch(es) a step, but the loader shards for "
                 f"{loader.world_size}. Build it with the rank= and world_size= of data parallelism."
             )
-        if seed is not None and loader._seed not in (0, seed):
-            raise ValueError(f"data_seed is {seed}, but the loader's seed is {loader._seed}. Give only one of them.")
+        if seed is not None and loader.engine.seed not in (0, seed):
+            raise ValueError(
+                f"data_seed is {seed}, but the loader's seed is {loader.engine.seed}. Give only one of them."
+            )
         inputs = self._inputs(loader, "train")
         order = self._order(loader, masks_filler="valid" in inputs.settings["fields"])
         twin = self._adapted(loader, "train", batch_size=size, order=order, **inputs.settings)
-        twin._seed = loader._seed if seed is None else seed
+        twin.seed = loader.engine.seed if seed is None else seed
         return _Feed(twin, inputs, self._draws)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
@@ -84,7 +87,7 @@ class TrainerMixin:
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         self._evaluated = dataloader if isinstance(dataloader, _Feed) else None
-        pads = self._evaluated is not None and dataloader.loader._settings.remainder == "fill"
+        pads = self._evaluated is not None and dataloader.engine.settings.remainder == "fill"
         if pads and self.gather_function == self.accelerator.gather:
             # Seq2SeqTrainer would keep the last batch's padding rows among its predictions.
             self.gather_function = self.accelerator.gather_for_metrics
@@ -101,10 +104,10 @@ class TrainerMixin:
         # The Trainer repeats each rank's loss for a full batch, and keeps as many as Accelerate says are real.
         # So in a short batch all ranks give the mean over its real rows.
         self.accelerator.gradient_state.active_dataloader.remainder = feed.short
-        if loss is not None and feed.loader._settings.remainder == "fill":
-            size = feed.loader.batch_size
-            real = min(size, max(0, feed.short - feed.loader.rank * size))
-            self._real_share = share = real * feed.loader.world_size / feed.short
+        if loss is not None and feed.engine.settings.remainder == "fill":
+            size = feed.engine.settings.batch_size
+            real = min(size, max(0, feed.short - feed.engine.rank * size))
+            self._real_share = share = real * feed.engine.world_size / feed.short
             try:
                 loss = step(model, feed.first_rows(real or 1), *args, **kwargs)[0]
             finally:
@@ -147,7 +150,7 @@ class TrainerMixin:
 
     def _order(self, loader: Loader, masks_filler: bool) -> Order:
         """The loader's order, with what the Trainer's arguments ask of a plain one."""
-        given, data = loader._settings, loader.dataset
+        given, data = loader.engine.settings, loader.dataset
         if type(given.order) not in (Sequential, Shuffled):
             return given.order
         sampler_for = self._get_train_sampler
@@ -159,13 +162,13 @@ class TrainerMixin:
             )
         if getattr(self.args, "train_sampling_strategy", None) == "group_by_length":
             for name in (self.args.length_column_name, (given.fields or {}).get("input_ids", "input_ids")):
-                if name in data.schema and data.tree.root.stored(name) is not None:
+                if name in data.schema and data.tree.stored(name) is not None:
                     return ByLength(name)
         wraps = loader.world_size > 1 and given.remainder == "keep" and not self.args.dataloader_drop_last
         return _WrappedAround(given.order) if wraps and not masks_filler else given.order
 
     def _evaluation(self, loader: Loader) -> "_Feed":
-        given = loader._settings
+        given = loader.engine.settings
         if type(given.order) is not Sequential or (given.remainder == "drop" and not self.args.dataloader_drop_last):
             raise ValueError(
                 "the Trainer's predictions are those of every row, in turn. "
@@ -197,16 +200,16 @@ class TrainerMixin:
             )
         if self.accelerator.split_batches and loader.world_size > 1:
             raise ValueError("a stoker.Loader's batch size is that of one rank. Divide it, in place of split_batches.")
-        if loader._settings.to != "torch":
+        if loader.engine.settings.to != "torch":
             raise ValueError('the Trainer takes tensors. Build the loader with to="torch".')
         return inputs_for(self, loader)
 
-    def _adapted(self, loader: Loader, use: str, **changes: Any) -> Loader:
+    def _adapted(self, loader: Loader, use: str, **changes: Any) -> Engine:
         if self.args.dataloader_drop_last:
             changes["remainder"] = "drop"
         twins = _TWINS.setdefault(loader, {})
         if use not in twins or twins[use][0] != changes:
-            twins[use] = changes, loader._twin(**changes)
+            twins[use] = changes, loader.engine.twin(**changes)
         return twins[use][1]
 
 
@@ -224,7 +227,7 @@ class _WrappedAround:
 class _Feed:
     """A loader's batches as the model's keyword arguments."""
 
-    loader: Loader
+    engine: Engine
     inputs: Stacked | Collated
     #: None in evaluation.
     draws: Draws | None = None
@@ -234,28 +237,28 @@ class _Feed:
 
     @property
     def dataset(self) -> Any:
-        return self.loader.dataset
+        return self.engine.data
 
     def __len__(self) -> int:
-        return len(self.loader) - self.skipped
+        return len(self.engine) - self.skipped
 
     def set_epoch(self, epoch: int) -> None:
-        self.loader._seek(epoch, self.skipped)
+        self.engine.seek(epoch, self.skipped)
 
     def __iter__(self) -> Iterator[Any]:
         if self.draws and isinstance(self.inputs, Collated):
-            return self.draws.loop(self.loader._padded_batches(), self.inputs, self.inputs.collator, self.skipped)
+            return self.draws.loop(self.engine.loop("keep"), self.inputs, self.inputs.collator, self.skipped)
         draw_loop_seed()
-        return map(self.inputs, self.loader._padded_batches()) if self.draws else self._evaluated()
+        return map(self.inputs, self.engine.loop("keep")) if self.draws else self._evaluated()
 
     def first_rows(self, count: int) -> Any:
         """The inputs for the start of the latest batch."""
         return self.inputs(_first_rows(self._latest, count))
 
     def _evaluated(self) -> Iterator[Any]:
-        self.loader._seek(0, 0)
-        left, size = len(self.dataset), self.loader.batch_size * self.loader.world_size
-        for batch in self.loader._padded_batches():
+        self.engine.seek(0, 0)
+        left, size = len(self.dataset), self.engine.settings.batch_size * self.engine.world_size
+        for batch in self.engine.loop("keep"):
             self.short, self._latest, left = left if left < size else 0, batch, left - size
             yield self.inputs(batch)
 

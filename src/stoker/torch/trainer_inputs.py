@@ -18,6 +18,7 @@ from stoker.loading.batch.collate import ADDED
 from stoker.loading.batch.fields import arranger, names_in
 from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
+from stoker.loading.plan.cursor import Place
 from stoker.orders.sequential import Sequential
 
 _LABELS = ("labels", "label", "label_ids")
@@ -46,11 +47,15 @@ class Columns:
 
     def __init__(self, trainer: Any, loader: Loader) -> None:
         trainer._set_signature_columns_if_needed()
-        self.loader, self.schema, self.collate = loader, loader.dataset.schema, dict(loader._settings.collate or {})
+        self.loader, self.schema, self.collate = (
+            loader,
+            loader.dataset.schema,
+            dict(loader.engine.settings.collate or {}),
+        )
         self.taken, self.labels = set(trainer._signature_columns), {*_LABELS, *trainer.label_names}
-        self.added = [*ADDED, *loader._collator().lengths]
+        self.added = [*ADDED, *loader.engine.workers.collator().lengths]
         self._doubles = any(part.dtype == torch.float64 for part in trainer.model.parameters())
-        given = loader._settings.fields
+        given = loader.engine.settings.fields
         if not isinstance(given, Mapping | None):
             raise DataError('the Trainer takes dicts. Name the fields, as in fields={"pixel_values": "image"}.')
         #: The keys that the model or the loader's fields ask for.
@@ -70,17 +75,18 @@ class Columns:
     @cached_property
     def sample(self) -> Batch:
         """A batch of one row, for what only the user's code knows."""
-        fields = self.loader._settings.fields
-        alone = self.loader._twin(
+        fields = self.loader.engine.settings.fields
+        alone = self.loader.engine.twin(
             fields=fields and {name: name for name in names_in(fields)},
             batch_size=1,
             order=Sequential(),
             device=None,
             workers=0,
+            timeout=None,
             rank=0,
             world_size=1,
         )
-        return dict(alone.batch(0, 0))
+        return dict(alone.workers.batch(alone.schedule(Place(0)).job(0)))
 
     def is_picture(self, field: Any) -> bool:
         return isinstance(field, str) and isinstance(self.schema.get(field), Image | Volume)

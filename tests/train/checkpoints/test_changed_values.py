@@ -42,8 +42,8 @@ def scaled(factor):
 
 
 def changes(was, now, **options):
-    record = record_values(training=stoker.Loader(was, 8, shuffle=True, **options))
-    return changed_values(record, training=stoker.Loader(now, 5, shuffle=True, **options))
+    record = record_values(training=stoker.Loader(was, 8, shuffle=True, **options).engine)
+    return changed_values(record, training=stoker.Loader(now, 5, shuffle=True, **options).engine)
 
 
 @pytest.mark.parametrize("epochs", [1, 2], ids=["finished", "interrupted"])
@@ -117,9 +117,9 @@ def test_an_edited_collate_function_is_found():
     def loader(factor):
         return stoker.Loader(table(), 8, collate={"x": lambda rows: torch.tensor(np.stack(rows) * factor).to_sparse()})
 
-    record = record_values(training=loader(1))
+    record = record_values(training=loader(1).engine)
 
-    assert [len(changed_values(record, training=loader(factor))) for factor in (1, 2)] == [0, 1]
+    assert [len(changed_values(record, training=loader(factor).engine)) for factor in (1, 2)] == [0, 1]
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
@@ -140,13 +140,13 @@ def test_random_steps_on_pictures_agree_across_ranks_workers_and_devices(tmp_pat
         steps = T.RandomResizedCrop(16), T.RandomHorizontalFlip(), T.Normalize(0.5, 0.25)
         return stoker.Loader(stoker.read_images(tmp_path).transform(*steps), size, shuffle=True, to="torch", **options)
 
-    record = record_values(training=loader(6, workers=0))
+    record = record_values(training=loader(6, workers=0).engine)
 
-    assert changed_values(record, training=loader(2, rank=0, world_size=3, workers=2)) == []
-    assert changed_values(record, training=loader(6, device="meta", memory_format="channels_last")) == []
+    assert changed_values(record, training=loader(2, rank=0, world_size=3, workers=2).engine) == []
+    assert changed_values(record, training=loader(6, device="meta", memory_format="channels_last").engine) == []
     with Image.open(tmp_path / "7.png") as picture:
         picture.rotate(180).save(tmp_path / "7.png")
-    assert "'image' holds other values" in changed_values(record, training=loader(6))[0]
+    assert "'image' holds other values" in changed_values(record, training=loader(6).engine)[0]
 
 
 @pytest.mark.parametrize("draw", [random.random, np.random.rand, lambda: torch.rand(()).item(), random.Random().random])
@@ -194,11 +194,11 @@ def test_an_edit_beside_a_draw_is_found_where_the_generator_is_seeded_alike():
 def test_a_rare_change_that_no_key_decides_is_no_edit():
     calls, once = itertools.count(), []
     data = table().map(lambda row: {"y": row["y"] + (next(calls) in once)})
-    record = record_values(training=stoker.Loader(data, 8))
+    record = record_values(training=stoker.Loader(data, 8).engine)
 
     once.append(next(calls) + 20)
 
-    assert changed_values(record, training=stoker.Loader(data, 8)) == []
+    assert changed_values(record, training=stoker.Loader(data, 8).engine) == []
 
 
 @pytest.mark.parametrize(("seconds", "rows"), [(0, 200), (0.01, 64), (2, 6)])
@@ -207,7 +207,7 @@ def test_fewer_rows_are_recorded_where_they_are_slow(seconds, rows, monkeypatch)
     monkeypatch.setattr("stoker.train.checkpoints.batch_values.monotonic", lambda: len(made) * seconds)
     data = stoker.from_arrays(x=np.arange(200)).map(lambda row: made.append(row) or row)
 
-    record = record_values(training=stoker.Loader(data, 2, workers=0))["training"]
+    record = record_values(training=stoker.Loader(data, 2, workers=0).engine)["training"]
 
     assert sum(len(batch["rows"]) for batch in record) == rows
 

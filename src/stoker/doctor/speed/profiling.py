@@ -158,7 +158,7 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
     findings = _common(causes)
     if not any(isinstance(held.value, Files) and held.value.local_copy for held in reachable(node)):
         findings += causes.slow_storage(_LOCAL_COPY, files)
-    threads = loader._settings.executor == "threads"
+    threads = loader.engine.settings.executor == "threads"
     findings += causes.python(threads, "loader = stoker.Loader(data, batch_size, executor='processes')" + _AS_BEFORE)
     if isinstance(given, Loader):
         decoding = sum(total for stage, total in stages.items() if stage.startswith("decode"))
@@ -167,8 +167,8 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
             findings += repeated_decoding(decoding, share, files if len(files) == len(rows) else [], made, _CACHE)
         else:
             findings += causes.decoding(_CACHE)
-        if loader._settings.workers is not None and loader._settings.executor != "ray" and not node.cheap:
+        if loader.engine.settings.workers is not None and loader.engine.settings.executor != "ray" and not node.cheap:
             findings += wrong_workers(
-                timed, loader._settings.workers, step, "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
+                timed, loader.engine.settings.workers, step, "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
             )
     return findings, stages, timed.samples

@@ -20,7 +20,7 @@ from stoker.core.values import Array
 from stoker.dataset.nodes.node import Draw
 from stoker.devices.convert import Pixels
 from stoker.integrations.generators.finding import find
-from stoker.loading.loader import Loader
+from stoker.loading.engine import Engine
 from stoker.loading.plan.cursor import Place
 from stoker.loading.plan.schedule import Job
 from stoker.train.checkpoints import random_state
@@ -33,17 +33,17 @@ _MOST_SECONDS = 10
 _SUMS, _MOST_NUMBERS, _TRIES = 4, 1 << 18, 8
 
 
-def record_values(**loaders: Loader | None) -> dict[str, Record]:
+def record_values(**engines: Engine | None) -> dict[str, Record]:
     """What to save of each loader. Neither the loaders nor the global generators move, and one rank is enough."""
     with random_state.kept():
-        return {name: _record(loader) for name, loader in loaders.items() if loader is not None}
+        return {name: _record(engine) for name, engine in engines.items() if engine is not None}
 
 
-def changed_values(saved: Mapping[str, Record], **loaders: Loader | None) -> list[str]:
+def changed_values(saved: Mapping[str, Record], **engines: Engine | None) -> list[str]:
     """A line for each loader whose batches are no longer as recorded. It must have the rows that it had."""
     with random_state.kept():
         changed = {
-            name: _changed(loader, saved.get(name, [])) for name, loader in loaders.items() if loader is not None
+            name: _changed(engine, saved.get(name, [])) for name, engine in engines.items() if engine is not None
         }
     return [
         f"{name}.values: {column!r} holds other values than it did. A map, another function or a file has changed."
@@ -52,21 +52,19 @@ def changed_values(saved: Mapping[str, Record], **loaders: Loader | None) -> lis
     ]
 
 
-def users_code(loader: Loader) -> list[Any]:
+def users_code(engine: Engine) -> list[Any]:
     """The functions, transforms and datasets of the user's that make a loader's batches."""
-    nodes = loader.dataset.tree.root.walk()
-    codes = [getattr(node, "code", None) or getattr(getattr(node, "step", None), "_code", None) for node in nodes]
-    return [*(code.code for code in codes if code), *(loader._settings.collate or {}).values()]
+    return [*engine.data.tree.users_code(), *(engine.settings.collate or {}).values()]
 
 
-def _record(loader: Loader) -> Record:
+def _record(engine: Engine) -> Record:
     record: Record = []
     unsteady: set[str] = set()
-    count, began, generators = 0, math.inf, _generators(loader)
-    for start, rows in _batches(loader):
+    count, began, generators = 0, math.inf, _generators(engine)
+    for start, rows in _batches(engine):
         # Training reports a sample that fails, and mending it is no reason to refuse the run.
         with suppress(SampleError):
-            first, again = _summary(loader, start, rows), _summary(loader, start, rows)
+            first, again = _summary(engine, start, rows), _summary(engine, start, rows)
             # Code that draws from the system, or reads a clock, never gives the same values twice.
             unsteady.update(_differing(first, again))
             record.append(first | {"generators": generators})
@@ -80,10 +78,10 @@ def _record(loader: Loader) -> Record:
     return record
 
 
-def _changed(loader: Loader, record: Record) -> str | None:
-    generators = _generators(loader)
+def _changed(engine: Engine, record: Record) -> str | None:
+    generators = _generators(engine)
     for was in record:
-        summary = partial(_summary, loader, was["start"], was["rows"])
+        summary = partial(_summary, engine, was["start"], was["rows"])
         changed = list(_differing(was, now := summary()))
         if changed and was["generators"] != generators:
             # The script seeds a generator anew in each run, so only what no draw touches can be compared.
@@ -98,25 +96,25 @@ def _changed(loader: Loader, record: Record) -> str | None:
     return None
 
 
-def _generators(loader: Loader) -> str:
+def _generators(engine: Engine) -> str:
     """A hash of how the generators that the user's code keeps were seeded."""
-    return digest(sorted(kept.salt for kept in find(users_code(loader), {}, by_state=True).generators.values()))
+    return digest(sorted(kept.salt for kept in find(users_code(engine), {}, by_state=True).generators.values()))
 
 
-def _batches(loader: Loader) -> Iterator[tuple[int, list[int]]]:
+def _batches(engine: Engine) -> Iterator[tuple[int, list[int]]]:
     """The rows of all ranks' batches, from all over the first epoch. An order may group rows so that they stack."""
-    schedule = loader._planner.schedule(loader._seed, Place(0))
+    schedule = engine.planned(Place(0))
     for n in permutation(0, len(schedule)):
         stop = schedule.stops.item(n)
-        for start in range(schedule.starts.item(n), stop, loader.batch_size):
-            yield start, schedule.plan.indices[start : min(start + loader.batch_size, stop)].tolist()
+        for start in range(schedule.starts.item(n), stop, engine.settings.batch_size):
+            yield start, schedule.plan.indices[start : min(start + engine.settings.batch_size, stop)].tolist()
 
 
-def _summary(loader: Loader, start: int, rows: list[int], seed: int = 0) -> dict[str, Any]:
+def _summary(engine: Engine, start: int, rows: list[int], seed: int = 0) -> dict[str, Any]:
     draw = Draw(seed, 0, range(start, start + len(rows)))
-    substitutes = np.arange(min(len(loader.dataset), _MOST_ROWS))
+    substitutes = np.arange(min(len(engine.data), _MOST_ROWS))
     # The loader's own workers make it, since code that is meant for processes may not be fit to run in this one.
-    made = loader._maker.supplier.make(Job(np.array(rows), draw, len(rows), 0, substitutes))
+    made = engine.workers.delivery.supplier.make(Job(np.array(rows), draw, len(rows), 0, substitutes))
     columns = {name: _column(values) for name, values in made.batch.items()}
     return {"start": start, "rows": rows, "failed": [error.index for error in made.errors], "columns": columns}
 

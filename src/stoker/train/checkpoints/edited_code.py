@@ -32,7 +32,7 @@ class _CodeAlone(CodeKey):
 def code_of(stepper: torch.nn.Module, metrics: Iterable[Callable[..., Any]], validation: Loader) -> str:
     """A hash of all the user's code that validation runs."""
     classes = dict.fromkeys(type(module) for module in stepper.modules())
-    return _CodeAlone([stepper.loss, stepper.step, *metrics, *classes, *users_code(validation)]).text
+    return _CodeAlone([stepper.loss, stepper.step, *metrics, *classes, *users_code(validation.engine)]).text
 
 
 def changed_scores(row: Mapping[str, float], validate: Callable[[], Mapping[str, float]]) -> list[str]:

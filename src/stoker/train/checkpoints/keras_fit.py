@@ -17,7 +17,7 @@ from stoker.devices.ranks import torch_job
 from stoker.integrations.keras.call import keras_calls
 from stoker.keras import Feed
 from stoker.loading.batch.fields import names_in
-from stoker.loading.loader import Loader
+from stoker.loading.engine import Engine
 from stoker.train.checkpoints.keras_state import keras
 from stoker.train.checkpoints.termination import Termination
 from stoker.train.fitting.stopping import EarlyStopping
@@ -47,8 +47,8 @@ def setup_of(call: Mapping[str, Any], stopping: EarlyStopping | None) -> dict[st
         "validation data or split": _rows(validation) if isinstance(validation, Feed) else validation is not None,
         "order": "{order} with seed {seed}".format(**loader.state_dict()),
         # Only their names: fitted values may differ in the last bit on another machine.
-        "steps": [type(node.step).__name__ for node in loader.dataset.tree.root.walk() if hasattr(node, "step")],
-        "fields": list(names_in(loader._settings.fields)),
+        "steps": [type(step).__name__ for step in loader.dataset.tree.steps()],
+        "fields": list(names_in(loader.engine.settings.fields)),
         "loss": [_name(loss) for loss in keras.tree.flatten(model.loss)],
         "loss's arguments": [_as_made(loss) for loss in keras.tree.flatten(model.loss) if isinstance(loss, keras.Loss)],
         "loss_weights": [f"{weight:.6g}" for weight in keras.tree.flatten(weights) if isinstance(weight, Real)],
@@ -77,8 +77,8 @@ def layers_of(model: Any) -> dict[str, str]:
     return {"layers": f"{len(layers)}, of kinds {digest(kinds)[:8]}, {frozen} frozen"} | own
 
 
-def loaders_of(call: Mapping[str, Any]) -> dict[str, Loader]:
-    """The loaders whose workers make the batches of this `fit`."""
+def engines_of(call: Mapping[str, Any]) -> dict[str, Engine]:
+    """The engines whose workers make the batches of this `fit`."""
     feeds = {"training": call["x"], "validation": call["validation_data"]}
     return {name: feed._passes.twin for name, feed in feeds.items() if isinstance(feed, Feed)}
 

@@ -15,8 +15,8 @@ from stoker.train.checkpoints.keras_fit import (
     DATA_SETUP,
     Callbacks,
     FitTermination,
+    engines_of,
     layers_of,
-    loaders_of,
     number_steps_from,
     optimizers_of,
     setup_of,
@@ -53,7 +53,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         self._validates = call["validation_data"] is not None
         self._checkpoints, self._setup = Checkpoints(run.checkpoints), setup_of(call, stopping)
         self._others, self._termination = Callbacks(call["callbacks"]), FitTermination(call["callbacks"])
-        self._loaders = loaders_of(call)
+        self._engines = engines_of(call)
         self._values: dict[str, Record] = {}
         self._best: list[Any] | None = None
         #: The epoch under way, its steps that were done before a resume, and the steps since the last save.
@@ -72,7 +72,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         if self._resume and (saved := self._checkpoints.load("last")) is not None:
             self._go_on_from(saved)
         if self._run.writes:
-            self._values = self._values or record_values(**self._loaders)
+            self._values = self._values or record_values(**self._engines)
         self._termination.__enter__()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -188,7 +188,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         earlier, setup = saved.get("setup", {}), self._setup | layers_of(self._model)
         differing = {name: now for name, now in setup.items() if earlier.get(name, now) != now}
         changes = [f"{name}: was {earlier[name]}, now {now}" for name, now in differing.items()]
-        if not (changes := changes or changed_values(values, **self._loaders)):
+        if not (changes := changes or changed_values(values, **self._engines)):
             return saved
         only_data = differing.keys() <= DATA_SETUP
         if only_data and self._resume == NEW_DATA:

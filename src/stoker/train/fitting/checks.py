@@ -23,7 +23,7 @@ def check_loaders(model: torch.nn.Module, train: Loader, validation: Loader | No
                 f"fit takes a stoker.Loader, whose place it can save; got a {type(loader).__name__}. For a torch "
                 'dataset, use stoker.Loader(stoker.from_dataset(dataset), batch_size, to="torch").'
             )
-        if loader._settings.to != "torch":
+        if loader.engine.settings.to != "torch":
             raise ValueError('fit needs tensors: give both loaders to="torch".')
     if validation is train:
         raise ValueError("the validation loader must be another than the training loader.")
@@ -42,7 +42,7 @@ def check_ranks(job: Job, train: Loader, validation: Loader | None) -> None:
         return
     if (validation.rank, validation.world_size) not in ((job.rank, job.size), (0, 1)):
         raise StokerError("the validation loader is split among other ranks than this job's. Leave out world_size=.")
-    schedule = validation._planner.schedule(validation._seed, Place(0))
+    schedule = validation.engine.planned(Place(0))
     if schedule.dropped or (np.bincount(schedule.plan.indices, minlength=len(validation.dataset)) != 1).any():
         raise ValueError(
             'validation must count each sample once. Give its loader neither remainder="drop" nor an order that '

@@ -150,7 +150,7 @@ class Loop:
 
     def _batches(self, loader: Loader, tally: Tally, title: str) -> Generator[tuple[Any, int], None, None]:
         """Batches without filler, and how many rows they have. One of filler alone comes whole, with 0."""
-        batches: Any = loader._real_batches()
+        batches = loader.engine.loop("cut")
         with self.reporter.bar(title, len(loader), tally.batches) as show, closing(batches):
             mark = perf_counter()
             for item in batches:

@@ -45,7 +45,7 @@ class State:
         self._best: dict[str, Any] | None = None
         self.checkpoints = Checkpoints(run.checkpoints) if run else None
         self._settings = settings_of(learner, train, validation, list(metrics), stopping) if run else {}
-        self._loaders = {"training": train, "validation": validation}
+        self._engines = {"training": train.engine, "validation": None if validation is None else validation.engine}
         #: Only rank 0, which writes, has these.
         self._values: dict[str, Record] = {}
         # These may change between two parts of a run, as when memory runs out.
@@ -167,7 +167,7 @@ class State:
                 checkpoints.path(name).unlink(missing_ok=True)
         saved = checkpoints.load("last")
         saved = None if saved is None else self._as_this_runs(saved, checkpoints.path("last"), resume, changes)
-        self._values = (saved or {}).get("values") or record_values(**self._loaders)
+        self._values = (saved or {}).get("values") or record_values(**self._engines)
         return saved
 
     def _as_this_runs(
@@ -177,7 +177,7 @@ class State:
         if not {"settings", "options", "tally"} <= saved.keys():
             raise another_run(path, ["It was not written by fit."], None)
         changes = changes or list(differences(saved["settings"], self._settings))
-        if changes := changes or changed_values(saved.get("values", {}), **self._loaders):
+        if changes := changes or changed_values(saved.get("values", {}), **self._engines):
             only_data = all(change.startswith(("training.", "validation.")) for change in changes)
             if not (only_data and resume == NEW_DATA):
                 epoch = len(saved["history"]["rows"]) + 1

@@ -84,7 +84,7 @@ def _data(loader: Loader) -> dict[str, Any]:
         "pixels": [pixels for node in nodes if isinstance(node, Leaf) and (pixels := pixels_of(node.source))],
         "steps": " ".join(type(step).__name__ for step in steps) or None,
         "arguments": arguments,
-        "fields": repr(loader._settings.fields),
+        "fields": repr(loader.engine.settings.fields),
     }
 
 

@@ -1,0 +1,176 @@
+"""The one interface through which trainers, `fit` and the doctor drive a loader."""
+
+import copy
+import dataclasses
+import weakref
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any, Self
+
+from stoker.core.errors import DataError, StokerError
+from stoker.dataset.dataset import Dataset
+from stoker.devices.rank_check import Agreement
+from stoker.devices.ranks import check_job_exists
+from stoker.integrations.accelerate.loops import ActiveLoop
+from stoker.integrations.accelerate.setup import check_resumed, note_length, watch_accelerate
+from stoker.integrations.lightning import keep_means_exact
+from stoker.integrations.torch_loader import check_not_copied, check_not_sharded_again, in_torch_worker
+from stoker.loading.loop import Course, Loop, Padding
+from stoker.loading.padding_log import PaddingLog
+from stoker.loading.plan.cursor import Cursor, Place
+from stoker.loading.plan.planner import Planner, epochs_differ
+from stoker.loading.plan.schedule import Schedule
+from stoker.loading.plan.state import State, order_name
+from stoker.loading.settings import Settings
+from stoker.loading.stats import Stats
+from stoker.loading.workers import Workers
+
+
+class Engine:
+    """What is behind a `Loader`: it plans epochs, keeps the place in them, and runs loops on its workers.
+
+    It is for stoker's other layers, and may change in any release. A copy or a pickle has workers of its own.
+    """
+
+    def __init__(self, data: Dataset, settings: Settings, seed: int) -> None:
+        self.data, self.settings, self.seed = data, settings, seed
+        self.cursor, self.stats, self.log = Cursor(), Stats(), PaddingLog(settings.max_errors)
+        self._agreement, self._built_in_worker = Agreement(), in_torch_worker()
+        self._dropped: int | None = None
+        watch_accelerate(self.cursor, epochs_differ(data, settings.order))
+
+    def __getstate__(self) -> dict[str, Any]:
+        made_on_use = ("workers", "_order_name", "_planner", "_twins")
+        return {name: value for name, value in vars(self).items() if name not in made_on_use}
+
+    def __len__(self) -> int:
+        """The number of batches in a whole epoch."""
+        schedule = self.planned(Place(self.cursor.delivered.epoch))
+        if schedule.world_size > 1:
+            note_length(self.cursor, len(schedule))
+        return len(schedule)
+
+    @cached_property
+    def workers(self) -> Workers:
+        return Workers(self.data, self.settings)
+
+    @property
+    def rank(self) -> int:
+        return self._planner.locate()[0]
+
+    @property
+    def world_size(self) -> int:
+        return self._planner.locate()[1]
+
+    @property
+    def dropped(self) -> int:
+        """How many samples the latest loop leaves out, or else the next."""
+        return self.planned(self.cursor.next).dropped if self._dropped is None else self._dropped
+
+    def planned(self, place: Place) -> Schedule:
+        """The batches from `place` to the end of its epoch, padded to one size on all ranks."""
+        return self._planner.schedule(self.seed, place)
+
+    def schedule(self, place: Place, padding: Padding = "avoid", may_pad: bool = False) -> Schedule:
+        """The batches that a loop from `place` delivers. Raises if that would lose rows or count some twice.
+
+        With `may_pad`, padding that cannot be avoided is allowed, since the consumer will learn of it.
+        """
+        given = self.settings
+        if by_the_job := given.rank is None and given.world_size != 1:
+            check_job_exists()
+        check_not_sharded_again(self.world_size, by_the_job)
+        schedule = self.planned(place)
+        if padding != "avoid" or given.pads or schedule.world_size == 1:
+            return schedule
+        unpadded = schedule.unpadded()
+        if unpadded is None and may_pad:
+            return schedule
+        if unpadded is None or (unpadded.uneven and self.workers.target.one_shape):
+            raise StokerError(
+                f"{schedule.world_size} ranks cannot share the last rows of {len(self.data):,} without padding, since "
+                + ("one would have an empty batch" if unpadded is None else "a sharding needs equal shapes")
+                + ', and padding would be counted like real rows. Add "valid" to fields, and leave out the rows where '
+                'it is False. Or pass remainder="fill" or "drop", or world_size=1 to give each rank all the rows.'
+            )
+        return unpadded
+
+    def loop(self, padding: Padding = "avoid", schedule: Schedule | None = None) -> Loop:
+        """The batches that follow the cursor, which they move. Or those of `schedule`, which leave it alone."""
+        cursor = self.cursor if schedule is None else Cursor()
+        return Loop(partial(self._begin, cursor, padding, schedule), cursor, self.workers, self.stats, self.log)
+
+    def seek(self, epoch: int, n: int) -> None:
+        """Make the next loop start at batch `n` of an epoch."""
+        position = self.schedule(Place(epoch), may_pad=True).starts.item(n) if n else 0
+        self.cursor.move(Place(epoch, position))
+
+    def state(self) -> State:
+        """What has been delivered."""
+        epoch, position = self.cursor.delivered
+        # A position belongs to the job that reached it, which may have ended since.
+        if not position:
+            self._planner.locate()
+        size, drops = self._planner.global_size, self.settings.remainder == "drop"
+        fingerprint = self._planner.fingerprint()
+        return State(self.seed, epoch, position, size, drops, self._order_name, len(self.data), fingerprint)
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Take the place and the seed of a saved state, unless it is from other data or another order."""
+        self._planner.locate()
+        saved, own = State.from_dict(state), self.state()
+        saved.check_against(own)
+        place = Place(saved.epoch, saved.position)
+        if saved.position:
+            if saved.position >= len(self._planner.schedule(saved.seed, Place(saved.epoch)).plan.indices):
+                raise DataError(f"the loader's state is damaged: position {saved.position} is past the epoch's end.")
+            rest = self._planner.schedule(saved.seed, place)
+            if rest.plan.ends is not None and (saved.batch_size, saved.drops) != (own.batch_size, own.drops):
+                raise DataError(
+                    f"{own.order} plans whole batches, so in the middle of an epoch it resumes only with the global "
+                    f"batch size ({saved.batch_size}, not {own.batch_size}) and the remainder that it was saved with."
+                )
+            place = place if len(rest) else Place(saved.epoch + 1)
+        self.seed = saved.seed
+        self.cursor.load(place)
+
+    def twin(self, *, counted: bool = True, **changes: Any) -> Self:
+        """An engine with these settings changed, and a cursor and workers of its own, which close with this one's.
+
+        If it is `counted`, its batches add to this one's stats and errors. If not, it never warns of padding.
+        """
+        twin = copy.copy(self)
+        twin.settings, twin.cursor = dataclasses.replace(self.settings, **changes), Cursor()
+        if not counted:
+            twin.stats, twin.log = Stats(), PaddingLog(twin.settings.max_errors, warns=False)
+        self._twins.add(twin)
+        return twin
+
+    def close(self) -> None:
+        self.workers.close()
+        for twin in list(self._twins):
+            twin.close()
+
+    @cached_property
+    def _twins(self) -> "weakref.WeakSet[Engine]":
+        return weakref.WeakSet()
+
+    @cached_property
+    def _order_name(self) -> str:
+        return order_name(self.settings.order)
+
+    @cached_property
+    def _planner(self) -> Planner:
+        given = self.settings
+        return Planner(self.data, given.order, given.batch_size, given.remainder, given.rank, given.world_size)
+
+    def _begin(self, cursor: Cursor, padding: Padding, given: Schedule | None) -> Course:
+        check_resumed(cursor)
+        check_not_copied(self._built_in_worker)
+        start = cursor.begin(epochs_differ(self.data, self.settings.order))
+        active = None if padding == "cut" else ActiveLoop.start(self.settings.batch_size, self.world_size)
+        schedule = given or self.schedule(start, padding, may_pad=active is not None)
+        self._dropped = schedule.dropped
+        if schedule.uneven:
+            keep_means_exact()
+        return Course(start, schedule, padding, active, lambda: self._agreement.begin(self._planner.facts(schedule)))
