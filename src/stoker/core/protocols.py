@@ -1,10 +1,23 @@
 """The protocol of an order, which users can write their own of."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from stoker.core.keys import key_of
 from stoker.core.values import Array, Indices
+
+
+class Runs(NamedTuple):
+    """A dataset's rows, cut wherever the next row lies in another shard, or in another part of a concat.
+
+    Run `i` is the rows from `bounds[i]` up to `bounds[i + 1]`, which all lie in number `owners[i]` of the `total`
+    shards or parts. While rows keep their order, each has one run, or none if no row of it is left. Where rows were
+    reordered or repeated it has a run for every visit, so there may be as many runs as rows.
+    """
+
+    bounds: Indices
+    owners: Indices
+    total: int
 
 
 class Columns(Protocol):
@@ -12,22 +25,45 @@ class Columns(Protocol):
 
     def __len__(self) -> int: ...
 
-    def column(self, name: str) -> Array: ...
+    def column(self, name: str) -> Array:
+        """A cheap column, as the batches will hold it."""
+        ...
+
+    def shards(self) -> Runs:
+        """The shard that each row is read from. A source that names no shards is one.
+
+        They are numbered on through the parts of a concat. A window lies in the shard of its first row.
+        """
+        ...
+
+    def parts(self) -> Runs:
+        """The part of the last `concat` that each row is from, numbered as its arguments. Without one, there is one."""
+        ...
 
 
 @dataclass(frozen=True)
 class Epoch:
-    """What an order is asked to plan. `batch_size` is the global one, over all ranks."""
+    """What an order is asked to plan.
+
+    Args:
+        seed: The loader's seed.
+        number: Which epoch it is, from 0.
+        batch_size: The global batch size, over all ranks.
+        drops: Whether the loader will leave out every short batch.
+    """
 
     seed: int
     number: int
     batch_size: int
     _: KW_ONLY
-    #: The loader will leave out every short batch.
     drops: bool = False
 
     def key(self, purpose: str) -> int:
-        """A random seed of this epoch's own, different for each purpose."""
+        """A random seed of this epoch's own.
+
+        Args:
+            purpose: Any word. Each gives another seed.
+        """
         return key_of(self.seed, self.number, purpose)
 
 
@@ -73,13 +109,22 @@ class Plan:
 
 @runtime_checkable
 class Order(Protocol):
-    """Which samples form each batch: a pure function of the epoch and the cheap columns.
+    """Which samples form each batch. Any object with this method is an order.
 
     An order that groups by class names its column as `class_column`, so that a sample that fails is
     replaced by one of its class.
     """
 
-    def plan(self, data: Columns, epoch: Epoch) -> Plan: ...
+    def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The rows of one epoch. They must depend only on the arguments, since every rank and every resume asks again.
+
+        Args:
+            data: What an order sees of the dataset: `len(data)`; `data.column(name)`, a cheap column; and
+                `data.shards()` and `data.parts()`, for the shards and the parts of a concat. Those two have `bounds`
+                and `owners`: the rows from `bounds[i]` up to `bounds[i + 1]` lie in number `owners[i]` of `total`.
+            epoch: The epoch's number, seed and global batch size.
+        """
+        ...
 
 
 def describe(part: Any) -> str:

@@ -27,17 +27,16 @@ _LOADERS_FROM: Counter[str] = Counter()
 #: Where the loaders were built whose loops the other ranks did not join. They are not waited for again.
 _LONELY: set[str] = set()
 #: For each job, its loaders' latest comparisons that some rank had not joined.
-_OPEN: "weakref.WeakKeyDictionary[Any, dict[Agreement, Comparison]]" = weakref.WeakKeyDictionary()
+_OPEN: "weakref.WeakKeyDictionary[Any, dict[RankCheck, Comparison]]" = weakref.WeakKeyDictionary()
 #: The group that a forked process was born with. Its connection to the store is the parent's.
 _inherited: Any = None
 
 
-class Agreement:
-    """One loader's side of the check."""
+class RankCheck:
+    """One loader's side of the check. `origin` is the same for its twins on the other ranks."""
 
-    def __init__(self) -> None:
-        frames = traceback.walk_stack(sys._getframe(1))
-        self._origin = digest([(frame.f_code.co_name, line) for frame, line in frames])
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
         _LOADERS_FROM[self._origin] += 1
         self._number = _LOADERS_FROM[self._origin]
         self._moment = -1
@@ -83,6 +82,11 @@ class Agreement:
         _LONELY.add(self._origin)
         unsettled[self] = comparison
         return comparison
+
+
+class Agreement(RankCheck):
+    def __init__(self) -> None:
+        super().__init__(digest([(frame.f_code.co_name, n) for frame, n in traceback.walk_stack(sys._getframe(1))]))
 
 
 class Comparison:

@@ -12,7 +12,12 @@ from stoker.orders.weighted import draw_weighted
 
 @dataclass(frozen=True)
 class Balanced:
-    """Draw `samples` rows (by default, as many as there are) with replacement, each class equally likely."""
+    """Draw samples with replacement, so that each class is equally likely.
+
+    Args:
+        column: The cheap column that holds each sample's class.
+        samples: How many to draw in an epoch. By default, as many as the dataset has.
+    """
 
     column: str = "label"
     samples: int | None = field(default=None, kw_only=True)
@@ -23,8 +28,14 @@ class Balanced:
 
     @property
     def class_column(self) -> str:
+        """The column of classes. A sample that fails is replaced by one of its class."""
         return self.column
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The samples drawn for one epoch.
+
+        Args:
+            data, epoch: What the loader gives every `Order`.
+        """
         codes = codes_of(data.column(self.column), self.column)
         return draw_weighted(1 / np.bincount(codes)[codes], self.samples or len(data), epoch)

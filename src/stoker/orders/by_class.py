@@ -20,6 +20,10 @@ class ByClass:
     With one class a batch, neighbouring batches differ in class whenever the class sizes allow it,
     and repeat as seldom as possible when they do not. With several, their shares of a batch differ
     by at most one until a class runs out. Every epoch has the same number of batches.
+
+    Args:
+        classes_per_batch: How many classes share a batch. It is at most the global batch size.
+        column: The cheap column that holds each sample's class.
     """
 
     classes_per_batch: int = 1
@@ -30,9 +34,15 @@ class ByClass:
 
     @property
     def class_column(self) -> str:
+        """The column of classes. A sample that fails is replaced by one of its class."""
         return self.column
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The rows of one epoch, and where each batch ends.
+
+        Args:
+            data, epoch: What the loader gives every `Order`.
+        """
         if self.classes_per_batch > epoch.batch_size:
             raise ValueError(f"a batch of {epoch.batch_size} cannot hold {self.classes_per_batch} classes.")
         codes = codes_of(data.column(self.column), self.column)

@@ -15,8 +15,11 @@ from stoker.core.values import Array
 class ByLength:
     """Every sample once, in batches of similar length.
 
-    `column` holds the lengths, or the texts or sequences themselves. Samples are shuffled, sorted
-    within pools of `pool` batches, and the batches shuffled: a larger pool pads less and varies less.
+    Samples are shuffled and sorted by length within pools, and then the batches are shuffled.
+
+    Args:
+        column: The cheap column that holds the lengths, or the texts or sequences themselves.
+        pool: How many batches are sorted together. A larger pool needs less padding, and its batches vary less.
     """
 
     column: str
@@ -26,6 +29,11 @@ class ByLength:
         settle(self, pool=whole("pool", self.pool, 1))
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The rows of one epoch, and where each batch ends.
+
+        Args:
+            data, epoch: What the loader gives every `Order`.
+        """
         count, size = len(data), epoch.batch_size
         lengths = self._lengths(data.column(self.column))
         # The short batch is set aside at random, so that dropping it does not favour any length.

@@ -11,4 +11,9 @@ class Sequential:
     """Every sample once, from the first row to the last."""
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The rows in order, which is the same in every epoch.
+
+        Args:
+            data, epoch: What the loader gives every `Order`.
+        """
         return Plan(counted(range(len(data))))

@@ -14,8 +14,9 @@ from stoker.core.protocols import Columns, Epoch, Plan
 class Shuffled:
     """Every sample once, in a new order each epoch.
 
-    With `block=n`, runs of n neighbouring rows stay together: the runs are shuffled, and so are the
-    rows within each. That suits storage that is slow to seek, and mixes less.
+    Args:
+        block: Keep runs of this many neighbouring rows together: the runs are shuffled, and so are the rows within
+            each. That suits storage that is slow to seek, and mixes less.
     """
 
     block: int | None = None
@@ -25,6 +26,11 @@ class Shuffled:
             settle(self, block=whole("block", self.block, 1))
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The rows in this epoch's order.
+
+        Args:
+            data, epoch: What the loader gives every `Order`.
+        """
         indices = permutation(epoch.key("samples"), len(data))
         if self.block is None:
             return Plan(indices)

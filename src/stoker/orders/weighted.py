@@ -13,7 +13,12 @@ from stoker.core.values import Array
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draw `samples` rows (by default, as many as there are) with replacement, in proportion to `column`."""
+    """Draw samples with replacement, in proportion to their weights.
+
+    Args:
+        column: The cheap column that holds the weights: finite numbers that are not negative, and not all zero.
+        samples: How many to draw in an epoch. By default, as many as the dataset has.
+    """
 
     column: str
     samples: int | None = field(default=None, kw_only=True)
@@ -23,6 +28,11 @@ class Weighted:
             settle(self, samples=whole("samples", self.samples, 1))
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
+        """The samples drawn for one epoch.
+
+        Args:
+            data, epoch: What the loader gives every `Order`.
+        """
         weights = data.column(self.column)
         if weights.ndim != 1 or weights.dtype.kind not in "biuf":
             raise DataError(f"Weighted needs one number a sample in column {self.column!r}.")

@@ -2,14 +2,18 @@
 
 from functools import cached_property, partial
 
+import numpy as np
+
 from stoker.columns.schema import Schema
 from stoker.columns.source import Source
 from stoker.core import work
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
+from stoker.core.protocols import Runs
 from stoker.core.redaction import redacted
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+from stoker.dataset.nodes.runs import Division, in_turn
 from stoker.dataset.sources.arrays import Arrays
 
 
@@ -44,6 +48,18 @@ class Leaf(Node):
         locate = getattr(self.source, "locate", None)
         where = locate(row) if locate else None
         return redacted(where) if where and "://" in str(where) else where
+
+    def runs(self, division: Division) -> Runs:
+        if division == "parts" or not hasattr(self.source, "shard_bounds"):
+            return in_turn([0, self.length])
+        bounds = np.asarray(self.source.shard_bounds())
+        is_list = bounds.ndim == 1 and bounds.size > 0 and bounds.dtype.kind in "iu"
+        if not is_list or (bounds[0], bounds[-1]) != (0, self.length) or (bounds[1:] < bounds[:-1]).any():
+            raise DataError(
+                f"{type(self.source).__name__}.shard_bounds must give rising row numbers from 0 to {self.length:,}; "
+                f"got {bounds}."
+            )
+        return in_turn(bounds)
 
     def fingerprint(self) -> str:
         return self._fingerprint

@@ -8,7 +8,9 @@ import numpy as np
 from stoker.columns.schema import Schema
 from stoker.core.digest import digest
 from stoker.core.keys import Keys, key_of, keys_at
+from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.nodes.runs import Division
 from stoker.dataset.nodes.stamps import stamp_of
 
 
@@ -24,10 +26,11 @@ class Draw(NamedTuple):
         return keys_at(key_of(self.seed, self.epoch, purpose), self.positions)
 
     def at(self, slots: Indices) -> "Draw":
+        """The draw of some of the samples, which keep their keys."""
         return Draw(self.seed, self.epoch, np.asarray(self.positions)[slots])
 
 
-#: Makes the columns of some rows. Pictures may come as `Deferred`.
+#: Makes the columns of some rows. Images may come as `Deferred`.
 Read = Callable[[Indices, Draw], Batch]
 #: The columns that are asked for; None asks for all.
 Wanted = frozenset[str] | None
@@ -36,7 +39,11 @@ Slicer = Callable[[Indices, int, Indices, int], Any]
 
 
 class Node:
-    """Passes everything on to its first parent. Each subclass changes one thing. Nodes pickle."""
+    """Passes everything on to its first parent. Each subclass changes one thing. Nodes pickle.
+
+    A node that has other rows than its first parent sets `same_rows` to False, and overrides the methods that
+    speak of rows: `reader`, `stored`, `locate`, `runs` and `fingerprint`. `Rows` does that for any choice of rows.
+    """
 
     #: Rows share stored values, as overlapping windows do, so a split by row would leak.
     overlapping = False
@@ -71,6 +78,10 @@ class Node:
     def locate(self, row: int) -> str | None:
         """The file that a row comes from."""
         return self.parents[0].locate(row)
+
+    def runs(self, division: Division) -> Runs:
+        """The shard, or the part of the last concat, that each row lies in."""
+        return self.parents[0].runs(division)
 
     def fingerprint(self) -> str:
         """Text that differs for other rows, and not for other steps or another folder."""

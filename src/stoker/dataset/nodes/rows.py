@@ -7,9 +7,11 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
+from stoker.core.protocols import Runs
 from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices, as_array
 from stoker.dataset.nodes.node import Node, Read, Slicer, Wanted
+from stoker.dataset.nodes.runs import Division, of_rows
 
 
 class Rows(Node):
@@ -51,6 +53,9 @@ class Rows(Node):
 
     def locate(self, row: int) -> str | None:
         return self.parents[0].locate(int(self.rows[row]))
+
+    def runs(self, division: Division) -> Runs:
+        return of_rows(self.parents[0].runs(division), self.rows)
 
     def fingerprint(self) -> str:
         return digest(self.parents[0].fingerprint(), self._rows_digest)

@@ -15,10 +15,12 @@ from stoker.core import work
 from stoker.core.arguments import settle
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, some
+from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, shared_type, widened
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+from stoker.dataset.nodes.runs import Division, end_to_end, in_turn
 
 
 class Union(Node):
@@ -41,6 +43,12 @@ class Union(Node):
         self.starts = np.cumsum([0, *(part.length for part in parts)])
         super().__init__(int(self.starts[-1]), Schema(kinds, *(part.schema for part in parts)), *parts)
 
+    def parts_of(self, rows: Indices) -> tuple[list[int], list[Indices]]:
+        """The parts that these rows are from, and for each part the places of its own among `rows`."""
+        owners = self.starts.searchsorted(rows, side="right") - 1
+        parts = np.unique(owners).tolist()
+        return parts, [np.flatnonzero(owners == part) for part in parts]
+
     def reader(self, wanted: Wanted) -> Read:
         readers = [part.reader(wanted) for part in self.parents]
         # A batch's types must not depend on which parts it happens to draw from.
@@ -53,11 +61,8 @@ class Union(Node):
         pictures = self.schema.named(Image, Volume) if self.schema.stale else ()
 
         def read(rows: Indices, draw: Draw) -> Batch:
-            owners = self.starts.searchsorted(rows, side="right") - 1
-            slots, batches = [], []
-            for owner in np.unique(owners).tolist():
-                slots.append(np.flatnonzero(owners == owner))
-                batches.append(readers[owner](rows[slots[-1]] - self.starts[owner], draw.at(slots[-1])))
+            parts, slots = self.parts_of(rows)
+            batches = [readers[n](rows[at] - self.starts[n], draw.at(at)) for n, at in zip(parts, slots, strict=True)]
             work.enter("concat")
             names = list({name: 0 for batch in batches for name in batch if wanted is None or name in wanted})
             batches = [only(batch, names) for batch in batches]
@@ -90,16 +95,23 @@ class Union(Node):
             return None
 
         def read(rows: Indices, axis: int, starts: Indices, length: int) -> Any:
-            owners = self.starts.searchsorted(rows, side="right") - 1
-            slots = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners).tolist()}
-            pieces = [slicers[o](rows[at] - self.starts[o], axis, starts[at], length) for o, at in slots.items()]
-            return interleaved(list(slots.values()), pieces, len(rows))
+            parts, slots = self.parts_of(rows)
+            pieces = [
+                slicers[n](rows[at] - self.starts[n], axis, starts[at], length)
+                for n, at in zip(parts, slots, strict=True)
+            ]
+            return interleaved(slots, pieces, len(rows))
 
         return read
 
     def locate(self, row: int) -> str | None:
         owner = int(self.starts.searchsorted(row, side="right")) - 1
         return self.parents[owner].locate(row - int(self.starts[owner]))
+
+    def runs(self, division: Division) -> Runs:
+        if division == "parts":
+            return in_turn(self.starts)
+        return end_to_end([part.runs(division) for part in self.parents])
 
     def fingerprint(self) -> str:
         return digest("union", *(part.fingerprint() for part in self.parents))

@@ -14,9 +14,11 @@ from stoker.core.classes import codes_of
 from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, warn
+from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.pieces import Segments, Spread, pieces_of
+from stoker.dataset.nodes.runs import Division, of_rows
 from stoker.dataset.series.ordering import check_one_series, series_of
 from stoker.dataset.series.times import by_first_appearance
 from stoker.dataset.splits.recordings import recordings_of
@@ -128,6 +130,9 @@ class Windows(Node):
 
     def locate(self, row: int) -> str | None:
         return self.parents[0].locate(int(self.order[self.starts[row]]))
+
+    def runs(self, division: Division) -> Runs:
+        return of_rows(self.parents[0].runs(division), self.order[self.starts])
 
     def arguments(self) -> object:
         return self.size, self.horizon, self.stride, self.group, self.order, self.starts

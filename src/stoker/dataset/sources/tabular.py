@@ -60,6 +60,10 @@ class Tabular(Arrays):
     def locate(self, row: int) -> str:
         return self.table.origin.locate(row)
 
+    def shard_bounds(self) -> Indices:
+        """Each file is a shard."""
+        return np.unique(np.append(self.table.origin.starts, len(self)))
+
     def stamp(self, trusting: bool = False) -> str | None:
         stamp = super().stamp(trusting)
         return stamp and digest(stamp, self.table.strays)

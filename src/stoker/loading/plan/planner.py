@@ -8,46 +8,18 @@ import numpy as np
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, some, warn
 from stoker.core.protocols import Epoch, Order, describe
-from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.tracking.following import at_hand, followed
 from stoker.devices.ranks import find_rank
 from stoker.loading.plan.checking import CheckedPlan, checked
 from stoker.loading.plan.cursor import Place
+from stoker.loading.plan.orders_view import OrdersView
 from stoker.loading.plan.schedule import Schedule
 from stoker.loading.plan.state import State, order_name
-from stoker.orders.by_length import ByLength
 from stoker.orders.sequential import Sequential
-from stoker.orders.weighted import Weighted
 
 
 def epochs_differ(data: Dataset, order: Order) -> bool:
-    return bool(data.tree.root.random_steps) or type(order) is not Sequential
-
-
-class _AsInBatches:
-    """What an order sees of a dataset: its cheap columns after the steps."""
-
-    def __init__(self, data: Dataset, order: Order) -> None:
-        self._data, self._order = data, order
-        self._columns: dict[str, Array] = {}
-
-    def __len__(self) -> int:
-        return len(self._data)
-
-    def column(self, name: str) -> Array:
-        if name not in self._columns:
-            self._columns[name] = self._found(name)
-        return self._columns[name]
-
-    def _found(self, name: str) -> Array:
-        node = self._data.tree.root
-        if name == getattr(self._order, "class_column", None):
-            return self._data.tree.groups(name).values
-        # Lengths only save padding, which is not worth tokenising a corpus for.
-        if isinstance(self._order, ByLength) and name in node.schema and (stored := node.stored(name)) is not None:
-            return at_hand(stored, name)
-        return followed(node, name, "values" if isinstance(self._order, Weighted) else "classes").values
+    return data.tree.random or type(order) is not Sequential
 
 
 class Planner:
@@ -59,7 +31,7 @@ class Planner:
         self._batch_size, self._given = batch_size, (rank, world_size)
         self.locate()
         self._data, self._order, self._remainder = data, order, remainder
-        self._columns = _AsInBatches(data, order)
+        self._columns = OrdersView(data, order)
         self._latest: tuple[Epoch, CheckedPlan] | None = None
         self._warned = False
 
@@ -77,12 +49,29 @@ class Planner:
             latest = self._latest = epoch, self._plan(epoch)
         return Schedule(latest[1], epoch, self._remainder, self.rank, self.world_size, place.position)
 
+    def state(self, seed: int, place: Place) -> State:
+        """What to save of a run that has come to `place`."""
+        # A position belongs to the job that reached it, which may have ended since.
+        if not place.position:
+            self.locate()
+        elif self._latest is None:
+            # A copy of a loader has yet to learn whether its order asks for the shards.
+            self.schedule(seed, place)
+        shards = self._columns.shards_fingerprint if place.position and self._columns.showed_shards else ""
+        size, drops = self.global_size, self._remainder == "drop"
+        return State(seed, *place, size, drops, self._order_name, len(self._data), self.fingerprint(), shards)
+
     def resumed(self, saved: State, own: State) -> Place:
         """Where a loader whose state is `own` goes on from a saved one, unless that would repeat or lose rows."""
         saved.check_against(own)
         place = Place(saved.epoch, saved.position)
         if not saved.position:
             return place
+        if saved.shards and saved.shards != self._columns.shards_fingerprint:
+            raise DataError(
+                f"{own.order} plans by shards, and the data is cut into other shards than when the state was saved. "
+                f"To start that epoch again, call loader.set_epoch({saved.epoch}) in place of load_state_dict."
+            )
         rest = self.schedule(saved.seed, place)
         if rest.plan.depends_on_batch_size and (saved.batch_size, saved.drops) != (own.batch_size, own.drops):
             raise DataError(
@@ -95,7 +84,7 @@ class Planner:
 
     def fingerprint(self) -> str:
         """The data's, and that of its classes if a step has regrouped them, since the plan then depends on the step."""
-        own, name = self._data.tree.root.fingerprint(), getattr(self._order, "class_column", None)
+        own, name = self._data.tree.fingerprint(), getattr(self._order, "class_column", None)
         return digest(own, self._columns.column(name)) if name and self._data.tree.groups(name).regrouped else own
 
     def facts(self, schedule: Schedule) -> dict[str, Any]:
@@ -109,10 +98,14 @@ class Planner:
         }
 
     @cached_property
+    def _order_name(self) -> str:
+        return order_name(self._order)
+
+    @cached_property
     def _constant_facts(self) -> dict[str, Any]:
         return {
-            "data": f"{len(self._data):,} samples ({self._data.tree.root.fingerprint()[:8]})",
-            "order": order_name(self._order),
+            "data": f"{len(self._data):,} samples ({self._data.tree.fingerprint()[:8]})",
+            "order": self._order_name,
             "batch size": self._batch_size,
             "remainder": self._remainder,
         }
@@ -150,6 +143,6 @@ class Planner:
         kind = self._data.schema.get("label")
         if name is None and kind is not None:
             discrete = kind.shape == () and kind.dtype is not None and np.dtype(kind.dtype).kind in "biuU"
-            if (kind.classes or discrete) and self._data.tree.root.stored("label") is not None:
+            if (kind.classes or discrete) and self._data.tree.stored("label") is not None:
                 return "label"
         return name

@@ -2,7 +2,8 @@
 
 Version 1 is a JSON object: `version`; `seed`, `epoch` and `position`, which say where to go on;
 `batch_size` (global) and `drops`, on which a batch-wise order's plan depends; and `order`, `samples`
-and `data` (a fingerprint), which say what the position is a position in.
+and `data` (a fingerprint), which say what the position is a position in. In the middle of an
+epoch whose order asked for the shards, there is also `shards`, a fingerprint of their bounds.
 """
 
 import dataclasses
@@ -33,9 +34,13 @@ class State:
     order: str
     samples: int
     data: str
+    shards: str = ""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"version": VERSION, **dataclasses.asdict(self)}
+        state = {"version": VERSION, **dataclasses.asdict(self)}
+        if not self.shards:
+            del state["shards"]
+        return state
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "State":
@@ -43,7 +48,7 @@ class State:
             raise DataError("this is not a loader's state: pass what loader.state_dict() gave.")
         if saved["version"] != VERSION:
             raise DataError(f"the state has version {saved['version']!r}; this stoker reads {VERSION}. Upgrade stoker.")
-        fields = dataclasses.fields(cls)
+        fields, saved = dataclasses.fields(cls), {"shards": "", **saved}
         for field in fields:
             value = saved.get(field.name)
             if type(value) is not field.type or (field.name in ("epoch", "position") and saved[field.name] < 0):
