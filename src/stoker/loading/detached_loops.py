@@ -36,7 +36,7 @@ class Passes:
     def batches(self, schedule: Schedule) -> Iterator[Passed]:
         epoch = schedule.epoch.number
         for n, (batch, valid) in enumerate(self.twin.loop("keep", schedule)):
-            after = Place(epoch + 1) if n == len(schedule) - 1 else Place(epoch, schedule.stops.item(n))
+            after = Place(epoch + 1) if n == len(schedule) - 1 else Place(epoch, schedule.stop(n))
             yield Passed(batch, valid, schedule.job(n).real, after)
 
     def onwards(self, place: Place) -> Iterator[Passed]:
@@ -57,14 +57,13 @@ class Passes:
         epoch = 0
         while batches >= len(schedule := self.schedule(Place(epoch))):
             epoch, batches = epoch + 1, batches - len(schedule)
-        return Place(epoch, schedule.stops.item(batches - 1) if batches else 0)
+        return Place(epoch, schedule.stop(batches - 1) if batches else 0)
 
 
 def shared_out(schedule: Schedule) -> Schedule | None:
     """The same rows without filler, in batches that are empty on no rank. None if that cannot be."""
     unpadded = schedule.unpadded()
-    fits = unpadded is not None and (unpadded.stops - unpadded.starts >= schedule.world_size).all()
-    return unpadded if fits else None
+    return unpadded if unpadded is not None and unpadded.feeds_every_rank else None
 
 
 def rows_per_sample(schedule: Schedule, batches: int) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any, Self
 
-from stoker.core.errors import DataError, StokerError
+from stoker.core.errors import StokerError
 from stoker.dataset.dataset import Dataset
 from stoker.devices.rank_check import Agreement
 from stoker.devices.ranks import check_job_exists
@@ -102,7 +102,7 @@ class Engine:
 
     def seek(self, epoch: int, n: int) -> None:
         """Make the next loop start at batch `n` of an epoch."""
-        position = self.schedule(Place(epoch), may_pad=True).starts.item(n) if n else 0
+        position = self.schedule(Place(epoch), may_pad=True).start(n) if n else 0
         self.cursor.move(Place(epoch, position))
 
     def state(self) -> State:
@@ -118,19 +118,8 @@ class Engine:
     def restore(self, state: Mapping[str, Any]) -> None:
         """Take the place and the seed of a saved state, unless it is from other data or another order."""
         self._planner.locate()
-        saved, own = State.from_dict(state), self.state()
-        saved.check_against(own)
-        place = Place(saved.epoch, saved.position)
-        if saved.position:
-            if saved.position >= len(self._planner.schedule(saved.seed, Place(saved.epoch)).plan.indices):
-                raise DataError(f"the loader's state is damaged: position {saved.position} is past the epoch's end.")
-            rest = self._planner.schedule(saved.seed, place)
-            if rest.plan.ends is not None and (saved.batch_size, saved.drops) != (own.batch_size, own.drops):
-                raise DataError(
-                    f"{own.order} plans whole batches, so in the middle of an epoch it resumes only with the global "
-                    f"batch size ({saved.batch_size}, not {own.batch_size}) and the remainder that it was saved with."
-                )
-            place = place if len(rest) else Place(saved.epoch + 1)
+        saved = State.from_dict(state)
+        place = self._planner.resumed(saved, self.state())
         self.seed = saved.seed
         self.cursor.load(place)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.extras import require
+from stoker.core.rounding import merged_neighbours
 from stoker.core.values import Array
-from stoker.transforms.tabular.digits import merged_neighbours
 
 keras = require("keras", "keras")
 _EXACT_IN_FLOAT32 = 1 << 24

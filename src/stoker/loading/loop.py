@@ -84,7 +84,7 @@ class _Progress:
         start, schedule, padding, active, compare = self._course
         last, cuts, unseen = len(schedule) - 1, padding == "cut", padding == "avoid" and not maker.adds_valid
         if resumes and self._failed:
-            cursor.deliver(schedule, start, self._n, schedule.stops.item(self._n), self._n == last)
+            cursor.deliver(schedule, start, self._n, schedule.stop(self._n), self._n == last)
             self._n += 1
         threads, scope = None, maker.target.scope
         checks, comparison = Agreement.applies(schedule.rank, schedule.world_size), None
@@ -113,7 +113,7 @@ class _Progress:
                 if active is not None:
                     check_not_sharded_again(schedule.world_size, False)
                     active.deliver(*schedule.rows(n), schedule.short_shares(n), n == last)
-                cursor.deliver(schedule, start, n, schedule.stops.item(n), n == last)
+                cursor.deliver(schedule, start, n, schedule.stop(n), n == last)
                 stats.workers = pace.workers
                 given = perf_counter()
                 stats._record(made, given - asked)

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from stoker.core.nested import map_leaves
@@ -16,6 +15,7 @@ from stoker.core.values import Batch
 from stoker.loading.engine import Engine
 from stoker.loading.loader import Loader
 from stoker.orders.by_length import ByLength
+from stoker.orders.lazy import cycled
 from stoker.orders.sequential import Sequential
 from stoker.orders.shuffled import Shuffled
 from stoker.torch.trainer_draws import Draws, draw_loop_seed
@@ -220,7 +220,7 @@ class _WrappedAround:
     order: Order
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
-        return Plan(np.resize(self.order.plan(data, epoch).indices, len(data) + -len(data) % epoch.batch_size))
+        return Plan(cycled(self.order.plan(data, epoch).indices, len(data) + -len(data) % epoch.batch_size))
 
 
 @dataclass(eq=False)

@@ -10,7 +10,6 @@ from typing import Any
 
 from stoker.core.arguments import whole
 from stoker.core.counting import counted
-from stoker.dataset.cache.cached import Cached
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.batch_arrays import rows_in, samples_in
 from stoker.doctor.batches.generators import generators_kept, reachable
@@ -138,7 +137,7 @@ def _record(
 
 def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float | None) -> Profiled:
     loader = given if isinstance(given, Loader) else loader_for(given)
-    node, recorder = loader.dataset.tree.root, Recorder(rows_in)
+    tree, settings, recorder = loader.dataset.tree, loader.engine.settings, Recorder(rows_in)
     # Stages are taken from the batches that were not traced.
     spent: dict[str, float] = {}
     before: Counter[str] = Counter()
@@ -153,22 +152,22 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
     # Stages are timed by the wall clock, which also runs while other programs have the cores.
     scale = min(1.0, (timed.computed + timed.slept) / (sum(spent.values()) or 1)) if timed.computed else 1.0
     stages = {stage: total * scale / timed.samples for stage, total in spent.items() if total > 0}
-    rows = range(0, node.length, max(1, node.length // 16))
-    files = list(dict.fromkeys(filter(None, map(node.locate, rows))))
+    rows = range(0, len(loader.dataset), max(1, len(loader.dataset) // 16))
+    files = list(dict.fromkeys(filter(None, map(tree.locate, rows))))
     findings = _common(causes)
-    if not any(isinstance(held.value, Files) and held.value.local_copy for held in reachable(node)):
+    if not any(isinstance(held.value, Files) and held.value.local_copy for held in reachable(*tree.sources())):
         findings += causes.slow_storage(_LOCAL_COPY, files)
-    threads = loader.engine.settings.executor == "threads"
+    threads = settings.executor == "threads"
     findings += causes.python(threads, "loader = stoker.Loader(data, batch_size, executor='processes')" + _AS_BEFORE)
     if isinstance(given, Loader):
         decoding = sum(total for stage, total in stages.items() if stage.startswith("decode"))
-        if decoding and not any(isinstance(part, Cached) for part in node.walk()):
+        if decoding and not tree.has_cache():
             share, made = decoding / sum(stages.values()), timed.nbytes / timed.samples
             findings += repeated_decoding(decoding, share, files if len(files) == len(rows) else [], made, _CACHE)
         else:
             findings += causes.decoding(_CACHE)
-        if loader.engine.settings.workers is not None and loader.engine.settings.executor != "ray" and not node.cheap:
+        if settings.workers is not None and settings.executor != "ray" and not tree.cheap:
             findings += wrong_workers(
-                timed, loader.engine.settings.workers, step, "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
+                timed, settings.workers, step, "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
             )
     return findings, stages, timed.samples

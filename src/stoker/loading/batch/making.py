@@ -18,6 +18,7 @@ from stoker.dataset.nodes.node import Draw
 from stoker.dataset.sample import name_row, sample_error
 from stoker.loading.batch.collate import Collator, Mismatch
 from stoker.loading.executors.stalls import stall_of
+from stoker.loading.plan.checking import Numbers, planned_rows
 from stoker.loading.plan.schedule import Job
 
 _SUBSTITUTES_TRIED = 64
@@ -132,15 +133,15 @@ class Maker:
         message = f"{error}\n  No sample {among}that was tried could take its place."
         raise SampleError(message, index=error.index, file=error.file, step=error.step) from error.__cause__
 
-    def _candidates(self, row: int, planned: Indices, key: int) -> Iterator[int]:
+    def _candidates(self, row: int, planned: Numbers, key: int) -> Iterator[int]:
         if not len(planned) and not self._class_column:
             raise PlanNeeded
         # Rows that the order leaves out, as Weighted does those of weight zero, may be held out on purpose.
-        members = np.flatnonzero(self._codes == self._codes[row] if self._class_column else np.bincount(planned))
+        members = np.flatnonzero(self._codes == self._codes[row]) if self._class_column else planned_rows(planned)
         count = len(members)
         few = count <= _SUBSTITUTES_TRIED
         picks = permutation(key, count) if few else (uniforms(key, _SUBSTITUTES_TRIED) * count).astype(np.int64)
-        return iter(members[picks].tolist())
+        return iter(members.take(picks).tolist())
 
     @cached_property
     def _codes(self) -> Indices:

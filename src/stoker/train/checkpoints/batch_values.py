@@ -14,7 +14,7 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.errors import SampleError
-from stoker.core.keys import permutation, uniforms
+from stoker.core.keys import uniforms
 from stoker.core.nested import is_graph, parts_of
 from stoker.core.values import Array
 from stoker.dataset.nodes.node import Draw
@@ -61,7 +61,7 @@ def _record(engine: Engine) -> Record:
     record: Record = []
     unsteady: set[str] = set()
     count, began, generators = 0, math.inf, _generators(engine)
-    for start, rows in _batches(engine):
+    for start, rows in engine.planned(Place(0)).sampled_batches():
         # Training reports a sample that fails, and mending it is no reason to refuse the run.
         with suppress(SampleError):
             first, again = _summary(engine, start, rows), _summary(engine, start, rows)
@@ -99,15 +99,6 @@ def _changed(engine: Engine, record: Record) -> str | None:
 def _generators(engine: Engine) -> str:
     """A hash of how the generators that the user's code keeps were seeded."""
     return digest(sorted(kept.salt for kept in find(users_code(engine), {}, by_state=True).generators.values()))
-
-
-def _batches(engine: Engine) -> Iterator[tuple[int, list[int]]]:
-    """The rows of all ranks' batches, from all over the first epoch. An order may group rows so that they stack."""
-    schedule = engine.planned(Place(0))
-    for n in permutation(0, len(schedule)):
-        stop = schedule.stops.item(n)
-        for start in range(schedule.starts.item(n), stop, engine.settings.batch_size):
-            yield start, schedule.plan.indices[start : min(start + engine.settings.batch_size, stop)].tolist()
 
 
 def _summary(engine: Engine, start: int, rows: list[int], seed: int = 0) -> dict[str, Any]:

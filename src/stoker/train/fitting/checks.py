@@ -1,14 +1,13 @@
 """Refusing set-ups that would train, but not as the user means."""
 
 import inspect
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch.optim import lr_scheduler
 
 from stoker.core.errors import StokerError
+from stoker.integrations.schedulers import parts_of
 from stoker.loading.loader import Loader
 from stoker.loading.plan.cursor import Place
 from stoker.train.checkpoints.encoding import encode
@@ -42,8 +41,7 @@ def check_ranks(job: Job, train: Loader, validation: Loader | None) -> None:
         return
     if (validation.rank, validation.world_size) not in ((job.rank, job.size), (0, 1)):
         raise StokerError("the validation loader is split among other ranks than this job's. Leave out world_size=.")
-    schedule = validation.engine.planned(Place(0))
-    if schedule.dropped or (np.bincount(schedule.plan.indices, minlength=len(validation.dataset)) != 1).any():
+    if not validation.engine.planned(Place(0)).has_each_row_once(len(validation.dataset)):
         raise ValueError(
             'validation must count each sample once. Give its loader neither remainder="drop" nor an order that '
             "repeats samples, such as Balanced or Weighted."
@@ -79,7 +77,7 @@ def scheduler_pace(
 
 def _usual_pace(scheduler: Any, epochs: int, batches: int) -> str:
     """A schedule of batches that is stepped once an epoch would never get past its warm-up."""
-    parts = list(_parts(scheduler))
+    parts = list(parts_of(scheduler))
     functions = [function for part in parts for function in getattr(part, "lr_lambdas", ())]
     modules = [str(getattr(getattr(function, "func", function), "__module__", "")) for function in functions]
     cyclic = any(isinstance(part, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR) for part in parts)
@@ -94,9 +92,3 @@ def _usual_pace(scheduler: Any, epochs: int, batches: int) -> str:
     if signs and batches > 1:
         raise ValueError(f'the scheduler may count batches, since {signs[0]}. Pass schedule_every="step" or "epoch".')
     return "epoch"
-
-
-def _parts(scheduler: Any) -> Iterator[Any]:
-    yield scheduler
-    for part in getattr(scheduler, "_schedulers", ()):
-        yield from _parts(part)
