@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stoker.core.errors import Refusal
-from stoker.core.values import Array
+
+# As in `values`, which builds on this module.
+Array = NDArray[Any]
 
 
 def converted(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.core.conversion import converted
 from stoker.core.errors import Refusal
 from stoker.core.nested import is_graph, map_leaves
 
@@ -60,9 +61,6 @@ def in_one_type(arrays: list[Array], what: str) -> list[Array]:
 
 def widened(array: Array, dtype: Any, what: str) -> Array:
     """An array in the type that it shares with others."""
-    # That module takes its names for arrays from this one.
-    from stoker.core.conversion import converted
-
     try:
         return converted(array, dtype, what)
     except Refusal as error:

@@ -12,7 +12,7 @@ from stoker.core.errors import StokerError
 from stoker.core.extras import require
 from stoker.core.nested import map_leaves
 from stoker.core.values import as_array
-from stoker.devices.convert import Target
+from stoker.devices.target import Target
 
 
 def jax_scope() -> Any:

@@ -7,9 +7,9 @@ import torch
 
 from stoker.core.nested import map_leaves
 from stoker.core.values import Array
-from stoker.devices.convert import Pixels, Target
 from stoker.devices.nesting import map_tensors
 from stoker.devices.openmp import without_a_team
+from stoker.devices.target import Pixels, Target
 from stoker.devices.torch_device import torch_device
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
