@@ -13,14 +13,22 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class StokerError(Exception):
-    """The base of stoker's errors. A location in the message is shown without its password, token or signature."""
+    """The base of stoker's errors. A location in the message is shown without its password, token or signature.
+
+    Args:
+        args: The message, as for any exception.
+    """
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(redacted(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class DataError(StokerError):
-    """Input that cannot be opened or matched."""
+    """Data that cannot be opened or matched, or that the arguments given would misread.
+
+    Args:
+        args: The message, as for any exception.
+    """
 
 
 class Refusal(DataError):
@@ -39,10 +47,15 @@ class SplitsRefusal(Refusal):
 
 
 class SampleError(StokerError):
-    """A sample that could not be made.
+    """A sample that could not be read or transformed. The original exception is its `__cause__`.
 
-    `index` is its row in the dataset, `file` where it is stored and `step` the stage that failed.
-    Each is None when it is not known.
+    `index`, `file` and `step` are also attributes. Each is None when it is not known.
+
+    Args:
+        message: What failed, and why.
+        index: The sample's row in the dataset.
+        file: Where the sample is stored. A URL loses its password, token or signature.
+        step: The stage that failed, such as "read", "decode" or a transform's name.
     """
 
     def __init__(

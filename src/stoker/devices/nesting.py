@@ -16,8 +16,12 @@ T = TypeVar("T")
 def to_device(batch: T, device: Any = "auto", *, non_blocking: bool = False) -> T:
     """A batch of the same form with every tensor on `device`. The batch itself is left as it is.
 
-    It may be any nesting of tuples, named tuples, lists, dicts, dataclasses and PyTorch Geometric graphs.
-    NumPy arrays of numbers become tensors. Strings and other values stay.
+    Args:
+        batch: Any nesting of tuples, named tuples, lists, dicts, dataclasses and PyTorch Geometric graphs.
+            NumPy arrays of numbers become tensors. Strings and other values stay as they are.
+        device: A `torch.device`, its name, or a GPU's number. "auto" is `best_device()`, and None is the CPU.
+            One that this machine lacks raises a `StokerError` that says why.
+        non_blocking: Passed to `Tensor.to`. A copy from pinned memory to a GPU then overlaps with other work.
 
     >>> to_device({"x": (np.arange(2), "name")}, "cpu")
     {'x': (tensor([0, 1]), 'name')}

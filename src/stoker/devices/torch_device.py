@@ -15,7 +15,8 @@ _OLDEST_MACOS = (12, 3)
 def best_device() -> Any:
     """This rank's GPU, else Apple's MPS, else the CPU, as a `torch.device`.
 
-    The GPU becomes the current device, so `.cuda()` and NCCL use it too.
+    The GPU is the one with this process's local rank, unless the program has chosen another than the first with
+    `torch.cuda.set_device`. It becomes the current device, so `.cuda()` and NCCL use it too.
     """
     device = own_device()
     # The first GPU is only chosen while it is the current one, and setting it would start CUDA for nothing.
