@@ -11,3 +11,8 @@ def called_from(*modules: str, also: threading.Thread | None = None) -> bool:
     if also is not None and also is not threading.current_thread():
         tops += [top for thread, top in sys._current_frames().items() if thread == also.ident]
     return any(frame.f_globals.get("__name__") in modules for top in tops for frame, _ in traceback.walk_stack(top))
+
+
+def called_within(function: str) -> bool:
+    """Whether this thread is inside a function of this name."""
+    return any(frame.f_code.co_name == function for frame, _ in traceback.walk_stack(sys._getframe(1)))

@@ -1,4 +1,8 @@
-"""What Lightning looks for on a loader, and what it takes for granted."""
+"""What Lightning looks for on a loader, and what it takes for granted.
+
+Lightning's hooks are for callbacks and modules, which a loader cannot add to a `Trainer`. A plain loader has to be
+right without one.
+"""
 
 import sys
 from collections.abc import Callable
@@ -6,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from stoker.core.errors import StokerError
+from stoker.integrations.call_stack import called_within
 from stoker.integrations.patching import wrap
 
 
@@ -13,7 +18,9 @@ from stoker.integrations.patching import wrap
 class BatchSamplerView:
     """Lightning reads `batch_sampler.batch_size`, and calls `batch_sampler.sampler.set_epoch` before each epoch.
 
-    That call is all that resumes a run between epochs, where Lightning restores no loader.
+    That call is all that resumes a run between epochs, where Lightning restores no loader. It says only a number,
+    so the rest is read from the caller's frame: whether this is `predict`, the trainer's own count of epochs, and the
+    loader's saved state. Without those, resumed runs would skip or repeat epochs.
     """
 
     batch_size: int
@@ -64,9 +71,11 @@ def _saved_epoch(loop: Any, loader: Any) -> int:
 
 
 def check_not_overfitting(shuffles: bool) -> None:
-    """`overfit_batches` asks for the sampler in order to replace it, and passes over a loader that has none."""
-    asking = sys._getframe(2).f_code
-    if shuffles and "_resolve_overfit_batches" in asking.co_qualname:
+    """`overfit_batches` asks for the sampler in order to replace it, and passes over a loader that has none.
+
+    Lightning asks for the sampler in every run, so only the stack shows that it is overfitting.
+    """
+    if shuffles and called_within("_resolve_overfit_batches"):
         raise StokerError(
             "Lightning's overfit_batches cannot turn this loader's shuffling off, so each epoch would have other rows. "
             "Build the loader without shuffle or order."
@@ -74,7 +83,10 @@ def check_not_overfitting(shuffles: bool) -> None:
 
 
 def keep_means_exact() -> None:
-    """`self.log(sync_dist=True)` averages the ranks' counts of rows as an integer, which is wrong when they differ."""
+    """`self.log(sync_dist=True)` averages the ranks' counts of rows as an integer, which is wrong when they differ.
+
+    The count is private to Lightning's metric, so the method that uses it is wrapped.
+    """
     for package in ("lightning.pytorch", "pytorch_lightning"):
         wrap(f"{package}.trainer.connectors.logger_connector.result", "_ResultMetric.compute", _compute)
 

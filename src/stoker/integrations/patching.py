@@ -1,8 +1,9 @@
-"""Wrapping a function of another library, where it has no hook that a loader could reach."""
+"""Wrapping or replacing a function of another library, where it has no hook that a loader could reach."""
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -20,3 +21,14 @@ def wrap(module: str, path: str, around: Callable[..., Any]) -> None:
 
     vars(wrapped)["_stokers"] = around
     setattr(owner, name, wrapped)
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Give a module or class another function for the length of a block."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

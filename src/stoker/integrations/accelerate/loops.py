@@ -4,11 +4,11 @@
 """
 
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 from stoker.devices.ranks import find_rank
+from stoker.integrations.call_stack import called_within
 from stoker.integrations.patching import wrap
 
 
@@ -57,12 +57,16 @@ class ActiveLoop:
 
 
 def _gather(gather: Callable[..., Any], tensor: Any) -> Any:
-    """Accelerate gathers only tensors of one shape, so those of a batch that is shared unevenly are padded for it."""
+    """Accelerate gathers only tensors of one shape, so those of a batch that is shared unevenly are padded for it.
+
+    It has no hook for that, and the job would hang or crash. `gather_for_metrics` promises to cut the excess rows and
+    `gather` does not, yet both come here with the same arguments, so the stack tells them apart.
+    """
     loop = sys.modules["accelerate.state"].GradientState().active_dataloader
     if not isinstance(loop, ActiveLoop) or not loop.shares:
         return gather(tensor)
     torch = sys.modules["torch"]
-    of_rows = any(frame.f_code.co_name == "gather_for_metrics" for frame, _ in traceback.walk_stack(sys._getframe()))
+    of_rows = called_within("gather_for_metrics")
 
     def joined(part: Any) -> Any:
         if not part.ndim:

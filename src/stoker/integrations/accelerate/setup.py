@@ -1,7 +1,8 @@
 """Keeping a program's set-up right under Accelerate, which takes it that every loader is its own to shard and save.
 
 `prepare` hands back a loader that is not torch's as it is. Accelerate's hooks belong to one Accelerator, which a loader
-never sees, so the methods themselves are wrapped.
+never sees, so the methods themselves are wrapped. Otherwise `load_state` would leave a loader at epoch 0,
+`split_batches` would be ignored, and a scheduler would run out early, all in silence.
 """
 
 import math
@@ -11,32 +12,33 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from stoker.core.errors import StokerError
+from stoker.integrations.loader_protocol import Cursor, Loader
 from stoker.integrations.patching import wrap
 
 _ACCELERATOR = "accelerate.accelerator"
 #: The cursors of the loaders whose epochs differ, and those among them that the latest `load_state` found.
-_CURSORS: "weakref.WeakSet[Any]" = weakref.WeakSet()
-_RESUMED: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_CURSORS: "weakref.WeakSet[Cursor]" = weakref.WeakSet()
+_RESUMED: "weakref.WeakSet[Cursor]" = weakref.WeakSet()
 #: The lengths that sharding loaders have told the program, by cursor.
-_LENGTHS: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+_LENGTHS: "weakref.WeakKeyDictionary[Cursor, int]" = weakref.WeakKeyDictionary()
 #: Where torch's schedulers, and those of Transformers, keep the number of steps that they last.
 _SPANS = ("total_steps", "T_max", "total_iters", "num_training_steps")
 
 
-def watch_accelerate(cursor: Any, epochs_differ: bool) -> None:
+def watch_accelerate(cursor: Cursor, epochs_differ: bool) -> None:
     wrap(_ACCELERATOR, "Accelerator.load_state", _load_state)
     wrap(_ACCELERATOR, "Accelerator.prepare", _prepare)
     if epochs_differ:
         _CURSORS.add(cursor)
 
 
-def note_length(cursor: Any, length: int) -> None:
+def note_length(cursor: Cursor, length: int) -> None:
     """The program has learnt how many steps a rank takes in an epoch, and may size a scheduler by it."""
     wrap(_ACCELERATOR, "Accelerator.prepare_scheduler", _prepare_scheduler)
     _LENGTHS[cursor] = length
 
 
-def check_resumed(cursor: Any) -> None:
+def check_resumed(cursor: Cursor) -> None:
     """Refuse to train from the first batch again after `load_state`, unless the program has placed some loader."""
     if cursor in _RESUMED and not any(other.moved for other in _RESUMED) and sys.modules["torch"].is_grad_enabled():
         raise StokerError(
@@ -54,8 +56,7 @@ def _load_state(load_state: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 
 def _prepare(prepare: Callable[..., Any], accelerator: Any, *objects: Any, **kwargs: Any) -> Any:
-    loaders = [given for given in objects if isinstance(given, sys.modules["stoker"].Loader)]
-    if accelerator.split_batches and any(loader.world_size > 1 for loader in loaders):
+    if accelerator.split_batches and any(isinstance(given, Loader) and given.world_size > 1 for given in objects):
         raise StokerError(
             "split_batches=True does not split a stoker.Loader's batches, whose batch_size is per rank. "
             "Leave it out, and divide the loader's batch_size by accelerator.num_processes."

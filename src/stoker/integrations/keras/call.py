@@ -93,6 +93,9 @@ def not_a_feed(given: object) -> TypeError:
 
 
 def check_not_given_to_keras(given: object) -> None:
-    """For `__format__`, which Keras calls as it refuses data of a type that it does not know."""
+    """For `__format__`, which Keras calls as it refuses data of a type that it does not know.
+
+    Keras has no way to register a type of data, and its own error would not name `Feed`.
+    """
     if called_from("keras.src.trainers.data_adapters"):
         raise not_a_feed(given)
