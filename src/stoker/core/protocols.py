@@ -86,7 +86,7 @@ class Plan:
     too long to list. A wrong number is then refused when its batch is made.
 
     Args:
-        indices: The row numbers. Rows may repeat or be left out.
+        indices: The row numbers: an array, a list, a range or a lazy object. Rows may repeat or be left out.
         ends: For an order that makes up each batch itself, the position in `indices` at which each batch ends.
             A batch has from one row to the global batch size. By default, only the last batch may be short.
         depends_on_batch_size: Whether another `epoch.batch_size` or `epoch.drops` would give other rows. The loader
@@ -101,7 +101,7 @@ class Plan:
     10000000000
     """
 
-    indices: Any
+    indices: Indices | LazyIndices
     ends: Indices | LazyIndices | None = None
     _: KW_ONLY
     depends_on_batch_size: bool = False

@@ -13,14 +13,14 @@ MOST_LISTED = 1 << 26
 
 
 def is_lazy(values: Any) -> bool:
-    """Whether a plan's numbers are computed. The arrays of NumPy, torch and pandas have a `take` too."""
-    return hasattr(values, "take") and not (hasattr(values, "__array__") and hasattr(values, "dtype"))
+    """Whether a plan's numbers are computed. The arrays of NumPy, torch, pandas and Arrow have a `take` too."""
+    return hasattr(values, "take") and not (hasattr(values, "__array__") and hasattr(values, "nbytes"))
 
 
 def counted(numbers: range) -> Indices | LazyIndices:
     """The numbers of a range, listed if they are few enough."""
     if len(numbers) > MOST_LISTED:
-        return _Counted(numbers)
+        return Counted(numbers)
     return np.arange(numbers.start, numbers.stop, numbers.step, dtype=np.int64)
 
 
@@ -30,7 +30,9 @@ def cycled(indices: Indices | LazyIndices, length: int) -> Indices | LazyIndices
 
 
 @dataclass(frozen=True)
-class _Counted:
+class Counted:
+    """A range, as lazy numbers."""
+
     numbers: range
 
     def __len__(self) -> int:

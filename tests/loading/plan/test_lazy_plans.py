@@ -262,3 +262,12 @@ def test_a_lazy_plan_can_be_wrapped_around():
 def test_another_librarys_array_is_still_checked_whole():
     with pytest.raises(DataError, match="Fixed must"):
         len(Loader(from_arrays(x=range(3)), order=Fixed(Plan(pd.Series([0, 1, 3])))))
+
+
+def test_a_long_range_is_a_lazy_plan():
+    def loader(rows):
+        return Loader(Dataset(Numbers()), 2, order=Fixed(Plan(rows)))
+
+    assert real(loader(range(ROWS - 1, -1, -3)).batch(0, 1)) == [ROWS - 7, ROWS - 10]
+    with pytest.raises(DataError, match=f"it has {ROWS}"):
+        len(loader(range(1, ROWS + 1)))

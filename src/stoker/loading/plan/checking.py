@@ -9,7 +9,7 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.protocols import LazyIndices, Plan
 from stoker.core.values import Indices
-from stoker.orders.lazy import counted, is_lazy
+from stoker.orders.lazy import Counted, counted, is_lazy
 
 _SAMPLED_POSITIONS = 256
 
@@ -27,6 +27,10 @@ class Guarded:
         return len(self.numbers)
 
     def __getitem__(self, span: slice) -> Indices:
+        if isinstance(self.numbers, Counted):
+            # Its first and last numbers have been checked, and rows in order are the commonest plan.
+            run = self.numbers.numbers[span]
+            return np.arange(run.start, run.stop, run.step, dtype=np.int64)
         return self.take(np.arange(*span.indices(len(self)), dtype=np.int64))
 
     def item(self, position: int) -> int:
@@ -41,9 +45,11 @@ class Guarded:
             raise DataError(
                 f"{self.rule} For {len(positions):,} positions, `take` gave {taken.dtype} of shape {taken.shape}."
             )
-        if (wrong := (taken < 0) | (taken > self.highest)).any():
+        numbers = taken.astype(np.int64)
+        # Without their sign, negative numbers are too high as well.
+        if np.count_nonzero(wrong := numbers.view(np.uint64) > self.highest):
             raise DataError(f"{self.rule} At position {positions[wrong.argmax()]:,} it has {taken[wrong.argmax()]}.")
-        return taken.astype(np.int64)
+        return numbers
 
 
 #: A plan's rows or ends.
@@ -53,7 +59,7 @@ Numbers = Indices | Guarded
 class CheckedPlan(NamedTuple):
     """A plan whose arrays have been checked whole, and whose lazy numbers will be as they are taken."""
 
-    indices: Any
+    indices: Numbers
     ends: Numbers | None
     depends_on_batch_size: bool
 
@@ -90,7 +96,10 @@ def planned_rows(indices: Numbers) -> Numbers:
 def _numbers(values: Any, highest: int, rule: str) -> Numbers:
     values = counted(values) if isinstance(values, range) else values
     if is_lazy(values) and hasattr(values, "__len__") and len(values):
-        return Guarded(values, highest, rule)
+        guarded = Guarded(values, highest, rule)
+        if isinstance(values, Counted):
+            guarded.take(np.array([0, len(values) - 1]))
+        return guarded
     array = np.asarray(() if is_lazy(values) else values)
     if array.ndim != 1 or not array.size or array.dtype.kind not in "iu" or array.min() < 0 or array.max() > highest:
         raise DataError(rule)

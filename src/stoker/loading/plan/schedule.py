@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from stoker.core.keys import permutation, uniforms
 from stoker.core.protocols import Epoch
 from stoker.core.values import Indices
 from stoker.dataset.nodes.node import Draw
-from stoker.loading.plan.checking import CheckedPlan, Guarded
+from stoker.loading.plan.checking import CheckedPlan, Guarded, Numbers
 from stoker.loading.plan.cuts import Cuts, EvenCuts, MovedLastCut, PlannedCuts
 
 REMAINDERS = ("keep", "fill", "drop")
@@ -29,7 +28,7 @@ class Job(NamedTuple):
     real: int
     number: int
     #: The rows of the whole epoch.
-    planned: Any
+    planned: Numbers
 
 
 class Schedule:
@@ -52,14 +51,6 @@ class Schedule:
     def __len__(self) -> int:
         return len(self._cuts.numbers)
 
-    @cached_property
-    def starts(self) -> Indices:
-        return np.array([self.start(n) for n in range(len(self))], np.int64)
-
-    @cached_property
-    def stops(self) -> Indices:
-        return np.array([self.stop(n) for n in range(len(self))], np.int64)
-
     def start(self, n: int) -> int:
         """The position in the plan at which batch `n` starts."""
         return self._cuts.span(n)[0]
@@ -78,8 +69,9 @@ class Schedule:
         if not self._pads and (shares := self.short_shares(n)):
             first, share = start + sum(shares[: self.rank]), shares[self.rank]
         if first + share <= stop:
-            draw = Draw(epoch.seed, epoch.number, range(first, first + share))
-            return Job(planned[first : first + share], draw, share, cuts.numbers[n], planned)
+            # A named tuple's own constructor is a Python function, which shows in batches of small rows.
+            draw = tuple.__new__(Draw, (epoch.seed, epoch.number, range(first, first + share)))
+            return tuple.__new__(Job, (planned[first : first + share], draw, share, cuts.numbers[n], planned))
         slots = np.arange(share) + self.rank * share
         positions = np.where(slots < count, start + slots, _FILLER + start * epoch.batch_size + slots)
         draw = Draw(epoch.seed, epoch.number, positions)
@@ -96,7 +88,6 @@ class Schedule:
         """The same rows in as many steps, each on one rank only. None if that would leave a rank without a row."""
         other = copy.copy(self)
         other._pads = False
-        other.__dict__.pop("starts", None), other.__dict__.pop("stops", None)
         if len(self) > 1:
             other._cuts = MovedLastCut(self._cuts, min(self.stop(-2), self.stop(-1) - self.world_size))
         return other if all(count >= self.world_size for count in other._last_counts()) else None
@@ -137,9 +128,9 @@ class Schedule:
         """The rows in any rank's batches, when a whole epoch's short batches are dropped. It lists the plan."""
         rows, ends = self.plan.indices[:], self.plan.ends
         if ends is None:
-            return np.asarray(rows[: len(rows) - self.dropped])
+            return rows[: len(rows) - self.dropped]
         sizes = np.diff(ends[:], prepend=0)
-        return np.asarray(rows[np.repeat(sizes == self.epoch.batch_size, sizes)])
+        return rows[np.repeat(sizes == self.epoch.batch_size, sizes)]
 
     def _count(self, n: int) -> int:
         start, stop = self._cuts.span(n)
