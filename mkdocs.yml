@@ -24,8 +24,8 @@ nav:
       - data/arranging.md
       - data/cache-and-remote.md
   - Transforms: [data/augmentation.md, data/steps.md]
-  - Running: [training/devices.md, training/workers.md, training/many-machines.md, training/trainers.md, training/training.md, training/serving.md]
-  - Finding faults: [troubleshooting.md, training/doctor.md, training/doctor-training.md]
+  - Training: [training/devices.md, training/workers.md, training/many-machines.md, training/trainers.md, training/training.md, training/serving.md]
+  - Debugging: [troubleshooting.md, training/doctor.md, training/doctor-training.md]
   - About: [speed.md, compatibility.md, source/CHANGELOG.md, architecture.md, development.md]
   - Reference:
       - reference/stoker.md
