@@ -13,6 +13,10 @@ from stoker.cli import build
 
 ROOT = Path(__file__).resolve().parents[1]
 MODULES = ["stoker", "transforms", "torch", "keras", "tensorflow", "doctor", "train", "train.keras"]
+#: These have no underscore, because stoker's other packages or other libraries use them, but they are not public.
+INTERNAL = re.compile(
+    r"Dataset\.tree|Loader\.(engine|sampler|batch_sampler)|(Feed|TrainerMixin|Checkpoint)\..*|.*\.class_column"
+)
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#]+")
 
 
@@ -66,14 +70,35 @@ def entry(name, member, level):
         parts.append(
             f"```\n{textwrap.fill(member.signature().replace('(self, ', '(').replace('(self)', '()'), 90)}\n```"
         )
-    for paragraph in member.docstring.value.split("\n\n") if member.docstring else ():
-        parts.append(f"```\n{paragraph}\n```" if paragraph.startswith((">>>", "Args:")) else paragraph)
-    for own in member.members.values() if member.is_class else ():
-        # Fields are in the signature, and the protocols' methods are described once, with the protocol.
-        shown = own.docstring or "property" in own.labels or (own.is_function and own.name not in ("bind", "plan"))
-        if shown and not own.name.startswith(("_", "class_column")):
+    if member.docstring:
+        parts.append(markdown(member.docstring.value))
+    for own in member.all_members.values() if member.is_class else ():
+        if is_listed(member.name, own):
             parts.append(entry(f"{member.name}.{own.name}", own, "###"))
     return "\n\n".join(parts)
+
+
+def is_listed(owner, member):
+    """Fields are in the class's signature, and the protocols' methods are described once, with the protocol."""
+    if member.name.startswith("_") or INTERNAL.fullmatch(f"{owner}.{member.name}"):
+        return False
+    if member.name in ("bind", "plan"):
+        return owner in ("Step", "Order")
+    return member.docstring or member.is_function or "property" in member.labels
+
+
+def markdown(docstring):
+    """A docstring with its examples as code, and each section, such as `Args:`, as a list."""
+    text = re.sub(r"(?m)^>>>.*(\n.+)*", r"```\n\g<0>\n```", docstring)
+    return re.sub(r"(?m)^(Args|Attributes|Raises):((?:\n+ +.+)+)", section, text)
+
+
+def section(match):
+    items = []
+    for item in re.split(r"\n(?=\S)", textwrap.dedent(match[2]).strip()):
+        names, _, meaning = " ".join(item.split()).partition(": ")
+        items.append(f"- `{names}`: {meaning}")
+    return "\n".join([f"\n**{match[1].replace('Args', 'Arguments')}**\n", *items, ""])
 
 
 def commands():
