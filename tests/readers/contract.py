@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from stoker import Loader
+from stoker.readers.ndarrays.by_row import ByRow
+from stoker.readers.sharded import ShardedSource
 from tests.samples import assert_same
 
 
@@ -95,3 +97,13 @@ class ReaderContract:
         resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
 
         assert_same(list(resumed), list(batches))
+
+    def test_shard_bounds_rise_from_zero_to_the_length_and_no_shard_spans_two_files(self, case):
+        for source in [source for source in case[0].tree.sources() if hasattr(source, "shard_bounds")]:
+            bounds = source.shard_bounds()
+
+            assert (bounds.dtype, bounds[0], bounds[-1]) == (np.int64, 0, len(source))
+            assert (np.diff(bounds) > 0).all()
+            if isinstance(source, ShardedSource | ByRow):
+                files = list(map(source.locate, range(len(source))))
+                assert bounds[1:-1].tolist() == [row for row in range(1, len(files)) if files[row] != files[row - 1]]

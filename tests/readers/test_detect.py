@@ -6,7 +6,7 @@ import pytest
 import stoker
 from stoker import DataError
 from stoker.core.errors import Refusal
-from stoker.readers.detect import reader_for
+from stoker.readers.detect import format_of
 from tests.samples import write_classes
 
 FILES = {
@@ -23,7 +23,7 @@ FILES = {
 def test_a_file_is_known_by_its_content(shared, tmp_path, reader, path, name):
     copy = shutil.copy(shared / path, tmp_path / name)
 
-    assert reader_for(shared / path).__name__ == reader
+    assert format_of(shared / path).reader_name == reader
     assert len(stoker.read(copy)) == len(getattr(stoker, reader)(shared / path))
 
 
@@ -50,12 +50,12 @@ def test_the_commonest_format_is_read_and_a_close_second_is_refused(tmp_path):
 def test_a_few_plots_do_not_stand_for_the_large_file_beside_them(tmp_path):
     write_classes(tmp_path, {".": 3})
     (tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n" * 3)
-    assert reader_for(tmp_path) is stoker.read_images
+    assert format_of(tmp_path).reader_name == "read_images"
 
     (tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n" * 30_000)
     with pytest.raises(Refusal, match="read_images or read_table"):
         stoker.read(tmp_path)
-    assert reader_for(write_classes(tmp_path, {".": 9})) is stoker.read_images
+    assert format_of(write_classes(tmp_path, {".": 9})).reader_name == "read_images"
 
 
 def test_an_unknown_format_lists_the_known_ones(tmp_path):

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed, reader_of
+from stoker.cli.opening import ReaderOptions, format_for, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.timing import samples_per_second, torch_loader, training_recipe, usual_work
 from stoker.core.counting import counted
@@ -12,7 +12,7 @@ from stoker.core.errors import DataError, reason
 from stoker.devices.cpus import cpu_share
 from stoker.kernels import native
 from stoker.loading.loader import Loader
-from stoker.readers.images import read_images
+from stoker.readers.images.format import PICTURES
 from stoker.storage.remote.urls import is_url
 
 _MOST_COMPARED = 100_000
@@ -36,12 +36,12 @@ def command(
     arguments = parsed(option)
     workers = cpu_share() if workers is None else workers
     with collected_warnings() as warnings, hinting():
-        reader = reader_of(path, arguments)
-        pictures = reader is read_images
+        format = format_for(path, arguments)
+        pictures = format is PICTURES
         if fast_decode and not pictures:
-            raise DataError(f"--fast-decode is for picture files, and {path} is read with {reader.__name__}.")
+            raise DataError(f"--fast-decode is for picture files, and {path} is read with {format.reader_name}.")
         flags = {"local_copy": local_copy, "fast_decode": fast_decode}
-        data = one_split(reader, path, {name: True for name in flags if flags[name]} | arguments)
+        data = one_split(format, path, {name: True for name in flags if flags[name]} | arguments)
         # The usual recipe is for three channels of 8 bits.
         pictures = pictures and "image" in data.schema and data.schema["image"].shape == (None, None, 3)
         if not len(data):
@@ -57,7 +57,7 @@ def command(
 
     theirs = None
     if compare and pictures and not is_url(path):
-        paths = [str(data.tree.root.locate(row)) for row in range(0, len(data), len(data) // _MOST_COMPARED + 1)]
+        paths = [str(data.tree.locate(row)) for row in range(0, len(data), len(data) // _MOST_COMPARED + 1)]
         peer = torch_loader(paths, size, batch_size, workers)
         try:
             theirs = None if peer is None else samples_per_second(peer, seconds, "torch")
@@ -71,7 +71,7 @@ def command(
             lines.append("Install torch and torchvision to compare with torch's DataLoader.")
     report = {
         "path": path,
-        "reader": reader.__name__,
+        "reader": format.reader_name,
         "samples_per_second": rate,
         "torch_samples_per_second": theirs,
         "workers": stats.workers,

@@ -18,7 +18,7 @@ from stoker.core.errors import StokerError
 from stoker.loading.loader import Loader
 from stoker.orders.by_class import ByClass
 from stoker.orders.shuffled import Shuffled
-from stoker.readers.images import read_images
+from stoker.readers.images.format import PICTURES
 
 
 def command(
@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Feed batches from a folder of pictures, print the speed and save a picture of some batches."""
     with tempfile.TemporaryDirectory() as scratch, collected_warnings() as warnings, hinting():
-        data = one_split(read_images, path or str(write_shapes(Path(scratch))), parsed(option))
+        data = one_split(PICTURES, path or str(write_shapes(Path(scratch))), parsed(option))
         classes = data.classes
         order = ByClass() if classes else Shuffled()
         with Loader(training_recipe(data, 224), 64, order=order, fields="image") as loader:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stoker.cli.opening import ReaderOptions, hinting, opened, parsed, reader_of, splits_of
+from stoker.cli.opening import ReaderOptions, format_for, hinting, opened, parsed, splits_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.core.counting import counted
 from stoker.core.errors import Refusal, SplitsRefusal
@@ -24,9 +24,9 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
 
     options = parsed(option)
     with collected_warnings() as warnings, hinting():
-        reader = reader_of(path, options)
+        format = format_for(path, options)
         try:
-            data, splits = opened(call := Call(reader, path, options)), {}
+            data, splits = opened(call := Call(format, path, options)), {}
         except Refusal as error:
             if not (calls := _splits(error, call)):
                 raise
@@ -39,8 +39,12 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
             lines += ["", f"{name}: {own[0]}", *(f"  {line}".rstrip() for line in own[1:])]
     else:
         found = _found(data)
-        lines = [f"{path}: {counted(len(data), 'sample')}", f"Read with stoker.{reader.__name__}", *_lines(data, found)]
-    report = {"path": path, "reader": reader.__name__, **found, "warnings": warnings}
+        lines = [
+            f"{path}: {counted(len(data), 'sample')}",
+            f"Read with stoker.{format.reader_name}",
+            *_lines(data, found),
+        ]
+    report = {"path": path, "reader": format.reader_name, **found, "warnings": warnings}
     show(report, [*lines, *([""] if warnings and not found["notes"] else [])], as_json)
 
 
@@ -50,8 +54,8 @@ def _splits(error: Refusal, call: "Call") -> dict[str, "Call"]:
 
     if isinstance(error, SplitsRefusal):
         return splits_of(error, call)
-    reader, path, options = call.reader, str(call.where), call.options
-    choices = [] if "columns" in options else splits_within(reader, path) or choices_after(error, reader, path)
+    format, path, options = call.format, str(call.where), call.options
+    choices = [] if "columns" in options else splits_within(format, path) or choices_after(error, format, path)
     return {site.name: replace(call, options=options | own) for site, own in choices if site.name}
 
 
@@ -63,7 +67,7 @@ def _split(call: "Call") -> tuple[dict[str, Any], list[str]]:
 
 
 def _found(data: Dataset) -> dict[str, Any]:
-    classes, notes = _class_sizes(data), list(data.tree.root.notes())
+    classes, notes = _class_sizes(data), data.tree.notes()
     if len(data.classes or ()) == len(classes) == 1:
         notes.append(f"The only class is {next(iter(classes))}. For labels from a table, read its folder and use join.")
     columns = {
@@ -103,7 +107,7 @@ def _lines(data: Dataset, found: dict[str, Any]) -> list[str]:
 def _class_sizes(data: Dataset) -> dict[str, int]:
     """A multi-hot sample counts for each of its classes. Ids that no sample has, as between 4 and 250, are left out."""
     names = data.schema["label"].classes if "label" in data.schema else None
-    labels = data.tree.root.stored("label") if names else None
+    labels = data.tree.stored("label") if names else None
     if not names or labels is None:
         return {}
     if labels.dtype.kind == "f" and labels.shape[1:] == (len(names),):

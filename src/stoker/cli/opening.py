@@ -14,7 +14,7 @@ from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
     from stoker.doctor.data.opening.calls import Call
-    from stoker.readers.detect import Reader
+    from stoker.readers.format import Format
 
 ReaderOptions = Annotated[
     list[str] | None,
@@ -64,21 +64,20 @@ def hinting() -> Iterator[None]:
         raise
 
 
-def reader_of(path: str, options: dict[str, Any]) -> "Reader":
-    from stoker.readers.detect import reader_for
-    from stoker.readers.images import read_images
+def format_for(path: str, options: dict[str, Any]) -> "Format":
+    from stoker.readers.detect import format_of
+    from stoker.readers.images.format import PICTURES
 
-    return read_images if "path" in options else reader_for(path)
+    return PICTURES if "path" in options else format_of(path)
 
 
 def opened(call: "Call") -> Dataset:
     """The call's dataset. For a folder of pictures and their masks, the call is changed to pair them."""
     from stoker.doctor.data.opening.advice import pairing_in
-    from stoker.doctor.data.opening.calls import check_options
 
     try:
-        check_options(call.reader, call.options)
-        return call.reader(call.where, **call.options)
+        call.check_options()
+        return call.format.reader(call.where, **call.options)
     except Refusal as error:
         if "masks" in call.options or not (pair := pairing_in(error, call)):
             raise
@@ -95,7 +94,7 @@ def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
     """Each split's call, training first."""
     from stoker.doctor.data.opening.layout import Site, left_over, masks_of_split, split_sites
 
-    if others := left_over(call.where, error.sources.values(), call.reader):
+    if others := left_over(call.where, error.sources.values(), call.format):
         warn(f"{call.where} has {counted(others, 'more file')} in none of its splits. Those were not read.")
     calls = {site.name: replace(call, where=site.where) for site in split_sites(error, Site(call.where))}
     for name, own in calls.items():
@@ -104,12 +103,12 @@ def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
     return calls
 
 
-def one_split(reader: "Reader", path: str, options: dict[str, Any]) -> Dataset:
+def one_split(format: "Format", path: str, options: dict[str, Any]) -> Dataset:
     """The data at a path, or its first split if it holds several."""
     from stoker.doctor.data.opening.calls import Call
 
     try:
-        return opened(call := Call(reader, path, options))
+        return opened(call := Call(format, path, options))
     except SplitsRefusal as error:
         splits = splits_of(error, call)
     name, call = next(iter(splits.items()))

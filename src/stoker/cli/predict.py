@@ -29,15 +29,15 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Print the predictions of BUNDLE for INPUT as CSV, a row a sample."""
-    from stoker.train.serving.bundle import load
+    from stoker.train.serving.bundle import load, predictions
 
     with collected_warnings() as warnings:
         loaded = load(bundle)
         if output is not None and output.resolve() in {Path(path).resolve() for path in (str(loaded.path), *inputs)}:
             raise StokerError(f"--out would replace {output}, which is an input. Choose another file.")
         data = loaded.read(inputs[0] if len(inputs) == 1 else list(map(Path, inputs)), root=root)
-        outputs = dict(_named(loaded._predicted(data, batch_size), "output"))
-    sources = [redacted(data.tree.root.locate(row) or f"row {row}") for row in range(len(data))]
+        outputs = dict(_named(predictions(loaded, data, batch_size), "output"))
+    sources = [redacted(data.tree.locate(row) or f"row {row}") for row in range(len(data))]
     scores, classes = next(iter(outputs.values())), loaded.classes or []
     classifies = len(outputs) == 1 and len(classes) > 1 and getattr(scores, "shape", ())[1:] == (len(classes),)
     columns: dict[str, list[Any]] = {"input": sources}
@@ -45,8 +45,8 @@ def command(
         columns["class"] = [None if np.isnan(row).any() else classes[row.argmax()] for row in scores]
     if as_json:
         columns |= {name: [_plain(row) for row in rows] for name, rows in outputs.items()}
-        predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        text = json.dumps({"classes": loaded.classes, "predictions": predictions, "warnings": warnings}) + "\n"
+        records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        text = json.dumps({"classes": loaded.classes, "predictions": records, "warnings": warnings}) + "\n"
     else:
         text = _as_csv(columns | _cells(outputs, classes if classifies else None))
         for message in warnings:

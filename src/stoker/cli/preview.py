@@ -9,7 +9,7 @@ import typer
 
 from stoker import transforms as T
 from stoker.cli.copies import files_of, free_name, save_copies, save_new
-from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed, reader_of
+from stoker.cli.opening import ReaderOptions, format_for, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.sheet import draw_sheet
 from stoker.cli.tiles import Tiler
@@ -21,7 +21,7 @@ from stoker.kernels.warp import FILL_MODES
 from stoker.loading.loader import Loader
 from stoker.orders.by_class import ByClass
 from stoker.orders.shuffled import Shuffled
-from stoker.readers.images import read_images
+from stoker.readers.images.format import PICTURES
 
 _TILE = 176
 
@@ -80,7 +80,7 @@ def command(
             if copies is None:
                 order = ByClass() if by_class else Shuffled()
                 report, line = _save_sheet(data, tiler, free_name(out), batches, batch_size, order=order, seed=seed)
-            elif not data.tree.root.random_steps:
+            elif not data.tree.random:
                 raise StokerError("the copies would all be the same. Add a random step, such as --rotate 20 or --flip.")
             else:
                 files = save_copies(data, tiler, copies, out, seed)
@@ -103,12 +103,12 @@ def _destination(sources: list[str], out: Path | None, copies: int | None) -> Pa
 
 
 def _pictures(path: str, masks: str | None, column: str | None, copies: int | None, options: dict[str, Any]) -> Dataset:
-    reader = reader_of(path, options)
-    if copies and reader is not read_images:
-        raise DataError(f"--copies is for picture files, and {path} is read with {reader.__name__}.")
-    if masks is not None and reader.__name__ not in ("read_images", "read_nifti"):
-        raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {reader.__name__}.")
-    data = one_split(reader, path, options if masks is None else {"masks": masks, **options})
+    format = format_for(path, options)
+    if copies and format is not PICTURES:
+        raise DataError(f"--copies is for picture files, and {path} is read with {format.reader_name}.")
+    if masks is not None and not format.pairs_masks:
+        raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {format.reader_name}.")
+    data = one_split(format, path, options if masks is None else {"masks": masks, **options})
     if column is not None:
         others = [name for name in data.schema.named(Image, Volume) if name != column]
         data = data if isinstance(data.schema.kind(column), Volume) else data.cast(**{column: Image()})
@@ -123,7 +123,7 @@ def _pictures(path: str, masks: str | None, column: str | None, copies: int | No
 def _save_sheet(
     data: Dataset, tiler: Tiler, out: Path, batches: int, batch_size: int, **options: Any
 ) -> tuple[dict[str, Any], str]:
-    if data.tree.root.random_steps and len(data) < batch_size:
+    if data.tree.random and len(data) < batch_size:
         # A few pictures fill the sheet with several draws of each.
         data = data.subset(np.arange(batches * batch_size) % len(data))
     fields = {name: name for name in (*tiler.columns, "index")}

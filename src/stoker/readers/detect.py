@@ -1,43 +1,20 @@
-"""Choosing a reader from what is found."""
+"""Choosing a format from what is found."""
 
+import os
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import evenly_spread
 from stoker.dataset.dataset import Dataset
-from stoker.readers.dicom import DICOM, read_dicom
-from stoker.readers.hdf5 import HDF5, read_hdf5
-from stoker.readers.images import PICTURES, read_images
-from stoker.readers.nifti import NIFTI, read_nifti
-from stoker.readers.npy import NPY, read_npy
-from stoker.readers.table import TABLES, read_table
-from stoker.readers.tfrecord import TFRECORDS, read_tfrecord
-from stoker.readers.webdataset import TARS, read_webdataset
+from stoker.readers.format import Format
+from stoker.readers.registry import FORMATS
 from stoker.storage.files.finding import UnwantedError, Where
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.listing import HEAD_BYTES, FileType
 from stoker.storage.remote.pool import concurrently
+from stoker.storage.remote.urls import normal
 
-Reader = Callable[..., Dataset]
-
-# Where first bytes fit two formats, the earlier wins: a DICOM file may begin as a TIFF does.
-_READERS: dict[FileType, Reader] = {
-    DICOM: read_dicom,
-    PICTURES: read_images,
-    HDF5: read_hdf5,
-    NPY: read_npy,
-    NIFTI: read_nifti,
-    TFRECORDS: read_tfrecord,
-    TARS: read_webdataset,
-    TABLES: read_table,
-}
-_ANY = FileType(
-    "data",
-    tuple(suffix for wanted in _READERS for suffix in wanted.suffixes),
-    lambda head: any(wanted.recognises(head) for wanted in _READERS),
-)
 _FILES_WEIGHED = 1000
 _FILES_OPENED = 32
 _FEW_FILES = 8
@@ -54,62 +31,77 @@ def read(source: Where, **options: Any) -> Dataset:
         source: A file, folder, glob or URL, or a list of them.
         **options: The arguments of the reader that is chosen.
     """
-    return reader_for(source)(source, **options)
+    return format_of(source).reader(source, **options)
 
 
-def reader_for(source: Where) -> Reader:
-    try:
-        files = find_files(source, _ANY)
-    except UnwantedError as error:
-        formats = ", ".join(wanted.name for wanted in _READERS)
-        raise DataError(
-            f"{error} The formats are {formats}. For a table of text with another suffix, use read_table."
-        ) from None
+def format_of(source: Where) -> Format:
+    """The format that the source is laid out as, or else that of its files."""
+    return format_by_layout(source) or _format_by_files(source, [each for each in FORMATS if not each.layout])
+
+
+def format_by_layout(source: Where) -> Format | None:
+    if not isinstance(source, str | os.PathLike):
+        return None
+    found = [each for each in FORMATS if each.layout and each.layout(normal(source))]
+    if len(found) > 1:
+        raise _either(normal(source), found[0], found[1])
+    return next(iter(found), None)
+
+
+def _format_by_files(source: Where, formats: list[Format]) -> Format:
+    files = _files_of_any(source, formats)
     rows = evenly_spread(len(files), _FILES_WEIGHED)
-    named = [_by_suffix(name) for name in files.names(rows)]
-    counts = {wanted: float(named.count(wanted)) for wanted in _READERS}
-    unnamed = rows[[wanted is None for wanted in named]]
+    named = [_by_suffix(name, formats) for name in files.names(rows)]
+    counts = {each: float(named.count(each)) for each in formats}
+    unnamed = rows[[each is None for each in named]]
     opened = unnamed[evenly_spread(len(unnamed), _FILES_OPENED)].tolist()
-    for wanted in concurrently(lambda row: _by_content(files, row), opened):
-        if wanted is not None:
-            counts[wanted] += len(unnamed) / len(opened)
+    for held in filter(None, concurrently(lambda row: _by_content(files, row, formats), opened)):
+        counts[held] += len(unnamed) / len(opened)
     # A lone file is what it holds, whatever it is called.
-    if len(files) == 1 and named[0] and not named[0].recognises(_head(files, 0)) and (held := _by_content(files, 0)):
-        return _READERS[held]
-    found = sorted((wanted for wanted in _READERS if counts[wanted] and wanted != TABLES), key=lambda w: -counts[w])
+    is_misnamed = len(files) == 1 and named[0] and not named[0].recognises(_head(files, 0))
+    if is_misnamed and (actual := _by_content(files, 0, formats)):
+        return actual
+    found = sorted((each for each in formats if counts[each] and not each.describes_others), key=lambda f: -counts[f])
     if not found:
-        return _READERS[TABLES]
+        return max((each for each in formats if each.describes_others), key=counts.__getitem__)
     first = found[0]
-    rivals = [wanted for wanted in found[1:] if 2 * counts[wanted] > counts[first]]
+    rivals = [each for each in found[1:] if 2 * counts[each] > counts[first]]
     if not rivals and 0 < named.count(first) <= counts[first] <= _FEW_FILES and len(set(named)) > 1:
-        rivals = _larger(files, dict(zip(rows.tolist(), named, strict=True)), first)
+        # A few files may be plots beside one large file.
+        sizes = Counter[Format | None]()
+        for each, version in zip(named, concurrently(files.version, rows.tolist()), strict=True):
+            sizes[each] += version.size
+        rivals = [each for each in formats if sizes[each] > max(sizes[first], _LARGE_BYTES)]
     if rivals:
-        raise Refusal(
-            f"{files.root} holds both {first.name} and {rivals[0].name} files, and either may be the data. "
-            f"Choose with {_READERS[first].__name__} or {_READERS[rivals[0]].__name__}, or name the files with a glob."
-        )
-    return _READERS[first]
+        raise _either(files.root, first, rivals[0])
+    return first
 
 
-def file_type_of(reader: Reader) -> FileType:
-    return next(wanted for wanted in _READERS if _READERS[wanted] is reader)
+def _files_of_any(source: Where, formats: list[Format]) -> Files:
+    suffixes = tuple(suffix for each in formats for suffix in each.suffixes)
+    try:
+        return find_files(source, FileType("data", suffixes, lambda head: any(f.recognises(head) for f in formats)))
+    except UnwantedError as error:
+        names = ", ".join(each.name for each in FORMATS)
+        raise DataError(
+            f"{error} The formats are {names}. For a table of text with another suffix, use read_table."
+        ) from None
 
 
-def _larger(files: Files, formats: dict[int, FileType | None], first: FileType) -> list[FileType]:
-    """The formats that take more room than the first's few files, which may then be plots beside one large file."""
-    sizes = Counter[FileType | None]()
-    for row, version in zip(formats, concurrently(files.version, list(formats)), strict=True):
-        sizes[formats[row]] += version.size
-    return [wanted for wanted in _READERS if sizes[wanted] > max(sizes[first], _LARGE_BYTES)]
+def _either(root: str, first: Format, second: Format) -> Refusal:
+    return Refusal(
+        f"{root} holds both {first.name} and {second.name} files, and either may be the data. "
+        f"Choose with {first.reader_name} or {second.reader_name}, or name the files with a glob."
+    )
 
 
-def _by_suffix(name: str) -> FileType | None:
-    return next((wanted for wanted in _READERS if name.lower().endswith(wanted.suffixes)), None)
+def _by_suffix(name: str, formats: list[Format]) -> Format | None:
+    return next((each for each in formats if name.lower().endswith(each.suffixes)), None)
 
 
-def _by_content(files: Files, row: int) -> FileType | None:
+def _by_content(files: Files, row: int, formats: list[Format]) -> Format | None:
     head = _head(files, row)
-    return next((wanted for wanted in _READERS if wanted.recognises(head)), None)
+    return next((each for each in formats if each.recognises(head)), None)
 
 
 def _head(files: Files, row: int) -> bytes:

@@ -17,7 +17,7 @@ class Paths:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.schema = {"path": Plain((), "str")}
-        self.notes = [f"Left out {left_out(files)}."] if files.left_out else []
+        self.notes = left_out_notes(files)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Paths, (self.files,)
@@ -43,3 +43,8 @@ class Paths:
     @cached_property
     def _column(self) -> Array:
         return self.files.column()
+
+
+def left_out_notes(files: Files) -> list[str]:
+    """A source's note on the files of other formats, if there are any."""
+    return [f"Left out {left_out(files)}."] if files.left_out else []

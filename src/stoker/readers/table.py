@@ -6,9 +6,9 @@ from typing import Any
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.sources.given_columns import check_aligned
 from stoker.dataset.sources.tabular import Tabular
-from stoker.tables.options import TABLES, Options
-
-__all__ = ["TABLES", "read_table"]
+from stoker.readers.format import Format
+from stoker.tables.options import TABLES as TABLE_FILES
+from stoker.tables.options import Options
 
 
 def read_table(
@@ -94,3 +94,6 @@ def read_table(
         orient=orient,
     )
     return Dataset(Tabular(parse_table(source, options, local_copy)))
+
+
+TABLES = Format(**vars(TABLE_FILES), reader=read_table, describes_others=True)

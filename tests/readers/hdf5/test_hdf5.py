@@ -16,7 +16,7 @@ from PIL import Image
 import stoker
 from stoker import DataError, Loader, SampleError, read_hdf5
 from stoker import transforms as T
-from stoker.readers.hdf5 import HDF5
+from stoker.readers.hdf5.format import HDF5
 from tests.readers.contract import ReaderContract
 from tests.readers.facts import facts_of, short_hash, whole
 from tests.samples import assert_same, encoded, photo

@@ -11,7 +11,7 @@ import pytest
 
 import stoker
 from stoker import DataError, Loader, SampleError, read_npy
-from stoker.readers.npy import NPY
+from stoker.readers.npy.format import NPY
 from stoker.storage.files.found import Files
 from tests.readers.contract import ReaderContract
 from tests.readers.facts import facts_of, short_hash, whole

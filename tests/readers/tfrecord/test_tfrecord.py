@@ -12,7 +12,7 @@ import pytest
 import stoker
 from stoker import DataError, Loader, SampleError, StokerWarning, read_tfrecord
 from stoker.core.errors import Refusal
-from stoker.readers import tfrecord
+from stoker.readers.tfrecord import source as tfrecord_source
 from stoker.readers.tfrecord.protobuf import MalformedError, parse
 from tests.readers.contract import ReaderContract
 from tests.readers.tfrecord.write_tfrecords import GAPS, INTEGERS, outline, scene, tensors
@@ -274,7 +274,7 @@ def test_a_file_that_changes_is_noticed_and_indexed_again(five):
 def test_files_are_inflated_and_indexed_once_and_say_so(written, caplog, monkeypatch, cache_home):
     first = read_tfrecord(written / "mixedGZIP")
     assert caplog.text.count("inflating") == 1
-    monkeypatch.setattr(tfrecord, "scan", None)
+    monkeypatch.setattr(tfrecord_source, "scan", None)
 
     assert_same(read_tfrecord(written / "mixedGZIP")[5], first[5])
     assert caplog.text.count("inflating") == 1

@@ -23,7 +23,7 @@ from stoker.doctor.data.checks.steps import run_steps
 from stoker.doctor.data.labels import column_of, guessed_label
 from stoker.doctor.data.opening.dividing import divided
 from stoker.doctor.data.opening.layout import tables_in
-from stoker.doctor.data.opening.paths import Opener
+from stoker.doctor.data.opening.opener import Opener
 from stoker.doctor.data.opening.remarks import caught_warnings, remarks, shell_path
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.rescanning import scanned
@@ -31,8 +31,8 @@ from stoker.doctor.data.scanning.scan import Scan
 from stoker.doctor.data.scanning.thumbnails import thumbnails
 from stoker.doctor.data.tree import has_steps
 from stoker.doctor.report.findings import Finding, Report
-from stoker.readers.detect import Reader
 from stoker.readers.foreign import from_dataset
+from stoker.readers.format import Reader
 from stoker.readers.table import read_table
 from stoker.storage.files.split_names import SPLIT_COLUMN, Role, unsplit
 

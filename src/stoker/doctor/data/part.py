@@ -20,8 +20,6 @@ from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.node import Draw, Node
 from stoker.dataset.nodes.union import Union
 from stoker.doctor.data.tree import sources, unstepped
-from stoker.readers.images import ImageFiles, MaskFiles
-from stoker.readers.nifti import Scans
 from stoker.storage.files.split_names import Role
 
 if TYPE_CHECKING:
@@ -122,11 +120,8 @@ class Part:
     def file(self, row: int, column: str | None = None) -> str | None:
         """The file that holds a row, or its value in one column."""
         for source, _, own in sources(self.node, column, np.array([row])) if column else ():
-            if isinstance(source, ImageFiles | MaskFiles):
-                return source.files.locate(int(own[0]))
-            if isinstance(source, Scans):
-                is_mask = isinstance(self.node.schema[str(column)], Mask)
-                return (source.masks if is_mask and source.masks else source.files).locate(int(own[0]))
+            if file_of := getattr(source, "file_of", None):
+                return str(file_of(int(own[0]), column))
         return self.node.locate(row)
 
     def place(self, row: int, column: str | None = None) -> str:
@@ -188,8 +183,8 @@ class Part:
     def _has_own_files(self) -> bool:
         last = self.node.length - 1
         apart = last > 2 and all(self.node.locate(a) != self.node.locate(a + 1) for a in (0, last // 2, last - 1))
-        leaves = (getattr(node, "source", None) for node in self.node.walk())
-        return "path" in self.node.schema or apart or any(isinstance(leaf, ImageFiles) for leaf in leaves)
+        by_file = any(hasattr(source, "file_of") for source in self.data.tree.sources())
+        return "path" in self.node.schema or apart or by_file
 
 
 def file_at(place: str) -> str:

@@ -13,10 +13,12 @@ from stoker.core import work
 from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
+from stoker.core.shapes import common_shape
 from stoker.core.values import Array, Batch, Indices, stacked
 from stoker.kernels.pictures import Group, decoded_groups
 from stoker.readers.axes import Turn, line_of
 from stoker.readers.dicom.decoding import decode
+from stoker.readers.dicom.format import DICOM
 from stoker.readers.dicom.header import parse
 from stoker.readers.dicom.index import Index
 from stoker.readers.dicom.series import Stack
@@ -30,6 +32,7 @@ _FORMAT = 4
 class _Pixels:
     """What the two sources share. `leading` and `frames` hold each row's file and frame, or its first slice's."""
 
+    format = DICOM
     frames: Indices
     #: Whether files that would be refused are taken as they are stored.
     keeps_irregular = False
@@ -40,7 +43,7 @@ class _Pixels:
         stored, forms = rendering.values == "stored", index.forms(used)
         self._dtype = np.result_type(*(form.dtype for form in forms)) if stored else np.dtype(np.float32)
         shapes = [(h, w, 3 if name == "PALETTE COLOR" and not stored else n) for h, w, name, n, _ in forms]
-        self._shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+        self._shape = common_shape(shapes)
 
     def __len__(self) -> int:
         return len(self.leading)
@@ -48,9 +51,22 @@ class _Pixels:
     def locate(self, row: int) -> str:
         return self.index.files.locate(int(self.leading[row]))
 
-    def options(self) -> dict[str, Any]:
-        """The arguments, apart from `tags`, with which `read_dicom` reads other files as it read these."""
+    def reader_options(self, names: Sequence[str]) -> dict[str, Any]:
         return {"series": False, **vars(self.rendering), "irregular": "keep" if self.keeps_irregular else "raise"}
+
+    def options_beside(self, names: Sequence[str]) -> dict[str, Any]:
+        """The further options for these cheap columns, which `read_dicom` puts beside the pixels."""
+        own = self.columns()
+        return {"tags": [name for name in names if name not in own]}
+
+    def columns(self) -> dict[str, Any]:
+        """The cheap columns, apart from tags."""
+        raise NotImplementedError
+
+    def unread_files(self) -> list[str]:
+        """Those that `irregular=` is about. As an image, a damaged file has a row, and so is not among them."""
+        rows = {*self.index.unfit, *(self.index.damaged if "volume" in self.schema else ())}
+        return [self.index.files.locate(row) for row in sorted(rows)]
 
     def fingerprint(self) -> str:
         return digest(self.index.files.fingerprint(), self.leading)
@@ -131,8 +147,7 @@ class Volumes(_Pixels):
         self.orient, self._stacks = orient, stacks
         self.frames = np.array([stack.frames[0] for stack in stacks])
         shapes = [stack.turn.sizes((len(stack.files), *self._shape[:2])) for stack in stacks]
-        shape = (sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
-        self.schema = {"volume": Volume((*shape, self._shape[2]), self._dtype)}
+        self.schema = {"volume": Volume((*common_shape(shapes), self._shape[2]), self._dtype)}
 
     @property
     def axes_by_plane(self) -> dict[int, str]:
@@ -141,9 +156,9 @@ class Volumes(_Pixels):
         planes = {line_of(axes[2]): axes for axes in sorted(found)}
         return planes if len(planes) == len(found) else {}
 
-    def options(self) -> dict[str, Any]:
+    def reader_options(self, names: Sequence[str]) -> dict[str, Any]:
         axes = {stack.axes for stack in self._stacks}
-        return super().options() | {"series": True, "orient": axes.pop() if len(axes) == 1 else None}
+        return super().reader_options(names) | {"series": True, "orient": axes.pop() if len(axes) == 1 else None}
 
     def fingerprint(self) -> str:
         return digest(super().fingerprint(), self.orient) if self.orient else super().fingerprint()

@@ -19,8 +19,9 @@ from stoker.dataset.nodes.mapping import columns_of
 from stoker.dataset.nodes.node import Draw
 from stoker.dataset.sources.arrays import Arrays
 from stoker.integrations.generators.users_code import UsersCode, each_sample
-from stoker.readers.foreign.changes import first_item
-from stoker.readers.foreign.facts import (
+from stoker.readers.foreign.huggingface import HuggingFace, gives_its_table, is_huggingface
+from stoker.readers.foreign.in_place_changes import first_item
+from stoker.readers.foreign.introspection import (
     class_lists,
     has_batches,
     identity,
@@ -33,7 +34,6 @@ from stoker.readers.foreign.facts import (
     stored_samples,
     unwrapped,
 )
-from stoker.readers.foreign.huggingface import HuggingFace, gives_its_table, is_huggingface
 
 T = TypeVar("T")
 
@@ -90,8 +90,8 @@ class Foreign:
             raise DataError(f"{type(obj).__name__} has no length or no indexing; a stream is not a dataset.")
         if not len(obj):
             raise DataError(f"the {type(obj).__name__} is empty.")
-        self._obj, self._length, self._thread_safe = obj, len(obj), thread_safe
-        self._lock, self._code = _lock_of(obj), UsersCode(obj)
+        self.obj, self._length, self._thread_safe = obj, len(obj), thread_safe
+        self._lock, self.users_code = _lock_of(obj), UsersCode(obj)
         try:
             first = first_item(obj, self._probing)
         except Refusal:
@@ -102,7 +102,7 @@ class Foreign:
         parts = self._parts(first)
         self.schema: dict[str, Kind] = {name: Image() if _is_picture(v) else Plain() for name, v in parts.items()}
         #: The library that each column's values came from, as in "torch", for a collator that is written for them.
-        self._libraries = {name: _library(value) for name, value in parts.items()}
+        self.column_libraries = {name: _library(value) for name, value in parts.items()}
         self._scalars = [name for name, value in parts.items() if _is_scalar(value)]
         self._kept: Arrays | None = None
         self._batched = has_batches(obj) and self._lists_items(parts)
@@ -117,28 +117,36 @@ class Foreign:
         self._checks_labels = self._labels is not None and self._label not in replaced
         self._clash = _clash(class_lists(obj), self._label) if self._checks_labels else None
 
+    # Until their users have moved.
+    _obj = property(lambda self: self.obj)
+    _origin = property(lambda self: self.samples_origin)
+    _repeats = property(lambda self: self.repeats_samples)
+    _read_whole = property(lambda self: self.read_whole)
+    _libraries = property(lambda self: self.column_libraries)
+    _code = property(lambda self: self.users_code)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _lock=_lock_of(state["_obj"]))
+        self.__dict__.update(state, _lock=_lock_of(state["obj"]))
 
     def __len__(self) -> int:
         return self._length
 
     @property
-    def _origin(self) -> int:
+    def samples_origin(self) -> int:
         """Two sources of one object hold the same samples."""
-        return id(self._obj)
+        return id(self.obj)
 
     @property
-    def _repeats(self) -> bool:
+    def repeats_samples(self) -> bool:
         """Whether a Subset or a ConcatDataset holds some sample twice."""
-        if not (is_subset(self._obj) or is_concat(self._obj)):
+        if not (is_subset(self.obj) or is_concat(self.obj)):
             return False
-        return len(np.unique(stored_samples(self._obj, {}))) < self._length
+        return len(np.unique(stored_samples(self.obj, {}))) < self._length
 
-    def _read_whole(self, rows: Indices, names: Sequence[str]) -> Batch:
+    def read_whole(self, rows: Indices, names: Sequence[str]) -> Batch:
         return self.read(rows, names, whole=True)
 
     def read(self, rows: Indices, names: Sequence[str], whole: bool = False) -> Batch:
@@ -157,11 +165,11 @@ class Foreign:
 
         def sample(slot: int) -> Batch:
             with lock:
-                return values(self._obj[int(rows[slot])])
+                return values(self.obj[int(rows[slot])])
 
         def samples() -> list[Batch]:
             with lock:
-                return list(map(values, self._obj.__getitems__(rows.tolist())))
+                return list(map(values, self.obj.__getitems__(rows.tolist())))
 
         batch = columns_of(samples() if self._batched else each_sample(sample, len(rows)))
         checked = self._checks_labels and self._label in batch
@@ -186,12 +194,16 @@ class Foreign:
         return self._kept.stored(name)
 
     def locate(self, row: int) -> str | None:
-        obj, row = stored_item(self._obj, row)
+        obj, row = stored_item(self.obj, row)
         return str(obj.samples[row][0]) if is_image_folder(obj) else None
 
     def fingerprint(self) -> str:
         # The items themselves may be random, or slow.
-        return digest(identity(self._obj), list(self.schema), self._labels)
+        return digest(identity(self.obj), list(self.schema), self._labels)
+
+    def item(self, row: int) -> Mapping[str, Any]:
+        """An item's parts by name, as the object gives them, read outside any batch."""
+        return self._parts(self._probing(lambda: self.obj[row], row))
 
     def _probing(self, read: Callable[[], T], row: int) -> T:
         """A read outside any batch, which leaves the program's generators alone too."""
@@ -200,12 +212,12 @@ class Foreign:
             with self._lock:
                 return read()
 
-        return self._code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
+        return self.users_code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
 
     def _lists_items(self, first: Mapping[str, Any]) -> bool:
         """Whether `__getitems__` gives a list of items. Some give a finished batch, for a collate_fn to pass on."""
         try:
-            items = self._probing(lambda: self._obj.__getitems__([0]), 0)
+            items = self._probing(lambda: self.obj.__getitems__([0]), 0)
             if not isinstance(items, list) or len(items) != 1:
                 return False
             return _axes(self._parts(items[0])) == _axes(first)

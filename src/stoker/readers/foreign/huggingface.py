@@ -1,7 +1,7 @@
 """Hugging Face datasets, read straight from their Arrow tables."""
 
 import copy
-import os
+import io
 import sys
 from collections.abc import Callable
 from collections.abc import Sequence as Names
@@ -15,11 +15,22 @@ from stoker.columns.pending import Pending
 from stoker.core import work
 from stoker.core.conversion import converted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, Refusal, some
+from stoker.core.errors import DataError, some
 from stoker.core.values import Array, Batch, Indices, adopted, evenly_spread, object_array, stacked
 from stoker.kernels import pillow
 from stoker.kernels.codecs.options import DEFAULTS, PixelOptions
+from stoker.kernels.codecs.pillow_pages import open_picture
 from stoker.kernels.encoded import Encoded
+from stoker.readers.foreign.huggingface_cells import (
+    array_of,
+    content_of,
+    holds_times,
+    is_picture,
+    nesting_of,
+    portable_digest,
+    storage_of,
+)
+from stoker.readers.picture_modes import image_kind
 
 _TENSOR_FORMATS = ("numpy", "torch", "tensorflow", "jax")
 _ROWS_SAMPLED = 32
@@ -51,29 +62,37 @@ class HuggingFace:
     """Numbers are kept in flat arrays once used. Text, lists and pictures stay in the memory-mapped table."""
 
     def __init__(self, obj: Any, options: PixelOptions = DEFAULTS) -> None:
-        self.options = options
+        self.pixel_options = options
         if not len(obj):
             raise DataError("the Dataset is empty.")
         form = obj.format
         # A copy, since set_format changes a dataset in place.
-        self._obj = obj.with_format(None)
+        self.obj = obj.with_format(None)
         self._narrowed = set(form["columns"]) if form["type"] in _TENSOR_FORMATS else set()
         #: The library whose arrays the format gives a column in.
-        self._libraries = dict.fromkeys(self._narrowed, form["type"])
+        self.column_libraries = dict.fromkeys(self._narrowed, form["type"])
         self._features = {
             name: feature
             for name, feature in obj.features.items()
             if form["output_all_columns"] or name in form["columns"]
         }
-        self._modes = {name: self._mode(name) for name, feature in self._features.items() if _is_picture(feature)}
+        self.modes = {name: self._mode(name) for name, feature in self._features.items() if is_picture(feature)}
         self.schema = {name: self._kind(name) for name in self._features}
         self.in_memory = all(kind.shape == () and kind.dtype != "str" for kind in self.schema.values())
+
+    # Until their users have moved.
+    _obj = property(lambda self: self.obj)
+    _origin = property(lambda self: self.samples_origin)
+    _repeats = property(lambda self: self.repeats_samples)
+    _libraries = property(lambda self: self.column_libraries)
+    _may_hold_dates = property(lambda self: self.may_hold_dates)
+    _taken_from = property(lambda self: self.taken_from)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 
     def __len__(self) -> int:
-        return len(self._obj)
+        return len(self.obj)
 
     def read(self, rows: Indices, names: Names[str]) -> Batch:
         return {name: self._readers[name](rows) for name in names}
@@ -82,16 +101,16 @@ class HuggingFace:
         kind = self.schema[name]
         if isinstance(kind, Sequence) and name not in self._stored:
             cells = self._cells(name, np.arange(len(self)))
-            self._stored[name] = object_array([_array(name, cell, kind, fresh=False) for cell in cells])
-        elif kind.shape != () and name not in self._stored and not _holds_times(self._features[name]):
+            self._stored[name] = object_array([array_of(name, cell, kind, fresh=False) for cell in cells])
+        elif kind.shape != () and name not in self._stored and not holds_times(self._features[name]):
             return None
         if name not in self._stored:
             from stoker.tables.column_types.columns import flat
 
-            column = flat(self._obj.data.column(name))
+            column = flat(self.obj.data.column(name))
             values: Any = getattr(column, "array", column)
             if name in self._narrowed and values.dtype.kind in "iuf":
-                were_floats = "int" not in str(self._obj.data.column(name).type)
+                were_floats = "int" not in str(self.obj.data.column(name).type)
                 values = converted(values, kind.dtype, f"column {name!r}", rounding=were_floats)
             self._stored[name] = values if self._indices is None else values[self._indices]
         return self._stored[name]
@@ -100,14 +119,19 @@ class HuggingFace:
         kind = self.schema[name]
         if isinstance(kind, Image) or not kind.shape or None in kind.shape[1:]:
             return None
-        lengths = [_storage(chunk).value_lengths().fill_null(0) for chunk in self._obj.data.column(name).chunks]
+        lengths = [storage_of(chunk).value_lengths().fill_null(0) for chunk in self.obj.data.column(name).chunks]
         shapes = np.tile(np.array([0, *kind.shape[1:]], np.int64), (len(self), 1))
         shapes[:, 0] = np.concatenate(lengths)[slice(None) if self._indices is None else self._indices]
         return shapes
 
     def locate(self, row: int) -> str | None:
-        name = next(iter(self._modes), None)
+        name = next(iter(self.modes), None)
         return name and (self._cells(name, np.array([row]))[0].as_py() or {}).get("path")
+
+    def shard_bounds(self) -> Indices:
+        """A shard is an Arrow file. After `shuffle`, `select` or the like, rows no longer follow the files."""
+        blocks = getattr(self.obj.data, "blocks", None) if self._indices is None else None
+        return np.unique(np.cumsum([0, *(len(block[0]) for block in blocks)] if blocks else [0, len(self)]))
 
     def fingerprint(self) -> str:
         # The library's own changes with the folder, and from run to run after a map that it cannot hash.
@@ -116,38 +140,44 @@ class HuggingFace:
             if self.schema[name].shape == () and self.schema[name].dtype != "str":
                 parts += [name, self.stored(name)]
             else:
-                parts += [name, [_portable(cell.as_py()) for cell in self._cells(name, self._sampled(len(self)))]]
+                parts += [
+                    name,
+                    [
+                        portable_digest(cell.as_py())
+                        for cell in self._cells(name, evenly_spread(len(self), _ROWS_SAMPLED))
+                    ],
+                ]
         return digest(*parts)
 
     @cached_property
-    def _may_hold_dates(self) -> set[str]:
+    def may_hold_dates(self) -> set[str]:
         """The columns of which a few rows are cheap to look at, for dates."""
-        return {name for name, kind in self.schema.items() if kind.dtype == "str" or _holds_times(self._features[name])}
+        return {name for name, kind in self.schema.items() if kind.dtype == "str" or holds_times(self._features[name])}
 
     @cached_property
-    def _origin(self) -> str:
+    def samples_origin(self) -> str:
         """Two sources of one dataset hold the same samples."""
         return self.fingerprint()
 
     @property
-    def _taken_from(self) -> "tuple[HuggingFace, Indices] | None":
+    def taken_from(self) -> "tuple[HuggingFace, Indices] | None":
         """The whole table and the rows of it that these are, if the library has chosen some."""
         if self._indices is None:
             return None
         whole = copy.copy(self)
-        whole._obj = copy.copy(self._obj)
-        whole._obj._indices = None
+        whole.obj = copy.copy(self.obj)
+        whole.obj._indices = None
         return whole, self._indices
 
     @property
-    def _repeats(self) -> bool:
+    def repeats_samples(self) -> bool:
         """Whether some row of the table is here twice."""
         return self._indices is not None and len(np.unique(self._indices)) < len(self)
 
     @cached_property
     def _indices(self) -> Indices | None:
         """Each row's place in the table, after `select`, `shuffle`, `sort` or `filter`."""
-        indices = self._obj._indices
+        indices = self.obj._indices
         return None if indices is None else indices.column(0).to_numpy().astype(np.int64)
 
     @cached_property
@@ -156,16 +186,16 @@ class HuggingFace:
 
     @cached_property
     def _chunks(self) -> dict[str, tuple[list[Any], Indices]]:
-        columns = {name: list(map(_storage, self._obj.data.column(name).chunks)) for name in self._features}
+        columns = {name: list(map(storage_of, self.obj.data.column(name).chunks)) for name in self._features}
         return {name: (chunks, np.cumsum([0, *map(len, chunks)])) for name, chunks in columns.items()}
 
     @cached_property
     def _readers(self) -> dict[str, Callable[[Indices], Any]]:
         def reader(name: str, kind: Kind) -> Callable[[Indices], Any]:
-            if name in self._modes:
+            if name in self.modes:
                 return partial(self._pictures, name)
             if kind.dtype is None:
-                return partial(_decoded, self._obj.select_columns([name]), name)
+                return partial(_decoded, self.obj.select_columns([name]), name)
             return partial(self._text if kind.dtype == "str" else self._arrays if kind.shape else self._numbers, name)
 
         return {name: reader(name, kind) for name, kind in self.schema.items()}
@@ -187,22 +217,22 @@ class HuggingFace:
 
     def _arrays(self, name: str, rows: Indices) -> Any:
         kind = self.schema[name]
-        values = [_array(name, cell, kind) for cell in self._cells(name, rows)]
+        values = [array_of(name, cell, kind) for cell in self._cells(name, rows)]
         return values if isinstance(kind, Sequence) else stacked(values)
 
     def _pictures(self, name: str, rows: Indices) -> Pending:
         cells = self._cells(name, rows)
-        contents = work.each(lambda slot: _content(name, cells[slot].as_py()), len(cells))
-        return Pending.of(Encoded(contents, self._modes[name], options=self.options), len(contents))
+        contents = work.each(lambda slot: content_of(name, cells[slot].as_py()), len(cells))
+        return Pending.of(Encoded(contents, self.modes[name], options=self.pixel_options), len(contents))
 
     def _mode(self, name: str) -> pillow.Mode:
         """The feature's own, or else what suits a sample of the whole table, so that all its subsets agree."""
         if self._features[name].mode:
             return str(self._features[name].mode)
         found = set()
-        for cell in self._cells(name, self._sampled(self._obj.data.num_rows), in_table=True):
+        for cell in self._cells(name, evenly_spread(self.obj.data.num_rows, _ROWS_SAMPLED), in_table=True):
             try:
-                with pillow._open(_content(name, cell.as_py())) as picture:
+                with open_picture(io.BytesIO(content_of(name, cell.as_py()))) as picture:
                     found.add(picture.mode)
             except (DataError, OSError):
                 continue  # It fails in its batch, where on_error applies.
@@ -210,10 +240,9 @@ class HuggingFace:
         return "RGB" if coloured else "index" if "P" in found and found <= {"P", "L"} else None
 
     def _kind(self, name: str) -> Kind:
-        if name in self._modes:
-            mode = self._modes[name]
-            return Image((None, None, len(mode)), "uint8") if mode in ("RGB", "L") else Image()
-        shape, feature = _nesting(self._features[name])
+        if name in self.modes:
+            return image_kind(self.modes[name])
+        shape, feature = nesting_of(self._features[name])
         kind = type(feature).__name__
         element = "int64" if kind == "ClassLabel" else feature.dtype if kind.startswith(("Value", "Array")) else ""
         if element.endswith("string") and not shape:
@@ -223,101 +252,17 @@ class HuggingFace:
         dtype = np.dtype("float32" if element == "float" else element)
         if name in self._narrowed and dtype.kind != "b":
             dtype = np.dtype("float32" if dtype.kind == "f" else "int64")
-        if not shape and dtype.kind != "f" and self._obj.data.column(name).null_count:
+        if not shape and dtype.kind != "f" and self.obj.data.column(name).null_count:
             from stoker.tables.column_types.columns import flat
 
             # Floats would round large identifiers.
-            if not isinstance(flat(self._obj.data.column(name)), np.ndarray):
+            if not isinstance(flat(self.obj.data.column(name)), np.ndarray):
                 return Plain()
             dtype = np.dtype("float32" if name in self._narrowed else "float64")
         padded = bool(shape) and shape[0] is None and None not in shape[1:]
         return (Sequence if padded else Plain)(shape, dtype, classes=getattr(feature, "names", None))
 
-    @staticmethod
-    def _sampled(count: int) -> Indices:
-        return evenly_spread(count, _ROWS_SAMPLED)
-
-
-def _is_picture(feature: Any) -> bool:
-    return type(feature).__name__ == "Image" and feature.decode and feature.mode in (None, "RGB", "L")
-
-
-def _holds_times(feature: Any) -> bool:
-    return type(feature).__name__ == "Value" and feature.dtype.startswith(("timestamp", "date"))
-
-
-def _nesting(feature: Any) -> tuple[tuple[int | None, ...], Any]:
-    """The shape of a feature's lists, and the feature of their items."""
-    if not hasattr(feature, "feature"):
-        return tuple(getattr(feature, "shape", ())), feature
-    shape, inner = _nesting(feature.feature)
-    length = getattr(feature, "length", -1)
-    return (None if length < 0 else length, *shape), inner
-
-
-def _storage(chunk: Any) -> Any:
-    return getattr(chunk, "storage", chunk)
-
-
-def _array(name: str, cell: Any, kind: Kind, fresh: bool = True) -> Any:
-    """A cell of nested lists as an array, or as lists if they are ragged. A missing list is empty, or NaN."""
-    assert kind.shape is not None
-    items = cell.values
-    if items is None and None not in kind.shape:
-        _check_holds_nan(name, kind)
-        return np.full(kind.shape, np.nan, kind.dtype)
-    if items is None or not len(items):
-        return np.empty([0, *(size or 0 for size in kind.shape[1:])], kind.dtype)
-    shape = [len(items)]
-    for axis in range(1, len(kind.shape)):
-        items = _storage(items)
-        if items.null_count and None not in kind.shape[axis:]:
-            _check_holds_nan(name, kind)
-            blank = np.full([size or 0 for size in kind.shape[axis:]], np.nan).tolist()
-            filled = [blank if item is None else item for item in items.to_pylist()]
-            return np.array(filled, kind.dtype).reshape(*shape, *kind.shape[axis:])
-        lengths = items.value_lengths().fill_null(0).to_numpy()
-        if not len(lengths) or lengths.min() != lengths.max():
-            return cell.as_py()
-        shape.append(int(lengths[0]))
-        items = items.flatten()
-    if items.null_count:
-        _check_holds_nan(name, kind)
-    values = items.to_numpy(zero_copy_only=False)
-    if values.dtype != kind.dtype:
-        return converted(values, kind.dtype, f"column {name!r}", rounding=True).reshape(shape)
-    return (values.copy() if fresh else values).reshape(shape)
-
-
-def _check_holds_nan(name: str, kind: Kind) -> None:
-    if not kind.dtype.startswith("float"):
-        raise Refusal(
-            f"column {name!r} has a missing value in a list of whole numbers. "
-            "Fill it or leave the row out, with the library's map or filter."
-        )
-
-
-def _content(name: str, cell: dict[str, Any] | None) -> bytes:
-    if cell is None or not (cell["bytes"] is not None or cell["path"]):
-        raise DataError(f"column {name!r} has no picture in this row.")
-    if cell["bytes"] is not None:
-        return bytes(cell["bytes"])
-    from datasets.utils.file_utils import xopen
-
-    with xopen(cell["path"], "rb") as file:
-        return bytes(file.read())
-
 
 def _decoded(obj: Any, name: str, rows: Indices) -> Any:
     """Any other feature, as the library itself decodes it."""
     return stacked([adopted(value) for value in obj[rows.tolist()][name]])
-
-
-def _portable(value: Any) -> str:
-    """A cell's digest, without the folder that a file lies in."""
-    if isinstance(value, dict) and "path" in value and "bytes" in value:
-        return digest(value["bytes"] or os.path.basename(value["path"] or ""))
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    if parts is None or not any(isinstance(part, dict) for part in parts):
-        return digest(object_array([list(value.values()) if isinstance(value, dict) else value]))
-    return digest(*map(_portable, parts))

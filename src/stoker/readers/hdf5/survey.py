@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from stoker.core.errors import DataError
 from stoker.core.extras import require
+from stoker.readers.format import Format
 from stoker.readers.hdf5.chunks import CHAINS, Chunked
 from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
+from stoker.readers.hdf5.format import HDF5
 from stoker.readers.hdf5.library import ThroughH5py, opened
 from stoker.readers.hdf5.matlab import arrange
 from stoker.readers.ndarrays.columns import Block, Contents
@@ -25,6 +27,8 @@ _MANY_ROWS_A_CHUNK = 8
 class Hdf5Survey:
     """The arguments of `read_hdf5` that bear on what a file's columns are."""
 
+    format: ClassVar[Format] = HDF5
+
     unpack: bool
     times: bool
     axes: str | None
@@ -32,6 +36,9 @@ class Hdf5Survey:
     wanted: tuple[str, ...] | None
     images: tuple[str, ...]
     by_row: bool
+
+    def options(self) -> dict[str, Any]:
+        return {"unpack": self.unpack, "times": self.times, "axes": self.axes, "encoding": self.encoding}
 
     def __call__(self, file: Spans) -> Contents:
         h5py, contents = require("h5py", "hdf5"), Contents(file, self.encoding)

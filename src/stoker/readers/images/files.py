@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Kind, Mask
+from stoker.columns.kinds import Kind, Mask
 from stoker.columns.pending import Pending
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
@@ -17,7 +18,8 @@ from stoker.kernels.codecs.mask_agreement import Coding, check_agreement, common
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
 from stoker.kernels.codecs.picture_file import opened
 from stoker.kernels.encoded import Encoded
-from stoker.readers.images.formats import EVERYDAY
+from stoker.readers.images.format import EVERYDAY, PICTURES
+from stoker.readers.picture_modes import image_kind
 from stoker.storage.files.found import Files
 from stoker.storage.remote.place import OutageError
 
@@ -29,9 +31,11 @@ _LEVELS_OF_A_PICTURE = 64
 class ImageFiles:
     """The `image` column. Its files are opened only when the fused kernel runs."""
 
+    format = PICTURES
+
     def __init__(self, files: Files, mode: Mode, fast_decode: bool, options: PixelOptions = DEFAULTS) -> None:
         self.files, self.mode, self.fast_decode, self.options = files, mode, fast_decode, options
-        self.schema: dict[str, Kind] = {"image": Image() if mode is None else Image((None, None, len(mode)), "uint8")}
+        self.schema: dict[str, Kind] = {"image": image_kind(mode)}
 
     def __len__(self) -> int:
         return len(self.files)
@@ -45,6 +49,16 @@ class ImageFiles:
 
     def locate(self, row: int) -> str:
         return self.files.locate(row)
+
+    def file_of(self, row: int, name: str) -> str:
+        return self.files.locate(row)
+
+    @property
+    def pixel_options(self) -> PixelOptions:
+        return self.options
+
+    def reader_options(self, names: Sequence[str]) -> dict[str, Any]:
+        return {"mode": self.mode, "fast_decode": self.fast_decode, "labels": False}
 
     def check(self, rows: Indices | None = None) -> None:
         """Refuse now what a few of these files, or of all, would be refused for when they are read."""
@@ -120,6 +134,9 @@ class MaskFiles:
 
     def stamp(self) -> str:
         return digest(self.files.stamp(), self.options)
+
+    def file_of(self, row: int, name: str) -> str:
+        return self.files.locate(row)
 
     def check(self, rows: Indices, pictures: Files, picture_rows: Indices) -> None:
         """Read a few of these masks beside their pictures, and keep how they write their classes."""

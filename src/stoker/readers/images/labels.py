@@ -15,7 +15,7 @@ from stoker.dataset.joining.label_cells import same_fractions
 from stoker.dataset.joining.labels import with_labels
 from stoker.dataset.nodes.node import Node
 from stoker.readers.images.class_folders import folder_classes_beside, with_folder_labels
-from stoker.readers.images.formats import PICTURES
+from stoker.readers.images.format import PICTURES
 from stoker.readers.table import read_table
 from stoker.storage.files.found import Files
 

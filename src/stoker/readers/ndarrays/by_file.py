@@ -8,7 +8,9 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal
+from stoker.core.shapes import common_shape
 from stoker.core.values import Array, Batch, Indices
+from stoker.readers.damage import unless_damaged
 from stoker.readers.each_file import each_file, every_file
 from stoker.readers.ndarrays.choosing import candidates, choose, require
 from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, whole_box
@@ -16,7 +18,6 @@ from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of
 from stoker.readers.ndarrays.spans import Spans
 from stoker.storage.files.found import Files
-from stoker.storage.remote.place import OutageError
 
 _PROBED_FILES = 32
 _REMEMBERED_FILES = 50_000
@@ -24,6 +25,8 @@ _REMEMBERED_FILES = 50_000
 
 class ByFile(ArraySource):
     """A few files are surveyed at the start, for the schema, and the others when they are read."""
+
+    sample = "file"
 
     def __init__(self, files: Files, survey: Survey, wanted: Sequence[str] | None, pictures: Pictures) -> None:
         super().__init__(files, survey, pictures)
@@ -36,7 +39,7 @@ class ByFile(ArraySource):
             columns = [contents.columns[name] for contents in surveyed if name in contents.columns]
             shapes = [column.shape for column in columns if len(column.shape) == len(columns[0].shape)]
             sure = len(shapes) == len(files)
-            shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+            shape = common_shape(shapes)
             self._declare(name, columns, shape)
             kind = self.schema[name]
             if not sure and kind.shape:
@@ -78,12 +81,9 @@ class ByFile(ArraySource):
         files = np.unique(np.linspace(0, len(self) - 1, _PROBED_FILES).round().astype(np.int64)).tolist()
 
         def attempt(slot: int) -> Contents | None:
-            try:
+            with unless_damaged(raising=(Refusal,)):
                 return self._contents(files[slot])
-            except (Refusal, OutageError):
-                raise
-            except DataError:
-                return None
+            return None
 
         return list(filter(None, each_file(self.files, attempt, len(files)))) or [self._contents(0)]
 

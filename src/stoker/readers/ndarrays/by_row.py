@@ -15,7 +15,8 @@ from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of, delivered
 from stoker.readers.ndarrays.spans import Spans
-from stoker.storage.files.found import Files, left_out
+from stoker.readers.paths import left_out_notes
+from stoker.storage.files.found import Files
 
 _CHEAP_ROW_BYTES = 1024
 _CHEAP_COLUMN_BYTES = 64 << 20
@@ -24,13 +25,15 @@ _CHEAP_COLUMN_BYTES = 64 << 20
 class ByRow(ArraySource):
     """Every file is surveyed at the start, for its length. Small columns are loaded when first asked for."""
 
+    sample = "row"
+
     def __init__(self, files: Files, survey: Survey, wanted: Sequence[str] | None, pictures: Pictures) -> None:
         super().__init__(files, survey, pictures)
         surveyed = every_file(files, lambda file: survey(Spans(files, file, may_map=True)), f"Opening {files.root}")
         filled = (each for each in surveyed if any(math.prod(column.shape) for column in each.columns.values()))
         first = next(filled, surveyed[0])
         names, self.notes = choose(first, wanted, by_row=True)
-        self.notes += [f"Left out {left_out(files)}."] if files.left_out else []
+        self.notes += left_out_notes(files)
         if wanted is None:
             require_alike(first, surveyed, names)
         self._begin(surveyed, names)
@@ -71,6 +74,9 @@ class ByRow(ArraySource):
 
     def locate(self, row: int) -> str:
         return self.files.locate(self._file_of(row))
+
+    def shard_bounds(self) -> Indices:
+        return np.unique(self._starts)
 
     def stamp(self) -> str:
         # Loaded columns would otherwise be cached under the stamp of a file that has since been rewritten.

@@ -1,6 +1,6 @@
 """A file's stored arrays as columns: fields apart, text decoded and numbers in native byte order."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices, object_array
+from stoker.readers.format import Format
 from stoker.readers.ndarrays.coordinates import Coordinates
 from stoker.readers.ndarrays.spans import Spans
 
@@ -157,8 +158,19 @@ class Contents:
             self.interpreted.add(name)
 
 
-#: Finds out what a file holds, without reading its values.
-Survey = Callable[[Spans], Contents]
+class Survey(Protocol):
+    """What differs between the formats of arrays."""
+
+    @property
+    def format(self) -> Format: ...
+
+    def options(self) -> dict[str, Any]:
+        """The reader's options that bear on the values."""
+        ...
+
+    def __call__(self, file: Spans) -> Contents:
+        """Find out what a file holds, without reading its values."""
+        ...
 
 
 def _leaves(dtype: np.dtype[Any]) -> Iterator[tuple[tuple[str, ...], tuple[int, ...], np.dtype[Any]]]:

@@ -2,6 +2,9 @@
 
 import codecs
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
@@ -9,6 +12,7 @@ from stoker.core.values import evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
+from stoker.readers.format import Format
 from stoker.readers.lost_shards import check_none_lost
 from stoker.readers.ndarrays.by_file import ByFile
 from stoker.readers.ndarrays.by_row import ByRow
@@ -16,7 +20,7 @@ from stoker.readers.ndarrays.columns import Survey
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.paths import Paths
 from stoker.storage.files.finding import Where
-from stoker.storage.files.found import Files
+from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.listing import FileType
 from stoker.storage.files.shard_files import find_shards
 from stoker.storage.files.split_folders import find_samples
@@ -57,6 +61,15 @@ def open_arrays(
     if "path" in source.schema:
         raise DataError(f"the files in {files.root} hold an array named 'path'. Leave it out with columns=.")
     return Dataset(Beside(Leaf(source), Leaf(Paths(files))))
+
+
+def version_1_arrays(format: Format, source: Where, options: dict[str, Any]) -> Dataset:
+    """As stoker 0.1 read them, for the bundles that it exported."""
+    if options.get("sample") != "file":
+        # A list keeps the files in the order of their names' characters, with part 10 before part 2.
+        files = find_files(source, format)
+        source = files.paths(np.arange(len(files)))
+    return format.reader(source, **options | {"encoding": "utf-8:backslashreplace"})
 
 
 def check_encoding(encoding: str) -> None:

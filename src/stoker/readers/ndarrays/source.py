@@ -16,6 +16,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.kernels.stack import stack
 from stoker.readers.each_file import each_file
+from stoker.readers.format import Format
 from stoker.readers.ndarrays.choosing import require
 from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, extent, whole_box
 from stoker.readers.ndarrays.coordinates import Coordinates
@@ -31,6 +32,9 @@ class UnlikeUnits(Refusal):
 
 class ArraySource:
     """Columns from files of arrays. What is known of each file's layout stays out of pickles."""
+
+    #: What a sample is: "row" or "file".
+    sample: str
 
     def __init__(self, files: Files, survey: Survey, pictures: Pictures) -> None:
         self.files, self.survey, self.pictures = files, survey, pictures
@@ -94,6 +98,15 @@ class ArraySource:
         pieces = batch_of(each_file(self.files, piece, len(rows)))
         self._check(rows)
         return pieces
+
+    @property
+    def format(self) -> Format:
+        return self.survey.format
+
+    def reader_options(self, names: Sequence[str]) -> dict[str, Any]:
+        images = [name for name in names if name in self.pictures.names]
+        options = {"columns": names, "sample": self.sample, **self.survey.options()}
+        return options | ({"images": images, "channels": self.pictures.channels} if images else {})
 
     def fingerprint(self) -> str:
         return digest(self.files.fingerprint(), list(self.schema), *self._interpreted)

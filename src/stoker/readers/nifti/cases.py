@@ -10,14 +10,14 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Indices
-from stoker.dataset.joining.matching import pair_masks, settled
+from stoker.dataset.joining.matching import pair_masks, settled, told_apart
 from stoker.dataset.joining.names import MISSING, Matches, stem
+from stoker.readers.damage import unless_damaged
 from stoker.readers.nifti.grid import alignment
 from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.scans import grids_of
 from stoker.readers.nifti.voxels import class_numbers
 from stoker.storage.files.found import Files
-from stoker.storage.remote.place import OutageError
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 _NNUNET_FOLDER = re.compile(r"/images(Tr|Ts|Va|Val)/[^/]*$")
@@ -61,6 +61,13 @@ def cases_of(files: Files, rows: Indices, masks: Sequence[str], channel_files: b
         )
     table = np.array([[own[number] for number in numbers] for own in found.values()])
     return Cases(table, Files.named(files.root, [f"{case}.*" for case in found]))
+
+
+def cases_among(scans: Files, masks: Files) -> Files:
+    """The scans by the names that their masks have: nnU-Net's channels, such as case_0000 and case_0001, are one."""
+    scan_rows, mask_rows = told_apart(scans, masks)
+    cases = cases_of(scans, scan_rows, masks.names(mask_rows), None, whole=False)
+    return cases.named if cases.named.name(0).endswith(".*") else scans
 
 
 def paired(scans: Files, masks: Files, missing: str) -> tuple[Indices, Indices]:
@@ -147,13 +154,9 @@ def check_no_masks(files: Files) -> None:
 
 
 def _holds_classes(files: Files, row: int) -> bool:
-    try:
-        with opened(files, row, whole=True) as image:
-            return len(np.unique(class_numbers(image))) <= _MOST_CLASSES
-    except OutageError:
-        raise
-    except DataError:
-        return False
+    with unless_damaged(), opened(files, row, whole=True) as image:
+        return len(np.unique(class_numbers(image))) <= _MOST_CLASSES
+    return False
 
 
 def _pairing_advice(files: Files, names: list[str], tagged: np.ndarray) -> str:

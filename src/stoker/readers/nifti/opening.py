@@ -1,39 +1,22 @@
-"""Recognising a NIfTI file, and opening it with nibabel."""
+"""Opening a NIfTI file with nibabel."""
 
 import gzip
 import io
 import math
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.extras import require
+from stoker.readers.nifti.format import GZIP, version_of
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
-from stoker.storage.files.listing import FileType
 from stoker.storage.remote.place import OutageError
 
-_GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 540
 _MOST_GZIP_GROWTH = 1032
 _MOST_VOXELS = 1 << 32
-
-
-def _version(head: bytes) -> int:
-    """1 or 2; 0 if this does not begin a NIfTI file."""
-    return 1 if head[344:348] == b"n+1\0" else 2 if head[4:8] == b"n+2\0" else 0
-
-
-def _is_nifti(head: bytes) -> bool:
-    try:
-        return bool(_version(zlib.decompressobj(31).decompress(head, 348) if head.startswith(_GZIP) else head))
-    except zlib.error:
-        return False
-
-
-NIFTI = FileType("NIfTI", (".nii", ".nii.gz"), _is_nifti)
 
 
 @contextmanager
@@ -42,11 +25,11 @@ def opened(files: Files, row: int, whole: bool) -> Iterator[Any]:
     nibabel = require("nibabel", "nifti")
     with files.open(row) as file:
         try:
-            packed = file.read(2) == _GZIP
+            packed = file.read(2) == GZIP
             file.seek(0)
             stream: Any = gzip.GzipFile(fileobj=file) if packed else file
             head = stream.read(_HEAD_BYTES)
-            version = _version(head)
+            version = version_of(head)
             if not version:
                 raise DataError("it does not begin as one")
             kind = nibabel.Nifti1Image if version == 1 else nibabel.Nifti2Image

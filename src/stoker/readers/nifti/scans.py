@@ -9,15 +9,16 @@ import numpy as np
 from stoker.columns.kinds import Kind, Mask, Plain, Volume
 from stoker.core import work
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, Refusal
-from stoker.core.values import Array, Batch, Indices, stacked
+from stoker.core.errors import Refusal
+from stoker.core.values import Array, Batch, Indices, evenly_spread, stacked
 from stoker.readers.axes import Turn
+from stoker.readers.damage import unless_damaged
 from stoker.readers.each_file import each_file, every_file
+from stoker.readers.nifti.format import NIFTI
 from stoker.readers.nifti.grid import Grid, alignment
 from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.voxels import check_volume, class_numbers, volume_of
 from stoker.storage.files.found import Files
-from stoker.storage.remote.place import OutageError
 from stoker.storage.remote.pool import concurrently
 
 _FORMAT = 3
@@ -34,6 +35,8 @@ class Scans:
 
     `files` holds each sample's first channel, and each of `channels` holds one more.
     """
+
+    format = NIFTI
 
     def __init__(
         self,
@@ -61,13 +64,16 @@ class Scans:
     def stored(self, name: str) -> Array | None:
         return self._spacings if name == "spacing" else None
 
+    def file_of(self, row: int, name: str) -> str:
+        return (self.masks if name == "mask" and self.masks else self.files).locate(row)
+
     @property
     def axes_by_plane(self) -> dict[int, str]:
         """What `concat` asks of other scans: these axes, in whichever plane their slices lie."""
         return dict.fromkeys(range(3), self.axes) if self.axes else {}
 
-    def options(self) -> dict[str, Any]:
-        """The arguments with which `read_nifti` reads other scans as it read these, and onto the same axes."""
+    def reader_options(self, names: Sequence[str]) -> dict[str, Any]:
+        """Other scans are turned onto the same axes."""
         orient = self.axes if self._all_placed else self.orient
         return {"orient": orient, "align": self.align, "channel_files": bool(self.channels)}
 
@@ -80,7 +86,7 @@ class Scans:
 
     def probe(self) -> None:
         """Refuse now what a sample of the headers shows would be refused later. Damage waits until it is read."""
-        rows = np.unique(np.linspace(0, len(self) - 1, _PROBED).astype(np.int64))
+        rows = evenly_spread(len(self), _PROBED)
         listings = [self.files, *self.channels, *([] if self.masks is None else [self.masks])]
         scans, *others = (grids_of(files, rows) for files in listings)
         readable = [grid for grid in scans if grid]
@@ -154,12 +160,9 @@ def grids_of(files: Files, rows: Indices) -> list[Grid | None]:
     in_place = files.only(rows, local_copy=False)
 
     def grid(slot: int) -> Grid | None:
-        try:
+        with unless_damaged(raising=(Refusal,)):
             return _part(in_place, slot, None).grid
-        except (Refusal, OutageError):
-            raise
-        except DataError:
-            return None
+        return None
 
     slots = range(len(rows))
     return list(map(grid, slots)) if in_place.on_disk else concurrently(grid, slots)

@@ -4,8 +4,8 @@ from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
+from stoker.readers.nifti.format import NIFTI
 from stoker.readers.nifti.grid import Grid
-from stoker.readers.nifti.opening import NIFTI
 from stoker.readers.nifti.scans import Scans
 from stoker.readers.paths import Paths
 from stoker.storage.files.finding import Where

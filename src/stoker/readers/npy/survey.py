@@ -7,18 +7,19 @@ import zipfile
 from dataclasses import dataclass
 from functools import lru_cache
 from tokenize import TokenError
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from stoker.core.errors import DataError, Refusal
+from stoker.readers.format import Format
 from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 from stoker.readers.ndarrays.sparse import join_sparse
+from stoker.readers.npy.format import MAGIC, NPY
 from stoker.readers.npy.packed import DAMAGE, Packed
 
-MAGIC = b"\x93NUMPY"
 #: What reading a damaged file's headers raises.
 MALFORMED = (*DAMAGE, TokenError, SyntaxError, TypeError, struct.error)
 
@@ -39,7 +40,12 @@ class _Header(NamedTuple):
 
 @dataclass(frozen=True)
 class NpySurvey:
+    format: ClassVar[Format] = NPY
+
     encoding: str
+
+    def options(self) -> dict[str, Any]:
+        return {"encoding": self.encoding}
 
     def __call__(self, file: Spans) -> Contents:
         contents = Contents(file, self.encoding)

@@ -13,7 +13,7 @@ from stoker.core.arguments import settle
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices, Ragged, stacked
-from stoker.readers.records import Decoding
+from stoker.readers.sharded import Decoding
 from stoker.readers.tfrecord.arrays import array_of, described
 from stoker.readers.tfrecord.index import Traits
 from stoker.readers.tfrecord.protobuf import Feature

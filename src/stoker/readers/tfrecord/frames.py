@@ -37,7 +37,7 @@ def checksum(data: bytes | memoryview) -> int:
 
 @cache
 def _crc32c() -> Callable[[bytes | memoryview], int]:
-    # `stoker.train` imports every reader, also where `make gpu-check` runs without this library.
+    # Every format's record is imported, also where `make gpu-check` runs without this library.
     from fastcrc import crc32
 
     return crc32.iscsi

@@ -22,7 +22,7 @@ from stoker.train.exporting.tracing import trace
 from stoker.train.fitting.folders import Run
 from stoker.train.serving.archive import FILE_NAME, is_inside, write_archive
 from stoker.train.serving.bundle import ASSETS, DESCRIPTION, MODEL
-from stoker.train.serving.raw import with_kinds
+from stoker.train.serving.raw_kinds import with_kinds
 from stoker.train.serving.recipe import Recipe
 from stoker.train.serving.signature import as_input
 

@@ -3,28 +3,22 @@
 import contextlib
 import io
 import json
-import os
 import sys
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from stoker.core.errors import StokerError, reason
 from stoker.core.extras import require
-from stoker.core.values import Array, Batch
+from stoker.core.values import Batch
 from stoker.train.exporting.inputs import Parameters
 from stoker.train.exporting.model_onnx import check_onnx
 from stoker.train.exporting.probing import Probes
-from stoker.train.serving.signature import Runner, Signature, identifier, leaves, mapped
-
-_FILE, _TRACED = "model.keras", "saved_model"
-#: These hold marshalled bytecode and a pickle.
-_CODE = ("__lambda__", "TorchModuleWrapper")
+from stoker.train.serving.keras_model import KERAS_FILE, SAVED_MODEL, call_keras, open_keras, open_saved_model
+from stoker.train.serving.signature import Runner, Signature, identifier, mapped
 
 
 class KerasModel:
@@ -41,7 +35,7 @@ class KerasModel:
         self.parameters = Parameters(names, 1, 1, "first" if first else "last")
 
     def caller(self, signature: Signature) -> Callable[[Batch], Any]:
-        return lambda inputs: _called(self._keras, self._model, signature, inputs)
+        return lambda inputs: call_keras(self._keras, self._model, signature, inputs)
 
     def saved(self, signature: Signature, probes: Probes) -> tuple[dict[str, bytes], Signature]:
         """A .keras file if Keras alone can rebuild the model, and else the graph that TensorFlow traces from it."""
@@ -49,8 +43,8 @@ class KerasModel:
             folder = Path(name)
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    self._model.save(folder / _FILE)
-                files = {_FILE: _uncompiled(folder / _FILE)}
+                    self._model.save(folder / KERAS_FILE)
+                files = {KERAS_FILE: _uncompiled(folder / KERAS_FILE)}
                 with _unregistered(self._keras):
                     runner = open_keras(files, signature, self.about["backend"])
                     probes.check(signature, runner)
@@ -62,8 +56,8 @@ class KerasModel:
                         "serving would need their code. Use built-in layers, or load the weights and export with "
                         f"KERAS_BACKEND=tensorflow.\n  {reason(error):.300}"
                     ) from error
-            runner = self.write_saved_model(folder / _TRACED, probes)
-            found = (path for path in (folder / _TRACED).rglob("*") if path.is_file())
+            runner = self.write_saved_model(folder / SAVED_MODEL, probes)
+            found = (path for path in (folder / SAVED_MODEL).rglob("*") if path.is_file())
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
             return files, probes.for_short_inputs(signature, runner)
 
@@ -76,7 +70,7 @@ class KerasModel:
             # Such a function lives on in this process only.
             if b"PyFunc" in (path / "saved_model.pb").read_bytes():
                 raise StokerError("it calls Python through tf.py_function or tf.numpy_function.")
-            runner = _served(tf, path, probes.signature)
+            runner = open_saved_model(tf, path, probes.signature)
             probes.check(probes.signature, runner)
             probes.check_sizes(runner, probes.sizes.spread(large=True))
             return runner
@@ -102,23 +96,6 @@ class KerasModel:
             self._model.export(str(path), kind, verbose=False, input_signature=[mapped(signature.nesting, spec, list)])
 
 
-def open_keras(files: Mapping[str, bytes], signature: Signature, backend: str) -> Runner:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(content)
-        if _FILE not in files:
-            return _served(require("tensorflow", "tensorflow"), Path(folder, _TRACED), signature)
-        # Keras's safe mode refuses these too, but a program can turn that off for the whole process.
-        with zipfile.ZipFile(io.BytesIO(files[_FILE])) as archive:
-            config = json.dumps(json.loads(archive.read("config.json")))
-        if any(f'"{name}"' in config for name in _CODE):
-            raise StokerError("it holds Python code, which stoker never runs from a file.")
-        keras = _imported(backend)
-        model = keras.saving.load_model(Path(folder, _FILE), compile=False, safe_mode=True)
-    return lambda inputs: list(leaves(_called(keras, model, signature, inputs)))
-
-
 def _uncompiled(path: Path) -> bytes:
     """The file without its loss and metrics, which may be the user's code."""
     with zipfile.ZipFile(path) as saved, zipfile.ZipFile(buffer := io.BytesIO(), "w") as bare:
@@ -127,42 +104,6 @@ def _uncompiled(path: Path) -> bytes:
         for name in saved.namelist():
             bare.writestr(name, json.dumps(config) if name == "config.json" else saved.read(name))
     return buffer.getvalue()
-
-
-def _imported(backend: str) -> Any:
-    """Keras, on the back end of training unless the program has chosen one."""
-    if "KERAS_BACKEND" in os.environ:
-        return require("keras", "keras")
-    os.environ["KERAS_BACKEND"] = backend
-    try:
-        return require("keras", "keras")
-    finally:
-        del os.environ["KERAS_BACKEND"]
-
-
-def _called(keras: Any, model: Any, signature: Signature, inputs: Batch) -> Any:
-    def tensor(name: str) -> Any:
-        values = inputs[name]
-        return keras.ops.convert_to_tensor(values, "string" if values.dtype == object else None)
-
-    with sys.modules["torch"].no_grad() if keras.backend.backend() == "torch" else contextlib.nullcontext():
-        outputs = model(mapped(signature.nesting, tensor, list), training=False)
-    return mapped(outputs, lambda output: _array(keras.ops.convert_to_numpy(output)))
-
-
-def _served(tf: Any, path: Path, signature: Signature) -> Runner:
-    loaded = tf.saved_model.load(str(path))
-
-    def run(inputs: Batch) -> list[Array]:
-        outputs = loaded.serve(mapped(signature.nesting, lambda name: tf.constant(inputs[name]), list))
-        return [_array(output) for output in leaves(outputs)]
-
-    return run
-
-
-def _array(values: Any) -> Array:
-    array = np.asarray(values)
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
 @contextlib.contextmanager

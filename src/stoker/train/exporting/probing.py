@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import SampleError, StokerError, reason, some, warn
-from stoker.core.values import Array, Batch
+from stoker.core.shapes import common_shape
+from stoker.core.values import Array, Batch, evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.train.exporting.sizes import Size, Sizes
 from stoker.train.serving.signature import LENGTH, Input, Output, Runner, Signature, as_input, leaves, mapped
@@ -155,7 +156,7 @@ def _same(found: list[Array] | None, expected: list[Array]) -> bool:
 
 def _chosen(data: Dataset, signature: Signature) -> tuple[list[int], list[Batch]]:
     """Rows from all over the data, with the largest and the smallest of those looked at."""
-    rows = np.unique(np.linspace(0, len(data) - 1, _LOOKED_AT).astype(np.int64))
+    rows = evenly_spread(len(data), _LOOKED_AT)
     loader, found, failures = signature.loader(data.subset(rows), 1), {}, []
     for number, row in enumerate(rows.tolist()):
         try:
@@ -170,7 +171,7 @@ def _chosen(data: Dataset, signature: Signature) -> tuple[list[int], list[Batch]
         return [*lengths, sum(as_input(values).size for values in found[row].values())]
 
     ranked = sorted(found, key=size, reverse=True)
-    chosen = [ranked[place] for place in np.unique(np.linspace(0, len(ranked) - 1, _RUN).astype(np.int64))]
+    chosen = [ranked[place] for place in evenly_spread(len(ranked), _RUN)]
     return chosen, [found[row] for row in chosen]
 
 
@@ -181,7 +182,7 @@ def _input(name: str, batches: list[Batch], signature: Signature) -> Input:
             f"cannot export: the input {name!r} holds a {type(arrays[0].flat[0]).__name__}, not numbers or text. "
             "Give each of its arrays a column, and nest those with fields=."
         )
-    shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(a.shape for a in arrays), strict=True)]
+    shape = list(common_shape(array.shape for array in arrays))
     axis = int(pad is not None and pad.time_major)
     shape[axis] = None
     if pad is not None and pad.length is None:

@@ -64,7 +64,7 @@ class Bundle:
         `raw` is a file, folder or list of files, a table or data frame, arrays, a dict of columns, or records.
         `root` is the folder of the files that a table names. An output whose shape varies comes as a list.
         """
-        return self._predicted(self.read(raw, root=root), batch_size)
+        return predictions(self, self.read(raw, root=root), batch_size)
 
     def read(self, raw: Any, *, root: str | os.PathLike[str] | None = None) -> Dataset:
         """The samples that `predict` would run, after the steps. Files have their `path`."""
@@ -76,23 +76,6 @@ class Bundle:
         """The model's inputs by name, as its ONNX file and its SavedModel take them."""
         loader = self._signature.loader(self.read(raw, root=root), whole("batch_size", batch_size, 1))
         return map(self._signature.conformed, loader)
-
-    def _predicted(self, data: Dataset, batch_size: int) -> Any:
-        signature, runner = self._signature, self._runner
-        results, done = [], 0
-        with signature.loader(data, whole("batch_size", batch_size, 1)) as loader:
-            for batch in loader:
-                try:
-                    results.append(signature.run(runner, batch))
-                except Exception as error:
-                    first = data.tree.root.locate(done) or f"row {done}"
-                    raise DataError(f"cannot predict the batch that starts at {first}: {reason(error)}") from error
-                done += len(results[-1][0])
-        joined = [
-            [row for rows in parts for row in rows] if form.varies else np.concatenate(parts)
-            for form, parts in zip(signature.outputs, zip(*results, strict=True), strict=True)
-        ]
-        return mapped(signature.structure, joined.__getitem__)
 
     @cached_property
     def _runner(self) -> Runner:
@@ -108,12 +91,31 @@ class Bundle:
             ) from error
 
 
+def predictions(bundle: Bundle, data: Dataset, batch_size: int) -> Any:
+    """What `predict` gives, for the samples that `bundle.read` has given."""
+    signature, runner = bundle._signature, bundle._runner
+    results, done = [], 0
+    with signature.loader(data, whole("batch_size", batch_size, 1)) as loader:
+        for batch in loader:
+            try:
+                results.append(signature.run(runner, batch))
+            except Exception as error:
+                first = data.tree.locate(done) or f"row {done}"
+                raise DataError(f"cannot predict the batch that starts at {first}: {reason(error)}") from error
+            done += len(results[-1][0])
+    joined = [
+        [row for rows in parts for row in rows] if form.varies else np.concatenate(parts)
+        for form, parts in zip(signature.outputs, zip(*results, strict=True), strict=True)
+    ]
+    return mapped(signature.structure, joined.__getitem__)
+
+
 def open_model(about: Mapping[str, Any], files: Mapping[str, bytes], signature: Signature) -> Runner:
     if about["framework"] == "torch":
         from stoker.train.serving.torch_program import open_program
 
         return open_program(files, signature)
-    from stoker.train.exporting.model_keras import open_keras
+    from stoker.train.serving.keras_model import open_keras
 
     return open_keras(files, signature, about["backend"])
 

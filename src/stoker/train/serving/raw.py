@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image as Picture
 
-from stoker.columns.kinds import Image, Kind, Plain, Volume
+from stoker.columns.kinds import Image
 from stoker.core.errors import DataError, some
 from stoker.core.values import adopted, is_missing, is_tensor
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining.join import where
 from stoker.dataset.joining.matching import files_named
-from stoker.dataset.nodes.columns import Beside
 from stoker.readers.arrays import from_arrays
-from stoker.readers.detect import reader_for
+from stoker.readers.detect import format_of
 from stoker.readers.foreign import from_dataset
 from stoker.readers.foreign.huggingface import HuggingFace, gives_its_table, is_huggingface
+from stoker.readers.images.format import PICTURES
 from stoker.readers.images.table import names_and_files
 from stoker.readers.table import TABLES
 from stoker.train.serving.raw_datasets import as_trained
-from stoker.train.serving.raw_files import FILE_TYPES, mode_of, pixel_options, read_files
-from stoker.train.serving.raw_pictures import reopened, uploaded
+from stoker.train.serving.raw_files import format_of_recipe, mode_of, pixel_options, read_files
+from stoker.train.serving.raw_kinds import with_kinds
+from stoker.train.serving.raw_pictures import uploaded
 from stoker.train.serving.raw_table import holds_lists, read_raw_table
 from stoker.train.serving.recipe import Recipe
 
@@ -34,22 +35,6 @@ from stoker.train.serving.recipe import Recipe
 def read_raw(raw: Any, recipe: Recipe, root: Any) -> Dataset:
     """The recipe's columns with their kinds of training, and `path` if there is one, in the order given."""
     return with_kinds(_dataset(raw, recipe, root), recipe)
-
-
-def with_kinds(data: Dataset, recipe: Recipe) -> Dataset:
-    if lacking := [name for name in recipe.columns if name not in data.schema]:
-        raise DataError(
-            f"the input lacks {some(map(repr, lacking), 30)}, which the model needs; it has {some(data.schema, 30)}."
-            + (f" Pass a table that has them, and names the files by {recipe.on or 'path'!r}." if recipe.reader else "")
-        )
-    data = data.select(*dict.fromkeys([*recipe.columns, *({"path"} & set(data.schema))]))
-    for name, column in recipe.columns.items():
-        if isinstance(column.kind, Image | Volume) and not isinstance(data.schema[name], Image | Volume):
-            data = data.cast(**{name: type(column.kind)()})
-        data = reopened(data, recipe, name)
-        if _needs_cast(data, name, column.kind):
-            data = data.cast(**{name: column.kind})
-    return data
 
 
 def _dataset(raw: Any, recipe: Recipe, root: Any) -> Dataset:
@@ -95,17 +80,18 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
     tables = all(os.fspath(path).lower().endswith(TABLES.suffixes) and not os.path.isdir(path) for path in listed)
     if tables or (recipe.table and not recipe.reader and not recipe.pictures):
         return _from_table(paths, recipe, root)
-    if recipe.reader and recipe.reader["name"] not in ("read_npy", "read_hdf5"):
-        return read_files(recipe.reader["name"], paths, recipe)
-    reader = reader_for(paths).__name__
-    if reader == "read_table":
+    # One format of arrays may stand for another.
+    if (trained := format_of_recipe(recipe)) and not trained.named_arrays:
+        return read_files(trained, paths, recipe)
+    format = format_of(paths)
+    if format is TABLES:
         return _from_table(paths, recipe, root)
     name, *others = recipe.columns
-    if reader == "read_images" and not others:
-        data = read_files(reader, paths, recipe, mode=mode_of(recipe, name))
-        return data.rename(image=name)
-    data = read_files(reader, paths, recipe)
-    return data.rename(array=name) if reader == "read_npy" and "array" in data.schema and not others else data
+    options = {"mode": mode_of(recipe, name)} if format is PICTURES and not others else {}
+    data = read_files(format, paths, recipe, **options)
+    return (
+        data.rename(**{format.column: name}) if format.column and format.column in data.schema and not others else data
+    )
 
 
 def _from_table(source: Any, recipe: Recipe, root: Any) -> Dataset:
@@ -123,22 +109,22 @@ def _with_pictures(source: Any, recipe: Recipe, root: Any, name: str) -> Dataset
         data, on = _table(source, recipe, list(recipe.columns)), name
         if data.schema[name].dtype != "str":
             return data
-    reader = {"name": "read_images", "options": {"mode": mode_of(recipe, name)}}
+    reader = {"name": PICTURES.reader_name, "options": {"mode": mode_of(recipe, name)}}
     others = {other: column for other, column in recipe.columns.items() if other != name}
     return _beside_files(source, replace(recipe, columns=others, reader=reader, on=on), root).rename(image=name)
 
 
 def _beside_files(source: Any, recipe: Recipe, root: Any) -> Dataset:
-    assert recipe.reader
-    on = recipe.on or "path"
+    format, on = format_of_recipe(recipe), recipe.on or "path"
+    assert format
     cells = [name for name, column in recipe.columns.items() if not column.in_files]
-    table = _table(source, recipe, [*_fields(on), *cells]).tree.root
+    table = _table(source, recipe, [*_fields(on), *cells])
     cells = list(dict.fromkeys([*cells, *(name for name in recipe.times if name in table.schema)]))
-    names, files = names_and_files(table, on, root, FILE_TYPES[recipe.reader["name"]], False)
+    names, files = names_and_files(table.tree.root, on, root, format, False)
     every = np.arange(len(files))
-    chosen = files_named(names, files, every, every, "raise", partial(where, table))[1]
-    data = read_files(recipe.reader["name"], [files.locate(row) for row in chosen.tolist()], recipe)
-    return Dataset(Beside(data.tree.root, Dataset(table).select(*cells).tree.root)) if cells else data
+    chosen = files_named(names, files, every, every, "raise", partial(where, table.tree.root))[1]
+    data = read_files(format, [files.locate(row) for row in chosen.tolist()], recipe)
+    return data.tree.beside(table.select(*cells).tree) if cells else data
 
 
 def _table(source: Any, recipe: Recipe, names: list[str]) -> Dataset:
@@ -197,28 +183,3 @@ def _with_cells(arrays: dict[str, Any], columns: Mapping[str, Any], recipe: Reci
 
 def _fields(on: str) -> list[str]:
     return [field for _, field, _, _ in string.Formatter().parse(on) if field] or [on]
-
-
-def _needs_cast(data: Dataset, name: str, trained: Kind) -> bool:
-    given = data.schema[name]
-    if given.dtype and trained.dtype and not trained.classes:
-        was, now = (np.dtype(kind.dtype).kind for kind in (trained, given))
-        # Steps divide whole pixels by 255 and floats by nothing, so neither can stand for the other.
-        pixels = isinstance(trained, Image | Volume) and (was == "f") != (now == "f")
-        if pixels or (was == "U") != (now == "U"):
-            raise DataError(f"{name!r} was {trained.dtype} in training, and is {given.dtype} here. Pass raw values.")
-        if was in "biu" and now == "f" and type(trained) is Plain and trained.shape == given.shape == ():
-            # Fractions and gaps stay as they are, for steps such as Impute.
-            values = data.tree.root.stored(name)
-            if values is not None and values.dtype.kind == "f" and (values != np.trunc(values)).any():
-                return False
-    shape = given.shape or ()
-    fits = trained.shape is None or (
-        given.shape is not None
-        and len(shape) == len(trained.shape)
-        and all(size in (None, found) for size, found in zip(trained.shape, shape, strict=True))
-    )
-    same = type(given) is type(trained) and trained.dtype in (None, given.dtype) and given.classes == trained.classes
-    # A list of words has no shape or type that a cast could change.
-    words = trained.dtype in ("str", "bytes") and not trained.classes
-    return not ((fits and same) or words)

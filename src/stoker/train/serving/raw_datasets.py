@@ -9,39 +9,36 @@ import numpy as np
 from stoker.columns.kinds import Image
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
-from stoker.dataset.cache.cached import Cached
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.nodes.columns import Beside
-from stoker.dataset.nodes.leaf import Leaf
-from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.foreign import Foreign
-from stoker.readers.foreign.facts import is_image_folder, stored_item
-from stoker.readers.images import read_unlabelled
-from stoker.train.exporting.sources import is_in_memory, pixels_of, reader_of
+from stoker.readers.foreign.introspection import is_image_folder, stored_item
+from stoker.readers.images.reader import read_unlabelled
+from stoker.readers.saved_options import pixels_of, reader_of
 from stoker.train.serving.recipe import Column, Recipe
 
-#: The readers' arguments that change a sample's values, and leave nothing to tell by.
-_OF_VALUES = ("exif", "background", "bands", "values", "window", "orient", "unpack", "times", "axes")
+#: The options of pictures that change a sample's values, and leave nothing to tell by.
+_OF_PIXELS = ("exif", "background", "bands")
 
 
 def as_trained(data: Dataset, recipe: Recipe) -> Dataset:
     """The dataset with the values that training's reader gives for its samples, or a `Refusal`."""
-    if steps := [describe(node.step) for node in data.tree.root.walk() if isinstance(node, Stepped)]:
+    if steps := list(map(describe, data.tree.steps())):
         raise DataError(f"a bundle runs its own steps, so it takes raw data; this has been through {some(steps)}.")
     if recipe.version < 3:
         return data
-    cached = any(isinstance(node, Cached) for node in data.tree.root.walk())
-    for leaf in [node for node in data.tree.root.walk() if isinstance(node, Leaf)]:
-        names = [name for name in recipe.columns if name in leaf.schema]
+    cached = data.tree.has_cache()
+    for source in data.tree.sources():
+        names = [name for name in recipe.columns if name in source.schema]
         # Pictures are `reopened`, unless a cache holds their pixels.
-        if not names or (not cached and pixels_of(leaf.source) and "volume" not in leaf.schema):
+        if not names or (not cached and pixels_of(source) and "volume" not in source.schema):
             continue
-        if isinstance(leaf.source, Tabular):
+        if isinstance(source, Tabular):
             for name in names:
-                _check_column(leaf, name, recipe.columns[name])
-        elif differing := _differing(leaf, recipe):
+                _check_column(source, name, recipe.columns[name])
+        elif differing := _differing(source, recipe):
             raise _read_otherwise(some(f"{name}={value!r}" for name, value in differing.items()))
     return _renumbered(_from_their_files(data, recipe), recipe)
 
@@ -53,15 +50,16 @@ def _read_otherwise(arguments: str) -> Refusal:
     )
 
 
-def _differing(leaf: Leaf, recipe: Recipe) -> dict[str, Any]:
-    """Training's value of each argument that the leaf has another for."""
-    reader = reader_of(leaf.source, ())
+def _differing(source: Any, recipe: Recipe) -> dict[str, Any]:
+    """Training's value of each argument that the source has another for."""
+    reader = reader_of(source, ())
     same_reader = reader and recipe.reader and reader["name"] == recipe.reader["name"]
-    own = json.loads(json.dumps((reader["options"] if reader else {}) | (pixels_of(leaf.source) or {})))
+    own = json.loads(json.dumps((reader["options"] if reader else {}) | (pixels_of(source) or {})))
     trained = (recipe.reader["options"] if recipe.reader and same_reader else {}) | (recipe.pixels or {})
     for options in (own, trained):
         options.update({"exif": options["exif"] is not False} if "exif" in options else {})
-    compared = [name for name in _OF_VALUES if name in own and name in trained]
+    deciding = (*_OF_PIXELS, *(source.format.value_options if reader else ()))
+    compared = [name for name in deciding if name in own and name in trained]
     # Where training's scans were of several orientations, it turned none.
     return {n: trained[n] for n in compared if own[n] != trained[n] and (n, trained[n]) != ("orient", None)}
 
@@ -69,31 +67,31 @@ def _differing(leaf: Leaf, recipe: Recipe) -> dict[str, Any]:
 def _from_their_files(data: Dataset, recipe: Recipe) -> Dataset:
     """torchvision's folders have decoded their pictures in Pillow's way, which need not be training's."""
     names = [name for name in recipe.columns if isinstance(data.schema.get(name), Image)]
-    leaves = [node for node in data.tree.root.walk() if isinstance(node, Leaf) and not is_in_memory(node)]
-    if not (recipe.pixels and len(names) == 1 and leaves and all(map(_is_plain_folder, leaves))):
+    sources = [source for source in data.tree.sources() if type(source) is not Arrays]
+    if not (recipe.pixels and len(names) == 1 and sources and all(map(_is_plain_folder, sources))):
         return data
-    paths = [data.tree.root.locate(row) for row in range(len(data))]
+    paths = [data.tree.locate(row) for row in range(len(data))]
     if None in paths:
         return data
     pictures = read_unlabelled(paths, None, False, PixelOptions(pages="first")).select("image")
-    return Dataset(Beside(data.tree.root, pictures.rename(image=names[0]).tree.root))
+    return data.tree.beside(pictures.rename(image=names[0]).tree)
 
 
-def _is_plain_folder(leaf: Leaf) -> bool:
-    folder: Any = stored_item(leaf.source._obj, 0)[0] if isinstance(leaf.source, Foreign) else None
+def _is_plain_folder(source: Any) -> bool:
+    folder: Any = stored_item(source.obj, 0)[0] if isinstance(source, Foreign) else None
     own_loader = getattr(getattr(folder, "loader", None), "__module__", None) == type(folder).__module__
     return is_image_folder(folder) and own_loader and folder.transform is None
 
 
-def _check_column(leaf: Leaf, name: str, column: Column) -> None:
-    table = leaf.source.table  # type: ignore[attr-defined]
+def _check_column(source: Tabular, name: str, column: Column) -> None:
+    table = source.table
     mark = table.spellings[name].decimal if name in table.spellings else None
     # With no other mark in the table to go by, a point was taken for a decimal one.
     if (column.decimal, mark, table.choices.decimal) == (",", ".", None) and table.choices.separator != ",":
         raise _read_otherwise('decimal=","')
     marks = [mark for mark in column.missing_values or () if mark not in table.options.missing_values]
-    if marks and leaf.schema[name].shape == ():
-        cells = {str(cell).removesuffix(".0") for cell in set(leaf.stored(name).tolist())}  # type: ignore[union-attr]
+    if marks and source.schema[name].shape == ():
+        cells = {str(cell).removesuffix(".0") for cell in set(source.stored(name).tolist())}
         if cells.intersection(mark.removesuffix(".0") for mark in marks):
             raise _read_otherwise(f"missing_values={column.missing_values}")
 
@@ -104,7 +102,7 @@ def _renumbered(data: Dataset, recipe: Recipe) -> Dataset:
         own = data.schema[name].classes if name in data.schema else None
         if not own or not column.kind.classes or list(map(str, own)) == list(column.kind.classes[: len(own)]):
             continue
-        numbers = data.tree.root.stored(name)
+        numbers = data.tree.stored(name)
         if numbers is None or numbers.ndim > 1 or numbers.dtype.kind not in "iu" or (numbers < 0).any():
             raise Refusal(f"{name!r} has the classes {some(own)}, and training had {some(column.kind.classes)}.")
         data = data.with_columns(**{name: np.array(own, str)[numbers].tolist()})

@@ -3,32 +3,22 @@
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from stoker.columns.kinds import Image, Sequence
+from stoker.columns.kinds import Image
 from stoker.core.errors import DataError
 from stoker.dataset.dataset import Dataset
 from stoker.kernels import pillow
 from stoker.kernels.codecs.options import PixelOptions
-from stoker.readers.dicom import DICOM, read_dicom
-from stoker.readers.dicom.version_1 import version_1_dicom
-from stoker.readers.hdf5 import HDF5, read_hdf5
-from stoker.readers.images import PICTURES, read_unlabelled
-from stoker.readers.nifti import NIFTI, read_nifti
-from stoker.readers.nifti.version_1 import version_1_nifti
-from stoker.readers.npy import NPY, read_npy
-from stoker.readers.records import Decoding
-from stoker.readers.tfrecord import TFRECORDS, TFRecords
-from stoker.readers.webdataset import TARS, Tars
-from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.shard_files import find_shards
+from stoker.readers.format import Format, Trained
+from stoker.readers.images.format import PICTURES
+from stoker.readers.registry import format_read_by
 from stoker.train.serving.recipe import Recipe
 
-FILE_TYPES = {"read_images": PICTURES, "read_dicom": DICOM, "read_nifti": NIFTI, "read_npy": NPY, "read_hdf5": HDF5}
-
 _VERSION_1_PIXELS = PixelOptions(exif=True, background=None, pages="first", version_1=True)
-_VERSION_1_TEXT = {"encoding": "utf-8:backslashreplace"}
-_VERSION_1_HDF5 = {"unpack": False, "axes": "stored", **_VERSION_1_TEXT}
+
+
+def format_of_recipe(recipe: Recipe) -> Format | None:
+    """The format of training's files, if the bundle keeps their reader."""
+    return format_read_by(recipe.reader["name"]) if recipe.reader else None
 
 
 def pixel_options(recipe: Recipe) -> PixelOptions:
@@ -37,7 +27,7 @@ def pixel_options(recipe: Recipe) -> PixelOptions:
 
 def mode_of(recipe: Recipe, name: str) -> pillow.Mode:
     """The mode in which pictures give what this column held in training."""
-    if recipe.reader and recipe.reader["name"] == "read_images" and recipe.columns[name].in_files:
+    if recipe.reader and format_of_recipe(recipe) is PICTURES and recipe.columns[name].in_files:
         return recipe.reader["options"]["mode"]
     kind, mode = recipe.columns[name].kind, recipe.columns[name].mode
     if mode or (isinstance(kind, Image) and kind.shape is None):
@@ -48,50 +38,13 @@ def mode_of(recipe: Recipe, name: str) -> pillow.Mode:
     return mode
 
 
-def read_files(reader: str, paths: Any, recipe: Recipe, **options: Any) -> Dataset:
-    """Files without their labels, by the reader of this name. If training used it too, its options apply."""
-    if recipe.reader and recipe.reader["name"] == reader:
+def read_files(format: Format, paths: Any, recipe: Recipe, **options: Any) -> Dataset:
+    """Files without their labels. If training read this format too, its options apply."""
+    if recipe.reader and format_of_recipe(recipe) is format:
         options = recipe.reader["options"]
-    old = recipe.version == 1
-    match reader:
-        case "read_images":
-            mode = _for_a_reader(options.get("mode", "RGB"))
-            return read_unlabelled(paths, mode, options.get("fast_decode", False), pixel_options(recipe))
-        case "read_dicom":
-            return version_1_dicom(paths, **options) if old else read_dicom(paths, **options)
-        case "read_nifti":
-            return version_1_nifti(paths) if old else read_nifti(paths, **options)
-        case "read_tfrecord":
-            return _tfrecords((find_files if old else find_shards)(paths, TFRECORDS), recipe)
-        case "read_webdataset":
-            files = (find_files if old else find_shards)(paths, TARS)
-            return Dataset(Tars(files, _decoding(recipe, (), "raise"), "first" if old else None))
-    if old:
-        options = {**options, **(_VERSION_1_TEXT if reader == "read_npy" else _VERSION_1_HDF5)}
-        if options.get("sample") != "file":
-            # A list keeps the files in the order of their names' characters, with part 10 before part 2.
-            files = find_files(paths, FILE_TYPES[reader])
-            paths = files.paths(np.arange(len(files)))
-    return read_npy(paths, **options) if reader == "read_npy" else read_hdf5(paths, **options)
-
-
-def _tfrecords(files: Files, recipe: Recipe) -> Dataset:
-    """A few records may not show that a feature is a list, or that its bytes are no array. Training's kinds do."""
-    found = TFRecords(files, _decoding(recipe, (), "keep"), ())
-    kinds = {name: column.kind for name, column in recipe.columns.items() if name in found.schema}
-    raw = tuple(name for name, kind in kinds.items() if kind.dtype == "bytes")
-    lists = tuple(name for name, kind in kinds.items() if isinstance(kind, Sequence) and found.schema[name].shape == ())
-    return Dataset(TFRecords(files, _decoding(recipe, raw, "keep"), lists) if raw or lists else found)
-
-
-def _decoding(recipe: Recipe, raw: tuple[str, ...], missing: str) -> Decoding:
     # Pixels that records hold as plain arrays need no mode.
     mode: pillow.Mode = "RGB"
     with suppress(DataError):
         mode = mode_of(recipe, recipe.pictures[0]) if recipe.pictures and recipe.version > 2 else mode
-    return Decoding(_for_a_reader(mode), (), raw, missing, pixel_options(recipe))
-
-
-def _for_a_reader(mode: pillow.Mode) -> pillow.Mode:
-    """Readers take no other modes. `reopened` gives the column its own."""
-    return mode if mode in ("RGB", "L") else None
+    kinds = {name: column.kind for name, column in recipe.columns.items()}
+    return format.read_as_trained(paths, Trained(options, kinds, mode, pixel_options(recipe), recipe.version))

@@ -39,7 +39,7 @@ def reopened(data: Dataset, recipe: Recipe, name: str) -> Dataset:
     kind = recipe.columns[name].kind
     if recipe.version < 3 or not isinstance(kind, Image) or not (recipe.pixels or kind.shape) or not len(data):
         return data
-    first = data.tree.root.reader(frozenset([name]))(np.array([0]), Draw(0, 0, range(1)))[name]
+    first = data.tree.read([0], name)[name]
     if not (isinstance(first, Pending) and isinstance(first.parts[0].pictures, Encoded)):
         return data
     try:

@@ -8,15 +8,7 @@ from stoker.core.values import Indices
 from stoker.dataset.joining.matching import pair_masks, told_apart
 from stoker.doctor.data.part import MOST_LISTED, short, verb
 from stoker.doctor.report.findings import Finding, Severity
-from stoker.readers.nifti.cases import cases_of
 from stoker.storage.files.found import Files
-
-
-def cases_among(scans: Files, masks: Files) -> Files:
-    """The scans by the names that their masks have: nnU-Net's channels, such as case_0000 and case_0001, are one."""
-    scan_rows, mask_rows = told_apart(scans, masks)
-    cases = cases_of(scans, scan_rows, masks.names(mask_rows), None, whole=False)
-    return cases.named if cases.named.name(0).endswith(".*") else scans
 
 
 def check_pairs(images: Files, masks: Files, doubtful: bool) -> list[Finding]:

@@ -14,14 +14,13 @@ from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.core.redaction import redacted_within
 from stoker.dataset.dataset import Dataset
-from stoker.doctor.data.opening.calls import Call, arguments_of, literal, spelt
+from stoker.doctor.data.opening.calls import Call, literal, spelt
 from stoker.doctor.data.opening.layout import left_over
 from stoker.doctor.data.opening.refusals import refusal
 from stoker.doctor.data.opening.remarks import caught_warnings
 from stoker.doctor.data.part import MOST_LISTED, short
 from stoker.doctor.report.findings import Finding
-from stoker.readers.dicom.sources import Frames, Volumes
-from stoker.readers.images import PICTURES
+from stoker.readers.format import Format
 from stoker.storage.files.found import find_files
 
 _TEXT = r""""[^"]*"|'[^']*'"""
@@ -66,7 +65,7 @@ def advised_options(call: Call, message: str) -> list[dict[str, Any]]:
     """Each argument that a message spells out, and that the call lacks. Those that keep every row come first."""
     found = []
     for name, text in _ARGUMENT.findall(message):
-        if name in arguments_of(call.reader) and name not in (*call.options, *_NOT_FOLLOWED) and text != "[...]":
+        if name in call.format.arguments and name not in (*call.options, *_NOT_FOLLOWED) and text != "[...]":
             with contextlib.suppress(ValueError):
                 found.append({name: literal(text)})
     return sorted(found, key=lambda options: "keep" not in options.values())
@@ -83,12 +82,12 @@ def pairing_in(error: Refusal, call: Call) -> tuple[str, str] | None:
     """The pictures and masks that a refusal names, if they are all the files."""
     found = _PAIRING.search(str(error))
     pair = found and (_source(found[1], call), _source(found[2], call))
-    return pair if pair and not left_over(call.where, pair, call.reader) else None
+    return pair if pair and not left_over(call.where, pair, call.format) else None
 
 
 def divides(error: DataError, call: Call) -> bool:
     """Whether the error names splits that hold every file. Otherwise, checking those alone would miss some."""
-    return isinstance(error, SplitsRefusal) and not left_over(call.where, error.sources.values(), call.reader)
+    return isinstance(error, SplitsRefusal) and not left_over(call.where, error.sources.values(), call.format)
 
 
 def _source(quoted: str, call: Call) -> str:
@@ -118,7 +117,7 @@ def _advised(call: Call, error: DataError) -> Iterator[Call]:
         yield replace(call, where=_source(source[1], call))
     advised = advised_options(call, message)
     if _SPELLINGS in message:
-        files = find_files(call.where, PICTURES)
+        files = find_files(call.where, call.format)
         folders = {prefix.partition("/")[0] for prefix in compress(files.prefixes, files.counts)}
         advised = [{"classes": class_order(folders - {""})}]
     yield from (replace(call, options=call.options | options) for options in advised)
@@ -129,21 +128,18 @@ def _finding(error: DataError, refused: Call, advised: Call, data: Dataset) -> F
     added = {name: value for name, value in advised.options.items() if name not in refused.options}
     finding = refusal(error, where)
     how = f"with {spelt(added)[0]}" if added else f"as {advised.where!r}"
-    unread = _unread_dicom(data) if "irregular" in added else []
-    files = unread or (_loose_pictures(where) if _LOOSE in str(error) else finding.files)
+    unread = _unread_files(data) if "irregular" in added else []
+    files = unread or (_loose_files(where, refused.format) if _LOOSE in str(error) else finding.files)
     finding = replace(finding, message=f"{finding.message} It was checked {how}.", files=files[:MOST_LISTED])
     return finding if unread or _OVERLOOKING & {*added} else replace(finding, kind="reader_warning", severity="warning")
 
 
-def _loose_pictures(where: str) -> list[str]:
-    files = find_files(where, PICTURES)
+def _loose_files(where: str, format: Format) -> list[str]:
+    files = find_files(where, format)
     names = files.names(np.arange(len(files)))
     return [short(os.path.join(files.root, name)) for name in names if "/" not in name]
 
 
-def _unread_dicom(data: Dataset) -> list[str]:
-    sources = (getattr(node, "source", None) for node in data.tree.root.walk())
-    source = next(source for source in sources if isinstance(source, Frames | Volumes))
-    # As an image, a damaged file has a row, and the scan finds it.
-    rows = {*source.index.unfit, *(source.index.damaged if isinstance(source, Volumes) else ())}
-    return [short(source.index.files.locate(row)) for row in sorted(rows)]
+def _unread_files(data: Dataset) -> list[str]:
+    sources = (source for source in data.tree.sources() if hasattr(source, "unread_files"))
+    return [short(file) for source in sources for file in source.unread_files()]

@@ -1,7 +1,6 @@
 """A reader's call, to make and to show as code, and its arguments as people write them."""
 
 import ast
-import inspect
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +9,7 @@ from stoker.core.errors import Refusal
 from stoker.core.late_refusals import late_refusals
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.opening.remarks import caught_warnings
-from stoker.readers.detect import Reader
-from stoker.readers.images import read_images
-from stoker.readers.nifti import read_nifti
+from stoker.readers.format import Format, Reader
 
 _TYPES = {"str": str, "int": int, "float": float, "bool": bool}
 
@@ -21,23 +18,28 @@ _TYPES = {"str": str, "int": int, "float": float, "bool": bool}
 class Call:
     """The doctor adds to `options` as it learns what the data needs, so the code is made last."""
 
-    reader: Reader
+    format: Format
     where: str | list[str]
     options: dict[str, Any] = field(default_factory=dict)
 
     def open(self) -> Dataset:
-        return read_anyway(self.reader, self.where, **self.options)
+        return read_anyway(self.format.reader, self.where, **self.options)
 
     def code(self) -> str:
-        reader, arguments = f"stoker.{self.reader.__name__}", [repr(self.where), *spelt(self.options)]
-        if self.reader in (read_images, read_nifti) and self._is_refused():
+        reader, arguments = f"stoker.{self.format.reader_name}", [repr(self.where), *spelt(self.options)]
+        if self.format.checks_early and self._is_refused():
             reader, arguments = "stoker.doctor.read_anyway", [reader, *arguments]
         return f"{reader}({', '.join(arguments)})"
+
+    def check_options(self) -> None:
+        known = self.format.arguments
+        if unknown := [name for name in self.options if name not in known]:
+            raise ValueError(f"{self.format.reader_name} has no argument {unknown[0]!r}. It has {', '.join(known)}.")
 
     def _is_refused(self) -> bool:
         try:
             with caught_warnings([]):
-                self.reader(self.where, **self.options)
+                self.format.reader(self.where, **self.options)
         except Refusal:
             return True
         return False
@@ -80,12 +82,3 @@ def literal(text: str) -> Any:
         return dict(zip((key and ast.literal_eval(key) for key in node.keys), values, strict=True))
     except (SyntaxError, KeyError, TypeError) as error:
         raise ValueError(f"{text!r} is no Python literal.") from error
-
-
-def arguments_of(reader: Reader) -> list[str]:
-    return list(inspect.signature(reader).parameters)[1:]
-
-
-def check_options(reader: Reader, options: dict[str, Any]) -> None:
-    if unknown := [name for name in options if name not in arguments_of(reader)]:
-        raise ValueError(f"{reader.__name__} has no argument {unknown[0]!r}. It has {', '.join(arguments_of(reader))}.")

@@ -11,9 +11,7 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal
 from stoker.doctor.data.opening.layout import Site
 from stoker.doctor.data.opening.remarks import caught_warnings
-from stoker.readers.detect import Reader
-from stoker.readers.hdf5 import read_hdf5
-from stoker.readers.npy import read_npy
+from stoker.readers.format import Format
 from stoker.storage.files.split_names import by_split
 
 _CHOICE = re.compile(r"has several sheets: (.*?)(?: and [\d,]+ more)?\. Choose one with sheet=\.$")
@@ -23,19 +21,19 @@ _MOST_COLUMN_FILES = 8
 Choice = tuple[Site, dict[str, Any]]
 
 
-def splits_within(reader: Reader, path: str) -> list[Choice]:
+def splits_within(format: Format, path: str) -> list[Choice]:
     """Arrays such as x_train and x_test, or the groups train/ and val/."""
-    if reader not in (read_hdf5, read_npy):
+    if not format.named_arrays:
         return []
     try:
         with caught_warnings([]):
-            names = reader(path, sample="file").schema
+            names = format.reader(path, sample="file").schema
     except DataError:
         return []
     return [(Site(path, *split), {"columns": columns}) for split, columns in by_split(names).items()]
 
 
-def choices_after(error: DataError, reader: Reader, path: str) -> list[Choice]:
+def choices_after(error: DataError, format: Format, path: str) -> list[Choice]:
     """What to read of a sound file that the reader refused for want of an option."""
     if sheets := _CHOICE.search(str(error)):
         names = ast.literal_eval(f"[{sheets[1]}]")
@@ -43,11 +41,11 @@ def choices_after(error: DataError, reader: Reader, path: str) -> list[Choice]:
         return [
             (Site(path, name, roles.get(name, "alone")), {"sheet": name}) for name in dict.fromkeys([*roles, *names])
         ]
-    # COCO keeps its annotations beside other lists, and an HDF5 file of scalars is one sample.
-    options = {"sample": "file"} if reader is read_hdf5 else {"key": "annotations"}
-    if (reader is read_hdf5 and not isinstance(error, Refusal)) or path.lower().endswith(".json"):
+    # COCO keeps its annotations beside other lists.
+    options = dict(format.last_resort or {"key": "annotations"})
+    if (format.last_resort and not isinstance(error, Refusal)) or path.lower().endswith(".json"):
         with contextlib.suppress(DataError), caught_warnings([]):
-            reader(path, **options)
+            format.reader(path, **options)
             return [(Site(path), options)]
     return []
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stoker.core.errors import DataError, SplitsRefusal
+from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.dataset.joining.names import stem
-from stoker.readers.detect import Reader, file_type_of, reader_for
-from stoker.readers.images import PICTURES, read_images
-from stoker.readers.nifti import read_nifti
-from stoker.readers.table import TABLES, read_table
+from stoker.readers.detect import format_by_layout, format_of
+from stoker.readers.format import Format
+from stoker.readers.images.format import PICTURES
+from stoker.readers.table import TABLES
 from stoker.storage.files.found import find_files
 from stoker.storage.files.listing import is_hidden
 from stoker.storage.files.split_names import Role, by_split, by_word, role_of, split_folders, unsplit
@@ -37,6 +37,8 @@ class Site:
 
 def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
     """The splits under a path if `splits` are sought and there are any, else the one place that holds its samples."""
+    if _has_layout(path):
+        return [Site(path, masks=masks)]
     if not os.path.isdir(path):
         return (_remote_splits(path) if splits and not masks and is_url(path) else []) or [Site(path, masks=masks)]
     folders, files = _entries(path)
@@ -56,12 +58,12 @@ def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
         return [Site(s.where, s.name, s.role, s.masks, True) for s in sites_of(*pair, splits)]
     if len(folders) <= 3 and not any(name.lower().endswith(PICTURES.suffixes) for name in files):
         others = [name for name in folders if masks is None or not _same(os.path.join(path, name), masks)]
-        filled = [name for name in others if _reader(os.path.join(path, name)) not in (None, read_table)]
+        filled = [name for name in others if _holds_samples(os.path.join(path, name))]
         # An empty folder beside a full one is a class that has lost its files.
         alone = len(filled) == 1 and all(
             any(_entries(os.path.join(path, name))) for name in others if name not in filled
         )
-        if alone and all(_reader(os.path.join(path, name)) in (None, read_table) for name in files[:20]):
+        if alone and not any(_holds_samples(os.path.join(path, name)) for name in files[:20]):
             return sites_of(os.path.join(path, filled[0]), masks, splits)
     if splits and not folders and (sites := _split_files(path, files)):
         return sites
@@ -83,10 +85,9 @@ def split_sites(error: SplitsRefusal, whole: Site) -> list[Site]:
     return sorted(sites, key=lambda site: site.role != "training")
 
 
-def left_over(where: str | list[str], pieces: Iterable[str | list[str]], reader: Reader) -> int:
+def left_over(where: str | list[str], pieces: Iterable[str | list[str]], format: Format) -> int:
     """How many of the files that a reader finds are in none of these pieces."""
-    wanted = file_type_of(reader)
-    return max(0, len(find_files(where, wanted)) - sum(len(find_files(piece, wanted)) for piece in pieces))
+    return max(0, len(find_files(where, format)) - sum(len(find_files(piece, format)) for piece in pieces))
 
 
 def tables_in(path: str) -> list[str]:
@@ -111,18 +112,36 @@ def _same(first: str, second: str) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
 
-def _reader(path: str) -> Reader | None:
+def _format(path: str) -> Format | None:
     try:
-        return reader_for(path)
+        return format_of(path)
     except DataError:
         return None
 
 
+def _has_layout(path: str) -> bool:
+    """Whether it is arranged as a format has it, whose reader then knows its splits."""
+    try:
+        return format_by_layout(path) is not None
+    except Refusal:
+        return True  # As two formats have it.
+
+
+def _holds_samples(path: str) -> bool:
+    format = _format(path)
+    return format is not None and not format.describes_others
+
+
+def _pairing_format(path: str) -> Format | None:
+    format = _format(path)
+    return format if format and format.pairs_masks else None
+
+
 def _split_files(path: str, files: list[str]) -> list[Site]:
     """Files such as train.csv and test.csv, or shards named for their split."""
-    if _reader(path) is read_images:
+    if _format(path) is PICTURES:
         return []
-    groups = by_split(name for name in files if role_of(name) and _reader(os.path.join(path, name)))
+    groups = by_split(name for name in files if role_of(name) and _format(os.path.join(path, name)))
     paths = {split: [os.path.join(path, name) for name in names] for split, names in groups.items()}
     return [Site(own if len(own) > 1 else own[0], *split) for split, own in paths.items()]
 
@@ -145,17 +164,17 @@ def _masks_of_splits(path: str, folders: list[str]) -> dict[str, str]:
     for own in by_word(folders).values():
         images = [name for name in own if not unsplit(name) or _IMAGES.fullmatch(unsplit(name))]
         masks = [name for name in own if _MASKS.fullmatch(unsplit(name))]
-        if len(images) == len(masks) == 1 and _reader(os.path.join(path, masks[0])) in (read_images, read_nifti):
+        if len(images) == len(masks) == 1 and _pairing_format(os.path.join(path, masks[0])):
             twins[images[0]] = masks[0]
     return twins
 
 
 def _images_and_masks(path: str, folders: list[str]) -> tuple[str, str] | None:
     images = [os.path.join(path, name) for name in folders if _IMAGES.fullmatch(name)]
-    if len(images) != 1 or (reader := _reader(images[0])) not in (read_images, read_nifti):
+    if len(images) != 1 or not (format := _pairing_format(images[0])):
         return None
     masks = (os.path.join(path, name) for name in folders if _MASKS.fullmatch(name))
-    return next(((images[0], folder) for folder in masks if _reader(folder) is reader), None)
+    return next(((images[0], folder) for folder in masks if _format(folder) is format), None)
 
 
 def _come_in_pairs(files: list[str]) -> bool:

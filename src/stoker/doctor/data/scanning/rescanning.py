@@ -51,7 +51,7 @@ def scanned(parts: list[Part], scan: Callable[[Part], Scan]) -> tuple[list[Scan]
         first, (row, *_) = next(iter(refused.items()))
         call = first.part.call
         assert call is not None
-        alike = [each.part for each in free if each.part.call and each.part.call.reader is call.reader]
+        alike = [each.part for each in free if each.part.call and each.part.call.format is call.format]
         if options := _options(remedy, call, first.failures[row][1], alike):
             findings.append((_finding(remedy, refused, options), call))
             for part in alike:

@@ -1,16 +1,18 @@
-"""How the pictures of another library's dataset were opened, so that serving opens files the same way."""
+"""Exporting another library's dataset: refusing its own transform, and opening pictures as it did."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from inspect import isfunction
+from types import MethodType
 from typing import Any
 
-from stoker.columns.kinds import Image
 from stoker.core.errors import StokerError
+from stoker.core.protocols import describe
 from stoker.core.values import evenly_spread
 from stoker.readers.foreign import Foreign
-from stoker.readers.foreign.facts import stored_item
 from stoker.readers.foreign.huggingface import is_huggingface
+from stoker.readers.foreign.introspection import stored_item
+from stoker.readers.picture_modes import image_kind
 from stoker.train.serving.recipe import Recipe
 
 _ITEMS_SAMPLED = 32
@@ -18,9 +20,10 @@ _ITEMS_SAMPLED = 32
 
 def as_opened(recipe: Recipe, source: Foreign) -> Recipe:
     """Pillow turns a photo only when it is asked to, drops alpha when it converts, and opens the first page."""
+    _check_untransformed(source.obj)
     if not recipe.pictures:
         return recipe
-    dataset, columns = stored_item(source._obj, 0)[0], dict(recipe.columns)
+    dataset, columns = stored_item(source.obj, 0)[0], dict(recipe.columns)
     if is_huggingface(dataset) and dataset.format["type"] == "custom":
         raise StokerError(
             "cannot export the transform of the Hugging Face dataset: it is Python code, and a bundle holds none. "
@@ -32,7 +35,7 @@ def as_opened(recipe: Recipe, source: Foreign) -> Recipe:
         modes = {item[name] for item in found if name in item}
         if modes in ({"RGB"}, {"L"}):
             (mode,) = modes
-            kind = Image((None, None, len(mode)), "uint8")
+            kind = image_kind(mode)
             columns[name] = replace(columns[name], kind=kind, mode="pillow" if mode == "RGB" and not turns else None)
         elif modes == {"P"}:
             columns[name] = replace(columns[name], mode="index")
@@ -41,7 +44,7 @@ def as_opened(recipe: Recipe, source: Foreign) -> Recipe:
 
 def _modes(source: Foreign, row: int) -> dict[str, Any]:
     try:
-        parts = source._parts(source._probing(lambda: source._obj[row], row))
+        parts = source.item(row)
     except Exception:
         return {}  # It fails in its batch, where on_error applies.
     return {name: getattr(part, "mode", None) for name, part in parts.items()}
@@ -63,3 +66,15 @@ def _transposes(functions: Iterable[Any], seen: set[Any]) -> bool:
             if "exif_transpose" in names or _transposes(map(function.__globals__.get, names), seen):
                 return True
     return False
+
+
+def _check_untransformed(dataset: Any) -> None:
+    """Raw pictures would go to the model without the crop that a torch dataset gave them."""
+    if callable(transform := getattr(dataset, "transform", None)) and not isinstance(transform, MethodType):
+        raise StokerError(
+            f"cannot export {describe(transform)}, the transform of the {type(dataset).__name__}: it is Python code, "
+            "and a bundle holds none. Leave it out, and apply built-in steps to the result of from_dataset."
+        )
+    # torch's ConcatDataset and Subset keep theirs under these names.
+    for inner in getattr(dataset, "datasets", None) or ([dataset.dataset] if hasattr(dataset, "dataset") else []):
+        _check_untransformed(inner)

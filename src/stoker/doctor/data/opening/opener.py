@@ -12,9 +12,9 @@ from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
 from stoker.core.redaction import redacted
 from stoker.dataset.dataset import Dataset
-from stoker.doctor.data.checks.pairing import cases_among, check_pairs
+from stoker.doctor.data.checks.pairing import check_pairs
 from stoker.doctor.data.opening.advice import advised_pairing, divides, opened_as_advised
-from stoker.doctor.data.opening.calls import Call, check_options
+from stoker.doctor.data.opening.calls import Call
 from stoker.doctor.data.opening.contents import are_whole_arrays, as_columns, choices_after, splits_within
 from stoker.doctor.data.opening.dividing import variable_for
 from stoker.doctor.data.opening.layout import Site, sites_of, split_sites
@@ -23,23 +23,16 @@ from stoker.doctor.data.opening.remarks import caught_warnings, shell_path
 from stoker.doctor.data.part import Part, keyword, short
 from stoker.doctor.report.findings import Finding
 from stoker.readers.arrays import from_arrays
-from stoker.readers.detect import Reader, file_type_of, reader_for
-from stoker.readers.dicom import read_dicom
-from stoker.readers.hdf5 import read_hdf5
-from stoker.readers.images import PICTURES, read_images
-from stoker.readers.nifti import NIFTI, read_nifti
-from stoker.readers.npy import read_npy
-from stoker.readers.records import as_names
-from stoker.readers.table import read_table
-from stoker.readers.tfrecord import read_tfrecord
-from stoker.readers.webdataset import read_webdataset
+from stoker.readers.detect import format_of
+from stoker.readers.format import Format
+from stoker.readers.npy.format import NPY
+from stoker.readers.registry import format_read_by
+from stoker.readers.sharded import as_names
+from stoker.readers.table import TABLES
 from stoker.storage.files.found import find_files
 from stoker.storage.files.split_names import role_of
 from stoker.storage.remote.urls import is_url
 
-#: The formats whose files hold many samples, so that one bad file stops the reader.
-_CONTAINERS = (read_table, read_hdf5, read_npy, read_tfrecord, read_webdataset)
-_BY_FILE = (read_images, read_dicom, read_nifti)
 _RIVALS = re.compile(r"either may be the data\. Choose with (\w+)")
 
 
@@ -55,7 +48,7 @@ class Opener:
     findings: list[Finding] = field(default_factory=list)
     #: Findings that a reader's call mends, each with the variable that its fix gives that call.
     mended: list[tuple[Finding, str, Call]] = field(default_factory=list)
-    #: The DICOM tags to read as columns.
+    #: The header fields to read as columns.
     tags: tuple[str, ...] = ()
 
     def open(self, path: str, masks: str | None, name: str | None = None) -> None:
@@ -65,7 +58,7 @@ class Opener:
 
     def table(self, path: str) -> Part | None:
         """A label table. Of several sheets, the first."""
-        for _, call, data in self._within(Site(path), Call(read_table, path)):
+        for _, call, data in self._within(Site(path), Call(TABLES, path)):
             self.code.append(("table", call))
             return Part(data, "table", short(path if is_url(path) else os.path.abspath(path)), path=path)
         return None
@@ -78,39 +71,41 @@ class Opener:
 
     def _open_site(self, site: Site) -> None:
         try:
-            reader = self._reader(site)
+            format = self._format(site)
         except DataError as error:
             self._refused(error, site.where)
             return
-        check_options(reader, self.options)
-        if site.masks and not site.doubtful and reader not in (read_images, read_nifti):
-            raise DataError(f"masks go with pictures or NIfTI files, but {site.where} is read with {reader.__name__}.")
+        self._call(format, site.where).check_options()
+        if site.masks and not site.doubtful and not format.pairs_masks:
+            raise DataError(
+                f"masks go with pictures or NIfTI files, but {site.where} is read with {format.reader_name}."
+            )
         try:
-            (self._open_containers if reader in _CONTAINERS else self._open_files)(site, reader)
+            (self._open_files if format.file_is_sample or format.layout else self._open_containers)(site, format)
         except SplitsRefusal as error:
             for split in split_sites(error, site):
                 self._open_site(split)
 
-    def _reader(self, site: Site) -> Reader:
+    def _format(self, site: Site) -> Format:
         """Of two formats that may each be the data, the one with more files."""
         try:
-            return reader_for(site.where)
+            return format_of(site.where)
         except Refusal as error:
             if not (first := _RIVALS.search(str(error))):
                 raise
             self.findings.append(replace(refusal(error, str(site.where)), kind="reader_warning", severity="warning"))
-            return next(reader for reader in (*_CONTAINERS, *_BY_FILE) if reader.__name__ == first[1])
+            return format_read_by(first[1])
 
-    def _open_files(self, site: Site, reader: Reader) -> None:
+    def _open_files(self, site: Site, format: Format) -> None:
         """Files that are a sample each."""
-        call, unpaired = Call(reader, site.where), list[Finding]()
-        if reader is read_dicom and (self.tags or site.role != "alone"):
-            call.options["tags"] = self.tags or ("PatientID",)
-        if not site.masks and reader is not read_dicom and (pair := advised_pairing(self._call(reader, site.where))):
+        call, unpaired = Call(format, site.where), list[Finding]()
+        if format.group_tags and (self.tags or site.role != "alone"):
+            call.options["tags"] = self.tags or format.group_tags
+        if not site.masks and format.pairs_masks and (pair := advised_pairing(self._call(format, site.where))):
             site, call.where = replace(site, where=pair[0], masks=pair[1], doubtful=True), pair[0]
-        if site.masks and reader is not read_dicom:
+        if site.masks and format.pairs_masks:
             unpaired = self._pair(site, call)
-        if reader is read_images and not _has_class_folders(site.where):
+        if format.class_folders and not _has_class_folders(site.where, format):
             call.options["labels"] = False
         call.options |= self.options
         if opened := self._attempt(call, site):
@@ -119,10 +114,11 @@ class Opener:
 
     def _pair(self, site: Site, call: Call) -> list[Finding]:
         """Give the call the masks, if they pair. The findings are about the files that are left over."""
-        wanted = file_type_of(call.reader)
+        format = call.format
         try:
-            images, masks = find_files(site.where, wanted), find_files(str(site.masks), wanted)
-            findings = check_pairs(cases_among(images, masks) if wanted is NIFTI else images, masks, site.doubtful)
+            images, masks = find_files(site.where, format), find_files(str(site.masks), format)
+            samples = format.named_as_masks(images, masks) if format.named_as_masks else images
+            findings = check_pairs(samples, masks, site.doubtful)
         except DataError as error:
             if not site.doubtful:
                 self._refused(error, str(site.masks))
@@ -130,28 +126,28 @@ class Opener:
         call.options |= {"masks": site.masks} | ({"missing": "drop"} if findings else {})
         return findings
 
-    def _open_containers(self, site: Site, reader: Reader) -> None:
+    def _open_containers(self, site: Site, format: Format) -> None:
         """All the files as one dataset. Failing that, those of each folder that open and have the same columns."""
-        files = find_files(site.where, file_type_of(reader))
+        files = find_files(site.where, format)
         paths = [short(path) for path in files.paths(np.arange(len(files)))]
         if len(paths) == 1:
-            for opened in self._within(replace(site, where=paths[0]), self._call(reader, paths[0])):
+            for opened in self._within(replace(site, where=paths[0]), self._call(format, paths[0])):
                 self._add(*opened)
             return
-        whole_arrays = reader is read_npy and not self.options and are_whole_arrays(paths)
+        whole_arrays = format is NPY and not self.options and are_whole_arrays(paths)
         if whole_arrays and (columns := as_columns(paths)):
             self._add_columns(site, columns)
             return
-        if whole_arrays or (whole := self._together(self._call(reader, site.where), site)) is None:
-            self._open_apart(site, reader, paths, files.root)
+        if whole_arrays or (whole := self._together(self._call(format, site.where), site)) is None:
+            self._open_apart(site, format, paths, files.root)
             return
-        self._add(site, self._call(reader, site.where), whole)
-        if reader is read_tfrecord and files.on_disk and (empty := [p for p in paths if not os.path.getsize(p)]):
-            filled = self._call(reader, [path for path in paths if path not in empty])
+        self._add(site, self._call(format, site.where), whole)
+        if format.skips_empty_files and files.on_disk and (empty := [p for p in paths if not os.path.getsize(p)]):
+            filled = self._call(format, [path for path in paths if path not in empty])
             message = f"{counted(len(empty), 'shard is', 'shards are')} empty."
             self.mended.append((Finding("empty_file", "warning", message, empty), self.parts[-1].variable, filled))
 
-    def _open_apart(self, site: Site, reader: Reader, paths: list[str], root: str) -> None:
+    def _open_apart(self, site: Site, format: Format, paths: list[str], root: str) -> None:
         kinds: dict[object, dict[str, Dataset]] = {}
         described = [path for path in paths if path.lower().endswith(".json")]
         if 0 < len(described) < len(paths):
@@ -162,19 +158,19 @@ class Opener:
             paths = [path for path in paths if path not in described]
         refused = len(self.findings)
         for path in paths:
-            for own, call, data in self._within(Site(path), self._call(reader, path)):
-                if call.options != self.options or reader is read_npy:
+            for own, call, data in self._within(Site(path), self._call(format, path)):
+                if call.options != self.options or format is NPY:
                     self._add(Site(path, f"{os.path.relpath(path, root)} {own.name}".strip()), call, data)
                 else:
                     kinds.setdefault((os.path.dirname(path), *data.schema), {})[path] = data
-        self.findings += unlike_shards(list(kinds.values()), lambda alike: self._call(reader, alike).code())
+        self.findings += unlike_shards(list(kinds.values()), lambda alike: self._call(format, alike).code())
         for opened in kinds.values():
-            whole = self._together(self._call(reader, list(opened)), site) if len(opened) > 1 else None
+            whole = self._together(self._call(format, list(opened)), site) if len(opened) > 1 else None
             pieces = [(path, data) for path, data in opened.items()] if whole is None else [(list(opened), whole)]
             for where, data in pieces:
                 name = os.path.relpath(where if isinstance(where, str) else os.path.commonpath(where), root)
                 name = some(map(os.path.basename, where), 1) if name == "." else name
-                only, call = len(kinds) == len(pieces) == 1, self._call(reader, where)
+                only, call = len(kinds) == len(pieces) == 1, self._call(format, where)
                 self._add(replace(site, where=where) if only else Site(where, name), call, data)
                 if only:
                     fix = f"intact = {call.code()}"
@@ -201,14 +197,14 @@ class Opener:
 
     def _within(self, site: Site, call: Call) -> Iterator[tuple[Site, Call, Dataset]]:
         """The datasets in one file, each with the call that reads it."""
-        path, reader = str(site.where), call.reader
-        choices = splits_within(reader, path) if site.role == "alone" and "columns" not in call.options else []
+        path, format = str(site.where), call.format
+        choices = splits_within(format, path) if site.role == "alone" and "columns" not in call.options else []
         if not choices:
             try:
                 yield site, call, call.open()
                 return
             except DataError as error:
-                choices = choices_after(error, reader, path) or [(site, {})]
+                choices = choices_after(error, format, path) or [(site, {})]
         for own, options in choices:
             if opened := self._attempt(replace(call, options=options | call.options), site):
                 yield own if own.name else site, *opened
@@ -225,8 +221,8 @@ class Opener:
         self.mended += [(finding, "readable", call) for finding in findings]
         return call, data
 
-    def _call(self, reader: Reader, where: str | list[str]) -> Call:
-        return Call(reader, where, dict(self.options))
+    def _call(self, format: Format, where: str | list[str]) -> Call:
+        return Call(format, where, dict(self.options))
 
     def _refused(self, error: DataError, where: str | list[str]) -> None:
         self.findings.append(refusal(error, where if isinstance(where, str) else where[0]))
@@ -248,7 +244,7 @@ class Opener:
         )
 
 
-def _has_class_folders(where: str | list[str]) -> bool:
-    files = find_files(where, PICTURES)
+def _has_class_folders(where: str | list[str], format: Format) -> bool:
+    files = find_files(where, format)
     inside = sum(count for prefix, count in zip(files.prefixes, files.counts.tolist(), strict=True) if prefix)
     return 2 * inside >= len(files)

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
 from stoker.integrations.generators.users_code import has_drawn
-from stoker.readers.foreign.facts import stored_item
+from stoker.readers.foreign.introspection import stored_item
 
 _DEPTH = 3
 _MOST_PARTS = 64

@@ -1,4 +1,4 @@
-"""Which files are pictures, and refusing a folder whose pictures would be left out."""
+"""Finding pictures, and refusing a folder that also holds some which stoker cannot decode."""
 
 import os
 import re
@@ -13,25 +13,16 @@ from stoker.core.errors import Refusal
 from stoker.dataset.joining.names import stem
 from stoker.kernels.codecs.page import is_installed, needs_extra
 from stoker.kernels.codecs.picture_file import is_picture
+from stoker.readers.images.format import EVERYDAY, HEIC, PICTURES, UNREAD
 from stoker.storage.files.finding import UnwantedError
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.listing import FileType
 
-#: Their headers hold nothing that the default arguments refuse.
-EVERYDAY = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".avif")
-_RARER = ".tif .tiff .apng .dib .ppm .pgm .pbm .pnm .jp2 .j2k .j2c .jpf .jpx .tga .qoi .pcx .dds"
-_HEIC = (".heic", ".heif", ".hif")
-_RAW = ".dng .cr2 .cr3 .crw .nef .nrw .arw .srf .sr2 .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq .erf .kdc .mrw"
-_OTHERS = ".psd .psb .xcf .jxl .jxr .wdp .jls .bpg .exr .hdr .fits .pam .sgi .ras .xbm .xpm"
-_UNREAD = (*_RAW.split(), *_OTHERS.split())
 #: Cameras and editors keep originals and exports in folders with such names.
-_FORMAT_FOLDER = re.compile(
-    "|".join(["(raw|original|export)(s|ed)?", *(_UNREAD + EVERYDAY), ".tiff?"]).replace(".", "")
-)
+_FORMAT_FOLDER = re.compile("|".join(["(raw|original|export)(s|ed)?", *(UNREAD + EVERYDAY), ".tiff?"]).replace(".", ""))
 
-PICTURES = FileType("image", (*EVERYDAY, *_RARER.split(), *_HEIC), is_picture, never=_UNREAD)
-_WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(_HEIC)], never=_UNREAD + _HEIC)
-_READ_OR_NOT = FileType("image", PICTURES.suffixes + _UNREAD, is_picture)
+_WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(HEIC)], never=UNREAD + HEIC)
+_READ_OR_NOT = FileType("image", PICTURES.suffixes + UNREAD, is_picture)
 
 
 def find_pictures(source: Any, local_copy: bool) -> Files:
@@ -54,17 +45,17 @@ def check_unread(source: Any, named: Collection[str] | None = None) -> None:
     """
     files = find_files(source, _READ_OR_NOT)
     names = files.names(np.arange(len(files)))
-    heic = [name for name in names if name.lower().endswith(_HEIC)]
+    heic = [name for name in names if name.lower().endswith(HEIC)]
     if heic and named is None and not is_installed("pillow_heif"):
         raise needs_extra(
             f"{files.root} has {counted(len(heic), 'HEIC photo')}. Reading {heic[0]}", "pillow-heif", "heic"
         )
-    read = [name for name in names if not name.lower().endswith(_UNREAD)]
+    read = [name for name in names if not name.lower().endswith(UNREAD)]
     exported = set(map(_place, read))
     lost = [
         name
         for row, name in enumerate(names)
-        if name.lower().endswith(_UNREAD) and _place(name) not in exported and not _is_header(files, row)
+        if name.lower().endswith(UNREAD) and _place(name) not in exported and not _is_header(files, row)
     ]
     if named is not None:
         wanted = set(map(_bare, named))
