@@ -32,7 +32,7 @@ def signature_for(source: Any, inputs: Any, parameters: Parameters) -> tuple[Dat
     """The dataset, the form of the model's inputs, and the class names of the columns that are not inputs."""
     source = getattr(source, "loader", source)
     if isinstance(source, Loader):
-        data, given = source.dataset, source._settings
+        data, given = source.dataset, source.engine.settings
         fields, collate = given.fields, given.collate
         channels, dtype = "first" if given.channels_first else "last", given.dtype
     elif isinstance(source, Dataset):
