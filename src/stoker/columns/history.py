@@ -1,14 +1,11 @@
-"""What a column has been through.
-
-`bind` sees only a schema. A built-in step that has to know more has a method `_suited(data)`, which `transform` calls
-first. It refuses a column whose past does not suit the step, and returns the step to run.
-"""
+"""What a column has been through, and what steps may ask of the dataset that they are given."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from stoker.columns.action import Step
 from stoker.columns.schema import Schema
+from stoker.columns.traits import traits_of
 from stoker.core.values import Batch
 
 
@@ -36,7 +33,7 @@ class Past(NamedTuple):
     @property
     def recodings(self) -> list[Any]:
         """The steps that scaled or encoded it."""
-        return [stage.step for stage in self.steps if getattr(stage.step, "_recodes", False)]
+        return [stage.step for stage in self.steps if traits_of(stage.step).recodes]
 
 
 class History(Protocol):

@@ -11,10 +11,12 @@ from stoker.columns.action import Step
 from stoker.columns.kinds import Kind, Mask
 from stoker.columns.schema import Schema
 from stoker.columns.source import Source
+from stoker.columns.traits import suited
 from stoker.core.arguments import whole
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some
 from stoker.core.values import Array, Batch
+from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected
@@ -66,7 +68,9 @@ class Dataset:
         """One sample as a dict, drawn as at seed 0, epoch 0, position `index`."""
         if isinstance(index, str | slice | list) or np.ndim(index):
             raise TypeError("data[i] takes one row number. Use data.column(name) or data.subset(rows).")
-        if self._node.random_steps and called_from("torch.utils.data._utils.fetch", "stoker.readers.foreign"):
+        if self._node.random_steps and called_from(
+            "torch.utils.data._utils.fetch", "stoker.readers.foreign", "stoker.readers.foreign.source"
+        ):
             raise DataError(
                 "this dataset has random steps, and read a sample at a time it would draw the same in every epoch. "
                 "Give it to stoker.Loader itself, with stoker.concat and data.map in place of other wrappers. "
@@ -192,8 +196,7 @@ class Dataset:
                     f"transform takes steps, such as T.Resize(256); got {step!r}. For your own function, use map."
                 )
             check_fitted_apart(step, node)
-            suited = getattr(step, "_suited", None)
-            node = Stepped(node, suited(Dataset(node)) if suited else step)
+            node = Stepped(node, suited(step, Dataset(node)))
         return Dataset(node)
 
     def map(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
@@ -211,9 +214,7 @@ class Dataset:
 
     def subset(self, rows: Any) -> "Dataset":
         """The rows given by indices, a slice or a mask of booleans."""
-        node = choice_of(self._node, chosen_rows(rows, len(self)))
-        node.overlapping = node.repeats()
-        return Dataset(node)
+        return self.tree.taken(rows)
 
     def filter(self, fn: Callable[[Mapping[str, Any]], Any], reads: str | Sequence[str] | None = None) -> "Dataset":
         """The rows of which `fn` is true, in their order. It runs once, now, and no heavy column is read.
@@ -280,8 +281,6 @@ class Dataset:
 
         After `map` or `from_dataset`, give a `version`, and change it whenever that code changes.
         """
-        from stoker.dataset.cache.cached import Cached
-
         return Dataset(Cached(self._node, folder, version))
 
     @property

@@ -6,12 +6,18 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from stoker.columns.history import Past, Training
+from stoker.columns.traits import traits_of
 from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node
+from stoker.dataset.nodes.rows import choice_of, chosen_rows
 from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.nodes.union import Union
 from stoker.dataset.tracking.following import Followed, followed_groups, keeps_its_classes
+from stoker.dataset.tracking.lineage import past_of
+from stoker.dataset.tracking.origins import has_steps, origins, unstepped
 
 Data = TypeVar("Data", bound=Training)
 
@@ -71,8 +77,6 @@ class Tree(Generic[Data]):
 
     def origins(self, name: str, rows: Indices) -> Iterator[tuple[object, Indices, Indices]]:
         """Each source that a column's rows come from, with their places among `rows` and their rows there."""
-        from stoker.dataset.tracking.origins import origins
-
         return origins(self.root, name, rows)
 
     def steps(self) -> list[Any]:
@@ -82,25 +86,33 @@ class Tree(Generic[Data]):
     def users_code(self) -> list[Any]:
         """The functions, transforms and datasets of the user's that make its rows."""
         nodes = self.root.walk()
-        codes = [getattr(node, "code", None) or getattr(getattr(node, "step", None), "_code", None) for node in nodes]
+        codes = [getattr(node, "code", None) or traits_of(getattr(node, "step", None)).code for node in nodes]
         return [code.code for code in codes if code]
 
     def has_steps(self) -> bool:
         """Whether any step but a cast is applied."""
-        from stoker.dataset.tracking.origins import has_steps
-
         return has_steps(self.root)
 
     def has_cache(self) -> bool:
         """Whether `cache` keeps any of it on disk."""
-        from stoker.dataset.cache.cached import Cached
-
         return any(isinstance(node, Cached) for node in self.root.walk())
+
+    def has_concat(self) -> bool:
+        """Whether it is made of several datasets end to end."""
+        return any(isinstance(node, Union) for node in self.root.walk())
+
+    def has_overlaps(self) -> bool:
+        """Whether some rows share stored values, as overlapping windows and repeated rows do."""
+        return any(node.overlapping for node in self.root.walk())
+
+    def taken(self, rows: Any) -> Data:
+        """`subset`, to look at rows and not to hold any out. It also follows a step that asks for further rows."""
+        node = choice_of(self.root, chosen_rows(rows, self.root.length))
+        node.overlapping = node.repeats()
+        return self._dataset(node)
 
     def unstepped(self) -> Data:
         """The same rows without steps and caches. Casts stay."""
-        from stoker.dataset.tracking.origins import unstepped
-
         return self._dataset(unstepped(self.root))
 
     def beside(self, other: "Tree[Any]") -> Data:
@@ -109,9 +121,6 @@ class Tree(Generic[Data]):
 
     def past(self, name: str) -> Past:
         """A column's history."""
-        # It knows the built-in steps, which `import stoker` leaves for later.
-        from stoker.dataset.tracking.lineage import past_of
-
         if name not in self._pasts:
             self._pasts[name] = past_of(self.root, name, self._dataset)
         return self._pasts[name]

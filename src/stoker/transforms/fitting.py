@@ -1,20 +1,45 @@
 """Learning a step's values from the training split."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, TypeVar
+from types import MappingProxyType
+from typing import Any, Self, TypeVar
 
 from stoker.columns.action import Action, Step
 from stoker.columns.history import Training
 from stoker.columns.kinds import Plain
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
 from stoker.core.values import Batch
 
-_S = TypeVar("_S")
+
+class Learner:
+    """A step that may learn from a dataset, and what it remembers of that."""
+
+    #: The step as it was before `fit`, if it has been fitted.
+    _written: Any = None
+    #: The mark of the rows that it has learnt from.
+    _fitted_on: object = None
+    #: For each column, the steps that had scaled or encoded it by then.
+    _fitted_after: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    #: It was loaded from a file, and so has been judged on the training data.
+    _saved = False
+    #: It changes what the numbers mean, so a second one of its sort is a mistake.
+    _recodes = False
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited, self._recodes, fitted_on=self._fitted_on)
+
+    def _suited(self, data: Training) -> Self:
+        return self
+
+
+_S = TypeVar("_S", bound=Learner)
 
 
 def fit(train: Training, *steps: Any) -> tuple[Step, ...]:
@@ -44,7 +69,7 @@ def afresh(method: Callable[[_S, Training], _S]) -> Callable[[_S, Training], _S]
     @wraps(method)
     def fit(self: _S, train: Training) -> _S:
         schema_of(train)
-        written = getattr(self, "_written", self)
+        written = self._written or self
         fitted = method(written, train)
         if fitted is not written:
             # A list of categories tells a model nothing, and is often taken from all the data on purpose.

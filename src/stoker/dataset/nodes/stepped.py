@@ -36,8 +36,8 @@ class Stepped(Node):
         self.step = step
         self.random_steps += action.random
         self.cheap = self.cheap and action.cheap
-        self._steady: bool = (action.steady and not action.random) or isinstance(step, Declare)
-        steady_so_far = all(node._steady for node in self.walk() if isinstance(node, Stepped))
+        self.steady: bool = (action.steady and not action.random) or isinstance(step, Declare)
+        steady_so_far = all(node.steady for node in self.walk() if isinstance(node, Stepped))
         self._keeps = action.steady and steady_so_far and self.cheap and not schema.open
         self._kept: dict[tuple[str, ...], Kept] = {}
         #: The values by which rows were chosen or ordered, which the user's code therefore has to give.

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from stoker.columns.action import Step
+from stoker.columns.traits import traits_of
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
@@ -119,7 +120,7 @@ def _in_parent(node: Node, number: int, counts: Array) -> Array:
 
 def _was_fitted_on(step: Step, node: Node) -> bool:
     """Whether the step has learnt from the node's rows, or from rows that they were taken from."""
-    mark = getattr(step, "_fitted_on", None)
+    mark = traits_of(step).fitted_on
     return mark is not None and any(below.rows_mark is mark for below in node.walk())
 
 

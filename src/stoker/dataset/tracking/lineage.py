@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.history import Past, Stage, Training
+from stoker.columns.traits import traits_of
 from stoker.core.errors import SampleError
+from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.columns import Beside, Renamed
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
@@ -14,9 +16,6 @@ from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.sample import scanned
-from stoker.transforms.colour.channels import SplitChannels
-from stoker.transforms.mixing.choosing import Chooser
-from stoker.transforms.tabular.stack import Stack
 
 _PROBED_BATCHES = 3
 
@@ -39,8 +38,6 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
         case Windows() if name != node.group:
             source = node._source(name)
             return past_of(node.parents[0], source, dataset)._replace(windows=(node, source))
-    from stoker.dataset.cache.cached import Cached
-
     parent = node.parents[0]
     past = past_of(parent, name, dataset) if name in parent.schema or parent.schema.open else Past()
     return past._replace(cheap=False) if isinstance(node, Cached) else past
@@ -49,12 +46,12 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
 def _stepped(node: Stepped, name: str, dataset: Callable[[Node], Training]) -> Past:
     parent, step = node.parents[0], node.step
     written = node.schema.get(name) is not parent.schema.get(name)
-    fresh = written and (isinstance(step, Stack | SplitChannels) or not (name in parent.schema or parent.schema.open))
+    fresh = written and (traits_of(step).fresh or not (name in parent.schema or parent.schema.open))
     past = Past() if fresh else past_of(parent, name, dataset)
     if written:
         stages = (Stage(part, dataset(parent), name) for part in _parts(step, name))
         past = past._replace(steps=(*past.steps, *stages))
-    if written and not node._steady:
+    if written and not node.steady:
         past = past._replace(cheap=False)
     if not node.is_users:
         return past
@@ -65,10 +62,10 @@ def _stepped(node: Stepped, name: str, dataset: Callable[[Node], Training]) -> P
 
 def _parts(step: Any, name: str) -> Iterator[Any]:
     """The step, or those inside it that may act on the column."""
-    if not isinstance(step, Chooser):
+    parts = traits_of(step).parts
+    if not parts:
         yield step
-        return
-    for inner in step.transforms:
+    for inner in parts:
         if name in (getattr(inner, "columns", None) or [name]):
             yield from _parts(inner, name)
 

@@ -12,6 +12,7 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Kind, Volume
 from stoker.columns.schema import Schema
 from stoker.columns.subsets import interleaved, taken
+from stoker.columns.traits import Traits, suited
 from stoker.core import work
 from stoker.core.arguments import no_column, probability, settle
 from stoker.core.errors import DataError
@@ -86,9 +87,12 @@ class Chooser:
             cheap=all(action.cheap for action in actions),
         )
 
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited, parts=tuple(self.transforms))
+
     def _suited(self, data: Training) -> Self:
-        steps = tuple(step._suited(data) if hasattr(step, "_suited") else step for step in self.transforms)
-        return replace(self, transforms=steps)
+        return replace(self, transforms=[suited(step, data) for step in self.transforms])
 
     def _shared_kind(self, name: str, branches: list["_Branch"]) -> Kind:
         """The kind of a column whichever branch is taken. Sizes may differ, but not types or channels."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from stoker.core.errors import DataError, some
 from stoker.core.keys import Keys
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
-from stoker.transforms.fitting import scanned, unfitted
+from stoker.transforms.fitting import Learner, scanned, unfitted
 from stoker.transforms.kinds import Codes, Indicators
 from stoker.transforms.tabular.cells import Change, blocks, changed, numbers
 from stoker.transforms.tabular.horizons import (
@@ -30,13 +30,12 @@ from stoker.transforms.tabular.repeats import check_same_scale, effect, twice
 
 
 @dataclass(frozen=True)
-class ByColumn:
+class ByColumn(Learner):
     """A step that replaces each of `columns` with something made from that column alone."""
 
     columns: str | Sequence[str]
 
-    #: It changes what the numbers mean, so a second one of its sort is a mistake.
-    _recodes: ClassVar[bool] = True
+    _recodes = True
 
     def __post_init__(self) -> None:
         settle(self, columns=distinct_names(self.columns))
@@ -79,7 +78,7 @@ class ByColumn:
 
     def _may_follow(self, earlier: Self) -> bool:
         """Whether it can be meant to come after another of its class, which has other values."""
-        return hasattr(self, "_saved")
+        return self._saved
 
     def _learnt(self, values: Mapping[str, Any] | None, name: str) -> Any:
         if values is None:

@@ -41,7 +41,7 @@ class Cast(ByColumn):
         return self
 
     def _suited(self, data: Training) -> Self:
-        if not hasattr(self, "_saved"):
+        if not self._saved:
             self._check_digits(data, [name for name in self.columns if data.tree.past(name).cheap])
         return self
 

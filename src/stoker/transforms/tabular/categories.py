@@ -123,7 +123,7 @@ class Ordinal(_Encoder):
 
     def _check_past(self, name: str, kind: Kind, past: Past) -> None:
         # Other categories that are given renumber the column on purpose.
-        given = self.categories is not None and not hasattr(self, "_written")
+        given = self.categories is not None and not self._written
         for earlier, _, column in past.steps:
             if isinstance(earlier, Ordinal) and (
                 not given or self.categories[name] == (earlier.categories or {}).get(column)

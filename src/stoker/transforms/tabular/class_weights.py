@@ -15,7 +15,7 @@ from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError, some, warn
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
-from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
+from stoker.transforms.fitting import Learner, afresh, scanned, schema_of, unfitted
 from stoker.transforms.kinds import Codes, Indicators, PerPixel, PixelIndicators, Weights
 from stoker.transforms.tabular.base import check_names
 from stoker.transforms.tabular.cells import blocks, changed
@@ -25,7 +25,7 @@ _COUNTED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
-class ClassWeights:
+class ClassWeights(Learner):
     """Add the float32 column `into`: the weight of each label, pixel or voxel of `column`.
 
     `fit` gives a class the weight `total / (classes present * its count)`. The value `ignore` is not

@@ -25,7 +25,7 @@ def effect(step: Any, name: str) -> tuple[Any, ...]:
 
 def check_same_scale(step: Any, name: str, past: Past) -> None:
     """Refuse a step that was fitted on the column as it was before one of the steps that now precede it."""
-    seen = getattr(step, "_fitted_after", {}).get(name)
+    seen = step._fitted_after.get(name)
     for earlier in past.recodings:
         if seen is not None and describe(earlier) not in seen:
             raise Refusal(

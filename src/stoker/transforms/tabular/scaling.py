@@ -21,7 +21,7 @@ from stoker.transforms.tabular.digits import check_float64, is_noise
 class _Scaler(ByColumn):
     def _may_follow(self, earlier: Self) -> bool:
         """A change of units may come before or after a fitted scale. Two fits mean that one was made again."""
-        return not (hasattr(self, "_written") and hasattr(earlier, "_written"))
+        return not (self._written and earlier._written)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Standardize(_Scaler):
     def _check_past(self, name: str, kind: Kind, past: Past) -> None:
         super()._check_past(name, kind, past)
         known = range_of(past) if isinstance(kind, Image | Volume) else None
-        if known is None or not (self.mean and self.std) or hasattr(self, "_written") or hasattr(self, "_saved"):
+        if known is None or not (self.mean and self.std) or self._written or self._saved:
             return
         mean, std = self.mean[name], self.std[name]
         if (known.is_levels and are_shares(mean, std)) or (known.is_shares and are_levels(mean, std)):

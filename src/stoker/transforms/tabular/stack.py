@@ -12,11 +12,12 @@ from stoker.columns.action import Action
 from stoker.columns.history import Training
 from stoker.columns.kinds import Plain
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
-from stoker.transforms.fitting import scanned, unfitted
+from stoker.transforms.fitting import Learner, scanned, unfitted
 from stoker.transforms.kinds import Indicators
 from stoker.transforms.tabular.base import check_names, distinct_names
 from stoker.transforms.tabular.cells import blocks, numbers
@@ -24,7 +25,7 @@ from stoker.transforms.tabular.digits import check_digits
 
 
 @dataclass(frozen=True)
-class Stack:
+class Stack(Learner):
     """Replace `columns` with one float32 vector a row, the column `into`. Arrays are flattened.
 
     A missing value raises, unless `allow_missing`. `fit` finds `feature_names` and `width`, and the fitted
@@ -60,9 +61,13 @@ class Stack:
         check_digits(self, train, self.columns, "float32")
         return replace(self, feature_names=self._names(train.schema, widths))
 
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited, fresh=True)
+
     def _suited(self, data: Training) -> Self:
         # A few rows to predict may lie closer together than those of training, which have passed.
-        if self.feature_names is None and not hasattr(self, "_saved"):
+        if self.feature_names is None and not self._saved:
             check_digits(self, data, [name for name in self.columns if data.tree.past(name).cheap], "float32")
         return self
 

@@ -19,7 +19,7 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch, as_array, is_missing
-from stoker.transforms.fitting import afresh, scanned, unfitted
+from stoker.transforms.fitting import Learner, afresh, scanned, unfitted
 from stoker.transforms.tabular.base import check_names
 from stoker.transforms.tabular.horizons import pooled, twin_of
 
@@ -30,7 +30,7 @@ _SENTENCES = "Each item of a list is taken for one token. For a row a sentence, 
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(Learner):
     """Replace text with a sequence of int64 token numbers, or add that as the column `into`.
 
     `level` is "word" or "character". A punctuation mark is a word of its own, and a cell that is a list
