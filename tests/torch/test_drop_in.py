@@ -4,9 +4,12 @@ import copy
 import inspect
 import itertools
 import pickle
+import subprocess
+import sys
 import threading
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -105,6 +108,41 @@ def test_an_endless_sampler_is_asked_at_the_same_moments(root, options, pictures
         return [(y.tolist(), sampler.starts, sampler.given, torch.rand(1)) for _, y in itertools.islice(loader, 5)]
 
     assert run(DataLoader) == run(data.DataLoader)
+
+
+class Stuttering:
+    """Its own iterator, which says that it has ended and then goes on. It notes each call, and on which thread."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __iter__(self):
+        self.calls.append("iter")
+        return self
+
+    def __next__(self):
+        self.calls.append(threading.get_ident())
+        if len(self.calls) in (4, 9) or len(self.calls) > 12:
+            raise StopIteration
+        return [len(self.calls)] * 4
+
+
+@pytest.mark.parametrize("pictures", [False, True])
+def test_a_sampler_that_is_its_own_iterator_gets_the_same_calls_on_the_same_thread(root, pictures):
+    def run(kind):
+        sampler, dataset = Stuttering(), numbered(root, training()) if pictures else rows()
+        loader = kind(dataset, batch_sampler=sampler, num_workers=1, prefetch_factor=4)
+        return [(y.tolist(), [*sampler.calls]) for _, y in loader], sampler.calls
+
+    assert run(DataLoader) == run(data.DataLoader)
+
+
+def test_an_iterator_that_is_shut_down_early_gives_no_more(root):
+    batches = iter(DataLoader(ImageFolder(root, training()), 4, num_workers=1))
+    next(batches)
+    batches._shutdown_workers()
+
+    assert list(batches) == []
 
 
 def test_it_shards_only_by_its_sampler(root, monkeypatch):
@@ -348,8 +386,23 @@ def test_threads_end_with_an_abandoned_loop_and_kept_batches_never_change(root):
     assert torch.equal(kept, copied)
 
 
-def test_a_loop_goes_on_after_the_main_thread_has_ended(root, monkeypatch):
-    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+def test_a_loop_goes_on_after_the_main_thread_has_ended():
+    program = """
+import threading, torch
+from stoker.torch import DataLoader
+loader = DataLoader(torch.utils.data.TensorDataset(torch.arange(6.0).repeat(1 << 18, 1).T), 2, num_workers=1)
+def train():
+    threading.main_thread().join()
+    print(loader.explain().endswith("on a thread."), [x[:, 0].tolist() for x, in loader], next(iter(loader))[0].ndim)
+threading.Thread(target=train).start()
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True, timeout=300)
+
+    assert run.stdout == "True [[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]] 2\n"
+
+
+def test_a_loop_goes_on_where_no_thread_can_be_started(root, monkeypatch):
+    monkeypatch.setattr(threading.Thread, "start", mock.Mock(side_effect=RuntimeError("can't create new thread")))
 
     assert labels(DataLoader(numbered(root, training()), 4, num_workers=1)) == list(range(13))
 

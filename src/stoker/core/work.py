@@ -92,6 +92,41 @@ class Work:
 CURRENT: ContextVar[Work | None] = ContextVar("stoker_work", default=None)
 
 
+class Piece:
+    """Some rows of a batch, which any thread may make."""
+
+    def __init__(self, task: Callable[[], Any], owner: Work) -> None:
+        self.task, self.owner = task, owner
+        self.work: Work | None = None
+        self.done = False
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+    def run(self) -> None:
+        self.work = work = Work(self.owner.crew, self.owner.buffers, self.owner.stage, self.owner.task)
+        work.positions = self.owner.positions
+        token = CURRENT.set(work)
+        try:
+            checkpoint()
+            self.result = self.task()
+        except BaseException as error:
+            self.error = error
+        work.enter(work.stage)
+        CURRENT.reset(token)
+        self.done = True
+
+
+def results_of(pieces: list[Piece], owner: Work) -> list[Any]:
+    """Those of pieces that are done, or the first one's error. Their time is charged to the batch."""
+    for piece in pieces:
+        assert piece.work is not None
+        owner.absorb(piece.work)
+        if piece.error is not None:
+            owner.enter(piece.work.stage)
+            raise piece.error
+    return [piece.result for piece in pieces]
+
+
 def current() -> Work:
     """This thread's work; outside a loader, a record that nobody reads."""
     return CURRENT.get() or Work()

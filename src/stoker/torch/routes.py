@@ -19,7 +19,7 @@ from stoker.torch.pictures import Pictures
 from stoker.torch.recognising import Unsure, is_concat, is_subset, origin, stacks
 from stoker.torch.replay import check_replayable
 from stoker.torch.tensors import gathered, tensors_of
-from stoker.torch.threaded import ThreadedIterator
+from stoker.torch.threaded import Job, ThreadedIterator
 
 _BYTES_WORTH_A_THREAD = 1 << 20
 _FILES_SAMPLED = 8
@@ -138,7 +138,7 @@ def _lightnings_rank(function: Any) -> int | None:
 def _tensors_ahead(loader: DataLoader[Any], threads: int) -> _BaseDataLoaderIter:
     dataset = snapshot(loader.dataset)
     fetcher = Fetcher(partial(gathered, dataset), _MapDatasetFetcher(dataset, True, loader.collate_fn, False))
-    return ThreadedIterator(loader, lambda indices, seed, crew: fetcher.fetch(indices), threads)
+    return ThreadedIterator(loader, lambda job, crew: fetcher.fetch(job.indices), threads)
 
 
 def _pictures_inline(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
@@ -149,8 +149,9 @@ def _pictures_on_threads(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
     pictures, collate_fn = Pictures(snapshot(loader.dataset), loader.num_workers + 2), loader.collate_fn
     rank = _lightnings_rank(vars(loader)["worker_init_fn"]) or 0
 
-    def make(indices: list[Any], seed: int, crew: Any) -> Any:
-        return pictures.batch(indices, collate_fn, key_of(seed, rank), crew) if indices else collate_fn([])
+    def make(job: Job, crew: Any) -> Any:
+        seed = key_of(key_of(job.seed, job.epoch, job.number), rank)
+        return pictures.batch(job.indices, collate_fn, seed, crew) if job.indices else collate_fn([])
 
     return ThreadedIterator(loader, make, loader.num_workers)
 

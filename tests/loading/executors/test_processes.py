@@ -13,7 +13,7 @@ import pytest
 import stoker
 from stoker import Loader, SampleError, StokerError, from_arrays
 from stoker import transforms as T
-from stoker.loading.executors.shipping import packed, unpacked
+from stoker.loading.executors.shipping.parcels import packed, unpacked
 from stoker.storage.files.found import Files
 from tests.loading.executors.promises import PROMISES, photos
 from tests.samples import assert_same

@@ -1,1 +1,1 @@
-"""Making batches in other processes, on this machine or on a cluster."""
+"""Where batches are made: inline, on threads, in processes or on a Ray cluster."""

@@ -1,13 +1,33 @@
-"""The three kinds of worker. All are driven by the same threads, so their batches and order are the same."""
+"""Choosing where a loader's batches are made, and by how many workers."""
+
+from typing import Protocol
 
 from stoker.devices.cpus import cpu_share
-from stoker.loading.batch.delivery import Supplier
-from stoker.loading.batch.making import Maker
+from stoker.loading.batch.delivery import Delivery, Supplier
+from stoker.loading.batch.making import Made, Maker
+from stoker.loading.executors.inline import Inline
 from stoker.loading.executors.pacing import Pace
+from stoker.loading.executors.threads import Threads
+from stoker.loading.plan.schedule import Schedule
 
 EXECUTORS = ("threads", "processes", "ray")
 # Each process holds its own copy of the user's libraries, so a large machine is not filled unasked.
 _MOST_PROCESSES = 16
+
+
+class Executor(Protocol):
+    """Gives one loop's batches."""
+
+    def take(self, n: int) -> Made:
+        """Wait for batch `n`, which is the next."""
+
+    def stop(self) -> None:
+        """Give up the batches under way."""
+
+
+def executor_for(maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None) -> Executor:
+    """Processes and Ray are driven by threads too, so all give the same batches in the same order."""
+    return Threads(maker, schedule, pace, timeout) if pace.most else Inline(maker, schedule)
 
 
 def pace_for(executor: str, workers: int | None, cheap: bool, prefetch_bytes: int) -> Pace:
@@ -29,7 +49,7 @@ def supplier_for(executor: str, maker: Maker, pace: Pace) -> Supplier:
     if executor == "threads" or not pace.most:
         return maker
     if executor == "processes":
-        from stoker.loading.executors.processes import Processes
+        from stoker.loading.executors.processes.supplier import Processes
 
         return Processes(maker, pace)
     from stoker.loading.executors.ray import Cluster

@@ -17,9 +17,9 @@ from stoker.core.values import Array
 from stoker.core.work import Cancelled, Crew
 from stoker.devices.ranks import find_rank
 from stoker.loading.batch.making import Made, Maker, when
-from stoker.loading.executors.replies import answer, ask, loaded
-from stoker.loading.executors.shipment import Shipment
-from stoker.loading.executors.shipping import flattened, unflattened
+from stoker.loading.executors.shipping.parcels import flattened, unflattened
+from stoker.loading.executors.shipping.replies import answer, ask, loaded
+from stoker.loading.executors.shipping.shipment import Shipment
 from stoker.loading.executors.stalls import ASK, Stall, stall_in
 from stoker.loading.plan.schedule import Job
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from stoker.core.errors import SampleError, StokerError, reason
 from stoker.core.work import Work
 from stoker.loading.batch.making import Made, Maker, PlanNeeded, when
-from stoker.loading.executors.shipping import packed, unpacked
+from stoker.loading.executors.shipping.parcels import packed, unpacked
 from stoker.loading.plan.schedule import Job
 
 _SHOWN: dict[Any, Any] = {}

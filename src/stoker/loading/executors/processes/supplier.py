@@ -15,12 +15,12 @@ from stoker.core.errors import SampleError, StokerError
 from stoker.core.locks import Lock
 from stoker.core.work import Cancelled, Crew
 from stoker.loading.batch.making import Made, Maker, when
-from stoker.loading.executors import wire
 from stoker.loading.executors.pacing import Pace
-from stoker.loading.executors.process_pool import Pool, Worker
-from stoker.loading.executors.replies import ask
-from stoker.loading.executors.shipment import Shipment
-from stoker.loading.executors.shipping import packed
+from stoker.loading.executors.processes import wire
+from stoker.loading.executors.processes.pool import Pool, Worker
+from stoker.loading.executors.shipping.parcels import packed
+from stoker.loading.executors.shipping.replies import ask
+from stoker.loading.executors.shipping.shipment import Shipment
 from stoker.loading.executors.stalls import ASK
 from stoker.loading.plan.schedule import Job
 

@@ -12,9 +12,9 @@ import time
 from contextvars import Context
 from functools import cache, partial
 
-from stoker.loading.executors import wire
-from stoker.loading.executors.replies import answer, loaded
-from stoker.loading.executors.shipping import packed, unflattened, unpacked
+from stoker.loading.executors.processes import wire
+from stoker.loading.executors.shipping.parcels import packed, unflattened, unpacked
+from stoker.loading.executors.shipping.replies import answer, loaded
 from stoker.loading.executors.stalls import Stall, stall_in
 
 

@@ -12,7 +12,7 @@ from stoker.core.work import Crew
 from stoker.integrations.generators.users_code import UsersCode
 from stoker.integrations.reachable import is_library_module, reachable
 from stoker.loading.batch.making import Maker
-from stoker.loading.executors.shipping import packed
+from stoker.loading.executors.shipping.parcels import packed
 
 #: A module's name or a class, a variable's name in it, its value, and the checksum of that.
 Variable = tuple[str | type, str, Any, int]

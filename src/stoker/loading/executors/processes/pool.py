@@ -15,15 +15,15 @@ from typing import IO, Any
 
 from stoker.core.errors import StokerError
 from stoker.core.work import Cancelled, Crew
-from stoker.loading.executors import wire
 from stoker.loading.executors.pacing import Pace
-from stoker.loading.executors.shipping import flattened, unpacked
+from stoker.loading.executors.processes import wire
+from stoker.loading.executors.shipping.parcels import flattened, unpacked
 from stoker.loading.executors.stalls import Stall
 
 # A fresh interpreter that does not run the user's script again, so that needs no `__main__` guard.
 _PROGRAM = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from stoker.loading.executors.worker import serve; serve(*map(int, sys.argv[2:]))"
+    "from stoker.loading.executors.processes.worker import serve; serve(*map(int, sys.argv[2:]))"
 )
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _LANES = 2

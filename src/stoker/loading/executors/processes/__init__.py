@@ -1,0 +1,1 @@
+"""Making batches in worker processes on this machine."""

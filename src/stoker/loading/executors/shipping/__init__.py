@@ -1,0 +1,1 @@
+"""What travels between a loader and its workers, in other processes or on Ray."""

@@ -1,0 +1,95 @@
+import itertools
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from stoker.loading.executors.scheduler import Late, Scheduler
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def start(jobs, run, threads, ahead):
+        started.append(Scheduler(iter(jobs), run, SimpleNamespace(threads=threads, ahead=ahead), patience=None))
+        return started[-1]
+
+    yield start
+    for scheduler in started:
+        scheduler.stop()
+
+
+@pytest.mark.parametrize("count", [0, 1, 200])
+@pytest.mark.parametrize(("threads", "ahead"), [(0, 2), (1, 1), (3, 2), (3, 8)])
+def test_results_come_once_and_in_order(start, count, threads, ahead):
+    scheduler = start(range(count), lambda job, crew: job * job, threads, ahead)
+
+    assert list(iter(scheduler.take, None)) == [job**2 for job in range(count)]
+
+
+def test_a_later_job_that_ends_first_waits_its_turn(start):
+    second_done = threading.Event()
+    scheduler = start("ab", lambda job, crew: (job, second_done.wait(30) if job == "a" else second_done.set()), 2, 2)
+
+    assert [scheduler.take(), scheduler.take()] == [("a", True), ("b", None)]
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_an_endless_iterator_is_advanced_only_by_the_consumer_and_only_so_far_ahead(start, threads):
+    askers = []
+    jobs = (askers.append(threading.get_ident()) or job for job in itertools.count())
+    scheduler = start(jobs, lambda job, crew: job, threads, 3)
+
+    assert len(askers) == 3
+    assert [(scheduler.take(), len(askers)) for _ in range(3)] == [(0, 4), (1, 5), (2, 6)]
+    assert set(askers) == {threading.get_ident()}
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_an_error_of_a_job_takes_its_place_and_one_of_the_iterator_loses_no_result(start, threads):
+    scheduler = start(map(int, ["1", "0", "x", "4"]), lambda job, crew: 8 // job, threads, 2)
+
+    with pytest.raises(ValueError, match="x"):
+        scheduler.take()
+    assert scheduler.take() == 8
+    with pytest.raises(ZeroDivisionError):
+        scheduler.take()
+    assert scheduler.take() == 2
+
+
+def test_a_late_result_can_be_asked_for_again(start):
+    release = threading.Event()
+    scheduler = start(range(2), lambda job, crew: release.wait(30) and job, 1, 1)
+
+    with pytest.raises(Late):
+        scheduler.take(0.01)
+    release.set()
+    assert list(iter(scheduler.take, None)) == [0, 1]
+
+
+def test_the_same_threads_go_on_with_other_jobs_only_after_the_last_result(start):
+    scheduler = start("a", lambda job, crew: (job, threading.current_thread()), 1, 2)
+
+    assert not scheduler.go_on_with(iter("b"))
+    _, thread = scheduler.take()
+    assert scheduler.go_on_with(iter("cde"))
+    assert list(iter(scheduler.take, None)) == [(job, thread) for job in "cde"]
+
+
+def test_cancelling_tells_the_job_under_way_and_starts_no_other(start):
+    begun, release, seen = threading.Event(), threading.Event(), []
+
+    def run(job, crew):
+        begun.set()
+        release.wait(30)
+        seen.append((job, crew.stopped))
+
+    scheduler = start(range(9), run, 1, 4)
+    begun.wait(30)
+    scheduler.cancel()
+    release.set()
+    scheduler.stop()
+
+    assert seen == [(0, True)]
+    assert list(iter(scheduler.take, 0)) == []
