@@ -4,12 +4,12 @@ import importlib
 import typing
 
 from stoker.columns.action import Action, Step
-from stoker.columns.kinds import Image, Mask, Plain, Sequence, Volume
+from stoker.columns.kinds import Image, Kind, Mask, Plain, Sequence, Volume
+from stoker.columns.pad import Pad
 from stoker.columns.source import Source
 from stoker.core.errors import DataError, SampleError, StokerError, StokerWarning
 from stoker.core.protocols import Epoch, Order, Plan
 from stoker.dataset.dataset import Dataset, concat
-from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
 from stoker.orders.balanced import Balanced
 from stoker.orders.by_class import ByClass
@@ -29,6 +29,7 @@ __all__ = [
     "Dataset",
     "Epoch",
     "Image",
+    "Kind",
     "Loader",
     "Mask",
     "Order",
@@ -48,6 +49,7 @@ __all__ = [
     "concat",
     "from_arrays",
     "from_dataset",
+    "geometry",
     "read",
     "read_dicom",
     "read_hdf5",
@@ -61,7 +63,7 @@ __all__ = [
 ]
 
 # These are imported when they are first used: a program needs few of them, and some load a framework.
-_MODULES = ("doctor", "keras", "tensorflow", "torch", "train", "transforms")
+_MODULES = ("doctor", "geometry", "keras", "tensorflow", "torch", "train", "transforms")
 _READERS = {
     "from_arrays": "arrays",
     "from_dataset": "foreign",
@@ -78,11 +80,11 @@ _READERS = {
 
 if typing.TYPE_CHECKING:
     from stoker import doctor as doctor
+    from stoker import geometry, transforms
     from stoker import keras as keras
     from stoker import tensorflow as tensorflow
     from stoker import torch as torch
     from stoker import train as train
-    from stoker import transforms
     from stoker.readers.arrays import from_arrays
     from stoker.readers.detect import read
     from stoker.readers.dicom import read_dicom

@@ -5,6 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageOps
 
+from stoker import geometry
 from stoker.columns.pending import Pending
 from stoker.core.work import CURRENT, Work
 from stoker.kernels.encoded import Encoded
@@ -45,16 +46,18 @@ def by_pillow(picture, moves):
 
 
 def moved(pending, moves):
-    def move(view, slots):
+    def draw(sizes, slots):
         for name, *arguments in moves:
             if name == "flip":
-                view.flip(arguments[0], np.ones(len(slots), bool))
+                record = geometry.Flip(sizes, arguments[0] - 2, np.ones(len(slots), bool))
             elif name == "resize":
-                view.resize(np.reshape(arguments[:2], (2, 1)), arguments[2])
+                record = geometry.Resize(sizes, np.reshape(arguments[:2], (2, 1)), arguments[2])
             else:
-                view.crop(*np.reshape(arguments, (2, 2, 1)))
+                record = geometry.Crop(sizes, *np.reshape(arguments, (2, 2, 1))[::-1])
+            sizes = record.after
+            yield record
 
-    return pending.moved("test", move)
+    return pending.then(draw, "test")
 
 
 def decoded(contents, moves=(), **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 RECORDED = Path(__file__).with_name("surface.txt")
 KERAS_MODULES = ("stoker.keras", "stoker.tensorflow", "stoker.train.keras")
-OTHER_MODULES = ("stoker", "stoker.transforms", "stoker.torch", "stoker.doctor", "stoker.train")
+OTHER_MODULES = ("stoker", "stoker.geometry", "stoker.transforms", "stoker.torch", "stoker.doctor", "stoker.train")
 
 _OPERATORS = ("__add__", "__call__", "__enter__", "__getitem__", "__iter__", "__len__")
 # Users get these from a function, and never build one.

@@ -1,21 +1,44 @@
-"""What columns hold. A column's kind tells steps how to treat it."""
+"""What columns hold. A kind says how its values follow a crop or flip, and how they are put into a batch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from stoker.columns.pad import Pad
+from stoker.columns.pending import Pending
+from stoker.columns.records import Record
+from stoker.core import work
 from stoker.core.arguments import settle
 from stoker.core.counting import counted
 
 
 @dataclass(frozen=True, repr=False)
 class Kind:
-    """The shape and type of one sample's value, where known; None stands for a size that varies."""
+    """What a column holds. Subclass it for values that have to move with an image, and write `follow`.
+
+    Args:
+        shape: The shape of one sample's value, if it is known. None stands for a size that varies.
+        dtype: Its NumPy type, or "str" or "bytes".
+        classes: The names that its class numbers stand for, in their order.
+        of: The image or volume column that it belongs to. The default is the only one, or the one named `image`.
+
+    >>> import stoker
+    >>> class Points(Kind):
+    ...     def follow(self, points, record):
+    ...         return record.move(points)
+    >>> data = stoker.from_arrays(image=np.zeros((1, 40, 100, 3), "uint8"), eyes=[[[10.0, 5.0]]])
+    >>> data.cast(image=Image(), eyes=Points()).transform(stoker.transforms.Resize(20))[0]["eyes"]
+    array([[5. , 2.5]])
+    """
 
     shape: tuple[int | None, ...] | None = None
     dtype: Any = None
     classes: tuple[str, ...] | None = field(default=None, kw_only=True)
+    of: str | None = field(default=None, kw_only=True)
+
+    #: Makes a batch of a list of values: `stoker.Pad(...)`, or a method. By default they are stacked.
+    collate: ClassVar[Any] = None
 
     #: Whether `dtype` was given as big-endian. The values in a batch are always in the machine's order.
     big_endian = False
@@ -37,29 +60,119 @@ class Kind:
             raise TypeError(f"classes must be a list, whose order numbers them; got {self.classes!r}.")
         if self.classes is not None:
             settle(self, classes=tuple(self.classes))
+        if not isinstance(self.of, str | None):
+            raise TypeError(f'of names a column, as in of="image"; got {self.of!r}.')
 
     def __repr__(self) -> str:
         parts = [f"shape={self.shape}"] if self.shape else []
         parts += [f"dtype={self.dtype!r}"] if self.dtype else []
         parts += [counted(len(self.classes), "class", "classes")] if self.classes else []
+        parts += [f"of={self.of!r}"] if self.of else []
         return f"{type(self).__name__}({', '.join(parts)})"
+
+    def follow(self, value: Any, record: Record) -> Any:
+        """One sample's value after a change to its image. By default it stays as it is.
+
+        Args:
+            value: The value so far, which must not be written to.
+            record: This sample's crop, resize, flip, pad or warp, from `stoker.geometry`.
+        """
+        return value
+
+    def follow_batch(self, values: Any, record: Record) -> Any:
+        """`follow` for a whole batch. Write this one instead where a loop over the samples is too slow.
+
+        Args:
+            values: An array or a list, with a value for each sample.
+            record: The change, for all of them.
+        """
+        return [self.follow(value, record.take(slot)) for slot, value in enumerate(values)]
+
+    def channels_first(self, values: Any) -> Any:
+        """A batch's values for a loader that delivers channels first, as it does to torch. By default, unchanged.
+
+        Args:
+            values: An array or a list, with a value for each sample.
+        """
+        return values
+
+
+def follows(kind: Kind) -> bool:
+    """Whether a kind has code of its own to move its values. Pixels are moved by the fused kernel."""
+    own = type(kind).follow, type(kind).follow_batch
+    return not isinstance(kind, Raster) and own != (Kind.follow, Kind.follow_batch)
 
 
 class Plain(Kind):
-    """Numbers, text or objects that steps leave alone unless they are named."""
+    """Numbers, text or objects that transforms leave alone unless they are named.
 
-
-class Image(Kind):
-    """A picture, shaped (height, width, channels)."""
-
-
-class Mask(Kind):
-    """Class numbers for the pixels of an image or the voxels of a volume, with no channel axis."""
-
-
-class Volume(Kind):
-    """A scan, shaped (depth, height, width, channels)."""
+    Args:
+        shape, dtype, classes, of: As in `Kind`.
+    """
 
 
 class Sequence(Kind):
-    """An array whose first axis varies in length. Batches pad it."""
+    """An array whose first axis varies in length. Batches pad it.
+
+    Args:
+        shape, dtype, classes, of: As in `Kind`.
+    """
+
+    collate = Pad()
+
+
+class Raster(Kind):
+    """Pixels or voxels. Geometric steps draw from their sizes, and the fused kernel moves them."""
+
+    #: How many axes come before the channels. A mask has those of what it lies on.
+    _axes: ClassVar[int | None] = None
+
+    def follow(self, value: Any, record: Record) -> Any:
+        of_one = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}
+        column = Pending.around([value], self._axes is None, self._axes or np.ndim(value))
+        return column.then(replace(record, **of_one), work.current().stage).realize()[0]
+
+    def channels_first(self, values: Any) -> Any:
+        if self._axes is None:
+            return values
+        if isinstance(values, list):
+            return [self.channels_first(np.asarray(value)[None])[0] for value in values]
+        if values.ndim == self._axes + 1:
+            return values[:, None]
+        moved = np.moveaxis(values, -1, 1)
+        if moved.flags.c_contiguous:
+            return moved
+        out = work.allocate(moved.shape, moved.dtype)
+        out[...] = moved
+        return out
+
+
+class Image(Raster):
+    """An image, shaped (height, width, channels).
+
+    Args:
+        shape, dtype, classes: As in `Kind`.
+        of: Another image that shows the same area, at any resolution. Both then get the same crop, each at its scale.
+    """
+
+    _axes = 2
+
+
+class Volume(Raster):
+    """A scan, shaped (depth, height, width, channels).
+
+    Args:
+        shape, dtype, classes: As in `Kind`.
+        of: Another volume that shows the same place, at any resolution. Both then get the same crop, each at its scale.
+    """
+
+    _axes = 3
+
+
+class Mask(Raster):
+    """Class numbers for the pixels of an image or the voxels of a volume, with no channel axis.
+
+    Args:
+        shape, dtype, classes: As in `Kind`.
+        of: The image or volume that it lies on. Naming it lets the mask have another resolution.
+    """

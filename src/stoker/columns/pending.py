@@ -1,6 +1,5 @@
-"""Fusing: a column of pictures that collects steps, and runs them all once its pixels are needed."""
+"""Fusing: a column of images, masks or volumes that collects steps, and runs them all once its pixels are needed."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,58 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.deferred import Deferred, realized
+from stoker.columns.deferred import Deferred, Draw, Recolour, realized, taken
+from stoker.columns.records import Record
+from stoker.columns.rendering import Output, Part, Tone, render
 from stoker.core import work
+from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
-from stoker.kernels.pictures import InMemory, Pictures
-from stoker.kernels.view import View
+from stoker.kernels.pictures import Forked, InMemory, Pictures
 
-#: Changes a view. It is told which slots of the batch the view's pictures had when it was added.
-Move = Callable[[View, Indices], None]
-#: Gives float32 (scale, bias), one of each a channel, for pixels of this type and number of channels.
-Tone = Callable[[np.dtype[Any], int], tuple[Array, Array]]
 #: Changes finished pictures in place. It gets all that the column had when it was added, channels last.
 Edit = Callable[[list[Array]], None]
-
-_LEAST_WORTH_A_THREAD = 4
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """Pictures that share a source and their steps, and their slots in the batch."""
-
-    pictures: Pictures
-    slots: Indices
-    moves: tuple[tuple[str, Move, Indices], ...] = ()
-    tone: tuple[str, Tone] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Pending(Deferred):
-    """A batch's images or masks, with the steps that have yet to be run on them."""
+    """The `Deferred` of the fused kernel. Its changes come first, then one tone, and then any edits."""
 
-    parts: tuple[_Part, ...]
+    parts: tuple[Part, ...]
     is_mask: bool = False
     #: Run last, in the batch's own memory, each on the pictures at its slots.
     edits: tuple[tuple[str, Edit, Indices], ...] = ()
+    #: 3 for volumes and their masks.
+    axes: int = 2
 
     @classmethod
-    def of(cls, pictures: Pictures, count: int, is_mask: bool = False) -> "Pending":
-        return cls((_Part(pictures, np.arange(count)),), is_mask)
+    def of(cls, pictures: Pictures, count: int, is_mask: bool = False, axes: int = 2) -> "Pending":
+        return cls((Part(pictures, np.arange(count)),), is_mask, (), axes)
 
     @classmethod
-    def around(cls, values: Any, is_mask: bool = False) -> "Pending":
-        """A column's values, ready for one more step."""
-        if isinstance(values, Pending) and values.is_mask == is_mask and not values._finished:
+    def around(cls, values: Any, is_mask: bool = False, axes: int = 2) -> "Pending":
+        """A column's values, ready for one more change."""
+        if isinstance(values, Pending) and (values.is_mask, values.axes) == (is_mask, axes) and not values._finished:
             return values
-        return cls.of(InMemory(realized(values), is_mask), len(values), is_mask)
+        return cls.of(InMemory(realized(values), is_mask, axes=axes), len(values), is_mask, axes)
 
     @classmethod
     def merged(cls, pieces: Sequence[tuple[Indices, "Pending"]]) -> "Pending":
         """One column from several, each at its slots."""
         parts = [replace(part, slots=slots[part.slots]) for slots, piece in pieces for part in piece.parts]
         edits = [(step, edit, slots[own]) for slots, piece in pieces for step, edit, own in piece.edits]
-        return cls(tuple(parts), pieces[0][1].is_mask, tuple(edits))
+        return replace(pieces[0][1], parts=tuple(parts), edits=tuple(edits))
 
     @classmethod
     def edited(cls, values: Any, step: str, edit: Edit) -> "Pending":
@@ -67,84 +54,76 @@ class Pending(Deferred):
         images = values if isinstance(values, Pending) else cls.around(values)
         return replace(images, edits=(*images.edits, (step, edit, np.arange(len(images)))))
 
-    @property
-    def _finished(self) -> bool:
-        """Whether a move or tone would have to follow what is run last."""
-        return bool(self.edits) or any(part.tone for part in self.parts)
+    @classmethod
+    def realize_together(cls, columns: Sequence[tuple["Pending", bool]]) -> list[Array | list[Array]]:
+        outputs = [Output(len(column), column.is_mask, first) for column, first in columns]
+        render([(part, output) for (column, _), output in zip(columns, outputs, strict=True) for part in column.parts])
+        results = [output.result() for output in outputs]
+        for (column, first), result in zip(columns, results, strict=True):
+            for step, edit, slots in column.edits:
+                work.enter(step)
+                edit([result[slot].transpose(1, 2, 0) if first else result[slot] for slot in slots.tolist()])
+        return results
 
     def __len__(self) -> int:
         return sum(len(part.slots) for part in self.parts)
 
-    def moved(self, step: str, move: Move) -> "Pending":
-        parts = [_Part(p.pictures, p.slots, (*p.moves, (step, move, p.slots)), p.tone) for p in self.parts]
-        return Pending(tuple(parts), self.is_mask)
+    def sizes(self) -> Array:
+        sizes = np.empty((self.axes, len(self)), np.int64)
+        for part in self.parts:
+            sizes[:, part.slots] = part.measured()
+        return sizes
+
+    def take(self, slots: Indices) -> Any:
+        # An edit may pair pictures, so it needs them all.
+        if self.edits:
+            return taken(self.realize(), slots)
+        places = np.full(len(self), -1)
+        places[slots] = np.arange(len(slots))
+        found = ((part, np.flatnonzero(places[part.slots] >= 0)) for part in self.parts)
+        return replace(self, parts=tuple(part.some(rows, places) for part, rows in found if len(rows)))
+
+    def then(self, change: Record | Recolour | Draw, step: str) -> "Pending":
+        draw: Draw = change if callable(change) else partial(_recorded, change)
+        parts = []
+        for part in self.around(self, self.is_mask, self.axes).parts:
+            sizes = part.sizes if isinstance(change, Recolour) else None
+            if isinstance(change, Record) and len(change.before) == self.axes:
+                sizes = change.after[:, part.slots]
+            parts.append(Part(part.pictures, part.slots, (*part.moves, (step, draw, part.slots)), sizes))
+        return Pending(tuple(parts), self.is_mask, (), self.axes)
+
+    def fork(self, count: int) -> list["Pending"]:
+        column = self.around(self, self.is_mask, self.axes)
+        parts = tuple(replace(part, pictures=Forked(part.pictures)) for part in column.parts)
+        return [replace(column, parts=parts)] * count
+
+    def realize(self, channels_first: bool = False) -> Array | list[Array]:
+        return self.realize_together([(self, channels_first)])[0]
+
+    def joined(self, pieces: Sequence[tuple[Indices, Any]]) -> "Pending":
+        form = self.is_mask, self.axes
+        return self.merged([(at, p if isinstance(p, Pending) else self.around(p, *form)) for at, p in pieces])
 
     def toned(self, step: str, tone: Tone) -> "Pending":
-        return Pending(tuple(_Part(p.pictures, p.slots, p.moves, (step, tone)) for p in self.parts), self.is_mask)
+        parts = [Part(p.pictures, p.slots, p.moves, p.sizes, (step, tone)) for p in self.parts]
+        return Pending(tuple(parts), self.is_mask, (), self.axes)
 
     def untoned(self) -> tuple["Pending", Tone | None]:
         """The pictures without their tone, and the tone, if all have the same one and nothing follows it."""
         tone = self.parts[0].tone
         if tone is None or self.edits or any(part.tone != tone for part in self.parts):
             return self, None
-        return Pending(tuple(replace(part, tone=None) for part in self.parts), self.is_mask), tone[1]
+        return replace(self, parts=tuple(replace(part, tone=None) for part in self.parts)), tone[1]
 
-    def realize(self, channels_first: bool = False) -> Array | list[Array]:
-        """The pixels: one array if the pictures come out alike, else a list."""
-        output = _Output(len(self))
-        for part in self.parts:
-            task = partial(self._render, part, output, channels_first and not self.is_mask)
-            work.spread(task, len(part.slots), _LEAST_WORTH_A_THREAD)
-        result = output.result()
-        for step, edit, slots in self.edits:
-            work.enter(step)
-            edit([result[slot].transpose(1, 2, 0) if channels_first else result[slot] for slot in slots.tolist()])
-        return result
-
-    def _render(self, part: _Part, output: "_Output", channels_first: bool, start: int, stop: int) -> None:
-        for rows, group in part.pictures.groups(np.arange(start, stop)):
-            view = View(group, self.is_mask)
-            for step, move, slots in part.moves:
-                work.enter(step)
-                move(view, slots[rows])
-            channels, dtype = view.group.channels, view.group.dtype
-            scale = bias = None
-            if part.tone is not None:
-                work.enter(part.tone[0])
-                scale, bias = part.tone[1](dtype, channels)
-                dtype = np.dtype(np.float32)
-            work.enter("plan")
-            sizes, counts = view.sizes.tolist(), [] if self.is_mask else [[channels] * len(rows)]
-            shapes = list(zip(*(counts + sizes if channels_first else sizes + counts), strict=True))
-            outs = output.claim(part.slots[rows].tolist(), shapes, dtype)
-            if self.is_mask:
-                outs = [out[..., None] for out in outs]
-            view.render(outs, scale, bias, channels_first)
+    @property
+    def _finished(self) -> bool:
+        """Whether a change or a tone would have to follow what is run last."""
+        return bool(self.edits) or any(part.tone for part in self.parts)
 
 
-class _Output:
-    """The batch's array, made when the first shapes are known, and room for pictures that do not fit it."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._block: Array | None = None
-        self._apart: dict[int, Array] = {}
-        self._lock = threading.Lock()
-
-    def claim(self, slots: list[int], shapes: Sequence[tuple[int, ...]], dtype: np.dtype[Any]) -> list[Array]:
-        alike = len(set(shapes)) == 1
-        with self._lock:
-            if self._block is None and alike and not self._apart:
-                self._block = work.allocate((self._count, *shapes[0]), dtype)
-            block = self._block
-            if alike and block is not None and (block.shape[1:], block.dtype) == (shapes[0], dtype):
-                outs = list(map(block.__getitem__, slots))
-            else:
-                outs = [np.empty(shape, dtype) for shape in shapes]
-                self._apart.update(zip(slots, outs, strict=True))
-        return outs
-
-    def result(self) -> Array | list[Array]:
-        if self._block is None:
-            return [self._apart[slot] for slot in range(self._count)]
-        return [self._apart.get(slot, row) for slot, row in enumerate(self._block)] if self._apart else self._block
+def _recorded(change: Record | Recolour, sizes: Array, slots: Indices) -> list[Record | Recolour]:
+    own = change.take(slots)
+    if isinstance(own, Record) and not np.array_equal(own.before, sizes[-len(own.before) :]):
+        raise DataError("its pixels have another size than its header gave. Has the file just been replaced?")
+    return [own]

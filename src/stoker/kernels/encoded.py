@@ -3,8 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ from stoker.core.file_check import open_file
 from stoker.core.values import Array, Indices
 from stoker.kernels import native, pillow, plain
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
-from stoker.kernels.codecs.page import reversed_axes
+from stoker.kernels.codecs.page import reversed_axes, turned_size
 from stoker.kernels.codecs.picture_file import opened
 from stoker.kernels.geometry import LENGTH, SIZE, START
-from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups
+from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_order
 
 # Bounds on the memory of one thread, and on how long it takes to notice that the loop has ended.
 _ENCODED_BYTES_AT_ONCE = 12 << 20
 _DECODED_BYTES_AT_ONCE = 8 << 20
+# The most of a batch's files that is kept from measuring them to decoding them. The rest are read again.
+_HELD_BYTES = 256 << 20
 
 _CHANNELS = {"RGB": 3, "L": 1, "pillow": 3}
 _NATIVE_STAGES = ("decode: entropy", "decode: pixels", "resize")
@@ -38,24 +41,44 @@ class Encoded:
     options: PixelOptions = DEFAULTS
     #: Each row's page, where a file gives several rows.
     pages: Indices | None = None
+    #: The files that `sizes` has read, so that they need not be read again.
+    _held: dict[int, bytes] = field(default_factory=dict, init=False, repr=False)
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         if self.pages is not None:
-            yield from in_groups(self._pages(rows, self.pages))
-            return
-        items = [self.items[row] for row in rows.tolist()]
+            return in_groups(self._pages(rows, self.pages))
+        return self._opened(rows, self._through_pillow)
+
+    def sizes(self, rows: Indices) -> Array:
+        """Heights and widths, from the files' headers."""
+        if self.pages is not None or self.options.version_1:
+            return in_order((found, group.sizes) for found, group in self.groups(rows))
+        work.enter("read")
+        room = _HELD_BYTES - sum(map(len, self._held.values()))
+        for row in rows.tolist():
+            if row not in self._held and room > 0:
+                work.checkpoint()
+                self._held[row] = _content(self.items[row])
+                room -= len(self._held[row])
+        return in_order((found, group.sizes) for found, group in self._opened(rows, self._headers))
+
+    def _opened(
+        self, rows: Indices, others: Callable[[Indices, Callable[[int], bytes], Iterable[int]], Iterator[Any]]
+    ) -> Iterator[tuple[Indices, Group]]:
+        """Groups of the JPEGs that the native decoder takes, and what `others` makes of the rest."""
+        all_held = self._held and self._held.keys() >= set(rows.tolist())
+        items = [(self._held if all_held else self.items)[row] for row in rows.tolist()]
         engine = native.engine()
         if engine is None or not self._is_plain:
-            yield from self._through_pillow(rows, lambda slot: _content(items[slot]), range(len(rows)))
+            yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
             return
-        turn = self.mode != "pillow" and self.options.exif is not False
         on_disk, wanted = isinstance(items[0], str), _CHANNELS.get(self.mode or "")
         sources = os.fsencode("\0".join(map(str, items))).split(b"\0") if on_disk else items
         while len(rows):
             work.checkpoint()
             work.enter("read")
             # Height, width and channels of as many as fit; no channels where the decoder declines.
-            numbers = engine.open(sources, on_disk, _ENCODED_BYTES_AT_ONCE, pillow.pixel_limit(), turn)
+            numbers = engine.open(sources, on_disk, _ENCODED_BYTES_AT_ONCE, pillow.pixel_limit(), self._turns)
             found = np.array(numbers, np.int64).reshape(-1, 3)
             by_channels: dict[int, list[int]] = defaultdict(list)
             for slot, stored in enumerate(numbers[2::3]):
@@ -65,7 +88,7 @@ class Encoded:
                 slots = np.array(chosen, np.int64)
                 yield rows.take(slots), _Jpegs(engine, slots, found.take(slots, 0)[:, :2], count, self)
             if declined:
-                yield from self._through_pillow(rows, partial(_held_content, engine, items), declined)
+                yield from others(rows, partial(_held_content, engine, items), declined)
             rows, items, sources = rows[len(found) :], items[len(found) :], sources[len(found) :]
 
     def decode(self, content: bytes, reduction: int = 1) -> Array:
@@ -75,6 +98,19 @@ class Encoded:
     def _is_plain(self) -> bool:
         """Whether a JPEG is wanted just as it decodes."""
         return self.mode != "index" and self.options.bands is None
+
+    @property
+    def _turns(self) -> bool:
+        return self.mode != "pillow" and self.options.exif is not False
+
+    def _headers(
+        self, rows: Indices, content_of: Callable[[int], bytes], slots: Iterable[int]
+    ) -> Iterator[tuple[Indices, SimpleNamespace]]:
+        for slot in slots:
+            with opened(content_of(slot), self.options, self.options.wants_stored_values(self.mode)) as pages:
+                page = pages[0]()
+            size = turned_size(page.size, page.orientation if self._turns else 1)
+            yield rows[slot : slot + 1], SimpleNamespace(sizes=np.array([size]))
 
     def _through_pillow(
         self, rows: Indices, content_of: Callable[[int], bytes], slots: Iterable[int]

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from stoker.core.values import Array
 
 START, LENGTH, MIRROR, SIZE, OFFSET, EXTENT, FLIP, BEFORE, TOTAL = range(9)
-VERTICAL, HORIZONTAL = 0, 1
 FILTERS = ("nearest", "bilinear", "bicubic")
 
 

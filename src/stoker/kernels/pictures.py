@@ -1,6 +1,6 @@
 """The fused kernel's input: pictures whose sizes are known and whose pixels are yet to be made."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +10,10 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
 from stoker.kernels import native, plain
-from stoker.kernels.geometry import FILTERS, changes_nothing
+from stoker.kernels.geometry import FILTERS, Geometry, changes_nothing
+
+# How many pictures are held at their full size for the forks that share them.
+_FORKED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Group(Protocol):
 
 
 class Pictures(Protocol):
-    """A batch's pictures, not opened yet."""
+    """A batch's pictures or volumes, not opened yet. One that can tell sizes cheaply also has `sizes(rows)`."""
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         """Open these rows, a bounded amount at a time. A group is valid until the next is asked for."""
@@ -56,12 +59,12 @@ class Pictures(Protocol):
 
 
 class Decoded:
-    """A group of (height, width, channels) arrays."""
+    """A group of (height, width, channels) arrays, or one volume."""
 
     def __init__(self, arrays: list[Array]) -> None:
         self.arrays = arrays
-        self.sizes = np.array([array.shape[:2] for array in arrays], np.int64)
-        self.channels = arrays[0].shape[2]
+        self.sizes = np.array([array.shape[:-1] for array in arrays], np.int64)
+        self.channels = arrays[0].shape[-1]
         self.dtype = arrays[0].dtype
 
     def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
@@ -76,23 +79,24 @@ class Decoded:
             finish.write(array if unchanged else plain.reshape(array, axes, finish.filter), out)
 
 
-def decoded_groups(rows: Sequence[int], arrays: Sequence[Array]) -> Iterator[tuple[Indices, Group]]:
-    """Sort arrays into groups."""
-    alike: dict[tuple[int, np.dtype[Any]], list[int]] = {}
+def decoded_groups(rows: Sequence[int], arrays: Sequence[Array]) -> Iterator[tuple[Indices, Decoded]]:
+    """Sort arrays into groups. A volume is a group by itself."""
+    alike: dict[object, list[int]] = {}
     for slot, array in enumerate(arrays):
-        alike.setdefault((array.shape[2], array.dtype), []).append(slot)
+        alike.setdefault((array.shape[2], array.dtype) if array.ndim == 3 else slot, []).append(slot)
     for slots in alike.values():
         yield np.array([rows[slot] for slot in slots]), Decoded([arrays[slot] for slot in slots])
 
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
-    """Images or masks that are arrays already. They are only read, so they may be views of a memory map."""
+    """Images, volumes or masks that are arrays already. They are only read, so they may be views of a memory map."""
 
     arrays: Sequence[Array] | Array
     is_mask: bool = False
     #: Called once they have been read, to raise if their map has not held still.
     check: Callable[[], object] | None = None
+    axes: int = 2
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         yield from decoded_groups(rows.tolist(), [self._picture(self.arrays[row]) for row in rows.tolist()])
@@ -100,7 +104,60 @@ class InMemory:
             self.check()
 
     def _picture(self, array: Array) -> Array:
-        if not isinstance(array, np.ndarray) or array.ndim not in ((2,) if self.is_mask else (2, 3)) or not array.size:
-            expected = "a mask shaped (height, width)" if self.is_mask else "an image shaped (height, width, channels)"
-            raise DataError(f"expected {expected}; got {getattr(array, 'shape', type(array).__name__)}.")
-        return array if array.ndim == 3 else array[..., None]
+        fits = isinstance(array, np.ndarray) and self.axes <= array.ndim <= self.axes + (not self.is_mask)
+        if not fits or not array.size:
+            what = "a mask" if self.is_mask else "an image" if self.axes == 2 else "a volume"
+            sides = "depth, " * (self.axes == 3) + "height, width" + ", channels" * (not self.is_mask)
+            raise DataError(f"expected {what} shaped ({sides}); got {getattr(array, 'shape', type(array).__name__)}.")
+        return array if array.ndim > self.axes else array[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Some:
+    """Those of the pictures at `rows`, which ascend."""
+
+    pictures: Pictures
+    rows: Indices
+
+    def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
+        return ((self.rows.searchsorted(found), group) for found, group in self.pictures.groups(self.rows[rows]))
+
+
+@dataclass(frozen=True, eq=False)
+class Forked:
+    """Pictures that are decoded whole, a few at a time, since several columns are made from them."""
+
+    pictures: Pictures
+
+    def groups(self, rows: Indices) -> Iterator[tuple[Indices, Decoded]]:
+        for start in range(0, len(rows), _FORKED_AT_ONCE):
+            for found, group in self.pictures.groups(rows[start : start + _FORKED_AT_ONCE]):
+                if not isinstance(group, Decoded):
+                    outs = [np.empty((*size, group.channels), group.dtype) for size in group.sizes.tolist()]
+                    group.render(Geometry(group.sizes).rows(), Finish("nearest"), outs)
+                    group = Decoded(outs)
+                yield found, group
+
+    def sizes(self, rows: Indices) -> Array:
+        return sizes_of(self.pictures, rows)
+
+
+def unwrapped(pictures: Pictures, rows: Indices) -> tuple[Pictures, Indices]:
+    """The source behind any `Some`, and these rows' numbers there."""
+    while isinstance(pictures, Some):
+        rows, pictures = pictures.rows[rows], pictures.pictures
+    return pictures, rows
+
+
+def sizes_of(pictures: Pictures, rows: Indices) -> Array:
+    """The sizes of these rows, which ascend, shaped (rows, axes)."""
+    pictures, rows = unwrapped(pictures, rows)
+    if hasattr(pictures, "sizes"):
+        return np.asarray(pictures.sizes(rows))
+    return in_order((found, group.sizes) for found, group in pictures.groups(rows))
+
+
+def in_order(pieces: Iterable[tuple[Indices, Array]]) -> Array:
+    """The values of some rows at a time, by rising row."""
+    rows, values = map(np.concatenate, zip(*pieces, strict=True))
+    return np.asarray(values[rows.argsort()])

@@ -1,4 +1,7 @@
-"""Opened pictures as a geometric step sees them."""
+"""Opened pictures, and the changes of geometry that have yet to be made to them."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,10 +11,11 @@ from stoker.core.values import Array
 from stoker.kernels.geometry import Geometry, changes_nothing
 from stoker.kernels.levels import Fill, pixel_of
 from stoker.kernels.pictures import Decoded, Finish, Group
+from stoker.kernels.warp import warp
 
 
 class View:
-    """Pictures to crop, resize, flip and pad. No pixel moves until the next change does not fit the same pass.
+    """Pictures to crop, resize, flip, pad and warp. No pixel moves until the next change does not fit the same pass.
 
     Corners and sizes are (vertical, horizontal), shaped (2, pictures) or (2, 1).
     """
@@ -24,6 +28,14 @@ class View:
     @property
     def sizes(self) -> Array:
         return self.geometry.sizes
+
+    @property
+    def channels(self) -> int:
+        return self.group.channels
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.group.dtype
 
     def crop(self, corners: ArrayLike, sizes: ArrayLike) -> None:
         """Where the box sticks out, it holds zeros."""
@@ -39,20 +51,24 @@ class View:
 
     def pad(self, before: ArrayLike, after: ArrayLike, mode: str, fill: Fill) -> None:
         """Add margins, in one of `np.pad`'s modes. `fill` is a constant margin's value, or one a channel."""
+        if not (np.any(before) or np.any(after)):
+            return
         before, after, sizes = np.broadcast_arrays(before, after, self.sizes)
         if mode == "constant" and not np.any(fill):
             self.crop(-before, before + sizes + after)
             return
-        padded, pixel = [], self.pixel(fill if mode == "constant" else 0)
-        for picture, (top, left), (bottom, right) in zip(self.arrays(), before.T, after.T, strict=True):
-            if mode == "constant":
-                height, width, channels = picture.shape
-                canvas = np.full((top + height + bottom, left + width + right, channels), pixel)
-                canvas[top : top + height, left : left + width] = picture
-            else:
-                canvas = np.pad(picture, ((top, bottom), (left, right), (0, 0)), mode)  # type: ignore[call-overload]
-            padded.append(canvas)
-        self.replace(padded)
+        pixel = self.pixel(fill if mode == "constant" else 0)
+        self.replace([padded(*each, mode, pixel) for each in zip(self.arrays(), before.T, after.T, strict=True)])
+
+    def warp(self, matrices: Array, sizes: Array, chosen: Array, filter: str, mode: str, fill: Fill) -> None:
+        """Resample the chosen pictures. `matrices` is shaped (2, 3, pictures)."""
+        pixel, slots = self.pixel(fill if mode == "constant" else 0), np.flatnonzero(chosen).tolist()
+        pictures, filter = self.arrays(), "nearest" if self.is_mask else filter
+        moves = np.moveaxis(matrices[..., slots], -1, 0)
+        moved = warp([pictures[slot] for slot in slots], moves, sizes[:, slots], filter, mode, pixel)
+        for slot, picture in zip(slots, moved, strict=True):
+            pictures[slot] = picture
+        self.replace(pictures)
 
     def pixels(self) -> list[Array]:
         """The pictures so far, as fresh (height, width, channels) arrays."""
@@ -93,3 +109,13 @@ class View:
         if isinstance(self.group, Decoded) and changes_nothing(self.geometry.rows(), self.group.sizes):
             return list(self.group.arrays)
         return []
+
+
+def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
+    """A picture or volume with margins along each axis but the channels. Constant ones hold `pixel`."""
+    if mode != "constant":
+        return np.pad(array, [*zip(before, after, strict=True), (0, 0)], mode)  # type: ignore[call-overload]
+    ends = np.add(before, array.shape[:-1])
+    canvas = np.full((*ends + after, len(pixel)), pixel)
+    canvas[tuple(map(slice, before, ends))] = array
+    return canvas

@@ -4,9 +4,8 @@ Without workers, torchvision's transforms share that generator with the sampler 
 other way would change the next epoch's order, and every dropout mask.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,9 @@ from PIL import Image
 
 from stoker import transforms as T
 from stoker.columns.pending import Pending
+from stoker.columns.records import HORIZONTAL, VERTICAL, Crop, Flip, Pad, Record, Resize
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
-from stoker.kernels.view import View
 from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure
 from stoker.torch.steps import RandomCropV2
@@ -52,9 +51,7 @@ class Replay:
             if number in random:
                 self._sizes[number], self._drawn[number] = sizes.tolist(), []
             if isinstance(step, T.Resize):
-                view = View(SimpleNamespace(sizes=sizes), False)
-                step._place(view, _NO_KEYS)
-                sizes = view.sizes.T
+                sizes = next(step.draw(sizes.T, _NO_KEYS)).after.T
             elif isinstance(step, (T.CenterCrop, T.RandomCrop, T.RandomResizedCrop)):
                 sizes = np.broadcast_to(step.size, sizes.shape)
 
@@ -65,8 +62,7 @@ class Replay:
     def applied(self, pictures: Pending) -> Pending:
         for number, (step, action) in enumerate(zip(self._recipe.steps, self._recipe.actions, strict=True)):
             if action.random:
-                move = partial(_place, step, np.array(self._drawn[number]))
-                pictures = Pending.around(pictures).moved(describe(step), move)
+                pictures = pictures.then(partial(_records, step, np.array(self._drawn[number])), describe(step))
             else:
                 pictures = action.run({"image": pictures}, _NO_KEYS)["image"]
         return pictures
@@ -95,20 +91,19 @@ def _draw(step: Any, height: int, width: int) -> Any:
     return *corner, *extra
 
 
-def _place(step: Any, drawn: Array, view: View, slots: Indices) -> None:
+def _records(step: Any, drawn: Array, sizes: Array, slots: Indices) -> Iterator[Record]:
     drawn = drawn[slots].T
     if isinstance(step, _FLIPS):
-        view.flip(step._axis, drawn)
+        yield Flip(sizes, HORIZONTAL if isinstance(step, T.RandomHorizontalFlip) else VERTICAL, drawn)
         return
     size = np.array(step.size)[:, None]
     if isinstance(step, T.RandomResizedCrop):
-        view.crop(drawn[:2], drawn[2:])
-        view.resize(size, step.interpolation)
+        yield Crop(sizes, drawn[2:], drawn[:2])
+        yield Resize(drawn[2:], size, step.interpolation)
         return
     left, top, right, bottom = step.padding or (0, 0, 0, 0)
-    if step.padding or drawn[2:].any():
-        before, after = np.array([[[top], [left]], [[bottom], [right]]]) + drawn[2:]
-        view.pad(before, after, step.padding_mode, step.fill)
-    if (view.sizes < size).any():
+    start, end = np.array([[[top], [left]], [[bottom], [right]]]) + drawn[2:]
+    yield (pad := Pad(sizes, start, end, step.padding_mode, step.fill))
+    if (pad.after < size).any():
         raise ValueError(f"cannot crop {step.size} from a smaller picture. Pass pad_if_needed=True.")
-    view.crop(drawn[:2], size)
+    yield Crop(pad.after, size, drawn[:2])

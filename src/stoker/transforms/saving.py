@@ -22,13 +22,20 @@ FORMAT, VERSION = "stoker.steps", 1
 
 
 def to_json(steps: Step | Sequence[Step]) -> str:
-    """One built-in step or several, with all that they have learnt."""
+    """Built-in transforms as JSON text, with all that they have learnt.
+
+    Args:
+        steps: One built-in transform, or a list of them.
+    """
     listed = list(steps) if isinstance(steps, Sequence) else [steps]
     return json.dumps({"format": FORMAT, "version": VERSION, "steps": list(map(_step, listed))}, indent=1)
 
 
 def from_json(text: str | bytes) -> tuple[Step, ...]:
-    """The steps that `to_json` was given, for `data.transform(*steps)`.
+    """The transforms that `to_json` was given, for `data.transform(*steps)`.
+
+    Args:
+        text: What `to_json` returned.
 
     >>> from stoker import transforms as T
     >>> from_json(to_json(T.RandomHorizontalFlip(0.25)))
@@ -49,14 +56,23 @@ def from_json(text: str | bytes) -> tuple[Step, ...]:
 
 
 def save(steps: Step | Sequence[Step], path: str | os.PathLike[str]) -> None:
-    """Write `to_json(steps)` to a file."""
+    """Write `to_json(steps)` to a file.
+
+    Args:
+        steps: One built-in transform, or a list of them.
+        path: The file, which is replaced whole or not at all.
+    """
     text = to_json(steps)
     with atomic_write(Path(path).expanduser()) as file:
         file.write(text.encode())
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Step, ...]:
-    """The steps that `save` wrote."""
+    """The transforms that `save` wrote.
+
+    Args:
+        path: The file.
+    """
     try:
         return from_json(Path(path).expanduser().read_bytes())
     except (OSError, DataError) as error:

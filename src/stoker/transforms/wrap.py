@@ -5,7 +5,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,9 @@ from stoker.core.keys import Keys, generator, key_of
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, as_array, is_tensor
 from stoker.integrations.generators.users_code import UsersCode, each_sample
+from stoker.kernels.stack import stack
 from stoker.transforms.colour.pixel_range import STANDARD, Range
-from stoker.transforms.geometry.base import check_movable, check_same_shape
-from stoker.transforms.geometry.volume import gathered
+from stoker.transforms.geometry.alignment import check_movable, check_same_shape, check_unfollowed
 from stoker.transforms.targets import column_names, targets
 
 _ALBUMENTATIONS, _V2 = "albumentations", "torchvision.transforms.v2"
@@ -32,9 +32,13 @@ _ALBUMENTATIONS, _V2 = "albumentations", "torchvision.transforms.v2"
 class Wrap:
     """Run a torchvision, timm or Albumentations transform on each image, seeded from the sample's key.
 
-    Albumentations and torchvision v2 move a mask too. `takes` says how the image is handed over: "pil",
-    "tensor" (channels first) or "array". By default Albumentations gets an array, and the others a Pillow
-    picture, or a tensor unless it is uint8 grey or RGB. What comes back is made a channels-last array.
+    Albumentations and torchvision v2 move a mask too. What comes back is made a channels-last array.
+
+    Args:
+        transform: What to call on each image.
+        takes: How the image is handed over: "pil", "tensor" (channels first) or "array". By default Albumentations gets
+            an array. The others get a Pillow image if it is uint8 grey or RGB, and otherwise a tensor.
+        columns: One image column, and at most one mask. By default, those that there are.
     """
 
     transform: Callable[..., Any]
@@ -62,6 +66,7 @@ class Wrap:
         images, masks = ([name for name in names if isinstance(schema[name], kind)] for kind in (Image, Mask))
         if self.columns is None:
             check_movable(self, schema)
+            check_unfollowed(self, schema, names)
         if len(images) != 1 or len(masks) > 1:
             raise DataError(f"Wrap acts on one image and at most one mask, not on {names}. Choose with columns=.")
         if masks and not (_is_from(self.transform, _ALBUMENTATIONS) or _is_from(self.transform, _V2)):
@@ -76,9 +81,9 @@ class Wrap:
                 return caller.call([batch[name][at] for name in names], int(keys[at]))
 
             samples = self._code.run(lambda: each_sample(sample, len(keys)), lambda: keys, 0)
-            return {name: gathered([sample[place] for sample in samples]) for place, name in enumerate(names)}
+            return {name: _gathered([sample[place] for sample in samples]) for place, name in enumerate(names)}
 
-        writes = {name: Image() if name in images else Mask(classes=schema[name].classes) for name in names}
+        writes = {name: replace(schema[name], shape=None, dtype=None) for name in names}
         return Action(run, names, writes, random=True)
 
     def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
@@ -133,6 +138,13 @@ class _Caller:
         from PIL import Image as Pillow
 
         return Pillow.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+
+
+def _gathered(arrays: list[Array]) -> Array | list[Array]:
+    """Fresh copies: in one array if they are alike."""
+    if len({(array.shape, array.dtype) for array in arrays}) > 1:
+        return [array.copy() for array in arrays]
+    return stack(arrays)
 
 
 def _image(made: Any, channels: int) -> Array:

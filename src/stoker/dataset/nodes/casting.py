@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.deferred import Deferred
 from stoker.columns.kinds import Image, Kind, Mask, Volume
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
@@ -120,8 +121,8 @@ class Declare:
         if isinstance(self.kind, Image | Mask) and self.kind.dtype is None and _all(bytes, values):
             values = Pending.of(Encoded(values), len(values))
             unchanged = self.kind.shape is None and not is_mask
-        if isinstance(values, Pending):
-            if is_mask and (masks := reopened_as_masks(values)) is not None:
+        if isinstance(values, Deferred):
+            if is_mask and isinstance(values, Pending) and (masks := reopened_as_masks(values)) is not None:
                 values = laid_on(masks, batch[under] if under else None)
                 axes, unchanged = None, self.kind.shape is None and self.kind.dtype is None
             if unchanged:

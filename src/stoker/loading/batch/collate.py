@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Kind, Sequence, Volume
+from stoker.columns.deferred import Deferred, realized_together
+from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.pad import Pad, Unpaddable
 from stoker.columns.pending import Pending
+from stoker.columns.rendering import Tone
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.arguments import no_column
@@ -19,7 +22,6 @@ from stoker.dataset.nodes.node import Draw
 from stoker.devices.convert import Pixels, Target
 from stoker.integrations.generators.users_code import UsersCode
 from stoker.loading.batch.fields import arranger, names_in
-from stoker.loading.batch.pad import Pad, Unpaddable
 from stoker.loading.batch.structures import Unlike, gathered, is_structure
 from stoker.loading.plan.schedule import Job
 
@@ -50,20 +52,23 @@ class Collator:
         self._normalises, self._turns = (target.normalises, target.turns) if target else (False, False)
         if collate is not None and not (isinstance(collate, Mapping) and all(map(callable, collate.values()))):
             raise TypeError('collate maps columns to functions, as in collate={"caption": stoker.Pad()}.')
-        self._custom: dict[str, Callable[..., Any]] = {name: Pad() for name in schema.named(Sequence)}
+        self._custom: dict[str, Callable[..., Any]] = {n: kind.collate for n, kind in schema.items() if kind.collate}
         self._custom.update(collate or {})
         self._users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
         self._measured = {
             name + _LENGTH: name
             for name, function in self._custom.items()
-            if isinstance(schema.kind(name), Sequence) or isinstance(function, Pad)
+            if isinstance(schema.kind(name).collate, Pad) or isinstance(function, Pad)
         }
         self.pictures = schema.named(Image, Volume)
         #: The columns whose samples do not lie along the first axis.
         self.batch_axes = {name: 1 for name, pad in self._custom.items() if isinstance(pad, Pad) and pad.time_major}
         #: Columns of free-form JSON and the like, which come as lists of what was stored.
         self.documents = {name for name, kind in schema.items() if kind.dtype == "object" and name not in self._custom}
-        self._spatial = set(self.pictures) if channels_first else set()
+        kinds = schema.items() if channels_first else ()
+        self._turned = {name for name, kind in kinds if type(kind).channels_first is not Kind.channels_first}
+        # The fused pass writes channels first at no cost. A volume that the user's code made is checked before that.
+        self._fused_layout = self._turned.difference(schema.named(Volume) if schema.stale else ())
         self._late = set(schema.named(Image)) - set(self._custom) if self._normalises or self._turns else set()
         self._names = None if fields is None else list(dict.fromkeys(names_in(fields)))
         self.arrange = None if fields is None else arranger(fields)
@@ -83,19 +88,17 @@ class Collator:
         """Make the pixels of the delivered columns, in their final layout."""
         if self._schema.open:
             _refuse_clashes(self._added, batch)
+        deferred = {}
         for name in batch if self._columns is None else self._columns:
             values = batch.get(name)
             if values is None:
                 raise no_column(name, [*batch, *self._schema])
-            if isinstance(values, Pending):
-                batch[name] = (
-                    self._for_the_device(values) if name in self._late else values.realize(self._channels_first)
-                )
-            elif name in self._spatial:
-                work.enter("collate")
-                if self._schema.stale:
-                    _check_channels_last(name, self._schema[name], np.shape(values[0]))
-                batch[name] = _channels_first(values, isinstance(self._schema[name], Volume))
+            if type(values) is not np.ndarray and isinstance(values, Deferred):
+                deferred[name] = values
+            elif name in self._turned:
+                batch[name] = self._laid_out(name, values)
+        if deferred:
+            batch.update(self._pixels(deferred))
         return batch
 
     def collate(self, batch: Batch, job: Job, replaced: list[int]) -> tuple[Batch, int]:
@@ -125,18 +128,35 @@ class Collator:
                 size += _bytes_in(values) if whole else _loose_bytes(batch[name])
         for name, column in self.lengths.items():
             function = self._custom[column]
-            made[name] = (function if isinstance(function, Pad) else Pad())._lengths(batch[column])
+            made[name] = (function if isinstance(function, Pad) else Pad()).lengths(batch[column])
             if name in batch and not np.array_equal(batch[name], made[name]):
                 _refuse_clashes([name], batch)
         return made, size
 
-    def _for_the_device(self, images: Pending) -> Any:
+    def _pixels(self, columns: dict[str, Any]) -> Batch:
+        late = {name: images for name, images in columns.items() if name in self._late and isinstance(images, Pending)}
+        tones = {}
+        for name, images in late.items():
+            columns[name], tones[name] = images.untoned() if self._normalises else (images, None)
+        first = {name for name in columns if name in self._fused_layout and not (name in late and self._turns)}
+        made = realized_together(columns, first)
+        for name, values in made.items():
+            if name in late:
+                made[name] = self._for_the_device(late[name], values, tones[name], name in first)
+            elif name in self._turned and name not in first:
+                made[name] = self._laid_out(name, values)
+        return made
+
+    def _laid_out(self, name: str, values: Any) -> Any:
+        work.enter("collate")
+        if self._schema.stale and name in self.pictures:
+            _check_channels_last(name, self._schema[name], np.shape(values[0]))
+        return self._schema[name].channels_first(values)
+
+    def _for_the_device(self, images: Pending, array: Any, tone: Tone | None, first: bool) -> Any:
         """Pixels as they are before normalising, and in the layout that is cheapest to finish from."""
-        first = self._channels_first and not self._turns
-        bare, tone = images.untoned() if self._normalises else (images, None)
-        array = bare.realize(first)
         if isinstance(array, list):
-            return array if bare is images and first == self._channels_first else images.realize(self._channels_first)
+            return array if tone is None and first == self._channels_first else images.realize(self._channels_first)
         if tone is None:
             return Pixels(array, None, first == self._channels_first)
         work.enter("Normalize")
@@ -217,16 +237,3 @@ def _check_channels_last(name: str, kind: Kind, shape: tuple[int, ...]) -> None:
             'the channels and moved first. Return it channels-last, or pass channels="last" to deliver it as it is. '
             f"If it has {shape[-1]} channels, say so: cast({name}=stoker.{type(kind).__name__}({shape}))."
         )
-
-
-def _channels_first(values: Array | list[Array], is_volume: bool) -> Array | list[Array]:
-    if isinstance(values, list):
-        return [_channels_first(np.asarray(value)[None], is_volume)[0] for value in values]
-    if values.ndim == (4 if is_volume else 3):
-        return values[:, None]
-    moved = np.moveaxis(values, -1, 1)
-    if moved.flags.c_contiguous:
-        return moved
-    out = work.allocate(moved.shape, moved.dtype)
-    out[...] = moved
-    return out

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Sequence, Volume
+from stoker.columns.kinds import Image, Volume
+from stoker.columns.pad import Pad
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.core.values import Array, object_array
-from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
 
 
 def check_loader(loader: Loader, taker: str) -> None:
     if not isinstance(loader, Loader):
         raise TypeError(f"{taker} takes a stoker.Loader; got {type(loader).__name__}.")
-    if (to := loader._settings.to) != "numpy":
+    if (to := loader.engine.settings.to) != "numpy":
         raise ValueError(f"{taker} converts and moves batches itself. Leave to={to!r} out of the Loader.")
 
 
@@ -47,7 +47,7 @@ def as_tensor(column: str, values: Any) -> Array:
 def signature(loader: Loader, first: Any, last: Any, rows: int | None) -> Any:
     """A `tf.TensorSpec` for each array of batches like these two. A size that may change is None."""
     tf = require("tensorflow", "tensorflow")
-    collate, channels_first = loader._settings.collate, loader._settings.channels_first
+    collate, channels_first = loader.engine.settings.collate, loader.engine.settings.channels_first
 
     def spec(column: str, *values: Any) -> Any:
         one, other = (as_tensor(column, value) for value in values)
@@ -60,7 +60,7 @@ def signature(loader: Loader, first: Any, last: Any, rows: int | None) -> Any:
             # A picture's channels are needed to build a layer, and do not vary within a column.
             channels = (0 if channels_first else len(sizes) - 1) if isinstance(kind, Image | Volume) else None
             sizes = [size if declared[axis] or axis == channels else None for axis, size in enumerate(sizes)]
-        function = (collate or {}).get(column, Pad() if isinstance(kind, Sequence) else None)
+        function = (collate or {}).get(column, kind.collate if kind else None)
         shape = [rows, *sizes]
         if isinstance(function, Pad):
             length = function.length and one.shape[0 if function.time_major else 1]
@@ -69,7 +69,7 @@ def signature(loader: Loader, first: Any, last: Any, rows: int | None) -> Any:
             shape[:2] = [None] * len(shape[:2])
         return tf.TensorSpec(shape[: one.ndim], tf.string if one.dtype == object else np.result_type(one, other))
 
-    return each(spec, loader._settings.fields, first, last)
+    return each(spec, loader.engine.settings.fields, first, last)
 
 
 def conforming(fields: Any, specs: Any, batch: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.deferred import Recolour
 from stoker.columns.kinds import Image, Kind
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
@@ -17,7 +18,6 @@ from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import adjust, check_colours
-from stoker.kernels.view import View
 from stoker.transforms.ranges import either_side, span, within
 from stoker.transforms.targets import column_names, targets
 
@@ -47,10 +47,10 @@ class _Photometric:
         names = targets(self, schema, self.columns, Image)
 
         def run(batch: Batch, keys: Keys) -> Batch:
-            def move(view: View, slots: Indices) -> None:
-                view.replace(self._change(view.arrays(), keys[slots] if self._random else keys))
+            def draw(sizes: Array, slots: Indices) -> list[Recolour]:
+                return [Recolour(self._change, keys[slots] if self._random else keys)]
 
-            return {name: Pending.around(values).moved(describe(self), move) for name, values in batch.items()}
+            return {name: Pending.around(values).then(draw, describe(self)) for name, values in batch.items()}
 
         writes = {name: self._kind_after(schema[name]) for name in names}
         return Action(run, names, writes, random=self._random, columnwise=True, deferred=True)
@@ -60,8 +60,10 @@ class _Photometric:
 class ColorJitter(_Photometric):
     """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    Each is a range of factors, or one number for that much either side of 1. The hue's is a share of
-    the colour wheel, either side of 0 and at most 0.5.
+    Args:
+        brightness, contrast, saturation: A range of factors, or one number for that much either side of 1.
+        hue: A range of shares of the colour wheel within 0.5 of 0, or one number for that much either way.
+        columns: The images to change. By default, all of them.
     """
 
     brightness: Any = None
@@ -99,7 +101,12 @@ class ColorJitter(_Photometric):
 
 @dataclass(frozen=True)
 class Grayscale(_Photometric):
-    """Keep the luminance, as one channel or three equal ones. uint8 pixels equal Pillow's mode "L"."""
+    """Keep only the luminance. uint8 pixels equal those of Pillow's mode "L".
+
+    Args:
+        num_output_channels: 1, or 3 for three equal channels.
+        columns: The images to change. By default, all of them.
+    """
 
     num_output_channels: int = 1
 
@@ -121,9 +128,12 @@ class Grayscale(_Photometric):
 
 @dataclass(frozen=True)
 class GaussianBlur(_Photometric):
-    """Blur with a standard deviation of `sigma` pixels, or one drawn from that range.
+    """Blur each image, with its edges mirrored.
 
-    `kernel_size` is odd: one number, or (width, height) as in torchvision. Edges are mirrored.
+    Args:
+        kernel_size: One odd number, or (width, height) as in torchvision.
+        sigma: The standard deviation in pixels, or a range to draw it from.
+        columns: The images to change. By default, all of them.
     """
 
     kernel_size: Any

@@ -22,9 +22,13 @@ from stoker.transforms.targets import axis_in
 
 @dataclass(frozen=True)
 class SplitChannels:
-    """Replace `column` with the columns in `into`, which maps each name to a channel or a list of channels.
+    """Replace a column with several, each of which holds some of its channels.
 
-    One channel loses the channel axis, and a list keeps it.
+    Args:
+        column: The column to take apart.
+        into: Maps each new column's name to one channel, which loses the channel axis, or to a list of channels, which
+            keeps it.
+        axis: The axis of one sample's value that holds the channels.
 
     >>> import stoker
     >>> stoker.from_arrays(x=[[1, 2, 3]]).transform(SplitChannels("x", {"scan": [0, 1], "mask": 2}))[0]

@@ -27,11 +27,17 @@ _QUANTILES = 4096
 
 @dataclass(frozen=True)
 class RandomErasing:
-    """With probability `p`, fill a random box of each image with `value`. Masks stay as they are.
+    """Fill a random box in some of the images. Masks stay as they are.
 
-    `scale` bounds the box's share of the area, and `ratio` its height over its width; if ten tries find no
-    box that fits, nothing is erased. `value="random"` gives standard normal noise in float images, and
-    evenly spread levels in unsigned ones.
+    If ten tries find no box that fits, nothing is erased.
+
+    Args:
+        p: The probability that an image gets a box.
+        scale: The lowest and highest share of the image's area that the box covers.
+        ratio: The lowest and highest ratio of the box's height to its width.
+        value: A number, one for each channel, or "random", which gives standard normal noise in float images and evenly
+            spread levels in unsigned ones.
+        columns: The images to change. By default, all of them.
     """
 
     p: float = 0.5

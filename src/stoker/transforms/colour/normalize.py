@@ -12,13 +12,11 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Volume
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
-from stoker.core import work
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.transforms.colour.pixel_range import SHARES, Range, are_levels, are_shares, range_of
-from stoker.transforms.geometry.volume import VolumeView
 from stoker.transforms.tabular.repeats import twice
 from stoker.transforms.targets import column_names, targets
 
@@ -28,10 +26,14 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class Normalize:
-    """Give images and volumes as float32 `(pixel / scale - mean) / std`, with one mean and std, or one a channel.
+    """Give images and volumes as float32 `(pixel / scale - mean) / std`.
 
-    `scale` is 255 for uint8 and 1 for floats unless it is given. Other integers have to give it.
-    So `mean` and `std` are for pixels from 0 to 1; those for pixels from 0 to 255 go with `scale=1`.
+    Args:
+        mean, std: One number, or one for each channel. They are for pixels from 0 to 1; those for pixels from 0 to 255
+            go with `scale=1`.
+        scale: What pixels are divided by first. The default is 255 for uint8 and 1 for floats. Other integer types have
+            to give it.
+        columns: The images and volumes to normalize. By default, all of them.
     """
 
     mean: float | Sequence[float] = 0.0
@@ -62,12 +64,8 @@ class Normalize:
                 self._tone(np.dtype(kind.dtype), kind.shape[-1])
 
         def run(batch: Batch, keys: Keys) -> Batch:
-            return {
-                name: self._volumes(values)
-                if name in volumes
-                else Pending.around(values).toned("Normalize", self._tone)
-                for name, values in batch.items()
-            }
+            pixels = {name: Pending.around(values, axes=3 if name in volumes else 2) for name, values in batch.items()}
+            return {name: column.toned("Normalize", self._tone) for name, column in pixels.items()}
 
         writes = {name: replace(schema[name], dtype="float32") for name in names}
         return Action(run, names, writes, columnwise=True, deferred=True)
@@ -107,23 +105,6 @@ class Normalize:
     def _described(self) -> str:
         mean, std = (", ".join(f"{number:g}" for number in np.ravel(values)) for values in (self.mean, self.std))
         return f"Normalize has the mean {mean} and the std {std}"
-
-    def _volumes(self, values: Array | list[Array]) -> Array | list[Array]:
-        volumes = [VolumeView(volume, False).voxels for volume in values]
-        alike = len({volume.shape for volume in volumes}) == 1
-        outs: Any = (
-            work.allocate((len(volumes), *volumes[0].shape), np.float32)
-            if alike
-            else [np.empty(volume.shape, np.float32) for volume in volumes]
-        )
-
-        def tone(slot: int) -> None:
-            scale, bias = self._tone(volumes[slot].dtype, volumes[slot].shape[3])
-            out = np.multiply(volumes[slot], scale, out=outs[slot], dtype=np.float32)
-            out += bias
-
-        work.each(tone, len(volumes))
-        return outs
 
     def _tone(self, dtype: np.dtype[Any], channels: int) -> tuple[Array, Array]:
         return self._coefficients(dtype, channels, not self._as_released)

@@ -1,29 +1,38 @@
 """Rotating, shifting, zooming and shearing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stoker.columns.records import Record, Warp
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.kernels.view import View
-from stoker.kernels.warp import FILL_MODES, warp
+from stoker.kernels.warp import FILL_MODES
 from stoker.transforms.geometry.base import Geometric, filter_name
+from stoker.transforms.geometry.moving import Size
 from stoker.transforms.ranges import either_side, fill_of, finite, span, within
 
 
 @dataclass(frozen=True)
 class RandomAffine(Geometric):
-    """Rotate, shift, zoom and shear by random amounts, in one resampling that keeps the size.
+    """Rotate clockwise, shift, zoom and shear by random amounts, in one resampling that keeps the size.
 
-    `degrees` and `shear` are a range, or one number for that much either way; four numbers also shear
-    vertically. `translate` is the largest (horizontal, vertical) shift as shares of the size, `scale` a
-    range of zooms, and `center` the (x, y) that stays. What comes into view is given by `fill_mode`:
-    "constant" (`fill` in images, `mask_fill` in masks), "nearest", "reflect" or "wrap".
+    Args:
+        degrees: A range of angles, or one number for that much either way.
+        translate: The largest (horizontal, vertical) shift, as shares of the size.
+        scale: The lowest and highest zoom.
+        shear: A range of horizontal angles, or one number for that much either way. Four numbers also give a vertical
+            range.
+        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        fill: The value of new pixels in images, or one for each channel.
+        center: The (x, y) that stays in place. By default, the image's centre.
+        fill_mode: What comes into view: "constant" (`fill` and `mask_fill`), "nearest", "reflect" or "wrap".
+        mask_fill: The value of new pixels in masks.
+        columns: The images, volumes and masks to move. By default, all of them.
     """
 
     degrees: Any
@@ -56,12 +65,8 @@ class RandomAffine(Geometric):
             across, down = (span("shear", pair, -90, 90, strictly=True) for pair in (angles[:2], angles[2:] or (0, 0)))
             settle(self, shear=across + down)
 
-    def _place(self, view: View, keys: Keys) -> None:
-        sizes = view.sizes
-        _resample(self, view, matrices(sizes, *self._amounts(sizes, keys), center=self.center), sizes)
-
-    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
-        return _warped_spacing(spacing, matrices(before[1:], *self._amounts(before[1:], key))[0])
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        yield _warp(self, sizes, sizes, matrices(sizes, *self._amounts(sizes, keys), center=self.center))
 
     def _amounts(self, sizes: Array, keys: Keys) -> tuple[Array, Array, Array, Array]:
         """Each picture's clockwise angle, (x, y) shift in whole pixels, zoom and (x, y) shear."""
@@ -78,9 +83,17 @@ class RandomAffine(Geometric):
 
 @dataclass(frozen=True)
 class RandomRotation(Geometric):
-    """Turn anticlockwise by a random angle. With `expand`, the picture grows so that no corner is lost.
+    """Rotate anticlockwise by a random angle.
 
-    The other arguments are those of `RandomAffine`.
+    Args:
+        degrees: A range of angles, or one number for that much either way.
+        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        expand: Grow the image so that no corner is lost.
+        center: The (x, y) that stays in place. By default, the image's centre.
+        fill: The value of new pixels in images, or one for each channel.
+        fill_mode: What comes into view: "constant" (`fill` and `mask_fill`), "nearest", "reflect" or "wrap".
+        mask_fill: The value of new pixels in masks.
+        columns: The images, volumes and masks to move. By default, all of them.
     """
 
     degrees: Any
@@ -102,11 +115,11 @@ class RandomRotation(Geometric):
         if self.expand and self.center is not None:
             raise ValueError("with expand=True the whole picture is kept wherever it turns, so leave out center.")
 
-    def _size_after(self, size: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def _size_after(self, size: Size) -> Size:
         return (None, None) if self.expand else size
 
-    def _place(self, view: View, keys: Keys) -> None:
-        sizes = view.sizes
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        grown = sizes
         turns = matrices(sizes, -self._angles(keys), center=self.center)
         if self.expand:
             # Whole pixels are added on both sides, so that the middle keeps its place on the grid.
@@ -114,11 +127,7 @@ class RandomRotation(Geometric):
             exact = np.abs(turns[:, 0, 0]) < 1e-9
             grown = np.where(exact, sizes[::-1], sizes + 2 * np.ceil(np.round(reach - sizes, 6) / 2)).astype(np.int64)
             turns[:, :, 2] -= (turns[:, :, :2] * (grown - sizes)[::-1].T[:, None] / 2).sum(axis=2)
-            sizes = grown
-        _resample(self, view, turns, sizes)
-
-    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
-        return _warped_spacing(spacing, matrices(before[1:], -self._angles(key))[0])
+        yield _warp(self, sizes, grown, turns)
 
     def _angles(self, keys: Keys) -> Array:
         return within(self.degrees, uniform(keys, 1)[0])
@@ -143,13 +152,6 @@ def matrices(
     return np.concatenate([inverse, offsets[:, None]], axis=1).transpose(2, 0, 1)
 
 
-def _warped_spacing(spacing: Array, move: Array) -> Array:
-    """How far one step along each new axis goes in the scan. `move` takes the new (x, y) to the old."""
-    depth, height, width = spacing
-    across, down = np.hypot(width * move[0, :2], height * move[1, :2])
-    return np.array([depth, down, across])
-
-
 def _settle_shared(step: RandomAffine | RandomRotation) -> None:
     one_of("fill_mode", step.fill_mode, FILL_MODES)
     settle(
@@ -162,7 +164,6 @@ def _settle_shared(step: RandomAffine | RandomRotation) -> None:
     )
 
 
-def _resample(step: RandomAffine | RandomRotation, view: View, moves: Array, sizes: Array) -> None:
-    fill = view.pixel((step.mask_fill if view.is_mask else step.fill) if step.fill_mode == "constant" else 0)
-    filter = "nearest" if view.is_mask else step.interpolation
-    view.replace(warp(view.arrays(), moves, sizes, filter, step.fill_mode, fill))
+def _warp(step: RandomAffine | RandomRotation, before: Array, after: Array, moves: Array) -> Warp:
+    filling = step.fill_mode, step.fill, step.mask_fill
+    return Warp(before, after, moves.transpose(1, 2, 0), np.ones(len(moves), bool), step.interpolation, *filling)

@@ -1,18 +1,19 @@
 """Crops."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from stoker.columns.records import Crop, Pad, Record, Resize
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.kernels.view import View
 from stoker.transforms.geometry.base import Geometric, filter_name, height_and_width, sides
+from stoker.transforms.geometry.moving import Size
 
 _ATTEMPTS = 10
 
@@ -26,33 +27,44 @@ class _Crop(Geometric):
         settle(self, size=sides(self.size))
 
     @property
-    def _moves_depth(self) -> bool:
-        return len(self.size) == 3
+    def _axes(self) -> int:
+        return len(self.size)
 
     @property
     def _sizes(self) -> Array:
         return np.array(self.size)[:, None]
 
-    def _size_after(self, size: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def _size_after(self, size: Size) -> Size:
         return tuple(self.size)
 
 
 @dataclass(frozen=True)
 class CenterCrop(_Crop):
-    """Keep the middle. A picture that is too small is padded with zeros."""
+    """Keep the middle of each image. One that is too small is padded with zeros.
 
-    def _place(self, view: View, keys: Keys) -> None:
-        spare = view.sizes - self._sizes
-        view.crop(np.where(spare < 0, -(-spare // 2), np.rint(spare / 2).astype(np.int64)), self._sizes)
+    Args:
+        size: One number, (height, width), or a volume's (depth, height, width).
+        columns: The images, volumes and masks to move. By default, all of them.
+    """
+
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        spare = sizes - self._sizes
+        yield Crop(sizes, self._sizes, np.where(spare < 0, -(-spare // 2), np.rint(spare / 2).astype(np.int64)))
 
 
 @dataclass(frozen=True)
 class RandomCrop(_Crop):
     """Keep a box at a random place, after any padding.
 
-    `padding` is one number, (sides, top and bottom) or (left, top, right, bottom). With a volume's size
-    of three numbers, it is one number or one an axis. A constant margin holds `fill` in images and
-    `mask_fill` in masks.
+    Args:
+        size: One number, (height, width), or a volume's (depth, height, width).
+        padding: Margins to add first: one number, (sides, top and bottom) or (left, top, right, bottom). For a volume,
+            one number or one for each axis.
+        pad_if_needed: Pad an image that is smaller than `size`. Otherwise it raises an error.
+        fill: The value of new pixels in images, or one for each channel.
+        padding_mode: What margins hold: "constant", "edge", "reflect" or "symmetric".
+        mask_fill: The value of new pixels in masks.
+        columns: The images, volumes and masks to move. By default, all of them.
     """
 
     padding: int | Sequence[int] | None = None
@@ -73,36 +85,44 @@ class RandomCrop(_Crop):
         settle(self, mask_fill=whole("mask_fill", self.mask_fill, None))
         if self.padding is not None:
             margins = [whole("padding", margin) for margin in np.ravel(self.padding).tolist()]
-            if self._moves_depth and len(margins) not in (1, 3):
+            if self._axes == 3 and len(margins) not in (1, 3):
                 raise ValueError(f"padding must be one number or (depth, height, width); got {self.padding!r}.")
-            if not self._moves_depth and len(margins) not in (1, 2, 4):
+            if self._axes == 2 and len(margins) not in (1, 2, 4):
                 raise ValueError(f"padding must be one, two or four numbers; got {self.padding!r}.")
-            settle(self, padding=tuple(margins * ((3 if self._moves_depth else 4) // len(margins))))
+            settle(self, padding=tuple(margins * ((3 if self._axes == 3 else 4) // len(margins))))
 
-    def _place(self, view: View, keys: Keys) -> None:
-        fill = self.mask_fill if view.is_mask else self.fill
-        if self.padding is not None and self._moves_depth:
-            view.pad(self.padding, self.padding, self.padding_mode, fill)
-        elif self.padding is not None:
-            left, top, right, bottom = np.reshape(self.padding, (4, 1))
-            view.pad([top, left], [bottom, right], self.padding_mode, fill)
-        lacking = np.maximum(self._sizes - view.sizes, 0)
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        filling = self.padding_mode, self.fill, self.mask_fill
+        if self.padding is not None:
+            margins = np.reshape(self.padding, (-1, 1))
+            start, end = (margins, margins) if self._axes == 3 else (margins[1::-1], margins[:1:-1])
+            yield Pad(sizes, start, end, *filling)
+            sizes = start + sizes + end
+        lacking = np.maximum(self._sizes - sizes, 0)
         if lacking.any():
             if not self.pad_if_needed:
-                have = tuple(view.sizes[:, lacking.any(axis=0).argmax()].tolist())
+                have = tuple(sizes[:, lacking.any(axis=0).argmax()].tolist())
                 what = f"{self.size[1]}x{self.size[0]} from a picture of {have[1]}x{have[0]}"
-                what = f"{self.size} from a volume of {have}" if self._moves_depth else what
+                what = f"{self.size} from a volume of {have}" if self._axes == 3 else what
                 raise DataError(f"cannot crop {what}. Resize it first, or pass pad_if_needed=True.")
-            view.pad(lacking, lacking, self.padding_mode, fill)
-        view.crop((uniform(keys, len(self.size)) * (view.sizes - self._sizes + 1)).astype(np.int64), self._sizes)
+            yield Pad(sizes, lacking, lacking, *filling)
+            sizes = sizes + 2 * lacking
+        yield Crop(sizes, self._sizes, (uniform(keys, len(self.size)) * (sizes - self._sizes + 1)).astype(np.int64))
 
 
 @dataclass(frozen=True)
 class RandomResizedCrop(_Crop):
     """Keep a random box and resize it to `size`.
 
-    `scale` bounds the box's share of the area, and `ratio` its width over its height. If ten tries
-    find no box that fits, it is the largest allowed one at the centre.
+    If ten tries find no box that fits, it is the largest allowed one at the centre.
+
+    Args:
+        size: One number, or (height, width).
+        scale: The lowest and highest share of the image's area that the box covers.
+        ratio: The lowest and highest ratio of the box's width to its height.
+        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        antialias: Accepted as in torchvision. Resizing always antialiases, so it cannot be False.
+        columns: The images, volumes and masks to move. By default, all of them.
     """
 
     scale: tuple[float, float] = (0.08, 1.0)
@@ -121,13 +141,10 @@ class RandomResizedCrop(_Crop):
                 raise ValueError(f"{name} must be (lowest, highest), both above zero; got {bounds!r}.")
             settle(self, **{name: (float(bounds[0]), float(bounds[1]))})
 
-    def _place(self, view: View, keys: Keys) -> None:
-        view.crop(*self._boxes(view.sizes, keys))
-        view.resize(self._sizes, self.interpolation)
-
-    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
-        box = self._boxes(before[1:], key)[1]
-        return np.asarray(spacing * np.append(1, box / self._sizes))
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        corners, boxes = self._boxes(sizes, keys)
+        yield Crop(sizes, boxes, corners)
+        yield Resize(boxes, self._sizes, self.interpolation)
 
     def _boxes(self, sizes: Array, keys: Keys) -> tuple[Array, Array]:
         """The corner and size of the box for each picture, all shaped (2, pictures)."""

@@ -1,14 +1,14 @@
 """Flips."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar
 
+from stoker.columns.records import DEPTH, HORIZONTAL, VERTICAL, Flip, Record
 from stoker.core.arguments import probability, settle
 from stoker.core.keys import Keys, uniform
-from stoker.kernels.geometry import HORIZONTAL, VERTICAL
-from stoker.kernels.view import View
+from stoker.core.values import Array
 from stoker.transforms.geometry.base import Geometric
-from stoker.transforms.geometry.volume import DEPTH, VolumeView
 
 
 @dataclass(frozen=True)
@@ -23,33 +23,45 @@ class _Flip(Geometric):
         super().__post_init__()
         settle(self, p=probability("p", self.p))
 
-    def _place(self, view: View, keys: Keys) -> None:
-        view.flip(self._axis, uniform(keys, 1)[0] < self.p)
-
-    def _place_volume(self, view: VolumeView, key: Keys) -> None:
-        self._place(cast(View, view), key)
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        yield Flip(sizes, self._axis, uniform(keys, 1)[0] < self.p)
 
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(_Flip):
-    """Swap left and right, with probability `p`."""
+    """Swap left and right in some of the samples.
+
+    Args:
+        p: The probability that a sample is flipped.
+        columns: The images, volumes and masks to move. By default, all of them.
+    """
 
     _axis = HORIZONTAL
 
 
 @dataclass(frozen=True)
 class RandomVerticalFlip(_Flip):
-    """Swap top and bottom, with probability `p`."""
+    """Swap top and bottom in some of the samples.
+
+    Args:
+        p: The probability that a sample is flipped.
+        columns: The images, volumes and masks to move. By default, all of them.
+    """
 
     _axis = VERTICAL
 
 
 @dataclass(frozen=True)
 class RandomDepthFlip(_Flip):
-    """Reverse the order of a volume's slices, with probability `p`."""
+    """Reverse the order of the slices in some of the volumes.
+
+    Args:
+        p: The probability that a sample is flipped.
+        columns: The volumes and masks to flip. By default, all of them.
+    """
 
     _axis = DEPTH
 
     @property
-    def _moves_depth(self) -> bool:
-        return True
+    def _axes(self) -> int:
+        return 3

@@ -1,24 +1,32 @@
 """Padding to a size."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
+from stoker.columns.records import Pad, Record
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.keys import Keys
-from stoker.kernels.view import View
+from stoker.core.values import Array
 from stoker.transforms.geometry.base import Geometric, sides
+from stoker.transforms.geometry.moving import Size
 from stoker.transforms.ranges import fill_of
 
 
 @dataclass(frozen=True)
 class PadToSize(Geometric):
-    """Add margins until the picture is at least `size`. A side that is long enough stays as it is.
+    """Add margins until the image is at least `size`. A side that is long enough stays as it is.
 
-    The picture lies at the "center", with an odd pixel of margin after it, or at the "start", which is
-    the top left. A constant margin holds `fill` in images and `mask_fill` in masks. Three numbers
-    are a volume's (depth, height, width).
+    Args:
+        size: One number, (height, width), or a volume's (depth, height, width).
+        fill: The value of new pixels in images, or one for each channel.
+        padding_mode: What margins hold: "constant", "edge", "reflect" or "symmetric".
+        mask_fill: The value of new pixels in masks.
+        position: Where the image lies: at the "center", with an odd pixel of margin after it, or at the "start", which
+            is the top left.
+        columns: The images, volumes and masks to move. By default, all of them.
     """
 
     size: Any
@@ -36,14 +44,13 @@ class PadToSize(Geometric):
         settle(self, mask_fill=whole("mask_fill", self.mask_fill, None))
 
     @property
-    def _moves_depth(self) -> bool:
-        return len(self.size) == 3
+    def _axes(self) -> int:
+        return len(self.size)
 
-    def _size_after(self, size: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def _size_after(self, size: Size) -> Size:
         return tuple(side and max(side, least) for side, least in zip(size, self.size, strict=True))
 
-    def _place(self, view: View, keys: Keys) -> None:
-        lacking = np.maximum(np.reshape(self.size, (-1, 1)) - view.sizes, 0)
-        before = lacking // 2 if self.position == "center" else 0 * lacking
-        if lacking.any():
-            view.pad(before, lacking - before, self.padding_mode, self.mask_fill if view.is_mask else self.fill)
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        lacking = np.maximum(np.reshape(self.size, (-1, 1)) - sizes, 0)
+        start = lacking // 2 if self.position == "center" else 0 * lacking
+        yield Pad(sizes, start, lacking - start, self.padding_mode, self.fill, self.mask_fill)

@@ -1,36 +1,43 @@
 """Patches that can favour the foreground."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.belonging import axes_of
 from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.records import Crop, Pad, Record
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.arguments import probability, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
-from stoker.core.values import Array, Batch
+from stoker.core.values import Array, Batch, Indices
 from stoker.transforms.colour.pixel_range import check_fill
-from stoker.transforms.geometry.base import check_movable, sides
-from stoker.transforms.geometry.volume import VolumeView, check_aligned, gathered, volume_columns
+from stoker.transforms.geometry.alignment import SizeCheck, check_movable
+from stoker.transforms.geometry.base import sides
+from stoker.transforms.geometry.moving import Moving
 from stoker.transforms.ranges import fill_of
 from stoker.transforms.targets import targets
 
 
 @dataclass(frozen=True)
 class RandomPatch:
-    """Keep a box of `size`: (depth, height, width) of a volume, or (height, width) of an image.
+    """Keep a box that often shows the foreground of a mask. What is too small is padded evenly.
 
-    With probability `foreground` the box is centred on a random voxel of the foreground, and shifted as
-    far as it must be to fit. Otherwise, and where there is no foreground, every place is as likely. The
-    foreground is where `mask` is one of `classes`, or by default not 0. What is too small is padded
-    evenly, with `fill` and `mask_fill`.
+    Args:
+        size: A volume's (depth, height, width), or an image's (height, width).
+        foreground: The probability that the box is centred on a random voxel of the foreground, and shifted as far as
+            it must be to fit. Otherwise, and where there is no foreground, every place is as likely.
+        classes: The mask values that are foreground. By default, all but 0.
+        mask: The mask column to look in, if there are several.
+        fill: The value of new pixels in images, or one for each channel.
+        mask_fill: The value of new pixels in masks.
     """
 
     size: Any
@@ -49,8 +56,8 @@ class RandomPatch:
 
     def bind(self, schema: Schema) -> Action:
         check_movable(self, schema)
-        deep, volumes = len(self.size) == 3, volume_columns(schema)
-        names = [name for name in targets(self, schema, None, Image, Mask, Volume) if (name in volumes) == deep]
+        axes = axes_of(schema)
+        names = [name for name in targets(self, schema, None, Image, Mask, Volume) if axes[name] == len(self.size)]
         if not names:
             raise DataError(
                 "RandomPatch takes (depth, height, width) for volumes and (height, width) for images; "
@@ -64,45 +71,53 @@ class RandomPatch:
                 "Name one with mask=, declare one with data.cast(name=stoker.Mask()), or pass foreground=0."
             )
 
+        moving = Moving("RandomPatch", schema, names)
+
         def run(batch: Batch, keys: Keys) -> Batch:
-            chances = uniform(keys, 5).T
+            chances, check = uniform(keys, 5), SizeCheck(equal=True)
+            sizes = {name: moving.deferred(name, batch).sizes() for name in names}
+            for name in moving.leaders:
+                check.add(sizes[name], np.arange(len(keys)))
 
-            def cut(slot: int) -> Batch:
-                # An image is a volume of one slice.
-                views = {n: VolumeView(batch[n][slot] if deep else batch[n][slot][None], n in masks) for n in names}
-                self._cut(list(views.values()), views[guides[0]] if self.foreground else None, chances[slot])
-                return {name: view.result() if deep else view.result()[0] for name, view in views.items()}
+            def centre(slot: int) -> Array | None:
+                if chances[3, slot] >= self.foreground:
+                    return None
+                found = self._centre(batch[guides[0]][slot], chances[4, slot])
+                # The mask may have another resolution.
+                return None if found is None else found * sizes[moving.leaders[0]][:, slot] // sizes[guides[0]][:, slot]
 
-            samples = work.each(cut, len(keys))
-            return {name: gathered([sample[name] for sample in samples]) for name in names}
+            centres = work.each(centre, len(keys))
 
-        channels = {name: () if name in masks else (schema[name].shape or (None,))[-1:] for name in names}
-        writes = {name: replace(schema[name], shape=(*self.size, *channels[name])) for name in names}
-        return Action(run, tuple(names), writes, random=True)
+            def draw(sizes: Array, slots: Indices) -> Iterator[Record]:
+                return self._cuts(sizes, chances[3 - len(sizes) : 3, slots], [centres[slot] for slot in slots])
+
+            return {name: values for one in moving.leaders for name, values in moving.moved(one, batch, draw).items()}
+
+        writes = moving.kinds_after(len(self.size), lambda size: tuple(self.size))
+        return Action(run, tuple(writes), writes, random=True)
 
     def _suited(self, data: Training) -> Self:
         check_fill(self, data, "fill")
         return self
 
-    def _cut(self, views: list[VolumeView], guide: VolumeView | None, chances: Array) -> None:
-        check_aligned(views)
-        size, have = np.array((1, *self.size)[-3:]), views[0].sizes.ravel()
-        spare = (have - size).clip(0)
-        corner = (chances[:3] * (spare + 1)).astype(np.int64)
-        if guide is not None and chances[3] < self.foreground:
-            centre = self._centre(guide.result(), chances[4])
-            corner = corner if centre is None else (centre - size // 2).clip(0, spare)
-        lacking = (size - have).clip(0)
-        for view in views:
-            view.crop(corner, size - lacking)
-            view.pad(lacking // 2, lacking - lacking // 2, "constant", self.mask_fill if view.is_mask else self.fill)
+    def _cuts(self, sizes: Array, chances: Array, centres: list[Array | None]) -> Iterator[Record]:
+        size = np.array(self.size)[:, None]
+        spare, lacking = (sizes - size).clip(0), (size - sizes).clip(0)
+        corners = (chances * (spare + 1)).astype(np.int64)
+        for at, centre in enumerate(centres):
+            if centre is not None:
+                corners[:, at] = (centre - size[:, 0] // 2).clip(0, spare[:, at])
+        yield Crop(sizes, size - lacking, corners)
+        yield Pad(size - lacking, lacking // 2, lacking - lacking // 2, "constant", self.fill, self.mask_fill)
 
     def _centre(self, mask: Array, chance: float) -> Array | None:
         wanted = mask != 0 if self.classes is None else np.isin(mask, self.classes)
+        wanted = wanted.reshape(-1, *mask.shape[-2:])
         # Listing every voxel of a large organ would take eight times the memory of its mask.
         ends = np.cumsum([np.count_nonzero(plane) for plane in wanted])
         if not ends[-1]:
             return None
         pick = math.floor(chance * ends[-1])
         depth = int(ends.searchsorted(pick, "right"))
-        return np.array([depth, *np.unravel_index(np.flatnonzero(wanted[depth])[pick - ends[depth]], mask.shape[1:])])
+        place = np.unravel_index(np.flatnonzero(wanted[depth])[pick - ends[depth]], mask.shape[-2:])
+        return np.array([depth, *place][-mask.ndim :])

@@ -1,24 +1,32 @@
 """Resizing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from stoker.columns import records
 from stoker.core.arguments import settle, whole
 from stoker.core.keys import Keys
 from stoker.core.values import Array
-from stoker.kernels.view import View
 from stoker.transforms.geometry.base import Geometric, filter_name, sides
+from stoker.transforms.geometry.moving import Size
 
 
 @dataclass(frozen=True)
 class Resize(Geometric):
-    """Resize to `(height, width)`, or so that the shorter side is `size` and the longer at most `max_size`.
+    """Resize images, masks and volumes. uint8 pixels equal those of Pillow 13.
 
-    uint8 pixels equal those of Pillow 13. Masks take the nearest value. Three numbers are a volume's
-    (depth, height, width), and its `spacing` changes with it.
+    A volume's `spacing` changes with it.
+
+    Args:
+        size: (height, width), a volume's (depth, height, width), or one number for the shorter side, which keeps the
+            aspect ratio.
+        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        max_size: With a `size` of one number, the most that the longer side may have.
+        antialias: Accepted as in torchvision. Resizing always antialiases, so it cannot be False.
+        columns: The images, volumes and masks to move. By default, all of them.
     """
 
     size: int | Sequence[int]
@@ -40,22 +48,15 @@ class Resize(Geometric):
             settle(self, max_size=whole("max_size", self.max_size, size + 1))
 
     @property
-    def _moves_depth(self) -> bool:
-        return np.size(self.size) == 3
+    def _axes(self) -> int:
+        return 2 if isinstance(self.size, int) else len(self.size)
 
-    def _size_after(self, size: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def _size_after(self, size: Size) -> Size:
         return (None, None) if isinstance(self.size, int) else tuple(self.size)
 
-    def _spacing_after(self, spacing: Array, before: Array, after: Array, key: Keys) -> Array:
-        return np.asarray(spacing * (before / after).ravel())
-
-    def _place(self, view: View, keys: Keys) -> None:
-        if not isinstance(self.size, int):
-            view.resize(np.reshape(self.size, (-1, 1)), self.interpolation)
-            return
-        sizes = view.sizes
-        sizes = self.size * sizes // sizes.min(axis=0)
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[records.Record]:
+        wanted = self.size * sizes // sizes.min(axis=0) if isinstance(self.size, int) else np.array(self.size)[:, None]
         if self.max_size is not None:
-            longer = sizes.max(axis=0)
-            sizes = np.where(longer > self.max_size, np.maximum(self.max_size * sizes // longer, 1), sizes)
-        view.resize(sizes, self.interpolation)
+            longer = wanted.max(axis=0)
+            wanted = np.where(longer > self.max_size, np.maximum(self.max_size * wanted // longer, 1), wanted)
+        yield records.Resize(sizes, wanted, self.interpolation)

@@ -18,6 +18,7 @@ from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
 from stoker.kernels.mix import mix
+from stoker.transforms.geometry.alignment import check_unfollowed
 from stoker.transforms.kinds import PerPixel, Weights
 from stoker.transforms.ranges import finite
 from stoker.transforms.targets import column_names, targets
@@ -64,6 +65,8 @@ class Mixer:
                 f"{describe(self)} would leave the masks in {masks[0]!r} unlike their images. "
                 "Drop them with select, or name the images in columns= to leave them unmixed."
             )
+        if self.columns is None:
+            check_unfollowed(self, schema, names)
         soften = self._softening(schema)
 
         def run(batch: Batch, keys: Keys) -> Batch:
@@ -105,8 +108,13 @@ class Mixer:
 class MixUp(Mixer):
     """Blend each image and label with those of the sample before it in the batch.
 
-    The share that samples keep of themselves is drawn once a batch, from Beta(`alpha`, `alpha`).
-    The first sample stays as it is. Class numbers in `labels` become float32 shares of each class.
+    The first sample stays as it is.
+
+    Args:
+        alpha: The share that samples keep of themselves is drawn once a batch, from Beta(alpha, alpha).
+        num_classes: How many classes there are, if the dataset does not know.
+        labels: The label columns to mix. Class numbers become float32 shares of each class.
+        columns: The images to mix. By default, all of them.
     """
 
     def _plan(self, batch: Batch, schema: Schema, keys: Keys) -> tuple[float, Edit]:
@@ -118,7 +126,13 @@ class MixUp(Mixer):
 class CutMix(Mixer):
     """Paste into each image a box from the sample before it in the batch, and mix their labels by area.
 
-    The box is drawn once a batch. The rest is as in `MixUp`.
+    The box is drawn once a batch. The first sample stays as it is.
+
+    Args:
+        alpha: The share that samples keep of themselves is drawn once a batch, from Beta(alpha, alpha).
+        num_classes: How many classes there are, if the dataset does not know.
+        labels: The label columns to mix. Class numbers become float32 shares of each class.
+        columns: The images to mix. By default, all of them.
     """
 
     def _plan(self, batch: Batch, schema: Schema, keys: Keys) -> tuple[float, Edit]:

@@ -1,13 +1,15 @@
 """RandAugment and TrivialAugmentWide: operations picked at random from a fixed list."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.deferred import Recolour
 from stoker.columns.kinds import Image, Volume
+from stoker.columns.records import Record, Warp
 from stoker.columns.schema import Schema
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
@@ -15,8 +17,6 @@ from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Array
 from stoker.kernels.colour import adjust, check_colours
-from stoker.kernels.view import View
-from stoker.kernels.warp import warp
 from stoker.transforms.geometry.affine import matrices
 from stoker.transforms.geometry.base import Geometric, filter_name
 from stoker.transforms.ranges import fill_of
@@ -61,20 +61,13 @@ class _Policy(Geometric):
             raise DataError(f"{describe(self)} acts on images, and {name!r} is a volume. Name the images in columns=.")
         return action
 
-    def _operate(self, view: View, turns: tuple[Array, Array], filter: str, fill: Any) -> None:
-        pictures, sizes = view.arrays(), view.sizes
-        if not view.is_mask:
-            check_colours(pictures)
-        pixel, filter = (view.pixel(self.mask_fill), "nearest") if view.is_mask else (view.pixel(fill), filter)
-        for operations, amounts in zip(*turns, strict=True):
-            if not view.is_mask:
-                pictures = adjust(pictures, [OPERATIONS[number] for number in operations.tolist()], amounts)
-            slots = np.flatnonzero(operations < len(_MOVES))
-            moves = self._matrices(sizes[:, slots], operations[slots], amounts[slots])
-            moved = warp([pictures[slot] for slot in slots], moves, sizes[:, slots], filter, "constant", pixel)
-            for slot, picture in zip(slots.tolist(), moved, strict=True):
-                pictures[slot] = picture
-        view.replace(pictures)
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record | Recolour]:
+        step: Any = self
+        yield Recolour(_checked, keys)
+        for operations, amounts in zip(*step._turns(keys), strict=True):
+            yield Recolour(_adjusted, np.array([operations, amounts]))
+            moves, chosen = self._matrices(sizes, operations, amounts).transpose(1, 2, 0), operations < len(_MOVES)
+            yield Warp(sizes, sizes, moves, chosen, step.interpolation, "constant", step.fill, self.mask_fill)
 
     def _pick(self, chances: Array, strengths: Array | float) -> tuple[Array, Array]:
         """Operations and their amounts, from two chances each and magnitudes from 0 to 1."""
@@ -95,9 +88,16 @@ class _Policy(Geometric):
 
 @dataclass(frozen=True)
 class RandAugment(_Policy):
-    """Apply `num_ops` of fourteen operations, picked at random, at `magnitude` of `num_magnitude_bins`.
+    """Apply some of fourteen operations, picked at random. Masks follow those that move pixels.
 
-    Masks follow the operations that move pixels, and hold `mask_fill` where images hold `fill`.
+    Args:
+        num_ops: How many operations each image gets.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: How many levels of magnitude there are.
+        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        fill: The value of new pixels in images, or one for each channel.
+        mask_fill: The value of new pixels in masks.
+        columns: The images and masks to change. By default, all of them.
     """
 
     num_ops: int = 2
@@ -115,9 +115,6 @@ class RandAugment(_Policy):
         if self.magnitude >= self.num_magnitude_bins:
             raise ValueError(f"magnitude must be from 0 to {self.num_magnitude_bins - 1}; got {self.magnitude}.")
 
-    def _place(self, view: View, keys: Keys) -> None:
-        self._operate(view, self._turns(keys), self.interpolation, self.fill)
-
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
         """Places in `OPERATIONS` and amounts, both shaped (turn, picture)."""
         chances = uniform(keys, 2 * self.num_ops).reshape(self.num_ops, 2, len(keys)).swapaxes(0, 1)
@@ -126,7 +123,15 @@ class RandAugment(_Policy):
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(_Policy):
-    """Apply one of `RandAugment`'s operations, at a random magnitude from a wider range."""
+    """Apply one of `RandAugment`'s operations, at a random magnitude from a wider range.
+
+    Args:
+        num_magnitude_bins: How many levels of magnitude there are.
+        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        fill: The value of new pixels in images, or one for each channel.
+        mask_fill: The value of new pixels in masks.
+        columns: The images and masks to change. By default, all of them.
+    """
 
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
@@ -138,10 +143,16 @@ class TrivialAugmentWide(_Policy):
     def __post_init__(self) -> None:
         self._settle(self.num_magnitude_bins, self.interpolation, self.fill)
 
-    def _place(self, view: View, keys: Keys) -> None:
-        self._operate(view, self._turns(keys), self.interpolation, self.fill)
-
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
         """As `RandAugment._turns`."""
         chances = uniform(keys, 3)[:, None]
         return self._pick(chances, np.floor(chances[2] * self.num_magnitude_bins) / (self.num_magnitude_bins - 1))
+
+
+def _checked(pictures: list[Array], keys: Keys) -> list[Array]:
+    check_colours(pictures)
+    return pictures
+
+
+def _adjusted(pictures: list[Array], turn: Array) -> list[Array]:
+    return adjust(pictures, [OPERATIONS[int(number)] for number in turn[0].tolist()], turn[1])

@@ -37,7 +37,7 @@ def test_a_batch_equals_torchs(side, time_major, rest, dtype):
 )
 def test_length_multiple_and_truncation(pad, padded, lengths):
     assert pad([[1, 2, 3], [4]]).tolist() == padded
-    assert pad._lengths([[1, 2, 3], [4]]).tolist() == lengths
+    assert pad.lengths([[1, 2, 3], [4]]).tolist() == lengths
 
 
 def test_empty_sequences_keep_their_type_and_other_axes():

@@ -1,0 +1,147 @@
+"""Making the pixels of pending columns, a few samples at a time, straight into the batch's memory."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.deferred import Draw, Recolour
+from stoker.columns.records import Crop, Flip, Pad, Record, Resize, Warp
+from stoker.core import work
+from stoker.core.values import Array, Indices
+from stoker.kernels.pictures import Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped
+from stoker.kernels.view import View
+from stoker.kernels.volume_view import VolumeView
+
+#: Gives float32 (scale, bias), one of each a channel, for pixels of this type and number of channels.
+Tone = Callable[[np.dtype[Any], int], tuple[Array, Array]]
+
+_LEAST_WORTH_A_THREAD = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Pictures that share a source and their steps, and their slots in the batch."""
+
+    pictures: Pictures
+    slots: Indices
+    #: Each step's name and draw, and the slots that the pictures had when it was added.
+    moves: tuple[tuple[str, Draw, Indices], ...] = ()
+    #: The sizes after the moves, if those are known.
+    sizes: Array | None = None
+    tone: tuple[str, Tone] | None = None
+
+    def some(self, rows: Indices, places: Indices) -> "Part":
+        """These of its pictures. `places` gives each old slot's new one."""
+        moves = tuple((step, draw, slots[rows]) for step, draw, slots in self.moves)
+        sizes = None if self.sizes is None else self.sizes[:, rows]
+        return Part(Some(self.pictures, rows), places[self.slots[rows]], moves, sizes, self.tone)
+
+    def measured(self) -> Array:
+        if self.sizes is not None:
+            return self.sizes
+        stage, sizes = work.current().stage, sizes_of(self.pictures, np.arange(len(self.slots))).T
+        for step, draw, slots in self.moves:
+            work.enter(step)
+            for change in draw(sizes, slots):
+                if isinstance(change, Record):
+                    sizes = np.concatenate([sizes[: -len(change.before)], change.after])
+        work.enter(stage)
+        return sizes
+
+
+class Output:
+    """A column's array, made when the first shapes are known, and room for samples that do not fit it."""
+
+    def __init__(self, count: int, is_mask: bool, channels_first: bool) -> None:
+        self.is_mask, self.channels_first = is_mask, channels_first and not is_mask
+        self._count = count
+        self._block: Array | None = None
+        self._apart: dict[int, Array] = {}
+        self._lock = threading.Lock()
+
+    def claim(self, slots: list[int], sizes: Array, channels: int, dtype: np.dtype[Any]) -> list[Array]:
+        """Where to write these samples. A mask's arrays have one channel, which the result lacks."""
+        sides, counts = sizes.tolist(), [] if self.is_mask else [[channels] * len(slots)]
+        shapes = list(zip(*(counts + sides if self.channels_first else sides + counts), strict=True))
+        alike = len(set(shapes)) == 1
+        with self._lock:
+            if self._block is None and alike and not self._apart:
+                self._block = work.allocate((self._count, *shapes[0]), dtype)
+            block = self._block
+            if alike and block is not None and (block.shape[1:], block.dtype) == (shapes[0], dtype):
+                outs = list(map(block.__getitem__, slots))
+            else:
+                outs = [np.empty(shape, dtype) for shape in shapes]
+                self._apart.update(zip(slots, outs, strict=True))
+        return [out[..., None] for out in outs] if self.is_mask else outs
+
+    def result(self) -> Array | list[Array]:
+        if self._block is None:
+            return [self._apart[slot] for slot in range(self._count)]
+        return [self._apart.get(slot, row) for slot, row in enumerate(self._block)] if self._apart else self._block
+
+
+def render(jobs: Sequence[tuple[Part, Output]]) -> None:
+    """Write each part to its column's output."""
+    forks: dict[Forked, list[tuple[Part, Output, Indices]]] = {}
+    for part, output in jobs:
+        source, rows = unwrapped(part.pictures, np.arange(len(part.slots)))
+        if isinstance(source, Forked):
+            forks.setdefault(source, []).append((part, output, rows))
+        else:
+            work.spread(partial(_render_alone, part, output), len(rows), _LEAST_WORTH_A_THREAD)
+    for shared, users in forks.items():
+        rows = np.unique(np.concatenate([own for _, _, own in users]))
+        work.spread(partial(_render_forks, shared, rows, users), len(rows), _LEAST_WORTH_A_THREAD)
+
+
+def _render_alone(part: Part, output: Output, start: int, stop: int) -> None:
+    for rows, group in part.pictures.groups(np.arange(start, stop)):
+        _render_group(part, rows, group, output)
+
+
+def _render_forks(
+    source: Forked, rows: Indices, users: list[tuple[Part, Output, Indices]], start: int, stop: int
+) -> None:
+    for found, group in source.groups(rows[start:stop]):
+        for part, output, own in users:
+            _, in_part, in_group = np.intersect1d(own, found, assume_unique=True, return_indices=True)
+            if len(in_part):
+                _render_group(part, in_part, Decoded([group.arrays[at] for at in in_group.tolist()]), output)
+
+
+def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> None:
+    view = View(group, output.is_mask) if group.sizes.shape[1] == 2 else VolumeView(group, output.is_mask)
+    for step, draw, slots in part.moves:
+        work.enter(step)
+        for change in draw(view.sizes, slots[rows]):
+            _follow(view, change)
+    dtype, scale, bias = view.dtype, None, None
+    if part.tone is not None:
+        work.enter(part.tone[0])
+        scale, bias = part.tone[1](dtype, view.channels)
+        dtype = np.dtype(np.float32)
+    work.enter("plan")
+    outs = output.claim(part.slots[rows].tolist(), view.sizes, view.channels, dtype)
+    view.render(outs, scale, bias, output.channels_first)
+
+
+def _follow(view: View | VolumeView, change: Record | Recolour) -> None:
+    match change:
+        case Crop():
+            view.crop(change.corner, change.size)
+        case Resize():
+            view.resize(change.size, change.interpolation)
+        case Flip():
+            view.flip(change.axis, change.chosen)
+        case Pad():
+            view.pad(change.start, change.end, change.mode, change.mask_fill if view.is_mask else change.fill)
+        case Warp():
+            fill = change.mask_fill if view.is_mask else change.fill
+            view.warp(change.matrix, change.after, change.chosen, change.interpolation, change.mode, fill)
+        case Recolour() if isinstance(view, View) and not view.is_mask:
+            view.replace(change.change(view.arrays(), change.amounts))

@@ -1,0 +1,104 @@
+"""Handing a step's records to the columns that it moves, and to those that belong to them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from stoker.columns.belonging import axes_of, followers_of, owners_above
+from stoker.columns.deferred import Draw, Recolour
+from stoker.columns.kinds import Kind, Mask, Raster
+from stoker.columns.pending import Pending
+from stoker.columns.records import Record
+from stoker.columns.schema import Schema
+from stoker.core.errors import Refusal
+from stoker.core.values import Array, Batch, Indices, stacked
+from stoker.kernels.geometry import same_shape
+from stoker.transforms.geometry.spacing import SPACING, Spacing, spaced_volume, spacing_type
+
+Size = tuple[int | None, ...]
+
+
+class Moving:
+    """The columns of one geometric step. Each of `leaders` draws from its own sizes, and the rest follow one.
+
+    Args:
+        step: Its name.
+        schema: The columns before it.
+        names: The images, volumes and masks that it was asked to move.
+        respaces: Whether a volume's `spacing` follows.
+    """
+
+    def __init__(self, step: str, schema: Schema, names: Sequence[str], respaces: bool = False) -> None:
+        self._step, self._schema, self._kinds = step, schema, dict(schema)
+        self._axes, self._owners = axes_of(schema), followers_of(schema, names)
+        self.leaders = tuple(name for name in names if name not in self._owners)
+        if respaces and (spaced := spaced_volume(schema)) in (*self.leaders, *self._owners):
+            self._owners[SPACING], self._kinds[SPACING] = str(spaced), Spacing()
+        #: For each follower, the columns whose sizes it needs.
+        self.guides = {name: owners_above(name, self._owners) for name in self._owners}
+
+    def kinds_after(self, axes: int, size_after: Callable[[Size], Size]) -> dict[str, Kind]:
+        """What the step writes, given how it changes the last `axes` of a leader's size."""
+        kinds: dict[str, Kind] = {}
+        for name in (*self.leaders, *self._owners):
+            kind = self._schema[name]
+            if isinstance(kind, Raster):
+                last = self._axes[name]
+                shape = kind.shape or (None,) * (last if isinstance(kind, Mask) else last + 1)
+                size = size_after(shape[last - axes : last]) if name in self.leaders else (None,) * axes
+                kinds[name] = replace(kind, shape=(*shape[: last - axes], *size, *shape[last:]))
+            elif isinstance(self._kinds[name], Spacing):
+                kinds[name] = replace(kind, dtype=spacing_type(kind.dtype))
+            else:
+                # Its own code may drop or add values, and whole numbers become fractions.
+                kinds[name] = replace(kind, shape=None, dtype=None)
+        return kinds
+
+    def deferred(self, name: str, batch: Batch) -> Pending:
+        return Pending.around(batch[name], isinstance(self._kinds[name], Mask), self._axes[name])
+
+    def moved(self, name: str, batch: Batch, draw: Draw) -> Batch:
+        """One column of pixels with the records of `draw`, and those of the batch that follow it."""
+        column = self.deferred(name, batch)
+        followers = [follower for follower, owner in self._owners.items() if owner == name and follower in batch]
+        if not followers:
+            return {name: column.then(draw, self._step)}
+        changes = list(draw(column.sizes(), np.arange(len(column))))
+        for change in changes:
+            column = column.then(change, self._step)
+        moved: Batch = {name: column}
+        for follower in followers:
+            if follower in self._axes:
+                moved.update(self.moved(follower, batch, partial(_scaled, changes, follower, name)))
+                continue
+            values = batch[follower]
+            for record in changes:
+                if isinstance(record, Record):
+                    values = self._kinds[follower].follow_batch(values, record)
+            was_stacked = isinstance(batch[follower], np.ndarray) and isinstance(values, list)
+            moved[follower] = stacked(values, f"column {follower!r}") if was_stacked else values
+        return moved
+
+
+def _scaled(
+    changes: list[Record | Recolour], name: str, owner: str, sizes: Array, slots: Indices
+) -> Iterator[Record | Recolour]:
+    """The owner's changes, for a column that shows the same area in these sizes."""
+    is_first = True
+    for change in changes:
+        if isinstance(change, Recolour):
+            yield change.take(slots)
+            continue
+        record = change.take(slots)
+        sizes = sizes[-len(record.before) :]
+        for theirs, own in zip(record.before.T.tolist(), sizes.T.tolist(), strict=True):
+            if is_first and len(own) == 2 and not same_shape(theirs, own):
+                raise Refusal(
+                    f"{name!r} is {own[1]}x{own[0]} and belongs to {owner!r}, which is {theirs[1]}x{theirs[0]}. "
+                    "They differ in shape, so they do not show the same area."
+                )
+        record, is_first = record.scaled(sizes), False
+        sizes = record.after
+        yield record
