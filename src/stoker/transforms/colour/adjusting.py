@@ -131,7 +131,7 @@ class GaussianBlur(_Photometric):
     """Blur each image, with its edges mirrored.
 
     Args:
-        kernel_size: One odd number, or (width, height) as in torchvision.
+        kernel_size: One odd number up to 10,001, or (width, height) as in torchvision.
         sigma: The standard deviation in pixels, or a range to draw it from.
         columns: The images to change. By default, all of them.
     """

@@ -23,7 +23,7 @@ class RandomAffine(Geometric):
 
     Args:
         degrees: A range of angles, or one number for that much either way.
-        translate: The largest (horizontal, vertical) shift, as shares of the size.
+        translate: The largest (horizontal, vertical) shift, as shares of the size. Shifts are whole pixels.
         scale: The lowest and highest zoom.
         shear: A range of horizontal angles, or one number for that much either way. Four numbers also give a vertical
             range.
