@@ -396,6 +396,16 @@ def test_a_torch_generators_method_that_was_taken_beforehand_seeds_the_sample():
     assert rng.initial_seed() == 0
 
 
+@pytest.mark.parametrize(("make", "draw"), OWN.values(), ids=OWN)
+def test_a_generator_of_a_dataset_within_another_follows_the_outer_sample(make, draw):
+    rng = make(0)
+    inner = mapped(lambda row: draw(rng))
+    nested = from_dataset(Items(lambda row: inner[row]["u"]))
+
+    assert drawn(nested, workers=2) == drawn(nested, workers=0)
+    assert draw(rng) == draw(make(0))
+
+
 def test_a_generator_that_replaces_another_between_loops_is_found():
     items = Items(np.random.default_rng(0).normal)
     loader = Loader(from_dataset(items), 8, fields="u", workers=2)

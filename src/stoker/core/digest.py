@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from stoker.core.values import Array
+from stoker.core.values import Array, evenly_spread
 
 _WHOLE_UP_TO = 128 << 20
 _SAMPLED_ROWS = 256
@@ -25,7 +25,7 @@ def _content(array: Array) -> bytes:
     shape = repr(array.shape).encode()
     if array.nbytes > _WHOLE_UP_TO:
         rows = min(_SAMPLED_ROWS, max(1, _WHOLE_UP_TO // (array.nbytes // len(array))))
-        array = array[np.linspace(0, len(array) - 1, rows).astype(np.int64)]
+        array = array[evenly_spread(len(array), rows)]
     if array.dtype.kind in "OTU":
         return shape + ascii([_described(item) for item in array.ravel().tolist()]).encode()
     return shape + array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()

@@ -1,1 +1,30 @@
-"""What Lightning, Accelerate, Transformers and Keras need, with every patch and every look at the call stack."""
+"""What other libraries need of stoker, and what stoker needs of them beyond their public hooks.
+
+Every patch of another library and every behaviour that reads the call stack is in this table. Each docstring has the
+full reason. Elsewhere the stack is read only to name a line in a warning, a stall or the doctor's profile.
+`patching.py` and `call_stack.py` are the tools, and a loader is seen only through `loader_protocol.py`.
+
+=========================  =====  ======================================================================================
+File                       Sort   Reason, and the test against the real library (under tests/)
+=========================  =====  ======================================================================================
+generators/of_python.py    patch  All threads share one generator, so workers and the loop would mix their draws.
+generators/of_numpy.py     patch  The same.
+generators/of_torch.py     patch  The same.
+generators/finding.py      patch  A method taken from a generator beforehand would miss the patches above.
+                                  integrations/test_generators.py
+torch_loader.py            stack  A loader around a dataset or loader would repeat its draws, or shard it twice.
+                                  integrations/test_torch_loader.py, distributed/test_evaluating.py
+call_site.py               stack  Nothing else pairs one rank's loader with its twins. integrations/test_call_site.py
+lightning.py               stack  `set_epoch` says too little to resume by. integrations/test_lightning_resume.py
+lightning.py               stack  `overfit_batches` would leave shuffling on. distributed/test_evaluating.py
+lightning.py               patch  `sync_dist` rounds the ranks' counts of rows. distributed/test_evaluating.py
+accelerate/setup.py        patch  `prepare` and `load_state` pass over a loader that is not torch's.
+                                  distributed/test_evaluating.py, distributed/test_trainers.py
+accelerate/loops.py        both   `gather` takes only batches of one size. distributed/test_evaluating.py
+keras/call.py              both   Keras tells its input and callbacks none of the arguments of `fit`.
+                                  on_keras/feeding.py, on_keras/steering.py
+keras/weights.py           patch  Only a private method pairs losses with their weights. on_keras/weighing.py
+file_calls.py              both   Python's audit hooks cannot be removed again. integrations/test_file_calls.py
+watching.py                patch  Keras's layers and TensorFlow's calls of Python have no hooks. doctor/test_on_keras.py
+=========================  =====  ======================================================================================
+"""

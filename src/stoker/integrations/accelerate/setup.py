@@ -14,6 +14,7 @@ from typing import Any
 from stoker.core.errors import StokerError
 from stoker.integrations.loader_protocol import Cursor, Loader
 from stoker.integrations.patching import wrap
+from stoker.integrations.schedulers import parts_of
 
 _ACCELERATOR = "accelerate.accelerator"
 #: The cursors of the loaders whose epochs differ, and those among them that the latest `load_state` found.
@@ -83,12 +84,11 @@ def _prepare_scheduler(prepare: Callable[..., Any], accelerator: Any, scheduler:
 
 def _spans(scheduler: Any) -> Iterator[int]:
     """How many steps each part lasts. 0, which passes for whole epochs, if it does not say."""
-    rules = getattr(scheduler, "lr_lambdas", ())
-    settings = {**vars(scheduler), **(getattr(rules[0], "keywords", {}) if rules else {})}
-    for part in settings.get("_schedulers", ()):
-        yield from _spans(part)
-    if "_schedulers" not in settings:
-        yield next((settings[name] for name in _SPANS if settings.get(name)), 0)
+    for part in parts_of(scheduler):
+        rules = getattr(part, "lr_lambdas", ())
+        settings = {**vars(part), **(getattr(rules[0], "keywords", {}) if rules else {})}
+        if "_schedulers" not in settings:
+            yield next((settings[name] for name in _SPANS if settings.get(name)), 0)
 
 
 def _are_epochs(steps: int, length: int, accumulated: int, ranks: int) -> bool:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from stoker.integrations.generators import of_numpy, of_python
+
 
 def global_generators() -> list[Any]:
     """Python's, NumPy's and, if the program has imported it, torch's."""
     torch = sys.modules.get("torch")
-    return [vars(random)["_inst"], np.random.mtrand._rand, *([torch.default_generator] if torch else [])]
+    return [of_python.GLOBAL, of_numpy.global_generator(), *([torch.default_generator] if torch else [])]
 
 
 def has_state(value: Any) -> bool:
