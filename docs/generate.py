@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 MODULES = ["stoker", "transforms", "torch", "keras", "tensorflow", "doctor", "train", "train.keras"]
 #: These have no underscore, because stoker's other packages or other libraries use them, but they are not public.
 INTERNAL = re.compile(
-    r"Dataset\.tree|Loader\.(engine|sampler|batch_sampler)|(Feed|TrainerMixin|Checkpoint)\..*|.*\.(class_column|worker_init_fn)"
+    r"Dataset\.tree|Loader\.(engine|sampler|batch_sampler)|DataLoader\.worker_init_fn"
+    r"|(Feed|TrainerMixin|Checkpoint)\..*|.*\.class_column"
 )
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#]+")
 
