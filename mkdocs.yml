@@ -30,6 +30,7 @@ nav:
   - Reference:
       - reference/stoker.md
       - reference/transforms.md
+      - reference/geometry.md
       - reference/torch.md
       - reference/keras.md
       - reference/tensorflow.md

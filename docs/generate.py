@@ -12,7 +12,7 @@ from mkdocs.structure.files import File
 from stoker.cli import build
 
 ROOT = Path(__file__).resolve().parents[1]
-MODULES = ["stoker", "transforms", "torch", "keras", "tensorflow", "doctor", "train", "train.keras"]
+MODULES = ["stoker", "transforms", "geometry", "torch", "keras", "tensorflow", "doctor", "train", "train.keras"]
 #: These have no underscore, because stoker's other packages or other libraries use them, but they are not public.
 INTERNAL = re.compile(
     r"Dataset\.tree|Loader\.(engine|sampler|batch_sampler)|DataLoader\.worker_init_fn"
@@ -85,6 +85,8 @@ def is_listed(owner, member):
         return False
     if member.name in ("bind", "plan"):
         return owner in ("Step", "Order")
+    if member.inherited and member.final_target.parent.name == "Record":
+        return False
     return member.docstring or member.is_function or "property" in member.labels
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import stoker
+import stoker.geometry
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -14,7 +15,7 @@ def test_the_site_builds(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, timeout=600)
 
-    for page, module in (("stoker", stoker), ("transforms", stoker.transforms)):
+    for page, module in (("stoker", stoker), ("transforms", stoker.transforms), ("geometry", stoker.geometry)):
         text = (tmp_path / "reference" / f"{page}.html").read_text()
         assert [name for name in set(module.__all__) - {"transforms"} if f"{module.__name__}.{name}<" not in text] == []
     assert "--sample" in (tmp_path / "reference" / "commands.html").read_text()
