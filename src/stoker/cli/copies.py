@@ -20,10 +20,11 @@ from stoker.storage.cache.permissions import mode_showing
 
 def files_of(data: Dataset, rows: Iterable[int]) -> list[list[str]]:
     """For each of these rows, those that hold its pictures and masks."""
-    from stoker.doctor.data.part import Part, file_at
+    from stoker.doctor.data.part import Part
+    from stoker.doctor.report.finding import file_at
 
     part = Part(data)
-    columns = part.node.schema.named(Image, Mask, Volume) or (None,)
+    columns = part.schema.named(Image, Mask, Volume) or (None,)
     return [[file_at(part.file(row, column) or f"row {row}") for column in columns] for row in rows]
 
 

@@ -9,6 +9,7 @@ import typer
 
 from stoker.cli.opening import ReaderOptions, hint_for, parsed
 from stoker.cli.reporting import AsJson, DataPath
+from stoker.core.caught_warnings import caught_warnings
 from stoker.core.errors import StokerError, printable
 from stoker.core.redaction import redacted
 
@@ -75,7 +76,6 @@ def command(
 
 def _timed(data: "Dataset") -> "Report":
     from stoker.doctor import Report, profile
-    from stoker.doctor.data.opening.remarks import caught_warnings
 
     try:
         with caught_warnings([]):

@@ -50,7 +50,7 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
 
 def _splits(error: Refusal, call: "Call") -> dict[str, "Call"]:
     """The call for each split: of a folder, or of one file's arrays or sheets."""
-    from stoker.doctor.data.opening.contents import choices_after, splits_within
+    from stoker.doctor.data.opening.within_files import choices_after, splits_within
 
     if isinstance(error, SplitsRefusal):
         return splits_of(error, call)

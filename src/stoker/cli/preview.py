@@ -125,7 +125,7 @@ def _save_sheet(
 ) -> tuple[dict[str, Any], str]:
     if data.tree.random and len(data) < batch_size:
         # A few pictures fill the sheet with several draws of each.
-        data = data.subset(np.arange(batches * batch_size) % len(data))
+        data = data.tree.taken(np.arange(batches * batch_size) % len(data))
     fields = {name: name for name in (*tiler.columns, "index")}
     rows, listed = [], []
     with Loader(data, batch_size, fields=fields, collate=dict.fromkeys(tiler.columns, list), **options) as loader:

@@ -1,14 +1,14 @@
 """What the commands share: their options, and printing."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
-from stoker.core.errors import StokerError, StokerWarning, printable
+from stoker.core.caught_warnings import caught_warnings
+from stoker.core.errors import StokerError, printable
 from stoker.core.redaction import redacted_within
 
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help="A folder, file, glob or URL.", show_default=False)]
@@ -19,19 +19,18 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON."
 def collected_warnings() -> Iterator[list[str]]:
     """stoker's warnings from the block, for the report. The list is filled when the block ends."""
     messages: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", StokerWarning)
-        try:
+    try:
+        with caught_warnings(messages):
             yield messages
-        except ModuleNotFoundError as error:
-            # It names the extra to install, and needs no traceback.
-            raise StokerError(str(error)) from error
-        except StokerError:
-            # There will be no report, and a warning often holds the cause.
-            for message in _messages(caught):
-                typer.echo(printable(f"warning: {message}"), err=True)
-            raise
-    messages += _messages(caught)
+    except ModuleNotFoundError as error:
+        # It names the extra to install, and needs no traceback.
+        raise StokerError(str(error)) from error
+    except StokerError:
+        # There will be no report, and a warning often holds the cause.
+        for message in dict.fromkeys(messages):
+            typer.echo(printable(f"warning: {message}"), err=True)
+        raise
+    messages[:] = dict.fromkeys(messages)
 
 
 def show(report: dict[str, Any], lines: list[str], as_json: bool) -> None:
@@ -41,7 +40,3 @@ def show(report: dict[str, Any], lines: list[str], as_json: bool) -> None:
         return
     for line in [*lines, *(f"warning: {message}" for message in report.get("warnings", ()))]:
         typer.echo(printable(redacted_within(line)))
-
-
-def _messages(caught: list[warnings.WarningMessage]) -> list[str]:
-    return list(dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, StokerWarning)))

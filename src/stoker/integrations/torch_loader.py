@@ -27,7 +27,7 @@ def fetched_by_torch() -> bool:
 
 def check_not_read_by_another_loader() -> None:
     """For one sample of a dataset with random transforms. A user may look at one, but a loader would train on it."""
-    if called_from(_FETCHING, "stoker.readers.foreign"):
+    if called_from(_FETCHING, "stoker.readers.foreign.source"):
         raise DataError(
             "this dataset has random steps, and read a sample at a time it would draw the same in every epoch. "
             "Give it to stoker.Loader itself, with stoker.concat and data.map in place of other wrappers. "

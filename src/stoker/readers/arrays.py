@@ -11,6 +11,9 @@ def from_arrays(**columns: Any) -> Dataset:
 
     Arrays are not copied, so leave them unchanged while the dataset is in use.
 
+    Args:
+        **columns: Each column's values, under its name. All have the same length.
+
     >>> from_arrays(x=[[1.0, 2.0], [3.0, 4.0]], name=["a", "b"])
     Dataset of 2 samples
       x     Plain(shape=(2,), dtype='float64')

@@ -8,7 +8,7 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.examination import Examination
-from stoker.doctor.report.findings import Report
+from stoker.doctor.report import Report
 
 #: The kinds of finding that are about single samples.
 _DROPPABLE = (
@@ -30,10 +30,16 @@ def check_data(
 ) -> Report:
     """Read every sample of a path or a dataset, and report what is wrong. Nothing is changed.
 
-    `validation` is compared with the data, unless the path holds its own splits, and `group` is a column whose values
-    must not be in both. `table` holds labels, and is matched to the files by the column or pattern `on`. That and
-    `label_column`, which holds the classes, are guessed if they are left out. `masks` is where the masks of a path's
-    pictures lie. `sample` reads only so many samples of each split.
+    Args:
+        data: A folder, file, glob or URL; a stoker dataset; a data frame; or another library's dataset.
+        validation: The validation set, in any of those forms, to compare with the data. It is not needed where the
+            path holds its own splits.
+        table: A table of labels with a row for each file: its path, a data frame or a dataset.
+        on: The table's column, or a pattern of columns, that names the files. By default it is guessed.
+        label_column: The column that holds the classes. By default it is guessed.
+        masks: Where the masks of a path's images or scans lie.
+        group: A column, such as a patient's id, whose values must not be in both training and validation.
+        sample: The most samples to read of each split. By default, all.
 
     >>> import stoker
     >>> report = check_data(stoker.from_arrays(x=[1.0, 2.0, float("inf")]))
@@ -54,9 +60,16 @@ def without(
     on: str | None = None,
     label_column: str | None = None,
 ) -> Dataset:
-    """The dataset less the samples that `check_data` finds for these kinds. It reads every sample to find them.
+    """The dataset less the samples that `check_data` finds at fault. It reads every sample to find them.
 
-    Of duplicates the first stays. For "leak", `data` loses what it shares with `validation`.
+    Args:
+        data: A stoker dataset.
+        *kinds: The kinds of finding whose samples to leave out, such as "unreadable", "duplicates" or "leak".
+            Of duplicates the first stays.
+        validation: The validation set, which "leak" needs: `data` loses what it shares with it.
+        table: A table of labels with a row for each file, as in `check_data`.
+        on: The table's column, or a pattern of columns, that names the files. By default it is guessed.
+        label_column: The column that holds the classes. By default it is guessed.
 
     >>> import stoker
     >>> without(stoker.from_arrays(x=[1, 2, 1]), "duplicates").column("x")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import whole
+from stoker.core.caught_warnings import caught_warnings
 from stoker.core.counting import counted
 from stoker.core.keys import key_of, permutation
 from stoker.core.values import Indices
@@ -16,21 +17,21 @@ from stoker.doctor.data.checks.columns import check_columns
 from stoker.doctor.data.checks.damage import check_damage
 from stoker.doctor.data.checks.dicom import check_polarity, note_depths
 from stoker.doctor.data.checks.duplicates import check_duplicates
-from stoker.doctor.data.checks.forms import check_forms
-from stoker.doctor.data.checks.labelling import are_folders_keys, match_table
+from stoker.doctor.data.checks.label_table import are_folders_keys, match_table
 from stoker.doctor.data.checks.masks import check_masks
+from stoker.doctor.data.checks.reader_notes import remarks
+from stoker.doctor.data.checks.sizes_and_modes import check_forms
 from stoker.doctor.data.checks.steps import run_steps
 from stoker.doctor.data.labels import column_of, guessed_label
-from stoker.doctor.data.opening.dividing import divided
 from stoker.doctor.data.opening.layout import tables_in
 from stoker.doctor.data.opening.opener import Opener
-from stoker.doctor.data.opening.remarks import caught_warnings, remarks, shell_path
+from stoker.doctor.data.opening.split_column import divided
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.rescanning import scanned
 from stoker.doctor.data.scanning.scan import Scan
 from stoker.doctor.data.scanning.thumbnails import thumbnails
-from stoker.doctor.data.tree import has_steps
-from stoker.doctor.report.findings import Finding, Report
+from stoker.doctor.data.wording import shell_path
+from stoker.doctor.report import Finding, Report
 from stoker.readers.foreign import from_dataset
 from stoker.readers.format import Reader
 from stoker.readers.table import read_table
@@ -77,7 +78,7 @@ class Examination:
             if table is not None:
                 self._table = self._opener.table(os.fspath(table)) if _is_path(table) else _given(table, "table")
             asked = [name for name in (group, label_column) if name is not None]
-            self._opener.tags = tuple(name for name in asked if not self._table or name not in self._table.node.schema)
+            self._opener.tags = tuple(name for name in asked if not self._table or name not in self._table.schema)
             self._open(data, masks, None if validation is None else "train", "data", "training")
             if validation is not None:
                 self._open(validation, None, "val", "val", "held out")
@@ -86,7 +87,7 @@ class Examination:
             self._label(on, label_column, asked)
         for part in (part for part in self.parts if part.role == "training"):
             part.held_out = [other for other in self.parts if other.role == "held out"]
-        if table is None and _is_path(data) and any("path" in p.node.schema and p.heavy for p in self.parts):
+        if table is None and _is_path(data) and any("path" in p.schema and p.heavy for p in self.parts):
             self._opener.findings += _unchecked_tables(os.fspath(data))
         if group is not None and self.parts and not any(part.role == "held out" for part in self.parts):
             raise ValueError("a group is compared between training and validation, so it needs a validation set.")
@@ -101,7 +102,7 @@ class Examination:
             findings += self._opener.mended_findings()
             for scan in [*scans, *(Scan(table, _rows(table, sample)) for table in tables)]:
                 note_depths(scan)
-                flags, failures = run_steps(scan) if has_steps(scan.part.data.tree.root) else (None, [])
+                flags, failures = run_steps(scan) if scan.part.data.tree.has_steps() else (None, [])
                 findings += [*check_damage(scan), *failures, *check_forms(scan), *check_masks(scan)]
                 findings += check_columns(scan, flags)
             findings += [*check_polarity(scans), *check_duplicates(scans), *check_classes(self.parts, self._group)]
@@ -136,11 +137,11 @@ class Examination:
     def _label(self, on: str | None, column: str | None, asked: list[str]) -> None:
         table = self._table
         if table and self.parts:
-            table.label = column if column in table.node.schema else None
+            table.label = column if column in table.schema else None
             self._opener.findings += match_table(self.parts, table, on)
         for part in self.parts:
             theirs = table.label if table and part.labelling else None
-            unlabelled = part.role == "held out" and column not in part.node.schema and column != theirs
+            unlabelled = part.role == "held out" and column not in part.schema and column != theirs
             if column and unlabelled:
                 # As y_test is to y_train.
                 part.label = next((name for name in part.cheap if unsplit(name) == unsplit(column)), None)
@@ -151,9 +152,9 @@ class Examination:
                 column_of(self.parts[0], name)
 
     def _subject(self, sample: int | None) -> str:
-        total = sum(part.node.length for part in self.parts)
-        read = sum(min(part.node.length, sample or total) for part in self.parts)
-        splits = ", ".join(f"{part.name} {part.node.length:,}" for part in self.parts if part.role != "alone")
+        total = sum(part.length for part in self.parts)
+        read = sum(min(part.length, sample or total) for part in self.parts)
+        splits = ", ".join(f"{part.name} {part.length:,}" for part in self.parts if part.role != "alone")
         sampled = f", of which {read:,} were read" * (read < total)
         return f"{self._title}: {counted(total, 'sample')}{f' ({splits})' * bool(splits)}{sampled}"
 
@@ -174,7 +175,7 @@ def _reader_of(data: Any) -> Reader:
 
 
 def _rows(part: Part, sample: int | None) -> Indices:
-    count = part.node.length
+    count = part.length
     if sample is None or whole("sample", sample, 1) >= count:
         return np.arange(count)
     return np.sort(permutation(key_of("doctor"), count)[:sample])

@@ -9,7 +9,8 @@ import numpy as np
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.checks.text import categories
-from stoker.doctor.data.part import Part, keyword
+from stoker.doctor.data.part import Part
+from stoker.doctor.data.wording import keyword
 from stoker.storage.files.split_names import SPLIT_COLUMN, unsplit
 from stoker.tables.numbers import IDENTIFIER
 
@@ -34,7 +35,7 @@ def guessed_label(part: Part, besides: tuple[str, ...] | None = None) -> str | N
 
     Failing that, `besides` the columns that name a label table's files: its only text, or its only column if binary.
     """
-    if "label" in part.cheap and part.node.schema["label"].classes:
+    if "label" in part.cheap and part.schema["label"].classes:
         return "label"
     columns = {name: values for name, values in part.cheap.items() if name not in (besides or ())}
     for pattern in (_LABEL, _TARGET):
@@ -49,7 +50,7 @@ def guessed_label(part: Part, besides: tuple[str, ...] | None = None) -> str | N
         return None
     others = [name for name in columns if not IDENTIFIER.fullmatch(name) and not SPLIT_COLUMN.fullmatch(name)]
     texts = [name for name in others if columns[name].dtype.kind in "TU"]
-    if len(texts) == 1 and 2 * len(categories(columns[texts[0]])[0]) <= part.node.length:
+    if len(texts) == 1 and 2 * len(categories(columns[texts[0]])[0]) <= part.length:
         return texts[0]
     return others[0] if len(others) == 1 and len(categories(columns[others[0]])[0]) == 2 else None
 
@@ -73,9 +74,9 @@ def column_of(part: Part, name: str) -> Labels:
 
 def own_column(part: Part, name: str) -> Labels:
     if name not in part.cheap:
-        part.node.schema.kind(name)
+        part.schema.kind(name)
         raise DataError(f"column {name!r} must hold one label or group a sample, in memory. Add it with with_columns.")
-    values, classes = part.cheap[name], part.node.schema[name].classes
+    values, classes = part.cheap[name], part.schema[name].classes
     if classes and values.dtype.kind in "iu" and values.min(initial=0) >= 0 and values.max(initial=0) < len(classes):
         return Labels(list(classes), np.bincount(values, minlength=len(classes)), values)
     names, codes = categories(values)

@@ -1,30 +1,24 @@
 """One split of the data under examination, and how findings name its samples and word their fixes."""
 
-import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from keyword import iskeyword
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.schema import Schema
 from stoker.core.counting import counted
-from stoker.core.errors import StokerError, some
-from stoker.core.redaction import redacted_within
+from stoker.core.errors import StokerError
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.nodes.node import Draw, Node
-from stoker.dataset.nodes.union import Union
-from stoker.doctor.data.tree import sources, unstepped
+from stoker.doctor.data.box_columns import stored_boxes, without_objects
+from stoker.doctor.data.opening.calls import Call
+from stoker.doctor.data.wording import keywords, short
 from stoker.storage.files.split_names import Role
-
-if TYPE_CHECKING:
-    from stoker.doctor.data.checks.labelling import Labelling
-    from stoker.doctor.data.opening.calls import Call
 
 MOST_LISTED = 10_000
 NAMED_IN_A_FIX = 5
@@ -48,7 +42,7 @@ class Part:
     #: Whether its file holds other parts too, as a workbook holds sheets.
     shares_file: bool = False
     #: The call that opened it, and how its rows are taken from what that gives.
-    call: "Call | None" = None
+    call: Call | None = None
     choose: Callable[[Dataset], Dataset] = lambda data: data
     #: The column of class labels, here or in the table.
     label: str | None = None
@@ -66,25 +60,34 @@ class Part:
         assert self.call is not None
         self.call.options = self.call.options | options
         self.data = self.choose(self.call.open())
-        for name in ("node", "cheap"):
+        for name in ("raw", "cheap"):
             vars(self).pop(name, None)
 
     @cached_property
-    def node(self) -> Node:
-        return unstepped(self.data.tree.root)
+    def raw(self) -> Dataset:
+        """The data without its steps, which would hide duplicates and odd sizes."""
+        return self.data.tree.unstepped()
+
+    @property
+    def schema(self) -> Schema:
+        return self.raw.schema
+
+    @property
+    def length(self) -> int:
+        return len(self.raw)
 
     @cached_property
     def pictures(self) -> tuple[str, ...]:
-        return self.node.schema.named(Image, Volume)
+        return self.schema.named(Image, Volume)
 
     @cached_property
     def cheap(self) -> dict[str, Array]:
         """The columns in memory that hold one value a row. File names are left where they are."""
         found = {}
-        for name, kind in self.node.schema.items():
+        for name, kind in self.schema.items():
             if name != "path" and not isinstance(kind, Image | Mask | Volume) and kind.shape in (None, (), (1,)):
                 try:
-                    values = self.node.stored(name)
+                    values = self.raw.tree.stored(name)
                 except StokerError:
                     continue  # The scan finds the samples that fail.
                 if values is not None and values.size == len(values) and _are_single(values):
@@ -93,21 +96,17 @@ class Part:
 
     @cached_property
     def heavy(self) -> tuple[str, ...]:
-        return tuple(name for name in self.node.schema if name not in self.cheap and name != "path")
+        return tuple(name for name in self.schema if name not in self.cheap and name != "path")
 
     @cached_property
     def repeats(self) -> bool:
         """Whether rows are meant to share a stored sample, as the captions of one picture do."""
-        return any(node.overlapping for node in self.node.walk())
+        return self.raw.tree.has_overlaps()
 
     @cached_property
     def may_repeat_files(self) -> bool:
         """Whether a file may be listed twice on purpose, as in a union of a dataset and its flipped twin."""
-        return self.repeats or (self._is_union and self._has_own_files)
-
-    @property
-    def _is_union(self) -> bool:
-        return any(isinstance(node, Union) for node in self.node.walk())
+        return self.repeats or (self.raw.tree.has_concat() and self._has_own_files)
 
     @property
     def where(self) -> str:
@@ -119,10 +118,10 @@ class Part:
 
     def file(self, row: int, column: str | None = None) -> str | None:
         """The file that holds a row, or its value in one column."""
-        for source, _, own in sources(self.node, column, np.array([row])) if column else ():
+        for source, _, own in self.raw.tree.origins(column, np.array([row])) if column else ():
             if file_of := getattr(source, "file_of", None):
                 return str(file_of(int(own[0]), column))
-        return self.node.locate(row)
+        return self.raw.tree.locate(row)
 
     def place(self, row: int, column: str | None = None) -> str:
         """A sample's file, followed by its line, frame or row where the file holds several."""
@@ -144,7 +143,7 @@ class Part:
             self.shown.update((self.place(row, column), (drawn, row)) for row in rows[:_THUMBNAILS].tolist())
 
     def paths(self, rows: Indices) -> list[str]:
-        return list(self.node.reader(frozenset(["path"]))(rows, Draw(0, 0, rows))["path"])
+        return list(self.raw.tree.read(rows, "path")["path"])
 
     def leaving_out(self, kind: str, rows: Indices, options: Mapping[str, str] | None = None, sure: bool = True) -> str:
         """The fix that drops these rows from the dataset. It holds whichever other fixes ran before it.
@@ -161,17 +160,17 @@ class Part:
 
     def _own_paths(self, rows: Indices) -> list[str]:
         """Those of a few rows, unless other rows have them too, as the other boxes of a picture do."""
-        by_path = all("path" in schema for schema in (self.node.schema, self.data.schema))
-        if not by_path or len(rows) > NAMED_IN_A_FIX or self._is_union:
+        by_path = all("path" in schema for schema in (self.schema, self.data.schema))
+        if not by_path or len(rows) > NAMED_IN_A_FIX or self.raw.tree.has_concat():
             return []
         paths = list(dict.fromkeys(self.paths(rows)))
-        count = self.node.length
+        count = self.length
         pieces = (np.arange(start, min(start + _PATHS_AT_ONCE, count)) for start in range(0, count, _PATHS_AT_ONCE))
         return paths if sum(path in paths for piece in pieces for path in self.paths(piece)) == len(rows) else []
 
     def _within(self, file: str, row: int) -> int:
         """A row's number in its file. A source's rows go through its files in turn."""
-        for source, _, own in sources(self.node, next(iter(self.node.schema)), np.array([row])):
+        for source, _, own in self.raw.tree.origins(next(iter(self.schema)), np.array([row])):
             locate, last = getattr(source, "locate", None), int(own[0])
             if locate and locate(last) == file:
                 if (source, file) not in self._starts:
@@ -181,46 +180,49 @@ class Part:
 
     @cached_property
     def _has_own_files(self) -> bool:
-        last = self.node.length - 1
-        apart = last > 2 and all(self.node.locate(a) != self.node.locate(a + 1) for a in (0, last // 2, last - 1))
+        last = self.length - 1
+        apart = last > 2 and all(
+            self.raw.tree.locate(a) != self.raw.tree.locate(a + 1) for a in (0, last // 2, last - 1)
+        )
         by_file = any(hasattr(source, "file_of") for source in self.data.tree.sources())
-        return "path" in self.node.schema or apart or by_file
+        return "path" in self.schema or apart or by_file
 
 
-def file_at(place: str) -> str:
-    """A place without its line, frame or row."""
-    return re.sub(r", (line|frame|row) \d+( in .*)?$", "", place)
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """How the table's rows meet one part's samples."""
 
+    table: Part
+    on: str
+    #: The table's rows that name a file of this part.
+    used_rows: Indices
+    #: Each sample's first row, or -1.
+    rows_of_samples: Indices
+    #: For each of `used_rows`, the first row of its file.
+    first_rows: Indices
+    #: The table has a row for each box, caption or the like, so that a file may have several, or none.
+    gathers: bool
+    #: The part's columns that the table has too, and that give way to it.
+    clashing: list[str]
 
-def short(path: str) -> str:
-    """A path as it is typed from the current folder."""
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
+    def join(self, variable: str) -> str:
+        """Code for the part with the table's columns, to train on. A picture without objects gets empty lists."""
+        if not self.gathers:
+            return self.rows(variable)
+        table = "table"
+        if without_objects(self.table.raw).any():
+            columns = list(stored_boxes(self.table.raw))
+            boxes = f"zip(*(table.column(name).tolist() for name in {columns!r}))"
+            table = f"table.subset([any(x and x == x for cell in box for x in np.ravel(cell)) for box in {boxes}])"
+        return f"{self._own(variable)}.join({table}, {self.on!r}, missing='keep', gather=True)"
 
+    def rows(self, variable: str) -> str:
+        """Code for the part's samples that have rows, with those rows."""
+        return f"{self._own(variable)}.join(table, {self.on!r}, missing='drop'{', gather=True' * self.gathers})"
 
-def without_cwd(message: str) -> str:
-    return message.replace(os.path.join(os.getcwd(), ""), "")
-
-
-def keyword(name: str, code: str) -> str:
-    """A keyword argument as code, whatever the column is called."""
-    return (
-        f"{name}={code}"
-        if name.isascii() and name.isidentifier() and not iskeyword(name)
-        else f"**{{{name!r}: {code}}}"
-    )
-
-
-def keywords(options: Mapping[str, str]) -> str:
-    return "".join(f", {name}={code}" for name, code in options.items())
-
-
-def quoted(values: Iterable[Any], limit: int = 5) -> str:
-    texts = (redacted_within(repr(value)) for value in values)
-    return some((text if len(text) < 80 else f"{text[:76]}..." for text in texts), limit)
-
-
-def verb(count: int, one: str, many: str) -> str:
-    return one if count == 1 else many
+    def _own(self, variable: str) -> str:
+        rest = f".select(*(name for name in {variable}.schema if name not in {self.clashing!r}))"
+        return variable + rest * bool(self.clashing)
 
 
 def _are_single(values: Array) -> bool:

@@ -2,42 +2,54 @@
 
 import base64
 import os
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
 from stoker.core.errors import printable
-from stoker.doctor.data.part import file_at
-from stoker.doctor.report.findings import Report
+from stoker.doctor.report.finding import Finding, file_at
 from stoker.doctor.report.summary import duration, tally
 from stoker.storage.atomic import atomic_write
 from stoker.storage.cache.permissions import mode_showing
 
 _CLASSES_SHOWN = 30
 
+#: For each split, the number of samples in each class.
+Splits = Mapping[str, Mapping[str, int]]
 
-def write_page(report: Report, path: str | os.PathLike[str]) -> None:
+
+def write_page(
+    path: str | os.PathLike[str],
+    findings: Sequence[Finding],
+    splits: Splits,
+    thumbnails: Mapping[str, bytes],
+    **texts: object,
+) -> None:
+    """`texts` are the report's `subject`, `setup` and `stages`, which the template shows as they are."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(duration=duration, number="{:,}".format)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    classes = _classes(report)
+    classes = _classes(splits)
     page = template.render(
-        report=report,
-        tally=tally(report),
-        pictures={name: base64.b64encode(jpeg).decode() for name, jpeg in report.thumbnails.items()},
+        **texts,
+        findings=findings,
+        splits=splits,
+        tally=tally(findings),
+        pictures={name: base64.b64encode(jpeg).decode() for name, jpeg in thumbnails.items()},
         class_count=len(classes),
         classes=_ends(classes),
-        largest=max((count for counts in report.classes.values() for count in counts.values()), default=1),
+        largest=max((count for counts in splits.values() for count in counts.values()), default=1),
     )
-    with atomic_write(Path(path), mode_showing(map(file_at, report.thumbnails), Path(path))) as file:
+    with atomic_write(Path(path), mode_showing(map(file_at, thumbnails), Path(path))) as file:
         file.write(printable(page).encode())
 
 
-def _classes(report: Report) -> list[str]:
+def _classes(splits: Splits) -> list[str]:
     """Largest first."""
-    names = dict.fromkeys(name for counts in report.classes.values() for name in counts)
-    return sorted(names, key=lambda name: -sum(counts.get(name, 0) for counts in report.classes.values()))
+    names = dict.fromkeys(name for counts in splits.values() for name in counts)
+    return sorted(names, key=lambda name: -sum(counts.get(name, 0) for counts in splits.values()))
 
 
 def _ends(classes: list[str]) -> list[str | None]:

@@ -2,25 +2,25 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from stoker.core.errors import printable
-from stoker.doctor.report.findings import SEVERITIES, Finding, Report
+from stoker.doctor.report.finding import SEVERITIES, Finding
 
 FILES_SHOWN = 3
 WIDTH = 100
 INDENT = " " * 4
 
 
-def summary(report: Report) -> str:
-    heading = "\n".join(filter(None, [report.subject, tally(report)]))
-    return printable(
-        "\n\n".join(filter(None, [heading, *map(_entry, report.findings), _setup(report), _stages(report)]))
-    )
+def summary(subject: str, findings: Sequence[Finding], setup: Sequence[str], stages: Mapping[str, float]) -> str:
+    heading = "\n".join(filter(None, [subject, tally(findings)]))
+    parts = [heading, *map(_entry, findings), _setup(setup) if setup and findings else "", _stages(stages)]
+    return printable("\n\n".join(filter(None, parts)))
 
 
-def tally(report: Report) -> str:
+def tally(findings: Sequence[Finding]) -> str:
     """Such as "1 error, 2 warnings"."""
-    counts = Counter(finding.severity for finding in report.findings)
+    counts = Counter(finding.severity for finding in findings)
     parts = [f"{counts[name]} {name}{'s' * (counts[name] > 1)}" for name in SEVERITIES if counts[name]]
     return ", ".join(parts) or "Nothing wrong was found."
 
@@ -42,18 +42,15 @@ def _entry(finding: Finding) -> str:
     return "\n".join(lines)
 
 
-def _setup(report: Report) -> str:
-    if not report.setup or not report.findings:
-        return ""
-    return "\n".join(["The fixes in Python start from", *(INDENT + line for line in report.setup)])
+def _setup(setup: Sequence[str]) -> str:
+    return "\n".join(["The fixes in Python start from", *(INDENT + line for line in setup)])
 
 
-def _stages(report: Report) -> str:
-    if not report.stages:
+def _stages(stages: Mapping[str, float]) -> str:
+    if not stages:
         return ""
-    width, total = max(map(len, report.stages)), sum(report.stages.values()) or 1
+    width, total = max(map(len, stages)), sum(stages.values()) or 1
     rows = (
-        f"{INDENT}{stage:{width}}  {duration(seconds):>10}  {seconds / total:4.0%}"
-        for stage, seconds in report.stages.items()
+        f"{INDENT}{stage:{width}}  {duration(seconds):>10}  {seconds / total:4.0%}" for stage, seconds in stages.items()
     )
     return "\n".join(["Time a sample", *rows])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.readers.dicom.skimming import Skimmed, entry
+from stoker.readers.dicom.quick_header import Skimmed, entry
 from stoker.readers.dicom.tags import listed, numbers, tag_value
 
 #: Slices that differ in one of these were never one volume.

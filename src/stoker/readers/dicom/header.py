@@ -12,7 +12,7 @@ from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.kernels.pillow import pixel_limit
 from stoker.readers.dicom.elements import Elements, Frame, frames_of
-from stoker.readers.dicom.skimming import skim, syntax_of
+from stoker.readers.dicom.quick_header import skim, syntax_of
 from stoker.readers.dicom.tags import listed, numbers, tag_value
 from stoker.storage.files.inflating import check_growth
 

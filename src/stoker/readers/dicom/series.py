@@ -8,8 +8,8 @@ from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Indices
 from stoker.readers.axes import Turn, line_of
+from stoker.readers.dicom.grouping import Parted, Parting, groups_of, rejoined
 from stoker.readers.dicom.index import Index
-from stoker.readers.dicom.parting import Parted, Parting, groups_of, rejoined
 from stoker.readers.dicom.slices import Slices
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from stoker.dataset.dataset import Dataset
 from stoker.readers.dicom.format import DICOM
+from stoker.readers.dicom.grouping import groups_of
 from stoker.readers.dicom.header import Header
 from stoker.readers.dicom.index import Index, index_of
-from stoker.readers.dicom.parting import groups_of
 from stoker.readers.dicom.reader import dataset_of
 from stoker.readers.dicom.series import Stack
 from stoker.readers.dicom.slices import Member, Slices

@@ -15,7 +15,7 @@ from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.core.locks import Lock
 from stoker.core.values import Array, Indices
-from stoker.readers.hdf5.library import opened
+from stoker.readers.hdf5.through_h5py import opened
 from stoker.readers.ndarrays.columns import Box, extent, whole_box
 from stoker.readers.ndarrays.spans import Spans
 

@@ -33,7 +33,7 @@ def read_hdf5(
         source: A file, folder, glob, list or URL.
         columns: The datasets and groups to read. By default, all that hold one row a sample.
         sample: "row" for a row of the first axis, through the files in turn; "file" for a whole file, with `path`.
-        images: The columns that hold pictures.
+        images: The columns that hold images.
         channels: "first" if those are stored as (channels, height, width), or "last".
         unpack: Whether to give what the stored values stand for: netCDF's scaled numbers and missing values, sparse
             matrices, and AnnData's categories. False gives each dataset as it is stored.
@@ -41,7 +41,7 @@ def read_hdf5(
             torch cannot hold. They do so unasked where the files count in different ways.
         axes: For MATLAB's files. "matlab" is the order that MATLAB shows, "matlab_last" is that with its last axis
             first, and "stored" is h5py's. By default they are as stored, unless the arrays' lengths say otherwise.
-        encoding: That of the strings.
+        encoding: The encoding of the strings.
         local_copy: Whether to copy each file to the cache folder when it is first opened.
     """
     HDF5.require()

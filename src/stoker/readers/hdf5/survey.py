@@ -12,8 +12,8 @@ from stoker.readers.format import Format
 from stoker.readers.hdf5.chunks import CHAINS, Chunked
 from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
 from stoker.readers.hdf5.format import HDF5
-from stoker.readers.hdf5.library import ThroughH5py, opened
 from stoker.readers.hdf5.matlab import arrange
+from stoker.readers.hdf5.through_h5py import ThroughH5py, opened
 from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans

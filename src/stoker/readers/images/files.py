@@ -10,7 +10,6 @@ from stoker.columns.kinds import Kind, Mask
 from stoker.columns.pending import Pending
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
-from stoker.core.late_refusals import early_check
 from stoker.core.values import Array, Batch, Indices, evenly_spread
 from stoker.dataset.sources.masks import EncodedMasks, masks_in
 from stoker.kernels.codecs.colours import check_bands, pixels_in
@@ -19,6 +18,7 @@ from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
 from stoker.kernels.codecs.picture_file import opened
 from stoker.kernels.encoded import Encoded
 from stoker.readers.images.format import EVERYDAY, PICTURES
+from stoker.readers.late_refusals import early_check
 from stoker.readers.picture_modes import image_kind
 from stoker.storage.files.found import Files
 from stoker.storage.remote.place import OutageError

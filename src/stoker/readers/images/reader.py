@@ -53,13 +53,13 @@ def read_images(
     fast_decode: bool = False,
     local_copy: bool = False,
 ) -> Dataset:
-    """Pictures as the columns `image` and `path`, with `label` and `mask` where there are any.
+    """Images as the columns `image` and `path`, with `label` and `mask` where there are any.
 
-    A few files are looked at now, so that arguments that would misread them are refused at once.
+    A few files are opened now, so that arguments that would misread them are refused at once.
 
     Args:
         source: A folder, file, glob, list or URL. With `path`, a table: its columns are kept beside `image`.
-        masks: Where the masks lie. Each is paired with its picture by name.
+        masks: Where the masks lie. Each is paired with its image by name.
         classes: The class names in the order of their numbers. Without it, a held-out split is numbered as its
             training sibling is.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
@@ -67,21 +67,21 @@ def read_images(
         root: The folder under which those files lie.
         labels: Whether subfolders give `label`. With `path`, the column that holds the labels: names are
             numbered, and numbers are kept. A list of columns of 0 and 1 gives a multi-hot `label`.
-        label_separator: What parts several names in one cell of that column; `label` is then multi-hot.
-        missing: "drop" leaves out rows without a file and pictures without a mask.
+        label_separator: What separates several names in one cell of that column; `label` is then multi-hot.
+        missing: "drop" leaves out rows without a file and images without a mask.
         exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
             that fits only the stored frame turns with its photo. One that fits both frames is refused.
         background: What transparent pixels are laid on in "RGB" and "L": a colour's name, a level or (r, g, b).
             None drops alpha, as Pillow does.
         pages: What to make of a file of several pages or frames. "first" reads that alone, "rows" gives a sample
-            for each with the column `page`, "channels" stacks them as one picture's, and "volume" gives the
+            for each with the column `page`, "channels" stacks them as one image's, and "volume" gives the
             column `volume` in place of `image`. By default a TIFF of several pages is refused. "HWC" reads an
             array that tifffile saved as (height, width, bands), and "CHW" one of (bands, height, width): "channels"
             asks for one of the two where the shape suggests the first.
-        bands: Which of a picture's bands to read, counted from 0. "RGB" and "L" take one or three.
+        bands: Which of an image's bands to read, counted from 0. "RGB" and "L" take one or three.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}, or of each grey
             level, as in {0: 0, 255: 1}. Blurred and JPEG masks take the nearest.
-        stretch_masks: Resize each mask to its picture's size, whatever its own shape.
+        stretch_masks: Resize each mask to its image's size, whatever its own shape.
         fast_decode: Decode a JPEG smaller if it is at least twice the size of its resized output, which changes
             pixels a little.
         local_copy: Copy each file to the cache folder when it is first read.

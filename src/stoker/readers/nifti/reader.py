@@ -3,7 +3,6 @@
 import numpy as np
 
 from stoker.core.arguments import one_of
-from stoker.core.late_refusals import early_check
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining.matching import told_apart
 from stoker.dataset.nodes.columns import Beside
@@ -11,6 +10,7 @@ from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.readers.axes import checked_axes
+from stoker.readers.late_refusals import early_check
 from stoker.readers.nifti.cases import among, cases_of, check_no_masks, check_no_pairs, paired
 from stoker.readers.nifti.format import NIFTI
 from stoker.readers.nifti.scans import Scans
@@ -37,7 +37,7 @@ def read_nifti(
 
     Args:
         source: A file, folder, glob, list or URL.
-        masks: The same for the masks, which are paired with the scans by name.
+        masks: Where the masks lie, in the same forms. They are paired with the scans by name.
         orient: Axis codes, such as "RAS", to which every volume, mask and spacing is turned. They are where
             the width, height and depth grow towards. Without it, scans whose axes differ are refused.
         align: With "header", a mask or a channel must lie where its scan does, and is turned onto its axes.

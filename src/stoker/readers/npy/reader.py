@@ -29,9 +29,9 @@ def read_npy(
         columns: The members to read. By default, all that hold one row a sample.
         sample: "row" or "file". By default one file gives a sample a row, and a folder, glob or list gives a
             sample a file, with `path`.
-        images: The columns that hold pictures.
+        images: The columns that hold images.
         channels: "first" if those are stored as (channels, height, width), or "last".
-        encoding: That of byte strings.
+        encoding: The encoding of byte strings.
         local_copy: Whether to copy each file to the cache folder when it is first opened.
     """
     check_encoding(encoding)

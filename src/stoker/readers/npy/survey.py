@@ -17,8 +17,8 @@ from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 from stoker.readers.ndarrays.sparse import join_sparse
+from stoker.readers.npy.compressed_member import DAMAGE, Packed
 from stoker.readers.npy.format import MAGIC, NPY
-from stoker.readers.npy.packed import DAMAGE, Packed
 
 #: What reading a damaged file's headers raises.
 MALFORMED = (*DAMAGE, TokenError, SyntaxError, TypeError, struct.error)

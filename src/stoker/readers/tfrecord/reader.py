@@ -36,24 +36,24 @@ def read_tfrecord(
 ) -> Dataset:
     """Examples or SequenceExamples, plain or compressed, with a column for each feature.
 
-    Encoded pictures, text, and the arrays of `tf.io.serialize_tensor` and `np.save` are decoded. Other bytes stay
+    Encoded images, text, and the arrays of `tf.io.serialize_tensor` and `np.save` are decoded. Other bytes stay
     bytes until `cast` gives them a shape and a type. A number that a record lacks is NaN.
 
     Args:
         source: A file, folder, glob, list, braces or URL.
-        mode: How pictures are decoded: "RGB", "L", or None for the stored channels and type.
-        masks: The features of pictures that hold class numbers.
+        mode: How images are decoded: "RGB", "L", or None for the stored channels and type.
+        masks: The features of images that hold class numbers.
         raw: The features to leave as bytes.
         lists: The features that are lists, which may be empty, even where no record has more values than another.
-        missing: What becomes of a record without its label, picture or array: "raise", "drop" to leave it out, or
+        missing: What becomes of a record without its label, image or array: "raise", "drop" to leave it out, or
             "keep" to make a label NaN.
         exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
             that fits only the stored frame turns with its photo.
         background: What transparent pixels are laid on in "RGB" and "L". None drops alpha.
-        pages: For a picture of several pages, "first", "channels", "CHW" or "HWC", as in `read_images`.
-        bands: Which of a picture's bands to read, counted from 0.
+        pages: For an image of several pages, "first", "channels", "CHW" or "HWC", as in `read_images`.
+        bands: Which of an image's bands to read, counted from 0.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}.
-        stretch_masks: Resize each mask to its picture's size, whatever its own shape.
+        stretch_masks: Resize each mask to its image's size, whatever its own shape.
         local_copy: Whether to keep a copy of each shard in the cache folder.
     """
     one_of("missing", missing, ("raise", "drop", "keep"))

@@ -33,24 +33,24 @@ def read_webdataset(
 ) -> Dataset:
     """Tar shards, with a column for each member suffix and the shared name as `__key__`.
 
-    Pictures, class numbers, text, JSON, MessagePack and npy are decoded, and other members stay bytes. Where samples
-    have their picture in one of several formats, those are one column, named for jpg or else for the commonest.
+    Images, class numbers, text, JSON, MessagePack and npy are decoded, and other members stay bytes. Where samples
+    have their image in one of several formats, those are one column, named for jpg or else for the commonest.
 
     Args:
         source: A file, folder, glob, list, braces or URL.
-        mode: How pictures are decoded: "RGB", "L", or None for the stored channels and type.
-        masks: The suffixes of pictures that hold class numbers.
+        mode: How images are decoded: "RGB", "L", or None for the stored channels and type.
+        masks: The suffixes of images that hold class numbers.
         raw: The suffixes to leave as bytes.
         dot: Whether a member's suffix begins at the "first" dot in its name or at the "last". By default it is the
             first, unless the names show that dots are part of them.
-        missing: What becomes of a sample without its picture, class number or array: "raise", or "drop".
+        missing: What becomes of a sample without its image, class number or array: "raise", or "drop".
         exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
             that fits only the stored frame turns with its photo.
         background: What transparent pixels are laid on in "RGB" and "L". None drops alpha.
-        pages: For a picture of several pages, "first", "channels", "CHW" or "HWC", as in `read_images`.
-        bands: Which of a picture's bands to read, counted from 0.
+        pages: For an image of several pages, "first", "channels", "CHW" or "HWC", as in `read_images`.
+        bands: Which of an image's bands to read, counted from 0.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}.
-        stretch_masks: Resize each mask to its picture's size, whatever its own shape.
+        stretch_masks: Resize each mask to its image's size, whatever its own shape.
         local_copy: Whether to keep a copy of each shard in the cache folder.
     """
     one_of("dot", dot, ("first", "last", None))

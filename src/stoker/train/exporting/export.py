@@ -47,8 +47,9 @@ def export(
 
     Args:
         model: A torch module or a Keras model.
-        data: The validation loader or dataset. The steps that make the model's inputs are taken from it.
+        data: The validation loader or dataset. The transforms that make the model's inputs are taken from it.
         path: The file, or a folder for `model.stoker`. By default, the model folder of `run`, or of "runs".
+        run: A `Run` or its folder, to write into in place of `path`.
         inputs: The columns that the model takes, nested as `fields` are. By default they are found from `fields`.
         classes: The class names, if the label column does not know them.
         assets: Files and folders to carry along, or a dict from names to those or to bytes.

@@ -9,9 +9,9 @@ from typing import Any
 from stoker.core.errors import StokerError
 from stoker.core.protocols import describe
 from stoker.core.values import evenly_spread
-from stoker.readers.foreign import Foreign
 from stoker.readers.foreign.huggingface import is_huggingface
 from stoker.readers.foreign.introspection import stored_item
+from stoker.readers.foreign.source import Foreign
 from stoker.readers.picture_modes import image_kind
 from stoker.train.serving.recipe import Recipe
 

@@ -29,7 +29,7 @@ class Probes:
         differing = {name for name in names if len({as_input(one[name]).shape for one in self.singles}) > 1}
         signature = replace(signature, alone=not differing.issubset(signature.pads))
         rows = self.rows[:1] if signature.alone else self.rows
-        together = data.subset(np.sort(np.arange(_RUN) % len(rows)).choose(rows))
+        together = data.tree.taken(np.sort(np.arange(_RUN) % len(rows)).choose(rows))
         whole = replace(signature, alone=False).loader(together, _RUN).batch(0, 0)
         inputs = {name: _input(name, [whole, *self.singles], signature) for name in names}
         self.signature = replace(signature, inputs=inputs)
@@ -157,7 +157,7 @@ def _same(found: list[Array] | None, expected: list[Array]) -> bool:
 def _chosen(data: Dataset, signature: Signature) -> tuple[list[int], list[Batch]]:
     """Rows from all over the data, with the largest and the smallest of those looked at."""
     rows = evenly_spread(len(data), _LOOKED_AT)
-    loader, found, failures = signature.loader(data.subset(rows), 1), {}, []
+    loader, found, failures = signature.loader(data.tree.taken(rows), 1), {}, []
     for number, row in enumerate(rows.tolist()):
         try:
             found[row] = loader.batch(0, number)

@@ -14,8 +14,8 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.kernels.codecs.options import DEFAULTS
-from stoker.readers.foreign import Foreign
 from stoker.readers.foreign.huggingface import HuggingFace
+from stoker.readers.foreign.source import Foreign
 from stoker.readers.saved_options import pixels_of as pixels_of
 from stoker.readers.saved_options import reader_of as reader_of
 from stoker.readers.saved_options import saved_pixels

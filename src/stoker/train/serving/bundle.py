@@ -23,16 +23,25 @@ DESCRIPTION, ASSETS, MODEL = "bundle.json", "assets/", "model/"
 
 
 def load(path: str | os.PathLike[str]) -> "Bundle":
-    """Open what `export` wrote, given the file or the folder that holds `model.stoker`."""
+    """Open a bundle that `export` wrote. Its members are checked against their checksums.
+
+    Args:
+        path: The bundle's file, or the folder that holds `model.stoker`.
+    """
     file = Path(path).expanduser()
     file = file / FILE_NAME if file.is_dir() else file
     return Bundle(file, read_archive(file))
 
 
 class Bundle:
-    """A model and the steps that make its inputs. The framework is imported at the first prediction.
+    """A model and the transforms that make its inputs. The framework is imported at the first prediction.
 
     Get one from `load`: the constructor is not public.
+
+    Attributes:
+        path: The file that it was loaded from.
+        classes: The class names in the order of their numbers, or None if they are not known.
+        assets: The content of each asset, by name.
     """
 
     def __init__(self, path: Path, members: Mapping[str, bytes]) -> None:
@@ -41,11 +50,9 @@ class Bundle:
             saved = json.loads(members[DESCRIPTION])
             self._recipe, self._signature = Recipe.from_dict(saved["recipe"]), Signature.from_dict(saved["signature"])
             self._about = dict(saved["model"])
-            #: The class names in the order of their numbers, if they are known.
             self.classes: list[str] | None = saved["classes"]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise damaged(path, reason(error)) from error
-        #: The content of each asset, by name.
         self.assets = _under(ASSETS, members)
         self._files = _under(MODEL, members)
 
@@ -61,19 +68,35 @@ class Bundle:
     def predict(self, raw: Any, *, batch_size: int = 32, root: str | os.PathLike[str] | None = None) -> Any:
         """The model's output as NumPy arrays, with a row for each sample in the order given.
 
-        `raw` is a file, folder or list of files, a table or data frame, arrays, a dict of columns, or records.
-        `root` is the folder of the files that a table names. An output whose shape varies comes as a list.
+        An output whose shape varies from sample to sample comes as a list.
+
+        Args:
+            raw: The input before any transform: a file, folder or list of files; a table or data frame; arrays, Pillow
+                images or files' contents; a dict of columns; records; or a dataset.
+            batch_size: The most samples to run at once.
+            root: The folder of the files that a table names. By default, the table's own folder.
         """
         return predictions(self, self.read(raw, root=root), batch_size)
 
     def read(self, raw: Any, *, root: str | os.PathLike[str] | None = None) -> Dataset:
-        """The samples that `predict` would run, after the steps. Files have their `path`."""
+        """The samples that `predict` would run, after the transforms. Files have their `path`.
+
+        Args:
+            raw: The input, in any form that `predict` takes.
+            root: The folder of the files that a table names. By default, the table's own folder.
+        """
         return self._recipe.applied(read_raw(raw, self._recipe, root))
 
     def batches(
         self, raw: Any, *, batch_size: int = 32, root: str | os.PathLike[str] | None = None
     ) -> Iterator[dict[str, Array]]:
-        """The model's inputs by name, as its ONNX file and its SavedModel take them."""
+        """Batches of the model's inputs by name, as its ONNX file and its SavedModel take them.
+
+        Args:
+            raw: The input, in any form that `predict` takes.
+            batch_size: The most samples in a batch.
+            root: The folder of the files that a table names. By default, the table's own folder.
+        """
         loader = self._signature.loader(self.read(raw, root=root), whole("batch_size", batch_size, 1))
         return map(self._signature.conformed, loader)
 

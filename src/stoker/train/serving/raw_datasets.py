@@ -13,8 +13,8 @@ from stoker.dataset.dataset import Dataset
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.kernels.codecs.options import PixelOptions
-from stoker.readers.foreign import Foreign
 from stoker.readers.foreign.introspection import is_image_folder, stored_item
+from stoker.readers.foreign.source import Foreign
 from stoker.readers.images.reader import read_unlabelled
 from stoker.readers.saved_options import pixels_of, reader_of
 from stoker.train.serving.recipe import Column, Recipe

@@ -8,10 +8,11 @@ import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import some
-from stoker.doctor.data.checks.objects import box_columns
+from stoker.doctor.data.box_columns import box_columns
 from stoker.doctor.data.labels import Labels, column_of, in_table, joined, labels_of, renumbering
-from stoker.doctor.data.part import Part, keyword, quoted, verb
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.part import Part
+from stoker.doctor.data.wording import keyword, quoted, verb
+from stoker.doctor.report import Finding
 
 #: The ratio of the largest class to another from which that one is small; it is tiny if it also has few samples.
 _RATIO, _FEW = 5, 10
@@ -57,7 +58,7 @@ def _balance(part: Part, labels: Labels) -> Iterator[Finding]:
     column = str(part.label)
     several = in_table(part, column) and part.labelling is not None and part.labelling.gathers
     noun, fix = "sample", f"loader = stoker.Loader({joined(part, column)}, 32, order=stoker.Balanced({column!r}))"
-    if several or box_columns(part):
+    if several or box_columns(part.raw):
         # Pictures are drawn, not their objects. The classes are counted anew, since earlier fixes may merge some.
         cells = f"(x for cell in {joined(part, column)}.column({column!r}) for x in np.ravel(cell).tolist())"
         sizes = f"from collections import Counter; sizes = Counter(x for x in {cells} if x is not None and x == x)"
@@ -89,7 +90,7 @@ def _differences(train: Part, held: Part) -> Iterator[Finding]:
     known, tested = _present(ours), _present(theirs)
     unseen, untested = [name for name in tested if name not in known], [name for name in known if name not in tested]
     column, val = str(held.label), held.variable
-    numbered = all(not in_table(p, str(p.label)) and p.node.schema[str(p.label)].classes for p in (train, held))
+    numbered = all(not in_table(p, str(p.label)) and p.schema[str(p.label)].classes for p in (train, held))
     moved = [name for at, name in enumerate(theirs.names) if name in known and ours.names[at : at + 1] != [name]]
     moved = moved if numbered else []
     if not (unseen or untested or moved):
@@ -132,7 +133,7 @@ def _shared_groups(train: Part, held: Part, name: str, asked: bool) -> Iterator[
     count = sum(tested[group] for group in shared)
     message = (
         f"{counted(len(shared), 'value')} of {name!r} {verb(len(shared), 'is', 'are')} in both {train.name} and "
-        f"{held.name}: {quoted(shared)}. That is {count:,} of the {held.node.length:,} samples in {held.name}."
+        f"{held.name}: {quoted(shared)}. That is {count:,} of the {held.length:,} samples in {held.name}."
     )
     data = train.variable
     # A row without a group belongs to none.

@@ -9,12 +9,13 @@ from stoker.core.counting import counted
 from stoker.core.errors import some
 from stoker.core.values import Array, Indices
 from stoker.dataset.sources.tabular import Stray
-from stoker.doctor.data.checks.objects import are_objects, box_columns, without_objects
+from stoker.doctor.data.box_columns import are_objects, box_columns, without_objects
 from stoker.doctor.data.checks.text import NUMERAL, are_numerals, variants
 from stoker.doctor.data.labels import own_column, renumbering
-from stoker.doctor.data.part import NAMED_IN_A_FIX, Part, keyword, quoted, verb
+from stoker.doctor.data.part import NAMED_IN_A_FIX, Part
 from stoker.doctor.data.scanning.scan import INFINITE, NAN, NUMERALS, Scan, flags_of
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.data.wording import keyword, quoted, verb
+from stoker.doctor.report import Finding, Severity
 from stoker.tables.numbers import IDENTIFIER
 
 #: In fewer rows, a column may be constant by chance.
@@ -34,9 +35,9 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
         flags[name] = seen.flags | np.uint8(NAN) * absent
     numerals = [name for name in flags if len(scan.rows) and (flags[name][scan.rows] & NUMERALS).all()]
     # Boxes that span their picture's height all have one top, and need it.
-    fixed = {*part.settled, *box_columns(part)}
+    fixed = {*part.settled, *box_columns(part.raw)}
     for name, values in part.cheap.items():
-        if classes := part.node.schema[name].classes:
+        if classes := part.schema[name].classes:
             column = own_column(part, name)
             yield from _spellings(part, name, column.names, column.counts)
         elif values.dtype.kind in "biuf":
@@ -58,7 +59,7 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
         flags = after_steps
         numerals = [name for name in numerals if name in flags and (flags[name] & NUMERALS).any()]
     yield from _numerals(part, [name for name in numerals if _is_quantity(part, name)])
-    if len(empty := np.flatnonzero(without_objects(part))):
+    if len(empty := np.flatnonzero(without_objects(part.raw))):
         # All that such a row tells is that its picture has no objects.
         flags = {name: each.copy() for name, each in flags.items()}
         for name in flags.keys() - part.pictures:
@@ -114,9 +115,9 @@ def _numerals(part: Part, names: list[str]) -> Iterator[Finding]:
 
 def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterator[Finding]:
     is_label = name == part.label
-    if not is_label and (name in part.settled or len(names) > max(_FEW_CATEGORIES, part.node.length // 10)):
+    if not is_label and (name in part.settled or len(names) > max(_FEW_CATEGORIES, part.length // 10)):
         return
-    groups = variants(names, counts, bool(part.node.schema[name].classes))
+    groups = variants(names, counts, bool(part.schema[name].classes))
     if not groups:
         return
     listed = (" and ".join(f"{names[n]!r} ({counts[n]:,})" for n in group[:3]) for group in groups[:3])
@@ -124,7 +125,7 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     message = f"Column {name!r}{part.where} has values that differ only by case or spaces: {'; '.join(listed)}{more}."
     rarer = {n: group[0] for group in groups for n in group[1:]}
     data, usual = part.variable, {names[n]: names[first] for n, first in rarer.items()}
-    if part.node.schema[name].classes:
+    if part.schema[name].classes:
         fix = _merging(part, name, usual)
     else:
         values = f"[{usual!r}.get(x, x) for x in {data}.column({name!r}).tolist()]"
@@ -138,7 +139,7 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
 def _merging(part: Part, name: str, usual: dict[Any, Any]) -> str:
     """Code that merges classes, and keeps the held-out splits' numbers in step."""
     merged = f"[x for x in {part.variable}.schema[{name!r}].classes if x not in {list(usual)!r}]"
-    others = (each for each in part.held_out if name in each.cheap and each.node.schema[name].classes)
+    others = (each for each in part.held_out if name in each.cheap and each.schema[name].classes)
     longer = "list(dict.fromkeys([*classes, *filter(None, names)]))"
     numberings = [(part, merged), *((each, longer) for each in others)]
     return "; ".join(renumbering(each, name, f"{usual!r}.get(x, x)", classes) for each, classes in numberings)
@@ -151,7 +152,9 @@ def _gaps(scan: Scan, kind: str, columns: dict[str, Indices]) -> Iterator[Findin
     listed = some((f"{name!r} ({len(own):,})" for name, own in columns.items()), 10)
     what = "an infinite value" if kind == "infinite" else "NaN or no value"
     message = f"{part.count(rows, 'row')} {verb(len(rows), 'has', 'have')} {what}, in {listed}."
-    fix = part.leaving_out(kind, rows, sure=not any(name in part.heavy and are_objects(part, name) for name in columns))
+    fix = part.leaving_out(
+        kind, rows, sure=not any(name in part.heavy and are_objects(part.raw, name) for name in columns)
+    )
     fix = (_filling(scan, columns) if kind == "nan" else None) or fix
     # Gaps are usual among a table's features, and a fault within an array or among the labels.
     usual = all(_is_feature(scan, name) for name in columns)
@@ -161,12 +164,12 @@ def _gaps(scan: Scan, kind: str, columns: dict[str, Indices]) -> Iterator[Findin
 
 def _is_feature(scan: Scan, name: str) -> bool:
     part = scan.part
-    is_one = name in scan.columns and (_is_single(scan, name) or part.node.schema[name].dtype == "str")
+    is_one = name in scan.columns and (_is_single(scan, name) or part.schema[name].dtype == "str")
     return name != part.label and (name in part.cheap or is_one)
 
 
 def _is_single(scan: Scan, name: str) -> bool:
-    return scan.is_optional(name) and not are_objects(scan.part, name)
+    return scan.is_optional(name) and not are_objects(scan.part.raw, name)
 
 
 def _filling(scan: Scan, columns: dict[str, Indices]) -> str | None:
@@ -175,10 +178,10 @@ def _filling(scan: Scan, columns: dict[str, Indices]) -> str | None:
     Rows go only for gaps in a label, a box or an array. Other gaps, as among dates, are left to the user.
     """
     part, data = scan.part, scan.part.variable
-    read = {name: part.node.length if name in part.cheap else len(scan.rows) for name in columns}
+    read = {name: part.length if name in part.cheap else len(scan.rows) for name in columns}
     empty = [name for name, rows in columns.items() if len(rows) == read[name] and name not in part.pictures]
     code = f"{data}.select(*(name for name in {data}.schema if name not in {empty!r}))" if empty else data
-    features = [n for n in columns if n not in (*empty, *box_columns(part), *part.settled) and _is_feature(scan, n)]
+    features = [n for n in columns if n not in (*empty, *box_columns(part.raw), *part.settled) and _is_feature(scan, n)]
     # Held-out data is filled with the training split's values.
     fitted, unfilled = "data" if part.role == "held out" else data, set(features)
     for kind, strategy in (("f", "median"), ("T", "most_frequent")):

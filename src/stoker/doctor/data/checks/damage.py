@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoker.doctor.data.part import verb, without_cwd
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.wording import verb, without_cwd
+from stoker.doctor.report import Finding
 
 # The readers of a dozen formats, and the libraries under them, say what failed only in words.
 _CAUSES = {

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoker.doctor.data.part import short, verb
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.data.tree import sources
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.wording import short, verb
+from stoker.doctor.report import Finding
 from stoker.readers.dicom.header import Header
 from stoker.readers.dicom.sources import Frames, Volumes
 
@@ -54,7 +53,7 @@ def check_polarity(scans: list[Scan]) -> Iterator[Finding]:
 def _headers(scan: Scan) -> Iterator[tuple[str, Frames | Volumes, int, Header]]:
     for name in scan.part.pictures:
         if not scan.columns[name].glimpsed:
-            for source, slots, own in sources(scan.part.node, name, scan.rows):
+            for source, slots, own in scan.part.raw.tree.origins(name, scan.rows):
                 if isinstance(source, Frames | Volumes):
                     for row, file in zip(scan.rows[slots].tolist(), source.leading[own].tolist(), strict=True):
                         yield name, source, row, source.index.header(file)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.labels import label_options, labels_of
-from stoker.doctor.data.part import MOST_LISTED, NAMED_IN_A_FIX, Part, verb
+from stoker.doctor.data.part import MOST_LISTED, NAMED_IN_A_FIX, Part
 from stoker.doctor.data.scanning.identity import (
     confirm_glimpses,
     differing_columns,
@@ -16,7 +16,8 @@ from stoker.doctor.data.scanning.identity import (
     is_table_with_ids,
 )
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.data.wording import verb
+from stoker.doctor.report import Finding, Severity
 from stoker.storage.files.split_names import SPLIT_COLUMN
 
 #: Where a larger share of the training rows repeat, equal rows may be different samples.
@@ -50,7 +51,8 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
     firsts = rows[digests.searchsorted(digests)]
     if part.may_repeat_files:
         apart = [
-            part.node.locate(a) != part.node.locate(b) for a, b in zip(rows.tolist(), firsts.tolist(), strict=True)
+            part.raw.tree.locate(a) != part.raw.tree.locate(b)
+            for a, b in zip(rows.tolist(), firsts.tolist(), strict=True)
         ]
         kept = np.isin(firsts, firsts[apart]) & (np.array(apart, bool) | (rows == firsts))
         rows, firsts = rows[kept], firsts[kept]

@@ -7,15 +7,15 @@ import numpy as np
 
 from stoker.columns.kinds import Mask
 from stoker.core.errors import some
-from stoker.doctor.data.checks.forms import size_text
-from stoker.doctor.data.part import verb
+from stoker.doctor.data.checks.sizes_and_modes import size_text
 from stoker.doctor.data.scanning.mask_values import IGNORED
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.wording import verb
+from stoker.doctor.report import Finding
 
 
 def check_masks(scan: Scan) -> Iterator[Finding]:
-    for name in scan.part.node.schema.named(Mask):
+    for name in scan.part.schema.named(Mask):
         yield from _sizes(scan, name)
         yield from _values(scan, name)
 
@@ -38,7 +38,7 @@ def _sizes(scan: Scan, name: str) -> Iterator[Finding]:
 
 def _values(scan: Scan, name: str) -> Iterator[Finding]:
     part, found = scan.part, scan.columns[name].mask_values
-    classes = part.node.schema[name].classes
+    classes = part.schema[name].classes
     blends = found.blends()
     allowed = {*range(len(classes or ())), IGNORED}
     strays = sorted(found.values.keys() - allowed) if classes else blends or found.rarities()

@@ -10,7 +10,7 @@ from stoker.dataset.sources.tabular import Stray
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.reading import visit
 from stoker.doctor.data.scanning.scan import Scan, flags_of, size_of
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 
 
 def run_steps(scan: Scan) -> tuple[dict[str, Array], list[Finding]]:
@@ -21,12 +21,12 @@ def run_steps(scan: Scan) -> tuple[dict[str, Array], list[Finding]]:
         for name, values in batch.items():
             if not isinstance(values, Deferred):
                 if name not in flags:
-                    flags.setdefault(name, np.zeros(part.node.length, np.uint8))
+                    flags.setdefault(name, np.zeros(part.length, np.uint8))
                 flags[name][rows] = flags_of(values)
         return sum(map(size_of, batch.values()))
 
     rows = np.setdiff1d(scan.rows, list(_stray_rows(part)))
-    failures = visit(part.data.tree.root, None, rows, task, f"Running the steps{part.where}")
+    failures = visit(part.data, (), rows, task, f"Running the steps{part.where}")
     flags = {name: seen.flags for name, seen in scan.columns.items() if name in part.pictures} | flags
     if not failures:
         return flags, []

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.caught_warnings import caught_warnings
 from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.core.redaction import redacted_within
@@ -17,9 +18,9 @@ from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.opening.calls import Call, literal, spelt
 from stoker.doctor.data.opening.layout import left_over
 from stoker.doctor.data.opening.refusals import refusal
-from stoker.doctor.data.opening.remarks import caught_warnings
-from stoker.doctor.data.part import MOST_LISTED, short
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.part import MOST_LISTED
+from stoker.doctor.data.wording import short
+from stoker.doctor.report import Finding
 from stoker.readers.format import Format
 from stoker.storage.files.found import find_files
 

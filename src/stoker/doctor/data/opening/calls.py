@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from stoker.core.caught_warnings import caught_warnings
 from stoker.core.errors import Refusal
-from stoker.core.late_refusals import late_refusals
 from stoker.dataset.dataset import Dataset
-from stoker.doctor.data.opening.remarks import caught_warnings
 from stoker.readers.format import Format, Reader
+from stoker.readers.late_refusals import late_refusals
 
 _TYPES = {"str": str, "int": int, "float": float, "bool": bool}
 
@@ -46,7 +46,7 @@ class Call:
 
 
 def read_anyway(reader: Reader, source: Any, /, **options: Any) -> Dataset:
-    """Open pictures or scans that their reader refuses for a few of the files, so that those can be left out.
+    """Open images or scans that their reader refuses for a few of the files, so that those can be left out.
 
     No file is misread: one that would have been refused at opening is refused when it is read.
 

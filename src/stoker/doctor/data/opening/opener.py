@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.caught_warnings import caught_warnings
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
 from stoker.core.redaction import redacted
 from stoker.dataset.dataset import Dataset
-from stoker.doctor.data.checks.pairing import check_pairs
+from stoker.doctor.data.checks.mask_pairs import check_pairs
 from stoker.doctor.data.opening.advice import advised_pairing, divides, opened_as_advised
 from stoker.doctor.data.opening.calls import Call
-from stoker.doctor.data.opening.contents import are_whole_arrays, as_columns, choices_after, splits_within
-from stoker.doctor.data.opening.dividing import variable_for
 from stoker.doctor.data.opening.layout import Site, sites_of, split_sites
 from stoker.doctor.data.opening.refusals import refusal, unlike_shards
-from stoker.doctor.data.opening.remarks import caught_warnings, shell_path
-from stoker.doctor.data.part import Part, keyword, short
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.opening.split_column import variable_for
+from stoker.doctor.data.opening.within_files import are_whole_arrays, as_columns, choices_after, splits_within
+from stoker.doctor.data.part import Part
+from stoker.doctor.data.wording import keyword, shell_path, short
+from stoker.doctor.report import Finding
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import format_of
 from stoker.readers.format import Format

@@ -8,9 +8,8 @@ from stoker.core.errors import DataError, is_refusal
 from stoker.core.redaction import redacted_within
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.checks.damage import cause_of
-from stoker.doctor.data.opening.remarks import shell_path
-from stoker.doctor.data.part import quoted, without_cwd
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.wording import quoted, shell_path, without_cwd
+from stoker.doctor.report import Finding
 
 _ABSENT = re.compile("there is no file or folder at|no file matches")
 _LINE = re.compile(r", line \d+")

@@ -9,8 +9,7 @@ from stoker.columns.kinds import Mask
 from stoker.columns.pending import Pending
 from stoker.core.errors import StokerError
 from stoker.core.values import Array, Batch, Indices
-from stoker.dataset.nodes.node import Draw
-from stoker.doctor.data.checks.objects import box_columns
+from stoker.doctor.data.box_columns import box_columns
 from stoker.doctor.data.checks.text import categories
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.digests import column_digests, combined, digest_of
@@ -34,11 +33,11 @@ def identifying_columns(part: Part) -> list[str]:
     if part.pictures:
         return list(part.pictures)
     names_files = any(_FILE_NAME.fullmatch(str(each)) for own in part.cheap.values() for each in own[:1])
-    if (not part.heavy and (names_files or "path" in part.node.schema)) or box_columns(part):
+    if (not part.heavy and (names_files or "path" in part.schema)) or box_columns(part.raw):
         # A label table. A file's name stands for its pixels, and tells rows apart.
-        return [name for name in part.node.schema if name != part.label and not SPLIT_COLUMN.fullmatch(name)]
-    ignored = {"path", part.label, *filter(SPLIT_COLUMN.fullmatch, part.node.schema), *part.node.schema.named(Mask)}
-    return [name for name in part.node.schema if name not in ignored and not _is_identifier(part, name)]
+        return [name for name in part.schema if name != part.label and not SPLIT_COLUMN.fullmatch(name)]
+    ignored = {"path", part.label, *filter(SPLIT_COLUMN.fullmatch, part.schema), *part.schema.named(Mask)}
+    return [name for name in part.schema if name not in ignored and not _is_identifier(part, name)]
 
 
 def identities(scans: list[Scan], mirrored: bool = False) -> list[Array | None]:
@@ -66,7 +65,7 @@ def differing_columns(part: Part, rows: Indices, others: Indices) -> list[str]:
         if name in part.cheap:
             return column_digests(part.cheap[name][rows])
         pieces = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        batches = (part.node.reader(frozenset([name]))(piece, Draw(0, 0, piece)) for piece in pieces)
+        batches = (part.raw.tree.read(piece, name) for piece in pieces)
         return np.array([digest_of(value) for batch in batches for value in realized(batch[name])], np.uint64)
 
     def differs(name: str) -> bool:
@@ -76,7 +75,7 @@ def differing_columns(part: Part, rows: Indices, others: Indices) -> list[str]:
             return True
 
     ignored = {"path", *part.pictures, *part.settled}
-    names = (name for name in part.node.schema if name not in ignored and len(rows))
+    names = (name for name in part.schema if name not in ignored and len(rows))
     return [name for name in names if differs(name) and (name == part.label or not _is_identifier(part, name))]
 
 
@@ -117,7 +116,7 @@ def _digest_whole(scan: Scan, name: str, rows: Indices, decoded: bool) -> None:
         digests[piece] = [digest_of(value) for value in values]
         return 0
 
-    for row in visit(scan.part.node, frozenset([name]), rows, task, "Comparing pictures"):
+    for row in visit(scan.part.raw, [name], rows, task, "Comparing pictures"):
         digests[row] = digest_of([id(scan), row])
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from stoker.columns.kinds import Mask
 from stoker.columns.pending import Pending
 from stoker.core.errors import DataError
-from stoker.core.values import Array
-from stoker.dataset.nodes.node import Draw
+from stoker.core.values import Array, evenly_spread
 from stoker.dataset.sources.masks import EncodedMasks
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.encoded import content_of
@@ -52,12 +51,11 @@ def drawn_colours(parts: list[Part]) -> dict[Any, int] | None:
 
 
 def _mask_files(part: Part) -> Iterator[bytes]:
-    rows = np.unique(np.linspace(0, part.node.length - 1, _MASKS_READ).astype(np.int64))
-    for name in part.node.schema.named(Mask):
-        read = part.node.reader(frozenset([name]))
+    rows = evenly_spread(part.length, _MASKS_READ)
+    for name in part.schema.named(Mask):
         for row in rows[:, None]:
             with contextlib.suppress(DataError):
-                masks = read(row, Draw(0, 0, row))[name]
+                masks = part.raw.tree.read(row, name)[name]
                 if isinstance(masks, Pending) and isinstance(files := masks.parts[0].pictures, EncodedMasks):
                     yield content_of(files.items[0])
 

@@ -1,7 +1,7 @@
 """Going through a dataset's rows on all cores, and past those that fail."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -12,7 +12,7 @@ from stoker.columns.pending import Pending
 from stoker.core.errors import reason
 from stoker.core.progress import progress
 from stoker.core.values import Batch, Indices
-from stoker.dataset.nodes.node import Draw, Node
+from stoker.dataset.dataset import Dataset
 from stoker.devices.cpus import cpu_share
 from stoker.kernels.codecs.options import AS_BANDS
 from stoker.kernels.encoded import Encoded
@@ -25,18 +25,18 @@ _PIECES = 16
 
 
 def visit(
-    node: Node, names: frozenset[str] | None, rows: Indices, task: Callable[[Indices, Batch], int], description: str
+    data: Dataset, names: Sequence[str], rows: Indices, task: Callable[[Indices, Batch], int], description: str
 ) -> dict[int, str]:
     """Call `task(rows, batch)`, which returns the bytes that it went through. Gives why each failing row fails.
 
-    A task that fails is called again on fewer rows.
+    A task that fails is called again on fewer rows. With no `names`, a batch has all the columns.
     """
-    read, failures = node.reader(names), dict[int, str]()
-    most = _MOST_PICTURES if node.schema.named(Image, Mask, Volume) else _MOST_ROWS
+    failures: dict[int, str] = {}
+    most = _MOST_PICTURES if data.schema.named(Image, Mask, Volume) else _MOST_ROWS
 
     def attempt(piece: Indices) -> int:
         try:
-            return task(piece, read(piece, Draw(0, 0, piece)))
+            return task(piece, data.tree.read(piece, *names))
         except ImportError:
             raise
         except Exception as error:

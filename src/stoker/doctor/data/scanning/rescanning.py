@@ -8,10 +8,11 @@ import numpy as np
 
 from stoker.doctor.data.opening.advice import advised_options
 from stoker.doctor.data.opening.calls import Call, spelt
-from stoker.doctor.data.part import Part, verb, without_cwd
+from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.mask_colours import drawn_colours
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.data.wording import verb, without_cwd
+from stoker.doctor.report import Finding
 
 
 class _Remedy(NamedTuple):

@@ -54,7 +54,7 @@ class Scan:
         self.part, self.failures = part, dict[int, tuple[str, str]]()
         self.damaged: set[int] = set()
         self._lock = threading.Lock()
-        count = part.node.length
+        count = part.length
         self.columns = {
             name: Seen(
                 np.zeros((count, 3), np.uint32),
@@ -66,7 +66,7 @@ class Scan:
             for name in part.heavy
         }
         if part.heavy:
-            failures = visit(part.node, frozenset(part.heavy), rows, self._take, f"Checking {part.name or 'samples'}")
+            failures = visit(part.raw, part.heavy, rows, self._take, f"Checking {part.name or 'samples'}")
             self.failures = {row: (part.heavy[0], why) for row, why in failures.items()} | self.failures
         #: The rows that were read without a failure.
         self.rows = np.setdiff1d(rows, list(self.failures), assume_unique=True) if self.failures else rows
@@ -81,7 +81,7 @@ class Scan:
         """Whether each value is a list of one item or none, as records store a number that may be missing."""
         sizes = self.columns[name].sizes
         longest = sizes[:, 0].max(initial=0)
-        return not sizes[:, 1].any() and bool(longest == 1 if longest else self.part.node.schema[name].shape == (None,))
+        return not sizes[:, 1].any() and bool(longest == 1 if longest else self.part.schema[name].shape == (None,))
 
     def _take(self, rows: Indices, batch: Batch) -> int:
         decoded = {}
@@ -119,7 +119,7 @@ class Scan:
         return int(seen.sizes[rows, :2].prod(axis=1).sum())
 
     def _take_values(self, name: str, rows: Indices, values: Any) -> int:
-        seen, kind = self.columns[name], self.part.node.schema[name]
+        seen, kind = self.columns[name], self.part.schema[name]
         seen.digests[rows] = [digest_of(value) for value in values]
         if (mirrored := seen.mirrored) is not None:
             mirrored[rows] = [mirrored_digest(value) for value in values]

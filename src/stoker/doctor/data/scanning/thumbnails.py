@@ -9,7 +9,6 @@ from PIL import Image
 from stoker.columns import kinds
 from stoker.columns.deferred import realized
 from stoker.core.values import Array
-from stoker.dataset.nodes.node import Draw
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.encoded import content_of
 from stoker.doctor.data.scanning.reading import files_in
@@ -24,7 +23,7 @@ def thumbnails(parts: list[Part]) -> dict[str, bytes]:
     drawn: dict[str, bytes] = {}
     for part in parts:
         for place, (column, row) in list(part.shown.items())[:_MOST]:
-            kind = part.node.schema[column]
+            kind = part.schema[column]
             if isinstance(kind, kinds.Image | kinds.Mask | kinds.Volume):
                 with contextlib.suppress(Exception):
                     drawn[place] = _jpeg(_pixels(part, column, row), isinstance(kind, kinds.Mask))
@@ -32,8 +31,7 @@ def thumbnails(parts: list[Part]) -> dict[str, bytes]:
 
 
 def _pixels(part: Part, column: str, row: int) -> Array:
-    rows = np.array([row])
-    values = part.node.reader(frozenset([column]))(rows, Draw(0, 0, rows))[column]
+    values = part.raw.tree.read([row], column)[column]
     try:
         return np.asarray(realized(values)[0])
     except Exception:

@@ -2,14 +2,11 @@
 
 import os
 import re
-import shlex
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 
-from stoker.core.errors import StokerWarning
-from stoker.doctor.data.part import Part, without_cwd
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.data.part import Part
+from stoker.doctor.data.wording import shell_path, without_cwd
+from stoker.doctor.report import Finding, Severity
 
 #: What a check of its own reports in full, and what is no concern of the data's.
 _COVERED = re.compile(
@@ -25,24 +22,13 @@ _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
 ]
 
 
-@contextmanager
-def caught_warnings(messages: list[str]) -> Iterator[None]:
-    """Add stoker's warnings from the block to `messages`. Those of decoders are dropped."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", StokerWarning)
-        yield
-    messages += [str(each.message) for each in caught if issubclass(each.category, StokerWarning)]
-
-
 def remarks(parts: list[Part], warned: list[str]) -> Iterator[Finding]:
     for message in dict.fromkeys(warned) if parts else ():
         part = next((part for part in parts if part.path and os.path.abspath(part.path) in message), parts[0])
         kind, severity = _kind(message) or ("reader_warning", "warning")
         yield _finding(part, kind, severity, message)
     for part in parts:
-        notes = [
-            n for n in part.data.tree.root.notes() if not _COVERED.search(n) and not any(n in each for each in warned)
-        ]
+        notes = [n for n in part.data.tree.notes() if not _COVERED.search(n) and not any(n in each for each in warned)]
         yield from (_finding(part, *known_as, note) for note in notes if (known_as := _kind(note)))
         if plain := [note for note in notes if not _kind(note)]:
             more = [f"And {len(plain) - _NOTES_SHOWN:,} more."] * (len(plain) > _NOTES_SHOWN)
@@ -59,7 +45,3 @@ def _finding(part: Part, kind: str, severity: Severity, message: str) -> Finding
     # Where something is to be done, the reader's message says what.
     fix = f"stoker inspect {shell_path(part.path)}" if part.path else f"print({part.variable})"
     return Finding(kind, severity, message, [part.path] if part.path else [], fix)
-
-
-def shell_path(path: str) -> str:
-    return shlex.quote(f"./{path}" if path.startswith("-") else path)

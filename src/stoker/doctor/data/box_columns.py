@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from stoker.columns.kinds import Sequence
+from stoker.columns.kinds import Image, Sequence, Volume
 from stoker.core.values import Array
-from stoker.doctor.data.part import Part
+from stoker.dataset.dataset import Dataset
 
 _SHAPE = re.compile(r"(.*[-_ /.])?(b?box(es)?|segmentation|polygons?|rle|encodedpixels)([-_ /.].*)?")
 _SIDE = re.compile(r"(?:.*[-_ /.])?(?:([xy])[-_ ]?(?:m(?:in|ax)|[012]|cent(?:er|re))|(?:c|center_|centre_)([xy]))")
@@ -15,9 +15,9 @@ _SIZES = [
 ]
 
 
-def box_columns(part: Part) -> list[str]:
+def box_columns(data: Dataset) -> list[str]:
     """Those that say where an object lies, such as xmin and ymin, or bbox."""
-    names = {name: name.lower() for name in part.node.schema}
+    names = {name: name.lower() for name in data.schema}
     sides = {name: found[1] or found[2] for name in names if (found := _SIDE.fullmatch(names[name]))}
     # x1 and x2 without a y1 are features.
     columns = list(sides) if len(set(sides.values())) == 2 else []
@@ -25,22 +25,23 @@ def box_columns(part: Part) -> list[str]:
     return columns or [name for name in names if names[name] in placed or _SHAPE.fullmatch(names[name])]
 
 
-def stored_boxes(table: Part) -> dict[str, Array]:
-    return {name: values for name in box_columns(table) if (values := table.node.stored(name)) is not None}
+def stored_boxes(table: Dataset) -> dict[str, Array]:
+    return {name: values for name in box_columns(table) if (values := table.tree.stored(name)) is not None}
 
 
-def without_objects(table: Part) -> Array:
+def without_objects(table: Dataset) -> Array:
     """For each row, whether its box is missing, empty or all zeros, as in the row of a picture without objects."""
     empty = [list(map(_is_blank, values.tolist())) for values in stored_boxes(table).values()]
-    return np.all(empty, axis=0) if empty else np.zeros(table.node.length, bool)
+    return np.all(empty, axis=0) if empty else np.zeros(len(table), bool)
 
 
 def _is_blank(value: object) -> bool:
     return all(map(_is_blank, value)) if isinstance(value, list | np.ndarray) else not value or value != value
 
 
-def are_objects(part: Part, name: str) -> bool:
+def are_objects(data: Dataset, name: str) -> bool:
     """Whether a column has a list for each sample that is rightly of any length, or empty."""
-    kind = part.node.schema[name]
+    kind = data.schema[name]
     is_list = isinstance(kind, Sequence) or kind.shape is None or kind.shape[:1] == (None,)
-    return is_list and name not in part.pictures and bool(part.pictures or box_columns(part))
+    pictures = data.schema.named(Image, Volume)
+    return is_list and name not in pictures and bool(pictures or box_columns(data))

@@ -6,8 +6,9 @@ from stoker.core.counting import counted
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
 from stoker.dataset.joining.matching import pair_masks, told_apart
-from stoker.doctor.data.part import MOST_LISTED, short, verb
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.data.part import MOST_LISTED
+from stoker.doctor.data.wording import short, verb
+from stoker.doctor.report import Finding, Severity
 from stoker.storage.files.found import Files
 
 

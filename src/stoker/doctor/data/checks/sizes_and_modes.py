@@ -9,12 +9,12 @@ import numpy as np
 from stoker.columns.kinds import Mask, Sequence
 from stoker.core.errors import some
 from stoker.core.values import Array, Indices
-from stoker.doctor.data.checks.objects import are_objects, box_columns
-from stoker.doctor.data.part import Part, verb
+from stoker.doctor.data.box_columns import are_objects, box_columns
+from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.digests import combined
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.data.tree import has_steps
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.data.wording import verb
+from stoker.doctor.report import Finding, Severity
 
 #: The share that must agree in size before the rest are odd. Where those are a few pictures, a smaller one does.
 _AGREEING, _AGREEING_BUT_FEW, _FEW = 0.9, 0.75, 5
@@ -26,8 +26,8 @@ _NAMES = {"RGB": "RGB", "L": "grey"}
 def check_forms(scan: Scan) -> Iterator[Finding]:
     for name, seen in scan.columns.items():
         rows = scan.rows if seen.codes[scan.rows].all() else scan.rows[seen.codes[scan.rows] > 0]
-        may_vary = scan.is_optional(name) or are_objects(scan.part, name)
-        if len(rows) > 1 and not may_vary and not isinstance(scan.part.node.schema[name], Mask):
+        may_vary = scan.is_optional(name) or are_objects(scan.part.raw, name)
+        if len(rows) > 1 and not may_vary and not isinstance(scan.part.schema[name], Mask):
             yield from _sizes(scan, name, rows)
             if name in scan.part.pictures:
                 yield from _modes(scan, name, rows, "odd_mode", 0)
@@ -63,17 +63,17 @@ def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
         noun = "picture" if is_picture else f"{name!r} value"
         message = f"{part.count(odd, noun)} {verb(len(odd), 'is', 'are')} of an odd size: {examples}, where {rule}."
         # Sequences are padded, so they may well differ.
-        fix = part.leaving_out("odd_size", odd, sure=not isinstance(part.node.schema[name], Sequence))
+        fix = part.leaving_out("odd_size", odd, sure=not isinstance(part.schema[name], Sequence))
         fix = _resizing(part, name, usual) if is_picture else fix
         yield Finding("odd_size", "warning", message, part.places(odd, name), fix)
-    elif part.role != "held out" and not has_steps(part.data.tree.root):
+    elif part.role != "held out" and not part.data.tree.has_steps():
         message = f"The pictures{part.where} come in {len(distinct):,} sizes, so a batch needs a resize or a crop."
         yield Finding("mixed_sizes", "note", message, (), _resizing(part, name, usual))
 
 
 def _resizing(part: Part, name: str, size: Array) -> str:
     data, labelling = part.variable, part.labelling
-    if box_columns(part) or (labelling and box_columns(labelling.table)):
+    if box_columns(part.raw) or (labelling and box_columns(labelling.table.raw)):
         source = labelling.join(data) if labelling else data
         return f"loader = stoker.Loader({source}, 32, collate={{{name!r}: list}})  # a resize would not move the boxes"
     return f"{data} = {data}.transform(stoker.transforms.Resize({tuple(np.trim_zeros(size).tolist())}))"
@@ -93,7 +93,7 @@ def _modes(scan: Scan, name: str, rows: Indices, kind: str, side: int) -> Iterat
     message = (
         f"{part.count(odd, 'picture')} {verb(len(odd), 'differs', 'differ')} from the {most:,} {usual} ones: {listed}."
     )
-    shape, files, fix = part.node.schema[name].shape, part.places(odd, name), part.leaving_out(kind, odd, sure=False)
+    shape, files, fix = part.schema[name].shape, part.places(odd, name), part.leaving_out(kind, odd, sure=False)
     severity: Severity = "warning"
     if seen.glimpsed and shape:
         mode = "RGB" if shape[-1] == 3 else "L"

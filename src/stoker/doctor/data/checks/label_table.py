@@ -1,21 +1,21 @@
 """Matching a label table to the files by name: files without rows, rows without files, and labels that disagree."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
 
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some
-from stoker.core.values import Indices
+from stoker.core.values import Indices, evenly_spread
 from stoker.dataset.joining.join import row_names
 from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, match
-from stoker.doctor.data.checks.objects import box_columns, stored_boxes, without_objects
+from stoker.doctor.data.box_columns import box_columns
 from stoker.doctor.data.labels import column_of, guessed_label, own_column
-from stoker.doctor.data.part import Part, quoted, verb
+from stoker.doctor.data.part import Labelling, Part
 from stoker.doctor.data.scanning.identity import differing_columns
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.data.wording import quoted, verb
+from stoker.doctor.report import Finding, Severity
 from stoker.tables.numbers import IDENTIFIER
 
 #: Where more than this share of the files have several rows, that is how the table is meant.
@@ -24,55 +24,18 @@ _MOST_CANDIDATES = 12
 _ROWS_PROBED = 500
 
 
-@dataclass(frozen=True, eq=False)
-class Labelling:
-    """How the table's rows meet one part's samples."""
-
-    table: Part
-    on: str
-    #: The table's rows that name a file of this part.
-    used_rows: Indices
-    #: Each sample's first row, or -1.
-    rows_of_samples: Indices
-    #: For each of `used_rows`, the first row of its file.
-    first_rows: Indices
-    #: The table has a row for each box, caption or the like, so that a file may have several, or none.
-    gathers: bool
-    #: The part's columns that the table has too, and that give way to it.
-    clashing: list[str]
-
-    def join(self, variable: str) -> str:
-        """Code for the part with the table's columns, to train on. A picture without objects gets empty lists."""
-        if not self.gathers:
-            return self.rows(variable)
-        table = "table"
-        if without_objects(self.table).any():
-            columns = list(stored_boxes(self.table))
-            boxes = f"zip(*(table.column(name).tolist() for name in {columns!r}))"
-            table = f"table.subset([any(x and x == x for cell in box for x in np.ravel(cell)) for box in {boxes}])"
-        return f"{self._own(variable)}.join({table}, {self.on!r}, missing='keep', gather=True)"
-
-    def rows(self, variable: str) -> str:
-        """Code for the part's samples that have rows, with those rows."""
-        return f"{self._own(variable)}.join(table, {self.on!r}, missing='drop'{', gather=True' * self.gathers})"
-
-    def _own(self, variable: str) -> str:
-        rest = f".select(*(name for name in {variable}.schema if name not in {self.clashing!r}))"
-        return variable + rest * bool(self.clashing)
-
-
 def match_table(parts: list[Part], table: Part, on: str | None) -> list[Finding]:
     """Give each part its `labelling`, and the table its label."""
-    if lacking := [part for part in parts if "path" not in part.node.schema]:
+    if lacking := [part for part in parts if "path" not in part.schema]:
         raise DataError(
-            f"a label table is matched to the column 'path', but the columns are {some(lacking[0].node.schema)}."
+            f"a label table is matched to the column 'path', but the columns are {some(lacking[0].schema)}."
         )
     files = [_Files(part) for part in parts]
     on = on or _guessed_key(table, files)
     if on is None:
         message = f"No column of {table.name} names any of the files, such as {files[0].paths[0]!r}."
         return [Finding("files_without_rows", "error", message, [table.name], "print(table, data.column('path')[:5])")]
-    names, fields = row_names(table.node, on)
+    names, fields = row_names(table.raw.tree.root, on)
     table.label, table.settled = table.label or guessed_label(table, tuple(fields)), tuple(fields)
     matches = [each.match(names) for each in files]
     findings = [found for each, own in zip(files, matches, strict=True) for found in each.meet(table, on, names, own)]
@@ -92,7 +55,7 @@ class _Files:
 
     def __init__(self, part: Part) -> None:
         numbers: dict[str, int] = {}
-        rows = np.arange(part.node.length)
+        rows = np.arange(part.length)
         self.part = part
         self.of_sample = np.array([numbers.setdefault(path, len(numbers)) for path in part.paths(rows)], np.int64)
         self.paths, self.firsts = list(numbers), np.unique(self.of_sample, return_index=True)[1]
@@ -108,9 +71,9 @@ class _Files:
         firsts = rows[found.files]
         again = used[firsts[used] != used]
         differing = differing_columns(table, again, firsts[again])
-        as_meant = bool(box_columns(table)) or (counts > 1).sum() > max(1, _GATHERED * (counts > 0).sum())
+        as_meant = bool(box_columns(table.raw)) or (counts > 1).sum() > max(1, _GATHERED * (counts > 0).sum())
         gathers = bool(as_meant or differing)
-        clashing = [name for name in part.node.schema if name in table.node.schema and name != "path"]
+        clashing = [name for name in part.schema if name in table.schema and name != "path"]
         part.labelling = Labelling(table, on, used, rows[self.of_sample], firsts[used], gathers, clashing)
         if len(torn := np.flatnonzero(found.files == AMBIGUOUS)):
             rivals = np.unique([file for files in {id(f): f for f in found.rivals.values()}.values() for file in files])
@@ -138,7 +101,7 @@ class _Files:
 
 def are_folders_keys(part: Part) -> bool:
     """Whether the class folders are values of the table, as patients' numbers are, and so no classes."""
-    folders = set(part.node.schema["label"].classes or ()) if "label" in part.node.schema else set()
+    folders = set(part.schema["label"].classes or ()) if "label" in part.schema else set()
     columns = part.labelling.table.cheap.items() if part.labelling and folders else ()
     return any(IDENTIFIER.fullmatch(name) and folders <= set(map(str, own.tolist())) for name, own in columns)
 
@@ -193,7 +156,7 @@ def _disagreeing(part: Part, table: Part) -> Iterator[Finding]:
 
 
 def _order(part: Part, table: Part, rows: Indices) -> Iterator[Finding]:
-    if len(rows) != table.node.length or (rows < 0).any() or table.label in part.cheap:
+    if len(rows) != table.length or (rows < 0).any() or table.label in part.cheap:
         return
     if moved := int((rows != np.arange(len(rows))).sum()):
         message = (
@@ -205,21 +168,21 @@ def _order(part: Part, table: Part, rows: Indices) -> Iterator[Finding]:
 
 def _guessed_key(table: Part, files: list[_Files]) -> str | None:
     """The column, or the pair of columns as folder and file, that names the most files."""
-    columns = [name for name, kind in table.node.schema.items() if kind.shape == () and kind.dtype != "bool"]
+    columns = [name for name, kind in table.schema.items() if kind.shape == () and kind.dtype != "bool"]
     columns = [name for name in columns if name in table.cheap or name == "path"]
-    columns.sort(key=lambda name: table.node.schema[name].dtype != "str")
-    probed = Part(table.data.subset(np.unique(np.linspace(0, table.node.length - 1, _ROWS_PROBED).astype(int))))
+    columns.sort(key=lambda name: table.schema[name].dtype != "str")
+    probed = Part(table.data.tree.taken(evenly_spread(table.length, _ROWS_PROBED)))
 
     def best(keys: list[str]) -> tuple[tuple[int, int], str | None]:
         top: tuple[tuple[int, int], str | None] = ((0, 0), None)
         for key in keys:
-            found = [each.match(row_names(probed.node, key)[0]).files for each in files]
+            found = [each.match(row_names(probed.raw.tree.root, key)[0]).files for each in files]
             score = (
                 sum(len(np.unique(own[own >= 0])) for own in found),
                 sum(int((own == AMBIGUOUS).sum()) for own in found),
             )
             top = max(top, (score, key), key=lambda entry: entry[0])
-            if score[0] > 0.9 * probed.node.length:
+            if score[0] > 0.9 * probed.length:
                 break
         return top
 

@@ -1,0 +1,247 @@
+"""The source that reads another library's dataset, an item or a batch at a time."""
+
+import contextlib
+import sys
+import weakref
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stoker.columns.kinds import Image, Kind, Plain
+from stoker.core.digest import digest
+from stoker.core.errors import DataError, Refusal, SampleError, reason, some
+from stoker.core.locks import Lock
+from stoker.core.progress import progress
+from stoker.core.values import Array, Batch, Indices, adopted, is_tensor
+from stoker.dataset.nodes.mapping import columns_of
+from stoker.dataset.nodes.node import Draw
+from stoker.dataset.sources.arrays import Arrays
+from stoker.integrations.generators.users_code import UsersCode, each_sample
+from stoker.readers.foreign.in_place_changes import first_item
+from stoker.readers.foreign.introspection import (
+    class_lists,
+    has_batches,
+    identity,
+    is_concat,
+    is_image_folder,
+    is_subset,
+    listed_classes,
+    listed_labels,
+    stored_item,
+    stored_samples,
+    unwrapped,
+)
+
+T = TypeVar("T")
+# Two datasets made from one object share its lock.
+_LOCKS: "weakref.WeakValueDictionary[int, Lock]" = weakref.WeakValueDictionary()
+
+
+class Foreign:
+    def __init__(
+        self, obj: Any, names: Sequence[str] | None, thread_safe: bool, replaced: Collection[str] = ()
+    ) -> None:
+        if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")):
+            raise DataError(f"{type(obj).__name__} has no length or no indexing; a stream is not a dataset.")
+        if not len(obj):
+            raise DataError(f"the {type(obj).__name__} is empty.")
+        self.obj, self._length, self._thread_safe = obj, len(obj), thread_safe
+        self._lock, self.users_code = _lock_of(obj), UsersCode(obj)
+        try:
+            first = first_item(obj, self._probing)
+        except Refusal:
+            raise
+        except Exception as error:
+            raise DataError(f"cannot read item 0 of the {type(obj).__name__}: {reason(error)}") from error
+        self._names = (names,) if isinstance(names, str) else tuple(names or _default_names(obj, first))
+        parts = self._parts(first)
+        self.schema: dict[str, Kind] = {name: Image() if _is_picture(v) else Plain() for name, v in parts.items()}
+        #: The library that each column's values came from, as in "torch", for a collator that is written for them.
+        self.column_libraries = {name: _library(value) for name, value in parts.items()}
+        self._scalars = [name for name, value in parts.items() if _is_scalar(value)]
+        self._kept: Arrays | None = None
+        self._batched = has_batches(obj) and self._lists_items(parts)
+
+        self._label = self._names[1] if len(self._names) == 2 else "label"
+        self._labels = listed_labels(obj) if self._label in self._scalars else None
+        if self._labels is not None and not np.array_equal(self._labels[0], _value(parts[self._label])):
+            self._labels = None
+        classes = listed_classes(unwrapped(obj))
+        if self._labels is not None and isinstance(classes, list | tuple):
+            self.schema[self._label] = Plain(classes=tuple(map(str, classes)))
+        self._checks_labels = self._labels is not None and self._label not in replaced
+        self._clash = _clash(class_lists(obj), self._label) if self._checks_labels else None
+
+    # Until their users have moved.
+    _obj = property(lambda self: self.obj)
+    _origin = property(lambda self: self.samples_origin)
+    _repeats = property(lambda self: self.repeats_samples)
+    _read_whole = property(lambda self: self.read_whole)
+    _libraries = property(lambda self: self.column_libraries)
+    _code = property(lambda self: self.users_code)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _lock=_lock_of(state["obj"]))
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def samples_origin(self) -> int:
+        """Two sources of one object hold the same samples."""
+        return id(self.obj)
+
+    @property
+    def repeats_samples(self) -> bool:
+        """Whether a Subset or a ConcatDataset holds some sample twice."""
+        if not (is_subset(self.obj) or is_concat(self.obj)):
+            return False
+        return len(np.unique(stored_samples(self.obj, {}))) < self._length
+
+    def read_whole(self, rows: Indices, names: Sequence[str]) -> Batch:
+        return self.read(rows, names, whole=True)
+
+    def read(self, rows: Indices, names: Sequence[str], whole: bool = False) -> Batch:
+        if self._clash and self._label in names:
+            raise Refusal(self._clash)
+        lock = contextlib.nullcontext() if self._thread_safe else self._lock
+
+        def values(item: Any) -> Batch:
+            parts = self._parts(item)
+            if whole and len(parts) > len(names):
+                raise Refusal(
+                    f"an item has {some(repr(key) for key in parts if key not in names)}, which item 0 lacks. Give "
+                    f"every item the same keys, or keep the shared ones with select({', '.join(map(repr, names))})."
+                )
+            return {name: _value(parts[name]) for name in names}
+
+        def sample(slot: int) -> Batch:
+            with lock:
+                return values(self.obj[int(rows[slot])])
+
+        def samples() -> list[Batch]:
+            with lock:
+                return list(map(values, self.obj.__getitems__(rows.tolist())))
+
+        batch = columns_of(samples() if self._batched else each_sample(sample, len(rows)))
+        checked = self._checks_labels and self._label in batch
+        if checked and not np.array_equal(batch[self._label], self._labels[rows]):  # type: ignore[index]
+            raise DataError(
+                f"the item's label is not the one in the dataset's list of targets. "
+                f"Give the true labels, as columns={{{self._label!r}: labels}}."
+            )
+        return batch
+
+    def stored(self, name: str) -> Array | None:
+        if name == self._label and self._labels is not None:
+            if self._clash:
+                raise Refusal(self._clash)
+            return self._labels
+        if name not in self._scalars:
+            return None
+        if self._kept is None:
+            rows = progress(range(self._length), "Reading labels", self._length)
+            samples = [self._scalars_of(row) for row in rows]
+            self._kept = Arrays({name: [sample[name] for sample in samples] for name in self._scalars})
+        return self._kept.stored(name)
+
+    def locate(self, row: int) -> str | None:
+        obj, row = stored_item(self.obj, row)
+        return str(obj.samples[row][0]) if is_image_folder(obj) else None
+
+    def fingerprint(self) -> str:
+        # The items themselves may be random, or slow.
+        return digest(identity(self.obj), list(self.schema), self._labels)
+
+    def item(self, row: int) -> Mapping[str, Any]:
+        """An item's parts by name, as the object gives them, read outside any batch."""
+        return self._parts(self._probing(lambda: self.obj[row], row))
+
+    def _probing(self, read: Callable[[], T], row: int) -> T:
+        """A read outside any batch, which leaves the program's generators alone too."""
+
+        def locked() -> T:
+            with self._lock:
+                return read()
+
+        return self.users_code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
+
+    def _lists_items(self, first: Mapping[str, Any]) -> bool:
+        """Whether `__getitems__` gives a list of items. Some give a finished batch, for a collate_fn to pass on."""
+        try:
+            items = self._probing(lambda: self.obj.__getitems__([0]), 0)
+            if not isinstance(items, list) or len(items) != 1:
+                return False
+            return _axes(self._parts(items[0])) == _axes(first)
+        except Exception:
+            return False
+
+    def _scalars_of(self, row: int) -> Batch:
+        try:
+            batch = self._probing(lambda: self.read(np.array([row]), self._scalars), row)
+            return {name: values[0] for name, values in batch.items()}
+        except Exception as error:
+            message = f"read failed on row {row}.\n  {reason(error)}"
+            raise SampleError(message, index=row, file=self.locate(row), step="read") from error
+
+    def _parts(self, item: Any) -> Mapping[str, Any]:
+        if isinstance(item, Mapping):
+            return item
+        parts = item if isinstance(item, tuple) or (isinstance(item, list) and len(self._names) > 1) else (item,)
+        if len(parts) != len(self._names):
+            raise DataError(f"an item has {len(parts)} part(s), but the names are {self._names}.")
+        return dict(zip(self._names, parts, strict=True))
+
+
+def _clash(lists: list[list[str]], label: str) -> str | None:
+    """Why a ConcatDataset's labels cannot be used. Its pictures alone still can."""
+    longest = max(lists, key=len, default=[])
+    other = next((names for names in lists if names != longest[: len(names)]), None)
+    if other is None:
+        return None
+    return (
+        "the parts of the ConcatDataset number their classes differently, so one number would mean two things.\n"
+        f"  One has {some(longest)}; another has {some(other)}.\n"
+        f"  Renumber a part with target_transform, or give the true labels, as columns={{{label!r}: labels}}."
+    )
+
+
+def _lock_of(obj: Any) -> Lock:
+    return _LOCKS.setdefault(id(unwrapped(obj)), Lock())
+
+
+def _axes(parts: Mapping[str, Any]) -> dict[str, int]:
+    return {name: getattr(part, "ndim", 0) for name, part in parts.items()}
+
+
+def _default_names(obj: Any, first: Any) -> Sequence[str]:
+    if not isinstance(first, tuple | list) or len(first) == 1:
+        return ("image" if _is_picture(first) else "value",)
+    if hasattr(first, "_fields"):
+        return tuple(first._fields)
+    if len(first) == 2:
+        return ("image" if _is_picture(first[0]) or hasattr(unwrapped(obj), "targets") else "input", "label")
+    raise DataError(f"items have {len(first)} parts. Name them, as in names=('image', 'mask', 'label').")
+
+
+def _library(value: Any) -> str | None:
+    return "numpy" if isinstance(value, np.ndarray | np.generic) else "torch" if is_tensor(value) else None
+
+
+def _is_picture(value: Any) -> bool:
+    pillow = sys.modules.get("PIL.Image")
+    return pillow is not None and isinstance(value, pillow.Image)
+
+
+def _is_scalar(part: Any) -> bool:
+    value = adopted(part)
+    return not _is_picture(part) and (value.size == 1 if isinstance(value, np.ndarray) else np.isscalar(value))
+
+
+def _value(part: Any) -> Any:
+    value = adopted(part)
+    return value[..., None] if _is_picture(part) and value.ndim == 2 else value
