@@ -26,8 +26,8 @@ require("torch", "torch")
 
 import torch  # noqa: E402
 
-from stoker.train.exporting.recurrent import MaskedPacking, recurrent_layers, traceable  # noqa: E402
 from stoker.train.exporting.torch_guards import refuse_unchecked, unguarded_sizes  # noqa: E402
+from stoker.train.serving.recurrent import MaskedPacking, recurrent_layers, traceable  # noqa: E402
 from stoker.train.serving.torch_program import FILE, array_of, open_program, quietly  # noqa: E402
 
 _MOST_IN_A_BATCH = 4096

@@ -22,7 +22,7 @@ require("torch", "torch")
 import torch  # noqa: E402
 
 # It registers the operator that stands for recurrent layers.
-import stoker.train.exporting.recurrent  # noqa: E402, F401
+import stoker.train.serving.recurrent  # noqa: E402, F401
 
 FILE = "model.pt2"
 _PLAIN_DATA = re.compile(
