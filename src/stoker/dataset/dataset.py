@@ -33,7 +33,7 @@ from stoker.dataset.nodes.windows import By, Windows
 from stoker.dataset.sample import read_sample, scanned
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
-from stoker.dataset.splits.leaks import check_fitted_apart
+from stoker.dataset.splits.leaks import check_fitted_apart, check_no_further_rows
 from stoker.dataset.splits.parts import at_random, by_time
 from stoker.dataset.splits.splitting import part_sizes
 from stoker.dataset.tracking.following import at_hand
@@ -214,6 +214,7 @@ class Dataset:
 
     def subset(self, rows: Any) -> "Dataset":
         """The rows given by indices, a slice or a mask of booleans."""
+        check_no_further_rows(self._node, "subset")
         return self.tree.taken(rows)
 
     def filter(self, fn: Callable[[Mapping[str, Any]], Any], reads: str | Sequence[str] | None = None) -> "Dataset":
@@ -227,11 +228,13 @@ class Dataset:
         >>> stoker.from_arrays(x=[1, 5, 3]).filter(lambda sample: sample["x"] > 2, reads="x").column("x")
         array([5, 3])
         """
+        check_no_further_rows(self._node, "filter")
         node, flags = passing(self._node, fn, _names(reads))
         return Dataset(choice_of(node, np.flatnonzero(flags)))
 
     def head(self, n: int) -> "Dataset":
         """The first `n` rows, or all if there are fewer."""
+        check_no_further_rows(self._node, "head")
         return self.subset(slice(whole("n", n)))
 
     def split(
@@ -260,6 +263,7 @@ class Dataset:
         """
         if by is not None and (stratify, group) != (None, None):
             raise ValueError("by= cuts all rows at one time, so it goes with neither stratify= nor group=.")
+        check_no_further_rows(self._node, "split")
         sizes, seed = part_sizes(shares, len(self)), whole("seed", seed, None)
         parts = at_random(self._node, sizes, seed, stratify, group) if by is None else by_time(self._node, sizes, by)
         return tuple(Dataset(parts.part(parts.numbers == part)) for part in range(len(shares)))
@@ -271,6 +275,7 @@ class Dataset:
 
         The other arguments are those of `split`.
         """
+        check_no_further_rows(self._node, "folds")
         sizes = part_sizes([1 / whole("count", count, 2)] * count, len(self))
         parts = at_random(self._node, sizes, whole("seed", seed, None), stratify, group)
         held = (parts.numbers == fold for fold in range(count))

@@ -1,16 +1,19 @@
 """Reading samples without a loader, and saying which sample failed."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from stoker.columns.deferred import realized
+from stoker.columns.further_rows import culprit_of
 from stoker.core.errors import SampleError, reason
 from stoker.core.values import Batch
 from stoker.core.work import CURRENT, Work
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.node import Draw, Node, Read
+from stoker.dataset.nodes.stepped import asker_in
+from stoker.dataset.nodes.union import Union
 from stoker.integrations.call_stack import called_from
 from stoker.integrations.generators.standins import CALL
 
@@ -39,12 +42,16 @@ def _read_run(node: Node, read: Read, names: tuple[str, ...] | None, rows: range
     work = Work()
     work.keyed = keyed
     token = CURRENT.set(work)
-    try:
+
+    def make() -> Batch:
         batch = read(np.arange(rows.start, rows.stop), Draw(0, 0, rows))
         return {name: realized(values) for name, values in (only(batch, names) if names else batch).items()}
+
+    try:
+        return make()
     except Exception as error:
         if len(rows) == 1:
-            raise sample_error(node, rows[0], work.stage, error) from error
+            raise sample_error(node, rows[0], work.stage, error, again=make) from error
         cause = error
     finally:
         CURRENT.reset(token)
@@ -60,14 +67,37 @@ def _size(values: object) -> int:
     return values.nbytes if isinstance(values, np.ndarray) else sys.getsizeof(values)
 
 
-def sample_error(node: Node, row: int, stage: str, cause: Exception, when: str = "") -> SampleError:
-    file = node.locate(row)
+def sample_error(
+    node: Node, row: int, stage: str, cause: Exception, when: str = "", again: Callable[[], object] | None = None
+) -> SampleError:
+    """The error for a row that has failed. `again` makes the sample again, to see whether a further row is to blame."""
+    index: int | None = row
+    file, subject = node.locate(row), name_row(node, row)
+    culprit = culprit_of(again) if again and asker_in(node) else None
+    if culprit is not None and type(culprit.__cause__) is type(cause):
+        start = _start_of(culprit.node, node, row)
+        index = None if start is None else start + culprit.row
+        file, stage = culprit.node.locate(culprit.row), culprit.stage
+        failed = name_row(culprit.node, culprit.row) if index is None else name_row(node, index)
+        subject = f"{failed}, which {culprit.asker} asked for with {subject}"
     step = stage.partition(":")[0]
-    error = SampleError(
-        f"{step} failed on {name_row(node, row)}{when}.\n  {reason(cause)}", index=row, file=file, step=step
-    )
+    error = SampleError(f"{step} failed on {subject}{when}.\n  {reason(cause)}", index=index, file=file, step=step)
     error.__cause__ = cause
     return error
+
+
+def _start_of(part: Node, node: Node, row: int) -> int | None:
+    """Where the rows of `part`, which `row` comes from, begin among those of `node`; None if they were rearranged."""
+    start = 0
+    while node is not part:
+        if isinstance(node, Union):
+            owner = int(node.starts.searchsorted(row - start, side="right")) - 1
+            start, node = start + int(node.starts[owner]), node.parents[owner]
+        elif node.parents and node.same_rows:
+            node = node.parents[0]
+        else:
+            return None
+    return start
 
 
 def name_row(node: Node, row: int) -> str:

@@ -1,15 +1,15 @@
 """The node that runs a step."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from stoker.columns.action import Action, Step, schema_after
-from stoker.columns.deferred import Deferred
-from stoker.core import work
-from stoker.core.errors import DataError
-from stoker.core.keys import Keys
+from stoker.columns.action import Step, schema_after
+from stoker.columns.further_rows import Draws, Fetch, Upstream
+from stoker.columns.running import Bound
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.casting import Declare
@@ -19,8 +19,6 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.step_memo import MOST_BYTES, Kept, row_bytes
 from stoker.dataset.tracking.value_check import check_foreseen, is_blended
 from stoker.integrations.generators.users_code import UsersCode
-
-_NO_KEYS = np.empty(0, np.uint64)
 
 
 class Stepped(Node):
@@ -36,27 +34,37 @@ class Stepped(Node):
         self.step = step
         self.random_steps += action.random
         self.cheap = self.cheap and action.cheap
-        self.steady: bool = (action.steady and not action.random) or isinstance(step, Declare)
-        steady_so_far = all(node.steady for node in self.walk() if isinstance(node, Stepped))
-        self._keeps = action.steady and steady_so_far and self.cheap and not schema.open
+        earlier = [node for node in parent.walk() if isinstance(node, Stepped)]
+        self.asks_for_rows = Bound(describe(step), action).asks_for_rows
+        self._askers: int = sum(node.asks_for_rows for node in earlier)
+        #: A row's result depends on that row alone, and never changes.
+        self.steady: bool = (action.steady and not action.random and not action.further) or isinstance(step, Declare)
+        steady_so_far = all(node.steady for node in (*earlier, self))
+        self._keeps: bool = action.steady and steady_so_far and self.cheap and not schema.open
         self._kept: dict[tuple[str, ...], Kept] = {}
         #: The values by which rows were chosen or ordered, which the user's code therefore has to give.
         self.foreseen: dict[str, Array] = {}
         self.code = UsersCode(step.fn if isinstance(step, Map) else step) if self.is_users else None
         # Whether the code draws is not known, so it is numbered among its namesakes and not among the random steps.
-        names = [describe(node.step) for node in self.walk() if isinstance(node, Stepped)] if self.code else []
-        self._purpose = f"{describe(step)} {names.count(describe(step))}"
+        self._purpose: str = f"{describe(step)} {1 + sum(describe(node.step) == describe(step) for node in earlier)}"
 
     @property
     def is_users(self) -> bool:
         """Whether the step is the user's own code, which does not say what it does to a column."""
         return isinstance(self.step, Map) or not type(self.step).__module__.startswith("stoker.")
 
-    def run(self, run: Callable[[Batch, Keys], Batch], inputs: Batch, keys: Keys, draw: Draw) -> Batch:
-        """Call the step's action. What the user's code draws from any generator follows from `draw`."""
-        if self.code is None:
-            return run(inputs, keys)
-        return self.code.run(lambda: run(inputs, keys), lambda: draw.keys(self._purpose), draw.epoch, inputs)
+    def bound(self) -> Bound:
+        """The step, bound anew: its action holds closures, and nodes have to pickle."""
+        parent = self.parents[0]
+        return Bound(describe(self.step), self.step.bind(parent.schema), parent.random_steps, self._askers)
+
+    def tried(self, bound: Bound, inputs: Batch, rows: Indices) -> Batch:
+        """What the step writes when it is given these columns of some rows, to find out what it does."""
+        written: Batch = {}
+        bound = replace(bound, action=replace(bound.action, reads=None), randoms=0)
+        run = bound.runner(None, self._upstream(), call=self._call(), check=lambda made, rows: written.update(made))
+        run(inputs, rows, Draw(0, 0, rows))
+        return written
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kept": {}}
@@ -65,7 +73,7 @@ class Stepped(Node):
         if not self._keeps:
             return self._running(wanted, keeping=True)
         names = [name for name in self.schema if wanted is None or name in wanted]
-        writes = self.step.bind(self.parents[0].schema).writes or {}
+        writes = self.bound().action.writes or {}
         kinds = {name: writes[name] for name in names if name in writes}
         size = row_bytes(kinds)
         if not size or size * self.length > MOST_BYTES:
@@ -81,40 +89,37 @@ class Stepped(Node):
 
     def _running(self, wanted: Wanted, keeping: bool) -> Read:
         """A reader that runs the step. Without `keeping`, the steps just before it keep nothing either."""
-        parent, name = self.parents[0], describe(self.step)
+        parent, bound = self.parents[0], self.bound()
+        idle = bound.is_idle(wanted)
+        needs = wanted if idle else bound.needs(wanted)
+        read = parent._running(needs, False) if isinstance(parent, Stepped) and not keeping else parent.reader(needs)
+        if idle:
+            return read
+        check = partial(self._check_foreseen, bound.action.random) if self.foreseen else None
+        run = bound.runner(wanted, self._upstream(), call=self._call(), check=check)
+        return lambda rows, draw: run(read(rows, draw), rows, draw)
 
-        def from_parent(needs: Wanted) -> Read:
-            return (
-                parent._running(needs, False) if isinstance(parent, Stepped) and not keeping else parent.reader(needs)
-            )
+    def _call(self) -> Callable[[Callable[[], Batch], Any, Draws], Batch] | None:
+        """What calls the user's code, so that what it draws from any generator follows from the samples' keys."""
+        code, purpose = self.code, self._purpose
+        if code is None:
+            return None
+        return lambda task, inputs, draw: code.run(task, lambda: draw.keys(purpose), draw.epoch, inputs)
 
-        action = self.step.bind(parent.schema)
-        if wanted is not None and action.writes is not None and wanted.isdisjoint((*action.writes, *action.removes)):
-            return from_parent(wanted)
-        reads = action.reads
-        if action.columnwise and wanted is not None and reads is not None:
-            needed = wanted.union(*(guides for column, guides in (action.guides or {}).items() if column in wanted))
-            reads = tuple(column for column in reads if column in needed)
-        needs = None if wanted is None or reads is None else wanted.difference(action.writes or ()).union(reads)
-        read_parent = from_parent(needs)
+    def _upstream(self) -> Upstream:
+        parent = self.parents[0]
 
-        def read(rows: Indices, draw: Draw) -> Batch:
-            batch = read_parent(rows, draw)
-            inputs = dict(batch) if reads is None else only(batch, reads)
-            if not action.deferred:
-                for column, values in inputs.items():
-                    if isinstance(values, Deferred):
-                        batch[column] = inputs[column] = values.realize()
-            work.begin(name, draw.positions)
-            keys = draw.keys(parent.random_steps) if action.random else _NO_KEYS
-            written = action.run(inputs, keys) if self.code is None else self.run(action.run, inputs, keys, draw)
-            batch = _merged(batch, written, action, len(rows))
-            for column, values in self.foreseen.items():
-                if column in written and not (action.random and is_blended(written[column])):
-                    check_foreseen(name, column, written[column], values[rows])
-            return batch
+        def reader(wanted: Wanted) -> Fetch:
+            read = parent.reader(wanted)
+            # The keys stand in for positions. They already depend on the seed.
+            return lambda rows, keys, epoch: read(rows, Draw(0, epoch, keys.view(np.int64)))
 
-        return read
+        return Upstream(parent, parent.length, reader)
+
+    def _check_foreseen(self, random: bool, written: Batch, rows: Indices) -> None:
+        for column, values in self.foreseen.items():
+            if column in written and not (random and is_blended(written[column])):
+                check_foreseen(describe(self.step), column, written[column], values[rows])
 
     def stored(self, name: str) -> Array | None:
         return self.parents[0].stored(name) if name in self.schema else None
@@ -136,16 +141,10 @@ class Stepped(Node):
         before = self.parents[0].schema
         if isinstance(self.step, Declare) and self.step.column == name:
             return self.step.only_names_the_kind(before.kind(name))
-        writes = self.step.bind(before).writes
+        writes = self.bound().action.writes
         return writes is not None and name not in writes
 
 
-def _merged(batch: Batch, written: Batch, action: Action, count: int) -> Batch:
-    for column, values in written.items():
-        length = len(values) if isinstance(values, list | Deferred) or np.ndim(values) else "a single value"
-        if length != count:
-            raise DataError(f"column {column!r} must have one row for each of {count} samples; got {length}.")
-    for column in action.removes:
-        batch.pop(column, None)
-    batch.update(written)
-    return batch
+def asker_in(node: Node) -> Stepped | None:
+    """The first step of a dataset that asks for further rows."""
+    return next((below for below in node.walk() if isinstance(below, Stepped) and below.asks_for_rows), None)

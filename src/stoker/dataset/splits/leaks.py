@@ -13,10 +13,20 @@ from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import Segments
 from stoker.dataset.nodes.rows import Rows
-from stoker.dataset.nodes.stepped import Stepped
+from stoker.dataset.nodes.stepped import Stepped, asker_in
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.splits.identities import spans_of
+
+
+def check_no_further_rows(node: Node, method: str) -> None:
+    """Refuse to leave rows out after a step that would still read them."""
+    if asker := asker_in(node):
+        name = describe(asker.step)
+        raise Refusal(
+            f"{method} cannot follow {name}, which asks for further rows of the dataset: the rows that are left out "
+            f"would still be mixed in. Call {method} first, then add {name}."
+        )
 
 
 def check_splittable(node: Node, by_row: bool) -> None:

@@ -38,9 +38,10 @@ class Trial:
 
     def __init__(self, node: Stepped, light: Node, use: Use) -> None:
         self._node, self._light, self._use = node, light, use
-        self._action = node.step.bind(node.parents[0].schema)
+        self._bound = node.bound()
+        self._action = self._bound.action
         #: The columns that the step is known to look at.
-        self._needs = set(self._action.reads or ())
+        self._needs = set(self._bound.inputs(None) or ())
         #: It may make other columns too.
         self._does_more = True
 
@@ -184,7 +185,11 @@ class Trial:
         return one_a_row(values) if self._use == "classes" and not self._action.random else values
 
     def _inputs(self, name: str, rows: Indices) -> Batch:
-        inputs = {column: self.before(column, rows) for column in ([name] if self._action.columnwise else self._needs)}
+        if self._node.asks_for_rows:
+            # Further rows come with their heavy columns.
+            raise Unread(name)
+        needs = self._bound.inputs(frozenset([name])) or [name] if self._action.columnwise else self._needs
+        inputs = {column: self.before(column, rows) for column in needs}
         if self._action.reads is None and name not in inputs:
             with suppress(Unread):
                 inputs[name] = self.before(name, rows)
@@ -192,14 +197,15 @@ class Trial:
 
     def _made(self, name: str, rows: Indices) -> Any:
         """The column as the step writes it, or None if it does not. It gets more columns as it asks for them."""
-        step, draw = self._node.step, Draw(0, 0, rows)
+        step, bound = self._node.step, self._bound
         watched = Watched(step.fn, name) if isinstance(step, Map) else None
-        run = replace(step, fn=watched).run if isinstance(step, Map) and watched else self._action.run
+        if isinstance(step, Map) and watched:
+            bound = replace(bound, action=replace(bound.action, run=replace(step, fn=watched).run))
         while True:
             # Rows are counted by the first column, so there has to be one.
             inputs = self._inputs(name, rows) or {"": rows}
             try:
-                values = self._node.run(run, inputs, draw.keys(0), draw).get(name)
+                values = self._node.tried(bound, inputs, rows).get(name)
                 self._does_more = watched is None or watched.does_more
                 return None if values is None else self._for_use(realized(values))
             except (Unread, KeyError) as error:

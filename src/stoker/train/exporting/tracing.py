@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.columns.action import Action
-from stoker.columns.deferred import Deferred, realized
+from stoker.columns.deferred import Deferred
 from stoker.columns.kinds import Image
+from stoker.columns.running import Bound
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import describe
 from stoker.core.redaction import redacted
+from stoker.core.values import Batch
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected, only
@@ -92,8 +93,9 @@ def _raw(node: Node, wanted: frozenset[str], rows: list[int]) -> Node:
 
 def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
     parent, step = node.parents[0], node.step
-    action = step.bind(parent.schema)
-    written = wanted.intersection(_tried(parent, action, rows[0]) if action.writes is None else action.writes)
+    bound = node.bound()
+    action = bound.action
+    written = wanted.intersection(_tried(node, bound, rows[0]) if action.writes is None else action.writes)
     if not written:
         return trace(parent, wanted, rows)
     if isinstance(step, Declare):
@@ -103,6 +105,10 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
             below = below._replace(recipe=with_decoded_pictures(below.recipe, _raw_name(parent, step.column)))
         return below.then("cast", {step.column: kind_to(step.kind)})
     failure = f"cannot export {describe(step)}, which makes the model's input from {some(map(repr, sorted(written)))}"
+    if bound.asks_for_rows:
+        raise StokerError(
+            f"{failure}: it asks for further rows of the dataset, and a bundle holds none. Export without that step."
+        )
     try:
         saved = to_json(_narrowed(step, written) if action.columnwise else step)
     except TypeError:
@@ -112,9 +118,8 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
         ) from None
     if action.random:
         raise StokerError(f"{failure}: it is random. Export with the validation data, which has no such step.")
-    reads = written if action.columnwise else action.reads or ()
-    guides = [guide for column, own in (action.guides or {}).items() if column in written for guide in own]
-    return trace(parent, (wanted - written).union(reads, guides), rows).then("transform", json.loads(saved))
+    below = trace(parent, (wanted - written).union(bound.inputs(written) or ()), rows)
+    return below.then("transform", json.loads(saved))
 
 
 def _first(node: Node, name: str, row: int) -> Any:
@@ -122,12 +127,11 @@ def _first(node: Node, name: str, row: int) -> Any:
     return values if isinstance(values, Deferred) else values[0]
 
 
-def _tried(parent: Node, action: Action, row: int) -> list[str]:
+def _tried(node: Stepped, bound: Bound, row: int) -> Batch:
     """The columns that the user's code writes, which only running it reveals."""
-    draw = Draw(0, 0, range(1))
-    batch = parent.reader(action.reads and frozenset(action.reads))(np.array([row]), draw)  # type: ignore[arg-type]
-    inputs = {name: realized(values) for name, values in only(batch, action.reads or list(batch)).items()}
-    return list(action.run(inputs, draw.keys(0)))
+    rows, names = np.array([row]), bound.inputs(None)
+    batch = node.parents[0].reader(None if names is None else frozenset(names))(rows, Draw(0, 0, range(1)))
+    return node.tried(bound, batch if names is None else only(batch, names), rows)
 
 
 def _narrowed(step: Any, needed: frozenset[str]) -> Any:

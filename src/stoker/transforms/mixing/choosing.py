@@ -1,24 +1,26 @@
 """Steps that run other steps by chance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from stoker.columns.action import Action, Step, schema_after
-from stoker.columns.deferred import realized
+from stoker.columns.action import Action, Step
+from stoker.columns.further_rows import Draws, Upstream
 from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.running import Chain, InnerDraw, Nested, Wanted
 from stoker.columns.schema import Schema
 from stoker.columns.subsets import interleaved, taken
 from stoker.columns.traits import Traits, suited
 from stoker.core import work
-from stoker.core.arguments import no_column, probability, settle
+from stoker.core.arguments import probability, settle
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, key_of, keys_at, uniform
+from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
-from stoker.core.values import Batch
+from stoker.core.values import Batch, Indices
 from stoker.transforms.mixing.blending import Mixer
 from stoker.transforms.ranges import finite
 
@@ -46,44 +48,31 @@ class Chooser:
     def bind(self, schema: Schema) -> Action:
         runs, weights = self._branches()
         mixers = list(self._mixers())
-        branches = [_Branch(schema, steps, mixers) for steps in runs]
-        actions = [action for branch in branches for _, action in branch.actions]
+        branches = [_chain(schema, steps, mixers) for steps in runs]
+        actions = [step.action for branch in branches for step in branch.steps]
         written = dict.fromkeys(name for action in actions for name in action.writes or ())
         writes = {name: self._shared_kind(name, branches) for name in written}
         removes = tuple(name for name in schema if any(name not in branch.schema for branch in branches))
         for name in removes:
             if any(name in branch.schema for branch in branches):
                 raise DataError(f"{describe(self)} would remove {name!r} from only some samples.")
-        needed = (name for action in actions for name in (*(action.reads or ()), *(action.writes or ())))
+        guides: dict[str, tuple[str, ...]] = {}
+        for name, own in (item for action in actions for item in (action.guides or {}).items()):
+            guides[name] = (*guides.get(name, ()), *(guide for guide in own if guide in schema or schema.open))
+        needed = [name for action in actions for name in (*(action.reads or ()), *(action.writes or ()))]
+        needed += [guide for own in guides.values() for guide in own]
         reads = tuple(name for name in dict.fromkeys(needed) if name in schema or schema.open)
-        columnwise = all(action.columnwise for action in actions)
-        thresholds = np.cumsum(weights)[:-1] / np.sum(weights)
-
-        def run(batch: Batch, keys: Keys) -> Batch:
-            # Mixing pairs neighbours, so a whole batch takes one branch.
-            chances = uniform(keys[:1].repeat(len(keys)) if mixers else keys, 1)[0]
-            choices = thresholds.searchsorted(chances, side="right")
-            slots, pieces = [], []
-            for choice in np.unique(choices).tolist():
-                slots.append(np.flatnonzero(choices == choice))
-                piece = {name: taken(values, slots[-1]) for name, values in batch.items()}
-                pieces.append(branches[choice].run(piece, keys[slots[-1]], columnwise))
-            if any(piece.keys() != pieces[0].keys() for piece in pieces):
-                raise DataError("the steps add a column to only some samples.")
-            names = [name for name in pieces[0] if name in writes or unknown]
-            return {name: interleaved(slots, [piece[name] for piece in pieces], len(keys)) for name in names}
-
         unknown = any(action.writes is None for action in actions)
-        everything = unknown or any(action.reads is None for action in actions)
+        columnwise = all(action.columnwise for action in actions)
         return Action(
-            run,
-            None if everything else reads,
+            _Branches(branches, weights, None if unknown else frozenset(writes), columnwise, together=bool(mixers)),
+            None if unknown or any(action.reads is None for action in actions) else reads,
             None if unknown else writes,
             removes=removes,
             random=True,
             columnwise=columnwise,
             deferred=True,
-            guides={name: guide for action in actions for name, guide in (action.guides or {}).items()},
+            guides=guides,
             cheap=all(action.cheap for action in actions),
         )
 
@@ -94,7 +83,7 @@ class Chooser:
     def _suited(self, data: Training) -> Self:
         return replace(self, transforms=[suited(step, data) for step in self.transforms])
 
-    def _shared_kind(self, name: str, branches: list["_Branch"]) -> Kind:
+    def _shared_kind(self, name: str, branches: list[Chain]) -> Kind:
         """The kind of a column whichever branch is taken. Sizes may differ, but not types or channels."""
         if any(name not in branch.schema for branch in branches):
             raise DataError(f"{describe(self)} would give {name!r} to only some samples.")
@@ -113,7 +102,13 @@ class Chooser:
 
 @dataclass(frozen=True)
 class RandomApply(Chooser):
-    """With probability `p`, run all of `transforms` on a sample. Around MixUp or CutMix, a batch draws once."""
+    """Apply a list of transforms to each sample with a probability. Around MixUp or CutMix, a batch draws once.
+
+    Args:
+        transforms: The transforms, which a sample gets all, in order, or none of. They must leave each column's
+            type and number of channels as they are.
+        p: The probability that a sample gets them.
+    """
 
     p: float = 0.5
 
@@ -127,7 +122,12 @@ class RandomApply(Chooser):
 
 @dataclass(frozen=True)
 class RandomChoice(Chooser):
-    """Run one of `transforms` on each sample, with the weights in `p`. Among MixUp or CutMix, a batch draws once."""
+    """Apply one transform, picked at random, to each sample. Among MixUp or CutMix, a batch draws once.
+
+    Args:
+        transforms: The transforms to pick from. They must agree on each column's type and number of channels.
+        p: A weight for each transform; the weights need not add up to 1. By default they are equal.
+    """
 
     p: Any = None
 
@@ -144,34 +144,51 @@ class RandomChoice(Chooser):
         return [(step,) for step in self.transforms], self.p or [1] * len(self.transforms)
 
 
-class _Branch:
-    """Steps bound one after another. Labels that any branch mixes come out soft from all."""
+def _chain(schema: Schema, steps: Sequence[Step], mixers: Sequence[Mixer]) -> Chain:
+    """One branch. Labels that any branch mixes come out soft from all."""
+    chain = Chain(schema)
+    for step in steps:
+        chain.add(describe(step), step.bind(chain.schema))
+    for mixer in mixers:
+        if mixer not in steps:
+            chain.add(describe(mixer), mixer._softening(chain.schema))
+    return chain
 
-    def __init__(self, schema: Schema, steps: Sequence[Step], mixers: Sequence[Mixer]) -> None:
-        self.schema = schema
-        self.actions: list[tuple[str, Action]] = []
-        for step in steps:
-            self._add(describe(step), step.bind(self.schema))
-        for mixer in mixers:
-            if mixer not in steps:
-                self._add(describe(mixer), mixer._softening(self.schema))
 
-    def _add(self, name: str, action: Action) -> None:
-        self.schema = schema_after(self.schema, action)
-        self.actions.append((name, action))
+class _Branches(Nested):
+    """Sends each sample down one branch, or all `together`, and puts the columns in `writes` back in order."""
 
-    def run(self, batch: Batch, keys: Keys, columnwise: bool) -> Batch:
-        number = 0
-        for name, action in self.actions:
-            reads = [column for column in action.reads or batch if column in batch or not columnwise]
-            for column in reads:
-                if column not in batch:
-                    raise no_column(column, batch)
-                if not action.deferred:
-                    batch[column] = realized(batch[column])
-            work.enter(name)
-            own = keys_at(key_of("branch", number), keys) if action.random else keys[:0]
-            number += action.random
-            written = action.run({column: batch[column] for column in reads}, own) if reads else {}
-            batch = {column: values for column, values in batch.items() if column not in action.removes} | written
-        return batch
+    def __init__(
+        self, branches: list[Chain], weights: Sequence[float], writes: Wanted, columnwise: bool, together: bool
+    ) -> None:
+        self._branches, self._writes, self._columnwise, self._together = branches, writes, columnwise, together
+        self._thresholds = np.cumsum(weights)[:-1] / np.sum(weights)
+        self.asks_for_rows = any(step.asks_for_rows for branch in branches for step in branch.steps)
+        self._alone = cache(lambda wanted: self.runner(wanted, None))
+
+    def __call__(self, batch: Batch, keys: Keys) -> Batch:
+        run = self._alone(frozenset(batch) if self._columnwise else None)
+        return run(batch, keys, np.arange(len(keys)), InnerDraw(keys, 0, work.current().positions))
+
+    def runner(self, wanted: Wanted, upstream: Upstream | None) -> Callable[[Batch, Keys, Indices, Draws], Batch]:
+        if self._writes is not None:
+            wanted = self._writes if wanted is None else self._writes & wanted
+        plans = [branch.runs(wanted, upstream) for branch in self._branches]
+
+        def run(batch: Batch, keys: Keys, rows: Indices, draw: Draws) -> Batch:
+            # Mixing pairs neighbours, so a whole batch takes one branch.
+            chances = uniform(keys[:1].repeat(len(keys)) if self._together else keys, 1)[0]
+            choices = self._thresholds.searchsorted(chances, side="right")
+            slots, pieces = [], []
+            for choice in np.unique(choices).tolist():
+                (needs, steps), own = plans[choice], np.flatnonzero(choices == choice)
+                piece = {name: taken(values, own) for name, values in batch.items() if needs is None or name in needs}
+                for step in steps:
+                    piece = step(piece, rows[own], InnerDraw(keys[own], draw.epoch, draw.positions))
+                slots.append(own)
+                pieces.append(piece if wanted is None else {name: piece[name] for name in piece if name in wanted})
+            if any(piece.keys() != pieces[0].keys() for piece in pieces):
+                raise DataError("the steps add a column to only some samples.")
+            return {name: interleaved(slots, [piece[name] for piece in pieces], len(keys)) for name in pieces[0]}
+
+        return run
