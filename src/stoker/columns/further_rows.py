@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from stoker.columns.action import NO_KEYS, Action
-from stoker.columns.deferred import realized
+from stoker.columns.deferred import realized_together
 from stoker.core import work
 from stoker.core.arguments import no_column
 from stoker.core.errors import DataError
@@ -63,8 +63,8 @@ def further_reader(
         for name in names or ():
             if name not in batch:
                 raise no_column(name, batch)
-        chosen = batch if names is None else names
-        return {name: realized(batch[name]) if eager and name not in guides else batch[name] for name in chosen}
+        batch = batch if names is None else {name: batch[name] for name in names}
+        return batch | realized_together({name: batch[name] for name in batch if eager and name not in guides})
 
     def blaming(rows: Indices, keys: Keys, epoch: int, eager: bool) -> Batch:
         try:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.columns.action import NO_KEYS, Action, schema_after
-from stoker.columns.deferred import Deferred
+from stoker.columns.deferred import Deferred, realized_together
 from stoker.columns.further_rows import Draws, Fetch, Upstream, further_reader
 from stoker.columns.schema import Schema
 from stoker.core import work
@@ -101,9 +101,12 @@ class Bound:
             except KeyError as error:
                 raise no_column(error.args[0], batch) from None
             if eager:
-                for column, values in inputs.items():
-                    if isinstance(values, Deferred) and column not in guides:
-                        batch[column] = inputs[column] = values.realize()
+                for values in inputs.values():
+                    if isinstance(values, Deferred):
+                        made = realized_together({column: inputs[column] for column in inputs if column not in guides})
+                        inputs |= made
+                        batch |= made
+                        break
             work.begin(name, draw.positions)
             keys = draw.keys(number) if random else NO_KEYS
             written = run(inputs, keys) if invoke is None else invoke(inputs, keys, rows, draw)

@@ -14,7 +14,7 @@ from stoker.columns.source import Source
 from stoker.columns.traits import suited
 from stoker.core.arguments import whole
 from stoker.core.counting import counted
-from stoker.core.errors import DataError, some
+from stoker.core.errors import some
 from stoker.core.values import Array, Batch
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined
@@ -38,8 +38,8 @@ from stoker.dataset.splits.parts import at_random, by_time
 from stoker.dataset.splits.splitting import part_sizes
 from stoker.dataset.tracking.following import at_hand
 from stoker.dataset.tree import Tree
-from stoker.integrations.call_stack import called_from
 from stoker.integrations.keras.call import check_not_given_to_keras
+from stoker.integrations.torch_loader import check_not_read_by_another_loader
 from stoker.tables.options import Options
 
 Function = Callable[..., Mapping[str, Any]]
@@ -68,14 +68,8 @@ class Dataset:
         """One sample as a dict, drawn as at seed 0, epoch 0, position `index`."""
         if isinstance(index, str | slice | list) or np.ndim(index):
             raise TypeError("data[i] takes one row number. Use data.column(name) or data.subset(rows).")
-        if self._node.random_steps and called_from(
-            "torch.utils.data._utils.fetch", "stoker.readers.foreign", "stoker.readers.foreign.source"
-        ):
-            raise DataError(
-                "this dataset has random steps, and read a sample at a time it would draw the same in every epoch. "
-                "Give it to stoker.Loader itself, with stoker.concat and data.map in place of other wrappers. "
-                "The Hugging Face Trainer takes that loader with stoker.torch.TrainerMixin."
-            )
+        if self._node.random_steps:
+            check_not_read_by_another_loader()
         return read_sample(self._node, int(chosen_rows([operator.index(index)], len(self))[0]))
 
     def __iter__(self) -> Iterator[Batch]:

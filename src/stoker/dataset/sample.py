@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from stoker.columns.deferred import realized
+from stoker.columns.deferred import realized_together
 from stoker.columns.further_rows import culprit_of
 from stoker.core.errors import SampleError, reason
 from stoker.core.values import Batch
@@ -14,8 +14,8 @@ from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.node import Draw, Node, Read
 from stoker.dataset.nodes.stepped import asker_in
 from stoker.dataset.nodes.union import Union
-from stoker.integrations.call_stack import called_from
 from stoker.integrations.generators.standins import CALL
+from stoker.integrations.torch_loader import fetched_by_torch
 
 _SCANNED_BYTES = 16 << 20
 _SCANNED_ROWS = 1 << 16
@@ -23,7 +23,7 @@ _SCANNED_ROWS = 1 << 16
 
 def read_sample(node: Node, row: int) -> Batch:
     # Another loader asks for the same row in every epoch, and has seeded the generators in its own way.
-    keyed = CALL.get() is None and not called_from("torch.utils.data._utils.fetch")
+    keyed = CALL.get() is None and not fetched_by_torch()
     batch = _read_run(node, node.reader(None), None, range(row, row + 1), keyed)
     return {name: values[0] for name, values in batch.items()}
 
@@ -45,7 +45,7 @@ def _read_run(node: Node, read: Read, names: tuple[str, ...] | None, rows: range
 
     def make() -> Batch:
         batch = read(np.arange(rows.start, rows.stop), Draw(0, 0, rows))
-        return {name: realized(values) for name, values in (only(batch, names) if names else batch).items()}
+        return realized_together(only(batch, names) if names else batch)
 
     try:
         return make()

@@ -64,5 +64,5 @@ def _users_code(node: Node) -> Iterator[Any]:
             yield source.read
         elif isinstance(source, Arrays):
             yield from (each for each in _columns(source) if each.dtype == object and stamp_of(each) is None)
-        elif hasattr(source, "_obj"):
-            yield from (getattr(source._obj, name, None) for name in ("__getitem__", "__getitems__"))
+        elif hasattr(source, "obj"):
+            yield from (getattr(source.obj, name, None) for name in ("__getitem__", "__getitems__"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.deferred import realized
+from stoker.columns.deferred import realized_together
 from stoker.core import work
 from stoker.core.errors import Refusal
 from stoker.core.keys import Keys
@@ -66,7 +66,7 @@ class _Noticed(Draw):
 
 
 def packed_rows(read: Read, rows: Indices, draw: Draw) -> dict[int, bytes]:
-    made = {name: realized(values) for name, values in read(rows, draw).items()}
+    made = realized_together(read(rows, draw))
     work.enter("cache: write")
     return {row: pack({name: made[name][at] for name in made}) for at, row in enumerate(rows.tolist())}
 

@@ -44,7 +44,7 @@ def _spans(node: Node, files: dict[str, int]) -> Iterator[Span]:
     elif (first := node.locate(0)) and ("://" in first or os.path.isfile(first)):
         yield from _runs(node)
     else:
-        yield Span(slice(None), getattr(node.source, "_origin", id(node.source)), rows)
+        yield Span(slice(None), getattr(node.source, "samples_origin", id(node.source)), rows)
 
 
 def _runs(leaf: Leaf) -> Iterator[Span]:

@@ -65,7 +65,7 @@ def check_fitted_apart(step: Step, node: Node) -> None:
 
 
 def _repeats_rows(node: Node) -> bool:
-    return node.overlapping or (isinstance(node, Leaf) and getattr(node.source, "_repeats", False))
+    return node.overlapping or (isinstance(node, Leaf) and getattr(node.source, "repeats_samples", False))
 
 
 def _holds_a_sample_twice(node: Node) -> bool:

@@ -65,9 +65,7 @@ def origins(node: Node, column: str, rows: Indices) -> Iterator[tuple[object, In
         case Selected() | Stepped():
             yield from origins(node.parents[0], column, rows)
         case Union():
-            owners = node.starts.searchsorted(rows, side="right") - 1
-            for owner in np.unique(owners).tolist():
-                slots = np.flatnonzero(owners == owner)
+            for owner, slots in zip(*node.parts_of(rows), strict=True):
                 for source, among, own in origins(node.parents[owner], column, rows[slots] - node.starts[owner]):
                     yield source, slots[among], own
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from stoker.columns.action import Action, Step
+from stoker.columns.deferred import interleaved, taken
 from stoker.columns.further_rows import Draws, Upstream
 from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Kind, Volume
 from stoker.columns.running import Chain, InnerDraw, Nested, Wanted
 from stoker.columns.schema import Schema
-from stoker.columns.subsets import interleaved, taken
 from stoker.columns.traits import Traits, suited
 from stoker.core import work
 from stoker.core.arguments import probability, settle

@@ -11,12 +11,13 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Kind, Mask, Sequence
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
+from stoker.core.rounding import is_noise
 from stoker.core.values import Array
 from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes
 from stoker.transforms.tabular.base import ByColumn, features, no_values
 from stoker.transforms.tabular.cells import Change, numbers
-from stoker.transforms.tabular.digits import check_float64, is_noise
+from stoker.transforms.tabular.digits import check_float64
 from stoker.transforms.tabular.quantiles import quantiles
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from stoker.columns.history import Training
 from stoker.core.errors import Refusal, StokerError
 from stoker.core.protocols import describe
+from stoker.core.rounding import is_large, merged_neighbours
 from stoker.core.values import Array
 from stoker.transforms.tabular.cells import blocks, numbers
 
@@ -15,17 +16,6 @@ from stoker.transforms.tabular.cells import blocks, numbers
 # whole numbers need some thousands of levels left, and fractions, like places in a town, some hundreds.
 _FEW_ROWS, _MANY_ROWS, _SAMPLED_VALUES = 255, 4095, 1 << 22
 _MOST_VALUES = 1 << 26
-_EPSILON = float(np.finfo(np.float64).eps)
-
-
-def is_noise(low: Array, high: Array, dtype: str | None = None) -> Array:
-    """Where two numbers differ only as two ways of working out one number do, like 0.3 and 0.1 + 0.2."""
-    share = 4 * np.finfo(np.float32).eps if dtype == "float32" else 100 * _EPSILON
-    with np.errstate(over="ignore", invalid="ignore"):
-        gap = high - low
-        # What is left of a zero, like 0.1 + 0.2 - 0.3, has only a few bits. A small measurement has them all.
-        leftovers = (gap < 10 * _EPSILON) & (np.fmod(low, 2.0**-64) == 0) & (np.fmod(high, 2.0**-64) == 0)
-        return np.asarray(((gap <= share * np.maximum(abs(low), abs(high))) & (gap < 1)) | leftovers)
 
 
 def check_digits(step: object, data: Training, names: Sequence[str], dtype: str, *, scaled: bool = False) -> None:
@@ -47,7 +37,7 @@ def check_digits(step: object, data: Training, names: Sequence[str], dtype: str,
                 raise _too_few_digits(describe(step), name, dtype, *merged)
         # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
         is_sample = sum(map(len, parts)) < len(data)
-        read_on = is_sample and (data.tree.past(name).cheap or _is_large(flat, dtype).any())
+        read_on = is_sample and (data.tree.past(name).cheap or is_large(flat, dtype).any())
         if read_on and (merged := _merged_in_whole(data, name, dtype)):
             raise _too_few_digits(describe(step), name, dtype, *merged)
 
@@ -88,11 +78,6 @@ def _first_rows(data: Training, names: list[str], most: int) -> dict[str, list[A
     return found
 
 
-def _is_large(values: Array, dtype: str) -> Array:
-    """Where `dtype` may not tell a whole number from the next."""
-    return np.asarray(np.abs(values, dtype=np.float64) > 2 ** np.finfo(dtype).nmant)
-
-
 def _merged_in_whole(data: Training, name: str, dtype: str) -> tuple[float, float] | None:
     """Two neighbours that become one, among all the large values of a column that is far from zero for its spread."""
     large, size = [], 0
@@ -100,7 +85,7 @@ def _merged_in_whole(data: Training, name: str, dtype: str) -> tuple[float, floa
         for batch in data.scan(name):
             for block in blocks(batch[name]):
                 cells = numbers(name, block)
-                large.append(cells[_is_large(cells, dtype) & np.isfinite(cells)])
+                large.append(cells[is_large(cells, dtype) & np.isfinite(cells)])
                 size += cells.size
             if size >= _MOST_VALUES:
                 break
@@ -110,20 +95,3 @@ def _merged_in_whole(data: Training, name: str, dtype: str) -> tuple[float, floa
     low, middle, high = (float(values[quarter * len(values) // 4]) for quarter in (1, 2, 3))
     # Among millions of prices some merge too, but no scaling would keep more of their digits.
     return merged_neighbours(values[:, None], dtype, False) if 16 * (high - low) < abs(middle) else None
-
-
-def merged_neighbours(values: Array, dtype: str, scaled: bool) -> tuple[float, float] | None:
-    """Two neighbours that become one, from a feature that loses many. `values` is shaped (rows, features)."""
-    if values.dtype == bool or not (scaled or _is_large(values, dtype).any()):
-        return None
-    ordered = np.sort(values, axis=0)
-    low, high = ordered[:-1], ordered[1:]
-    with np.errstate(over="ignore", invalid="ignore"):
-        made = ordered.astype(dtype)
-        spread = np.fmax.reduce(ordered).astype(np.float64) - ordered[0]
-        coarse = np.spacing(abs(made[1:])) > (np.minimum(1, spread / 1e5) if scaled else 1)
-    apart = coarse & (~is_noise(low, high) if values.dtype.kind == "f" else low != high)
-    lost = apart & (made[:-1] == made[1:])
-    for row, feature in np.argwhere(lost & (4 * lost.sum(axis=0) >= apart.sum(axis=0)))[:1]:
-        return low[row, feature], high[row, feature]
-    return None

@@ -10,12 +10,13 @@ from stoker.columns.kinds import Image, Kind, Volume
 from stoker.core.arguments import settle
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
+from stoker.core.rounding import is_noise
 from stoker.core.values import Array
 from stoker.transforms.colour.pixel_range import STANDARD, Range, are_levels, are_shares, range_of
 from stoker.transforms.fitting import afresh
 from stoker.transforms.tabular.base import ByColumn, check_width, features, no_values, per_feature, with_type
 from stoker.transforms.tabular.cells import Change, numbers
-from stoker.transforms.tabular.digits import check_float64, is_noise
+from stoker.transforms.tabular.digits import check_float64
 
 
 class _Scaler(ByColumn):
