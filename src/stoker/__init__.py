@@ -68,14 +68,14 @@ _READERS = {
     "from_arrays": "arrays",
     "from_dataset": "foreign",
     "read": "detect",
-    "read_dicom": "dicom",
-    "read_hdf5": "hdf5",
-    "read_images": "images",
-    "read_nifti": "nifti",
-    "read_npy": "npy",
+    "read_dicom": "dicom.reader",
+    "read_hdf5": "hdf5.reader",
+    "read_images": "images.reader",
+    "read_nifti": "nifti.reader",
+    "read_npy": "npy.reader",
     "read_table": "table",
-    "read_tfrecord": "tfrecord",
-    "read_webdataset": "webdataset",
+    "read_tfrecord": "tfrecord.reader",
+    "read_webdataset": "webdataset.reader",
 }
 
 if typing.TYPE_CHECKING:
@@ -87,15 +87,15 @@ if typing.TYPE_CHECKING:
     from stoker import train as train
     from stoker.readers.arrays import from_arrays
     from stoker.readers.detect import read
-    from stoker.readers.dicom import read_dicom
+    from stoker.readers.dicom.reader import read_dicom
     from stoker.readers.foreign import from_dataset
-    from stoker.readers.hdf5 import read_hdf5
-    from stoker.readers.images import read_images
-    from stoker.readers.nifti import read_nifti
-    from stoker.readers.npy import read_npy
+    from stoker.readers.hdf5.reader import read_hdf5
+    from stoker.readers.images.reader import read_images
+    from stoker.readers.nifti.reader import read_nifti
+    from stoker.readers.npy.reader import read_npy
     from stoker.readers.table import read_table
-    from stoker.readers.tfrecord import read_tfrecord
-    from stoker.readers.webdataset import read_webdataset
+    from stoker.readers.tfrecord.reader import read_tfrecord
+    from stoker.readers.webdataset.reader import read_webdataset
 else:
 
     def __getattr__(name: str) -> object:

@@ -26,10 +26,7 @@ class Traits(NamedTuple):
 
 
 def traits_of(step: object) -> Traits:
-    if hasattr(step, "__traits__"):
-        return step.__traits__
-    suited, recodes, code = (getattr(step, name, None) for name in ("_suited", "_recodes", "_code"))
-    return Traits(suited, bool(recodes), type(step).__name__ == "SplitChannels", code=code)
+    return getattr(step, "__traits__", Traits())
 
 
 def suited(step: Any, data: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from stoker.columns.action import Action
 from stoker.columns.kinds import Image, Mask
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, settle
 from stoker.core.errors import DataError
 from stoker.core.extras import require
@@ -85,6 +86,10 @@ class Wrap:
 
         writes = {name: replace(schema[name], shape=None, dtype=None) for name in names}
         return Action(run, names, writes, random=True)
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(code=self._code)
 
     def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
         means = (getattr(part, "mean", None) for part in _parts(self.transform) if type(part).__name__ == "Normalize")

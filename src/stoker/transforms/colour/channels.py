@@ -10,6 +10,7 @@ import numpy as np
 from stoker.columns.action import Action
 from stoker.columns.kinds import Image, Kind, Plain, Sequence, Volume
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
@@ -64,6 +65,10 @@ class SplitChannels:
         known = type(kind)() if schema.stale else kind
         writes = {name: self._kind_after(known, part) for name, part in self.into.items()}
         return Action(run, (self.column,), writes, removes=(self.column,))
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(fresh=True)
 
     def _kind_after(self, kind: Kind, part: int | tuple[int, ...]) -> Kind:
         keeps = isinstance(kind, Sequence) or (isinstance(kind, Image | Volume) and np.ndim(part) and self.axis == -1)

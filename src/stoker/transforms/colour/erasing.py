@@ -12,6 +12,7 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, probability, settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of, uniform, uniforms
@@ -63,6 +64,10 @@ class RandomErasing:
             return {name: Pending.edited(values, "RandomErasing", edit) for name, values in batch.items()}
 
         return Action(run, names, {name: schema[name] for name in names}, random=True, columnwise=True, deferred=True)
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited)
 
     def _suited(self, data: Training) -> Self:
         check_fill(self, data, "value")

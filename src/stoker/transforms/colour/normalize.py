@@ -12,6 +12,7 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Volume
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
@@ -42,7 +43,6 @@ class Normalize:
     scale: float | None = None
     columns: str | Sequence[str] | None = field(default=None, repr=False)
 
-    _recodes = True
     _as_released = False
 
     def __post_init__(self) -> None:
@@ -69,6 +69,10 @@ class Normalize:
 
         writes = {name: replace(schema[name], dtype="float32") for name in names}
         return Action(run, names, writes, columnwise=True, deferred=True)
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited, recodes=True)
 
     def _suited(self, data: Training) -> Self:
         for name in targets(self, data.schema, self.columns, Image, Volume):

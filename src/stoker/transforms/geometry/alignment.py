@@ -19,14 +19,16 @@ class SizeCheck:
         self._equal = equal
         self._seen: dict[tuple[int, int], list[list[int]]] = {}
 
-    def add(self, sizes: Array, slots: Indices) -> None:
+    def add(self, is_mask: bool, sizes: Array, slots: Indices) -> None:
         for slot, size in zip(slots.tolist(), sizes.T.tolist(), strict=True):
             seen = self._seen.setdefault((slot, len(size)), [size])
             if size not in seen:
-                for other in seen if len(size) == 3 else seen[:1]:
-                    check_same_shape(other, size)
+                # Messages give the mask's size second.
+                pairs = [(other, size) if is_mask else (size, other) for other in seen]
+                for pair in pairs if len(size) == 3 else pairs[:1]:
+                    check_same_shape(*pair)
                 if self._equal:
-                    raise _unequal(seen[0], size)
+                    raise _unequal(*pairs[0])
                 seen.append(size)
 
 

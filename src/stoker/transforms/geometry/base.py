@@ -15,6 +15,7 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
@@ -68,6 +69,10 @@ class Geometric:
         """The size that comes out, as far as it is known."""
         return size
 
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited)
+
     def _suited(self, data: Training) -> Self:
         check_fill(self, data, "fill")
         return self
@@ -87,9 +92,9 @@ class Geometric:
         masks = {name: axes[name] for name in moving.leaders if isinstance(schema[name], Mask)}
         compared = self._compared(schema, moving.leaders) if masks else ()
 
-        def draw(keys: Keys, check: SizeCheck | None, sizes: Array, slots: Indices) -> Iterable[Record | Recolour]:
+        def draw(keys: Keys, check: Any, sizes: Array, slots: Indices) -> Iterable[Record | Recolour]:
             if check is not None:
-                check.add(sizes, slots)
+                check(sizes, slots)
             return self.draw(sizes[-own_axes:], keys[slots] if self._random else keys)
 
         def run(batch: Batch, keys: Keys) -> Batch:
@@ -98,7 +103,8 @@ class Geometric:
             moved: Batch = {}
             for name in moving.leaders:
                 if name in batch:
-                    own = check if name in compared and axes[name] in masked else None
+                    is_checked = name in compared and axes[name] in masked
+                    own = partial(check.add, name in masks) if check and is_checked else None
                     moved.update(moving.moved(name, batch, partial(draw, keys, own)))
             return moved
 

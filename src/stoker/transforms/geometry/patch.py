@@ -13,6 +13,7 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.records import Crop, Pad, Record
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core import work
 from stoker.core.arguments import probability, settle, whole
 from stoker.core.errors import DataError
@@ -77,7 +78,7 @@ class RandomPatch:
             chances, check = uniform(keys, 5), SizeCheck(equal=True)
             sizes = {name: moving.deferred(name, batch).sizes() for name in names}
             for name in moving.leaders:
-                check.add(sizes[name], np.arange(len(keys)))
+                check.add(name in masks, sizes[name], np.arange(len(keys)))
 
             def centre(slot: int) -> Array | None:
                 if chances[3, slot] >= self.foreground:
@@ -95,6 +96,10 @@ class RandomPatch:
 
         writes = moving.kinds_after(len(self.size), lambda size: tuple(self.size))
         return Action(run, tuple(writes), writes, random=True)
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited)
 
     def _suited(self, data: Training) -> Self:
         check_fill(self, data, "fill")
