@@ -1,6 +1,7 @@
 """A loader as Keras's `fit`, `evaluate` and `predict` take it, on any back end."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NoReturn
@@ -20,11 +21,12 @@ from stoker.integrations.keras.call import (
     keeping_jax_state,
     keras_call,
     not_a_feed,
-    overwrite,
 )
+from stoker.integrations.keras.internals import compiled_loss, restart
 from stoker.integrations.keras.weights import Losses
 from stoker.loading.batch.signature import check_loader, conforming, generated, signature
-from stoker.loading.detached_loops import Passed, Passes, rows_per_sample, shared_out
+from stoker.loading.detached_loops import Delivered, DetachedLoops, rows_per_sample, shared_out
+from stoker.loading.engine import Engine
 from stoker.loading.keras_batches import Shaper, arrays_of, needs_whole_batches, parts_of
 from stoker.loading.loader import Loader
 from stoker.loading.plan.cursor import Place
@@ -42,33 +44,45 @@ _PREDICTED: WeakKeyDictionary[Loader, tuple[int, int]] = WeakKeyDictionary()
 _ROWS_COMPARED = 64
 
 
+@dataclass
+class FitProgress:
+    """What a `Feed` and a checkpoint tell each other about the epoch of `fit` that is under way."""
+
+    #: The engine whose workers make the feed's batches.
+    engine: Engine
+    #: How many batches the epoch has, or has left after a resume.
+    steps: int = 0
+    #: The loader's place after each batch that `fit` has asked for, which may be more than it has used.
+    places: list[Place] = field(default_factory=list)
+    #: Set by a checkpoint that has placed the loader: how many steps of the next epoch are done.
+    done: int | None = None
+
+
 class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-defined]
     """A loader for `Model.fit`, `evaluate`, `predict` and `validation_data`, in the loader's own order.
 
-    The loader's `fields` are `inputs`, `(inputs, targets)` or `(inputs, targets, weights)`.
-
-    `fit` goes on from the loader's place, or from `initial_epoch`, and weighs filler zero. With
+    `fit` goes on from the loader's place, or from `initial_epoch`, and gives padding samples a weight of zero. With
     `steps_per_epoch`, Keras's epochs are cut from one epoch of the loader after another. `evaluate` and
-    `predict` take the loader's next epoch without using it up, and leave filler out. Each further `predict`
-    has the same rows with new draws of the random steps, unless those change the targets.
+    `predict` take the loader's next epoch without using it up, and leave padding samples out. Each further `predict`
+    has the same samples with new draws of the random transforms, unless those change the targets.
+
+    Args:
+        loader: A `stoker.Loader` of NumPy batches, whose `fields` are `inputs`, `(inputs, targets)` or
+            `(inputs, targets, weights)`. It stays at hand as `feed.loader`.
     """
 
     def __init__(self, loader: Loader) -> None:
         check_loader(loader, "Feed")
         parts_of(loader)
         self.loader = loader
-        self._passes = Passes(loader.engine)
+        self._loops = DetachedLoops(loader.engine)
         #: Epochs that have begun. A callback may begin another, so an iterator takes the latest when first asked.
-        self._begun: list[tuple[Shaper, Callable[[], Iterator[Passed]]]] = []
-        #: The loader's place after each batch of this epoch of `fit`, which may have asked for more than it used.
-        self._places: list[Place] = []
-        #: Set by a checkpoint that has placed the loader: how many steps of the next epoch are done.
-        self._done: int | None = None
-        #: How many batches this epoch of `fit` has, or has left after a resume.
-        self._count = 0
+        self._begun: list[tuple[Shaper, Callable[[], Iterator[Delivered]]]] = []
+        self.progress = FitProgress(self._loops.twin)
         self._losses: WeakKeyDictionary[Any, Losses] = WeakKeyDictionary()
 
     def __len__(self) -> int:
+        """The number of batches in a whole epoch of the loader."""
         return len(self.loader)
 
     def __iter__(self) -> NoReturn:
@@ -97,13 +111,11 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         if call.peeking:
             self._begun.append((shaper, lambda: iter([self._peek()])))
             # A peek must not go on with the iterator of the validation before.
-            overwrite(iterator, _current_iterator=None)
+            restart(iterator)
             return
         count = self._begin_training(call, shaper) if call.method == "fit" else self._begin_scoring(call, shaper)
-        # Keras would keep the first epoch's length, and open the next epoch's iterator before that has begun.
-        overwrite(iterator, steps_per_epoch=count, _num_batches=None, _current_iterator=None)
-        # It would also take a short last execution for data that ran out.
-        overwrite(iterator, _interrupted_warning=lambda: None)
+        # Keras would open the next epoch's iterator before that has begun.
+        restart(iterator, count)
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         return self._batches()
@@ -123,78 +135,79 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         # Once it has trained, `fit` asks only for its validation data.
         shaper = self._shaper(call, "evaluate" if "epoch" in call.variables else call.method)
         specs = made = self._signature()
-        example = self._example(shaper)
+        example = self.example(shaper)
         if shaper.weighs:
             made = (specs[0], *_reshaped(specs, example, bool(shaper.losses.each)))
         return generated(partial(self._batches, specs), made, self.loader.world_size > 1)
 
     def _signature(self) -> tuple[Any, ...]:
-        found = signature(self.loader, self._passes.sample(0).batch, self._passes.sample(-1).batch, None)
+        found = signature(self.loader, self._loops.sample(0).batch, self._loops.sample(-1).batch, None)
         return tuple(found) if isinstance(self.loader.engine.settings.fields, tuple | list) else (found,)
 
     def _batches(self, specs: Any = None) -> Iterator[Any]:
         if not self._begun:
             raise changed("asks for batches without beginning an epoch")
         shaper, source = self._begun.pop()
-        for n, passed in enumerate(source()):
-            batch = arrays_of(self.loader, passed.batch)
+        for n, given in enumerate(source()):
+            batch = arrays_of(self.loader, given.batch)
             if n == 0:
                 shaper.check_text(batch)
             if specs is not None:
                 batch = conforming(shaper.parts, specs, batch)
-            if (shaped := shaper.shaped(batch, passed)) is not None:
+            if (shaped := shaper.shaped(batch, given)) is not None:
                 yield shaped
 
-    def _example(self, shaper: Shaper | None = None) -> Any:
+    def example(self, shaper: Shaper | None = None) -> Any:
         """A batch as Keras gets it, by default in `fit`."""
-        shaper, passed = shaper or self._shaper(keras_call(), "fit"), self._peek()
-        batch = arrays_of(self.loader, passed.batch)
+        shaper, given = shaper or self._shaper(keras_call(), "fit"), self._peek()
+        batch = arrays_of(self.loader, given.batch)
         shaper.check_text(batch)
-        return shaper.shaped(batch, passed)
+        return shaper.shaped(batch, given)
 
-    def _peek(self) -> Passed:
+    def _peek(self) -> Delivered:
         """The first batch. Only its shapes are used, so all its rows pass for valid."""
-        passed = self._passes.sample(0)
-        return passed._replace(valid=np.ones_like(passed.valid), real=len(passed.valid))
+        given = self._loops.sample(0)
+        return given._replace(valid=np.ones_like(given.valid), real=len(given.valid))
 
     def _shaper(self, call: Call, method: str) -> Shaper:
         loader, model = self.loader, call.variables["self"]
         cuts = method != "fit" and not needs_whole_batches(model)
         if cuts and method == "evaluate":
-            cuts = shared_out(self._passes.schedule(Place(loader.epoch))) is not None
+            cuts = shared_out(self._loops.schedule(Place(loader.epoch))) is not None
         shaper = Shaper.of(loader, call, method, cuts)
         if shaper.weighs:
             shaper.losses = self._losses_of(model)
         return shaper
 
     def _losses_of(self, model: Any) -> Losses:
-        compiled = model._compile_loss
+        compiled = compiled_loss(model)
         if compiled is not None and compiled not in self._losses:
-            passed = self._peek()
-            inputs, targets, *weights = arrays_of(self.loader, passed.batch)
+            given = self._peek()
+            inputs, targets, *weights = arrays_of(self.loader, given.batch)
             # On TensorFlow, Keras builds a model for the sizes of the signature.
             free = self._signature()[0] if _keras.config.backend() == "tensorflow" and not model.built else None
-            self._losses[compiled] = Losses.of(model, inputs, targets, (weights or [passed.valid])[0], free)
+            self._losses[compiled] = Losses.of(model, inputs, targets, (weights or [given.valid])[0], free)
         return Losses() if compiled is None else self._losses[compiled]
 
     def _begin_training(self, call: Call, shaper: Shaper) -> int:
         loader, epoch, steps = self.loader, call.variables["epoch"], call.variables["steps_per_epoch"]
-        done, self._done = self._done, None
+        progress = self.progress
+        done, progress.done = progress.done, None
         if epoch and epoch == call.variables["initial_epoch"] and done is None:
             if steps:
-                loader.engine.cursor.move(self._passes.after(epoch * steps))
+                loader.engine.cursor.move(self._loops.after(epoch * steps))
             else:
                 loader.set_epoch(epoch)
         start = loader.engine.cursor.next
-        self._count = _capped(steps - (done or 0) if steps else len(self._passes.schedule(start)))
-        self._places, self._begun = [], [(shaper, partial(self._train, start, self._count))]
-        return self._count
+        progress.steps = _capped(steps - (done or 0) if steps else len(self._loops.schedule(start)))
+        progress.places, self._begun = [], [(shaper, partial(self._train, start, progress.steps))]
+        return progress.steps
 
-    def _train(self, start: Place, count: int) -> Iterator[Passed]:
-        for passed in islice(self._passes.onwards(start), count):
-            self._places.append(passed.after)
-            self.loader.engine.cursor.move(passed.after)
-            yield passed
+    def _train(self, start: Place, count: int) -> Iterator[Delivered]:
+        for given in islice(self._loops.onwards(start), count):
+            self.progress.places.append(given.after)
+            self.loader.engine.cursor.move(given.after)
+            yield given
 
     def _begin_scoring(self, call: Call, shaper: Shaper) -> int:
         draw = self._next_draw() if shaper.method == "predict" else 0
@@ -204,13 +217,13 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
                 warn(f"predictions come in the order {order_name(order)}, and not in the dataset's.")
             if schedule.dropped:
                 warn(f'remainder="drop" leaves {schedule.dropped:,} samples without a prediction.')
-        self._begun.append((shaper, lambda: islice(self._passes.batches(schedule), count)))
+        self._begun.append((shaper, lambda: islice(self._loops.batches(schedule), count)))
         return count
 
     def _scored(self, shaper: Shaper, steps: int | None, draw: int = 0) -> tuple[Schedule, int]:
         """The batches to evaluate or predict, and how many of them are taken."""
         loader, evaluates = self.loader, shaper.method == "evaluate"
-        schedule = self._passes.schedule(Place(loader.epoch), draw)
+        schedule = self._loops.schedule(Place(loader.epoch), draw)
         # Ranks take equal numbers of steps. Each predicts the rows that its next loop over the loader gives.
         if shaper.cuts and loader.world_size > 1 and (evaluates or not loader.engine.settings.pads):
             schedule = shared_out(schedule) or schedule
@@ -234,9 +247,9 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         """Whether random steps change the first batches' targets, as a crop does a mask."""
         batches = min(len(self), -(-_ROWS_COMPARED // self.batch_size)) if len(parts_of(self.loader)) > 1 else 0
         for n in range(batches):
-            passes = [self._passes.sample(n, draw) for draw in (0, 1)]
-            real = passes[0].valid & passes[1].valid
-            targets = [_keras.tree.flatten(arrays_of(self.loader, passed.batch)[1]) for passed in passes]
+            both = [self._loops.sample(n, draw) for draw in (0, 1)]
+            real = both[0].valid & both[1].valid
+            targets = [_keras.tree.flatten(arrays_of(self.loader, given.batch)[1]) for given in both]
             if any(digest(one[real]) != digest(other[real]) for one, other in zip(*targets, strict=True)):
                 return True
         return False

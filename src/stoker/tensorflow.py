@@ -17,6 +17,9 @@ def as_dataset(loader: Loader) -> Any:
     Its `element_spec` has None for each size that may change, and its cardinality is `len(loader)`. For a
     loader that resumes in the middle of an epoch, the cardinality is unknown: the first iteration is shorter.
     Two batches are made at once, to learn the types and shapes.
+
+    Args:
+        loader: A `stoker.Loader` of NumPy batches. The elements are nested as its `fields` are, with tuples for lists.
     """
     check_loader(loader, "as_dataset")
     tf = require("tensorflow", "tensorflow")

@@ -18,7 +18,7 @@ _GIVEN_ONLY = {"stoker.train.Bundle"}
 _HOOKS = {
     "stoker.Dataset": ("tree",),
     "stoker.Loader": ("engine", "sampler", "batch_sampler"),
-    "stoker.keras.Feed": ("__iter__",),
+    "stoker.keras.Feed": ("__iter__", "example", "progress"),
     "stoker.torch.DataLoader": ("worker_init_fn",),
 }
 # What readers and steps note on a kind, for those after them.
@@ -39,7 +39,7 @@ def without_keras():
 
     from stoker.cli import build
     from stoker.columns.schema import Schema
-    from stoker.doctor.speed.watching import Watched
+    from stoker.doctor.speed.watched import Watched
     from stoker.loading.stats import Stats
 
     given = {"stoker.Dataset.schema": Schema, "stoker.Loader.stats": Stats, "stoker.doctor.watch.result": Watched}

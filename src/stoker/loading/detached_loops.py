@@ -11,7 +11,7 @@ from stoker.loading.plan.cursor import Place
 from stoker.loading.plan.schedule import Schedule
 
 
-class Passed(NamedTuple):
+class Delivered(NamedTuple):
     batch: Any
     valid: Array
     #: How many rows come before the filler.
@@ -20,7 +20,7 @@ class Passed(NamedTuple):
     after: Place
 
 
-class Passes:
+class DetachedLoops:
     """A loader's batches from any place, each with its `valid`. They count in the loader's stats and errors."""
 
     def __init__(self, engine: Engine) -> None:
@@ -33,24 +33,24 @@ class Passes:
             schedule.epoch = dataclasses.replace(schedule.epoch, seed=key_of(schedule.epoch.seed, "draw", draw))
         return schedule
 
-    def batches(self, schedule: Schedule) -> Iterator[Passed]:
+    def batches(self, schedule: Schedule) -> Iterator[Delivered]:
         epoch = schedule.epoch.number
         for n, (batch, valid) in enumerate(self.twin.loop("keep", schedule)):
             after = Place(epoch + 1) if n == len(schedule) - 1 else Place(epoch, schedule.stop(n))
-            yield Passed(batch, valid, schedule.job(n).real, after)
+            yield Delivered(batch, valid, schedule.job(n).real, after)
 
-    def onwards(self, place: Place) -> Iterator[Passed]:
+    def onwards(self, place: Place) -> Iterator[Delivered]:
         """One epoch after another."""
         while True:
             yield from self.batches(self.schedule(place))
             place = Place(place.epoch + 1)
 
-    def sample(self, n: int, draw: int = 0) -> Passed:
+    def sample(self, n: int, draw: int = 0) -> Delivered:
         """Batch `n` of the first epoch, made inline."""
         schedule = self.schedule(Place(0), draw)
         job = schedule.job(n % len(schedule))
         batch, valid = self.twin.workers.batch(job)
-        return Passed(batch, valid, job.real, Place(0))
+        return Delivered(batch, valid, job.real, Place(0))
 
     def after(self, batches: int) -> Place:
         """The place after this many batches from the very start."""

@@ -9,10 +9,11 @@ from typing import Any, Self
 
 from stoker.core.errors import StokerError
 from stoker.dataset.dataset import Dataset
-from stoker.devices.rank_check import Agreement
+from stoker.devices.rank_check import RankCheck
 from stoker.devices.ranks import check_job_exists
 from stoker.integrations.accelerate.loops import ActiveLoop
 from stoker.integrations.accelerate.setup import check_resumed, note_length, watch_accelerate
+from stoker.integrations.call_site import call_site
 from stoker.integrations.lightning import keep_means_exact
 from stoker.integrations.torch_loader import check_not_copied, check_not_sharded_again, in_torch_worker
 from stoker.loading.loop import Course, Loop, Padding
@@ -20,7 +21,7 @@ from stoker.loading.padding_log import PaddingLog
 from stoker.loading.plan.cursor import Cursor, Place
 from stoker.loading.plan.planner import Planner, epochs_differ
 from stoker.loading.plan.schedule import Schedule
-from stoker.loading.plan.state import State, order_name
+from stoker.loading.plan.state import State
 from stoker.loading.settings import Settings
 from stoker.loading.stats import Stats
 from stoker.loading.workers import Workers
@@ -35,12 +36,12 @@ class Engine:
     def __init__(self, data: Dataset, settings: Settings, seed: int) -> None:
         self.data, self.settings, self.seed = data, settings, seed
         self.cursor, self.stats, self.log = Cursor(), Stats(), PaddingLog(settings.max_errors)
-        self._agreement, self._built_in_worker = Agreement(), in_torch_worker()
+        self._rank_check, self._built_in_worker = RankCheck(call_site()), in_torch_worker()
         self._dropped: int | None = None
         watch_accelerate(self.cursor, epochs_differ(data, settings.order))
 
     def __getstate__(self) -> dict[str, Any]:
-        made_on_use = ("workers", "_order_name", "_planner", "_twins")
+        made_on_use = ("workers", "_planner", "_twins")
         return {name: value for name, value in vars(self).items() if name not in made_on_use}
 
     def __len__(self) -> int:
@@ -107,13 +108,7 @@ class Engine:
 
     def state(self) -> State:
         """What has been delivered."""
-        epoch, position = self.cursor.delivered
-        # A position belongs to the job that reached it, which may have ended since.
-        if not position:
-            self._planner.locate()
-        size, drops = self._planner.global_size, self.settings.remainder == "drop"
-        fingerprint = self._planner.fingerprint()
-        return State(self.seed, epoch, position, size, drops, self._order_name, len(self.data), fingerprint)
+        return self._planner.state(self.seed, self.cursor.delivered)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Take the place and the seed of a saved state, unless it is from other data or another order."""
@@ -145,10 +140,6 @@ class Engine:
         return weakref.WeakSet()
 
     @cached_property
-    def _order_name(self) -> str:
-        return order_name(self.settings.order)
-
-    @cached_property
     def _planner(self) -> Planner:
         given = self.settings
         return Planner(self.data, given.order, given.batch_size, given.remainder, given.rank, given.world_size)
@@ -162,4 +153,4 @@ class Engine:
         self._dropped = schedule.dropped
         if schedule.uneven:
             keep_means_exact()
-        return Course(start, schedule, padding, active, lambda: self._agreement.begin(self._planner.facts(schedule)))
+        return Course(start, schedule, padding, active, lambda: self._rank_check.begin(self._planner.facts(schedule)))

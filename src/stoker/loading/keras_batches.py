@@ -10,12 +10,13 @@ from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.extras import require
 from stoker.core.values import Array
 from stoker.integrations.keras.call import Call
+from stoker.integrations.keras.internals import all_layers, compiled_metrics
+from stoker.integrations.keras.narrowing import check_survives, input_types
 from stoker.integrations.keras.weights import Losses, along, keras
 from stoker.loading.batch.fields import names_in
 from stoker.loading.batch.pad import Pad
 from stoker.loading.batch.signature import as_tensor, each
-from stoker.loading.detached_loops import Passed
-from stoker.loading.keras_types import check_survives, input_types
+from stoker.loading.detached_loops import Delivered
 from stoker.loading.loader import Loader
 
 _COUNTS = ("Sum", "TruePositives", "TrueNegatives", "FalsePositives", "FalseNegatives")
@@ -54,7 +55,7 @@ def needs_whole_batches(model: Any) -> bool:
     return (
         (spread is not None and not alone)
         or any(tensor.shape[0] is not None for tensor in inputs)
-        or any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
+        or any(getattr(layer, "stateful", False) for layer in all_layers(model))
     )
 
 
@@ -101,12 +102,12 @@ class Shaper:
         pads = given.remainder == "fill" or self.loader.world_size > 1 or given.on_error == "replace"
         return len(self.parts) > 1 and pads and not self.cuts
 
-    def shaped(self, batch: tuple[Any, ...], passed: Passed) -> tuple[Any, ...] | None:
+    def shaped(self, batch: tuple[Any, ...], given: Delivered) -> tuple[Any, ...] | None:
         """None if cutting leaves no row."""
-        valid, scale = passed.valid, self.scale
+        valid, scale = given.valid, self.scale
         if self.cuts and not valid.all():
             # A substitute keeps its row among predictions, or all later ones would belong to other samples.
-            kept = np.arange(passed.real) if self.method == "predict" else np.flatnonzero(valid)
+            kept = np.arange(given.real) if self.method == "predict" else np.flatnonzero(valid)
             if not len(kept):
                 self._check_may_skip()
                 return None
@@ -114,7 +115,7 @@ class Shaper:
         if not valid.all():
             self._note_invalid_rows()
             # The rest of a batch stands in for the samples that failed.
-            scale *= passed.real / max(valid.sum(), 1) if self.method == "evaluate" else 1
+            scale *= given.real / max(valid.sum(), 1) if self.method == "evaluate" else 1
         self._check_values(batch)
         if not self.weighs:
             return batch
@@ -123,22 +124,21 @@ class Shaper:
 
     def check_weights_keep_rows_out(self) -> None:
         """Refuse an evaluation whose scores would count rows that are not valid."""
-        compiled, whole = (
-            self.model._compile_metrics,
-            'Or choose a batch size that divides the rows, or remainder="drop".',
-        )
-        weighted = keras.tree.flatten(compiled and compiled._user_weighted_metrics)
+        unweighted, weighted = compiled_metrics(self.model)
         if len(self.parts) == 1:
             why = None if "valid" in names_in(self.parts) else 'the scores. Add "valid" to fields, and mask with it'
-        elif compiled and compiled._user_metrics:
+        elif unweighted:
             why = "metrics=. Compile with weighted_metrics= in its place"
         else:
-            sums = [metric.name for metric in weighted if type(metric).__name__ in _COUNTS] + self.losses.not_means
+            sums = [
+                metric.name for metric in keras.tree.flatten(weighted) if type(metric).__name__ in _COUNTS
+            ] + self.losses.not_means
             why = f"{sums[0]!r}, which is no mean over rows. Compute it in a loop over the loader" if sums else None
         if why:
             raise Refusal(
                 "evaluation has padding or substitutes that cannot be cut off, since the model, its devices or the "
-                f"ranks need whole batches. Keras would count them in {why}. {whole}"
+                f"ranks need whole batches. Keras would count them in {why}. "
+                'Or choose a batch size that divides the rows, or remainder="drop".'
             )
 
     def check_text(self, batch: tuple[Any, ...]) -> None:

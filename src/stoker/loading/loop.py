@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from stoker.core.errors import StokerError
-from stoker.devices.rank_check import Agreement, Comparison
+from stoker.devices.rank_check import Comparison, RankCheck
 from stoker.integrations.accelerate.loops import ActiveLoop
 from stoker.integrations.torch_loader import check_not_sharded_again
 from stoker.loading.batch.making import Made
@@ -87,7 +87,7 @@ class _Progress:
             cursor.deliver(schedule, start, self._n, schedule.stop(self._n), self._n == last)
             self._n += 1
         threads, scope = None, maker.target.scope
-        checks, comparison = Agreement.applies(schedule.rank, schedule.world_size), None
+        checks, comparison = RankCheck.applies(schedule.rank, schedule.world_size), None
         try:
             for n in range(self._n, last + 1):
                 try:

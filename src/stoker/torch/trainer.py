@@ -12,13 +12,13 @@ import torch
 from stoker.core.nested import map_leaves
 from stoker.core.protocols import Columns, Epoch, Order, Plan
 from stoker.core.values import Batch
+from stoker.integrations.transformers.draws import Draws, draw_loop_seed
 from stoker.loading.engine import Engine
 from stoker.loading.loader import Loader
 from stoker.orders.by_length import ByLength
 from stoker.orders.lazy import cycled
 from stoker.orders.sequential import Sequential
 from stoker.orders.shuffled import Shuffled
-from stoker.torch.trainer_draws import Draws, draw_loop_seed
 from stoker.torch.trainer_inputs import Collated, Stacked, inputs_for
 
 #: For each loader and use, its latest changes and the twin that has them, whose workers outlive one evaluation.
@@ -33,6 +33,9 @@ class TrainerMixin:
 
     The loader reads, shards and shuffles. The model gets what the Trainer's `data_collator` makes of those samples.
     Other datasets are treated as usual.
+
+    It adds no arguments. Build each loader with `to="torch"` and the Trainer's per-device batch size, and the
+    evaluation loader without shuffling. The methods here are the Trainer's own hooks, and are not for users to call.
     """
 
     args: Any

@@ -6,7 +6,8 @@ from typing import Any
 
 from stoker.core.arguments import one_of, whole
 from stoker.core.extras import require
-from stoker.integrations.keras.call import keras_call, overwrite
+from stoker.integrations.keras.call import keras_call
+from stoker.integrations.keras.internals import call_in_turn
 from stoker.keras import Feed
 from stoker.train.checkpoints.keras_saver import Saver
 from stoker.train.checkpoints.keras_state import as_parts, restore
@@ -32,7 +33,7 @@ class Checkpoint(_keras.callbacks.Callback):  # type: ignore[misc,name-defined]
         run: Where the checkpoints, the history and the loss plot go.
         stopping: What makes an epoch the best, and when to stop. By default, the lowest validation loss, and never.
         resume: Whether to go on from the run's last checkpoint. If not, its checkpoints are deleted.
-            "new_data" goes on even if the data or its steps have changed since.
+            "new_data" goes on even if the data or its transforms have changed since.
         save_every: Save after this many steps, as well as after each epoch.
     """
 
@@ -67,7 +68,7 @@ class Checkpoint(_keras.callbacks.Callback):  # type: ignore[misc,name-defined]
         self.history = saver.history
         # The work is done from the end of the list, where it sees what the other callbacks did.
         callbacks.callbacks[:] = [*(other for other in callbacks.callbacks if not isinstance(other, Saver)), saver]
-        overwrite(callbacks, _async_train=False)
+        call_in_turn(callbacks)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         """Without this method Keras would run callbacks on other threads, while the weights change."""
@@ -76,8 +77,11 @@ class Checkpoint(_keras.callbacks.Callback):  # type: ignore[misc,name-defined]
 def save(run: Run | str | os.PathLike[str], name: str = "last", /, **parts: Any) -> None:
     """Replace the run's checkpoint `name`, atomically. Call it on every rank; rank 0 writes.
 
-    A part is a Keras model, layer, optimiser, metric or variable, a loader, or anything else that
-    `Checkpoints.save` takes. Subclassed models need no `get_config`.
+    Args:
+        run: A `Run`, or its folder.
+        name: The checkpoint's name.
+        parts: What to save, each under its keyword: a Keras model, layer, optimiser, metric or variable, a loader, or
+            anything else that `Checkpoints.save` takes. Subclassed models need no `get_config`.
     """
     Checkpoints(_as_run(run).checkpoints).save(name, **as_parts(parts))
 
@@ -87,6 +91,11 @@ def load(run: Run | str | os.PathLike[str], name: str = "last", /, **parts: Any)
 
     Models and optimisers that are not yet built are built as they were. With an optimiser among the
     parts, the global random generators go on too.
+
+    Args:
+        run: A `Run`, or its folder.
+        name: The checkpoint's name.
+        parts: The objects to load into, under the keywords that they were saved with.
     """
     checkpoints = Checkpoints(_as_run(run).checkpoints)
     saved = checkpoints.load(name)

@@ -19,12 +19,7 @@ from stoker.train.checkpoints.batch_values import changed_values, record_values
 from tests.samples import write_classes
 from tests.train.fitting.fit_problem import loaders, network, table, untimed, weights
 
-
-@pytest.fixture(autouse=True)
-def _quick_and_tidy(monkeypatch):
-    monkeypatch.setattr(History, "plot", lambda history, path: None)
-    with torch.random.fork_rng(devices=[]):
-        yield
+pytestmark = pytest.mark.usefixtures("quick_and_tidy_fit")
 
 
 def train(run, data, epochs=1, loading=None, **options):

@@ -24,14 +24,7 @@ from tests.train.fitting.fit_problem import loaders, network, table, untimed, we
 
 PLOT = History.plot
 
-
-@pytest.fixture(autouse=True)
-def _quick_and_tidy(monkeypatch):
-    monkeypatch.setattr(History, "plot", lambda history, path: None)
-    handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with torch.random.fork_rng(devices=[]):
-        yield
-    signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
+pytestmark = pytest.mark.usefixtures("quick_and_tidy_fit")
 
 
 def train(model=None, data=None, *, lr=0.1, schedule=None, **options):

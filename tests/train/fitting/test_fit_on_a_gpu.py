@@ -8,19 +8,12 @@ import torch
 from torch import nn
 
 import stoker
-from stoker.train import Checkpoints, History, fit
+from stoker.train import Checkpoints, fit
 from tests.train.fitting.fit_problem import loaders, network, pretend_lag, table, weights
 
 CLASSES = {"weight": torch.tensor([5.0, 1.0, 0.5]), "ignore_index": 1}
 
-
-@pytest.fixture(autouse=True)
-def _quick_and_tidy(monkeypatch):
-    monkeypatch.setattr(History, "plot", lambda history, path: None)
-    handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with torch.random.fork_rng(devices=[]):
-        yield
-    signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
+pytestmark = pytest.mark.usefixtures("quick_and_tidy_fit")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

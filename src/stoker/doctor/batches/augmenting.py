@@ -17,6 +17,7 @@ from stoker.doctor.speed import tf_data
 from stoker.doctor.speed.evidence import Recorder
 from stoker.doctor.user_code import is_users_class
 from stoker.integrations.generators.states import global_generators
+from stoker.integrations.keras.internals import workers_of
 from stoker.loading.loader import Loader
 
 # Fewer samples could flip the same way twice by chance.
@@ -72,7 +73,7 @@ def augmentation_faults(pipeline: Any) -> list[Finding]:
         return _look(pipeline, pipeline, stirred=stirred)
 
     one, two = look(), look()
-    copied = bool(getattr(pipeline, "num_workers", 0) or getattr(pipeline, "_use_multiprocessing", False))
+    copied = bool(getattr(pipeline, "num_workers", 0) or workers_of(pipeline)[1])
     findings = _own_generators(one, two, copied, is_torch(pipeline))
     restarts = not getattr(pipeline, "persistent_workers", False) or bool(one.seeding)
     if one.digests == two.digests and one.samples >= _SAMPLES and (one.drawn or one.seeding) and restarts:

@@ -21,7 +21,7 @@ from stoker.doctor.batches.lengths import claimed_batches, claimed_samples, wron
 from stoker.doctor.batches.values import NUMBERS_FIX, pixel_faults, text_faults
 from stoker.doctor.pipelines import is_a, is_keras, is_torch, name_of, pipeline_of, twin_of
 from stoker.doctor.report.findings import Finding, Report
-from stoker.doctor.speed.watching import Watched
+from stoker.doctor.speed.watched import Watched
 from stoker.loading.loader import Loader
 
 _KEPT = 3
@@ -46,6 +46,7 @@ def check_batches(
 
     Args:
         loader: A loader or any other iterable of batches, or a function that returns one.
+        model: A torch module or a Keras model. Without one, only the batches themselves are checked.
         forward: `forward(model, batch)` gives the output, where that is not the model called on the batch's input.
         samples: How many samples an epoch should hold, if the loader cannot tell.
         seconds: When to stop reading. Lengths are checked only if the epoch ends before then.

@@ -12,6 +12,7 @@ from stoker.doctor.batches.label_range import Labels, is_embedding
 from stoker.doctor.batches.mismatches import failed, wrong_width
 from stoker.doctor.batches.values import pixel_faults
 from stoker.doctor.report.findings import Finding
+from stoker.integrations.keras.internals import all_layers, noting_inputs
 
 
 def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[Any, Any], Any] | None) -> list[Finding]:
@@ -22,7 +23,7 @@ def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[An
     findings = [] if forward else list(_against_declared(model, inputs))
     if any(finding.severity == "error" for finding in findings):
         return findings + pixel_faults(first)
-    if not model.built or not (model.weights or all(layer.built for layer in model._flatten_layers())):
+    if not model.built or not (model.weights or all(layer.built for layer in all_layers(model))):
         # Calling it would make its weights.
         try:
             model = type(model).from_config(model.get_config())
@@ -97,26 +98,13 @@ def _against_declared(model: Any, inputs: Any) -> Iterator[Finding]:
 def _observed(model: Any) -> Iterator[list[tuple[Any, Any]]]:
     """Gives each innermost layer that is reached, with its input."""
     keras, calls = sys.modules["keras"], []
-    layers = [layer for layer in model._flatten_layers() if not hasattr(layer, "layers")]
+    layers = [layer for layer in all_layers(model) if not hasattr(layer, "layers")]
     # These hold seeds and the state of recurrent layers.
     saved = [(variable, keras.ops.copy(variable.value)) for variable in model.non_trainable_variables]
-
-    def observe(layer: Any) -> None:
-        check = layer._assert_input_compatibility
-
-        def before(given: Any) -> Any:
-            calls.append((layer, given))
-            return check(given)
-
-        vars(layer)["_assert_input_compatibility"] = before
-
     try:
-        for layer in layers:
-            observe(layer)
-        yield calls
+        with noting_inputs(layers, lambda layer, given: calls.append((layer, given))):
+            yield calls
     finally:
-        for layer in layers:
-            vars(layer).pop("_assert_input_compatibility", None)
         for variable, value in saved:
             variable.assign(value)
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from stoker.core.errors import StokerError
 from stoker.core.extras import require
-from stoker.doctor.speed.watching import Loop, Watched, WatchedIterator
+from stoker.doctor.speed.watched import Loop, Watched, WatchedIterator
 from stoker.integrations.keras.call import keras_call, keras_calls
 
 T = TypeVar("T")

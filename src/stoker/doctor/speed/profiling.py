@@ -28,8 +28,9 @@ from stoker.doctor.report.summary import duration
 from stoker.doctor.speed import tf_data
 from stoker.doctor.speed.causes import REST, Causes, repeated_decoding
 from stoker.doctor.speed.evidence import Evidence, Recorder
-from stoker.doctor.speed.watching import Watched
+from stoker.doctor.speed.watched import Watched
 from stoker.doctor.speed.worker_count import wrong_workers
+from stoker.integrations.keras.internals import workers_of
 from stoker.loading.loader import Loader
 from stoker.storage.files.found import Files
 
@@ -44,7 +45,8 @@ def profile(loader: Any, *, seconds: float = 5.0, batches: int = 64) -> Report:
     Args:
         loader: A stoker Dataset or Loader, a torch DataLoader, a Keras PyDataset, a tf.data pipeline, any other
             iterable, or a function that returns one. What `watch` returned also tells how long a step takes.
-        seconds, batches: Loading stops at whichever comes first, but not before three batches.
+        seconds, batches: How long, and how many batches, to load. Loading stops at whichever comes first, but not
+            before three batches.
     """
     batches = whole("batches", batches, 3)
     if not seconds > 0:
@@ -87,7 +89,7 @@ def _common(causes: Causes) -> list[Finding]:
 
 
 def _python(pipeline: Any, batches: int, seconds: float, step: float | None, rewind: Callable[[], None]) -> Profiled:
-    workers, setting, threads = 0, "", True
+    workers, setting, processes = 0, "", False
     gil_fix = "loader = stoker.Loader(stoker.from_dataset(dataset), batch_size, executor='processes')" + _AS_BEFORE
     if is_torch(pipeline):
         evidence = where_it_loads(pipeline, partial(_record_torch, batches=batches, seconds=seconds), batches)
@@ -95,21 +97,21 @@ def _python(pipeline: Any, batches: int, seconds: float, step: float | None, rew
             pipeline.num_workers,
             "DataLoader(dataset, batch_size, num_workers={}, persistent_workers=True)" + _AS_BEFORE,
         )
-        threads = not workers
+        processes = bool(workers)
     else:
         count = rows_in if is_keras(pipeline) else samples_in
         evidence = _record(
             pipeline, Recorder(count), batches, seconds, None if isinstance(pipeline, Iterator) else rewind
         )
     if is_keras(pipeline):
-        workers, threads = getattr(pipeline, "_workers", 1), not getattr(pipeline, "_use_multiprocessing", False)
+        workers, processes = workers_of(pipeline)
         setting, gil_fix = "dataset.workers = {}", "dataset.workers, dataset.use_multiprocessing = os.cpu_count(), True"
     causes = Causes(evidence)
     findings = [
         *causes.slow_storage(_LOCAL_COPY),
         *_common(causes),
         *causes.decoding(_CACHE),
-        *causes.python(threads, gil_fix),
+        *causes.python(not processes, gil_fix),
     ]
     # stoker's drop-in decides for itself how to use its workers.
     if setting and not type(pipeline).__module__.startswith("stoker."):

@@ -15,6 +15,7 @@ from stoker.core.digest import digest
 from stoker.core.values import Array
 from stoker.devices.ranks import torch_job
 from stoker.integrations.keras.call import keras_calls
+from stoker.integrations.keras.internals import SWAPPED, all_layers, attributes_of, loss_weights
 from stoker.keras import Feed
 from stoker.loading.batch.fields import names_in
 from stoker.loading.engine import Engine
@@ -28,9 +29,7 @@ _REMEMBERING = (
     keras.callbacks.ReduceLROnPlateau,
     keras.callbacks.SwapEMAWeights,
 )
-_REMEMBERED = (
-    "best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait", "_ema_weights_in_model"
-)  # fmt: skip
+_REMEMBERED = ("best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait", SWAPPED)
 #: Arguments that Keras makes up, or rewrites as it builds a layer.
 _UNSTEADY = ("name", "seed", "axis")
 #: The parts of the set-up that describe the data.
@@ -40,7 +39,7 @@ DATA_SETUP = {"training data or split", "validation data or split", "steps", "fi
 def setup_of(call: Mapping[str, Any], stopping: EarlyStopping | None) -> dict[str, Any]:
     """What must be the same for a checkpoint to be this run's. Its settings would silently replace changed ones."""
     model, loader, validation = call["self"], call["x"].loader, call["validation_data"]
-    weights = getattr(model._compile_loss, "_user_loss_weights", None)
+    weights = loss_weights(model)
     setup = {
         "model": type(model).__name__,
         "training data or split": _rows(call["x"]),
@@ -69,7 +68,7 @@ def layers_of(model: Any) -> dict[str, str]:
     """The part of the set-up that is known once the model is built. The variables' shapes are checked in loading."""
     if not model.built:
         return {}
-    layers = [layer for layer in model._flatten_layers() if not isinstance(layer, keras.layers.InputLayer)]
+    layers = [layer for layer in all_layers(model) if not isinstance(layer, keras.layers.InputLayer)]
     kinds = [(type(layer).__name__, _name(getattr(layer, "activation", None))) for layer in layers]
     frozen = sum(not layer.trainable for layer in layers)
     # A callback may change what the user's own layers were made with.
@@ -80,7 +79,7 @@ def layers_of(model: Any) -> dict[str, str]:
 def engines_of(call: Mapping[str, Any]) -> dict[str, Engine]:
     """The engines whose workers make the batches of this `fit`."""
     feeds = {"training": call["x"], "validation": call["validation_data"]}
-    return {name: feed._passes.twin for name, feed in feeds.items() if isinstance(feed, Feed)}
+    return {name: feed.progress.engine for name, feed in feeds.items() if isinstance(feed, Feed)}
 
 
 def number_steps_from(callbacks: Any, first: int) -> None:
@@ -116,7 +115,7 @@ class Callbacks:
     @property
     def swapped(self) -> bool:
         """Whether the model holds the averaged weights, and the optimiser those that it trains."""
-        return any(callback._ema_weights_in_model for callback in self.swapping)
+        return any(getattr(callback, SWAPPED) for callback in self.swapping)
 
     @property
     def stopped(self) -> bool:
@@ -167,7 +166,7 @@ def _shifted(method: Any, first: int, batch: int, logs: Any = None) -> None:
 
 def _as_made(part: Any) -> str:
     """As in "Dropout(rate=0.5)". Defaults are left out, so that a later Keras may add arguments."""
-    kept, shown = getattr(part, "_fn_kwargs", {}) | vars(part), []
+    kept, shown = attributes_of(part), []
     for name, parameter in inspect.signature(type(part).__init__).parameters.items():
         value = None if name in _UNSTEADY else kept.get(name)
         if isinstance(value, keras.Regularizer):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import StokerError
-from stoker.integrations.keras.call import changed, overwrite
+from stoker.integrations.keras.call import changed
+from stoker.integrations.keras.internals import build_metrics, finish_averaging, start_at
 from stoker.loading.plan.cursor import Place
 from stoker.train.checkpoints.batch_values import Record, changed_values, record_values
 from stoker.train.checkpoints.keras_fit import (
@@ -76,16 +77,16 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         self._termination.__enter__()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        saved, self._resumed, self._model._initial_epoch = self._resumed, None, None
+        saved, self._resumed = self._resumed, None
+        start_at(self._model, None)
         self._epoch, self._done_before, self._taken = epoch, saved["steps_done"] if saved else 0, 0
         if saved and epoch != saved["epoch"]:
             raise changed(f"starts at epoch {epoch}, and not at the checkpoint's {saved['epoch']}")
-        self._feed._done = self._done_before if saved else None
+        self._feed.progress.done = self._done_before if saved else None
         number_steps_from(self._callbacks, self._done_before)
         if saved and self._done_before:
             if len(self._model.metrics_variables) != len(saved["metrics"]):
-                # On TensorFlow, metrics are otherwise built by the first step.
-                self._model._symbolic_build(data_batch=self._feed._example())
+                build_metrics(self._model, self._feed.example())
             # Keras has begun this epoch a second time: it has cleared the metrics, and may have lowered the rate again.
             restore(saved, self._parts(), self._checkpoints.path("last"))
             # Keras adds up the ranks' metrics, so their saved sum goes to one of them.
@@ -94,13 +95,13 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # Keras may have asked for batches that it has not used, and counts the steps of a short execution in full.
-        taken = min(batch + 1 - self._done_before, self._feed._count)
+        taken = min(batch + 1 - self._done_before, self._feed.progress.steps)
         self._unsaved, self._taken = self._unsaved + taken - self._taken, taken
-        if taken == self._feed._count:
+        if taken == self._feed.progress.steps:
             return
         leaving, self._broken_off = self._termination.agreed(), self._model.stop_training
         if leaving or self._broken_off or (self._save_every and self._unsaved >= self._save_every):
-            self._save(self._epoch, self._done_before + taken, self._feed._places[taken - 1])
+            self._save(self._epoch, self._done_before + taken, self._feed.progress.places[taken - 1])
         if leaving:
             self._termination.__exit__()
 
@@ -113,7 +114,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         skipped = self._validates and not any(name.startswith("val_") for name in row)
         if stopping and (stopping.monitor in row or not skipped) and stopping.update(row):
             self._best, self.history.best_epoch = self._final_values(), len(self.history.rows)
-        self._save(epoch + 1, 0, self._feed._places[-1])
+        self._save(epoch + 1, 0, self._feed.progress.places[-1])
         self._finish_averaging(epoch + 1)
         if self._run.writes:
             self.history.write_csv(self._run.output / "history.csv")
@@ -123,7 +124,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
             self._termination.__exit__()
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._model._initial_epoch = None
+        start_at(self._model, None)
         if not self._others.choose_weights:
             self._restore_best()
         if self._run.writes and self.history.rows:
@@ -178,7 +179,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _finish_averaging(self, epochs_done: int) -> None:
         if epochs_done >= self._epochs and self._others.swapped:
-            self._others.swapping[0]._finalize_ema_values()
+            finish_averaging(self._others.swapping[0])
 
     def _as_this_runs(self, saved: Mapping[str, Any], values: Mapping[str, Record]) -> Mapping[str, Any]:
         """The checkpoint, unless it is from another run."""
@@ -208,8 +209,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
             self._save_best(saved)
         self._finish_averaging(saved["epoch"])
         over = self._others.stopped or (self._stopping and self._stopping.should_stop)
-        # This is how Keras's own BackupAndRestore tells `fit` where to start.
-        overwrite(self._model, _initial_epoch=self._epochs if over else saved["epoch"])
+        start_at(self._model, self._epochs if over else saved["epoch"])
         if self._verbose:
             left = "nothing is left to train" if over or saved["epoch"] >= self._epochs else "training goes on"
             print(f"Loaded {path}, with {saved['epoch']} epochs done: {left}.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.core.errors import DataError
 from stoker.core.extras import require
+from stoker.integrations.keras.internals import all_layers, has_own_build, inner_layers, trained_variables
 from stoker.train.checkpoints.random_state import RandomState
 from stoker.train.checkpoints.store import load_parts
 
@@ -32,7 +33,7 @@ def variables_of(owner: Any) -> list[Any]:
     """Unlike `weights`, these include dropout's seeds."""
     if isinstance(owner, keras.random.SeedGenerator | keras.Variable):
         return [owner if isinstance(owner, keras.Variable) else owner.state]
-    layers = owner._flatten_layers() if isinstance(owner, keras.Layer) else []
+    layers = all_layers(owner) if isinstance(owner, keras.Layer) else []
     modules = [layer.module for layer in layers if isinstance(layer, keras.layers.TorchModuleWrapper)]
     return [*owner.variables, *(_Buffer(*buffer) for module in modules for buffer in module.named_buffers())]
 
@@ -84,7 +85,7 @@ class Optimizer:
 
     def _trains(self) -> list[tuple[str, int] | None]:
         places = {id(v): (name, n) for name in sorted(self._others) for n, v in enumerate(self._others[name].variables)}
-        return [places.get(id(variable)) for variable in self._optimizer._trainable_variables]
+        return [places.get(id(variable)) for variable in trained_variables(self._optimizer)]
 
 
 class Generators(RandomState):
@@ -134,12 +135,12 @@ def assign(variables: list[Any], values: list[Any]) -> None:
 
 
 def _how_built(layer: Any) -> dict[str, Any]:
-    return {"shapes": layer.get_build_config(), "layers": [_how_built(inner) for inner in layer._layers]}
+    return {"shapes": layer.get_build_config(), "layers": [_how_built(inner) for inner in inner_layers(layer)]}
 
 
 def _build(layer: Any, how: Mapping[str, Any]) -> None:
     # Keras would call a layer that has no `build` on made-up floats. Its inner layers know their own shapes.
-    if not layer.built and how["shapes"] and not getattr(layer.build, "_is_default", False):
+    if not layer.built and how["shapes"] and has_own_build(layer):
         layer.build_from_config(how["shapes"])
-    for inner, its_way in zip(layer._layers, how["layers"], strict=False):
+    for inner, its_way in zip(inner_layers(layer), how["layers"], strict=False):
         _build(inner, its_way)

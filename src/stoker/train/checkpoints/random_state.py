@@ -23,6 +23,7 @@ class RandomState:
     _device: Any = None
 
     def state_dict(self) -> dict[str, Any]:
+        """The states of all ranks' generators."""
         job, own = torch_job(), capture(self._device)
         ranks = [own] * (job.get_world_size() if job else 1)
         if job:
@@ -30,6 +31,11 @@ class RandomState:
         return {"ranks": ranks}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set this rank's generators. A rank that the saved job did not have gets torch numbers of its own.
+
+        Args:
+            state: What `state_dict` gave, with any number of ranks.
+        """
         job, ranks = torch_job(), state["ranks"]
         rank = job.get_rank() if job else 0
         restore(own := ranks[rank % len(ranks)])

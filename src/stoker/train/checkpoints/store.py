@@ -30,6 +30,9 @@ class Checkpoints:
 
     A part is an object with `state_dict` and `load_state_dict`, or plain values, arrays and tensors in any nesting.
 
+    Args:
+        folder: Where the checkpoints are. It is made at the first save.
+
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     Checkpoints(folder).save("last", epoch=3, betas=(0.9, 0.99))
@@ -41,10 +44,20 @@ class Checkpoints:
         self.folder = Path(folder).expanduser()
 
     def path(self, name: str) -> Path:
+        """The file of a checkpoint, which need not exist.
+
+        Args:
+            name: The checkpoint's name.
+        """
         return self.folder / f"{name}.safetensors"
 
     def save(self, name: str, /, **parts: Any) -> None:
-        """Replace the checkpoint `name`. Call it on every rank; rank 0 writes."""
+        """Write or replace a checkpoint. Call it on every rank; rank 0 writes.
+
+        Args:
+            name: The checkpoint's name, such as "last".
+            parts: What to save, each under its keyword, such as `model=model, loader=loader, epoch=3`.
+        """
         states = {key: part.state_dict() if hasattr(part, "state_dict") else part for key, part in parts.items()}
         if not is_first_rank():
             return
@@ -54,7 +67,12 @@ class Checkpoints:
         write_safetensors(self.path(name), arrays, metadata)
 
     def load(self, name: str, /, **parts: Any) -> dict[str, Any] | None:
-        """Load the saved states into `parts`, and give all that was saved; None if there is no such checkpoint."""
+        """Load the saved states into `parts`, and give all that was saved; None if there is no such checkpoint.
+
+        Args:
+            name: The checkpoint's name.
+            parts: Objects with `load_state_dict`, under the keywords that they were saved with.
+        """
         path = self.path(name)
         if not path.exists():
             return None

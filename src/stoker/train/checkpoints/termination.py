@@ -19,6 +19,7 @@ class Termination:
         self._earlier: Any = None
 
     def __enter__(self) -> Self:
+        """Clear `requested`, and start to hold SIGTERM back."""
         self.requested = False
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
             self._earlier = signal.signal(signal.SIGTERM, self._note) or signal.SIG_DFL

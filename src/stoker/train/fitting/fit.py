@@ -38,23 +38,29 @@ def fit(
 ) -> History:
     """Train a torch model on the loaders' device, in one process or under torchrun.
 
-    However it ends, the model is left in evaluation mode with the best epoch's weights. Filler rows never count.
+    However it ends, the model is left in evaluation mode with the best epoch's weights. Padding samples never count.
 
     Args:
+        model: A `torch.nn.Module`. It is moved to the loaders' device.
+        optimizer: A torch optimizer, all of whose parameters are the model's, or those of a `loss` or `step` module.
+        train: A `stoker.Loader` with `to="torch"`.
+        validation: Another such loader, scored after each epoch. It must give each of its samples once.
         epochs: The most epochs in the whole run, those before a resume included.
         loss: A mean over the batch, called as `loss(model(inputs), target)` on batches of `(inputs, target)`.
         step: In place of `loss`: `step(model, batch)` gives the loss, or `(loss, output, target)` for metrics.
             A loss of several values, such as one a token, is averaged over all of them on all ranks.
         metrics: Functions of `(outputs, targets)` over the whole validation set. "r2" is recorded as "val_r2".
         stopping: What makes an epoch the best, and when to stop. By default, the lowest validation loss, and never.
-        schedule_every: "epoch" or "step". By default "step" for `OneCycleLR`, `CyclicLR` and the schedules of
-            Transformers, and else "epoch". Another schedule that seems to count batches needs it.
+        scheduler: A learning-rate scheduler of `optimizer`. `ReduceLROnPlateau` is given the monitored value.
+        schedule_every: When the scheduler steps, "epoch" or "step". By default "step" for `OneCycleLR`, `CyclicLR`
+            and the schedules of Transformers, and else "epoch". Another schedule that seems to count batches needs it.
         clip_norm: The greatest norm of all gradients together.
         precision: "bf16" or "fp16" for mixed precision.
         run: Where checkpoints, the history, the loss plot and the weights go. Without it nothing is written.
         resume: Whether to go on from the run's last checkpoint. If not, its checkpoints are deleted.
-            "new_data" goes on even if the data, its steps or the scores of the saved weights have changed since.
+            "new_data" goes on even if the data, its transforms or the scores of the saved weights have changed since.
         save_every: Save after this many steps, as well as after each epoch.
+        tensorboard: Whether to log each epoch for TensorBoard too, in the run's `output/tensorboard`.
         threads: torch's CPU threads. By default, CPU ranks share the machine's cores.
         verbose: Whether to show a line an epoch, and a progress bar on a terminal.
     """

@@ -17,8 +17,11 @@ class Run:
     """The folders of one training run. Each is made when it is first asked for.
 
     They are `model`, `output` and `checkpoints` under `folder`, so a rerun finds them again. In a SageMaker job they
-    are the folders that SageMaker keeps, and `folder` is not used. `part` adds a subfolder to each, for a job that
-    trains several models.
+    are the folders that SageMaker keeps, and `folder` is not used.
+
+    Args:
+        folder: Where the run's files go, outside SageMaker.
+        part: A subfolder to add to each of the three, for a job that trains several models.
     """
 
     def __init__(self, folder: str | os.PathLike[str], *, part: str = "") -> None:
@@ -45,7 +48,12 @@ class Run:
         return is_first_rank()
 
     def channel(self, name: str, default: T | None = None) -> Path | T:
-        """The folder of SageMaker's input channel `name`, or `default` in a job that has no channels."""
+        """The folder of one of SageMaker's input channels.
+
+        Args:
+            name: The channel, such as "train", in any case.
+            default: What to return in a job that has no channels, as outside SageMaker. Without it, that raises.
+        """
         channels = {key[len(_CHANNEL) :].lower(): path for key, path in os.environ.items() if key.startswith(_CHANNEL)}
         if not channels and default is not None:
             return default

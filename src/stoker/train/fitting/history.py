@@ -16,6 +16,10 @@ from stoker.tables.spreadsheets import as_cell
 class History:
     """A row for each finished epoch, with `epoch` counted from 1.
 
+    Args:
+        rows: For each epoch, a dict of what it measured, such as "loss" and "val_loss".
+        best_epoch: The epoch whose weights were kept, counted from 1; None if no epoch was judged.
+
     >>> history = History([{"epoch": 1, "val_loss": 1.0}, {"epoch": 2, "val_loss": 2.0}], best_epoch=1)
     >>> history["val_loss"], history.best
     ([1.0, 2.0], {'epoch': 1, 'val_loss': 1.0})
@@ -25,6 +29,11 @@ class History:
     best_epoch: int | None = None
 
     def __getitem__(self, name: str) -> list[float]:
+        """One figure's value in each epoch.
+
+        Args:
+            name: A key of the rows, such as "val_loss".
+        """
         return [row[name] for row in self.rows]
 
     @property
@@ -33,7 +42,11 @@ class History:
         return self.rows[-1 if self.best_epoch is None else self.best_epoch - 1]
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write a line an epoch. Text that a spreadsheet would run as a formula gets an apostrophe."""
+        """Write a line an epoch. Text that a spreadsheet would run as a formula gets an apostrophe.
+
+        Args:
+            path: The file to write or replace.
+        """
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in self.rows)]
         csv.writer(text := io.StringIO()).writerows(map(as_cell, line) for line in lines)
@@ -41,7 +54,11 @@ class History:
             file.write(text.getvalue().encode())
 
     def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draw the training and validation losses, in the format that the path's suffix names."""
+        """Draw the training and validation losses, and mark the best epoch.
+
+        Args:
+            path: The file to write or replace. Its suffix names the format, which is PNG without one.
+        """
         # A figure made without pyplot needs no display, and leaves the user's figures alone.
         figure = require("matplotlib.figure", "train").Figure(figsize=(6.4, 4), layout="tight")
         axes = figure.subplots()

@@ -14,8 +14,6 @@ from torch.nn.modules.loss import _Loss
 from torch.nn.parameter import is_lazy
 
 from stoker.core.digest import digest
-from stoker.dataset.nodes.leaf import Leaf
-from stoker.dataset.nodes.stepped import Stepped
 from stoker.loading.loader import Loader
 from stoker.train.exporting.sources import pixels_of, reader_of
 from stoker.train.fitting.stepping import Learner
@@ -72,16 +70,15 @@ def differences(was: Any, now: Any, path: str = "") -> Iterator[str]:
 
 
 def _data(loader: Loader) -> dict[str, Any]:
-    nodes = list(loader.dataset.tree.root.walk())
-    steps = [node.step for node in nodes if isinstance(node, Stepped)]
+    sources, steps = loader.dataset.tree.sources(), loader.dataset.tree.steps()
     arguments = {}
     for number, step in enumerate(steps):
         with suppress(TypeError):
             arguments[f"{type(step).__name__}[{number}]"] = json.loads(to_json(step))["steps"][0]["arguments"]
     return {
         "data_or_split": "{samples:,} samples {data:.16}".format(**loader.state_dict()),
-        "readers": [reader_of(node.source, ()) for node in nodes if isinstance(node, Leaf)],
-        "pixels": [pixels for node in nodes if isinstance(node, Leaf) and (pixels := pixels_of(node.source))],
+        "readers": [reader_of(source, ()) for source in sources],
+        "pixels": [pixels for source in sources if (pixels := pixels_of(source))],
         "steps": " ".join(type(step).__name__ for step in steps) or None,
         "arguments": arguments,
         "fields": repr(loader.engine.settings.fields),

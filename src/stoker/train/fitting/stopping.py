@@ -15,8 +15,13 @@ _STATE = ("monitor", "mode", "epochs", "best", "best_epoch")
 class EarlyStopping:
     """Stops after `patience` epochs in a row that do not beat the best by more than `min_delta`.
 
-    NaN and infinity never count as a gain. `patience=None` only keeps track of the best.
-    `mode` is "min" or "max", and may be left out when `monitor` is a loss.
+    NaN and infinity never count as a gain. `epochs`, `best` and `best_epoch` tell what it has seen so far.
+
+    Args:
+        patience: How many epochs in a row may pass without a gain. None never stops, and only keeps track of the best.
+        min_delta: The amount by which an epoch must beat the best, to count as a gain.
+        monitor: The figure to watch: "val_loss", "loss", or "val_" and the name of a metric.
+        mode: "min" or "max", for whether the figure should fall or rise. It may be left out for a loss.
 
     >>> stopping = EarlyStopping(2)
     >>> [stopping.update(loss) for loss in (3, 1, 2, 2)], stopping.best_epoch, stopping.should_stop
@@ -44,7 +49,11 @@ class EarlyStopping:
         one_of("mode", self.mode, ("min", "max"))
 
     def update(self, value: SupportsFloat | Mapping[str, Any]) -> bool:
-        """Take an epoch's value, or a dict that holds it under `monitor`, and say whether it is the best so far."""
+        """Count an epoch, and say whether it is the best so far.
+
+        Args:
+            value: The epoch's figure, or a dict that holds it under `monitor`.
+        """
         if isinstance(value, Mapping):
             if self.monitor not in value:
                 raise ValueError(f"monitor={self.monitor!r} is not among {some(value)}.{nearest(self.monitor, value)}")
@@ -58,13 +67,19 @@ class EarlyStopping:
 
     @property
     def should_stop(self) -> bool:
+        """Whether the last `patience` epochs, and at least one, have brought no gain."""
         return self.patience is not None and self.epochs - (self.best_epoch or 0) >= max(self.patience, 1)
 
     def state_dict(self) -> dict[str, Any]:
+        """What it watches and what it has seen, for a checkpoint."""
         return {name: getattr(self, name) for name in _STATE}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved state, with this object's own `patience` and `min_delta`."""
+        """Go on from a saved state, with this object's own `patience` and `min_delta`.
+
+        Args:
+            state: What `state_dict` gave, with the same `monitor` and `mode`.
+        """
         if (state["monitor"], state["mode"]) != (self.monitor, self.mode):
             raise DataError(
                 f"it sought the {state['mode']} of {state['monitor']}, not the {self.mode} of {self.monitor}."

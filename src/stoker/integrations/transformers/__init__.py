@@ -1,0 +1,1 @@
+"""What the Hugging Face Trainer needs of a loader."""
