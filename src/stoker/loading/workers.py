@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from stoker.dataset.dataset import Dataset
-from stoker.devices.convert import Target, target_for
+from stoker.devices.convert import target_for
+from stoker.devices.target import Target
 from stoker.loading.batch.collate import Collator
 from stoker.loading.batch.delivery import Delivery
 from stoker.loading.batch.making import Maker

@@ -12,7 +12,8 @@ from stoker.doctor.batches.label_range import Labels, is_embedding
 from stoker.doctor.batches.mismatches import failed, wrong_width
 from stoker.doctor.batches.values import pixel_faults
 from stoker.doctor.report.findings import Finding
-from stoker.integrations.keras.internals import all_layers, noting_inputs
+from stoker.integrations.keras.internals import all_layers
+from stoker.integrations.watching import keras_inputs
 
 
 def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[Any, Any], Any] | None) -> list[Finding]:
@@ -97,12 +98,12 @@ def _against_declared(model: Any, inputs: Any) -> Iterator[Finding]:
 @contextlib.contextmanager
 def _observed(model: Any) -> Iterator[list[tuple[Any, Any]]]:
     """Gives each innermost layer that is reached, with its input."""
-    keras, calls = sys.modules["keras"], []
+    keras = sys.modules["keras"]
     layers = [layer for layer in all_layers(model) if not hasattr(layer, "layers")]
     # These hold seeds and the state of recurrent layers.
     saved = [(variable, keras.ops.copy(variable.value)) for variable in model.non_trainable_variables]
     try:
-        with noting_inputs(layers, lambda layer, given: calls.append((layer, given))):
+        with keras_inputs(layers) as calls:
             yield calls
     finally:
         for variable, value in saved:

@@ -1,11 +1,9 @@
 """Looking inside a tf.data pipeline, whose functions run as graphs, or as Python on TensorFlow's threads."""
 
-import contextlib
 import inspect
 import os
 import statistics
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
@@ -18,6 +16,7 @@ from stoker.doctor.speed.causes import Causes, repeated_decoding, slow_storage
 from stoker.doctor.speed.clocks import process_idle
 from stoker.doctor.speed.evidence import Recorder
 from stoker.doctor.user_code import Line
+from stoker.integrations.watching import tensorflows_python_calls
 
 _CALLS_PYTHON = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 _DECODES = {"DecodeJpeg", "DecodePng", "DecodeImage", "DecodeGif", "DecodeBmp", "DecodeAndCropJpeg", "DecodeWebP"}
@@ -73,7 +72,7 @@ def profiled(
     count = nbytes = 0
     # For each batch, how long the whole process slept. It is negative where threads worked side by side.
     sleeps: list[float] = []
-    with _recording(recorder):
+    with tensorflows_python_calls(recorder.run):
         idle = None
         for batch in islice(dataset, batches):
             count, nbytes = count + 1, nbytes + bytes_in(batch)
@@ -133,15 +132,3 @@ def _cost(step: Map, samples: int) -> float:
     drained(inputs)
     (mapped, count), (bare, _) = drained(inputs.map(step.node._map_func._func)), drained(inputs)
     return max(0.0, mapped - bare) / max(1, count * step.rows)
-
-
-@contextlib.contextmanager
-def _recording(recorder: Recorder) -> Iterator[None]:
-    """Every Python function that a graph calls goes through this one method."""
-    registry = sys.modules["tensorflow.python.ops.script_ops"].FuncRegistry
-    call = registry.__call__
-    registry.__call__ = lambda self, token, *args: recorder.run(lambda: call(self, token, *args), token)
-    try:
-        yield
-    finally:
-        registry.__call__ = call

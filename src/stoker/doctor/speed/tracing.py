@@ -13,9 +13,9 @@ from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 from stoker.core.work import CURRENT
-from stoker.doctor.speed import file_calls
 from stoker.doctor.speed.clocks import ThreadClock
 from stoker.doctor.user_code import Line, is_users
+from stoker.integrations.file_calls import Note, is_noted, noted
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ class Tracer:
     def run(self, load: Callable[[], T]) -> T:
         tracing, profiling = sys.gettrace(), sys.getprofile()
         self._base = sys._getframe()
-        with file_calls.noted(self.note):
+        with noted(self.note):
             self._last = perf_counter()
             try:
                 sys.settrace(self._enter)
@@ -131,7 +131,7 @@ class Tracer:
             self._work = "decode" if event == "c_call" else ""
             self._cost.decodes += event == "c_call"
         elif event == "c_call" and not frame.f_code.co_filename.startswith("<frozen importlib"):
-            file_calls.note_unwrapped(arg, frame, self.note)
+            _note_unwrapped(arg, frame, self.note)
         self._last = perf_counter()
 
     def _call(self, frame: FrameType) -> None:
@@ -205,3 +205,16 @@ def _is_one_row(frame: FrameType) -> bool:
     # Text picks a column, except through loc and at. A Series is a search, as in `frame[frame.name == name]`.
     by_label = isinstance(key, str) and code.co_filename.endswith("indexing.py")
     return isinstance(key, numbers.Integral) or by_label or type(key).__name__ == "Series"
+
+
+def _note_unwrapped(function: Any, caller: FrameType, note: Note) -> None:
+    """A built-in is about to run. It may have been imported by name, as tarfile and IPython do with `open`."""
+    if function.__name__ not in ("open", "listdir", "scandir") or function.__module__ not in ("io", "_io", os.name):
+        return
+    if is_noted(caller):
+        return
+    if function.__name__ != "open":
+        note(function.__name__, "")
+    elif not is_users(caller.f_code.co_filename):
+        # A library's function that opens a file is given its path before any other text.
+        note("open", next((value for value in caller.f_locals.values() if isinstance(value, str | os.PathLike)), None))

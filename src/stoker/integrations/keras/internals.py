@@ -3,8 +3,7 @@
 Check these first when a release of Keras breaks something. `call` and `weights` have those of their own subjects.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from stoker.integrations.keras.call import overwrite
@@ -88,23 +87,13 @@ def workers_of(dataset: Any) -> tuple[int, bool]:
     return getattr(dataset, "_workers", 1), getattr(dataset, "_use_multiprocessing", False)
 
 
-@contextmanager
-def noting_inputs(layers: list[Any], note: Callable[[Any, Any], None]) -> Iterator[None]:
-    """Call `note(layer, inputs)` before each layer checks its inputs. Keras has no hooks on layers."""
+def number_steps_from(callbacks: Any, first: int) -> None:
+    """Keras counts a resumed epoch's steps from 0, and schedules go by that number."""
+    for name in ("on_train_batch_begin", "on_train_batch_end"):
+        vars(callbacks).pop(name, None)
+        if first:
+            setattr(callbacks, name, partial(_shifted, getattr(callbacks, name), first))
 
-    def observe(layer: Any) -> None:
-        check = layer._assert_input_compatibility
 
-        def before(given: Any) -> Any:
-            note(layer, given)
-            return check(given)
-
-        vars(layer)["_assert_input_compatibility"] = before
-
-    try:
-        for layer in layers:
-            observe(layer)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("_assert_input_compatibility", None)
+def _shifted(method: Any, first: int, batch: int, logs: Any = None) -> None:
+    method(first + batch, logs)

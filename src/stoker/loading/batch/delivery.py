@@ -8,7 +8,7 @@ import numpy as np
 from stoker.core.errors import SampleError
 from stoker.core.values import Batch
 from stoker.core.work import Crew
-from stoker.devices.convert import Target
+from stoker.devices.target import Target
 from stoker.loading.batch.collate import Collator
 from stoker.loading.batch.making import Made, when
 from stoker.loading.plan.schedule import Job

@@ -18,7 +18,7 @@ from stoker.core.keys import uniforms
 from stoker.core.nested import is_graph, parts_of
 from stoker.core.values import Array
 from stoker.dataset.nodes.node import Draw
-from stoker.devices.convert import Pixels
+from stoker.devices.target import Pixels
 from stoker.integrations.generators.finding import find
 from stoker.loading.engine import Engine
 from stoker.loading.plan.cursor import Place

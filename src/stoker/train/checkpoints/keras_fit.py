@@ -4,7 +4,6 @@ import inspect
 import signal
 import weakref
 from collections.abc import Mapping
-from functools import partial
 from numbers import Real
 from types import FrameType
 from typing import Any
@@ -82,14 +81,6 @@ def engines_of(call: Mapping[str, Any]) -> dict[str, Engine]:
     return {name: feed.progress.engine for name, feed in feeds.items() if isinstance(feed, Feed)}
 
 
-def number_steps_from(callbacks: Any, first: int) -> None:
-    """Keras counts a resumed epoch's steps from 0, and schedules go by that number."""
-    for name in ("on_train_batch_begin", "on_train_batch_end"):
-        vars(callbacks).pop(name, None)
-        if first:
-            setattr(callbacks, name, partial(_shifted, getattr(callbacks, name), first))
-
-
 def optimizers_of(model: Any) -> dict[str, Any]:
     """The compiled optimiser, and any others that a model with its own `train_step` keeps."""
     return {name: value for name, value in vars(model).items() if isinstance(value, keras.optimizers.Optimizer)}
@@ -158,10 +149,6 @@ class FitTermination(Termination):
             self.requested = False
             self.__exit__()
             signal.raise_signal(number)
-
-
-def _shifted(method: Any, first: int, batch: int, logs: Any = None) -> None:
-    method(first + batch, logs)
 
 
 def _as_made(part: Any) -> str:

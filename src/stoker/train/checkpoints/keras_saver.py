@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.core.errors import StokerError
 from stoker.integrations.keras.call import changed
-from stoker.integrations.keras.internals import build_metrics, finish_averaging, start_at
+from stoker.integrations.keras.internals import build_metrics, finish_averaging, number_steps_from, start_at
 from stoker.loading.plan.cursor import Place
 from stoker.train.checkpoints.batch_values import Record, changed_values, record_values
 from stoker.train.checkpoints.keras_fit import (
@@ -18,7 +18,6 @@ from stoker.train.checkpoints.keras_fit import (
     FitTermination,
     engines_of,
     layers_of,
-    number_steps_from,
     optimizers_of,
     setup_of,
     summed_over_ranks,
