@@ -12,7 +12,6 @@ import numpy as np
 from stoker.core.digest import digest
 from stoker.core.errors import StokerError, warn
 from stoker.core.extras import require
-from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
 from stoker.integrations.keras.call import (
     ONLY_IN_KERAS,
@@ -23,12 +22,12 @@ from stoker.integrations.keras.call import (
     not_a_feed,
 )
 from stoker.integrations.keras.internals import compiled_loss, restart
+from stoker.integrations.keras.shaping import Shaper, arrays_of, needs_whole_batches, parts_of
+from stoker.integrations.keras.signature import conforming, generated, reshaped, signature
 from stoker.integrations.keras.weights import Losses
-from stoker.loading.batch.signature import check_loader, conforming, generated, signature
 from stoker.loading.detached_loops import Delivered, DetachedLoops, rows_per_sample, shared_out
 from stoker.loading.engine import Engine
-from stoker.loading.keras_batches import Shaper, arrays_of, needs_whole_batches, parts_of
-from stoker.loading.loader import Loader
+from stoker.loading.loader import Loader, numpy_engine
 from stoker.loading.plan.cursor import Place
 from stoker.loading.plan.schedule import Schedule
 from stoker.loading.plan.state import order_name
@@ -72,10 +71,9 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
     """
 
     def __init__(self, loader: Loader) -> None:
-        check_loader(loader, "Feed")
-        parts_of(loader)
-        self.loader = loader
-        self._loops = DetachedLoops(loader.engine)
+        self.loader, self._engine = loader, numpy_engine(loader, "Feed")
+        parts_of(self._engine)
+        self._loops = DetachedLoops(self._engine)
         #: Epochs that have begun. A callback may begin another, so an iterator takes the latest when first asked.
         self._begun: list[tuple[Shaper, Callable[[], Iterator[Delivered]]]] = []
         self.progress = FitProgress(self._loops.twin)
@@ -137,32 +135,32 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         specs = made = self._signature()
         example = self.example(shaper)
         if shaper.weighs:
-            made = (specs[0], *_reshaped(specs, example, bool(shaper.losses.each)))
+            made = (specs[0], *reshaped(specs, example, bool(shaper.losses.each)))
         return generated(partial(self._batches, specs), made, self.loader.world_size > 1)
 
     def _signature(self) -> tuple[Any, ...]:
-        found = signature(self.loader, self._loops.sample(0).batch, self._loops.sample(-1).batch, None)
-        return tuple(found) if isinstance(self.loader.engine.settings.fields, tuple | list) else (found,)
+        found = signature(self._engine, self._loops.sample(0).batch, self._loops.sample(-1).batch, None)
+        return tuple(found) if isinstance(self._engine.settings.fields, tuple | list) else (found,)
 
     def _batches(self, specs: Any = None) -> Iterator[Any]:
         if not self._begun:
             raise changed("asks for batches without beginning an epoch")
         shaper, source = self._begun.pop()
         for n, given in enumerate(source()):
-            batch = arrays_of(self.loader, given.batch)
+            batch = arrays_of(self._engine, given.batch)
             if n == 0:
                 shaper.check_text(batch)
             if specs is not None:
                 batch = conforming(shaper.parts, specs, batch)
-            if (shaped := shaper.shaped(batch, given)) is not None:
+            if (shaped := shaper.shaped(batch, given.valid, given.real)) is not None:
                 yield shaped
 
     def example(self, shaper: Shaper | None = None) -> Any:
         """A batch as Keras gets it, by default in `fit`."""
         shaper, given = shaper or self._shaper(keras_call(), "fit"), self._peek()
-        batch = arrays_of(self.loader, given.batch)
+        batch = arrays_of(self._engine, given.batch)
         shaper.check_text(batch)
-        return shaper.shaped(batch, given)
+        return shaper.shaped(batch, given.valid, given.real)
 
     def _peek(self) -> Delivered:
         """The first batch. Only its shapes are used, so all its rows pass for valid."""
@@ -170,11 +168,11 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         return given._replace(valid=np.ones_like(given.valid), real=len(given.valid))
 
     def _shaper(self, call: Call, method: str) -> Shaper:
-        loader, model = self.loader, call.variables["self"]
+        model = call.variables["self"]
         cuts = method != "fit" and not needs_whole_batches(model)
         if cuts and method == "evaluate":
-            cuts = shared_out(self._loops.schedule(Place(loader.epoch))) is not None
-        shaper = Shaper.of(loader, call, method, cuts)
+            cuts = shared_out(self._loops.schedule(Place(self.loader.epoch))) is not None
+        shaper = Shaper.of(self._engine, call, method, cuts)
         if shaper.weighs:
             shaper.losses = self._losses_of(model)
         return shaper
@@ -183,7 +181,7 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         compiled = compiled_loss(model)
         if compiled is not None and compiled not in self._losses:
             given = self._peek()
-            inputs, targets, *weights = arrays_of(self.loader, given.batch)
+            inputs, targets, *weights = arrays_of(self._engine, given.batch)
             # On TensorFlow, Keras builds a model for the sizes of the signature.
             free = self._signature()[0] if _keras.config.backend() == "tensorflow" and not model.built else None
             self._losses[compiled] = Losses.of(model, inputs, targets, (weights or [given.valid])[0], free)
@@ -195,10 +193,10 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         done, progress.done = progress.done, None
         if epoch and epoch == call.variables["initial_epoch"] and done is None:
             if steps:
-                loader.engine.cursor.move(self._loops.after(epoch * steps))
+                self._engine.cursor.move(self._loops.after(epoch * steps))
             else:
                 loader.set_epoch(epoch)
-        start = loader.engine.cursor.next
+        start = self._engine.cursor.next
         progress.steps = _capped(steps - (done or 0) if steps else len(self._loops.schedule(start)))
         progress.places, self._begun = [], [(shaper, partial(self._train, start, progress.steps))]
         return progress.steps
@@ -206,14 +204,14 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
     def _train(self, start: Place, count: int) -> Iterator[Delivered]:
         for given in islice(self._loops.onwards(start), count):
             self.progress.places.append(given.after)
-            self.loader.engine.cursor.move(given.after)
+            self._engine.cursor.move(given.after)
             yield given
 
     def _begin_scoring(self, call: Call, shaper: Shaper) -> int:
         draw = self._next_draw() if shaper.method == "predict" else 0
         schedule, count = self._scored(shaper, call.variables["steps"], draw)
         if shaper.method == "predict":
-            if not isinstance(order := self.loader.engine.settings.order, Sequential):
+            if not isinstance(order := self._engine.settings.order, Sequential):
                 warn(f"predictions come in the order {order_name(order)}, and not in the dataset's.")
             if schedule.dropped:
                 warn(f'remainder="drop" leaves {schedule.dropped:,} samples without a prediction.')
@@ -225,7 +223,7 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
         loader, evaluates = self.loader, shaper.method == "evaluate"
         schedule = self._loops.schedule(Place(loader.epoch), draw)
         # Ranks take equal numbers of steps. Each predicts the rows that its next loop over the loader gives.
-        if shaper.cuts and loader.world_size > 1 and (evaluates or not loader.engine.settings.pads):
+        if shaper.cuts and loader.world_size > 1 and (evaluates or not self._engine.settings.pads):
             schedule = shared_out(schedule) or schedule
         count = _capped(min(steps or len(schedule), len(schedule)))
         if evaluates and not shaper.cuts:
@@ -245,35 +243,14 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
     @cached_property
     def _draws_targets(self) -> bool:
         """Whether random steps change the first batches' targets, as a crop does a mask."""
-        batches = min(len(self), -(-_ROWS_COMPARED // self.batch_size)) if len(parts_of(self.loader)) > 1 else 0
+        batches = min(len(self), -(-_ROWS_COMPARED // self.batch_size)) if len(parts_of(self._engine)) > 1 else 0
         for n in range(batches):
             both = [self._loops.sample(n, draw) for draw in (0, 1)]
             real = both[0].valid & both[1].valid
-            targets = [_keras.tree.flatten(arrays_of(self.loader, given.batch)[1]) for given in both]
+            targets = [_keras.tree.flatten(arrays_of(self._engine, given.batch)[1]) for given in both]
             if any(digest(one[real]) != digest(other[real]) for one, other in zip(*targets, strict=True)):
                 return True
         return False
-
-
-def _reshaped(specs: tuple[Any, ...], batch: tuple[Any, ...], fitted: bool) -> tuple[Any, Any]:
-    """The signatures of targets and weights that were shaped for the losses, as in this batch."""
-    tf = require("tensorflow", "tensorflow")
-
-    def target(spec: Any, values: Array) -> Any:
-        return tf.TensorSpec([*spec.shape, *values.shape[len(spec.shape) :]], spec.dtype)
-
-    def weight(values: Array) -> Any:
-        # Weights that were made to fit have the losses' rank, and Keras needs none of their sizes.
-        sizes = [None] * values.ndim if fitted else [None, *values.shape[1:]]
-        return tf.TensorSpec(sizes, values.dtype)
-
-    def given(spec: Any, values: Array) -> Any:
-        return tf.TensorSpec(spec.shape, values.dtype)
-
-    targets = tf.nest.map_structure(target, specs[1], batch[1])
-    if len(specs) == 3 and not fitted:
-        return targets, tf.nest.map_structure(given, specs[2], batch[2])
-    return targets, tf.nest.map_structure(weight, batch[2])
 
 
 def _capped(steps: int) -> int:

@@ -5,8 +5,8 @@ from typing import Any
 
 from stoker.core.errors import StokerError
 from stoker.core.extras import require
-from stoker.loading.batch.signature import check_loader, conforming, generated, signature
-from stoker.loading.loader import Loader
+from stoker.integrations.keras.signature import conforming, generated, signature
+from stoker.loading.loader import Loader, numpy_engine
 
 __all__ = ["as_dataset"]
 
@@ -21,14 +21,14 @@ def as_dataset(loader: Loader) -> Any:
     Args:
         loader: A `stoker.Loader` of NumPy batches. The elements are nested as its `fields` are, with tuples for lists.
     """
-    check_loader(loader, "as_dataset")
+    engine = numpy_engine(loader, "as_dataset")
     tf = require("tensorflow", "tensorflow")
-    fields, count, whole = loader.engine.settings.fields, len(loader), not loader.engine.cursor.next.position
-    rows = None if loader.engine.settings.remainder == "keep" else loader.batch_size
-    specs = signature(loader, loader.batch(loader.epoch, 0), loader.batch(loader.epoch, -1), rows)
+    fields, count, whole = engine.settings.fields, len(loader), not engine.cursor.next.position
+    rows = None if engine.settings.remainder == "keep" else loader.batch_size
+    specs = signature(engine, loader.batch(loader.epoch, 0), loader.batch(loader.epoch, -1), rows)
 
     def batches() -> Iterator[Any]:
-        if whole and loader.engine.cursor.next.position:
+        if whole and engine.cursor.next.position:
             raise StokerError(
                 f"the loader resumes in the middle of an epoch, but this dataset promises {count:,} batches. "
                 "Call as_dataset after loading the state."

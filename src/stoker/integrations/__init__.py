@@ -22,8 +22,10 @@ accelerate/setup.py        patch  `prepare` and `load_state` pass over a loader 
                                   distributed/test_evaluating.py, distributed/test_trainers.py
 accelerate/loops.py        both   `gather` takes only batches of one size. distributed/test_evaluating.py
 keras/call.py              both   Keras tells its input and callbacks none of the arguments of `fit`.
-                                  on_keras/feeding.py, on_keras/steering.py
-keras/weights.py           patch  Only a private method pairs losses with their weights. on_keras/weighing.py
+                                  keras/feeding.py, keras/steering.py
+keras/internals.py         patch  Keras has no public way to resume within an epoch, nor to give epochs other lengths.
+                                  keras/resuming.py, keras/killing.py
+keras/weights.py           patch  Only a private method pairs losses with their weights. keras/weighing.py
 file_calls.py              both   Python's audit hooks cannot be removed again. integrations/test_file_calls.py
 watching.py                patch  Keras's layers and TensorFlow's calls of Python have no hooks. doctor/test_on_keras.py
 =========================  =====  ======================================================================================

@@ -1,6 +1,9 @@
 """All that this package knows of a loader, which is defined in a layer above it."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
+
+from stoker.columns.schema import Schema
 
 
 class Cursor(Protocol):
@@ -23,3 +26,33 @@ class Loader(Protocol):
     def batch(self, epoch: int, n: int) -> Any: ...
 
     def set_epoch(self, epoch: int) -> None: ...
+
+
+class Settings(Protocol):
+    """The arguments of a loader that decide what its batches hold."""
+
+    @property
+    def fields(self) -> Any: ...
+
+    @property
+    def collate(self) -> Mapping[str, Any] | None: ...
+
+    @property
+    def channels_first(self) -> bool: ...
+
+
+class Engine(Protocol):
+    """What is behind a loader."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def world_size(self) -> int: ...
+
+    @property
+    def may_pad(self) -> bool:
+        """Whether a batch may have rows that are not valid, if all ranks are to get batches of one size."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any, Self
 
+from stoker.columns.schema import Schema
 from stoker.core.errors import StokerError
 from stoker.dataset.dataset import Dataset
 from stoker.devices.rank_check import RankCheck
@@ -56,12 +57,21 @@ class Engine:
         return Workers(self.data, self.settings)
 
     @property
+    def schema(self) -> Schema:
+        return self.data.schema
+
+    @property
     def rank(self) -> int:
         return self._planner.locate()[0]
 
     @property
     def world_size(self) -> int:
         return self._planner.locate()[1]
+
+    @property
+    def may_pad(self) -> bool:
+        """Whether a loop that keeps padding may give rows that are not valid."""
+        return self.settings.remainder == "fill" or self.world_size > 1 or self.settings.on_error == "replace"
 
     @property
     def dropped(self) -> int:
@@ -72,10 +82,10 @@ class Engine:
         """The batches from `place` to the end of its epoch, padded to one size on all ranks."""
         return self._planner.schedule(self.seed, place)
 
-    def schedule(self, place: Place, padding: Padding = "avoid", may_pad: bool = False) -> Schedule:
+    def schedule(self, place: Place, padding: Padding = "avoid", told: bool = False) -> Schedule:
         """The batches that a loop from `place` delivers. Raises if that would lose rows or count some twice.
 
-        With `may_pad`, padding that cannot be avoided is allowed, since the consumer will learn of it.
+        Padding that cannot be avoided is allowed if the consumer will be `told` of it.
         """
         given = self.settings
         if by_the_job := given.rank is None and given.world_size != 1:
@@ -85,7 +95,7 @@ class Engine:
         if padding != "avoid" or given.pads or schedule.world_size == 1:
             return schedule
         unpadded = schedule.unpadded()
-        if unpadded is None and may_pad:
+        if unpadded is None and told:
             return schedule
         if unpadded is None or (unpadded.uneven and self.workers.target.one_shape):
             raise StokerError(
@@ -103,7 +113,7 @@ class Engine:
 
     def seek(self, epoch: int, n: int) -> None:
         """Make the next loop start at batch `n` of an epoch."""
-        position = self.schedule(Place(epoch), may_pad=True).start(n) if n else 0
+        position = self.schedule(Place(epoch), told=True).start(n) if n else 0
         self.cursor.move(Place(epoch, position))
 
     def state(self) -> State:
@@ -149,7 +159,7 @@ class Engine:
         check_not_copied(self._built_in_worker)
         start = cursor.begin(epochs_differ(self.data, self.settings.order))
         active = None if padding == "cut" else ActiveLoop.start(self.settings.batch_size, self.world_size)
-        schedule = given or self.schedule(start, padding, may_pad=active is not None)
+        schedule = given or self.schedule(start, padding, told=active is not None)
         self._dropped = schedule.dropped
         if schedule.uneven:
             keep_means_exact()

@@ -220,9 +220,14 @@ class Loader(LibraryHooks):
         self.engine.stats = stats
 
     @property
-    def _settings(self) -> Settings:
-        return self.engine.settings
-
-    @property
     def _running(self) -> Any:
         return self.engine.workers.running
+
+
+def numpy_engine(loader: Loader, taker: str) -> Engine:
+    """The engine of a loader that a user has given to `taker`, which needs NumPy batches."""
+    if not isinstance(loader, Loader):
+        raise TypeError(f"{taker} takes a stoker.Loader; got {type(loader).__name__}.")
+    if (to := loader.engine.settings.to) != "numpy":
+        raise ValueError(f"{taker} converts and moves batches itself. Leave to={to!r} out of the Loader.")
+    return loader.engine

@@ -86,19 +86,12 @@ class _Progress:
         if resumes and self._failed:
             cursor.deliver(schedule, start, self._n, schedule.stop(self._n), self._n == last)
             self._n += 1
-        threads, scope = None, maker.target.scope
+        executor = workers.executor(schedule)
         checks, comparison = RankCheck.applies(schedule.rank, schedule.world_size), None
         try:
             for n in range(self._n, last + 1):
                 try:
-                    if not pace.most:
-                        made = maker.make(schedule.job(n))
-                    else:
-                        if threads is None or (scope is not None and scope() != threads.scope):
-                            if threads is not None:
-                                threads.stop()
-                            threads = workers.start(schedule, n)
-                        made = threads.take(n)
+                    made = executor.take(n)
                     if made.arrive is not None:
                         made.batch, made.arrive = made.arrive(), None
                     if made.padded:
@@ -129,8 +122,7 @@ class _Progress:
             cursor.end(schedule)
             if active is not None:
                 active.end()
-            if threads is not None:
-                threads.stop()
+            executor.stop()
 
 
 def _real_rows(job: Job, made: Made) -> Job:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stoker.columns.fields import names_in
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.protocols import Order
 from stoker.devices.convert import FLOATS, FRAMEWORKS, name_of
 from stoker.devices.torch_device import claim_gpu
-from stoker.loading.batch.fields import names_in
 from stoker.loading.executors.choosing import EXECUTORS
 from stoker.loading.executors.stalls import checked_timeout
 from stoker.loading.plan.schedule import REMAINDERS

@@ -10,9 +10,8 @@ from stoker.devices.target import Target
 from stoker.loading.batch.collate import Collator
 from stoker.loading.batch.delivery import Delivery
 from stoker.loading.batch.making import Maker
-from stoker.loading.executors.choosing import pace_for, supplier_for
+from stoker.loading.executors.choosing import Executor, executor_for, pace_for, supplier_for
 from stoker.loading.executors.pacing import Pace
-from stoker.loading.executors.threads import Threads
 from stoker.loading.plan.schedule import Job, Schedule
 from stoker.loading.settings import Settings
 
@@ -21,8 +20,8 @@ class Workers:
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self._data, self._settings = data, settings
         self.timeout = settings.timeout
-        #: The threads of each loop under way.
-        self.running: weakref.WeakSet[Threads] = weakref.WeakSet()
+        #: The executor of each loop under way.
+        self.running: weakref.WeakSet[Executor] = weakref.WeakSet()
 
     @cached_property
     def target(self) -> Target:
@@ -50,14 +49,14 @@ class Workers:
         made = self.delivery.make(job)
         return made.batch if made.arrive is None else made.arrive()
 
-    def start(self, schedule: Schedule, first: int) -> Threads:
-        """Make a schedule's batches ahead, from its batch `first` on."""
-        threads = Threads(self.delivery, schedule, self.pace, self.timeout, first)
-        self.running.add(threads)
-        return threads
+    def executor(self, schedule: Schedule) -> Executor:
+        """What gives one loop's batches."""
+        executor = executor_for(self.delivery, schedule, self.pace, self.timeout)
+        self.running.add(executor)
+        return executor
 
     def close(self) -> None:
-        for threads in list(self.running):
-            threads.stop()
+        for executor in list(self.running):
+            executor.stop()
         if "delivery" in vars(self):
             self.delivery.supplier.close()

@@ -1,7 +1,7 @@
 """Stoker's loaders under the Hugging Face Trainer."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,17 +9,16 @@ from typing import Any
 
 import torch
 
-from stoker.core.nested import map_leaves
 from stoker.core.protocols import Columns, Epoch, Order, Plan
-from stoker.core.values import Batch
-from stoker.integrations.transformers.draws import Draws, draw_loop_seed
+from stoker.integrations.transformers.draws import Draws
+from stoker.integrations.transformers.inputs import Inputs, inputs_for
 from stoker.loading.engine import Engine
 from stoker.loading.loader import Loader
 from stoker.orders.by_length import ByLength
 from stoker.orders.lazy import cycled
 from stoker.orders.sequential import Sequential
 from stoker.orders.shuffled import Shuffled
-from stoker.torch.trainer_inputs import Collated, Stacked, inputs_for
+from stoker.torch.trainer_feed import TrainerFeed, first_rows, offer_of
 
 #: For each loader and use, its latest changes and the twin that has them, whose workers outlive one evaluation.
 _TWINS: "weakref.WeakKeyDictionary[Loader, dict[str, tuple[dict[str, Any], Engine]]]" = weakref.WeakKeyDictionary()
@@ -46,7 +45,7 @@ class TrainerMixin:
     get_total_train_batch_size: Callable[[Any], int]
     _get_train_sampler: Callable[[Any], Any]
     _train_batch_size: int
-    _evaluated: "_Feed | None" = None
+    _evaluated: TrainerFeed | None = None
     #: While a short batch's loss is found: this rank's real rows, as a multiple of the ranks' mean.
     _real_share: float | None = None
 
@@ -69,7 +68,7 @@ class TrainerMixin:
         order = self._order(loader, masks_filler="valid" in inputs.settings["fields"])
         twin = self._adapted(loader, "train", batch_size=size, order=order, **inputs.settings)
         twin.seed = loader.engine.seed if seed is None else seed
-        return _Feed(twin, inputs, self._draws)
+        return TrainerFeed(twin, inputs, self._draws)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -84,12 +83,12 @@ class TrainerMixin:
         return self._evaluation(test_dataset)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        if not isinstance(dataloader, _Feed):
+        if not isinstance(dataloader, TrainerFeed):
             return self._trainer.get_resumed_dataloader(dataloader, num_batches)
         return replace(dataloader, skipped=num_batches)
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        self._evaluated = dataloader if isinstance(dataloader, _Feed) else None
+        self._evaluated = dataloader if isinstance(dataloader, TrainerFeed) else None
         pads = self._evaluated is not None and dataloader.engine.settings.remainder == "fill"
         if pads and self.gather_function == self.accelerator.gather:
             # Seq2SeqTrainer would keep the last batch's padding rows among its predictions.
@@ -123,7 +122,7 @@ class TrainerMixin:
         if share is None or not self.args.average_tokens_across_devices:
             return count(batch_samples, device)
         # A loss that is divided by all ranks' tokens has its weight already. Dividing by the share keeps it.
-        items = count(batch_samples if share else [_first_rows(dict(batch), 0) for batch in batch_samples], device)
+        items = count(batch_samples if share else [first_rows(dict(batch), 0) for batch in batch_samples], device)
         return None if items is None else items * (share or 1)
 
     def _save_rng_state(self, output_dir: str) -> None:
@@ -170,7 +169,7 @@ class TrainerMixin:
         wraps = loader.world_size > 1 and given.remainder == "keep" and not self.args.dataloader_drop_last
         return _WrappedAround(given.order) if wraps and not masks_filler else given.order
 
-    def _evaluation(self, loader: Loader) -> "_Feed":
+    def _evaluation(self, loader: Loader) -> TrainerFeed:
         given = loader.engine.settings
         if type(given.order) is not Sequential or (given.remainder == "drop" and not self.args.dataloader_drop_last):
             raise ValueError(
@@ -191,9 +190,9 @@ class TrainerMixin:
         twin = self._adapted(
             loader, "eval", batch_size=self.args.eval_batch_size, remainder=remainder, **inputs.settings
         )
-        return _Feed(twin, inputs)
+        return TrainerFeed(twin, inputs)
 
-    def _inputs(self, loader: Loader, use: str) -> Stacked | Collated:
+    def _inputs(self, loader: Loader, use: str) -> Inputs:
         # A process that sees several GPUs takes a batch for all of them, and DataParallel divides it.
         size = getattr(self.args, f"per_device_{use}_batch_size")
         if loader.batch_size not in (size, getattr(self.args, f"{use}_batch_size")):
@@ -205,7 +204,7 @@ class TrainerMixin:
             raise ValueError("a stoker.Loader's batch size is that of one rank. Divide it, in place of split_batches.")
         if loader.engine.settings.to != "torch":
             raise ValueError('the Trainer takes tensors. Build the loader with to="torch".')
-        return inputs_for(self, loader)
+        return inputs_for(self, offer_of(loader.engine))
 
     def _adapted(self, loader: Loader, use: str, **changes: Any) -> Engine:
         if self.args.dataloader_drop_last:
@@ -224,50 +223,3 @@ class _WrappedAround:
 
     def plan(self, data: Columns, epoch: Epoch) -> Plan:
         return Plan(cycled(self.order.plan(data, epoch).indices, len(data) + -len(data) % epoch.batch_size))
-
-
-@dataclass(eq=False)
-class _Feed:
-    """A loader's batches as the model's keyword arguments."""
-
-    engine: Engine
-    inputs: Stacked | Collated
-    #: None in evaluation.
-    draws: Draws | None = None
-    skipped: int = 0
-    #: In evaluation, how many real rows the ranks' latest batches hold together, if that is less than a full batch.
-    short: int = 0
-
-    @property
-    def dataset(self) -> Any:
-        return self.engine.data
-
-    def __len__(self) -> int:
-        return len(self.engine) - self.skipped
-
-    def set_epoch(self, epoch: int) -> None:
-        self.engine.seek(epoch, self.skipped)
-
-    def __iter__(self) -> Iterator[Any]:
-        if self.draws and isinstance(self.inputs, Collated):
-            return self.draws.loop(self.engine.loop("keep"), self.inputs, self.inputs.collator, self.skipped)
-        draw_loop_seed()
-        return map(self.inputs, self.engine.loop("keep")) if self.draws else self._evaluated()
-
-    def first_rows(self, count: int) -> Any:
-        """The inputs for the start of the latest batch."""
-        return self.inputs(_first_rows(self._latest, count))
-
-    def _evaluated(self) -> Iterator[Any]:
-        self.engine.seek(0, 0)
-        left, size = len(self.dataset), self.engine.settings.batch_size * self.engine.world_size
-        for batch in self.engine.loop("keep"):
-            self.short, self._latest, left = left if left < size else 0, batch, left - size
-            yield self.inputs(batch)
-
-
-def _first_rows(batch: Batch, count: int) -> Batch:
-    def cut(part: Any) -> Any:
-        return part[:count] if getattr(part, "ndim", 0) else part
-
-    return {name: part[:count] if isinstance(part, list) else map_leaves(cut, part) for name, part in batch.items()}

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import stoker
-from stoker.doctor.speed import device_idle, watched
+from stoker.doctor.speed import device_idle
 from stoker.doctor.speed.watching import watch
 
 
@@ -68,7 +68,7 @@ class Machine:
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    monkeypatch.setattr(watched, "perf_counter", lambda: machine.now)
+    monkeypatch.setattr("stoker.doctor.speed.watched.perf_counter", lambda: machine.now)
     machine.use = lambda kind: monkeypatch.setattr(
         device_idle, "sys", SimpleNamespace(modules={"torch": machine.torch(kind)})
     )

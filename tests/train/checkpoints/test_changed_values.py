@@ -252,7 +252,7 @@ def test_an_edited_step_model_or_metric_is_refused(tmp_path, edit, score, epochs
 
 
 def test_an_edit_of_rows_outside_the_sample_shows_in_the_scores(tmp_path, monkeypatch):
-    monkeypatch.setattr("stoker.train.checkpoints.batch_values._batches", lambda loader: ())
+    monkeypatch.setattr("stoker.loading.plan.schedule.Schedule.sampled_batches", lambda schedule: ())
     train(tmp_path, scaled(2))
 
     with pytest.raises(stoker.DataError, match="val_loss: was"):

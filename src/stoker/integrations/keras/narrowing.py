@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.rounding import merged_neighbours
 from stoker.core.errors import Refusal
 from stoker.core.extras import require
-from stoker.core.rounding import merged_neighbours
 from stoker.core.values import Array
 
 keras = require("keras", "keras")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.deferred import Deferred, realized_together
+from stoker.columns.fields import arranger, names_in
 from stoker.columns.kinds import Image, Kind, Volume
 from stoker.columns.pad import Pad, Unpaddable
 from stoker.columns.pending import Pending
@@ -21,7 +22,6 @@ from stoker.core.values import Array, Batch, in_one_type, stacked
 from stoker.dataset.nodes.node import Draw
 from stoker.devices.convert import Pixels, Target
 from stoker.integrations.generators.users_code import UsersCode
-from stoker.loading.batch.fields import arranger, names_in
 from stoker.loading.batch.structures import Unlike, gathered, is_structure
 from stoker.loading.plan.schedule import Job
 

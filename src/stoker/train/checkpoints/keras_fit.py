@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.fields import names_in
 from stoker.core.digest import digest
 from stoker.core.values import Array
 from stoker.devices.ranks import torch_job
 from stoker.integrations.keras.call import keras_calls
 from stoker.integrations.keras.internals import SWAPPED, all_layers, attributes_of, loss_weights
 from stoker.keras import Feed
-from stoker.loading.batch.fields import names_in
 from stoker.loading.engine import Engine
 from stoker.train.checkpoints.keras_state import keras
 from stoker.train.checkpoints.termination import Termination

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from stoker.columns.fields import names_in
 from stoker.columns.kinds import Image, Mask, Sequence, Volume
 from stoker.columns.schema import Schema
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
-from stoker.loading.batch.fields import names_in
 from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
 from stoker.train.serving.signature import LENGTH, Signature, mapped

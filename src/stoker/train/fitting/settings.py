@@ -15,7 +15,7 @@ from torch.nn.parameter import is_lazy
 
 from stoker.core.digest import digest
 from stoker.loading.loader import Loader
-from stoker.train.exporting.sources import pixels_of, reader_of
+from stoker.readers.saved_options import pixels_of, reader_of
 from stoker.train.fitting.stepping import Learner
 from stoker.train.fitting.stopping import EarlyStopping
 from stoker.transforms.saving import to_json

@@ -10,14 +10,7 @@ from stoker.columns.pad import Pad
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.core.values import Array, object_array
-from stoker.loading.loader import Loader
-
-
-def check_loader(loader: Loader, taker: str) -> None:
-    if not isinstance(loader, Loader):
-        raise TypeError(f"{taker} takes a stoker.Loader; got {type(loader).__name__}.")
-    if (to := loader.engine.settings.to) != "numpy":
-        raise ValueError(f"{taker} converts and moves batches itself. Leave to={to!r} out of the Loader.")
+from stoker.integrations.loader_protocol import Engine
 
 
 def each(function: Callable[..., Any], fields: Any, *batches: Any) -> Any:
@@ -44,14 +37,14 @@ def as_tensor(column: str, values: Any) -> Array:
     raise DataError(f"column {column!r} holds {odd!r:.60}, which no tensor can. Convert it, or leave it out of fields.")
 
 
-def signature(loader: Loader, first: Any, last: Any, rows: int | None) -> Any:
+def signature(engine: Engine, first: Any, last: Any, rows: int | None) -> Any:
     """A `tf.TensorSpec` for each array of batches like these two. A size that may change is None."""
     tf = require("tensorflow", "tensorflow")
-    collate, channels_first = loader.engine.settings.collate, loader.engine.settings.channels_first
+    collate, channels_first = engine.settings.collate, engine.settings.channels_first
 
     def spec(column: str, *values: Any) -> Any:
         one, other = (as_tensor(column, value) for value in values)
-        kind = loader.dataset.schema.get(column)
+        kind = engine.schema.get(column)
         sizes = [a if a == b else None for a, b in zip(one.shape[1:], other.shape[1:], strict=False)]
         declared = list(kind.shape or ()) if kind else []
         if channels_first and isinstance(kind, Image | Volume):
@@ -69,7 +62,28 @@ def signature(loader: Loader, first: Any, last: Any, rows: int | None) -> Any:
             shape[:2] = [None] * len(shape[:2])
         return tf.TensorSpec(shape[: one.ndim], tf.string if one.dtype == object else np.result_type(one, other))
 
-    return each(spec, loader.engine.settings.fields, first, last)
+    return each(spec, engine.settings.fields, first, last)
+
+
+def reshaped(specs: tuple[Any, ...], batch: tuple[Any, ...], fitted: bool) -> tuple[Any, Any]:
+    """The signatures of targets and weights that were shaped for the losses, as in this batch."""
+    tf = require("tensorflow", "tensorflow")
+
+    def target(spec: Any, values: Array) -> Any:
+        return tf.TensorSpec([*spec.shape, *values.shape[len(spec.shape) :]], spec.dtype)
+
+    def weight(values: Array) -> Any:
+        # Weights that were made to fit have the losses' rank, and Keras needs none of their sizes.
+        sizes = [None] * values.ndim if fitted else [None, *values.shape[1:]]
+        return tf.TensorSpec(sizes, values.dtype)
+
+    def given(spec: Any, values: Array) -> Any:
+        return tf.TensorSpec(spec.shape, values.dtype)
+
+    targets = tf.nest.map_structure(target, specs[1], batch[1])
+    if len(specs) == 3 and not fitted:
+        return targets, tf.nest.map_structure(given, specs[2], batch[2])
+    return targets, tf.nest.map_structure(weight, batch[2])
 
 
 def conforming(fields: Any, specs: Any, batch: Any) -> Any:

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from stoker.train import Checkpoints
-from tests.on_keras.runs import STEPS, AtStep, new_model, train
+from tests.keras.runs import STEPS, AtStep, new_model, train
 
 
 def exit_code_of(function):

@@ -6,25 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.fields import names_in
+from stoker.columns.pad import Pad
 from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.extras import require
 from stoker.core.values import Array
 from stoker.integrations.keras.call import Call
 from stoker.integrations.keras.internals import all_layers, compiled_metrics
 from stoker.integrations.keras.narrowing import check_survives, input_types
+from stoker.integrations.keras.signature import as_tensor, each
 from stoker.integrations.keras.weights import Losses, along, keras
-from stoker.loading.batch.fields import names_in
-from stoker.loading.batch.pad import Pad
-from stoker.loading.batch.signature import as_tensor, each
-from stoker.loading.detached_loops import Delivered
-from stoker.loading.loader import Loader
+from stoker.integrations.loader_protocol import Engine
 
 _COUNTS = ("Sum", "TruePositives", "TrueNegatives", "FalsePositives", "FalseNegatives")
 
 
-def parts_of(loader: Loader) -> tuple[Any, ...]:
+def parts_of(engine: Engine) -> tuple[Any, ...]:
     """The loader's fields as `(x,)`, `(x, y)` or `(x, y, sample_weight)`."""
-    fields, collate = loader.engine.settings.fields, loader.engine.settings.collate
+    fields, collate = engine.settings.fields, engine.settings.collate
     parts = tuple(fields) if isinstance(fields, tuple | list) else (fields,)
     if fields is None or len(parts) > 3:
         raise ValueError(
@@ -37,9 +36,9 @@ def parts_of(loader: Loader) -> tuple[Any, ...]:
     return parts
 
 
-def arrays_of(loader: Loader, batch: Any) -> tuple[Any, ...]:
+def arrays_of(engine: Engine, batch: Any) -> tuple[Any, ...]:
     """The loader's batch as a tuple of nested arrays."""
-    fields = loader.engine.settings.fields
+    fields = engine.settings.fields
     return (
         each(as_tensor, tuple(fields), batch) if isinstance(fields, tuple | list) else (each(as_tensor, fields, batch),)
     )
@@ -63,7 +62,7 @@ def needs_whole_batches(model: Any) -> bool:
 class Shaper:
     """Shapes the batches of one call of `fit`, `evaluate` or `predict`."""
 
-    loader: Loader
+    engine: Engine
     model: Any
     method: str
     #: Rows that are not valid are cut off, which is exact for the loss and all metrics. Otherwise they weigh 0.
@@ -75,20 +74,20 @@ class Shaper:
     _warned: bool = False
 
     @classmethod
-    def of(cls, loader: Loader, call: Call, method: str, cuts: bool) -> "Shaper":
+    def of(cls, engine: Engine, call: Call, method: str, cuts: bool) -> "Shaper":
         # The arguments of `fit` do not apply to its validation data.
         given = method == call.method != "predict"
         for name in ("y", "sample_weight"):
             if given and call.variables[name] is not None:
                 raise ValueError(f"a Feed brings its own {name}. Name its column in the Loader's fields.")
         class_weight = call.variables["class_weight"] if given and method == "fit" else None
-        if class_weight is not None and len(parts_of(loader)) != 2:
+        if class_weight is not None and len(parts_of(engine)) != 2:
             raise ValueError("class_weight needs fields=(inputs, targets), without weights.")
-        return cls(loader, call.variables["self"], method, cuts, class_weight)
+        return cls(engine, call.variables["self"], method, cuts, class_weight)
 
     @cached_property
     def parts(self) -> tuple[Any, ...]:
-        return parts_of(self.loader)
+        return parts_of(self.engine)
 
     @cached_property
     def weighs(self) -> bool:
@@ -98,16 +97,14 @@ class Shaper:
 
     @cached_property
     def _masks(self) -> bool:
-        given = self.loader.engine.settings
-        pads = given.remainder == "fill" or self.loader.world_size > 1 or given.on_error == "replace"
-        return len(self.parts) > 1 and pads and not self.cuts
+        return len(self.parts) > 1 and self.engine.may_pad and not self.cuts
 
-    def shaped(self, batch: tuple[Any, ...], given: Delivered) -> tuple[Any, ...] | None:
-        """None if cutting leaves no row."""
-        valid, scale = given.valid, self.scale
+    def shaped(self, batch: tuple[Any, ...], valid: Array, real: int) -> tuple[Any, ...] | None:
+        """None if cutting leaves no row. The first `real` rows come before the filler."""
+        scale = self.scale
         if self.cuts and not valid.all():
             # A substitute keeps its row among predictions, or all later ones would belong to other samples.
-            kept = np.arange(given.real) if self.method == "predict" else np.flatnonzero(valid)
+            kept = np.arange(real) if self.method == "predict" else np.flatnonzero(valid)
             if not len(kept):
                 self._check_may_skip()
                 return None
@@ -115,7 +112,7 @@ class Shaper:
         if not valid.all():
             self._note_invalid_rows()
             # The rest of a batch stands in for the samples that failed.
-            scale *= given.real / max(valid.sum(), 1) if self.method == "evaluate" else 1
+            scale *= real / max(valid.sum(), 1) if self.method == "evaluate" else 1
         self._check_values(batch)
         if not self.weighs:
             return batch
@@ -153,7 +150,7 @@ class Shaper:
         each(refuse, self.parts[first:], batch[first:])
 
     def _check_may_skip(self) -> None:
-        if self.method == "evaluate" and self.loader.world_size > 1:
+        if self.method == "evaluate" and self.engine.world_size > 1:
             raise Refusal("every sample of a batch failed, so this rank would miss a step. See loader.errors.")
 
     def _note_invalid_rows(self) -> None:

@@ -15,9 +15,9 @@ import stoker
 from stoker.keras import Feed
 from stoker.train import EarlyStopping
 from stoker.train.keras import Checkpoint, load
-from tests.on_keras.feeding import DATA, QUIET, ROWS, fitted, scorer, shuffled
-from tests.on_keras.resuming import fit, interrupt, shared_model
-from tests.on_keras.runs import AtStep, Scripted, feeds, new_model, train
+from tests.keras.feeding import DATA, QUIET, ROWS, fitted, scorer, shuffled
+from tests.keras.resuming import fit, interrupt, shared_model
+from tests.keras.runs import AtStep, Scripted, feeds, new_model, train
 
 
 def check_mistakes_are_named(folder):

@@ -8,7 +8,7 @@ from keras import layers
 import stoker
 from stoker import transforms as T
 from stoker.keras import Feed
-from tests.on_keras.feeding import DATA, QUIET, ROWS, scorer
+from tests.keras.feeding import DATA, QUIET, ROWS, scorer
 
 RNG = np.random.default_rng(0)
 X, LABELS, WEIGHTS = RNG.normal(size=(12, 3)), RNG.integers(0, 3, 12), RNG.uniform(0.5, 2, 12)

@@ -34,7 +34,7 @@ def run_on(back_end, root):
         "OMP_NUM_THREADS": "1",
         "XLA_FLAGS": "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=2",
     }
-    command = [sys.executable, "-m", "tests.on_keras.program", folder / "results.json", *MODULES[back_end]]
+    command = [sys.executable, "-m", "tests.keras.program", folder / "results.json", *MODULES[back_end]]
     done = subprocess.run(
         command, cwd=HERE.parents[1], env=os.environ | settings, capture_output=True, text=True, timeout=1200
     )

@@ -10,7 +10,7 @@ from keras import layers
 import stoker
 from stoker.train import EarlyStopping
 from stoker.train.keras import Checkpoint, load, save
-from tests.on_keras.runs import AtStep, Scripted, feeds, new_model, train
+from tests.keras.runs import AtStep, Scripted, feeds, new_model, train
 
 shared_model = cache(new_model)
 

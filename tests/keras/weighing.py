@@ -7,8 +7,8 @@ from keras import layers, ops
 
 import stoker
 from stoker.keras import Feed
-from tests.on_keras.comparing import BALANCED, CHANCES, ENTROPY, MASKS, PICTURES, masks, same_as_arrays, segmenter
-from tests.on_keras.feeding import DATA, QUIET
+from tests.keras.comparing import BALANCED, CHANCES, ENTROPY, MASKS, PICTURES, masks, same_as_arrays, segmenter
+from tests.keras.feeding import DATA, QUIET
 
 
 def both_classes():

@@ -1,6 +1,6 @@
 """Runs the checks on one back end, which a process can choose only once, and writes their failures as JSON.
 
-Usage: KERAS_BACKEND=jax python -m tests.on_keras.program RESULTS MODULE...
+Usage: KERAS_BACKEND=jax python -m tests.keras.program RESULTS MODULE...
 """
 
 import importlib
@@ -17,7 +17,7 @@ import stoker
 def main(results, *modules):
     failures = {}
     # All are imported first, since devices can be set up only before a back end starts.
-    for module in [importlib.import_module(f"tests.on_keras.{name}") for name in modules]:
+    for module in [importlib.import_module(f"tests.keras.{name}") for name in modules]:
         for name, check in vars(module).items():
             if name.startswith("check_"):
                 with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from stoker.keras import Feed
-from tests.on_keras.feeding import QUIET, identity, shuffled
+from tests.keras.feeding import QUIET, identity, shuffled
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
