@@ -309,7 +309,7 @@ def the_cache_folder(folder):
     for number, opener in enumerate(openers):
         with mock.patch.dict(os.environ, STOKER_CACHE=str(home := folder / f"cache{number}")):
             rows_of(opener())
-        kept = [p for p in sorted(home.rglob("*")) if p.suffix in (".zip", ".npz", ".stoker-cache") and p.is_file()]
+        kept = [p for p in sorted(home.rglob("*")) if p.suffix in (".index", ".stoker-cache") and p.is_file()]
         originals += [(home, opener, path, path.read_bytes()) for path in kept]
 
     def check(dice):

@@ -8,7 +8,7 @@ import typer
 from stoker.cli.reporting import AsJson, show
 from stoker.core.errors import StokerError, some
 from stoker.storage.cache.home import cache_home, size_text
-from stoker.storage.cache.inventory import KINDS, Holding, holdings
+from stoker.storage.cache.inventory import KINDS, Item, items_in
 
 Folder = Annotated[
     Path | None, typer.Option(exists=True, file_okay=False, help="A folder that was given to cache(folder=...).")
@@ -29,7 +29,7 @@ def _list_by_default(context: typer.Context, folder: Folder = None, as_json: AsJ
 def list_entries(context: typer.Context, folder: Folder = None, as_json: AsJson = False) -> None:
     """List cached results, local copies, inflated files, indexes and listings."""
     folder, as_json = folder or context.obj[0], as_json or context.obj[1]
-    _show("Kept", folder, [_entry(holding) for holding in holdings(folder)], as_json)
+    _show("Kept", folder, [_entry(item) for item in items_in(folder)], as_json)
 
 
 @command.command()
@@ -43,23 +43,23 @@ def clear(
 ) -> None:
     """Delete entries. Each is made again when it is next needed."""
     folder, as_json = folder or context.obj[0], as_json or context.obj[1]
-    found = list(holdings(folder))
-    unknown = set(names or ()) - {*KINDS, *(holding.name for holding in found)}
+    found = list(items_in(folder))
+    unknown = set(names or ()) - {*KINDS, *(item.name for item in found)}
     if unknown:
         raise StokerError(f"there is no entry named {some(sorted(unknown))}. `stoker cache` lists them.")
-    chosen = [holding for holding in found if not names or holding.name in names or holding.kind in names]
-    entries = [_entry(holding) for holding in chosen]
-    for holding in chosen:
+    chosen = [item for item in found if not names or item.name in names or item.kind in names]
+    entries = [_entry(item) for item in chosen]
+    for item in chosen:
         try:
-            holding.clear()
+            item.clear()
         except OSError as error:
-            raise StokerError(f"cannot delete {holding.path}: {error.strerror}.") from error
+            raise StokerError(f"cannot delete {item.path}: {error.strerror}.") from error
     _show("Cleared", folder, entries, as_json)
 
 
-def _entry(holding: Holding) -> dict[str, Any]:
-    described = {"source": holding.source, "detail": holding.detail, "path": str(holding.path)}
-    return {"name": holding.name, "kind": holding.kind, "bytes": holding.size(), **described}
+def _entry(item: Item) -> dict[str, Any]:
+    described = {"source": item.source, "detail": item.detail, "path": str(item.path)}
+    return {"name": item.name, "kind": item.kind, "bytes": item.size(), **described}
 
 
 def _show(verb: str, folder: Path | None, entries: list[dict[str, Any]], as_json: bool) -> None:

@@ -61,8 +61,8 @@ def a_loop_that_outlives_the_cluster_starts_no_other():
     loader = Loader(from_arrays(i=range(50)).map(dict), executor="ray", workers=1, prefetch_bytes=0)
     batches = iter(loader)
     next(batches)
-    (threads,) = loader._running
-    while threads._busy or not threads._done:
+    (threads,) = loader.engine.workers.running
+    while threads._scheduler._busy or not threads._scheduler._started:
         time.sleep(0.01)
     ray.shutdown()
 

@@ -168,7 +168,7 @@ def test_a_loop_says_that_it_cannot_go_on_after_a_fork(photos, monkeypatch):
     loader = Loader(photos, 4, workers=1)
     batches = iter(loader)
     next(batches)
-    (threads,) = loader._running
+    (threads,) = loader.engine.workers.running
 
     with monkeypatch.context() as patch, pytest.raises(StokerError, match="forked"):
         patch.setattr(os, "getpid", lambda: -1)

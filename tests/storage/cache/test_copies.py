@@ -5,7 +5,7 @@ import pytest
 
 import stoker
 from stoker import Loader, SampleError
-from stoker.storage.files import found as files
+from stoker.storage.cache import local_copies
 from stoker.storage.files.places import Disk
 from tests.samples import assert_same, encoded, photo, write_classes
 
@@ -61,7 +61,7 @@ def test_a_file_that_changes_while_it_is_copied_is_not_kept(drive, monkeypatch, 
 
 
 def test_a_full_disk_is_named(drive, monkeypatch):
-    monkeypatch.setattr(files, "room", lambda folder: 0)
+    monkeypatch.setattr(local_copies, "room", lambda folder: 0)
 
     with pytest.raises(SampleError, match=r"cannot copy .*000.jpg .* too full.*STOKER_CACHE"):
         stoker.read_images(drive, local_copy=True)[0]

@@ -3,8 +3,8 @@ import pytest
 
 import stoker
 from stoker import DataError
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.found import find_files
-from stoker.storage.files.listing import FileType
 from tests.samples import write_classes
 
 BLOBS = FileType("blob", (".bin",), lambda head: head.startswith(b"BLOB"))

@@ -5,7 +5,8 @@ import pytest
 
 from stoker import DataError
 from stoker.storage.files import listing, mounts
-from stoker.storage.files.listing import FileType, list_tree
+from stoker.storage.files.file_types import FileType
+from stoker.storage.files.listing import list_tree
 
 TEXT = FileType("text", (".txt",), lambda head: head.startswith(b"text"))
 
@@ -29,7 +30,7 @@ def scans(monkeypatch):
 
 def names(root):
     folders = list_tree(str(root), TEXT)
-    return [folder.prefix + os.fsdecode(name) for folder in folders for name in folder.names.split(b"\0")[:-1]]
+    return [folder.prefix + name for folder in folders for name in folder.files()]
 
 
 def test_files_are_sorted_and_found_by_suffix_or_content(tree):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from stoker.core.errors import Refusal
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.found import find_files
-from stoker.storage.files.listing import FileType
 from stoker.storage.files.shard_files import find_shards
 
 BLOBS = FileType("blob", (".bin",), lambda head: False)

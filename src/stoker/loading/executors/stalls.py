@@ -62,6 +62,8 @@ def stall_of(work: Work | None) -> Stall | None:
         return None
     (node, job), (positions, slot, since) = work.task, work.whereabouts()
     rows = job.rows if slot is None else job.rows[np.asarray(job.draw.positions) == positions[slot]]
+    # A further row that a step has asked for has a position of its own.
+    rows = rows if len(rows) else job.rows
     step, spent = work.stage.partition(":")[0], f"for {perf_counter() - since:,.1f} s.{_stack(work.thread)}"
     if len(rows) != 1:
         return Stall(f"{step} has been on {some((name_row(node, row) for row in rows.tolist()), 4)} {spent}", step=step)

@@ -1,17 +1,14 @@
 """The headers of all the files, read once and kept between runs."""
 
-import contextlib
 import io
 import json
-import zipfile
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from stoker.core.digest import digest
 from stoker.core.errors import DataError, reason
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
@@ -19,9 +16,7 @@ from stoker.readers.dicom.decoding import why_undecodable
 from stoker.readers.dicom.elements import Frame
 from stoker.readers.dicom.header import Header, checksum, read_header
 from stoker.readers.each_file import every_file
-from stoker.storage.atomic import atomic_write
-from stoker.storage.cache.home import cache_home
-from stoker.storage.cache.permissions import PRIVATE
+from stoker.storage.cache import index_store
 from stoker.storage.files.found import Files
 from stoker.storage.files.places import Version
 
@@ -120,19 +115,15 @@ def _why_unfit(entry: dict[str, Any]) -> str | None:
 
 
 def index_of(files: Files, keywords: tuple[str, ...], series: bool, kind: type[Index] = Index) -> Index:
-    rows = np.arange(len(files))
-    key = digest(redacted(files.root), files.names(rows[:1]), sorted(keywords), series)
-    store = cache_home() / "listings" / f"dicom-{key}.zip"
     stamp = files.stamp()
-    lines = _load(store, stamp)
-    if lines is not None:
-        return kind(files, lines, stamp)
+    key = "dicom", redacted(files.root), files.names(np.arange(len(files))[:1]), sorted(keywords), series
+    entry = index_store.Entry.of_folder(key, (_FORMAT, stamp))
+    if kept := entry.load():
+        return kind(files, zlib.decompress(kept.arrays["lines"].data).decode().split("\n"), stamp)
     lines = every_file(files, lambda file: _line(files, file, keywords, series), f"Reading headers in {files.root}")
-    # An index that cannot be kept only costs time.
-    with contextlib.suppress(OSError), atomic_write(store, PRIVATE) as out:  # noqa: SIM117
-        with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr("index.json", json.dumps({"version": _FORMAT, "stamp": stamp}))
-            archive.writestr("headers.jsonl", "\n".join(lines))
+    # The headers of a series are much alike, and so take little room.
+    packed = zlib.compress("\n".join(lines).encode(), 1)
+    entry.save(index_store.Index({}, {"lines": np.frombuffer(packed, np.uint8)}))
     return kind(files, lines, stamp)
 
 
@@ -154,14 +145,3 @@ def _line(files: Files, file: int, keywords: tuple[str, ...], series: bool) -> s
             if isinstance(error, OSError) and error.errno:
                 raise DataError(f"cannot read {files.locate(file)}: {error.strerror}.") from error
             return json.dumps(str(error) if type(error) is ValueError else reason(error))
-
-
-def _load(store: Path, stamp: str) -> list[str] | None:
-    """The kept lines; nothing if they are missing, damaged, of another version or for other files."""
-    try:
-        with zipfile.ZipFile(store) as archive:
-            if json.loads(archive.read("index.json")) == {"version": _FORMAT, "stamp": stamp}:
-                return archive.read("headers.jsonl").decode().split("\n")
-    except Exception:
-        pass
-    return None

@@ -14,7 +14,7 @@ from stoker.kernels.pillow import is_picture
 from stoker.readers.tfrecord.arrays import described
 from stoker.readers.tfrecord.frames import Frame, frames
 from stoker.readers.tfrecord.protobuf import Feature, MalformedError, parse
-from stoker.storage.files.shards import Index
+from stoker.storage.cache.index_store import Index
 
 FORMAT = "tfrecord2"
 

@@ -15,8 +15,8 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.readers.webdataset.strays import stray_keys
-from stoker.storage.files.listing import is_hidden
-from stoker.storage.files.shards import Index
+from stoker.storage.cache.index_store import Index
+from stoker.storage.files.file_types import is_hidden
 
 FORMAT = "tar6"
 WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
@@ -43,10 +43,6 @@ class _Member(tarfile.TarInfo):
                     raise tarfile.ReadError(f"a header claims {size:,} bytes, and the limit is 1 MiB")
         archive.fileobj.seek(start)
         return super().fromtarfile(archive)
-
-
-def is_tar(head: bytes) -> bool:
-    return head[257:262] == b"ustar"
 
 
 def scan(file: BinaryIO, where: str, dot: str) -> Index:

@@ -1,4 +1,4 @@
-"""What is made from one file and kept in the cache folder: its copy, its inflated form or its index."""
+"""What is made from one file and kept in the cache folder: its copy or its inflated form."""
 
 import contextlib
 import os
@@ -16,27 +16,35 @@ _FORMAT = 1
 ORIGIN = "origin.txt"
 
 
-def kept_path(kind: str, root: str, name: str, version: Version) -> Path:
-    """Each version of a file has a path of its own, so none is taken for another. It ends as the name does."""
+def path_for(kind: str, root: str, name: str, version: str = "") -> Path:
+    """What is made from the files of one root has a folder of its own. The path ends as the name does."""
     stem = digest(name)
     ending = "".join(c if c.isascii() and (c.isalnum() or c == ".") else "_" for c in name[-40:])
-    return cache_home().joinpath(
-        kind, digest(redacted(root))[:12], stem[:3], f"{stem}-{digest(_FORMAT, *version)}-{ending}"
-    )
+    return cache_home().joinpath(kind, digest(redacted(root))[:12], stem[:3], f"{stem}-{version}-{ending}")
+
+
+def kept_path(kind: str, root: str, name: str, version: Version) -> Path:
+    """Each version of a file has a path of its own, so none is taken for another."""
+    return path_for(kind, root, name, digest(_FORMAT, *version))
+
+
+def note_origin(path: Path, root: str) -> None:
+    """Make the path's folder, and write down for `stoker cache` which root that belongs to."""
+    make_folder(path.parent)
+    origin = path.parents[1] / ORIGIN
+    if not origin.exists():
+        with atomic_write(origin, mode_in(origin.parent)) as file:
+            file.write(os.fsencode(redacted(root)))
 
 
 def keep(path: Path, root: str, source: str, write: Callable[[Path], None]) -> None:
     """Have `write` make the file from `source`, unless another thread or process does first. Older versions go."""
     from filelock import FileLock
 
-    make_folder(path.parent)
+    note_origin(path, root)
     with FileLock(path.parent / ".lock", mode=mode_in(path.parent)):
         if path.exists():
             return
-        origin = path.parents[1] / ORIGIN
-        if not origin.exists():
-            with atomic_write(origin, mode_in(origin.parent)) as file:
-                file.write(os.fsencode(redacted(root)))
         stem = path.name.partition("-")[0]
         for name in os.listdir(path.parent):
             # Under the lock, a draft can only be left from a process that was killed.

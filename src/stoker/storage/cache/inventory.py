@@ -16,7 +16,7 @@ _NAME_LENGTH = 8
 
 
 @dataclass(frozen=True)
-class Holding:
+class Item:
     """Something that can be cleared by itself, and is made again when it is next needed."""
 
     kind: str
@@ -41,16 +41,16 @@ class Holding:
             self.path.with_name(self.path.name + ".lock").unlink(missing_ok=True)
 
 
-def holdings(folder: Path | None = None) -> Iterator[Holding]:
+def items_in(folder: Path | None = None) -> Iterator[Item]:
     """Those of the cache folder, or the results in a folder that was given to `cache()`. Other files are not ours."""
     for path in sorted((folder or cache_home() / "results").glob(f"*{SUFFIX}")):
         head = read_head(path)
         parts = [f"{filled_rows(path, head['rows']):,} of {head['rows']:,} rows"] if head else ["unreadable"]
         parts += [head.get("steps", ""), f"version {head['version']}" if head.get("version") else ""]
-        yield Holding("results", path, head.get("source", ""), "; ".join(filter(None, parts)))
+        yield Item("results", path, head.get("source", ""), "; ".join(filter(None, parts)))
     if folder is None:
         for kind in _OF_FILES:
             for origin in sorted((cache_home() / kind).glob(f"*/{ORIGIN}")):
-                yield Holding(kind, origin.parent, os.fsdecode(origin.read_bytes()))
+                yield Item(kind, origin.parent, os.fsdecode(origin.read_bytes()))
         if (cache_home() / "listings").is_dir():
-            yield Holding("listings", cache_home() / "listings")
+            yield Item("listings", cache_home() / "listings")

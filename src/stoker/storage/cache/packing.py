@@ -73,6 +73,8 @@ def _value(form: Any, body: memoryview, as_view: bool = False) -> Any:
     kind = form[0]
     if kind in ("array", "number"):
         array = np.ndarray(form[3], form[2], body, form[1])
+        if array.dtype.hasobject:
+            raise ValueError("the bytes of a cache were to be taken for pointers")
         return array[()] if kind == "number" else array if as_view else array.copy()
     if kind == "bytes":
         return bytes(body[form[1] : form[1] + form[2]])

@@ -9,9 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted
-from stoker.storage.files.listing import HEAD_BYTES, FileType, Folder, is_hidden, is_leftover, list_tree
+from stoker.storage.files.file_types import HEAD_BYTES, FileType, is_hidden, is_leftover
+from stoker.storage.files.listing import Folder, folder_of, list_tree
 from stoker.storage.files.places import Disk, Place, Version
-from stoker.storage.remote.place import NotFoundError, Remote, listed_version
+from stoker.storage.remote.failures import NotFoundError
+from stoker.storage.remote.infos import listed_version
+from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.s3 import S3
 from stoker.storage.remote.urls import decoded, first_wildcard, is_url, is_web, normal, parted, split_path
@@ -65,16 +68,6 @@ def _remote_at(root: str, addresses: Mapping[str, str] | None = None) -> Remote:
     return S3(root) if root.startswith(("s3://", "s3a://")) else Remote(root)
 
 
-def folder_of(names: Sequence[str], prefix: str = "", others: Iterable[str] = ()) -> Folder:
-    """These names as a folder, with `others` as the files that were left out."""
-    left: dict[str, tuple[int, str]] = {}
-    for name in others:
-        suffix = os.path.splitext(name)[1].lower()
-        count, first = left.get(suffix, (0, name))
-        left[suffix] = (count + 1, min(first, name))
-    return Folder(prefix, os.fsencode("\0".join([*names, ""])), len(names), [], left, 0)
-
-
 def spelt_out(path: str) -> list[str]:
     """The paths that braces stand for.
 
@@ -110,7 +103,7 @@ def _without_thumbnails(folders: list[Folder]) -> list[Folder]:
     by_prefix = {folder.prefix: folder for folder in folders}
     for folder in folders:
         if (inner := _THUMBNAILS.fullmatch(folder.prefix)) and (parent := by_prefix.get(inner[1] or "")):
-            own, originals = (_names([replace(each, prefix="")]) for each in (folder, parent))
+            own, originals = folder.files(), parent.files()
             if set(map(_original, own)) <= set(map(_original, originals)):
                 by_prefix[folder.prefix] = folder_of([], folder.prefix, own)
     return list(by_prefix.values())
@@ -253,7 +246,7 @@ def _accepted(place: Place, files: Mapping[str, Version | None], wanted: FileTyp
 
 
 def _names(folders: list[Folder]) -> list[str]:
-    return [folder.prefix + name for folder in folders for name in os.fsdecode(folder.names).split("\0")[:-1]]
+    return [folder.prefix + name for folder in folders for name in folder.files()]
 
 
 def _unwanted(path: str, wanted: FileType) -> DataError:

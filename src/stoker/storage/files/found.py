@@ -1,12 +1,10 @@
-"""The files that a reader found, as a compact index."""
+"""The files that a reader found: reading them, and telling whether they are still the same."""
 
 import contextlib
 import copy
 import errno
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -15,14 +13,16 @@ from stoker.core.counting import counted
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
 from stoker.core.redaction import redacted
-from stoker.core.values import Array, Indices
-from stoker.storage.cache.derived_files import keep, kept_path
-from stoker.storage.cache.home import room, size_text
-from stoker.storage.files.finding import Arrange, UnwantedError, Where, find, folder_of, place_at
-from stoker.storage.files.listing import FileType, Folder
+from stoker.core.values import Indices
+from stoker.storage.cache.local_copies import copy_of, copy_path
+from stoker.storage.files.file_names import FileNames
+from stoker.storage.files.file_types import FileType
+from stoker.storage.files.finding import Arrange, UnwantedError, Where, find, place_at
+from stoker.storage.files.listing import Folder, folder_of
 from stoker.storage.files.places import Disk, Place, Version, changed
 from stoker.storage.remote.archives import Archive
-from stoker.storage.remote.place import OutageError, Remote
+from stoker.storage.remote.failures import OutageError
+from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.urls import is_url, is_web, normal, parted
 
@@ -32,11 +32,10 @@ _STAMPED_AT_ONCE = 50_000
 _LASTING = (errno.ENOENT, errno.EACCES, errno.ELOOP, errno.EINVAL)
 
 
-class Files:
-    """Numbered files under one root, costing the length of its name plus eight bytes each.
+class Files(FileNames):
+    """Numbered files under one root, which is a folder or a URL.
 
-    Names are kept as the file system's bytes, since they need not be valid text. The root is a folder
-    or a URL. With `local_copy`, each file is copied to the cache folder when it is first read.
+    With `local_copy`, each file is copied to the cache folder when it is first read.
     """
 
     def __init__(
@@ -48,6 +47,7 @@ class Files:
         pattern: str = "",
         place: Place | None = None,
     ) -> None:
+        super().__init__(folders)
         self.root = root
         #: The glob that chose the files under the root, if one did.
         self.pattern = pattern
@@ -55,22 +55,6 @@ class Files:
         self.place = place or place_at(root)
         chained = parted(root)[1].removeprefix("::") if is_url(root) and not is_web(root) else ""
         self._archive = Archive(chained) if chained else None
-        self.prefixes = [folder.prefix for folder in folders]
-        self.counts = np.array([folder.count for folder in folders], np.int64)
-        #: For each suffix among the files left out, how many have it, and one of them.
-        self.left_out: Counter[str] = Counter()
-        self.examples: dict[str, str] = {}
-        #: For each of those suffixes, the folders that hold it.
-        self.holders: dict[str, list[str]] = {}
-        for folder in [folder for folder in folders if folder.others]:
-            for suffix, (count, name) in folder.others.items():
-                self.left_out[suffix] += count
-                self.examples.setdefault(suffix, folder.prefix + name)
-                self.holders.setdefault(suffix, []).append(folder.prefix)
-        self._ends = np.cumsum(self.counts)
-        # As an array, the names are shared by worker processes and not copied into each.
-        self._names = np.frombuffer(b"".join([folder.names for folder in folders]), np.uint8)
-        self._zeros = np.flatnonzero(self._names == 0)
         # Each file's size plus one, and its tag, once they are known. Files that are read in place need none.
         self._versions = np.zeros((0 if self.on_disk else len(self), 2), np.uint64)
         for row, name in enumerate(self.names(np.arange(len(self))) if versions else ()):
@@ -88,40 +72,17 @@ class Files:
 
     def inside(self, folder: str) -> "Files":
         """The same files, named from a subfolder of the root that holds them all."""
-        inner, start = copy.copy(self), f"{folder}/"
+        inner = copy.copy(self)
         inner.root = self.place.locate(folder)
         inner.place = place_at(inner.root)
         if self.pattern and not self.pattern.startswith("**"):
             inner.pattern = self.pattern.partition("/")[2] or "*"
-        inner.prefixes = [prefix[len(start) :] if prefix.startswith(start) else "" for prefix in self.prefixes]
-        inner.holders = {
-            suffix: [prefix[len(start) :] for prefix in prefixes if prefix.startswith(start)]
-            for suffix, prefixes in self.holders.items()
-        }
+        inner._name_from(f"{folder}/")
         return inner
 
     def is_root(self, source: Where) -> bool:
         """Whether `source` names the root folder itself, and is no file, glob or list."""
         return isinstance(source, str | os.PathLike) and normal(source).rstrip("/") == self.root.rstrip("/")
-
-    def __len__(self) -> int:
-        return len(self._zeros)
-
-    def names(self, rows: Indices, before: str = "") -> list[str]:
-        """Paths relative to the root, with forward slashes, each after `before`."""
-        folders = self._ends.searchsorted(rows, side="right").tolist()
-        starts = np.where(rows > 0, self._zeros[rows - 1] + 1, 0).tolist()
-        stops = self._zeros[rows].tolist()
-        # Decoding them all at once is several times as quick.
-        names = self._names.data
-        packed = b"\0".join([names[start:stop] for start, stop in zip(starts, stops, strict=True)])
-        return [
-            f"{before}{self.prefixes[folder]}{name}"
-            for folder, name in zip(folders, os.fsdecode(packed).split("\0"), strict=False)
-        ]
-
-    def name(self, row: int) -> str:
-        return self.names(np.array([row]))[0]
 
     def paths(self, rows: Indices) -> list[str]:
         """Full paths or URLs."""
@@ -159,7 +120,7 @@ class Files:
             for row, name in zip(rows.tolist(), self.names(rows), strict=True):
                 if version := self._known(row):
                     with contextlib.suppress(OSError):
-                        held[row] = kept_path("copies", self.root, name, version).read_bytes()
+                        held[row] = copy_path(self.root, name, version).read_bytes()
         rest = sorted(set(rows.tolist()) - held.keys())
         held.update(zip(rest, concurrently(self._content, rest), strict=True))
         return [held[row] for row in rows.tolist()]
@@ -201,17 +162,6 @@ class Files:
             stamps.append(digest(versions, [(old, new) for old, new in seen if old and old != new]))
         return digest(redacted(self.root), self.names_digest(), stamps)
 
-    def names_digest(self) -> str:
-        return digest(self.prefixes, self.counts, self._names.tobytes())
-
-    def column(self) -> Array:
-        """Every name, as one array."""
-        names = self.names(np.arange(len(self)))
-        try:
-            return np.array(names, np.dtypes.StringDType())
-        except UnicodeEncodeError:
-            return np.array(names, object)
-
     def fingerprint(self) -> str:
         """A hash of the names and of the first bytes of a few files, which moving the folder does not change."""
         filled = [(prefix, n) for prefix, n in zip(self.prefixes, self.counts.tolist(), strict=True) if n]
@@ -247,25 +197,7 @@ class Files:
         return self.place.content(self.name(row), None if version is None else version.size)
 
     def _copy(self, row: int) -> str:
-        name, version = self.name(row), self.version(row)
-        path = kept_path("copies", self.root, name, version)
-
-        def write(draft: Path) -> None:
-            if version.size > room(draft.parent):
-                raise OSError(f"it takes {size_text(version.size)}, and the disk is too full")
-            self.place.download(name, draft)
-            if draft.stat().st_size != version.size or self.place.version(name) != version:
-                raise self.changed(row)
-
-        try:
-            if not path.exists():
-                keep(path, self.root, self.locate(row), write)
-        except OSError as error:
-            raise DataError(
-                f"cannot copy {self.locate(row)} to {path.parents[2]}: {error.strerror or error}. "
-                "Set STOKER_CACHE to another folder, or leave out local_copy."
-            ) from error
-        return str(path)
+        return copy_of(self.place, self.root, self.name(row), self.version(row))
 
 
 def find_files(source: Where, wanted: FileType, local_copy: bool = False, *, arrange: Arrange = list) -> Files:

@@ -6,77 +6,29 @@ a folder, and only the folders that changed are read again. That holds on the fi
 """
 
 import contextlib
-import io
 import itertools
-import json
 import os
-import re
 import time
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import cast
 
-from stoker.core.digest import digest
+import numpy as np
+
 from stoker.core.errors import DataError
-from stoker.core.file_check import open_file
 from stoker.core.progress import progress
-from stoker.storage.atomic import atomic_write
-from stoker.storage.cache.home import cache_home
-from stoker.storage.cache.permissions import PRIVATE
+from stoker.storage.cache.index_store import Entry, Index
+from stoker.storage.files.file_types import HEAD_BYTES as HEAD_BYTES
+from stoker.storage.files.file_types import FileType as FileType
+from stoker.storage.files.file_types import is_hidden as is_hidden
 from stoker.storage.files.mounts import keeps_folder_times
 from stoker.storage.files.places import Disk, link_loop
 
-_FORMAT = 3
-_READ_BYTES = 1 << 16
+_FORMAT = 4
 # A folder can change twice within one tick of its file system's clock, which on FAT is two seconds.
 SETTLING_SECONDS = 2.0
-HEAD_BYTES = 512
 # A file server may stand for storage that has no folder times. So many names are quick to compare all the same.
 _COMPARED_NAMES = 3000
 _NAMES_WORTH_A_FOLDER = 30
-
-# What storage boxes, operating systems, office programs and Spark keep among the data, in lower case.
-_HIDDEN = frozenset(
-    {"@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "~snapshot", "lost+found", "__macosx"}
-    | {"$recycle.bin", "system volume information", "thumbs.db", "ehthumbs.db", "desktop.ini", "_vti_cnf"}
-    | {"__pycache__", "_temporary", "_success", "_metadata", "_common_metadata"}
-)
-_HIDDEN_STARTS = (".", "~$", "_started_", "_committed_")
-# Backups and unfinished downloads start as the file itself does. Dask's own files are named 0.part.
-_LEFTOVER = re.compile(
-    r"(~|zone\.identifier|\.(crdownload|filepart|opdownload|!qb|!ut)"
-    r"|\.[a-z]\w*(_original|\.(part|partial|download|incomplete|tmp|temp|bak|old|orig)))$",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class FileType:
-    """Which files a reader wants: those with one of its suffixes, and others whose first bytes it recognises.
-
-    A damaged file with the right suffix is thus listed, and fails by name when it is read.
-    """
-
-    name: str
-    suffixes: tuple[str, ...]
-    recognises: Callable[[bytes], bool]
-    #: Suffixes that are left out whatever the file begins with, as a raw photo begins like a TIFF.
-    never: tuple[str, ...] = ()
-
-    def accepts(self, path: str, named: bool = False) -> bool:
-        """`named` says that the user asked for this very file."""
-        if path.lower().endswith(self.suffixes):
-            return True
-        if path.lower().endswith(self.never) or (not named and is_leftover(path)):
-            return False
-        try:
-            with open_file(path) as file:
-                return self.recognises(file.read(HEAD_BYTES))
-        except OSError:
-            return False
 
 
 @dataclass(slots=True)
@@ -86,7 +38,7 @@ class Folder:
     #: Relative to the root, and ending in a slash unless it is the root.
     prefix: str
     #: The wanted files, sorted, each followed by a zero byte.
-    names: bytes
+    names: bytes | memoryview
     count: int
     subfolders: list[str]
     #: For each suffix among the other files, how many have it and the first of them.
@@ -94,17 +46,35 @@ class Folder:
     #: A hash of the folder's identity and times when it was read; 0 if they cannot be trusted.
     stamp: int
 
+    def files(self) -> list[str]:
+        return os.fsdecode(bytes(self.names)).split("\0")[:-1]
+
+
+def joined(names: Iterable[str]) -> bytes:
+    """Names as a folder keeps them."""
+    return os.fsencode("\0".join([*names, ""]))
+
+
+def folder_of(
+    names: Sequence[str], prefix: str = "", others: Iterable[str] = (), subfolders: Sequence[str] = (), stamp: int = 0
+) -> Folder:
+    """These names as a folder, with `others` as the files that were left out."""
+    left: dict[str, tuple[int, str]] = {}
+    for name in others:
+        suffix = os.path.splitext(name)[1].lower()
+        count, first = left.get(suffix, (0, name))
+        left[suffix] = (count + 1, min(first, name))
+    return Folder(prefix, joined(names), len(names), sorted(subfolders), left, stamp)
+
 
 def list_tree(root: str, wanted: FileType) -> list[Folder]:
     """Every folder under `root` that is not hidden, in sorted order and each before its subfolders."""
-    store = _store(root, wanted, "zip")
-    known = _load(store)
+    entry = _entry(root, wanted, "tree")
+    known = _folders_in(kept) if (kept := entry.load()) else {}
     with _held_open(root) as held:
         folders = list(progress(_walk(root, wanted, known, held), f"Listing {root}"))
     if any(folder.stamp and folder is not known.get(folder.prefix) for folder in folders):
-        # A listing that cannot be kept only costs time.
-        with contextlib.suppress(OSError):
-            _save(store, folders)
+        entry.save(_index_of(folders))
     return folders
 
 
@@ -113,10 +83,8 @@ def filled_subfolders(root: str, wanted: FileType) -> list[str]:
 
     One such file of each is kept in mind. Asking whether it is still there costs less than a look at its folder.
     """
-    store, start, kept = _store(root, wanted, "firsts"), os.path.join(root, ""), list[str]()
-    with contextlib.suppress(OSError, zlib.error):
-        kept = os.fsdecode(zlib.decompress(store.read_bytes())).split("\0")
-    known = dict(zip(kept[::2], kept[1::2], strict=False))
+    entry, start = _entry(root, wanted, "firsts"), os.path.join(root, "")
+    known: dict[str, str] = kept.facts if (kept := entry.load()) else {}
     entries = Disk(root).entries("") or {}
     with _held_open(root) as held:
         here = start if held is None else ""
@@ -124,20 +92,10 @@ def filled_subfolders(root: str, wanted: FileType) -> list[str]:
     for name in entries.keys() - firsts.keys():
         inside = _walk(start + name, wanted, {}, glance=True) if entries[name] and not is_hidden(name) else ()
         if folder := next((folder for folder in inside if folder.count), None):
-            firsts[name] = f"{name}/{folder.prefix}{os.fsdecode(folder.names[:-1])}"
+            firsts[name] = f"{name}/{folder.prefix}{folder.files()[0]}"
     if firsts != known:
-        with contextlib.suppress(OSError), atomic_write(store, PRIVATE) as file:
-            file.write(zlib.compress(os.fsencode("\0".join(itertools.chain(*sorted(firsts.items()))))))
+        entry.save(Index(dict(sorted(firsts.items())), {}))
     return list(firsts)
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(_HIDDEN_STARTS) or name.lower() in _HIDDEN
-
-
-def is_leftover(path: str) -> bool:
-    """Whether a file is a backup or an unfinished download. It is counted among the files that are left out."""
-    return bool(_LEFTOVER.search(path))
 
 
 @contextlib.contextmanager
@@ -154,9 +112,8 @@ def _held_open(root: str) -> Iterator[int | None]:
             os.close(held)
 
 
-def _store(root: str, wanted: FileType, suffix: str) -> Path:
-    key = digest(os.path.realpath(root), wanted.name, wanted.suffixes, wanted.never, _FORMAT)
-    return cache_home() / "listings" / f"{key}.{suffix}"
+def _entry(root: str, wanted: FileType, what: str) -> Entry:
+    return Entry.of_folder((what, os.path.realpath(root), wanted.name, wanted.suffixes, wanted.never), _FORMAT)
 
 
 def _walk(
@@ -203,13 +160,12 @@ def _size(folder: Folder) -> int:
 
 def _is_current(folder: Folder, path: str) -> bool:
     rest = set(os.listdir(path))
-    kept = [*os.fsdecode(folder.names).split("\0")[:-1], *folder.subfolders]
+    kept = [*folder.files(), *folder.subfolders]
     return rest.issuperset(kept) and len(kept) + sum(not is_hidden(n) for n in rest.difference(kept)) == _size(folder)
 
 
 def _scan(path: str, prefix: str, wanted: FileType, stamp: int, glance: bool) -> Folder:
-    names, subfolders = list[str](), list[str]()
-    others: dict[str, tuple[int, str]] = {}
+    names, subfolders, others = list[str](), list[str](), list[str]()
     with os.scandir(path) as entries:
         for entry in entries:
             name = entry.name
@@ -224,31 +180,20 @@ def _scan(path: str, prefix: str, wanted: FileType, stamp: int, glance: bool) ->
             elif entry.is_symlink() and not os.path.exists(entry.path):
                 raise DataError(f"{entry.path} is a link to {os.readlink(entry.path)}, which does not exist.")
             else:
-                suffix = os.path.splitext(name)[1].lower()
-                count, first = others.get(suffix, (0, name))
-                others[suffix] = (count + 1, min(first, name))
-    packed = os.fsencode("\0".join([*sorted(names), ""]))
-    return Folder(prefix, packed, len(names), sorted(subfolders), others, stamp)
+                others.append(name)
+    return folder_of(sorted(names), prefix, others, subfolders, stamp)
 
 
-def _save(store: Path, folders: list[Folder]) -> None:
+def _index_of(folders: list[Folder]) -> Index:
     # Columns are quicker to load than rows.
     rows = [(f.prefix, f.count, f.subfolders, f.others, f.stamp, len(f.names)) for f in folders]
-    with atomic_write(store, PRIVATE) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("index.json", json.dumps({"version": _FORMAT, "columns": list(zip(*rows, strict=True))}))
-        archive.writestr("names", b"".join(folder.names for folder in folders))
+    names = np.frombuffer(b"".join(folder.names for folder in folders), np.uint8)
+    return Index({"columns": list(zip(*rows, strict=True))}, {"names": names})
 
 
-def _load(store: Path) -> dict[str, Folder]:
-    """The kept listing; nothing if it is missing, damaged or of another version."""
-    try:
-        with zipfile.ZipFile(store) as archive, archive.open("names") as member:
-            index = json.loads(archive.read("index.json"))
-            if index["version"] != _FORMAT:
-                return {}
-            prefixes, *rest, sizes = index["columns"]
-            # Reading all names at once would cost as much again in fresh memory.
-            names = io.BufferedReader(cast(io.RawIOBase, member), _READ_BYTES)
-            return dict(zip(prefixes, map(Folder, prefixes, map(names.read, sizes), *rest), strict=True))
-    except Exception:
-        return {}
+def _folders_in(index: Index) -> dict[str, Folder]:
+    prefixes, *rest, sizes = index.facts["columns"]
+    # Copies of the names would cost as much again in fresh memory.
+    ends = list(itertools.accumulate(sizes))
+    names = map(index.arrays["names"].data.__getitem__, map(slice, [0, *ends], ends))
+    return dict(zip(prefixes, map(Folder, prefixes, names, *rest), strict=True))

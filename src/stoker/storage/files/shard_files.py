@@ -10,9 +10,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from stoker.core.errors import SplitsRefusal, some
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import FileType, Folder
+from stoker.storage.files.listing import Folder, joined
 from stoker.storage.files.split_names import family, words_in
 
 # The digits of a UUID or a hash count nothing.
@@ -33,8 +34,7 @@ def find_shards(source: Where, wanted: FileType, local_copy: bool = False) -> Fi
 
 def _in_natural_order(folders: list[Folder]) -> list[Folder]:
     def arranged(folder: Folder) -> Folder:
-        names = sorted(os.fsdecode(folder.names).split("\0")[:-1], key=_padded)
-        return replace(folder, names=os.fsencode("\0".join([*names, ""])))
+        return replace(folder, names=joined(sorted(folder.files(), key=_padded)))
 
     def place(folder: Folder) -> list[tuple[str, str]]:
         return [(_padded(part), part) for part in folder.prefix.split("/")]

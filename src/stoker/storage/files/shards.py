@@ -3,14 +3,12 @@
 import contextlib
 import errno
 import io
-import json
 import lzma
 import os
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -18,12 +16,14 @@ from stoker.core.counting import counted
 from stoker.core.errors import DataError, reason
 from stoker.core.file_check import status_of
 from stoker.core.progress import progress
-from stoker.core.values import Array, Indices
+from stoker.core.values import Indices
 from stoker.storage.cache.derived_files import keep, kept_path
 from stoker.storage.cache.home import announce, cache_home, room
+from stoker.storage.cache.index_store import Entry
+from stoker.storage.cache.index_store import Index as Index
+from stoker.storage.files.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
-from stoker.storage.files.listing import HEAD_BYTES
 from stoker.storage.files.places import Sighting
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
@@ -35,14 +35,6 @@ _WORTH_A_REQUEST = 64 << 10
 
 #: A start, a size, and the range's number among those asked for.
 Range = tuple[int, int, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Index:
-    """What a scan found in one file: `facts` that fit JSON, and arrays."""
-
-    facts: dict[str, Any]
-    arrays: Mapping[str, Array]
 
 
 def codec_of(head: bytes) -> str | None:
@@ -130,23 +122,22 @@ class Shards:
             raise DataError(f"cannot read {self.files.locate(shard)}: {error.strerror}.") from error
 
     def _index(self, shard: int, format: str, scan: Callable[[BinaryIO, str], Index]) -> Index:
-        path = kept_path("indexes", self.files.root, f"{self._names[shard]}.{format}.npz", self._versions[shard])
-        index = _load(path)
-        if index is None:
-            with self.files.open(shard) as file:
+        files = self.files
+
+        def scanned() -> Index:
+            with files.open(shard) as file:
                 head = file.read(HEAD_BYTES)
             codec = self._codecs[shard] = None if self._is_plain(head) else codec_of(head)
-            with open(self._inflated(shard), "rb") if codec else self.files.open(shard) as file:
-                found = scan(file, self.files.locate(shard))
-            self.files.confirm([shard])
-            index = Index({**found.facts, "codec": codec}, found.arrays)
-            # An index that cannot be kept only costs time.
-            with contextlib.suppress(OSError):
-                path.unlink(missing_ok=True)
-                keep(path, self.files.root, self.files.locate(shard), lambda draft: _save(draft, index))
+            with open(self._inflated(shard), "rb") if codec else files.open(shard) as file:
+                found = scan(file, files.locate(shard))
+            files.confirm([shard])
+            return Index({**found.facts, "codec": codec}, found.arrays)
+
+        name, source = f"{self._names[shard]}.{format}", files.locate(shard)
+        index = Entry.of_file(files.root, name, source, tuple(map(int, self._versions[shard]))).get(scanned)
         self._codecs[shard] = index.facts["codec"]
         if self.files.on_disk and not self._codecs[shard]:
-            self._sightings[shard] = Sighting.of(os.stat(self.files.locate(shard)))
+            self._sightings[shard] = Sighting.of(os.stat(source))
         return index
 
     def _inflated(self, shard: int) -> Path:
@@ -199,18 +190,3 @@ def _read_at(file: io.FileIO, start: int, target: memoryview) -> int:
         return os.preadv(file.fileno(), [target], start)
     file.seek(start)
     return file.readinto(target) or 0
-
-
-def _save(path: Path, index: Index) -> None:
-    facts = np.frombuffer(json.dumps([index.facts, list(index.arrays)]).encode(), np.uint8)
-    with open(path, "wb") as file:
-        np.savez(file, facts, *index.arrays.values())
-
-
-def _load(path: Path) -> Index | None:
-    try:
-        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
-            facts, names = json.loads(archive["arr_0"].tobytes())
-            return Index(facts, {name: archive[f"arr_{at}"] for at, name in enumerate(names, 1)})
-    except Exception:
-        return None

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from stoker.core.classes import following, places_in
 from stoker.core.errors import Refusal, some
+from stoker.storage.files.file_types import is_hidden
 from stoker.storage.files.finding import place_at
-from stoker.storage.files.listing import is_hidden
 from stoker.storage.files.places import Place
 from stoker.storage.files.split_names import SPLITS, family, words_in
 from stoker.storage.remote.urls import split_path

@@ -8,7 +8,7 @@ import os
 from stoker.core.errors import DataError
 from stoker.storage.files.finding import place_at
 from stoker.storage.files.places import Sighting, Version
-from stoker.storage.remote.place import OutageError
+from stoker.storage.remote.failures import OutageError
 from stoker.storage.remote.urls import is_url, normal, split_path
 
 

@@ -1,7 +1,6 @@
 """Files behind an fsspec URL."""
 
 import contextlib
-import errno
 import io
 import os
 import posixpath
@@ -10,41 +9,28 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from stoker.core import work
-from stoker.core.errors import DataError, reason
+from stoker.core.errors import DataError
 from stoker.core.extras import require
-from stoker.core.keys import key_of
-from stoker.core.redaction import redacted
-from stoker.storage.files.listing import is_hidden
 from stoker.storage.files.places import Version, changed
+from stoker.storage.remote.failures import NotFoundError as NotFoundError
+from stoker.storage.remote.failures import OutageError as OutageError
+from stoker.storage.remote.failures import explained
+from stoker.storage.remote.infos import Info, files_among, listed_version
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.ranged_file import RemoteFile
 from stoker.storage.remote.urls import parted
+from stoker.storage.remote.walking import matching, walk
 
 T = TypeVar("T")
-#: What a store tells about a file or a folder, under the keys that fsspec uses.
-Info = Mapping[str, Any]
 
 #: Seconds before each further try. Storage libraries may try several times within each.
 RETRY_WAITS = (0.1, 0.4, 1.5, 5.0)
 
-# Where the file systems of fsspec put what tells one version of a file from the next, best first.
-_TAGS = "ETag etag md5Hash generation blob_id sha CRC mtime modify LastModified Last-Modified last_modified created"
 _WORTH_A_LISTING = 200
-_FAILED_CONDITION, _BEYOND_THE_END = 412, 416
-
-
-class NotFoundError(DataError):
-    """The storage answered that it has no such file."""
-
-
-class OutageError(DataError):
-    """The storage did not answer. That tells nothing about the file, so no decision may rest on it."""
 
 
 class Remote:
@@ -91,12 +77,12 @@ class Remote:
     def find(self, folder: str) -> dict[str, Version | None]:
         """Every file under a folder, with its version if the listing tells it."""
         if self._lists_trees():
-            return _files(self._ask(folder, "find"))
-        return _files(self._walk(folder, lambda name: True))
+            return files_among(self._ask(folder, "find"))
+        return files_among(walk(self, folder))
 
     def entries(self, folder: str) -> dict[str, bool] | None:
         try:
-            infos = self._children(folder.rstrip("/"))
+            infos = self.children(folder.rstrip("/"))
         except OutageError:
             raise
         except DataError:
@@ -105,8 +91,8 @@ class Remote:
 
     def glob(self, pattern: str) -> tuple[dict[str, Version | None], list[str]]:
         """The files and the folders that match."""
-        infos = self._ask(pattern, "glob") if self._lists_trees() else self._matching(pattern.rstrip("/"))
-        files = _files(infos)
+        infos = self._ask(pattern, "glob") if self._lists_trees() else matching(self, pattern.rstrip("/"))
+        files = files_among(infos)
         return files, [name for name in infos if name not in files]
 
     def open(self, name: str, version: Version) -> BinaryIO:
@@ -171,39 +157,10 @@ class Remote:
         way = self._call("", lambda fs, path: getattr(fs, "_find", fs.find).__qualname__)
         return way not in ("AbstractFileSystem.find", "AsyncFileSystem._find")
 
-    def _children(self, folder: str) -> dict[str, Info]:
+    def children(self, folder: str) -> dict[str, Info]:
         infos = self._call(folder and f"{folder}/", lambda fs, path: _afresh(fs, lambda: fs.ls(path, detail=True)))
         named = self._relative({info["name"].rstrip("/"): info for info in infos})
         return {name: info for name, info in named.items() if name != folder}
-
-    def _walk(self, folder: str, enters: Callable[[str], bool]) -> dict[str, Info]:
-        def inside(name: str) -> dict[str, Info]:
-            try:
-                return self._children(name)
-            except NotFoundError:
-                raise DataError(
-                    f"{self.locate(name)} is listed as a folder, but is not there, so its samples would be missing. "
-                    "Restore it, or name the other folders with a glob or a list."
-                ) from None
-
-        found: dict[str, Info] = {}
-        level = self._children(folder)
-        while level := {name: info for name, info in level.items() if not any(map(is_hidden, name.split("/")))}:
-            found |= level
-            folders = [name for name, info in level.items() if info["type"] == "directory" and enters(name)]
-            level = {name: info for infos in concurrently(inside, folders) for name, info in infos.items()}
-        return found
-
-    def _matching(self, pattern: str) -> dict[str, Info]:
-        parts = pattern.split("/")
-        fixed = parts[: parts.index("**")] if "**" in parts else parts
-
-        def may_hold(folder: str) -> bool:
-            names = folder.split("/")
-            return all(map(fnmatchcase, names, fixed)) and (fixed != parts or len(names) < len(parts))
-
-        matches = re.compile(require("fsspec.utils", "remote").glob_translate(pattern)).match
-        return {name: info for name, info in self._walk("", may_hold).items() if matches(name)}
 
     def _ask(self, name: str, method: str) -> dict[str, Info]:
         return self._relative(
@@ -234,25 +191,12 @@ class Remote:
             except DataError:
                 raise
             except Exception as error:
-                failure = _explained(error, self.locate(name))
+                failure = explained(error, self.locate(name))
             # Raised out here, it has no link to the library's errors, which spell out passwords and signed queries.
             if not isinstance(failure, OutageError) or (wait := next(waits, None)) is None:
                 raise failure
             work.checkpoint()
             time.sleep(wait)
-
-
-def listed_version(info: Info) -> Version | None:
-    tag = next((info[key] for key in _TAGS.split() if info.get(key) is not None), None)
-    # A listing and a look at one file may spell the same tag differently.
-    tag = tag.timestamp() if isinstance(tag, datetime) else tag
-    if tag is None or info.get("size") is None:
-        return None
-    return Version(info["size"], key_of(str(tag).removeprefix("W/").strip('"') + info.get("query", "")))
-
-
-def _files(infos: Mapping[str, Info]) -> dict[str, Version | None]:
-    return {name: listed_version(info) for name, info in infos.items() if info["type"] == "file"}
 
 
 def _afresh(fs: Any, ask: Callable[[], T]) -> T:
@@ -262,40 +206,3 @@ def _afresh(fs: Any, ask: Callable[[], T]) -> T:
         return ask()
     finally:
         fs.invalidate_cache()
-
-
-def _explained(error: BaseException, url: str) -> DataError:
-    # fsspec reports any failure of a web server as a missing file, caused by the real failure.
-    if isinstance(error, FileNotFoundError) and type(error.__cause__).__module__.startswith("aiohttp"):
-        error = error.__cause__ or error
-    status = _status(error)
-    if isinstance(error, FileNotFoundError) or status == 404:
-        return NotFoundError(f"there is no file or folder at {url}.")
-    if status in (_FAILED_CONDITION, _BEYOND_THE_END):
-        return changed(url)
-    return (OutageError if _may_pass(error) else DataError)(f"cannot read {url}: {redacted(reason(error), url)}")
-
-
-def _status(error: BaseException) -> object:
-    """aiohttp's errors have it, and so has botocore's behind one of s3fs."""
-    answer = getattr(error.__cause__, "response", None)
-    if isinstance(answer, dict):
-        return answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return getattr(error, "status", None)
-
-
-def _may_pass(error: BaseException) -> bool:
-    status = getattr(error, "status", None)
-    if isinstance(status, int):
-        return status >= 500 or status in (408, 429)
-    lasting = (
-        PermissionError,
-        IsADirectoryError,
-        NotADirectoryError,
-        ImportError,
-        ValueError,
-        TypeError,
-        NotImplementedError,
-    )
-    no_keys = type(error).__name__.endswith("CredentialsError")
-    return not (isinstance(error, lasting) or no_keys or getattr(error, "errno", None) == errno.ENOSPC)

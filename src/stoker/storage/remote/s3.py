@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stoker.storage.remote.place import Info, Remote
+from stoker.storage.remote.infos import Info
+from stoker.storage.remote.place import Remote
 
 
 class S3(Remote):

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
-from stoker.storage.remote.place import Info, NotFoundError, Remote
+from stoker.storage.remote.failures import NotFoundError
+from stoker.storage.remote.infos import Info
+from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.urls import decoded, parted
 
@@ -34,7 +36,7 @@ class Web(Remote):
             info = self._call(name, _described)
         except NotFoundError:
             # Not every server leads from a folder's name to the one with a slash.
-            if "." in name.rpartition("/")[2] or not self._children(name):
+            if "." in name.rpartition("/")[2] or not self.children(name):
                 raise
             return _FOLDER
         # Some servers say of any file that it is a page.
@@ -60,7 +62,7 @@ class Web(Remote):
     def _lists_trees(self) -> bool:
         return False
 
-    def _children(self, folder: str) -> dict[str, Info]:
+    def children(self, folder: str) -> dict[str, Info]:
         start = folder and f"{folder}/"
         links = [start + link for link in self._links(start)]
         infos: dict[str, Info] = {link: {"type": "file"} for link in links if not link.endswith("/")}

@@ -1,0 +1,110 @@
+"""The one store for listings and indexes: named arrays under a key, with a version.
+
+An entry is one file: a CRC-32 of the rest, padded to 16 bytes, and then the arrays as `packing` lays them out. Nothing
+is pickled. An entry is replaced whole, so it needs no lock, and one that is damaged or outdated counts as missing.
+"""
+
+import contextlib
+import json
+import os
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stoker.core.digest import digest
+from stoker.core.values import Array
+from stoker.storage.atomic import atomic_write
+from stoker.storage.cache.derived_files import note_origin, path_for
+from stoker.storage.cache.home import cache_home
+from stoker.storage.cache.packing import ALIGNMENT, pack, unpack
+from stoker.storage.cache.permissions import PRIVATE, mode_in
+
+SUFFIX = ".index"
+
+_FORMAT = 1
+#: The name of the array that holds the version and the facts, as JSON.
+_HEAD = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """What a scan found: `facts` that fit JSON, and arrays."""
+
+    facts: dict[str, Any]
+    arrays: Mapping[str, Array]
+
+
+def encoded(index: Index, version: str) -> tuple[bytes, bytes]:
+    """An entry's bytes, in two pieces."""
+    head = np.frombuffer(json.dumps([_FORMAT, version, index.facts]).encode(), np.uint8)
+    packed = pack({**index.arrays, _HEAD: head})
+    return zlib.crc32(packed).to_bytes(ALIGNMENT, "little"), packed
+
+
+def decoded(content: memoryview, version: str) -> Index | None:
+    """The index in an entry's bytes, with arrays that are views of them. None if it is damaged or another version."""
+    packed = content[ALIGNMENT:]
+    if int.from_bytes(content[:ALIGNMENT], "little") == zlib.crc32(packed):
+        with contextlib.suppress(Exception):
+            arrays = unpack(packed)
+            *written_as, facts = json.loads(arrays.pop(_HEAD).tobytes())
+            if written_as == [_FORMAT, version]:
+                return Index(facts, arrays)
+    return None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The place of one index in the cache folder.
+
+    A version is all that the index depends on: the layout of what is kept, and the state of the data. Only the latest
+    is kept. Keys and versions are stored as hashes, so a secret in them is not written.
+    """
+
+    path: Path
+    version: str
+    #: The root of the file that it is made from, and that file. Without them it is private.
+    origin: tuple[str, str] | None = None
+
+    @classmethod
+    def of_folder(cls, key: tuple[object, ...], version: object) -> "Entry":
+        """For what is known of many files. `stoker cache` counts it among the listings."""
+        return cls(cache_home() / "listings" / f"{digest(*key)}{SUFFIX}", digest(*key, version))
+
+    @classmethod
+    def of_file(cls, root: str, name: str, source: str, version: object) -> "Entry":
+        """For the index of the file `source`, under a `name` that is its own within `root`.
+
+        `stoker cache` lists it under that root. A shared cache folder shares it with those who may read the file.
+        """
+        return cls(path_for("indexes", root, name + SUFFIX), digest(name, version), (root, source))
+
+    def load(self) -> Index | None:
+        try:
+            with open(self.path, "rb") as file:
+                content = np.empty(os.fstat(file.fileno()).st_size, np.uint8).data
+                return decoded(content[: file.readinto(content)], self.version)
+        except OSError:
+            return None
+
+    def save(self, index: Index) -> None:
+        # An index that cannot be kept only costs time.
+        with contextlib.suppress(OSError):
+            mode = PRIVATE
+            if self.origin is not None:
+                note_origin(self.path, self.origin[0])
+                mode = mode_in(self.path.parent, [self.origin[1]])
+            with atomic_write(self.path, mode) as file:
+                file.writelines(encoded(index, self.version))
+
+    def get(self, make: Callable[[], Index]) -> Index:
+        """The kept index, or else a new one, which is then kept."""
+        index = self.load()
+        if index is None:
+            index = make()
+            self.save(index)
+        return index
