@@ -21,6 +21,7 @@ lightning.py               patch  `sync_dist` rounds the ranks' counts of rows. 
 accelerate/setup.py        patch  `prepare` and `load_state` pass over a loader that is not torch's.
                                   distributed/test_evaluating.py, distributed/test_trainers.py
 accelerate/loops.py        both   `gather` takes only batches of one size. distributed/test_evaluating.py
+accelerate/state.py        patch  One precision and device would hold for the whole process. train/fitting/test_fit.py
 keras/call.py              both   Keras tells its input and callbacks none of the arguments of `fit`.
                                   keras/feeding.py, keras/steering.py
 keras/internals.py         patch  Keras has no public way to resume within an epoch, nor to give epochs other lengths.

@@ -12,7 +12,7 @@ from stoker.core.errors import some
 from stoker.doctor.batch_arrays import is_text, leaves, numbers_of, rows_in
 from stoker.doctor.batches.generators import Held, advance, mark_of, own_generators
 from stoker.doctor.pipelines import is_a, is_tf_data, is_torch, replaying, twin_of, where_it_loads
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.report import Finding, Severity
 from stoker.doctor.speed import tf_data
 from stoker.doctor.speed.evidence import Recorder
 from stoker.doctor.user_code import is_users_class

@@ -20,7 +20,7 @@ from stoker.doctor.batches.label_range import Labels
 from stoker.doctor.batches.lengths import claimed_batches, claimed_samples, wrong_length
 from stoker.doctor.batches.values import NUMBERS_FIX, pixel_faults, text_faults
 from stoker.doctor.pipelines import is_a, is_keras, is_torch, name_of, pipeline_of, twin_of
-from stoker.doctor.report.findings import Finding, Report
+from stoker.doctor.report import Finding, Report
 from stoker.doctor.speed.watched import Watched
 from stoker.loading.loader import Loader
 

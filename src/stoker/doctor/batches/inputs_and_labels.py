@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker.doctor.batch_arrays import is_text, leaves, rows_in, shape_of, type_of
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.report import Finding, Severity
 from stoker.loading.batch.collate import ADDED
 
 _LABELS = ("label", "labels", "target", "targets", "y", "mask")

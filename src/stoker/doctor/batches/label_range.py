@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.doctor.batch_arrays import numbers_of, shape_of, type_of
 from stoker.doctor.batches.inputs_and_labels import Parts
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 
 # What torch's losses leave out by default, and what masks mark borders with.
 _IGNORED, _BORDER = -100, 255

@@ -3,7 +3,7 @@
 from typing import Any
 
 from stoker.doctor.pipelines import is_keras, is_torch, is_torch_stream
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 
 
 def claimed_batches(pipeline: Any) -> int | None:

@@ -1,7 +1,7 @@
 """Explaining why a layer refuses its input."""
 
 from stoker.core.errors import reason
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 
 _FORWARD = "stoker.doctor.check_batches(loader, model, forward=lambda model, batch: model(batch[0]))  # as you call it"
 

@@ -11,7 +11,7 @@ from stoker.doctor.batches.inputs_and_labels import Parts
 from stoker.doctor.batches.label_range import Labels, is_embedding
 from stoker.doctor.batches.mismatches import failed, wrong_width
 from stoker.doctor.batches.values import pixel_faults
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 from stoker.integrations.keras.internals import all_layers
 from stoker.integrations.watching import keras_inputs
 

@@ -16,7 +16,7 @@ from stoker.doctor.batches.label_range import Labels, is_embedding
 from stoker.doctor.batches.mismatches import failed, wrong_width
 from stoker.doctor.batches.values import pixel_faults
 from stoker.doctor.pipelines import is_a
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 
 _MOVE = "batch = stoker.torch.to_device(batch, next(model.parameters()).device)"
 _BENDS = re.compile(r"Norm|LU|Tanh|Hardswish|Mish")

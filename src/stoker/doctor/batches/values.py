@@ -9,7 +9,7 @@ import numpy as np
 from stoker.core.values import Array
 from stoker.doctor.batch_arrays import is_text, leaves, numbers_of, shape_of
 from stoker.doctor.batches.inputs_and_labels import Parts
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.report import Finding, Severity
 
 NUMBERS_FIX = "table = stoker.read_table('labels.csv')  # or float(cell) in the dataset"
 _CHANNELS = (1, 3, 4)

@@ -6,7 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from stoker.doctor.report.findings import Finding, Severity
+from stoker.doctor.report import Finding, Severity
 from stoker.doctor.report.summary import duration
 from stoker.doctor.speed.evidence import Evidence
 from stoker.doctor.speed.tracing import Cost

@@ -23,7 +23,7 @@ from stoker.doctor.pipelines import (
     twin_of,
     where_it_loads,
 )
-from stoker.doctor.report.findings import Finding, Report
+from stoker.doctor.report import Finding, Report
 from stoker.doctor.report.summary import duration
 from stoker.doctor.speed import tf_data
 from stoker.doctor.speed.causes import REST, Causes, repeated_decoding

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from stoker.devices.cpus import cpu_share
 from stoker.doctor.batch_arrays import bytes_in, is_text, leaves
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 from stoker.doctor.report.summary import duration
 from stoker.doctor.speed.causes import Causes, repeated_decoding, slow_storage
 from stoker.doctor.speed.clocks import process_idle

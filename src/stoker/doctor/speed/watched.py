@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any, Generic, TypeVar
 
 from stoker.doctor.batches.lengths import claimed_batches, wrong_length
-from stoker.doctor.report.findings import Finding, Report, Severity
+from stoker.doctor.report import Finding, Report, Severity
 from stoker.doctor.speed.device_idle import Device, busy_device
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from stoker.devices.cpus import cpu_share
-from stoker.doctor.report.findings import Finding
+from stoker.doctor.report import Finding
 from stoker.doctor.report.summary import duration
 from stoker.doctor.speed.evidence import Totals
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -119,10 +119,11 @@ class Maker:
 
     def _failure(self, row: int, slot: int, job: Job, work: Work) -> SampleError | None:
         checkpoint()
+        make = partial(self._columns, np.array([row]), job.draw.at(np.array([slot])))
         try:
-            self._columns(np.array([row]), job.draw.at(np.array([slot])))
+            make()
         except Exception as error:
-            return sample_error(self._node, row, work.stage, error, when(job))
+            return sample_error(self._node, row, work.stage, error, when(job), again=make)
         return None
 
     def _substitute(self, row: int, slot: int, job: Job, work: Work, error: SampleError) -> int:

@@ -3,19 +3,19 @@
 import atexit
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import psutil
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.state import AcceleratorState, GradientState, PartialState
 from accelerate.utils import patch_environment
 from torch import distributed
 
 from stoker.core.errors import StokerError, reason
 from stoker.devices.cpus import cpu_share
 from stoker.devices.ranks import ranks_on_this_machine
+from stoker.integrations.accelerate.state import fresh_state
 
 T = TypeVar("T")
 
@@ -70,12 +70,7 @@ def start_job(device: torch.device, precision: str | None, threads: int | None) 
     """Afterwards torch's threads and Accelerate's state are as they were. The process group stays, for the next job."""
     earlier_threads, had_group = torch.get_num_threads(), distributed.is_available() and distributed.is_initialized()
     threads = threads or (shared_threads() if device.type == "cpu" else None)
-    # Accelerate keeps one precision and device for the whole process, and has no public way to change them.
-    states = [kind._shared_state for kind in (PartialState, AcceleratorState, GradientState)]
-    earlier_states = [dict(state) for state in states]
-    try:
-        for state in states:
-            state.clear()
+    with fresh_state(), ExitStack() as undo:
         # Any parameter may go unused in one process, so it may under DDP. This also keeps DDP from regrouping
         # gradients after its first step, which would have a resumed run add them up in another order.
         handlers = [DistributedDataParallelKwargs(find_unused_parameters=True)]
@@ -90,16 +85,11 @@ def start_job(device: torch.device, precision: str | None, threads: int | None) 
         if not had_group and distributed.is_available() and distributed.is_initialized():
             atexit.register(_leave_group)
         if threads:
+            undo.callback(torch.set_num_threads, earlier_threads)
             torch.set_num_threads(threads)
         # The random state that is saved, and what the ranks exchange, belong to the current GPU.
         with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
             yield Job(accelerator, device)
-    finally:
-        if threads:
-            torch.set_num_threads(earlier_threads)
-        for state, earlier in zip(states, earlier_states, strict=True):
-            state.clear()
-            state.update(earlier)
 
 
 def shared_threads() -> int | None:
