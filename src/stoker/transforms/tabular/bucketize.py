@@ -9,9 +9,9 @@ import numpy as np
 
 from stoker.columns.history import Training
 from stoker.columns.kinds import Kind, Mask, Sequence
+from stoker.columns.rounding import is_noise
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
-from stoker.core.rounding import is_noise
 from stoker.core.values import Array
 from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes

@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from stoker.columns.history import Training
+from stoker.columns.rounding import is_large, merged_neighbours
 from stoker.core.errors import Refusal, StokerError
 from stoker.core.protocols import describe
-from stoker.core.rounding import is_large, merged_neighbours
 from stoker.core.values import Array
 from stoker.transforms.tabular.cells import blocks, numbers
 

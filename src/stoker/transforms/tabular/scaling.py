@@ -7,10 +7,10 @@ import numpy as np
 
 from stoker.columns.history import Past, Training
 from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.rounding import is_noise
 from stoker.core.arguments import settle
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
-from stoker.core.rounding import is_noise
 from stoker.core.values import Array
 from stoker.transforms.colour.pixel_range import STANDARD, Range, are_levels, are_shares, range_of
 from stoker.transforms.fitting import afresh
