@@ -13,7 +13,6 @@ import json
 import os
 import sys
 import time
-import traceback
 import weakref
 from collections import Counter
 from typing import Any
@@ -82,11 +81,6 @@ class RankCheck:
         _LONELY.add(self._origin)
         unsettled[self] = comparison
         return comparison
-
-
-class Agreement(RankCheck):
-    def __init__(self) -> None:
-        super().__init__(digest([(frame.f_code.co_name, n) for frame, n in traceback.walk_stack(sys._getframe(1))]))
 
 
 class Comparison:

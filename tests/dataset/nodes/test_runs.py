@@ -1,5 +1,7 @@
 """The shards and parts that an order sees. Each row carries its true shard and part as columns, to compare with."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -134,3 +136,22 @@ def test_wrong_bounds_are_refused_by_name(bounds):
 
     with pytest.raises(DataError, match=r"Sharded\.shard_bounds must give rising row numbers from 0 to 5"):
         seen(Dataset(source))
+
+
+def test_an_order_by_shards_resumes_only_on_the_same_shards():
+    def loader(sizes, order=None):
+        return Loader(Dataset(Sharded(sizes)), 2, order=order or ShardAfterShard(), fields="row", seed=1)
+
+    def in_the_middle(loader):
+        loop = iter(loader)
+        next(loop), next(loop)
+        return copy.copy(loader).state_dict()
+
+    state, resumed = in_the_middle(loader([3, 4, 5])), loader([3, 4, 5])
+    resumed.load_state_dict(state)
+
+    assert np.concatenate(list(resumed)).tolist() == np.concatenate(list(loader([3, 4, 5])))[4:].tolist()
+    with pytest.raises(DataError, match="other shards"):
+        loader([6, 6]).load_state_dict(state)
+    loader([6, 6]).load_state_dict(resumed.state_dict())
+    loader([6, 6], stoker.Shuffled()).load_state_dict(in_the_middle(loader([3, 4, 5], stoker.Shuffled())))

@@ -1,9 +1,11 @@
 """Adding, keeping and renaming columns."""
 
+import copy
 from collections.abc import Mapping
 
+from stoker.columns.kinds import Image, Kind, Volume, follows
 from stoker.columns.schema import Schema
-from stoker.core.arguments import no_column
+from stoker.core.arguments import no_column, settle
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch, Indices
@@ -78,7 +80,9 @@ class Renamed(Node):
 
     def __init__(self, parent: Node, new_names: Mapping[str, str]) -> None:
         kinds = {**parent.schema, **{old: parent.schema.kind(old) for old in new_names}}
-        renamed = {new_names.get(old, old): kind for old, kind in kinds.items()}
+        renamed = {
+            new_names.get(old, old): _after_renaming(kind, parent.schema, new_names) for old, kind in kinds.items()
+        }
         if len(renamed) < len(kinds):
             raise DataError(f"renaming {dict(new_names)} would give two of {list(kinds)} the same name.")
         super().__init__(parent.length, Schema(renamed, parent.schema), parent)
@@ -106,6 +110,17 @@ class Renamed(Node):
 
     def arguments(self) -> object:
         return self.new_names
+
+
+def _after_renaming(kind: Kind, schema: Schema, new_names: Mapping[str, str]) -> Kind:
+    """The kind, still belonging to the same column. Among several images, that is by default the one named `image`."""
+    owner = kind.of or ("image" if follows(kind) and len(schema.named(Image, Volume)) > 1 else None)
+    if owner is None or owner not in new_names:
+        return kind
+    # `dataclasses.replace` would lose what readers and steps have noted on it.
+    renamed = copy.copy(kind)
+    settle(renamed, of=new_names[owner])
+    return renamed
 
 
 def only(batch: Batch, names: list[str] | tuple[str, ...]) -> Batch:

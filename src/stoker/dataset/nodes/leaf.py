@@ -28,7 +28,7 @@ class Leaf(Node):
     def reader(self, wanted: Wanted) -> Read:
         names = tuple(name for name in self.schema if wanted is None or name in wanted)
         # A source that only guesses its columns has to say if a row turns out to have more.
-        read_source = getattr(self.source, "_read_whole", self.source.read) if wanted is None else self.source.read
+        read_source = getattr(self.source, "read_whole", self.source.read) if wanted is None else self.source.read
 
         def read(rows: Indices, draw: Draw) -> Batch:
             work.begin("read", draw.positions)

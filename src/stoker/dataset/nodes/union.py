@@ -1,15 +1,14 @@
 """Datasets end to end."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from stoker.columns.deferred import realized
+from stoker.columns.deferred import interleaved, realized
 from stoker.columns.kinds import Image, Kind, Mask, Volume
 from stoker.columns.schema import Schema
-from stoker.columns.subsets import interleaved
 from stoker.columns.widening import check_widening, with_mixed_scales
 from stoker.core import work
 from stoker.core.arguments import settle
@@ -21,6 +20,10 @@ from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.runs import Division, end_to_end, in_turn
+from stoker.dataset.nodes.stamps import stamp_of
+
+#: The fields of a kind that parts may state differently. Any other, as of a user's own kind, has to be equal.
+_MERGED = ("shape", "dtype", "classes", "categories", "of")
 
 
 class Union(Node):
@@ -37,7 +40,7 @@ class Union(Node):
                     f"cannot concat: dataset {number} lacks {some(map(repr, lacking))}. "
                     "Add them with with_columns, or keep the shared columns with select."
                 )
-        kinds = {name: _shared_kind(name, [p.schema[name] for p in parts if name in p.schema]) for name in names}
+        kinds = {name: _shared_kind(name, [p.schema for p in parts if name in p.schema]) for name in names}
         has_scans = any(isinstance(kind, Volume | Mask) for kind in kinds.values())
         self.axes_by_plane = _shared_axes(parts) if has_scans else {}
         self.starts = np.cumsum([0, *(part.length for part in parts)])
@@ -146,7 +149,8 @@ def _alike(name: str, pieces: list[Any], dtype: str | None) -> list[Any]:
     ]
 
 
-def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
+def _shared_kind(name: str, schemas: list[Schema]) -> Kind:
+    kinds = [schema[name] for schema in schemas]
     refit = "Fit the step once, and give it to every part or to their union."
     lists = [kind.classes or () for kind in kinds]
     longest = max(lists, key=len)
@@ -162,15 +166,37 @@ def _shared_kind(name: str, kinds: list[Kind]) -> Kind:
     clashing = len(known) > 1 and (are_scaled or bool(known & {"str", "bytes"}))
     if clashing or len({type(kind) for kind in kinds}) > 1:
         raise DataError(f"cannot concat: column {name!r} differs between the datasets: {some(dict.fromkeys(kinds))}.")
+    for own in fields(kinds[0]):
+        if own.name not in _MERGED and own.compare:
+            values = [getattr(kind, own.name) for kind in kinds]
+            if other := [value for value in values[1:] if stamp_of(value, True) != stamp_of(values[0], True)]:
+                raise DataError(
+                    f"cannot concat: column {name!r} has {own.name}={values[0]!r} in one dataset, and "
+                    f"{other[0]!r} in another. Cast them all to the same kind."
+                )
     shapes = [kind.shape for kind in kinds if kind.shape is not None]
     shape = None
     if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1:
         shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
     dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
     mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind.mixed_scales for kind in kinds)
-    shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes)
+    shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes, of=_shared_owner(name, schemas))
     settle(shared, tokens=tokens or (), header_of=next(filter(None, (kind.header_of for kind in kinds)), None))
     return with_mixed_scales(shared) if mixed else shared
+
+
+def _shared_owner(name: str, schemas: list[Schema]) -> str | None:
+    """The column that this one belongs to, if any part names it. The others have to mean the same one."""
+    named = next(filter(None, (schema[name].of for schema in schemas)), None)
+    for schema in schemas if named else ():
+        pictures = schema.named(Image, Volume)
+        by_default = None if name in pictures else pictures[0] if len(pictures) == 1 else "image"
+        if (schema[name].of or by_default) != named:
+            raise DataError(
+                f"cannot concat: column {name!r} has of={named!r} in one dataset, and of={schema[name].of!r} in "
+                "another, so it would follow different columns. Cast them all with the same of=."
+            )
+    return named
 
 
 def _agreed(name: str, what: str, lists: Sequence[tuple[str, ...] | None], advice: str) -> tuple[str, ...] | None:

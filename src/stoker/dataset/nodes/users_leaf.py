@@ -29,5 +29,5 @@ class UsersLeaf(Leaf):
 
 def leaf_for(source: Any) -> Leaf:
     built_in = type(source).__module__.startswith("stoker.")
-    code = getattr(source, "_code", None) if built_in else UsersCode(source)
+    code = getattr(source, "users_code", None) if built_in else UsersCode(source)
     return UsersLeaf(source, code) if isinstance(code, UsersCode) else Leaf(source)

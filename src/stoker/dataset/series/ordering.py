@@ -214,7 +214,7 @@ def _has_lost_rows(node: Node) -> bool:
 
 def _as_choice(node: Node) -> Node:
     """A source that another library has taken from a larger one, as rows of that."""
-    taken = getattr(node.source, "_taken_from", None) if isinstance(node, Leaf) else None
+    taken = getattr(node.source, "taken_from", None) if isinstance(node, Leaf) else None
     return node if taken is None else choice_of(Leaf(taken[0]), taken[1])
 
 

@@ -155,7 +155,7 @@ def _stored_times(leaf: Leaf, name: str) -> Readings:
     kind = leaf.schema[name]
     dtype, is_named = kind.dtype or "object", _NAMED_AS_TIME.fullmatch(name)
     # Other sources might read every sample to tell.
-    is_at_hand = isinstance(leaf.source, Arrays) or name in getattr(leaf.source, "_may_hold_dates", ())
+    is_at_hand = isinstance(leaf.source, Arrays) or name in getattr(leaf.source, "may_hold_dates", ())
     may_be_dates = dtype in ("str", "object") and is_at_hand
     if kind.shape or not (may_be_dates or dtype.startswith("datetime") or (is_named and kind.shape == ())):
         return []
