@@ -9,9 +9,9 @@ import typer
 
 from stoker.cli.opening import ReaderOptions, hint_for, parsed
 from stoker.cli.reporting import AsJson, DataPath
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.errors import StokerError, printable
 from stoker.core.redaction import redacted
+from stoker.readers.caught_warnings import caught_warnings
 
 if TYPE_CHECKING:
     from stoker.dataset.dataset import Dataset

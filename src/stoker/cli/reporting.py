@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.errors import StokerError, printable
 from stoker.core.redaction import redacted_within
+from stoker.readers.caught_warnings import caught_warnings
 
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help="A folder, file, glob or URL.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]

@@ -322,7 +322,7 @@ def test_the_options_of_a_dataset_read_other_series_onto_its_axes(tmp_path):
     write_head(tmp_path / "given", head.as_reoriented(turn_to("LPS")), "1.2")
     trained = read_dicom(tmp_path / "trained", series=True, window=(10, 20))
 
-    given = read_dicom(tmp_path / "given", **trained.tree.root.parents[0].source.options())
+    given = read_dicom(tmp_path / "given", **trained.tree.sources()[0].reader_options(()))
 
     assert_same(given[0]["volume"], trained[0]["volume"])
 

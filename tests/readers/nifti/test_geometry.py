@@ -189,7 +189,7 @@ def test_the_options_of_a_dataset_read_other_scans_onto_its_axes(tmp_path):
     trained = read_nifti(channels(tmp_path / "imagesTr"))
     save(tmp_path / "given", c_0000=image(axes="LPS"), c_0001=image(HEAD + 1, axes="LPS"))
 
-    (given,) = read_nifti(tmp_path / "given", **trained.tree.root.parents[0].source.options())
+    (given,) = read_nifti(tmp_path / "given", **trained.tree.sources()[0].reader_options(()))
 
     assert_same(given["volume"], trained[0]["volume"])
     unplaced = read_nifti(save(tmp_path / "mixed", a=image(), b=image(affine=None)))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import whole
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.counting import counted
 from stoker.core.keys import key_of, permutation
 from stoker.core.values import Indices
@@ -32,6 +31,7 @@ from stoker.doctor.data.scanning.scan import Scan
 from stoker.doctor.data.scanning.thumbnails import thumbnails
 from stoker.doctor.data.wording import shell_path
 from stoker.doctor.report import Finding, Report
+from stoker.readers.caught_warnings import caught_warnings
 from stoker.readers.foreign import from_dataset
 from stoker.readers.format import Reader
 from stoker.readers.table import read_table

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.core.redaction import redacted_within
@@ -21,6 +20,7 @@ from stoker.doctor.data.opening.refusals import refusal
 from stoker.doctor.data.part import MOST_LISTED
 from stoker.doctor.data.wording import short
 from stoker.doctor.report import Finding
+from stoker.readers.caught_warnings import caught_warnings
 from stoker.readers.format import Format
 from stoker.storage.files.found import find_files
 

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.errors import Refusal
 from stoker.dataset.dataset import Dataset
+from stoker.readers.caught_warnings import caught_warnings
 from stoker.readers.format import Format, Reader
 from stoker.readers.late_refusals import late_refusals
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
 from stoker.core.redaction import redacted
@@ -24,6 +23,7 @@ from stoker.doctor.data.part import Part
 from stoker.doctor.data.wording import keyword, shell_path, short
 from stoker.doctor.report import Finding
 from stoker.readers.arrays import from_arrays
+from stoker.readers.caught_warnings import caught_warnings
 from stoker.readers.detect import format_of
 from stoker.readers.format import Format
 from stoker.readers.npy.format import NPY

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.caught_warnings import caught_warnings
 from stoker.core.errors import DataError, Refusal
 from stoker.doctor.data.opening.layout import Site
+from stoker.readers.caught_warnings import caught_warnings
 from stoker.readers.format import Format
 from stoker.storage.files.split_names import by_split
 
