@@ -1,6 +1,8 @@
 """A format is its source, its reader and its record. All the rest of stoker learns it from the record."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -171,3 +173,18 @@ def test_a_record_fits_its_reader(format):
     assert format.reader_name in stoker.__all__
     assert {*needed, *format.value_options, *(format.last_resort or ())} <= set(format.arguments)
     assert all(callable(getattr(function, "__wrapped__", function)) for function in functions if function)
+
+
+def test_finding_a_format_loads_no_reader_and_no_heavy_library(tmp_path):
+    (tmp_path / "scan.dcm").write_bytes(bytes(128) + b"DICM")
+    program = (
+        "import sys; from stoker.readers.detect import format_of; print(format_of(sys.argv[1]).name, *sys.modules)"
+    )
+
+    name, *modules = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
+
+    assert name == "DICOM"
+    assert [
+        name for name in modules if name.startswith("stoker.readers") and name.endswith((".reader", ".index"))
+    ] == []
+    assert {"PIL", "h5py", "nibabel", "pyarrow", "pydicom"}.isdisjoint(modules)

@@ -193,7 +193,7 @@ def test_the_options_of_a_dataset_read_other_scans_onto_its_axes(tmp_path):
 
     assert_same(given["volume"], trained[0]["volume"])
     unplaced = read_nifti(save(tmp_path / "mixed", a=image(), b=image(affine=None)))
-    assert unplaced.tree.root.parents[0].source.options()["orient"] is None
+    assert unplaced.tree.sources()[0].reader_options(())["orient"] is None
 
 
 def test_a_cache_is_not_served_for_other_axes(tmp_path):

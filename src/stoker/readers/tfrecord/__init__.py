@@ -1,3 +1,1 @@
 """TFRecord files, read without TensorFlow."""
-
-from stoker.readers.tfrecord.reader import read_tfrecord as read_tfrecord
