@@ -80,14 +80,6 @@ class HuggingFace:
         self.schema = {name: self._kind(name) for name in self._features}
         self.in_memory = all(kind.shape == () and kind.dtype != "str" for kind in self.schema.values())
 
-    # Until their users have moved.
-    _obj = property(lambda self: self.obj)
-    _origin = property(lambda self: self.samples_origin)
-    _repeats = property(lambda self: self.repeats_samples)
-    _libraries = property(lambda self: self.column_libraries)
-    _may_hold_dates = property(lambda self: self.may_hold_dates)
-    _taken_from = property(lambda self: self.taken_from)
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 

@@ -73,14 +73,6 @@ class Foreign:
         self._checks_labels = self._labels is not None and self._label not in replaced
         self._clash = _clash(class_lists(obj), self._label) if self._checks_labels else None
 
-    # Until their users have moved.
-    _obj = property(lambda self: self.obj)
-    _origin = property(lambda self: self.samples_origin)
-    _repeats = property(lambda self: self.repeats_samples)
-    _read_whole = property(lambda self: self.read_whole)
-    _libraries = property(lambda self: self.column_libraries)
-    _code = property(lambda self: self.users_code)
-
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_lock": None}
 
