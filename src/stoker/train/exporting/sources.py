@@ -16,9 +16,7 @@ from stoker.dataset.sources.tabular import Tabular
 from stoker.kernels.codecs.options import DEFAULTS
 from stoker.readers.foreign.huggingface import HuggingFace
 from stoker.readers.foreign.source import Foreign
-from stoker.readers.saved_options import pixels_of as pixels_of
-from stoker.readers.saved_options import reader_of as reader_of
-from stoker.readers.saved_options import saved_pixels
+from stoker.readers.saved_options import pixels_of, reader_of, saved_pixels
 from stoker.tables.choices import Spelling
 from stoker.train.exporting.foreign_datasets import as_opened
 from stoker.train.serving.recipe import Column, Recipe
