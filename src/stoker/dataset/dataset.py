@@ -48,6 +48,13 @@ Function = Callable[..., Mapping[str, Any]]
 class Dataset:
     """Named columns with random access. Methods return new datasets, and read no heavy column.
 
+    A column is cheap if its values are in memory, as labels and paths are. It is heavy if they are read a batch at a
+    time, as images are.
+
+    Args:
+        source: Your own `stoker.Source`. The readers, such as `read_images` and `from_arrays`, make datasets without
+            one.
+
     >>> import stoker
     >>> data = stoker.from_arrays(x=[1, 2, 3]).map(lambda sample: {"y": 10 * sample["x"]})
     >>> len(data), int(data[2]["y"])
@@ -62,10 +69,15 @@ class Dataset:
         self.tree: Tree[Dataset] = Tree(self._node, Dataset)
 
     def __len__(self) -> int:
+        """The number of samples."""
         return self._node.length
 
     def __getitem__(self, index: int) -> Batch:
-        """One sample as a dict, drawn as at seed 0, epoch 0, position `index`."""
+        """One sample as a dict. Random transforms draw as at seed 0, epoch 0, position `index`.
+
+        Args:
+            index: The row number. A negative one counts from the end.
+        """
         if isinstance(index, str | slice | list) or np.ndim(index):
             raise TypeError("data[i] takes one row number. Use data.column(name) or data.subset(rows).")
         if self._node.random_steps:
@@ -73,6 +85,7 @@ class Dataset:
         return read_sample(self._node, int(chosen_rows([operator.index(index)], len(self))[0]))
 
     def __iter__(self) -> Iterator[Batch]:
+        """Every sample in order, as `data[i]` gives it. To train, use a `Loader`."""
         return (self[index] for index in range(len(self)))
 
     def __format__(self, spec: str) -> str:
@@ -104,35 +117,59 @@ class Dataset:
         return list(self.schema[name].classes or ()) if name and self.tree.keeps_classes(name) else None
 
     def column(self, name: str) -> Array:
-        """A cheap column's stored values, read-only. Steps do not change them, and nothing is decoded."""
+        """A cheap column's stored values, read-only. Transforms do not change them, and nothing is decoded.
+
+        Args:
+            name: The column.
+        """
         self.schema.kind(name)
         return at_hand(self._node.stored(name), name)
 
     def scan(self, *names: str) -> Iterator[Batch]:
-        """These columns, or all, after the steps: every row in order, in batches of some megabytes.
+        """Every row in order, after the transforms, in batches of some megabytes.
 
-        Rows are drawn as `data[i]` draws them. Values that do not stack come as lists.
+        Random transforms draw as they do for `data[i]`. Values that do not stack come as lists.
+
+        Args:
+            names: The columns to read. By default, all.
         """
         for name in names:
             self.schema.kind(name)
         return scanned(self._node, names)
 
     def with_columns(self, /, **arrays: Any) -> "Dataset":
-        """Add or replace cheap columns, each with one value a row."""
+        """Add or replace cheap columns.
+
+        Args:
+            arrays: For each column's name, an array or list with one value a row.
+        """
         return Dataset(Beside(self._node, Leaf(Arrays(arrays))))
 
     def select(self, *names: str) -> "Dataset":
-        """Keep only these columns."""
+        """Keep only some columns.
+
+        Args:
+            names: The columns to keep, in their new order.
+        """
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError('select takes column names, as in select("image", "label"). For rows, use subset.')
         return Dataset(Selected(self._node, names))
 
     def rename(self, /, **names: str) -> "Dataset":
-        """Rename columns, as in `rename(old="new")`."""
+        """Rename columns.
+
+        Args:
+            names: The new name of each column, as in `rename(old="new")`.
+        """
         return Dataset(Renamed(self._node, names))
 
     def cast(self, /, **kinds: Kind) -> "Dataset":
-        """Declare columns' kinds, and the shape and type of flat values or raw bytes."""
+        """Declare what columns hold, so that transforms and batching treat them accordingly.
+
+        Args:
+            kinds: The kind of each column, as in `cast(pixels=stoker.Image((28, 28, 1)))`. Its shape and type also say
+                how to read flat values or raw bytes.
+        """
         data = self
         # A mask is laid on its picture, which therefore has to be declared first.
         for name, kind in sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask)):
@@ -141,14 +178,15 @@ class Dataset:
         return data
 
     def join(self, table: Any, on: str, missing: str = "raise", *, gather: bool = False) -> "Dataset":
-        """Add the columns of a table (a path, a data frame or a dataset) to the files that its rows name.
+        """Add the columns of a table to the files that its rows name.
 
-        `on` is a column of the table, or a pattern such as "{patient}/{scan}.dcm". It is matched to `path`,
-        with or without the suffix. With `gather`, a file may have several rows, and each added column holds the
-        list of their values.
-
-        `missing` says what becomes of a file without a row: "raise", "drop" to leave it out, or "keep" to give it
-        missing values (NaN, NaT or None), or with `gather` empty lists.
+        Args:
+            table: A path, a data frame or a dataset.
+            on: A column of the table, or a pattern such as "{patient}/{scan}.dcm". It is matched to the column `path`,
+                with or without the suffix.
+            missing: What becomes of a file without a row: "raise", "drop" to leave it out, or "keep" to give it missing
+                values (NaN, NaT or None), or with `gather` empty lists.
+            gather: A file may have several rows, and each added column holds the list of their values.
         """
         return Dataset(joined(self._node, table_node(table), on, missing, gather))
 
@@ -174,15 +212,32 @@ class Dataset:
         return Dataset(Windows(self._node, length, horizon, stride, group, by))
 
     def segments(self, column: str, length: int, stride: int | None = None, axis: int = -1) -> "Dataset":
-        """Cut each sample's `column` along `axis` into pieces of `length`, one a row, repeating the other columns."""
+        """Cut each sample's signal into pieces, one a row, repeating the other columns.
+
+        Args:
+            column: The column to cut.
+            length: The length of a piece. An end that fills no piece is left out.
+            stride: The distance from one piece's start to the next one's. By default `length`, so that they do not
+                overlap.
+            axis: The axis of one sample's value to cut along.
+        """
         return Dataset(Segments(self._node, column, length, stride, axis))
 
     def spread(self, column: str, *, into: str) -> "Dataset":
-        """A row for each item of the lists in `column`. The item is the column `into`, and the list stays whole."""
+        """A row for each item of a column of lists, such as an image's captions, repeating the other columns.
+
+        Args:
+            column: The column of lists. It stays whole.
+            into: The name of the new column that holds the item.
+        """
         return Dataset(Spread(self._node, column, into))
 
     def transform(self, *steps: Step) -> "Dataset":
-        """Apply steps from `stoker.transforms`, in order."""
+        """Apply transforms, in order. They run when samples are read.
+
+        Args:
+            steps: Transforms from `stoker.transforms`, or your own that follow `stoker.Step`.
+        """
         node = self._node
         for step in steps:
             if isinstance(step, type) or not isinstance(step, Step):
@@ -194,20 +249,34 @@ class Dataset:
         return Dataset(node)
 
     def map(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
-        """Merge in the dict that `fn` returns for each sample.
+        """Call a function on each sample, and merge in the dict of columns that it returns.
 
-        `fn` gets a dict of the columns in `reads`, or of all, and may run on several threads at once.
-        With `random=True` it is called as `fn(sample, rng)`, with a NumPy generator seeded from the key.
-        What it draws from `random`, `np.random`, torch or a generator that it keeps follows from the key too.
+        What it draws from `random`, `np.random`, torch or a generator that it keeps follows from the seed, the epoch
+        and the sample's position.
+
+        Args:
+            fn: Gets a dict of one sample's columns. It may run on several threads at once.
+            reads: The columns that `fn` gets. By default all, which decodes every image.
+            random: Call it as `fn(sample, rng)`, with a NumPy generator that is seeded for that sample.
         """
         return self.transform(Map(fn, _names(reads), random))
 
     def map_batch(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
-        """As `map`, but `fn` gets and returns whole columns, with a row for each sample of the batch."""
+        """As `map`, but call the function once a batch.
+
+        Args:
+            fn: Gets and returns a dict of whole columns, each with a row for each sample of the batch.
+            reads: The columns that `fn` gets. By default, all.
+            random: Call it as `fn(batch, rng)`, with a NumPy generator that is seeded for that batch.
+        """
         return self.transform(MapBatch(fn, _names(reads), random))
 
     def subset(self, rows: Any) -> "Dataset":
-        """The rows given by indices, a slice or a mask of booleans."""
+        """Some of the rows.
+
+        Args:
+            rows: Row numbers, a slice, or a mask with a boolean for each row.
+        """
         check_no_further_rows(self._node, "subset")
         return self.tree.taken(rows)
 
@@ -227,7 +296,11 @@ class Dataset:
         return Dataset(choice_of(node, np.flatnonzero(flags)))
 
     def head(self, n: int) -> "Dataset":
-        """The first `n` rows, or all if there are fewer."""
+        """The first rows.
+
+        Args:
+            n: How many. If there are fewer, all are kept.
+        """
         check_no_further_rows(self._node, "head")
         return self.subset(slice(whole("n", n)))
 
@@ -265,9 +338,13 @@ class Dataset:
     def folds(
         self, count: int = 5, *, seed: int = 0, stratify: str | None = None, group: str | None = None
     ) -> list[tuple["Dataset", "Dataset"]]:
-        """`count` (training, validation) pairs for cross-validation. Each row is validated on once.
+        """(training, validation) pairs for cross-validation. Each row is validated on once.
 
-        The other arguments are those of `split`.
+        Args:
+            count: The number of pairs.
+            seed: Decides which rows go where.
+            stratify: A column whose classes keep their proportions in every fold.
+            group: A column whose equal rows stay together, as in `split`.
         """
         check_no_further_rows(self._node, "folds")
         sizes = part_sizes([1 / whole("count", count, 2)] * count, len(self))
@@ -276,9 +353,14 @@ class Dataset:
         return [(Dataset(parts.part(~rows)), Dataset(parts.part(rows))) for rows in held]
 
     def cache(self, folder: str | os.PathLike[str] | None = None, version: str | int | None = None) -> "Dataset":
-        """Keep the result of the steps so far on disk, memory-mapped. It fills as rows are first read.
+        """Keep the result of the transforms so far on disk, memory-mapped. It fills as rows are first read.
 
-        After `map` or `from_dataset`, give a `version`, and change it whenever that code changes.
+        Call it before any random transform.
+
+        Args:
+            folder: A local folder for the file. By default, one in stoker's cache folder.
+            version: Needed after `map` or `from_dataset`. Change it whenever the files or settings that such code reads
+                change.
         """
         return Dataset(Cached(self._node, folder, version))
 
@@ -288,7 +370,11 @@ class Dataset:
 
 
 def concat(*datasets: Dataset) -> Dataset:
-    """The rows of each dataset in turn. They need the same columns and classes, and each keeps its own steps."""
+    """The rows of each dataset in turn. Each keeps its own transforms.
+
+    Args:
+        datasets: Datasets with the same columns and classes.
+    """
     if not datasets or not all(isinstance(data, Dataset) for data in datasets):
         raise TypeError("concat takes datasets, as in concat(first, second) or concat(*parts).")
     return Dataset(Union([data._node for data in datasets]))

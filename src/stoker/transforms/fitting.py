@@ -43,7 +43,11 @@ _S = TypeVar("_S", bound=Learner)
 
 
 def fit(train: Training, *steps: Any) -> tuple[Step, ...]:
-    """The steps, each fitted on `train` as the ones before it leave it. Steps that learn nothing stay as they are.
+    """Fit transforms in order, each on the data as the ones before it leave it, and return them all.
+
+    Args:
+        train: The training split.
+        steps: The transforms. Those that learn nothing are returned as they are.
 
     >>> import stoker
     >>> from stoker import transforms as T

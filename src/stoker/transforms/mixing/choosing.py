@@ -46,6 +46,11 @@ class Chooser:
             yield from step._mixers() if isinstance(step, Chooser) else [step] if isinstance(step, Mixer) else []
 
     def bind(self, schema: Schema) -> Action:
+        """What the transform does to a dataset with these columns. `Dataset.transform` calls it.
+
+        Args:
+            schema: The kind of each column before the transform.
+        """
         runs, weights = self._branches()
         mixers = list(self._mixers())
         branches = [_chain(schema, steps, mixers) for steps in runs]

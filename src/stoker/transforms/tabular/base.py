@@ -44,6 +44,11 @@ class ByColumn(Learner):
         raise NotImplementedError
 
     def bind(self, schema: Schema) -> Action:
+        """What the transform does to a dataset with these columns. `Dataset.transform` calls it.
+
+        Args:
+            schema: The kind of each column before the transform.
+        """
         plans = {name: self._plan(name, schema.kind(name)) for name in self.columns}
 
         def run(batch: Batch, keys: Keys) -> Batch:

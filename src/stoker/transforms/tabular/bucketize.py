@@ -25,8 +25,11 @@ from stoker.transforms.tabular.quantiles import quantiles
 class Bucketize(ByColumn):
     """Replace a number with the index of its bucket, as int64. A value on a boundary belongs to the bucket above it.
 
-    Give `boundaries`, or a number of `buckets` for `fit` to fill evenly. Where many values are alike, there
-    are fewer buckets: boundaries that coincide are merged, and none lies at the lowest or the highest value.
+    Args:
+        columns: The column to replace, or a list of them.
+        boundaries: Where each bucket but the last ends, in rising order, or a dict of those by column.
+        buckets: In place of `boundaries`, a number of buckets for `fit` to fill evenly. Where many values are alike
+            there are fewer: boundaries that coincide are merged, and none lies at the lowest or the highest value.
 
     >>> import stoker
     >>> data = stoker.from_arrays(age=[19, 20, 75]).transform(Bucketize("age", (20, 40, 60)))
@@ -48,6 +51,11 @@ class Bucketize(ByColumn):
 
     @afresh
     def fit(self, train: Training) -> Self:
+        """A copy with `boundaries` at the quantiles of a dataset, unless they were given.
+
+        Args:
+            train: The training split.
+        """
         if self.buckets is None:
             return self
         shares = [number / self.buckets for number in range(1, self.buckets)]

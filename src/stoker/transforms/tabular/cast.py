@@ -24,6 +24,10 @@ class Cast(ByColumn):
 
     Numbers are rounded to the nearest float, but never to an integer. Ids and times that would become alike
     are refused.
+
+    Args:
+        columns: The column to replace, or a list of them.
+        dtype: A float, integer or bool type, by its name or as a NumPy or torch type.
     """
 
     dtype: Any = "float32"
@@ -37,6 +41,11 @@ class Cast(ByColumn):
         settle(self, dtype=name)
 
     def fit(self, train: Training) -> Self:
+        """Check that the type keeps a dataset's different values apart, and return this transform unchanged.
+
+        Args:
+            train: The training split.
+        """
         self._check_digits(train, self.columns)
         return self
 

@@ -46,7 +46,13 @@ class _Encoder(ByColumn):
 
     @afresh
     def fit(self, train: Training) -> Self:
-        """Learn the categories, unless they are given. Numbered classes and declared levels count, present or not."""
+        """A copy with the `categories` of a dataset, unless they were given.
+
+        Numbered classes and the levels that a table declares count, whether or not they occur.
+
+        Args:
+            train: The training split.
+        """
         if self.categories is not None:
             return self
         found: dict[str, Any] = {name: range(len(_names(schema_of(train).kind(name)))) for name in self.columns}
@@ -116,7 +122,11 @@ class Ordinal(_Encoder):
     """Replace each value with its place among the `categories`, as int64.
 
     `fit` keeps the order of a column that pandas, Arrow or Polars declares as ordered, and sorts any other.
-    A value that training lacks raises, or with `unseen="other"` takes the number after the last.
+
+    Args:
+        columns: The column to replace, or a list of them.
+        categories: The values in order, or a dict of such lists by column. By default `fit` finds them.
+        unseen: For a value that is not among them: "raise", or "other" to give it the number after the last.
     """
 
     _policies = ("raise", "other")
@@ -142,7 +152,11 @@ class Ordinal(_Encoder):
 class OneHot(_Encoder):
     """Replace each value with a float32 vector that has a 1 at its place among the `categories`.
 
-    A value that training lacks raises. `unseen="ignore"` gives it zeros, and "other" a last place of its own.
+    Args:
+        columns: The column to replace, or a list of them.
+        categories: The values in order, or a dict of such lists by column. By default `fit` finds them.
+        unseen: For a value that is not among them: "raise", "ignore" to give it zeros, or "other" to give it a last
+            place of its own.
 
     >>> import stoker
     >>> data = stoker.from_arrays(pet=["dog", "cat"])

@@ -26,11 +26,18 @@ _COUNTED_AT_ONCE = 1 << 20
 
 @dataclass(frozen=True)
 class ClassWeights(Learner):
-    """Add the float32 column `into`: the weight of each label, pixel or voxel of `column`.
+    """Add a float32 weight for each label, pixel or voxel, so that rare classes count as much as common ones.
 
-    `fit` gives a class the weight `total / (classes present * its count)`. The value `ignore` is not
-    counted and weighs 0, as does a class that training lacks. With `one_hot`, classes lie along the last
-    axis; after T.OneHot that is known. `torch.tensor(step.weights)` suits a torch loss.
+    `fit` gives a class the weight `total / (classes present * its count)`, and 0 if training lacks it.
+    `torch.tensor(step.weights)` suits a torch loss.
+
+    Args:
+        column: The column of labels or masks.
+        into: The name of the new column.
+        ignore: A value that is not counted and weighs 0, such as 255 in a mask.
+        one_hot: Whether classes lie along the last axis. After `T.OneHot` that is known.
+        num_classes: How many classes there are. By default the column's classes, or else its highest number, tell.
+        weights: The weight of each class, in place of what `fit` finds.
 
     >>> import stoker
     >>> ClassWeights("label").fit(stoker.from_arrays(label=[0, 0, 0, 0, 1])).weights
@@ -59,6 +66,11 @@ class ClassWeights(Learner):
 
     @afresh
     def fit(self, train: Training) -> Self:
+        """A copy with the `weights` of a dataset, unless they were given.
+
+        Args:
+            train: The training split.
+        """
         if self.weights is not None:
             return self
         kind = schema_of(train).kind(self.column)
@@ -78,6 +90,11 @@ class ClassWeights(Learner):
         return replace(self, weights=weights.tolist())
 
     def bind(self, schema: Schema) -> Action:
+        """What the transform does to a dataset with these columns. `Dataset.transform` calls it.
+
+        Args:
+            schema: The kind of each column before the transform.
+        """
         if self.weights is None:
             raise unfitted(self)
         if self.into in schema:

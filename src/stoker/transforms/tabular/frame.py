@@ -20,10 +20,14 @@ from stoker.transforms.targets import axis_in
 
 @dataclass(frozen=True)
 class Frame:
-    """Cut `column` along `axis` into windows of `length`, one every `stride`.
+    """Cut each sample's signal into windows, stacked as (windows, the other axes, length).
 
-    The result is shaped (windows, the other axes, length). An end that fills no window is left out, or
-    with `pad` filled up with zeros.
+    Args:
+        column: The column to replace.
+        length: The length of a window.
+        stride: The distance from one window's start to the next one's. By default `length`.
+        axis: The axis of one sample's value to cut along.
+        pad: Fill up the last window with zeros. By default an end that fills no window is left out.
 
     >>> import stoker
     >>> stoker.from_arrays(x=[[1, 2, 3, 4, 5]]).transform(Frame("x", 2, pad=True))[0]["x"].tolist()
@@ -43,6 +47,12 @@ class Frame:
         settle(self, stride=whole("stride", self.length if self.stride is None else self.stride, 1))
 
     def bind(self, schema: Schema) -> Action:
+        """What the transform does to a dataset with these columns. `Dataset.transform` calls it.
+
+        Args:
+            schema: The kind of each column before the transform.
+        """
+
         def run(batch: Batch, keys: Keys) -> Batch:
             return {self.column: changed(batch[self.column], self._windows)}
 

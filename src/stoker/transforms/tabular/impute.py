@@ -23,10 +23,17 @@ from stoker.transforms.tabular.quantiles import quantiles
 
 @dataclass(frozen=True)
 class Impute(ByColumn):
-    """Replace NaN and missing text with the training split's "mean", "median" or "most_frequent" value.
+    """Replace NaN and missing text with a value that is learnt from the training split, or with a constant.
 
-    With "constant" it is `fill_value`, and there is nothing to fit. Of values that are as frequent, the
-    first in order is taken. Text stays text, float32 stays float32, and other numbers become float64.
+    Text stays text, float32 stays float32, and other numbers become float64.
+
+    Args:
+        columns: The column to replace, or a list of them.
+        strategy: "mean", "median", "most_frequent" or "constant". Of values that are as frequent, the first in order is
+            taken.
+        fill_value: The number or text for "constant", which has nothing to fit.
+        values: What `fit` finds, if you know it already: text, a number, one for each feature along the last axis, or a
+            dict of those by column.
     """
 
     strategy: str = "mean"
@@ -47,6 +54,11 @@ class Impute(ByColumn):
 
     @afresh
     def fit(self, train: Training) -> Self:
+        """A copy with the `values` of a dataset, unless they were given.
+
+        Args:
+            train: The training split.
+        """
         if self.values is not None:
             return self
         if self.strategy == "most_frequent":

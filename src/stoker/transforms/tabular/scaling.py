@@ -31,6 +31,12 @@ class Standardize(_Scaler):
 
     Missing values are left out of the fit, and stay NaN. A column that is constant, but for rounding, has a `std` of 1.
 
+    Args:
+        columns: The column to replace, or a list of them.
+        mean: What to subtract: a number, one for each feature along the last axis, or a dict of those by column. By
+            default `fit` finds it.
+        std: What to divide by, in the same forms. By default `fit` finds it.
+
     >>> import stoker
     >>> Standardize("x").fit(stoker.from_arrays(x=[1, 5]))
     Standardize(columns=('x',), mean={'x': 3.0}, std={'x': 2.0})
@@ -49,6 +55,11 @@ class Standardize(_Scaler):
 
     @afresh
     def fit(self, train: Training) -> Self:
+        """A copy with the `mean` and `std` of a dataset, where they were not given.
+
+        Args:
+            train: The training split.
+        """
         if self.mean and self.std:
             return self
         means, stds = {}, {}
@@ -90,8 +101,15 @@ class Standardize(_Scaler):
 class MinMax(_Scaler):
     """Map the training split's lowest and highest values to the ends of `feature_range`, as float32.
 
-    Values beyond them land outside it, unless `clip`. Missing values stay NaN. A column that is constant, but for
-    rounding, is only shifted.
+    Missing values stay NaN. A column that is constant, but for rounding, is only shifted.
+
+    Args:
+        columns: The column to replace, or a list of them.
+        feature_range: The (lowest, highest) result for the training split.
+        clip: Keep other data within that range too.
+        low: The value that becomes the lowest result: a number, one for each feature along the last axis, or a dict of
+            those by column. By default `fit` finds it.
+        high: The value that becomes the highest, in the same forms. By default `fit` finds it.
     """
 
     feature_range: tuple[float, float] = (0.0, 1.0)
@@ -111,6 +129,11 @@ class MinMax(_Scaler):
 
     @afresh
     def fit(self, train: Training) -> Self:
+        """A copy with the `low` and `high` of a dataset, where they were not given.
+
+        Args:
+            train: The training split.
+        """
         if self.low and self.high:
             return self
         low, high = {}, {}

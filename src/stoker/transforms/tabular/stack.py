@@ -26,10 +26,15 @@ from stoker.transforms.tabular.digits import check_digits
 
 @dataclass(frozen=True)
 class Stack(Learner):
-    """Replace `columns` with one float32 vector a row, the column `into`. Arrays are flattened.
+    """Replace several columns with one float32 vector a row. Arrays are flattened.
 
-    A missing value raises, unless `allow_missing`. `fit` finds `feature_names` and `width`, and the fitted
-    step refuses data that has other features. Ids and times that float32 would make alike are refused.
+    Ids and times that float32 would make alike are refused.
+
+    Args:
+        columns: The columns, in the order of their features. They are removed.
+        into: The name of the new column.
+        allow_missing: Pass missing values on as NaN. By default they raise.
+        feature_names: The name of each feature, which `fit` finds. Data that has other features is then refused.
 
     >>> import stoker
     >>> Stack(["age", "place"]).fit(stoker.from_arrays(age=[30], place=[[52.5, 13.4]])).feature_names
@@ -56,6 +61,11 @@ class Stack(Learner):
         return len(self.feature_names)
 
     def fit(self, train: Training) -> Self:
+        """A copy with the `feature_names`, and so the `width`, of a dataset.
+
+        Args:
+            train: The training split.
+        """
         first = next(scanned(self, train, self.columns, lambda name, values: values))
         widths = [blocks(first[name])[0][0:1].size for name in self.columns]
         check_digits(self, train, self.columns, "float32")
@@ -75,6 +85,11 @@ class Stack(Learner):
         check_digits(self, data, self.columns, "float32", scaled=True)
 
     def bind(self, schema: Schema) -> Action:
+        """What the transform does to a dataset with these columns. `Dataset.transform` calls it.
+
+        Args:
+            schema: The kind of each column before the transform.
+        """
         if self.into in schema and self.into not in self.columns:
             raise DataError(f"Stack would replace the column {self.into!r}. Pass another name as into=.")
         shapes = [schema.kind(name).shape for name in self.columns]

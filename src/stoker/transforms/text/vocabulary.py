@@ -31,11 +31,20 @@ _SENTENCES = "Each item of a list is taken for one token. For a row a sentence, 
 
 @dataclass(frozen=True)
 class Vocabulary(Learner):
-    """Replace text with a sequence of int64 token numbers, or add that as the column `into`.
+    """Replace text with a sequence of int64 token numbers. A cell that is a list holds its tokens already.
 
-    `level` is "word" or "character". A punctuation mark is a word of its own, and a cell that is a list
-    holds its tokens already. `tokens` begins with those of `padding`, `unknown`, `start` and `end` that
-    are not None, and goes on from the most frequent. Without `unknown`, a token that it lacks raises.
+    Args:
+        column: The column of text.
+        level: "word" or "character". A punctuation mark is a word of its own.
+        into: The name of a new column for the numbers. By default they replace the text.
+        lower: Turn the text to lower case first.
+        min_count: How often a token has to occur for `fit` to keep it.
+        max_size: The most tokens that `fit` keeps, counting the special ones.
+        padding: The token numbered 0, which batches are padded with, or None.
+        unknown: The token for those that the vocabulary lacks. With None they raise.
+        start, end: Tokens to put before and after each text.
+        tokens: The tokens in the order of their numbers. By default `fit` lists the special ones, and goes on from the
+            most frequent. Special ones that a given list lacks are put first.
 
     >>> import stoker
     >>> words = Vocabulary("text", end="<end>").fit(stoker.from_arrays(text=["a dog, a cat"]))
@@ -81,7 +90,11 @@ class Vocabulary(Learner):
 
     @afresh
     def fit(self, train: Training) -> Self:
-        """Learn the tokens, unless they are given. `max_size` counts the special ones."""
+        """A copy with the `tokens` of a dataset, unless they were given.
+
+        Args:
+            train: The training split.
+        """
         if self.tokens is not None:
             return self
         counts: Counter[str] = Counter()
@@ -100,7 +113,11 @@ class Vocabulary(Learner):
         return replace(self, tokens=(*special, *common)[: self.max_size])
 
     def encode(self, text: str | Sequence[str] | None) -> Array:
-        """The numbers that the step gives for one text."""
+        """The numbers that the transform gives for one text.
+
+        Args:
+            text: A string, a list of tokens, or None for an empty text.
+        """
         numbers, tokens = self._numbers, self._split(text)
         if tokens and all(token not in numbers and _is_sentence(token) for token in tokens):
             raise DataError(f"column {self.column!r} holds a list of sentences, such as {tokens[0]!r}. {_SENTENCES}")
@@ -118,7 +135,11 @@ class Vocabulary(Learner):
         return np.array(found, np.int64)
 
     def decode(self, numbers: Iterable[int]) -> str:
-        """The text of one sequence up to its end token, without padding or the start token."""
+        """The text of one sequence up to its end token, without padding or the start token.
+
+        Args:
+            numbers: One sequence of token numbers, as a list, array or tensor.
+        """
         size, tokens = self.size, []
         for number in as_array(numbers).tolist():
             if not isinstance(number, int) or not 0 <= number < size:
@@ -131,6 +152,11 @@ class Vocabulary(Learner):
         return (" " if self.level == "word" else "").join(tokens)
 
     def bind(self, schema: Schema) -> Action:
+        """What the transform does to a dataset with these columns. `Dataset.transform` calls it.
+
+        Args:
+            schema: The kind of each column before the transform.
+        """
         if self.tokens is None:
             raise unfitted(self)
         dtype, into = schema.kind(self.column).dtype, self.into or self.column
