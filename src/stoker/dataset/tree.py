@@ -15,6 +15,8 @@ from stoker.dataset.nodes.node import Draw, Node
 from stoker.dataset.nodes.rows import choice_of, chosen_rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
+from stoker.dataset.nodes.windows import Windows
+from stoker.dataset.series.times import time_columns
 from stoker.dataset.tracking.following import Followed, followed_groups, keeps_its_classes
 from stoker.dataset.tracking.lineage import past_of
 from stoker.dataset.tracking.origins import has_steps, origins, unstepped
@@ -118,6 +120,14 @@ class Tree(Generic[Data]):
     def beside(self, other: "Tree[Any]") -> Data:
         """The dataset with the columns of another of the same length, which replace their namesakes."""
         return self._dataset(Beside(self.root, other.root))
+
+    def times(self, name: str) -> list[Array]:
+        """A column as times, in each way that it can be read: two if day and month may be either way round."""
+        return time_columns(self.root).get(name, [])
+
+    def windows(self, **arguments: Any) -> Data:
+        """`Dataset.windows`, with the further arguments of its node, by which a bundle cuts as training did."""
+        return self._dataset(Windows(self.root, **arguments))
 
     def past(self, name: str) -> Past:
         """A column's history."""

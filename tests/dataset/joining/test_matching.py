@@ -1,7 +1,7 @@
 import pytest
 
 from stoker import DataError
-from stoker.dataset.joining.matching import pair_masks
+from stoker.dataset.joining.mask_pairing import pair_masks
 from stoker.dataset.joining.names import AMBIGUOUS, MISSING, match
 from stoker.storage.files.found import Files
 

@@ -3,17 +3,14 @@
 import contextlib
 import copyreg
 import hashlib
-import importlib.util
 import inspect
 import os
 import pickle
 import random
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, MappingView
-from functools import cached_property, lru_cache, partial
-from pathlib import Path
-from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from functools import cached_property, partial
+from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,7 +18,9 @@ import numpy as np
 from stoker.core.digest import digest
 from stoker.core.libraries import is_library
 from stoker.core.values import as_array, is_tensor
+from stoker.dataset.cache.attributes import ABSENT, attributes_of, bound, contents_of, is_of_class, part_of
 from stoker.dataset.cache.bytecode import Item, Use, listing
+from stoker.dataset.cache.own_code import imported, is_own_class, is_own_module, release_of
 from stoker.dataset.nodes.stamps import stamp_of
 from stoker.integrations.reachable import is_library_module
 
@@ -31,7 +30,6 @@ _ENTROPY = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom",
 #: Keeps within Python's limit on recursion.
 _DEEPEST = 100
 _MANY = 1000
-_ABSENT = object()
 
 
 class CodeKey:
@@ -72,8 +70,8 @@ class CodeKey:
         code = fn.__code__
         cells = dict(zip(code.co_freevars, fn.__closure__ or (), strict=True))
         if is_library(code.co_filename):
-            held = [_contents(cell) for cell in cells.values()]
-            return _release(fn.__globals__.get("__name__")), code.co_qualname, self._value((held, given, named))
+            held = [contents_of(cell) for cell in cells.values()]
+            return release_of(fn.__globals__.get("__name__")), code.co_qualname, self._value((held, given, named))
         positional, defaults = code.co_varnames[: code.co_argcount], fn.__defaults__ or ()
         known = dict(zip(reversed(positional), reversed(defaults), strict=False)) | (fn.__kwdefaults__ or {}) | named
         known |= zip(positional, given, strict=False)
@@ -85,15 +83,15 @@ class CodeKey:
 
         def look_up(use: Use) -> object:
             if use.is_global:
-                return fn.__globals__ if use.variable == "globals" else fn.__globals__.get(use.variable, _ABSENT)
-            return _contents(cells[use.variable]) if use.variable in cells else known.get(use.variable, _ABSENT)
+                return fn.__globals__ if use.variable == "globals" else fn.__globals__.get(use.variable, ABSENT)
+            return contents_of(cells[use.variable]) if use.variable in cells else known.get(use.variable, ABSENT)
 
         return digest(
             [self._value(each) for each in found.instructions],
             [self._used(use, partial(look_up, use)) for use in found.uses],
-            [self._value(_imported(fn.__globals__, *each)) for each in found.imports],
+            [self._value(imported(fn.__globals__, *each)) for each in found.imports],
             # What `super()` does to the object cannot be followed by name.
-            self._value((unnamed, (given[:1], _contents(cells["__class__"])) if "__class__" in cells else None)),
+            self._value((unnamed, (given[:1], contents_of(cells["__class__"])) if "__class__" in cells else None)),
         )
 
     def _used(self, use: Use, look_up: Callable[[], object]) -> object:
@@ -102,12 +100,12 @@ class CodeKey:
         self._bindings.append((name, look_up, value))
         for step in use.path:
             only_writes |= step in _ADDING and isinstance(value, list | set | dict | deque)
-            if (found := _part(value, step)) is _ABSENT:
+            if (found := part_of(value, step)) is ABSENT:
                 break
             owner, name = value, name if isinstance(step, Item) else step
-            self._bindings.append((name, partial(_part, owner, step), found))
-            is_inherited = not isinstance(step, Item) and _is_inherited(owner, step)
-            value = _bound(found, owner) if is_inherited else found
+            self._bindings.append((name, partial(part_of, owner, step), found))
+            is_inherited = not isinstance(step, Item) and is_of_class(owner, step)
+            value = bound(found, owner) if is_inherited else found
             if is_inherited and isinstance(found, property | cached_property):
                 break
         if only_writes:
@@ -146,11 +144,11 @@ class CodeKey:
         if kind in (staticmethod, classmethod, property):
             return kind.__name__, self._value(value.fget if kind is property else value.__func__)
         if isinstance(value, ModuleType):
-            return self._names(vars(value)) if _is_own_module(value) else _release(value.__name__)
+            return self._names(vars(value)) if is_own_module(value) else release_of(value.__name__)
         if isinstance(value, type):
-            if _is_own_class(value):
+            if is_own_class(value):
                 return value.__name__, self._value(value.__bases__), self._names(vars(value))
-            return _release(value.__module__), value.__qualname__
+            return release_of(value.__module__), value.__qualname__
         return self._value(kind), self._state(value)
 
     def _names(self, names: Any) -> object:
@@ -167,8 +165,8 @@ class CodeKey:
             return value.filename, os.stat(value.filename).st_mtime_ns, str(value.dtype), digest(value)
         if type(value) in (np.ndarray, np.memmap):
             return (value.shape, self._value(value.tolist())) if value.dtype.hasobject else stamp_of(value)
-        attributes = _attributes(value)
-        if "__wrapped__" in attributes and not _is_own_class(type(value)):
+        attributes = attributes_of(value)
+        if "__wrapped__" in attributes and not is_own_class(type(value)):
             return self._value(attributes["__wrapped__"])
         try:
             return self._value(_reduced(value))
@@ -215,88 +213,9 @@ def _reduced(value: Any) -> object:
     reduce = copyreg.dispatch_table.get(kind)
     parts: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(parts, str):
-        return _release(getattr(value, "__module__", None)), parts
+        return release_of(getattr(value, "__module__", None)), parts
     make, arguments, state, items, entries = (*parts, None, None, None)[:5]
     # Attributes may have been set in the order of a set.
     if type(state) is dict and all(type(name) is str for name in state):
         state = sorted(state.items())
     return make, arguments, state, list(items or ()), list(entries or ())
-
-
-def _attributes(value: Any) -> Any:
-    try:
-        return object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-
-
-def _part(owner: Any, step: str | Item) -> Any:
-    """An entry or an attribute, if it can be had without running code."""
-    if isinstance(step, Item):
-        return owner.get(step.key, _ABSENT) if type(owner) is dict else _ABSENT
-    if owner is _ABSENT or step == "__dict__" or (isinstance(owner, ModuleType) and not _is_own_module(owner)):
-        return _ABSENT
-    found = inspect.getattr_static(owner, step, _ABSENT)
-    if _is_inherited(owner, step) and hasattr(type(found), "__get__"):
-        if isinstance(found, MemberDescriptorType) and _is_own_class(type(owner)):
-            return getattr(owner, step, _ABSENT)
-        if not isinstance(found, FunctionType | staticmethod | classmethod | property | cached_property):
-            return _ABSENT
-    return found
-
-
-def _is_inherited(owner: Any, name: str) -> bool:
-    return isinstance(owner, type) or name not in _attributes(owner)
-
-
-def _bound(found: Any, owner: Any) -> Any:
-    """What an attribute of a class is to an object. A property is its method."""
-    if isinstance(found, property | cached_property):
-        found = found.fget if isinstance(found, property) else found.func
-    if not isinstance(found, FunctionType | staticmethod | classmethod):
-        return found
-    return found.__get__(None, owner) if isinstance(owner, type) else found.__get__(owner, type(owner))
-
-
-def _contents(cell: Any) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
-
-
-def _imported(namespace: dict[str, Any], name: str, names: Any, level: int) -> object:
-    """A module of the user's that a function imports when it runs. A library is not loaded for this."""
-    with contextlib.suppress(ImportError, ValueError):
-        spec = None if level else importlib.util.find_spec(name.partition(".")[0])
-        if level or (
-            spec and _is_own_place(spec.origin if spec.has_location else None, spec.submodule_search_locations)
-        ):
-            return __import__(name, namespace, None, names, level)
-    return None
-
-
-def _is_own_class(kind: type) -> bool:
-    # A class that `exec` made names no module, so its methods are asked too.
-    files = [each.__code__.co_filename for each in vars(kind).values() if isinstance(each, FunctionType)]
-    return not all(map(is_library, files)) or _is_own_module(sys.modules.get(str(kind.__module__).partition(".")[0]))
-
-
-def _is_own_module(module: ModuleType | None) -> bool:
-    if module is None or module.__name__ in ("__main__", "__mp_main__"):
-        return True
-    top = vars(sys.modules.get(module.__name__.partition(".")[0], module))
-    is_built_in = top["__name__"] in sys.builtin_module_names
-    return not is_built_in and _is_own_place(top.get("__file__"), top.get("__path__", ["<string>"]))
-
-
-def _is_own_place(file: str | None, folders: Iterable[str] | None) -> bool:
-    return not all(map(is_library, [file] if file else folders or ()))
-
-
-@lru_cache(maxsize=1024)
-def _release(module: str | None) -> str:
-    """A library's version. Its text counts too, since the user's own package may be installed again as it changes."""
-    own, top = (getattr(sys.modules.get(name), "__dict__", {}) for name in (str(module), str(module).partition(".")[0]))
-    file = Path(own.get("__file__") or "")
-    return digest(module, str(top.get("__version__")), file.suffix == ".py" and file.is_file() and file.read_bytes())

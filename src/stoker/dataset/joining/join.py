@@ -1,23 +1,20 @@
 """Adding a table's columns to files, by name."""
 
-import re
-import string
-from typing import Any
-
 import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.core.classes import grouped
 from stoker.core.errors import DataError, Refusal, some, warn
-from stoker.core.values import EXACT_IN_FLOATS, Array, Indices
+from stoker.core.values import Indices
 from stoker.dataset.joining.join_columns import gathered, with_gaps
-from stoker.dataset.joining.matching import first_few, settled
-from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, Paths, match, stem
+from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, match, stem
+from stoker.dataset.joining.row_names import check_numbers_as_names, row_names, spelt, stored_column, where
+from stoker.dataset.joining.unmatched import first_few, settled
 from stoker.dataset.nodes.columns import Beside, Selected
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 
-_TRAILING_ZEROS = re.compile(r"(?<=[0-9])(\.[0-9]*?)0+(?![0-9])")
+__all__ = ["check_numbers_as_names", "joined", "row_names", "spelt", "stored_column", "where"]
 
 
 def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node:
@@ -83,22 +80,6 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
     return Beside(node, Rows(columns, np.where(counts, np.cumsum(counts) - 1, len(rows))[file_of_row], unused), on)
 
 
-def check_numbers_as_names(table: Node, fields: list[str], paths: Paths) -> None:
-    """Refuse a column of floats whose digits no longer tell two files apart, as 1.1 stands for 1.10 too."""
-    for name in fields:
-        if not str(table.schema.kind(name).dtype).startswith("float"):
-            continue
-        values = stored_column(table, name)
-        spellings: dict[str, str] = {}
-        twins = (path for path in paths() if spellings.setdefault(_TRAILING_ZEROS.sub(r"\1", path), path) != path)
-        twin = next(twins, None) if (values % 1 > 0).any() else None
-        if twin or (abs(values) > EXACT_IN_FLOATS).any():
-            raise Refusal(
-                f"column {name!r} holds floats, which have lost digits that tell {twin or 'the files'} from others. "
-                f'Read it as text, with read_table(..., types={{"{name}": str}}).'
-            )
-
-
 def _check_none_nearly_named(spare: list[str], alone: list[str]) -> None:
     """A file whose rows give it another suffix would pass for one that has none."""
     if not spare or not alone:
@@ -110,48 +91,6 @@ def _check_none_nearly_named(spare: list[str], alone: list[str]) -> None:
             f"{alone[files[row]]} has no row, but the table names {spare[row]!r}, which is no file. If they are one, "
             "take the suffixes off the table's names. If not, leave such rows out with subset."
         )
-
-
-def row_names(table: Node, on: str) -> tuple[list[str], list[str]]:
-    """The file name that a column or a pattern gives for each row, and the columns that it uses."""
-    if not isinstance(on, str):
-        raise TypeError(f'expected a column\'s name, or a pattern such as "{{patient}}/{{scan}}.dcm"; got {on!r}.')
-    if on in table.schema or "{" not in on:
-        return [spelt(value) for value in stored_column(table, on).tolist()], [on]
-    pieces, fields = [], []
-    try:
-        for literal, field, spec, _ in string.Formatter().parse(on):
-            pieces.append([literal] * table.length)
-            if field is not None:
-                fields.append(field)
-                pieces.append([spelt(value, spec or "") for value in stored_column(table, field).tolist()])
-    except DataError:
-        raise
-    except ValueError as error:
-        raise DataError(f"cannot make file names from the pattern {on!r}: {error}.") from error
-    return list(map("".join, zip(*pieces, strict=True))), fields
-
-
-def stored_column(node: Node, name: str) -> Array:
-    node.schema.kind(name)
-    values = node.stored(name)
-    if values is None:
-        raise DataError(f"column {name!r} is read or computed a batch at a time. Add its values with with_columns.")
-    return values
-
-
-def where(table: Node, row: int) -> str:
-    return table.locate(row) or f"row {row}"
-
-
-def spelt(value: Any, spec: str = "") -> str:
-    if value is None or value != value:
-        return ""
-    # One empty cell turns a column of whole numbers into floats.
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    if isinstance(value, str) and spec.endswith("d") and value.isdecimal():
-        value = int(value)
-    return str(value) if not spec or (isinstance(value, str) and spec.endswith("d")) else format(value, spec)
 
 
 def _added_columns(node: Node, table: Node, fields: list[str]) -> tuple[str, ...]:

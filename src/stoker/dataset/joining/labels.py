@@ -11,18 +11,12 @@ from stoker.core.arguments import nearest
 from stoker.core.classes import check_spellings, following, places_in
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Array
-from stoker.dataset.joining.join import stored_column, where
-from stoker.dataset.joining.label_cells import (
-    Elsewhere,
-    Split,
-    check_no_lost_zeros,
-    label_cells,
-    labels_in,
-    table_classes,
-)
-from stoker.dataset.joining.matching import first_few
+from stoker.dataset.joining.label_cells import Split, label_cells, labels_in
 from stoker.dataset.joining.multi_labels import MultiHot, check_one_label, flag_columns, split_cell
 from stoker.dataset.joining.names import composed
+from stoker.dataset.joining.row_names import stored_column, where
+from stoker.dataset.joining.table_classes import Elsewhere, check_no_lost_zeros, table_classes
+from stoker.dataset.joining.unmatched import first_few
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node

@@ -9,8 +9,8 @@ from stoker.columns.kinds import Plain
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Array, Batch, Indices
-from stoker.dataset.joining.join import stored_column, where
 from stoker.dataset.joining.label_cells import JOINT, label_cells
+from stoker.dataset.joining.row_names import stored_column, where
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import pieces_of
 

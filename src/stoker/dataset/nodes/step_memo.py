@@ -26,7 +26,7 @@ def row_bytes(kinds: Mapping[str, Kind]) -> int | None:
     return total
 
 
-class Kept:
+class Memo:
     """Columns that are made a block at a time, when a row of the block is first asked for.
 
     Threads need no lock: a row is marked only after it is written, and two writers write the same.

@@ -16,7 +16,7 @@ from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.mapping import Map
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
-from stoker.dataset.nodes.step_memo import MOST_BYTES, Kept, row_bytes
+from stoker.dataset.nodes.step_memo import MOST_BYTES, Memo, row_bytes
 from stoker.dataset.tracking.value_check import check_foreseen, is_blended
 from stoker.integrations.generators.users_code import UsersCode
 
@@ -41,7 +41,7 @@ class Stepped(Node):
         self.steady: bool = (action.steady and not action.random and not action.further) or isinstance(step, Declare)
         steady_so_far = all(node.steady for node in (*earlier, self))
         self._keeps: bool = action.steady and steady_so_far and self.cheap and not schema.open
-        self._kept: dict[tuple[str, ...], Kept] = {}
+        self._kept: dict[tuple[str, ...], Memo] = {}
         #: The values by which rows were chosen or ordered, which the user's code therefore has to give.
         self.foreseen: dict[str, Array] = {}
         self.code = UsersCode(step.fn if isinstance(step, Map) else step) if self.is_users else None
@@ -78,7 +78,7 @@ class Stepped(Node):
         size = row_bytes(kinds)
         if not size or size * self.length > MOST_BYTES:
             return self._running(wanted, keeping=True)
-        kept = self._kept.get(tuple(kinds)) or self._kept.setdefault(tuple(kinds), Kept(self.length, kinds))
+        kept = self._kept.get(tuple(kinds)) or self._kept.setdefault(tuple(kinds), Memo(self.length, kinds))
         read_kept = kept.reader(self._running(frozenset(kinds), keeping=False), describe(self.step))
         if len(kinds) == len(names):
             return read_kept

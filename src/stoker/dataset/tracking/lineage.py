@@ -16,6 +16,7 @@ from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.sample import scanned
+from stoker.dataset.tracking.origins import column_below
 
 _PROBED_BATCHES = 3
 
@@ -29,10 +30,8 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
             return Past(dtype=dtype, orders=orders, cheap=node.cheap)
         case Stepped():
             return _stepped(node, name, dataset)
-        case Renamed():
-            return past_of(node.parents[0], node.old_names.get(name, name), dataset)
-        case Beside():
-            return past_of(node.parents[name in node.parents[1].schema], name, dataset)
+        case Renamed() | Beside():
+            return past_of(*column_below(node, name), dataset)
         case Union():
             return _joined([past_of(part, name, dataset) for part in node.parents])
         case Windows() if name != node.group:

@@ -58,16 +58,19 @@ def origins(node: Node, column: str, rows: Indices) -> Iterator[tuple[object, In
             yield node.source, np.arange(len(rows)), rows
         case Rows():
             yield from origins(node.parents[0], column, node.rows[rows])
-        case Beside():
-            yield from origins(node.parents[column in node.parents[1].schema], column, rows)
-        case Renamed():
-            yield from origins(node.parents[0], node.old_names.get(column, column), rows)
-        case Selected() | Stepped():
-            yield from origins(node.parents[0], column, rows)
+        case Beside() | Renamed() | Selected() | Stepped():
+            yield from origins(*column_below(node, column), rows)
         case Union():
             for owner, slots in zip(*node.parts_of(rows), strict=True):
                 for source, among, own in origins(node.parents[owner], column, rows[slots] - node.starts[owner]):
                     yield source, slots[among], own
+
+
+def column_below(node: Node, name: str) -> tuple[Node, str]:
+    """The parent that a node has a column from, and its name there. Of a union's parts it is the first."""
+    if isinstance(node, Beside):
+        return node.parents[name in node.parents[1].schema], name
+    return node.parents[0], node.old_names.get(name, name) if isinstance(node, Renamed) else name
 
 
 def _is_step(node: Node) -> bool:

@@ -24,6 +24,7 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
+from stoker.dataset.tracking.origins import column_below
 from stoker.readers.images.pages import Paged
 from stoker.train.exporting.sources import (
     is_day_first,
@@ -215,6 +216,5 @@ def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
 
 def _raw_name(node: Node, name: str) -> str:
     while node.parents:
-        name = node.old_names.get(name, name) if isinstance(node, Renamed) else name
-        node = node.parents[isinstance(node, Beside) and name in node.parents[1].schema]
+        node, name = column_below(node, name)
     return name

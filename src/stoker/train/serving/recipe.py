@@ -10,8 +10,7 @@ import numpy as np
 from stoker.columns.kinds import Image, Kind, Mask, Plain, Sequence, Volume
 from stoker.core.errors import Refusal
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.nodes.windows import Windows
-from stoker.dataset.series.times import ranks_of, time_columns
+from stoker.dataset.series.times import ranks_of
 from stoker.train.serving.archive import VERSION
 from stoker.transforms.saving import as_released, from_json
 
@@ -68,7 +67,7 @@ class Recipe:
         return replace(self, steps=[*self.steps, {method: arguments}])
 
     def applied(self, data: Dataset) -> Dataset:
-        ways = time_columns(data.tree.root).get(self.times[0], []) if self.times else []
+        ways = data.tree.times(self.times[0]) if self.times else []
         if len(ways) == 2 and self.day_first is not None:
             ways = [ways[not self.day_first]]
             data = data.with_columns(**{self.times[0]: ways[0]})
@@ -95,16 +94,16 @@ class Recipe:
 
     def _windows(self, data: Dataset, arguments: dict[str, Any], steps_back: bool) -> Dataset:
         # A forecast starts from the newest row. Bundles before version 3 cut from the oldest.
-        windows = partial(Windows, data.tree.root, **arguments, from_end=self.version > 2)
+        windows = partial(data.tree.windows, **arguments, from_end=self.version > 2)
         # Version 1 has neither `by` nor `times`, and took the rows as they stood.
         if not (arguments.get("by") or steps_back):
-            return Dataset(windows(by=False))
+            return windows(by=False)
         # Training has settled what the series are, from more rows and columns than an input may have.
         windows = partial(windows, known_series=True)
         if arguments.get("by"):
-            return Dataset(windows())
+            return windows()
         try:
-            return Dataset(windows(by=None))
+            return windows(by=None)
         except Refusal:
             raise Refusal(
                 f"the rows are not in the order of {self.times[0]!r}, as they were in training. List them oldest first."

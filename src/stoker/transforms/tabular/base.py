@@ -1,6 +1,6 @@
 """What the steps on a table's columns share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -8,21 +8,19 @@ import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.history import Past, Training
-from stoker.columns.kinds import Image, Kind, Plain, Volume
+from stoker.columns.kinds import Kind, Plain
 from stoker.columns.schema import Schema
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError, some
 from stoker.core.keys import Keys
 from stoker.core.protocols import describe
-from stoker.core.values import Array, Batch
-from stoker.transforms.fitting import Learner, scanned, unfitted
+from stoker.core.values import Batch
+from stoker.transforms.fitting import Learner, unfitted
 from stoker.transforms.kinds import Codes, Indicators
-from stoker.transforms.tabular.cells import Change, blocks, changed, numbers
+from stoker.transforms.tabular.cells import Change, changed
 from stoker.transforms.tabular.horizons import (
     check_stacked_apart,
     check_twins_agree,
-    pooled,
-    sources,
     with_horizons,
     without_done,
 )
@@ -106,6 +104,12 @@ def check_names(**names: Any) -> None:
             raise TypeError(f"{argument} must be one column's name; got {name!r}.")
 
 
+def check_unused(step: object, schema: Schema, into: str, replaced: Sequence[str] = ()) -> None:
+    """Refuse to write over a column, other than those that the step is meant to replace."""
+    if into in schema and into not in replaced:
+        raise DataError(f"{describe(step)} would replace the column {into!r}. Pass another name as into=.")
+
+
 def distinct_names(columns: Any) -> tuple[str, ...]:
     names = (columns,) if isinstance(columns, str) or not np.iterable(columns) else tuple(columns)
     if isinstance(columns, set | frozenset) or not names or not all(isinstance(name, str) for name in names):
@@ -113,60 +117,6 @@ def distinct_names(columns: Any) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise ValueError(f"columns names a column twice: {some(names, 30)}.")
     return names
-
-
-def finite_numbers(name: str, values: Array) -> Array:
-    found = numbers(name, values).astype(np.float64)
-    if np.isinf(found).any():
-        raise DataError(f"column {name!r} holds {found[np.isinf(found)][0]}. Correct it, or make it NaN.")
-    return found
-
-
-def features(step: object, train: Training, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
-    """Pieces of these columns as float64 (observations, features): a feature for each place on the last axis.
-
-    A column whose last axis varies in length, or runs along a window of rows, is one feature.
-    """
-    widths: dict[str, int] = {}
-    pools = pooled(train, names)
-    leading = {name: _observed_axes(train, name) for name in names}
-    read = sources(pools)
-    for batch in scanned(step, train, read, lambda name, values: changed(values, lambda v: finite_numbers(name, v))):
-        for name, pool in pools.items():
-            filled = (block for source in pool for block in blocks(batch[source]) if block.size)
-            found = [block.reshape(-1, block.shape[-1] if block.ndim > leading[name] else 1) for block in filled]
-            if any(widths.setdefault(name, block.shape[1]) != block.shape[1] for block in found):
-                raise DataError(
-                    f"{describe(step)} takes the last axis of {name!r} for its features, but its length varies. "
-                    f"For a sequence of numbers, use cast({name}=stoker.Sequence((None,)))."
-                )
-            if found:
-                yield name, np.concatenate(found)
-
-
-def _observed_axes(train: Training, name: str) -> float:
-    """How many of a batch's first axes count observations, and so cannot be that of the features."""
-    kind = train.schema.kind(name)
-    if (kind.shape or (1,))[-1] is None and not isinstance(kind, Image | Volume):
-        return np.inf
-    return 1 if train.tree.past(name).windows is None else 2
-
-
-def per_feature(values: Any) -> float | tuple[float, ...]:
-    """A statistic as it is stored: a number, or one for each feature."""
-    array = np.asarray(values, np.float64)
-    if array.ndim > 1 or not array.size or not np.isfinite(array).all():
-        raise ValueError(f"expected a finite number, or one for each feature; got {values!r}.")
-    return array.item() if array.size == 1 else tuple(array.tolist())
-
-
-def check_width(name: str, values: Array, statistic: Array) -> None:
-    if statistic.ndim and (values.ndim < 2 or values.shape[-1] != len(statistic)):
-        raise DataError(f"column {name!r} was fitted with {len(statistic)} features, but has shape {values.shape[1:]}.")
-
-
-def no_values(step: object, name: str) -> DataError:
-    return DataError(f"cannot fit {describe(step)}: column {name!r} has a feature that is missing in every row.")
 
 
 def with_type(kind: Kind, dtype: str | None) -> Kind:

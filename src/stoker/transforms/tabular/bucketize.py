@@ -15,9 +15,10 @@ from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes
-from stoker.transforms.tabular.base import ByColumn, features, no_values
+from stoker.transforms.tabular.base import ByColumn
 from stoker.transforms.tabular.cells import Change, numbers
 from stoker.transforms.tabular.digits import check_float64
+from stoker.transforms.tabular.features import features, no_values
 from stoker.transforms.tabular.quantiles import quantiles
 
 

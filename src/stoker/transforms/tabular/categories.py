@@ -1,11 +1,9 @@
 """Categories as numbers and as one-hot vectors."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise, repeat
+from itertools import repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,18 +12,16 @@ from stoker.columns import kinds as kinds
 from stoker.columns.history import Past, Training
 from stoker.columns.kinds import Kind, Mask
 from stoker.core.arguments import nearest, one_of
-from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
-from stoker.core.values import Array, is_missing
+from stoker.core.values import Array
 from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
 from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
 from stoker.transforms.tabular.base import ByColumn
+from stoker.transforms.tabular.category_counts import category_of, counted, distinct, in_order, one_order
 from stoker.transforms.tabular.cells import Change, blocks, packed
-from stoker.transforms.tabular.horizons import pooled, sources
 from stoker.transforms.tabular.repeats import twice
 
-MOST_CATEGORIES = 10_000_000
 _MOST_CLASSES = 1 << 16
 _OTHER = "<other>"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})\Z")
@@ -68,8 +64,8 @@ class _Encoder(ByColumn):
             # Classes that the user's code has numbered keep their numbers.
             return list(range(max(seen) + 1))
         past = train.tree.past(name)
-        orders = [list(map(_category, order)) for order in past.orders if not past.recodings]
-        declared = _one_order(orders)
+        orders = [list(map(category_of, order)) for order in past.orders if not past.recodings]
+        declared = one_order(orders)
         if declared is None and isinstance(self, Ordinal):
             raise _no_order(name, orders)
         if str(train.schema.kind(name).dtype).startswith("timedelta") and all(isinstance(one, str) for one in seen):
@@ -102,7 +98,7 @@ class _Encoder(ByColumn):
             lookup = _respelt(places) | places
 
         def codes(values: Array) -> Array:
-            cells, spread = _distinct(values)
+            cells, spread = distinct(values)
             found = np.fromiter(map(lookup.get, cells, repeat(absent)), np.int64, len(cells))
             if self.unseen == "raise" and (found < 0).any():
                 cell = cells[found.argmin()]
@@ -194,74 +190,12 @@ class OneHot(_Encoder):
         return change, Indicators(shape, "float32", classes=classes, categories=names)
 
 
-def counted(step: object, train: Training, names: Sequence[str]) -> dict[str, Counter[Any]]:
-    """How often each value occurs in each column. Missing values count as None."""
-    counts: dict[str, Counter[Any]] = {name: Counter() for name in names}
-    pools = pooled(train, names)
-    for batch in scanned(step, train, sources(pools), lambda name, values: packed(values)):
-        for name, seen in counts.items():
-            for block in (block for source in pools[name] for block in blocks(batch[source])):
-                cells, spread = _distinct(block)
-                seen.update(dict(zip(cells, np.bincount(spread).tolist(), strict=True)))
-            if len(seen) > MOST_CATEGORIES:
-                raise DataError(f"column {name!r} has over {MOST_CATEGORIES:,} different values, too many to count.")
-    return counts
-
-
-def in_order(values: Iterable[Any]) -> list[Any]:
-    """Numbers, then text as classes are ordered, then None."""
-    found = list(values)
-    others = sorted(value for value in found if not isinstance(value, str | None))
-    return [*others, *class_order(value for value in found if isinstance(value, str)), *[None] * (None in found)]
-
-
-def _one_order(orders: list[list[Any]]) -> list[Any] | None:
-    """The only order that agrees with them all; None if there is none, or several.
-
-    >>> _one_order([["low", "mid"], ["mid", "high"]]), _one_order([["low", "high"], ["mid", "high"]])
-    (['low', 'mid', 'high'], None)
-    """
-    neighbours = {pair for order in orders for pair in pairwise(order)}
-    sorter: TopologicalSorter[Any] = TopologicalSorter({level: () for order in orders for level in order})
-    for lower, higher in neighbours:
-        sorter.add(higher, lower)
-    try:
-        merged = list(sorter.static_order())
-    except CycleError:
-        return None
-    return merged if (merged or not orders) and neighbours.issuperset(pairwise(merged)) else None
-
-
 def _no_order(name: str, orders: list[list[Any]]) -> Refusal:
     known = [f"[{some(order)}]" for order in orders if order]
     cause = f"the parts of column {name!r} order their categories differently: {some(known, 3)}"
     if not known:
         cause = f"column {name!r} was an ordered category, but its files do not hold the order"
     return Refusal(f"{cause}. Give Ordinal the order as categories=[...].")
-
-
-def _distinct(values: Array) -> tuple[list[Any], Array]:
-    """The different values, and which of them each cell holds."""
-    if values.dtype.kind in "biuf":
-        cells, spread = np.unique(values.ravel(), return_inverse=True)
-        # A float32 counts as the number that it prints as, so that 0.1 is one category in either type.
-        shortest = cells.astype(str).astype(np.float64) if cells.dtype.kind == "f" else cells
-        return [_category(cell) for cell in shortest.tolist()], spread
-    items = (values.astype(str) if values.dtype.kind in "mM" else values).ravel().tolist()
-    places: dict[Any, int] = {}
-    merged = {item: places.setdefault(_category(item), len(places)) for item in dict.fromkeys(items)}
-    return list(places), np.fromiter(map(merged.__getitem__, items), np.int64, len(items))
-
-
-def _category(cell: Any) -> Any:
-    cell = cell.item() if isinstance(cell, np.generic) else cell
-    if is_missing(cell):
-        return None
-    if not isinstance(cell, str | bytes | int | float):
-        raise DataError(f"a category is a number or text; got {type(cell).__name__}.")
-    if isinstance(cell, float) and cell.is_integer():
-        return int(cell)
-    return cell.decode() if isinstance(cell, bytes) else cell
 
 
 def _respelt(places: dict[Any, int]) -> dict[Any, int]:
@@ -273,7 +207,7 @@ def _respelt(places: dict[Any, int]) -> dict[Any, int]:
 def _listed(categories: Any) -> tuple[Any, ...]:
     if isinstance(categories, str | set | frozenset) or not np.iterable(categories):
         raise TypeError(f"categories must be a list of values in order, such as range(10); got {categories!r}.")
-    listed = tuple(map(_category, categories))
+    listed = tuple(map(category_of, categories))
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"categories must be one or more different values; got {some(map(repr, listed))}.")
     return listed

@@ -17,7 +17,7 @@ from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.transforms.fitting import Learner, afresh, scanned, schema_of, unfitted
 from stoker.transforms.kinds import Codes, Indicators, PerPixel, PixelIndicators, Weights
-from stoker.transforms.tabular.base import check_names
+from stoker.transforms.tabular.base import check_names, check_unused
 from stoker.transforms.tabular.cells import blocks, changed
 
 MOST_CLASSES = 1 << 24
@@ -97,8 +97,7 @@ class ClassWeights(Learner):
         """
         if self.weights is None:
             raise unfitted(self)
-        if self.into in schema:
-            raise DataError(f"ClassWeights would replace the column {self.into!r}. Pass another name as into=.")
+        check_unused(self, schema, self.into)
         kind = schema.kind(self.column)
         one_hot, count = self._is_one_hot(kind), len(self.weights)
         floats = (kind.dtype or "").startswith("float") and not isinstance(kind, Mask)

@@ -15,9 +15,10 @@ from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, is_missing
 from stoker.transforms.fitting import afresh
-from stoker.transforms.tabular.base import ByColumn, check_width, features, no_values, per_feature, with_type
-from stoker.transforms.tabular.categories import counted, in_order
+from stoker.transforms.tabular.base import ByColumn, with_type
+from stoker.transforms.tabular.category_counts import counted, in_order
 from stoker.transforms.tabular.cells import Change, numbers
+from stoker.transforms.tabular.features import check_width, features, no_values, per_feature
 from stoker.transforms.tabular.quantiles import quantiles
 
 

@@ -14,9 +14,10 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.transforms.colour.pixel_range import STANDARD, Range, are_levels, are_shares, range_of
 from stoker.transforms.fitting import afresh
-from stoker.transforms.tabular.base import ByColumn, check_width, features, no_values, per_feature, with_type
+from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.cells import Change, numbers
 from stoker.transforms.tabular.digits import check_float64
+from stoker.transforms.tabular.features import check_width, features, no_values, per_feature
 
 
 class _Scaler(ByColumn):

@@ -19,7 +19,7 @@ from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.transforms.fitting import Learner, scanned, unfitted
 from stoker.transforms.kinds import Indicators
-from stoker.transforms.tabular.base import check_names, distinct_names
+from stoker.transforms.tabular.base import check_names, check_unused, distinct_names
 from stoker.transforms.tabular.cells import blocks, numbers
 from stoker.transforms.tabular.digits import check_digits
 
@@ -90,8 +90,7 @@ class Stack(Learner):
         Args:
             schema: The kind of each column before the transform.
         """
-        if self.into in schema and self.into not in self.columns:
-            raise DataError(f"Stack would replace the column {self.into!r}. Pass another name as into=.")
+        check_unused(self, schema, self.into, self.columns)
         shapes = [schema.kind(name).shape for name in self.columns]
         names = self.feature_names
         if not schema.stale and all(shape is not None and None not in shape for shape in shapes):

@@ -20,7 +20,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch, as_array, is_missing
 from stoker.transforms.fitting import Learner, afresh, scanned, unfitted
-from stoker.transforms.tabular.base import check_names
+from stoker.transforms.tabular.base import check_names, check_unused
 from stoker.transforms.tabular.horizons import pooled, twin_of
 
 # Words are told by what they lack, since `\w` would cut them at the vowel signs of Indic scripts.
@@ -162,8 +162,7 @@ class Vocabulary(Learner):
         dtype, into = schema.kind(self.column).dtype, self.into or self.column
         if dtype not in ("str", "bytes", None) and not schema.stale:
             raise DataError(f"Vocabulary takes text, but column {self.column!r} holds {dtype}.")
-        if into != self.column and into in schema:
-            raise DataError(f"Vocabulary would replace the column {into!r}. Pass another name as into=.")
+        check_unused(self, schema, into, [self.column])
 
         def run(batch: Batch, keys: Keys) -> Batch:
             return {into: [self.encode(text) for text in batch[self.column]]}
