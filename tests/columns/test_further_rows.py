@@ -167,6 +167,18 @@ def test_a_failure_names_the_further_row_and_its_file(images, tmp_path, step):
     )
 
 
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_a_loader_names_the_further_row_too(images, tmp_path, executor):
+    data = images.transform(T.Resize((2, 2)), Mosaic(deferred=True))
+    further = max(data[0]["ids"])
+    (tmp_path / f"{further:02}.png").write_bytes(b"damaged")
+
+    with pytest.raises(stoker.SampleError, match=r"Mosaic asked for with .*00.png \(row 0\) in batch 0") as caught:
+        next(iter(stoker.Loader(data, 4, workers=1, executor=executor)))
+
+    assert (caught.value.index, caught.value.file) == (further, str(tmp_path / f"{further:02}.png"))
+
+
 def test_a_fault_of_the_step_itself_names_the_sample():
     data = numbers().with_columns(next=np.arange(COUNT) + 1).transform(Partner(by="next"))
 

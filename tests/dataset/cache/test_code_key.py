@@ -20,7 +20,7 @@ EDITED = [*range(7), 107, *range(8, ROWS)]
 START = f"""
 import argparse, dataclasses, enum, functools, random, re, threading, types
 import numpy as np, stoker
-from stoker.core.protocols import Action
+from stoker import Action
 base = stoker.from_arrays(x=np.arange({ROWS}))
 def bump(x, by):
     return dict(x=x + by * (x == 7))

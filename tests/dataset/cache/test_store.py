@@ -63,7 +63,7 @@ def test_a_row_that_fails_does_not_keep_the_others_from_the_cache():
 def test_a_cache_that_outlives_the_modules_ends_quietly():
     code = """if True:
         import os, stoker
-        from stoker.storage import row_file
+        from stoker.storage.cache import row_file
         os.kept = stoker.from_arrays(x=[1, 2]).cache(), row_file
         print(os.kept[0][1]["x"])
     """
