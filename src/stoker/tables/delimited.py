@@ -3,13 +3,11 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,22 +20,20 @@ from stoker.tables.dialects.empty_lines import empty_samples
 from stoker.tables.dialects.escaped_separators import with_quoted_separators
 from stoker.tables.dialects.lone_column import refuse_lone_column
 from stoker.tables.dialects.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
+from stoker.tables.dialects.separators import csv_rows, guess_separator
 from stoker.tables.dialects.stray_quotes import are_stray
 from stoker.tables.dialects.uneven_rows import check_uneven_rows, refuse_long_rows
-from stoker.tables.layout.finding import SAMPLED_ROWS, Layout, find_layout, sheet_of
-from stoker.tables.layout.forms import Row
+from stoker.tables.layout.finding import Layout, find_layout, sheet_of
+from stoker.tables.layout.forms import SAMPLED_ROWS, Row
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet
 from stoker.tables.text import Content
 
-# Where two fit equally the earlier wins, since the commas are then decimal commas.
-_SEPARATORS = "\t;|,"
 _SAMPLED_BYTES = 1 << 20
 _BLOCK_BYTES = 4 << 20
 _CACHED_BYTES = 1 << 19
 _LONGEST_CELL = (1 << 31) - 1
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?=[\r\n])')
-_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _COMMENT = re.compile(r"#[ #\r\n]")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -72,10 +68,10 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     comments = _count_comments(head) if options.skip_rows is None else 0
     lines = head[options.skip_rows or comments :]
     if separator is None:
-        separator = _separator(lines, quote, options.version_1)
+        separator = guess_separator(lines, quote, options.version_1)
         if separator in ";|" and not options.version_1:
-            refuse_lone_column(path, list(_reader(lines, separator, quote)), _reader(lines, ",", quote), separator)
-    reader = _reader(["\n"] * comments + head[comments:], separator, quote)
+            refuse_lone_column(path, list(csv_rows(lines, separator, quote)), csv_rows(lines, ",", quote), separator)
+    reader = csv_rows(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
     filled = [row for row, _ in sample[options.skip_rows :] if row]
     row_names = options.header is not False and not options.version_1 and has_row_names(filled, lines, separator)
@@ -129,51 +125,7 @@ def _count_comments(head: list[str]) -> int:
 
 def _split_comments(lines: list[str], separator: str) -> list[Row]:
     # Among spaces the mark would count as a column.
-    return list(_reader([line.lstrip("#") if separator == " " else line for line in lines], separator, None))
-
-
-def _reader(lines: Iterable[str], separator: str, quote: str | None, strict: bool = False, trims: bool = True) -> Any:
-    return csv.reader(
-        (line.strip() + "\n" for line in lines) if separator == " " else lines,
-        delimiter=separator,
-        quotechar=quote,
-        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
-        skipinitialspace=trims,
-        strict=strict,
-    )
-
-
-def _separator(head: list[str], quote: str | None, version_1: bool) -> str:
-    """The separator that splits the most rows alike. For a single column, one that no text holds."""
-
-    def rows(separator: str) -> list[Row]:
-        return [row for row in _reader(head, separator, quote) if "".join(row).strip()]
-
-    if quote and head and _SPACED_NAMES.fullmatch(head[0]) and not version_1:
-        return " "
-    written = "".join(head)
-    fits = {separator: _fit(rows(separator), separator) for separator in _SEPARATORS if separator in written}
-    if any(fits.values()):
-        return max(fits, key=fits.__getitem__)
-    split = rows(" ")
-    if not version_1 and has_row_names(split, head, " "):
-        return " "
-    spaced = len(split) > 1 and len({len(row) for row in split}) == 1 and len(split[0]) > 1
-    return " " if spaced and any(re.fullmatch(r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", cell) for cell in split[-1]) else "\x1f"
-
-
-def _fit(rows: list[Row], separator: str) -> float:
-    """How well a separator split these rows; 0 if it looks like part of the values of a single column."""
-    widths = [len(row) for row in rows]
-    if max(widths, default=1) == 1:
-        return 0
-    usual, count = Counter(width for width in widths if width > 1).most_common(1)[0]
-    if widths[0] > 1:
-        return count / len(rows) + (min(widths) > 1)
-    # The first line is a title, or the name of the only column.
-    decimals = all(re.fullmatch(r"[-+]?[0-9.]+(,[0-9]+)?\s*", separator.join(row)) for row in rows[1:])
-    steady = count > 1 and count >= 0.8 * (len(rows) - widths.index(usual))
-    return count / len(rows) if steady and not decimals else 0
+    return list(csv_rows([line.lstrip("#") if separator == " " else line for line in lines], separator, None))
 
 
 def _split_quickly(
@@ -235,7 +187,7 @@ def _evened(numbered: list[tuple[int, Row]], layout: Layout) -> tuple[Cells, dic
 def _numbered(
     path: str, body: memoryview, skipped: int, separator: str, quote: str | None, trims: bool
 ) -> Iterator[tuple[int, Row]]:
-    reader = _reader(io.StringIO(str(body, "utf-8"), newline=""), separator, quote, True, trims)
+    reader = csv_rows(io.StringIO(str(body, "utf-8"), newline=""), separator, quote, True, trims)
     line = skipped + 1
     try:
         for row in reader:

@@ -18,6 +18,7 @@ from stoker.tables.column_types.mixed import MIXED
 from stoker.tables.delimited import read_delimited
 from stoker.tables.formats.columnar import lost_orders, read_columnar
 from stoker.tables.formats.frames import table_of_frame
+from stoker.tables.formats.json_values import DEEPEST
 from stoker.tables.formats.records import read_json
 from stoker.tables.formats.workbook import read_workbook
 from stoker.tables.options import BINARY_SUFFIXES, COMPRESSIONS, JSON_SUFFIXES, TEXT_SUFFIXES, Options
@@ -26,7 +27,6 @@ from stoker.tables.parts.table_files import table_files, wanted_files
 from stoker.tables.sheet import Sheet, column_names, renamed
 from stoker.tables.text import Content, as_utf8
 
-_DEEPEST = 32
 _SPARK_PART = re.compile("(^|/)part-[0-9]+[^/]*$")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -59,7 +59,7 @@ def _read(files: Files, row: int, options: Options) -> Sheet:
         raise _too_deep(path) from None
     if getattr(content, "broken", False) or (version and files.version(row).size < version.size):
         raise DataError(f"{path} was cut short while it was read.")
-    sheet.location = files.paths(np.array([row]))[0]
+    sheet.location = files.locate(row)
     return sheet
 
 
@@ -93,7 +93,7 @@ def _content(files: Files, row: int) -> Content:
 
 
 def _too_deep(path: str) -> DataError:
-    return DataError(f"{path} nests its values deeper than the limit of {_DEEPEST} levels.")
+    return DataError(f"{path} nests its values deeper than the limit of {DEEPEST} levels.")
 
 
 def _is_record(kind: pa.DataType) -> bool:
@@ -104,7 +104,7 @@ def _named(sheet: Sheet, options: Options) -> Sheet:
     """With a column for each field of a nested record, as `parent.field`."""
     cells = sheet.cells
     kinds = cells.schema.types
-    for _ in range(_DEEPEST):
+    for _ in range(DEEPEST):
         kinds = [kind.field(number).type for kind in kinds for number in range(kind.num_fields)]
     if kinds:
         raise _too_deep(sheet.path)

@@ -53,23 +53,17 @@ class Options:
 
     def __post_init__(self) -> None:
         for name in ("columns", "names", "missing_values"):
-            value = getattr(self, name)
-            if value is not None:
-                settle(
-                    self,
-                    **{name: tuple(map(str, value if np.iterable(value) and not isinstance(value, str) else [value]))},
-                )
+            if (value := getattr(self, name)) is not None:
+                several = np.iterable(value) and not isinstance(value, str)
+                settle(self, **{name: tuple(map(str, value if several else [value]))})
         if self.types is not None and not isinstance(self.types, Mapping):
             raise TypeError(f'types maps columns to types, as in types={{"zip": str}}; got {self.types!r}.')
         settle(self, types={name: _dtype(name, kind) for name, kind in (self.types or {}).items()})
         if not isinstance(self.header, bool | None):
             raise TypeError("header is True or False. To pass over lines above the table, use skip_rows.")
-        if self.skip_rows is not None:
-            whole("skip_rows", self.skip_rows)
-        if self.header_rows is not None:
-            whole("header_rows", self.header_rows)
-        if self.footer_rows is not None:
-            whole("footer_rows", self.footer_rows)
+        for name in ("skip_rows", "header_rows", "footer_rows"):
+            if getattr(self, name) is not None:
+                whole(name, getattr(self, name))
         if self.header is not None and self.header_rows is not None and self.header != bool(self.header_rows):
             raise ValueError(f"header={self.header} and header_rows={self.header_rows} disagree. Pass one of them.")
         one_of("empty_rows", self.empty_rows, (None, "keep", "drop"))

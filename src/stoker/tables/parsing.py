@@ -27,6 +27,7 @@ from stoker.tables.options import Options
 from stoker.tables.parts.joining_files import category_orders, end_to_end
 from stoker.tables.sheet import Sheet
 from stoker.tables.table import Column, Origin, Table, Text
+from stoker.tables.text_cells import without
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]?[0-9]{1,3})?|-?inf")
 
@@ -115,7 +116,7 @@ def _blanked(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray
     """Null where the user's marks for a missing value stand. Numbers match however they were written."""
     kind = column.type
     if is_text(kind):
-        return pc.if_else(pc.is_in(column, pa.array(missing, kind)), None, column)
+        return without(column, missing)
     marks = [Decimal(mark) for mark in missing if _NUMBER.fullmatch(mark)]
     if pa.types.is_floating(kind):
         with np.errstate(over="ignore"):

@@ -22,11 +22,11 @@ _WORTH_A_NOTE_SECONDS = 1.0
 class Threads:
     """The threads start with the first batch that is asked for, and again when JAX's settings have changed."""
 
-    def __init__(self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None, first: int = 0) -> None:
+    def __init__(self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None) -> None:
         self._maker, self._schedule, self._pace, self._timeout = maker, schedule, pace, timeout
         self._scheduler: Scheduler[int, Made] | None = None
         #: JAX's settings on the consumer's thread, under which batches are made.
-        self.scope = jax_scope()
+        self._scope: object = None
         self._stopped = False
         self._left_at: float | None = None
 
@@ -34,7 +34,7 @@ class Threads:
         asked, scope = perf_counter(), self._maker.target.scope
         if self._left_at is not None:
             self._pace.used(asked - self._left_at)
-        if not self._stopped and (self._scheduler is None or (scope is not None and scope() != self.scope)):
+        if not self._stopped and (self._scheduler is None or (scope is not None and scope() != self._scope)):
             self._start(n)
         try:
             made = self._wait(n, asked)
@@ -53,9 +53,9 @@ class Threads:
     def _start(self, n: int) -> None:
         if self._scheduler is not None:
             self._scheduler.stop()
-        self.scope = jax_scope()
+        self._scope = jax_scope()
         jobs, make = iter(range(n, len(self._schedule))), partial(_make, self._maker, self._schedule, self._pace)
-        around = within(self.scope) if self.scope else None
+        around = within(self._scope) if self._scope else None
         self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around)
 
     def _wait(self, n: int, asked: float) -> Made:

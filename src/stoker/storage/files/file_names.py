@@ -38,8 +38,9 @@ class FileNames:
     def __len__(self) -> int:
         return len(self._zeros)
 
-    def names(self, rows: Indices, before: str = "") -> list[str]:
-        """Paths relative to the root, with forward slashes, each after `before`."""
+    def names(self, rows: Indices | None = None, before: str = "") -> list[str]:
+        """Paths relative to the root, with forward slashes, each after `before`. By default, all of them."""
+        rows = np.arange(len(self)) if rows is None else rows
         folders = self._ends.searchsorted(rows, side="right").tolist()
         starts = np.where(rows > 0, self._zeros[rows - 1] + 1, 0).tolist()
         stops = self._zeros[rows].tolist()
@@ -59,13 +60,13 @@ class FileNames:
 
     def column(self) -> Array:
         """Every name, as one array."""
-        names = self.names(np.arange(len(self)))
+        names = self.names()
         try:
             return np.array(names, np.dtypes.StringDType())
         except UnicodeEncodeError:
             return np.array(names, object)
 
-    def _name_from(self, start: str) -> None:
+    def name_from(self, start: str) -> None:
         """Take a subfolder that holds all the files for the root."""
         self.prefixes = [prefix[len(start) :] if prefix.startswith(start) else "" for prefix in self.prefixes]
         self.holders = {

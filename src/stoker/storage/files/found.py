@@ -57,7 +57,7 @@ class Files(FileNames):
         self._archive = Archive(chained) if chained else None
         # Each file's size plus one, and its tag, once they are known. Files that are read in place need none.
         self._versions = np.zeros((0 if self.on_disk else len(self), 2), np.uint64)
-        for row, name in enumerate(self.names(np.arange(len(self))) if versions else ()):
+        for row, name in enumerate(self.names() if versions else ()):
             if versions and (version := versions.get(name)):
                 self._versions[row] = version.size + 1, version.tag
 
@@ -77,7 +77,7 @@ class Files(FileNames):
         inner.place = place_at(inner.root)
         if self.pattern and not self.pattern.startswith("**"):
             inner.pattern = self.pattern.partition("/")[2] or "*"
-        inner._name_from(f"{folder}/")
+        inner.name_from(f"{folder}/")
         return inner
 
     def is_root(self, source: Where) -> bool:

@@ -7,8 +7,6 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-import numpy as np
-
 from stoker.core.errors import SplitsRefusal, some
 from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import Where
@@ -48,7 +46,7 @@ def _padded(name: str) -> str:
 
 
 def _check_one_split(files: Files) -> None:
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     if not words_in("\0".join(names)):
         return
     mentioned = [Counter(word for word, _, _ in words_in(name)) for name in names]

@@ -54,7 +54,7 @@ class Shards:
 
     def __init__(self, files: Files, is_plain: Callable[[bytes], bool]) -> None:
         self.files, self._is_plain = files, is_plain
-        self._names = files.names(np.arange(len(files)))
+        self._names = files.names()
         self._versions = concurrently(files.version, range(len(files)))
         self._codecs: list[str | None] = [None] * len(files)
         self._sightings: dict[int, Sighting] = {}

@@ -5,10 +5,9 @@ Its list of members is read once, so they would seem the same.
 
 import os
 
-from stoker.core.errors import DataError
 from stoker.storage.files.finding import place_at
 from stoker.storage.files.places import Sighting, Version
-from stoker.storage.remote.failures import OutageError
+from stoker.storage.remote.failures import if_readable
 from stoker.storage.remote.urls import is_url, normal, split_path
 
 
@@ -27,11 +26,8 @@ class Archive:
 
     def _now(self) -> Sighting | Version | None:
         """None if it cannot be told, as where the chain ends in a folder."""
-        try:
+        with if_readable():
             if is_url(self._url):
                 return self._place.version(self._name)
             return Sighting.of(os.stat(self._url)) if os.path.isfile(self._url) else None
-        except OutageError:
-            raise
-        except DataError:
-            return None
+        return None

@@ -1,6 +1,8 @@
 """Telling a missing file, a changed one, an outage and a lasting failure apart."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from stoker.core.errors import DataError, reason
 from stoker.core.redaction import redacted
@@ -15,6 +17,17 @@ class NotFoundError(DataError):
 
 class OutageError(DataError):
     """The storage did not answer. That tells nothing about the file, so no decision may rest on it."""
+
+
+@contextmanager
+def if_readable() -> Iterator[None]:
+    """Leave the block where a file is missing or cannot be read. An outage is still raised."""
+    try:
+        yield
+    except OutageError:
+        raise
+    except DataError:
+        pass
 
 
 def explained(error: BaseException, url: str) -> DataError:

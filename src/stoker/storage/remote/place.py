@@ -18,7 +18,7 @@ from stoker.core.extras import require
 from stoker.storage.files.places import Version, changed
 from stoker.storage.remote.failures import NotFoundError as NotFoundError
 from stoker.storage.remote.failures import OutageError as OutageError
-from stoker.storage.remote.failures import explained
+from stoker.storage.remote.failures import explained, if_readable
 from stoker.storage.remote.infos import Info, files_among, listed_version
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.ranged_file import RemoteFile
@@ -81,12 +81,9 @@ class Remote:
         return files_among(walk(self, folder))
 
     def entries(self, folder: str) -> dict[str, bool] | None:
-        try:
+        infos: dict[str, Info] = {}
+        with if_readable():
             infos = self.children(folder.rstrip("/"))
-        except OutageError:
-            raise
-        except DataError:
-            return None
         return {name.removeprefix(folder): info["type"] != "file" for name, info in infos.items()} or None
 
     def glob(self, pattern: str) -> tuple[dict[str, Version | None], list[str]]:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal, warn
 from stoker.tables.choices import Spelling
-from stoker.tables.column_types.uniform_cells import are_tidy, are_words, plain_values, probe
+from stoker.tables.column_types.uniform_cells import PROBED_CELLS, are_tidy, are_words, plain_values, probe
 from stoker.tables.numbers import (
     IDENTIFIER,
     NO_NUMBER,
@@ -26,8 +26,8 @@ from stoker.tables.numbers import (
 )
 from stoker.tables.options import Options
 from stoker.tables.table import Column, Text
+from stoker.tables.text_cells import all_match, any_match, matching, repeated, without
 
-_PROBED_CELLS = 256
 _BOX = "^[0-9]{1,3}([ ,][0-9]{3}){3}$"
 _SEVERAL = "^[0-9]+([ ,][0-9]+)+$"
 # A list of whole numbers has no sign, no second mark and no zero at the start of an item.
@@ -79,8 +79,7 @@ class Typist:
 
     def _trimmed(self, cells: pa.Array) -> pa.Array:
         """Without the spaces around them, and null where they are missing."""
-        words = pc.utf8_trim(cells, " \t\r\n\xa0\u3000\0")
-        return pc.if_else(pc.is_in(words, pa.array(["", *self.options.missing_values], words.type)), None, words)
+        return without(pc.utf8_trim(cells, " \t\r\n\xa0\u3000\0"), ["", *self.options.missing_values])
 
     def _text(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         words = self._trimmed(cells)
@@ -92,12 +91,10 @@ class Typist:
 
     def _values(self, name: str, words: pa.Array, codes: np.ndarray, forced: bool) -> pa.Array | None:
         """What each distinct word stands for; None if the column is text."""
-        probed = words[:_PROBED_CELLS].drop_null()
-        if len(probed) and pc.all(pc.match_substring_regex(probed, r"(?s)^\[.*\]$")).as_py():
+        if all_match(words[:PROBED_CELLS], r"(?s)^\[.*\]$"):
             return self._lists(name, words, codes)
-        lower = pc.utf8_lower(words)
-        lower = pc.if_else(pc.is_in(lower, pa.array(NO_NUMBER, pa.large_string())), None, lower)
-        if pc.all(pc.match_substring_regex(lower, "^(true|false)$")).as_py():
+        lower = without(pc.utf8_lower(words), NO_NUMBER)
+        if all_match(lower, "^(true|false)$"):
             return pc.equal(lower, "true")
         return self._numbers(name, words, signs_mended(lower), codes, forced)
 
@@ -107,7 +104,7 @@ class Typist:
         if not filled.any():
             named = not forced and IDENTIFIER.fullmatch(name) and words.null_count < len(words)
             return None if named else pa.nulls(len(words), pa.float64())
-        if not forced and pc.all(pc.match_substring_regex(cells, _BOX)).as_py():
+        if not forced and all_match(cells, _BOX):
             warn(
                 f"column {name!r} is text: {words[filled.argmax()].as_py()!r} may be one number or four. "
                 f'Pass types={{"{name}": int}} to read one, or str to keep the text.'
@@ -139,8 +136,8 @@ class Typist:
             self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
             if guessing and mark == ".":
                 self._check_spaces(name, words, codes)
-        spelling.decimal = mark if usual or _any(cells, "[.,]") else None
-        spelling.grouped = mark == "," and _any(cells, r"[0-9]\.[0-9]")
+        spelling.decimal = mark if usual or any_match(cells, "[.,]") else None
+        spelling.grouped = mark == "," and any_match(cells, r"[0-9]\.[0-9]")
         try:
             numbers = plain.cast(pa.int64() if whole else pa.float64())
         except pa.ArrowInvalid:
@@ -153,7 +150,7 @@ class Typist:
 
     def _lists(self, name: str, words: pa.Array, codes: np.ndarray) -> pa.Array | None:
         """Cells that hold lists as JSON, Python or NumPy print them."""
-        cut = np.asarray(pc.match_substring_regex(words, r"^\[[-+0-9.,e\s\[\]]+\s\.\.\.").fill_null(False))
+        cut = matching(words, r"^\[[-+0-9.,e\s\[\]]+\s\.\.\.")
         if cut.any():
             place = self.locate(int(cut[codes].argmax()))
             warn(f"column {name!r} is text: the array at {place} was saved cut short by '...'.")
@@ -186,7 +183,7 @@ class Typist:
         """Refuse a comma or a point that may mean something else."""
         known = self.spellings[name].decimal
         if mark == "," and self.separator == "," and known != "":
-            doubtful = guessing and not _any(words, _SURELY_ONE + "|^0,[0-9]{2}")
+            doubtful = guessing and not any_match(words, _SURELY_ONE + "|^0,[0-9]{2}")
             if doubtful and (found := self._first(name, words, codes, "[0-9],[0-9]")):
                 raise Refusal(
                     f'{found}, which may be a fraction or a list of two numbers. Pass decimal="," for a fraction, '
@@ -202,7 +199,7 @@ class Typist:
 
     def _check_spaces(self, name: str, words: pa.Array, codes: np.ndarray) -> None:
         """`1 300` may be two numbers, as lists of labels and of tokens are written. `1 050` and `1 300.5` cannot."""
-        if not _any(words, _SURELY_ONE) and (found := self._first(name, words, codes, "^[0-9]+( [0-9]+)+$")):
+        if not any_match(words, _SURELY_ONE) and (found := self._first(name, words, codes, "^[0-9]+( [0-9]+)+$")):
             raise Refusal(
                 f'{found}, which may be one number or several. Pass types={{"{name}": float}} to read one, '
                 f'or types={{"{name}": str}} to keep the text.'
@@ -210,7 +207,7 @@ class Typist:
 
     def _first(self, name: str, words: pa.Array, codes: np.ndarray, pattern: str) -> str | None:
         """The first cell with this pattern and its place, for a message."""
-        marked = np.asarray(pc.match_substring_regex(words, pattern).fill_null(False))
+        marked = matching(words, pattern)
         if not marked.any():
             return None
         row = int(marked[codes].argmax())
@@ -218,9 +215,7 @@ class Typist:
 
     def _note_merged(self, name: str, cells: pa.Array) -> None:
         words = self._trimmed(cells)
-        counted = pc.value_counts(words.drop_null())
-        merged = counted.field("values").filter(pc.greater(counted.field("counts"), 1))
-        if len(merged):
+        if len(merged := repeated(words)):
             first, second = cells.filter(pc.equal(words, merged[0]))[:2].to_pylist()
             self.notes.append(
                 f"Column {name!r} has values that differ only by spaces, such as {first!r} and {second!r}. "
@@ -228,31 +223,26 @@ class Typist:
             )
 
 
-def _any(words: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(words, pattern)).as_py())
-
-
 def _are_codes(words: pa.Array, stray: np.ndarray) -> bool:
     """Whether these are lists, as `1,2` is beside `1,2,3`, or all telephone numbers, or all items such as (1)."""
-    lists = _any(words.filter(stray), _SEVERAL) and _any(words.filter(~stray), _SEVERAL)
-    alike = (pc.all(pc.match_substring_regex(words, form)).as_py() for form in (r"^\+[0-9 ]{9,}$", r"^\([0-9]{1,2}\)$"))
-    return (lists and not _any(words, _SURELY_ONE)) or any(alike)
+    lists = any_match(words.filter(stray), _SEVERAL) and any_match(words.filter(~stray), _SEVERAL)
+    alike = (all_match(words, form) for form in (r"^\+[0-9 ]{9,}$", r"^\([0-9]{1,2}\)$"))
+    return (lists and not any_match(words, _SURELY_ONE)) or any(alike)
 
 
 def _are_lettered(cells: pa.Array) -> bool:
     """Whether an E among the digits is a letter of a code: no cell has a sign or a fraction, and one is no number."""
-    return _any(cells, _E_IN_A_CODE) and not _any(cells, r"^[-+]|[.,][0-9]|e[-+]")
+    return any_match(cells, _E_IN_A_CODE) and not any_match(cells, r"^[-+]|[.,][0-9]|e[-+]")
 
 
 def _are_names(name: str, cells: pa.Array, plain: pa.Array, whole: bool) -> bool:
     """Whether these only look like numbers, as 007, 12E3 and section 1.10 do."""
     if whole:
-        lossy = pc.any(pc.match_substring_regex(plain, "^0[0-9]")).as_py()
-        return bool(lossy or (IDENTIFIER.fullmatch(name) and pc.any(pc.match_substring_regex(cells, "[ ,.]")).as_py()))
+        return any_match(plain, "^0[0-9]") or bool(IDENTIFIER.fullmatch(name) and any_match(cells, "[ ,.]"))
     if not IDENTIFIER.fullmatch(name):
         return False
     merges = pc.count_distinct(plain.cast(pa.float64())).as_py() < pc.count_distinct(plain).as_py()
-    return bool(merges or pc.any(pc.match_substring_regex(cells, "[0-9]e[0-9]|,|^0[0-9]")).as_py())
+    return merges or any_match(cells, "[0-9]e[0-9]|,|^0[0-9]")
 
 
 def list_in(cell: str) -> Any:

@@ -17,6 +17,7 @@ from stoker.core.values import EXACT_IN_FLOATS, Array, is_missing
 from stoker.tables.column_types.cells import Typist
 from stoker.tables.column_types.columns import is_text
 from stoker.tables.column_types.dates import dates
+from stoker.tables.text_cells import all_match, repeated, without
 
 MIXED = pa.struct([("cell spelling", pa.string()), ("cell sort", pa.int8())])
 #: UNTYPED is a cell of delimited text, and UNCALCULATED a formula that was saved without its result.
@@ -87,7 +88,7 @@ def in_one_type(name: str, cells: pa.ChunkedArray, typist: Typist) -> pa.Array |
 
 
 def _numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pc.all(pc.match_substring_regex(text, "^-?[0-9]+$")).as_py():
+    if not all_match(text, "^-?[0-9]+$"):
         return text.cast(pa.float64())
     try:
         return text.cast(pa.int64())
@@ -109,8 +110,7 @@ def _with_words(name: str, spellings: pa.ChunkedArray, numbers: pa.ChunkedArray,
 
 def _moments(name: str, text: pa.ChunkedArray, stored: Array, wanted: np.dtype[Any], typist: Typist) -> pa.Array:
     """A date format is for the cells that are text. The others are dates already."""
-    words = pc.utf8_trim_whitespace(pc.if_else(stored, None, text))
-    words = pc.if_else(pc.is_in(words, pa.array(typist.options.missing_values, pa.string())), None, words)
+    words = without(pc.utf8_trim_whitespace(pc.if_else(stored, None, text)), typist.options.missing_values)
     dtype = np.dtype("M8[us]", metadata=dict(wanted.metadata or {}))
     moments = dates(name, np.asarray(words), dtype, typist.locate, typist.spellings[name])
     moments[stored] = np.array(text.filter(stored).to_pylist(), "M8[us]")
@@ -121,8 +121,7 @@ def _text(name: str, text: pa.ChunkedArray, typist: Typist) -> pa.ChunkedArray:
     """As it was typed, unless 'cat ' stands beside 'cat': spaces that nobody sees make no other category."""
     if not typist.options.strip:
         return text
-    counted = pc.value_counts(pc.utf8_trim_whitespace(pc.unique(text).drop_null()))
-    shared = counted.field("values").filter(pc.greater(counted.field("counts"), 1))
+    shared = repeated(pc.utf8_trim_whitespace(pc.unique(text)))
     if not len(shared):
         return text
     typist.notes.append(

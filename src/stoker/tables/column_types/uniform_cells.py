@@ -10,7 +10,7 @@ from stoker.core.values import EXACT_IN_FLOATS, Array, Indices
 from stoker.tables.numbers import NO_NUMBER
 from stoker.tables.table import Numerals
 
-_PROBED_CELLS = 256
+PROBED_CELLS = 256
 _EXACT_DIGITS = 15
 _FLAGS = ("true", "false")
 _NO_WORDS = frozenset([*NO_NUMBER, *_FLAGS, "inf", "infinity"])
@@ -19,7 +19,7 @@ _WORDY = re.compile(r"[^\W\d_]|[0-9]+[-/:][0-9]")
 
 def probe(cells: pa.ChunkedArray) -> list[str]:
     """A few cells from all over the column, trimmed and in lower case."""
-    step = max(1, len(cells) // _PROBED_CELLS)
+    step = max(1, len(cells) // PROBED_CELLS)
     return [cell.strip().lower() for chunk in cells.chunks for cell in chunk[::step].to_pylist()]
 
 

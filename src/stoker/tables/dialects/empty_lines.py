@@ -6,12 +6,11 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices
-from stoker.tables.layout.forms import FILE_NAME, is_numeral
+from stoker.tables.layout.forms import FILE_NAME, SAMPLED_ROWS, is_numeral
 from stoker.tables.options import TEXT_SUFFIXES, Options
 from stoker.tables.sheet import Sheet
 from stoker.tables.text import Content
 
-_JUDGED_ROWS = 200
 _JUDGED_BYTES = 1 << 16
 #: Spreadsheets write TRUE, and keep 15 digits.
 _FROM_PROGRAM = re.compile(r"[Tt]rue|[Ff]alse|-?(?=[0-9.]{17})[1-9][0-9]*\.[0-9]*[1-9]|-?0\.0*[1-9][0-9]{14,}[1-9]")
@@ -98,7 +97,7 @@ def _is_data_frame(text: Content, separator: str, sheet: Sheet, last_rows: int) 
 
 
 def _first_cells(sheet: Sheet) -> list[list[str]]:
-    return [[cell for cell in column[:_JUDGED_ROWS].to_pylist() if cell.strip()] for column in sheet.cells.columns]
+    return [[cell for cell in column[:SAMPLED_ROWS].to_pylist() if cell.strip()] for column in sheet.cells.columns]
 
 
 def _numerals(sheet: Sheet) -> list[list[str]]:

@@ -3,12 +3,11 @@
 import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
-from stoker.tables.layout.forms import Row, is_number, is_word, numeric_columns
-from stoker.tables.layout.left_out import drop_rows, filled_cells
+from stoker.tables.layout.forms import SAMPLED_ROWS, Row, is_number, is_word, numeric_columns
+from stoker.tables.layout.left_out import drop_rows
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet
-
-_JUDGED_ROWS = 200
+from stoker.tables.text_cells import filled_cells, stripped_rows
 
 
 def refuse_long_rows(path: str, uneven: dict[int, Row], width: int, separator: str) -> None:
@@ -53,8 +52,7 @@ def check_uneven_rows(sheet: Sheet, uneven: dict[int, Row], width: int, ended: b
 def _doubtful(sheet: Sheet, short: dict[int, Row], is_short: np.ndarray, ended: bool) -> int | None:
     """The line of a short row whose cells may stand in the wrong columns, or whose last may be cut off."""
     whole = sheet.cells.filter(~is_short)
-    first = whole.slice(0, _JUDGED_ROWS).columns
-    rows = [[cell.strip() for cell in row] for row in zip(*(column.to_pylist() for column in first), strict=True)]
+    rows = stripped_rows(whole.slice(0, SAMPLED_ROWS))
     numeric = {(sheet.places or [])[column] for column in numeric_columns(rows)}
     # Some writers leave off the empty cells at the end of every row.
     habit = len(short) > 1 and filled_cells(whole.columns[-1]).all()

@@ -18,11 +18,16 @@ Columns = dict[str, list[Any]]
 _SORTS = {bool: "flag", int: "number", float: "number", str: "text", list: "list", dict: "object"}
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0)?")
 _MOST_EMPTY_CELLS = 20_000_000
-_DEEPEST = 32
+#: How deep records may be nested.
+DEEPEST = 32
 
 
 def sort_of(value: Any) -> str:
     return _SORTS[type(value)]
+
+
+def _sorts(values: list[Any]) -> set[str]:
+    return {_SORTS[kind] for kind in set(map(type, values)) - {type(None)}}
 
 
 def fields_of(path: str, records: list[Any], prefix: str, options: Options) -> Columns:
@@ -50,17 +55,17 @@ def json_table(path: str, columns: Columns, options: Options) -> pa.Table:
 
 
 def _flattened(path: str, columns: Columns, options: Options, depth: int) -> Iterator[tuple[str, list[Any]]]:
-    if depth > _DEEPEST:
+    if depth > DEEPEST:
         raise RecursionError
     for name, values in columns.items():
-        if set(map(type, values)) - {type(None)} == {dict}:
+        if _sorts(values) == {"object"}:
             yield from _flattened(path, fields_of(path, values, f"{name}.", options), options, depth + 1)
         else:
             yield name, values
 
 
 def _array(name: str, values: list[Any]) -> pa.Array:
-    sorts = {_SORTS[kind] for kind in set(map(type, values)) - {type(None)}}
+    sorts = _sorts(values)
     if sorts == {"text", "number"} or sorts == {"text", "flag"}:
         # Python writes pandas' missing text as NaN.
         values = [None if value != value else value for value in values]
@@ -84,7 +89,7 @@ def _are_even(lists: list[Any]) -> bool:
     """Whether the items at each depth are of one sort."""
     while lists:
         items = [item for one in lists if one for item in one]
-        sorts = {_SORTS[kind] for kind in set(map(type, items)) - {type(None)}}
+        sorts = _sorts(items)
         if len(sorts) > 1:
             return False
         lists = items if sorts == {"list"} else []

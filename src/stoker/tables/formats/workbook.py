@@ -17,7 +17,8 @@ from stoker.storage.files.inflating import check_growth
 from stoker.storage.files.split_names import role_of
 from stoker.tables.column_types.mixed import EMPTY, NUMBER, TEXT, UNCALCULATED, mixed_of, spelt
 from stoker.tables.formats.workbook_xml import Span, merged_in_ods, uncalculated_formulas
-from stoker.tables.layout.finding import SAMPLED_ROWS, Layout, find_layout, sheet_of
+from stoker.tables.layout.finding import Layout, find_layout, sheet_of
+from stoker.tables.layout.forms import SAMPLED_ROWS
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet
 

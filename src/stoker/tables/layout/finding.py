@@ -14,14 +14,13 @@ from stoker.tables.choices import Choices
 from stoker.tables.layout.first_row import is_header, numbers_are_names
 from stoker.tables.layout.forms import FILE_NAME, Row, is_number, numeric_columns
 from stoker.tables.layout.header_rows import header_count, joined_names, level_count
-from stoker.tables.layout.left_out import EmptySamples, filled_cells, leave_out_rows
+from stoker.tables.layout.left_out import EmptySamples, leave_out_rows
 from stoker.tables.layout.preamble import MOST_ROWS_ABOVE, header_below_preamble
 from stoker.tables.numbers import NO_NUMBER
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet, column_names
+from stoker.tables.text_cells import filled_cells
 from stoker.tables.version_1 import was_header
-
-SAMPLED_ROWS = 200
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from itertools import zip_longest
 from stoker.tables.numbers import NO_NUMBER
 
 Row = list[str]
+#: How many of a table's rows its layout is judged by.
+SAMPLED_ROWS = 200
 
 FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|gif|tiff?|webp|dcm|nii|gz|np[yz]|h5|hdf5|wav|mp[34]|txt)", re.IGNORECASE)
 

@@ -12,10 +12,11 @@ from stoker.core.errors import Refusal, some
 from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices
 from stoker.tables.column_types.uniform_cells import may_be_blank, may_spell
-from stoker.tables.layout.forms import Row, is_numeral, is_word
+from stoker.tables.layout.forms import SAMPLED_ROWS, Row, is_numeral, is_word
 from stoker.tables.layout.summaries import summary_rows
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet
+from stoker.tables.text_cells import filled_cells
 
 #: Given a sheet, its empty rows and which of those stand above a filled one, says which are samples.
 EmptySamples = Callable[[Sheet, Indices, Array], Array]
@@ -26,7 +27,6 @@ _REMARK = re.compile(
     re.IGNORECASE,
 )
 _LAST_ROWS = 20
-_JUDGED_ROWS = 200
 
 
 def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samples: EmptySamples | None) -> None:
@@ -55,17 +55,13 @@ def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samp
         totals = summary_rows(sheet.cells, options.decimal, lambda row: f"{sheet.path}, line {_lines(sheet, [row])[0]}")
         drop_rows(sheet, totals, "the summary", " To keep it, pass footer_rows=0.")
     if len(sheet.cells) < count:
-        kept = _starts(sheet.cells[-_JUDGED_ROWS:])
+        kept = _starts(sheet.cells[-SAMPLED_ROWS:])
         sheet.choices.footer = sorted(filter(is_word, set(_starts(last)).difference(kept)))
     # Whoever adds totals or remarks also sets them apart.
     if len(sheet.cells) < count and sheet.cells.num_columns > 1 and options.empty_rows is None:
         _drop_empty(sheet, options, None)
     elif doubt:
         raise doubt
-
-
-def filled_cells(column: pa.ChunkedArray) -> Array:
-    return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""), bool)
 
 
 def _lines(sheet: Sheet, rows: Sequence[int] | Indices) -> list[int]:

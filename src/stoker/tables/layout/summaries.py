@@ -14,6 +14,7 @@ from stoker.core.errors import Refusal
 from stoker.core.values import Array
 from stoker.tables.layout.forms import Row, is_like, is_numeral
 from stoker.tables.numbers import are_numbers, decimal_mark, plainly_written, signs_mended
+from stoker.tables.text_cells import stripped_rows
 
 _TOTAL = (
     r"(grand|sub|sous|sub-)?tot(al(s|e|es|i|t|en)?|aal|aux|ais|alsumme)?|ttl|sums?|summary|(end|zwischen)?summen?|"
@@ -59,7 +60,7 @@ def summary_rows(table: pa.Table, decimal: str | None, locate: Callable[[int], s
     if len(table) < 2:
         return []
     table = table.select(range(min(table.num_columns, _JUDGED_COLUMNS)))
-    head, tail = _rows(table.slice(0, 1)), _rows(table.slice(max(0, len(table) - _TAIL - 1)))
+    head, tail = stripped_rows(table.slice(0, 1)), stripped_rows(table.slice(max(0, len(table) - _TAIL - 1)))
     ends = [*head, *tail[-5:]]
     labels = sorted({n for row in ends for n, cell in enumerate(row) if _kind(cell) in ("sum", "mean")})
     if not labels and not _towers(tail, len(table)):
@@ -69,10 +70,6 @@ def summary_rows(table: pa.Table, decimal: str | None, locate: Callable[[int], s
         return []
     with np.errstate(over="ignore", invalid="ignore"):
         return _labelled(table, labels, figures, locate) or _unlabelled(table, tail, figures, locate)
-
-
-def _rows(table: pa.Table) -> list[Row]:
-    return [[cell.strip() for cell in row] for row in zip(*(cells.to_pylist() for cells in table.columns), strict=True)]
 
 
 def _kind(cell: str) -> str | None:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.tables.sheet import Sheet
+from stoker.tables.text_cells import all_match
 
 #: A folder of a partition, with its slash.
 PARTITION = re.compile(r"(?<![^/])[^/=]+=[^/]*/")
@@ -47,4 +48,4 @@ def _typed(key: str, values: pa.Array) -> pa.Array:
     """Whole numbers or text, as pyarrow has it, except that 007 keeps its spelling unless it is part of a date."""
     whole = "^-?[0-9]{1,18}$" if _CALENDAR.fullmatch(key) else "^(0|-?[1-9][0-9]{0,17})$"
     numbers = pc.if_else(pc.equal(pc.utf8_lower(values), "null"), None, values)
-    return numbers.cast(pa.int64()) if pc.all(pc.match_substring_regex(numbers, whole)).as_py() else values
+    return numbers.cast(pa.int64()) if all_match(numbers, whole) else values

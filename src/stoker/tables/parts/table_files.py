@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from stoker.core.errors import DataError, Refusal, some
+from stoker.core.errors import Refusal, some
 from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import place_at
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.shard_files import find_shards
 from stoker.storage.files.split_names import words_in
-from stoker.storage.remote.failures import OutageError
+from stoker.storage.remote.failures import if_readable
 from stoker.storage.remote.urls import normal, split_path
 from stoker.tables.options import TABLES
 from stoker.tables.parts.partitions import PARTITION
@@ -35,7 +35,7 @@ _LOGGED = {
 def table_files(source: Any, local_copy: bool) -> tuple[Files, list[int], list[str]]:
     """The files that were found, the numbers of those that hold the table's rows, and a note on the others."""
     files = _shards(source, local_copy)
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     given = source if isinstance(source, list | tuple) else [source]
     named = set(map(normal, given))
     found = [row for row, path in enumerate(files.paths(np.arange(len(files)))) if path not in named]
@@ -74,7 +74,7 @@ def _shards(source: Any, local_copy: bool) -> Files:
     except Refusal:
         # Folders such as split=train become a column, so no row loses its split.
         files = find_shards([source], wanted_files(source), local_copy)
-        if words_in("\0".join(PARTITION.sub("", name) for name in files.names(np.arange(len(files))))):
+        if words_in("\0".join(PARTITION.sub("", name) for name in files.names())):
             raise
         return files
 
@@ -128,12 +128,9 @@ def _table_roots(path: str) -> list[str]:
 
 
 def _found(folder: str, name: str, suffixes: tuple[str, ...]) -> Files | None:
-    try:
+    with if_readable():
         return find_files(place_at(folder).locate(name), FileType("log", suffixes, lambda head: False))
-    except OutageError:
-        raise
-    except DataError:
-        return None
+    return None
 
 
 def _only_adds(log: Files, folder: str, paths: list[str]) -> bool:
