@@ -7,19 +7,22 @@ import numpy as np
 
 from stoker.columns.history import Past, Training
 from stoker.columns.traits import traits_of
+from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node
 from stoker.dataset.nodes.rows import choice_of, chosen_rows
+from stoker.dataset.nodes.runs import Division
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.series.times import time_columns
-from stoker.dataset.tracking.following import Followed, followed_groups, keeps_its_classes
+from stoker.dataset.tracking.following import Followed, followed, followed_groups, keeps_its_classes
 from stoker.dataset.tracking.lineage import past_of
 from stoker.dataset.tracking.origins import has_steps, origins, unstepped
+from stoker.dataset.tracking.step_trial import Use
 
 Data = TypeVar("Data", bound=Training)
 
@@ -63,6 +66,10 @@ class Tree(Generic[Data]):
     def notes(self) -> list[str]:
         """What the readers left out."""
         return self.root.notes()
+
+    def runs(self, division: Division) -> Runs:
+        """Where the shards, or the parts of a union, lie among the rows."""
+        return self.root.runs(division)
 
     def stored(self, name: str) -> Array | None:
         """A cheap column's values before any step; None for a heavy, computed or absent column."""
@@ -140,6 +147,10 @@ class Tree(Generic[Data]):
         if name not in self._kept_classes:
             self._kept_classes[name] = keeps_its_classes(self.root, name)
         return self._kept_classes[name]
+
+    def followed(self, name: str, use: Use) -> Array:
+        """A cheap column as batches hold it, exactly enough for its `use`."""
+        return followed(self.root, name, use).values
 
     def groups(self, name: str) -> Followed:
         """A column of classes as batches hold it."""

@@ -18,7 +18,7 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.sources.tabular import Tabular
 from stoker.storage.files.finding import UnwantedError
 from stoker.storage.files.sibling_splits import earlier_classes, glob_of, training_spellings
-from stoker.storage.remote.place import NotFoundError, OutageError
+from stoker.storage.remote.failures import NotFoundError, OutageError
 from stoker.tables.options import TABLES, TEXT_SUFFIXES, Options
 from stoker.tables.table import Table
 
