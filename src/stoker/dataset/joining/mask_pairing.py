@@ -163,7 +163,7 @@ def _within(paths: list[str], chosen: set[str]) -> np.ndarray:
 
 def _masks_among(files: Files) -> Indices:
     """Which files of a shared folder are the masks: those with a tag, or those of the suffix that holds masks."""
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     stems = [stem(name) for name in names]
     tagged = np.flatnonzero([MASK_TAG.search(name) is not None for name in stems])
     if 0 < len(tagged) < len(names):

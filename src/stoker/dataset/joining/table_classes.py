@@ -18,7 +18,7 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.sources.tabular import Tabular
 from stoker.storage.files.finding import UnwantedError
 from stoker.storage.files.sibling_splits import earlier_classes, glob_of, training_spellings
-from stoker.storage.remote.failures import NotFoundError, OutageError
+from stoker.storage.remote.failures import NotFoundError, OutageError, if_readable
 from stoker.tables.options import TABLES, TEXT_SUFFIXES, Options
 from stoker.tables.table import Table
 
@@ -133,13 +133,9 @@ def _classes_in_same_file(own: Table, columns: list[str], split: Split) -> list[
     siblings = [replace(own.options, key=name) for name in training_spellings(own.options.key or "")]
     siblings += [replace(own.options, sheet=name) for name in training_spellings(str(own.options.sheet or ""))]
     for options in siblings:
-        try:
+        with if_readable():
             if (sibling := _columns_of(own.origin.paths[0], options, columns)) is not None:
                 return class_order(labels_in(label_cells(sibling, columns), split))
-        except OutageError:
-            raise
-        except DataError:
-            continue
     return []
 
 
