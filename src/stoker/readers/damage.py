@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stoker.core.errors import DataError
-from stoker.storage.remote.place import OutageError
+from stoker.core.errors import DataError, Refusal
+from stoker.storage.remote.failures import OutageError
 
 
 @contextmanager
-def unless_damaged(*, raising: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-    """Leave the block at a `DataError`, unless it is one of `raising` or the storage is away, which is no damage."""
+def unless_damaged() -> Iterator[None]:
+    """Leave the block at a `DataError`. A refusal and an outage are no damage, and are raised."""
     try:
         yield
-    except DataError as error:
-        if isinstance(error, (OutageError, *raising)):
-            raise
+    except (Refusal, OutageError):
+        raise
+    except DataError:
+        pass

@@ -9,9 +9,9 @@ from stoker.core.values import evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.readers.format import Format
 from stoker.readers.registry import FORMATS
+from stoker.storage.files.file_types import HEAD_BYTES, FileType
 from stoker.storage.files.finding import UnwantedError, Where
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import HEAD_BYTES, FileType
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.urls import normal
 

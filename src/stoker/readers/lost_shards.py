@@ -8,9 +8,9 @@ from collections.abc import Collection
 import numpy as np
 
 from stoker.core.errors import DataError, some
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import FileType
 
 _EVERY_FILE = FileType("any", ("",), lambda head: True)
 _NUMBER = re.compile(r"\d+")

@@ -14,8 +14,6 @@ from stoker.dataset.nodes.columns import Beside, Selected
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 
-__all__ = ["check_numbers_as_names", "joined", "row_names", "spelt", "stored_column", "where"]
-
 
 def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node:
     one_of("missing", missing, ("raise", "drop", "keep"))

@@ -21,13 +21,14 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.readers.images.metadata import metadata_labels
 from stoker.readers.images.training_tables import table_classes_beside
 from stoker.readers.images.unpaired_masks import check_no_masks, holds_pictures
+from stoker.storage.files.file_types import FileType, is_hidden
 from stoker.storage.files.finding import UnwantedError, place_at
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import FileType, filled_subfolders, is_hidden
+from stoker.storage.files.listing import filled_subfolders
 from stoker.storage.files.sibling_splits import earlier_classes, training_glob
 from stoker.storage.files.split_folders import check_no_split_folders, splits_by_content
 from stoker.storage.files.split_names import family, may_name_a_split, splits_among, words_in
-from stoker.storage.remote.place import NotFoundError
+from stoker.storage.remote.failures import NotFoundError
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.urls import is_url
 

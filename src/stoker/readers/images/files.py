@@ -21,7 +21,7 @@ from stoker.readers.images.format import EVERYDAY, PICTURES
 from stoker.readers.late_refusals import early_check
 from stoker.readers.picture_modes import image_kind
 from stoker.storage.files.found import Files
-from stoker.storage.remote.place import OutageError
+from stoker.storage.remote.failures import OutageError
 
 _FILES_SAMPLED = 8
 _PIXELS_SAMPLED = 16 << 20

@@ -9,16 +9,16 @@ from stoker.core.classes import class_order, places_in
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Indices
 from stoker.dataset.dataset import table_node
-from stoker.dataset.joining.join import row_names
 from stoker.dataset.joining.label_cells import label_cells
 from stoker.dataset.joining.labels import with_labels
 from stoker.dataset.joining.names import match
+from stoker.dataset.joining.row_names import row_names
 from stoker.dataset.nodes.columns import Selected
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.storage.files.found import Files
 from stoker.storage.files.places import Version
-from stoker.storage.remote.place import OutageError
+from stoker.storage.remote.failures import OutageError
 
 # Hugging Face's may lie in any folder.
 _IN_ANY_FOLDER = ("metadata.csv", "metadata.jsonl", "metadata.parquet")

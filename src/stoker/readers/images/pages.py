@@ -23,9 +23,9 @@ from stoker.kernels.codecs.options import Mode, PixelOptions
 from stoker.kernels.codecs.page import size_text
 from stoker.kernels.codecs.picture_file import opened
 from stoker.kernels.pillow import page_pixels
-from stoker.readers.damage import unless_damaged
 from stoker.readers.images.files import ImageFiles, MaskFiles, items_of
 from stoker.storage.files.found import Files
+from stoker.storage.remote.failures import if_readable
 
 _NEVER_PAGED = (".jpg", ".jpeg")
 
@@ -46,7 +46,7 @@ def with_a_row_for_each_page(node: Node, files: Files, options: PixelOptions) ->
 def _count(files: Files, row: int, options: PixelOptions) -> int:
     if files.name(row).lower().endswith(_NEVER_PAGED):
         return 1
-    with unless_damaged(), opened(files.open(row), options, exact=False) as pages:
+    with if_readable(), opened(files.open(row), options, exact=False) as pages:
         return len(pages)
     return 1
 

@@ -12,8 +12,9 @@ from stoker.core.errors import DataError
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.joining.join import where
-from stoker.dataset.joining.matching import files_named, pair_masks, told_apart
+from stoker.dataset.joining.mask_pairing import pair_masks, told_apart
+from stoker.dataset.joining.row_names import where
+from stoker.dataset.joining.unmatched import files_named
 from stoker.dataset.nodes.columns import Beside, Renamed
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node

@@ -9,15 +9,15 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.redaction import redacted_within
-from stoker.dataset.joining.join import check_numbers_as_names, row_names, spelt, stored_column
+from stoker.dataset.joining.row_names import check_numbers_as_names, row_names, spelt, stored_column
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.given_columns import packed
 from stoker.dataset.sources.tabular import Tabular
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import FileType
 from stoker.storage.remote.urls import is_url
 
 

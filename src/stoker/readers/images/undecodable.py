@@ -14,9 +14,9 @@ from stoker.dataset.joining.names import stem
 from stoker.kernels.codecs.page import is_installed, needs_extra
 from stoker.kernels.codecs.picture_file import is_picture
 from stoker.readers.images.format import EVERYDAY, HEIC, PICTURES, UNREAD
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import UnwantedError
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import FileType
 
 #: Cameras and editors keep originals and exports in folders with such names.
 _FORMAT_FOLDER = re.compile("|".join(["(raw|original|export)(s|ed)?", *(UNREAD + EVERYDAY), ".tiff?"]).replace(".", ""))

@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Indices
-from stoker.dataset.joining.matching import MASK_TAG, levels, match_stems
+from stoker.dataset.joining.mask_pairing import MASK_TAG, levels, match_stems
 from stoker.dataset.joining.names import stem
 from stoker.storage.files.found import Files
 from stoker.storage.files.split_names import family, unsplit

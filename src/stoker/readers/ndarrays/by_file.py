@@ -81,7 +81,7 @@ class ByFile(ArraySource):
         files = np.unique(np.linspace(0, len(self) - 1, _PROBED_FILES).round().astype(np.int64)).tolist()
 
         def attempt(slot: int) -> Contents | None:
-            with unless_damaged(raising=(Refusal,)):
+            with unless_damaged():
                 return self._contents(files[slot])
             return None
 

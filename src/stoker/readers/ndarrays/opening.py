@@ -19,9 +19,9 @@ from stoker.readers.ndarrays.by_row import ByRow
 from stoker.readers.ndarrays.columns import Survey
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.paths import Paths
+from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.files.listing import FileType
 from stoker.storage.files.shard_files import find_shards
 from stoker.storage.files.split_folders import find_samples
 from stoker.storage.files.split_names import by_split

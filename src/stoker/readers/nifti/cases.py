@@ -10,14 +10,15 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Indices
-from stoker.dataset.joining.matching import pair_masks, settled, told_apart
+from stoker.dataset.joining.mask_pairing import pair_masks, told_apart
 from stoker.dataset.joining.names import MISSING, Matches, stem
-from stoker.readers.damage import unless_damaged
+from stoker.dataset.joining.unmatched import settled
 from stoker.readers.nifti.grid import alignment
 from stoker.readers.nifti.opening import opened
 from stoker.readers.nifti.scans import grids_of
 from stoker.readers.nifti.voxels import class_numbers
 from stoker.storage.files.found import Files
+from stoker.storage.remote.failures import if_readable
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 _NNUNET_FOLDER = re.compile(r"/images(Tr|Ts|Va|Val)/[^/]*$")
@@ -154,7 +155,7 @@ def check_no_masks(files: Files) -> None:
 
 
 def _holds_classes(files: Files, row: int) -> bool:
-    with unless_damaged(), opened(files, row, whole=True) as image:
+    with if_readable(), opened(files, row, whole=True) as image:
         return len(np.unique(class_numbers(image))) <= _MOST_CLASSES
     return False
 

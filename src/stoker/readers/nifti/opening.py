@@ -12,7 +12,7 @@ from stoker.core.extras import require
 from stoker.readers.nifti.format import GZIP, version_of
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
-from stoker.storage.remote.place import OutageError
+from stoker.storage.remote.failures import OutageError
 
 _HEAD_BYTES = 540
 _MOST_GZIP_GROWTH = 1032

@@ -4,7 +4,7 @@ import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.joining.matching import told_apart
+from stoker.dataset.joining.mask_pairing import told_apart
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node

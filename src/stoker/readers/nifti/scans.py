@@ -160,7 +160,7 @@ def grids_of(files: Files, rows: Indices) -> list[Grid | None]:
     in_place = files.only(rows, local_copy=False)
 
     def grid(slot: int) -> Grid | None:
-        with unless_damaged(raising=(Refusal,)):
+        with unless_damaged():
             return _part(in_place, slot, None).grid
         return None
 

@@ -20,8 +20,8 @@ from stoker.readers.tfrecord.columns import FeatureColumn
 from stoker.readers.tfrecord.frames import HEAD, checksum, starts_a_record
 from stoker.readers.tfrecord.index import FORMAT, Traits, key_of_feature, scan
 from stoker.readers.tfrecord.protobuf import MalformedError, parse
+from stoker.storage.cache.index_store import Index
 from stoker.storage.files.found import Files
-from stoker.storage.files.shards import Index
 
 _RAREST_CHEAP = 16
 

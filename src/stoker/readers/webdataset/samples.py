@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.storage.files.shards import Index
+from stoker.storage.cache.index_store import Index
 from stoker.storage.files.split_names import by_split, splits_among
 
 _KEYS_LOOKED_AT = 1000

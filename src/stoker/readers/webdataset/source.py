@@ -22,9 +22,9 @@ from stoker.readers.sharded import Decoding, ShardedSource, check_alike
 from stoker.readers.webdataset.format import is_tar
 from stoker.readers.webdataset.index import BLOCK, FORMAT, WHOLE_NUMBERS, scan
 from stoker.readers.webdataset.samples import columns_of, doubtful_name, holders, is_dotted, keys_of, split_folders_in
+from stoker.storage.cache.index_store import Index
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import gunzipped
-from stoker.storage.files.shards import Index
 
 _KEY = "__key__"
 

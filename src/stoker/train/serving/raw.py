@@ -15,8 +15,8 @@ from stoker.columns.kinds import Image
 from stoker.core.errors import DataError, some
 from stoker.core.values import adopted, is_missing, is_tensor
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.joining.join import where
-from stoker.dataset.joining.matching import files_named
+from stoker.dataset.joining.row_names import where
+from stoker.dataset.joining.unmatched import files_named
 from stoker.readers.arrays import from_arrays
 from stoker.readers.detect import format_of
 from stoker.readers.foreign import from_dataset

@@ -8,8 +8,8 @@ import numpy as np
 from stoker.core.counting import counted
 from stoker.core.errors import DataError, some
 from stoker.core.values import Indices, evenly_spread
-from stoker.dataset.joining.join import row_names
 from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, match
+from stoker.dataset.joining.row_names import row_names
 from stoker.doctor.data.box_columns import box_columns
 from stoker.doctor.data.labels import column_of, guessed_label, own_column
 from stoker.doctor.data.part import Labelling, Part

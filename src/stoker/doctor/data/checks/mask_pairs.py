@@ -5,7 +5,7 @@ import numpy as np
 from stoker.core.counting import counted
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
-from stoker.dataset.joining.matching import pair_masks, told_apart
+from stoker.dataset.joining.mask_pairing import pair_masks, told_apart
 from stoker.doctor.data.part import MOST_LISTED
 from stoker.doctor.data.wording import short, verb
 from stoker.doctor.report import Finding, Severity

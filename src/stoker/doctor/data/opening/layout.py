@@ -12,8 +12,8 @@ from stoker.readers.detect import format_by_layout, format_of
 from stoker.readers.format import Format
 from stoker.readers.images.format import PICTURES
 from stoker.readers.table import TABLES
+from stoker.storage.files.file_types import is_hidden
 from stoker.storage.files.found import find_files
-from stoker.storage.files.listing import is_hidden
 from stoker.storage.files.split_names import Role, by_split, by_word, role_of, split_folders, unsplit
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.urls import is_url
