@@ -17,9 +17,7 @@ import numpy as np
 from stoker.core.errors import DataError
 from stoker.core.progress import progress
 from stoker.storage.cache.index_store import Entry, Index
-from stoker.storage.files.file_types import HEAD_BYTES as HEAD_BYTES
-from stoker.storage.files.file_types import FileType as FileType
-from stoker.storage.files.file_types import is_hidden as is_hidden
+from stoker.storage.files.file_types import FileType, is_hidden
 from stoker.storage.files.mounts import keeps_folder_times
 from stoker.storage.files.places import Disk, link_loop
 

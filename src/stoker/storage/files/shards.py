@@ -19,8 +19,7 @@ from stoker.core.progress import progress
 from stoker.core.values import Indices
 from stoker.storage.cache.derived_files import keep, kept_path
 from stoker.storage.cache.home import announce, cache_home, room
-from stoker.storage.cache.index_store import Entry
-from stoker.storage.cache.index_store import Index as Index
+from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.files.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces

@@ -16,9 +16,7 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.storage.files.places import Version, changed
-from stoker.storage.remote.failures import NotFoundError as NotFoundError
-from stoker.storage.remote.failures import OutageError as OutageError
-from stoker.storage.remote.failures import explained, if_readable
+from stoker.storage.remote.failures import NotFoundError, OutageError, explained, if_readable
 from stoker.storage.remote.infos import Info, files_among, listed_version
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.ranged_file import RemoteFile
