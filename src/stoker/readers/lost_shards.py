@@ -5,8 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-import numpy as np
-
 from stoker.core.errors import DataError, some
 from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import Where
@@ -44,7 +42,7 @@ def _check_series(source: Where, files: Files) -> None:
 def _series_of(files: Files) -> dict[tuple[str, str, int], dict[int, str]]:
     """For what comes before and after a series' numbers, and its count: each number's spelling."""
     series: dict[tuple[str, str, int], dict[int, str]] = defaultdict(dict)
-    for found in filter(None, map(_ONE_OF.fullmatch, files.names(np.arange(len(files))))):
+    for found in filter(None, map(_ONE_OF.fullmatch, files.names())):
         series[found[1], found[3], int(found[4])][int(found[2])] = found[2]
     return series
 
@@ -64,12 +62,12 @@ def _check_none_left_out(source: Where, files: Files, wanted: FileType) -> None:
     doubtful = {_NUMBER.sub("0", suffix) for suffix in files.left_out if not suffix.endswith(wanted.suffixes)}
     if not doubtful:
         return
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     patterns = set(_NUMBER.sub("0", "\0".join(names)).split("\0"))
     if doubtful.isdisjoint(os.path.splitext(pattern)[1].lower() for pattern in patterns):
         return
     everything = find_files(source, _EVERY_FILE)
-    others = sorted(set(everything.names(np.arange(len(everything)))).difference(names))
+    others = sorted(set(everything.names()).difference(names))
     alike = [name for name in others if _NUMBER.sub("0", name) in patterns]
     sizes = [version.size if version else 0 for version in files.place.versions(alike)]
     if lost := [name for name, size in zip(alike, sizes, strict=True) if size > _LARGEST_EMPTY_SHARD]:

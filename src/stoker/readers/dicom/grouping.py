@@ -21,7 +21,7 @@ Parted = tuple[Slices, str | None]
 def groups_of(index: Index) -> list[list[Member]]:
     """Frames of one series, size and direction, so that a scout view stays out of its scan."""
     found: dict[tuple[Any, ...], list[list[Member]]] = defaultdict(list)
-    names = index.files.names(np.arange(len(index.files)))
+    names = index.files.names()
     for file, header in index.headers():
         name, layout = names[file], header.layout
         form = [layout[key] for key in ("rows", "columns", "samples_per_pixel", "photometric_interpretation")]

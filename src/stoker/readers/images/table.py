@@ -5,8 +5,6 @@ import unicodedata
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from stoker.core.digest import digest
 from stoker.core.redaction import redacted_within
 from stoker.dataset.joining.row_names import check_numbers_as_names, row_names, spelt, stored_column
@@ -28,7 +26,7 @@ def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_c
     """
     names, fields = row_names(table, path)
     names, files = _looked_for(names, table, root, wanted, local_copy)
-    check_numbers_as_names(table, fields, lambda: files.names(np.arange(len(files))))
+    check_numbers_as_names(table, fields, lambda: files.names())
     return names, files
 
 
@@ -59,7 +57,7 @@ def _looked_for(
     if all(map(is_url, filter(None, names))) and any(names):
         urls = list(dict.fromkeys(filter(None, names)))
         files = find_files(urls, wanted, local_copy)
-        found = dict(zip(urls, files.names(np.arange(len(files))), strict=True)) if len(files) == len(urls) else {}
+        found = dict(zip(urls, files.names(), strict=True)) if len(files) == len(urls) else {}
         return [found.get(name, name) for name in names], files
     folder = _folder(table)
     if is_url(folder):

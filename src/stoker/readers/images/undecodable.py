@@ -6,8 +6,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from stoker.core.counting import counted
 from stoker.core.errors import Refusal
 from stoker.dataset.joining.names import stem
@@ -44,7 +42,7 @@ def check_unread(source: Any, named: Collection[str] | None = None) -> None:
     If a table has `named` its files, only those count.
     """
     files = find_files(source, _READ_OR_NOT)
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     heic = [name for name in names if name.lower().endswith(HEIC)]
     if heic and named is None and not is_installed("pillow_heif"):
         raise needs_extra(

@@ -143,7 +143,7 @@ def check_no_pairs(files: Files) -> None:
 
 def check_no_masks(files: Files) -> None:
     """Refuse a folder in which some files, and not all, have the names and the values of masks."""
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     tagged = np.array([_MASK_WORD.search(name) is not None for name in names])
     if tagged.all() or not tagged.any() or not _holds_classes(files, int(tagged.argmax())):
         return

@@ -8,8 +8,6 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from stoker.core.classes import class_order
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.core.redaction import redacted_within
@@ -137,7 +135,7 @@ def _finding(error: DataError, refused: Call, advised: Call, data: Dataset) -> F
 
 def _loose_files(where: str, format: Format) -> list[str]:
     files = find_files(where, format)
-    names = files.names(np.arange(len(files)))
+    names = files.names()
     return [short(os.path.join(files.root, name)) for name in names if "/" not in name]
 
 
