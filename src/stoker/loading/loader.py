@@ -219,10 +219,6 @@ class Loader(LibraryHooks):
     def stats(self, stats: Stats) -> None:
         self.engine.stats = stats
 
-    @property
-    def _running(self) -> Any:
-        return self.engine.workers.running
-
 
 def numpy_engine(loader: Loader, taker: str) -> Engine:
     """The engine of a loader that a user has given to `taker`, which needs NumPy batches."""
