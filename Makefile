@@ -43,7 +43,7 @@ docs: environment
 	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/installed-bench
-	$(BIN)/python -m benchmarks.$(or $(NAME),images)
+	$(BIN)/python -m $(subst /,.,$(basename $(shell find benchmarks -name $(or $(NAME),images).py)))
 
 # This may run offline, so a Python that has torch is used as it is. One that was named comes first.
 CANDIDATES = $(if $(filter file,$(origin PYTHON)),,$(PYTHON)) $(BIN)/python $(PYTHON)

@@ -1,6 +1,6 @@
 """Opening a CSV file of 587,076 rows, against pandas, and then its batches.
 
-python -m benchmarks.tables
+python -m benchmarks.formats.tables
 """
 
 import tempfile

@@ -1,4 +1,4 @@
-"""Hugging Face datasets of JPEGs and of tokens: `python -m benchmarks.huggingface`."""
+"""Hugging Face datasets of JPEGs and of tokens: `python -m benchmarks.formats.huggingface`."""
 
 import tempfile
 

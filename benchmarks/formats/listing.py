@@ -1,4 +1,4 @@
-"""A folder the size of ImageNet, and planning its epochs: `python -m benchmarks.listing [FOLDER]`.
+"""A folder the size of ImageNet, and planning its epochs: `python -m benchmarks.formats.listing [FOLDER]`.
 
 FOLDER is filled with 1.28 million empty files if it does not exist; by default it is temporary.
 """
