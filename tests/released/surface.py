@@ -34,16 +34,21 @@ def needs_keras(line):
     return line.startswith(tuple(f"{module}." for module in KERAS_MODULES))
 
 
-def without_keras():
-    from typer.main import get_command
-
-    from stoker.cli import build
+def given():
+    """The classes that users get instances of, and never import."""
     from stoker.columns.schema import Schema
     from stoker.doctor.speed.watched import Watched
     from stoker.loading.stats import Stats
 
-    given = {"stoker.Dataset.schema": Schema, "stoker.Loader.stats": Stats, "stoker.doctor.watch.result": Watched}
-    members = [line for name, kind in given.items() for line in _members(name, kind)]
+    return {"stoker.Dataset.schema": Schema, "stoker.Loader.stats": Stats, "stoker.doctor.watch.result": Watched}
+
+
+def without_keras():
+    from typer.main import get_command
+
+    from stoker.cli import build
+
+    members = [line for name, kind in given().items() for line in _members(name, kind)]
     return [*of_modules(OTHER_MODULES), *members, *_flags("stoker", get_command(build()))]
 
 

@@ -32,11 +32,19 @@ class Schema(Mapping[str, Kind]):
         return repr(self._kinds)
 
     def kind(self, name: str) -> Kind:
-        """The kind of a column that has to exist."""
+        """The kind of a column. It raises an error if there is no such column and the schema is not open.
+
+        Args:
+            name: The column.
+        """
         if name not in self._kinds and not self.open:
             raise no_column(name, self)
         return self._kinds.get(name, Plain())
 
     def named(self, *kinds: type[Kind]) -> tuple[str, ...]:
-        """The columns of these kinds."""
+        """The names of the columns of some kinds.
+
+        Args:
+            kinds: Classes, such as `stoker.Image`. Their subclasses count.
+        """
         return tuple(name for name, kind in self.items() if isinstance(kind, kinds))
