@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCE = ROOT / "src" / "stoker"
 # What Python gives every named tuple.
 NAMED_TUPLE = {"_asdict", "_fields", "_make", "_replace"}
+# Other libraries' names that some package of stoker's happens to have too.
+OTHER_LIBRARIES = {"_C", "_Loss", "_batch_size", "_buffers", "_fill", "_find", "_key", "_mode", "_workers"}
 
 
 def is_private(name):
@@ -38,7 +40,7 @@ def defined_and_used(tree):
                 defined.update(keyword.arg or "" for keyword in node.keywords)
             case ast.ImportFrom():
                 used.update(alias.name for alias in node.names)
-    return set(filter(is_private, defined)), set(filter(is_private, used)) - NAMED_TUPLE
+    return set(filter(is_private, defined)), set(filter(is_private, used)) - NAMED_TUPLE - OTHER_LIBRARIES
 
 
 def test_the_search_for_private_names_finds_each_way_to_use_one():

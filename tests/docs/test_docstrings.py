@@ -11,6 +11,9 @@ from pathlib import Path
 
 from tests.released import surface
 
+# The methods of these are explained once, and not again for each transform and order.
+PROTOCOLS = ("stoker.Step.bind", "stoker.Order.plan")
+
 
 def explained(docstring):
     """The names that have an entry under `Args:`."""
@@ -22,7 +25,7 @@ def explained(docstring):
 def unexplained(lines):
     found = {}
     for name, _, rest in (line.partition("(") for line in lines):
-        if rest and " " not in name:
+        if rest and " " not in name and (name in PROTOCOLS or not name.endswith((".bind", ".plan"))):
             value = public(name)
             arguments = {p for p in inspect.signature(value).parameters if p != "self" and not p.startswith("_")}
             docstring = inspect.getdoc(value)

@@ -257,6 +257,18 @@ def test_a_generator_that_is_made_for_each_row_keeps_its_numbers(make, draw):
         assert drawn(data, workers=3, epoch=epoch) == [draw(make(row)) for row in range(ROWS)]
 
 
+def test_the_methods_of_torchs_default_generator_act_on_the_samples_draws_alone():
+    def seeding(row):
+        torch.default_generator.manual_seed(row)
+        return torch.rand(1, dtype=torch.float64).item()
+
+    make, draw = OWN["torch"]
+    before = torch.get_rng_state()
+
+    assert drawn(mapped(seeding), workers=3) == [draw(make(row)) for row in range(ROWS)]
+    assert torch.equal(torch.get_rng_state(), before)
+
+
 @pytest.mark.parametrize(("name", "method"), [("RandomState", "seed"), ("Random", "seed"), ("torch", "manual_seed")])
 def test_a_generator_that_is_seeded_for_each_row_keeps_its_numbers(name, method):
     make, draw = OWN[name]

@@ -6,13 +6,13 @@ numbers, in an order that differs from run to run.
 - The random operators get a kernel under a dispatch key that is switched on only in the thread that runs the user's
   code. Other operators and other threads never reach Python for it, as they would under a `TorchFunctionMode`.
 - `torch.manual_seed` and its like are replaced, so that within that code they act on the stand-in.
-- So are the methods of `torch.Generator`, once some code is found to keep one.
+- So are the methods of `torch.Generator`, for the global one and for those that the code keeps.
 """
 
 import ctypes
 import gc
 from collections.abc import Callable
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from pkgutil import resolve_name
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -59,11 +59,9 @@ class _OfKept(StandIns):
 
 def adopt(generator: Any, salt: str) -> StandIns:
     """Give it stand-ins, unless it has them."""
-    _redirect_methods()
     return _KEPT.setdefault(generator._cdata, _OfKept(generator, salt))
 
 
-@cache
 def _redirect_methods() -> None:
     """The type is native, and neither it nor its instances take attributes. So its own table is written to."""
     methods = gc.get_referents(vars(torch.Generator))[0]
@@ -75,7 +73,7 @@ def _redirected(original: Any) -> Callable[..., Any]:
     @wraps(original)
     def method(generator: Any, /, *arguments: Any, **keywords: Any) -> Any:
         call = CALL.get()
-        standins = call and _KEPT.get(generator._cdata)
+        standins = call and (_STANDINS if generator._cdata == GLOBAL else _KEPT.get(generator._cdata))
         # Code that only reads a generator, as to derive seeds from `initial_seed()`, sees the generator itself.
         if not call or not standins or (standins in call.unused and original.__name__ in _READING):
             return original(generator, *arguments, **keywords)
@@ -120,6 +118,7 @@ def _install() -> list[Any]:
             if not isinstance(original := getattr(module, name), Redirected):
                 reduced = resolve_name, (f"{module.__name__}:{name}",)
                 Redirected(original, instead, _STANDINS, reduced).replace_in_modules(name)
+    _redirect_methods()
     # TorchScript knows the function by its id.
     cast(Any, torch.jit._builtins)._register_builtin(torch.manual_seed, "aten::manual_seed")
     return [others, operators]
