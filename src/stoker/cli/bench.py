@@ -7,8 +7,7 @@ import typer
 from stoker.cli.opening import ReaderOptions, format_for, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.cli.timing import samples_per_second, torch_loader, training_recipe, usual_work
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, reason
+from stoker.core.errors import DataError, counted, reason
 from stoker.devices.cpus import cpu_share
 from stoker.kernels import native
 from stoker.loading.loader import Loader

@@ -8,8 +8,7 @@ import numpy as np
 
 from stoker.cli.opening import ReaderOptions, format_for, hinting, opened, parsed, splits_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
-from stoker.core.counting import counted
-from stoker.core.errors import Refusal, SplitsRefusal
+from stoker.core.errors import Refusal, SplitsRefusal, counted
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, Refusal, SplitsRefusal, StokerError, warn
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, StokerError, counted, warn
 from stoker.dataset.dataset import Dataset
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.core import work
 from stoker.core.arguments import settle
-from stoker.core.counting import counted
+from stoker.core.errors import counted
 
 
 @dataclass(frozen=True, repr=False)

@@ -105,3 +105,12 @@ def printable(text: str) -> str:
 def reason(error: BaseException) -> str:
     """An exception as a phrase for a message."""
     return str(error) if isinstance(error, StokerError) else redacted(f"{type(error).__name__}: {error}")
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """A number of things, for a message.
+
+    >>> counted(1, "file"), counted(1200, "file"), counted(2, "class", "classes")
+    ('1 file', '1,200 files', '2 classes')
+    """
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -218,3 +218,12 @@ def evenly_spread(length: int, most: int) -> Indices:
 def object_array(values: Sequence[Any]) -> Array:
     """A one-dimensional array of the values as they are."""
     return np.fromiter(values, object, len(values))
+
+
+def common_shape(shapes: Iterable[Sequence[int | None]]) -> tuple[int | None, ...]:
+    """The size of each axis on which all the shapes agree, and None for the others.
+
+    >>> common_shape([(2, 5, 3), (2, 7, 3)])
+    (2, None, 3)
+    """
+    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))

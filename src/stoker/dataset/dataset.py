@@ -13,8 +13,7 @@ from stoker.columns.schema import Schema
 from stoker.columns.source import Source
 from stoker.columns.traits import suited
 from stoker.core.arguments import whole
-from stoker.core.counting import counted
-from stoker.core.errors import some
+from stoker.core.errors import counted, some
 from stoker.core.values import Array, Batch
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.extras import require
-from stoker.devices.target import Pixels, Target
-
-__all__ = ["FLOATS", "FRAMEWORKS", "Pixels", "Target", "name_of", "target_for"]
+from stoker.devices.target import Target
 
 FRAMEWORKS = ("numpy", "torch", "jax")
 FLOATS = ("float16", "bfloat16", "float32", "float64")

@@ -6,8 +6,8 @@ from functools import lru_cache
 from types import FunctionType
 from typing import NamedTuple
 
-from stoker.core.libraries import is_library
 from stoker.core.redaction import redacted_within
+from stoker.integrations.libraries import is_library
 
 
 @lru_cache(maxsize=4096)

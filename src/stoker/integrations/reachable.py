@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.core.libraries import is_library
+from stoker.integrations.libraries import is_library
 
 _MOST_PLACES = 20_000
 _FIRST_ITEMS = 64

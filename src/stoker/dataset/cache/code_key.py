@@ -16,12 +16,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from stoker.core.digest import digest
-from stoker.core.libraries import is_library
 from stoker.core.values import as_array, is_tensor
 from stoker.dataset.cache.attributes import ABSENT, attributes_of, bound, contents_of, is_of_class, part_of
 from stoker.dataset.cache.bytecode import Item, Use, listing
 from stoker.dataset.cache.own_code import imported, is_own_class, is_own_module, release_of
 from stoker.dataset.nodes.stamps import stamp_of
+from stoker.integrations.libraries import is_library
 from stoker.integrations.reachable import is_library_module
 
 _LITERALS = {str, int, float, bool, complex, type(None)}

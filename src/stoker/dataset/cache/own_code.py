@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from stoker.core.digest import digest
-from stoker.core.libraries import is_library
+from stoker.integrations.libraries import is_library
 
 
 def imported(namespace: dict[str, Any], name: str, names: Any, level: int) -> object:

@@ -11,9 +11,8 @@ from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.arguments import whole
 from stoker.core.classes import codes_of
-from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, Refusal, warn
+from stoker.core.errors import DataError, Refusal, counted, warn
 from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
@@ -98,13 +97,13 @@ class Windows(Node):
         super().__init__(len(owners), Schema(kinds, parent.schema), parent)
 
     def reader(self, wanted: Wanted) -> Read:
-        ahead = self.horizon and (wanted is None or any(self._source(name) != name for name in wanted))
+        ahead = self.horizon and (wanted is None or any(self.source_of(name) != name for name in wanted))
         span = self.size + self.horizon if ahead else self.size
-        read_parent = self.parents[0].reader(None if wanted is None else frozenset(map(self._source, wanted)))
+        read_parent = self.parents[0].reader(None if wanted is None else frozenset(map(self.source_of, wanted)))
 
         def read(rows: Indices, draw: Draw) -> Batch:
             # A window's rows share its key, so a random step treats them alike.
-            flat = read_parent(self._rows(rows, 0, span).ravel(), draw.at(np.arange(len(rows)).repeat(span)))
+            flat = read_parent(self.rows_of(rows, 0, span).ravel(), draw.at(np.arange(len(rows)).repeat(span)))
             batch = {}
             for name, values in flat.items():
                 values = realized(values)
@@ -121,12 +120,12 @@ class Windows(Node):
         return read
 
     def stored(self, name: str) -> Array | None:
-        source = self._source(name)
+        source = self.source_of(name)
         values = self.parents[0].stored(source)
         if values is None or name == self.group:
             return None if values is None else values[self.order[self.starts]]
         first, last = (0, self.size) if source == name else (self.size, self.size + self.horizon)
-        return values[self._rows(np.arange(self.length), first, last)]
+        return values[self.rows_of(np.arange(self.length), first, last)]
 
     def locate(self, row: int) -> str | None:
         return self.parents[0].locate(int(self.order[self.starts[row]]))
@@ -162,10 +161,10 @@ class Windows(Node):
         if 10 * (used := stretches[stretches >= span].sum()) < groups[groups >= span].sum():
             warn(f"only {used:,} of {groups.sum():,} rows are in a window. {_ABOUT_GAPS}")
 
-    def _source(self, name: str) -> str:
+    def source_of(self, name: str) -> str:
         return name.removesuffix(_NEXT) if self.horizon and name not in self.parents[0].schema else name
 
-    def _rows(self, windows: Indices, first: int, last: int) -> Indices:
+    def rows_of(self, windows: Indices, first: int, last: int) -> Indices:
         return self.order[self.starts[windows, None] + np.arange(first, last)]
 
 

@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from stoker.core.classes import codes_of, grouped
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, Refusal
+from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.values import Array, Indices
 from stoker.dataset.nodes.columns import Renamed
 from stoker.dataset.nodes.leaf import Leaf

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stoker.core.classes import codes_of
-from stoker.core.counting import counted
-from stoker.core.errors import Refusal
+from stoker.core.errors import Refusal, counted
 from stoker.core.values import Array, Indices
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import choice_of

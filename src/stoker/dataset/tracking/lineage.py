@@ -35,7 +35,7 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
         case Union():
             return _joined([past_of(part, name, dataset) for part in node.parents])
         case Windows() if name != node.group:
-            source = node._source(name)
+            source = node.source_of(name)
             return past_of(node.parents[0], source, dataset)._replace(windows=(node, source))
     parent = node.parents[0]
     past = past_of(parent, name, dataset) if name in parent.schema or parent.schema.open else Past()

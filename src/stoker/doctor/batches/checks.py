@@ -8,8 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from stoker.core.arguments import whole
-from stoker.core.counting import counted
-from stoker.core.errors import reason
+from stoker.core.errors import counted, reason
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.batch_arrays import samples_in
 from stoker.doctor.batches import trial_keras, trial_torch

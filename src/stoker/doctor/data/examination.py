@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import whole
-from stoker.core.counting import counted
+from stoker.core.errors import counted
 from stoker.core.keys import key_of, permutation
 from stoker.core.values import Indices
 from stoker.dataset.dataset import Dataset

@@ -11,8 +11,7 @@ import numpy as np
 
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.schema import Schema
-from stoker.core.counting import counted
-from stoker.core.errors import StokerError
+from stoker.core.errors import StokerError, counted
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.box_columns import stored_boxes, without_objects

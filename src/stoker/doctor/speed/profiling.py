@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from stoker.core.arguments import whole
-from stoker.core.counting import counted
+from stoker.core.errors import counted
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.batch_arrays import rows_in, samples_in
 from stoker.doctor.batches.generators import generators_kept, reachable

@@ -20,7 +20,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.nested import is_graph, parts_of
 from stoker.core.values import Array, Batch, in_one_type, stacked
 from stoker.dataset.nodes.node import Draw
-from stoker.devices.convert import Pixels, Target
+from stoker.devices.target import Pixels, Target
 from stoker.integrations.generators.users_code import UsersCode
 from stoker.loading.batch.structures import Unlike, gathered, is_structure
 from stoker.loading.plan.schedule import Job

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stoker.core.arguments import one_of
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, Refusal, some
+from stoker.core.errors import DataError, Refusal, counted, some
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, Refusal, some
+from stoker.core.errors import DataError, Refusal, counted, some
 from stoker.core.values import Indices
 from stoker.readers.axes import Turn, line_of
 from stoker.readers.dicom.grouping import Parted, Parting, groups_of, rejoined

@@ -10,11 +10,9 @@ import numpy as np
 from stoker.columns.kinds import Image, Kind, Volume
 from stoker.columns.pending import Pending
 from stoker.core import work
-from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError
-from stoker.core.shapes import common_shape
-from stoker.core.values import Array, Batch, Indices, stacked
+from stoker.core.errors import DataError, counted
+from stoker.core.values import Array, Batch, Indices, common_shape, stacked
 from stoker.kernels.pictures import Group, decoded_groups
 from stoker.readers.axes import Turn, line_of
 from stoker.readers.dicom.decoding import decode

@@ -6,8 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from stoker.core.counting import counted
-from stoker.core.errors import Refusal
+from stoker.core.errors import Refusal, counted
 from stoker.dataset.joining.names import stem
 from stoker.kernels.codecs.page import is_installed, needs_extra
 from stoker.kernels.codecs.picture_file import is_picture

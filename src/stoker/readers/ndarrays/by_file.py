@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, Refusal
-from stoker.core.shapes import common_shape
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.errors import DataError, Refusal, counted
+from stoker.core.values import Array, Batch, Indices, common_shape
 from stoker.readers.damage import unless_damaged
 from stoker.readers.each_file import each_file, every_file
 from stoker.readers.ndarrays.choosing import candidates, choose, require

@@ -11,9 +11,8 @@ from stoker.columns.kinds import Image, Kind, Mask, Plain, Volume
 from stoker.columns.kinds import Sequence as Ragged
 from stoker.core import work
 from stoker.core.arguments import no_column
-from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, Refusal
+from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.values import Array, Batch, Indices
 from stoker.readers.sharded import Decoding, ShardedSource, check_alike
 from stoker.readers.tfrecord.columns import FeatureColumn

@@ -12,9 +12,8 @@ import numpy as np
 
 from stoker.columns.kinds import Image, Kind, Mask, Plain
 from stoker.core import work
-from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, Refusal, reason, some
+from stoker.core.errors import DataError, Refusal, counted, reason, some
 from stoker.core.extras import require
 from stoker.core.values import Array, Batch, Indices, stacked_pictures
 from stoker.readers.images.format import PICTURES

@@ -9,9 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from stoker.core.counting import counted
 from stoker.core.digest import digest
-from stoker.core.errors import DataError, Refusal
+from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.storage.cache.local_copies import copy_of, copy_path

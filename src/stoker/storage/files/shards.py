@@ -12,8 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, reason
+from stoker.core.errors import DataError, counted, reason
 from stoker.core.file_check import status_of
 from stoker.core.progress import progress
 from stoker.core.values import Indices

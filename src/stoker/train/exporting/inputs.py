@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from stoker.columns.fields import names_in
 from stoker.columns.kinds import Image, Mask, Sequence, Volume
+from stoker.columns.pad import Pad
 from stoker.columns.schema import Schema
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
-from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
 from stoker.train.serving.signature import LENGTH, Signature, mapped
 

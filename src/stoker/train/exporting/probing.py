@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.errors import SampleError, StokerError, reason, some, warn
-from stoker.core.shapes import common_shape
-from stoker.core.values import Array, Batch, evenly_spread
+from stoker.core.values import Array, Batch, common_shape, evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.train.exporting.sizes import Size, Sizes
 from stoker.train.serving.signature import LENGTH, Input, Output, Runner, Signature, as_input, leaves, mapped

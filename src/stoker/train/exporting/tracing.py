@@ -201,9 +201,9 @@ def _spelt_as_all(column: Column, parts: list[Column]) -> Column:
 
 
 def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
-    sources = frozenset(map(node._source, wanted))
+    sources = frozenset(map(node.source_of, wanted))
     horizon = 0 if sources == wanted else node.horizon
-    spanned = node._rows(np.array(rows[:1]), 0, node.size + horizon)[0].tolist()
+    spanned = node.rows_of(np.array(rows[:1]), 0, node.size + horizon)[0].tolist()
     by = node.by if node.by in node.parents[0].schema else None
     below = trace(node.parents[0], sources.union(filter(None, (node.group, by))), spanned)
     cut = {"length": node.size, "horizon": horizon, "stride": node.stride, "group": node.group, "by": by or False}

@@ -89,7 +89,7 @@ def fit(
     for module in ("torch", "accelerate", *(["matplotlib"] * bool(run)), *(["tensorboard"] * bool(tensorboard))):
         require(module, "train")
 
-    from stoker.train.fitting import checks as checks
+    from stoker.train.fitting import checks
     from stoker.train.fitting.job import start_job
     from stoker.train.fitting.loop import Loop
     from stoker.train.fitting.measuring import Metric

@@ -1,20 +1,21 @@
 """How raw columns become a model's inputs, in a form that JSON can hold."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.kinds import Image, Kind, Mask, Plain, Sequence, Volume
-from stoker.core.errors import Refusal
+from stoker.core.errors import Refusal, StokerError
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.series.times import ranks_of
 from stoker.train.serving.archive import VERSION
 from stoker.transforms.saving import as_released, from_json
 
 _KINDS = {kind.__name__: kind for kind in (Plain, Image, Mask, Volume, Sequence)}
+_BEHAVIOUR = ("follow", "follow_batch", "collate", "channels_first")
 
 
 @dataclass(frozen=True)
@@ -121,9 +122,16 @@ class Recipe:
 
 def kind_to(kind: Kind) -> dict[str, Any]:
     name = next((name for name, known in _KINDS.items() if isinstance(kind, known)), "Plain")
-    saved = asdict(_KINDS[name](kind.shape, kind.dtype, classes=kind.classes))
-    return {"name": name, **saved, "classes": kind.classes and [str(label) for label in kind.classes]}
+    known = _KINDS[name]
+    if any(getattr(type(kind), own) != getattr(known, own) for own in _BEHAVIOUR):
+        raise StokerError(
+            f"cannot export a column of kind {type(kind).__name__}: the kind has Python code, and a bundle holds none. "
+            "Export a model that does not take that column, or prepare it outside the bundle and leave it Plain."
+        )
+    saved: dict[str, Any] = {"name": name, "shape": kind.shape, "dtype": kind.dtype}
+    saved["classes"] = kind.classes and [str(label) for label in kind.classes]
+    return {**saved, "of": kind.of} if kind.of else saved
 
 
 def kind_from(saved: dict[str, Any]) -> Kind:
-    return _KINDS[saved["name"]](saved["shape"], saved["dtype"], classes=saved["classes"])
+    return _KINDS[saved["name"]](saved["shape"], saved["dtype"], classes=saved["classes"], of=saved.get("of"))

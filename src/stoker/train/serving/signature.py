@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.pad import Pad
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch
 from stoker.dataset.dataset import Dataset
-from stoker.loading.batch.pad import Pad
 from stoker.loading.loader import Loader
 
 #: Runs a model on its named inputs, and gives its outputs in a flat list.

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stoker.columns import kinds as kinds
+from stoker.columns import kinds
 from stoker.columns.history import Past, Training
 from stoker.columns.kinds import Kind, Mask
 from stoker.core.arguments import nearest, one_of

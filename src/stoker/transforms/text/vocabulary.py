@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from stoker.columns import kinds as kinds
+from stoker.columns import kinds
 from stoker.columns.action import Action
 from stoker.columns.history import Training
 from stoker.columns.schema import Schema

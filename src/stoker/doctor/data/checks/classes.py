@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import some
+from stoker.core.errors import counted, some
 from stoker.doctor.data.box_columns import box_columns
 from stoker.doctor.data.labels import Labels, column_of, in_table, joined, labels_of, renumbering
 from stoker.doctor.data.part import Part

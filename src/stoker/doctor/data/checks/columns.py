@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import some
+from stoker.core.errors import counted, some
 from stoker.core.values import Array, Indices
 from stoker.dataset.sources.tabular import Stray
 from stoker.doctor.data.box_columns import are_objects, box_columns, without_objects

@@ -5,8 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, some
+from stoker.core.errors import DataError, counted, some
 from stoker.core.values import Indices, evenly_spread
 from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, match
 from stoker.dataset.joining.row_names import row_names

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, counted
 from stoker.core.values import Indices
 from stoker.dataset.joining.mask_pairing import pair_masks, told_apart
 from stoker.doctor.data.part import MOST_LISTED

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, counted, some, warn
 from stoker.core.redaction import redacted
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.checks.mask_pairs import check_pairs

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable
 
-from stoker.core.counting import counted
-from stoker.core.errors import DataError, is_refusal
+from stoker.core.errors import DataError, counted, is_refusal
 from stoker.core.redaction import redacted_within
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.checks.damage import cause_of
