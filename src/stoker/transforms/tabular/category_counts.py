@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns import kinds
 from stoker.columns.history import Training
 from stoker.core.classes import class_order
 from stoker.core.errors import DataError
