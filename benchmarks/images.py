@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -77,8 +78,10 @@ class Apart:
         return count
 
     def close(self):
-        psutil.Process(self.process.pid).resume()
-        self.connection.send(False)
+        if self.process.is_alive():
+            psutil.Process(self.process.pid).resume()
+            with suppress(BrokenPipeError):
+                self.connection.send(False)
         self.process.join()
 
 

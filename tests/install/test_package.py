@@ -52,7 +52,7 @@ def test_the_wheel_holds_every_file_of_the_package(dist):
         held = {name for name in wheel.namelist() if ".dist-info/" not in name and not name.endswith("/")}
 
     assert held == files_in(ROOT / "src")
-    assert {"stoker/py.typed", "stoker/doctor/page.html"} <= held
+    assert {"stoker/py.typed", "stoker/doctor/report/page.html"} <= held
 
 
 def test_without_a_compiler_the_main_job_runs_and_says_that_it_is_slow(dist, tmp_path, monkeypatch):

@@ -104,28 +104,31 @@ class Collator:
     def collate(self, batch: Batch, job: Job, replaced: list[int]) -> tuple[Batch, int]:
         """The columns that are delivered, and their size in bytes."""
         made: Batch = {}
+        size = 0
         for name in batch if self._columns is None else self._columns:
             values = batch[name]
+            if isinstance(values, np.ndarray) and name not in self._custom:
+                made[name] = np.ascontiguousarray(values)
+                size += values.nbytes
+                continue
             if name in self._custom:
                 made[name] = self._apply(name, list(values), job.draw)
-            elif isinstance(values, np.ndarray):
-                made[name] = np.ascontiguousarray(values)
             else:
                 made[name] = values if isinstance(values, Pixels) else self._stack(name, values)
+            if isinstance(made[name], np.ndarray):
+                size += made[name].nbytes
+            elif name not in self.documents:
+                whole = name not in self._custom and not isinstance(made[name], list)
+                size += _bytes_in(made[name]) if whole else _loose_bytes(values)
         if self._adds_index:
             made["index"] = job.rows.copy()
+            size += job.rows.nbytes
         if self.adds_valid:
             made["valid"] = valid = np.empty(len(job.rows), bool)
             valid.fill(True)
+            size += len(valid)
             if replaced or job.real < len(valid):
                 valid[job.real :] = valid[replaced] = False
-        size = 0
-        for name, values in made.items():
-            if isinstance(values, np.ndarray):
-                size += values.nbytes
-            elif name not in self.documents:
-                whole = name not in self._custom and not isinstance(values, list)
-                size += _bytes_in(values) if whole else _loose_bytes(batch[name])
         for name, column in self.lengths.items():
             function = self._custom[column]
             made[name] = (function if isinstance(function, Pad) else Pad()).lengths(batch[column])

@@ -101,7 +101,8 @@ class Cursor:
             self.move(Place(start.epoch + 1))
             Cursor._loops += 1
             Cursor._leading = weakref.ref(self), (position - start.position) / (n + 1)
-        self._delivered = self.next if last else Place(start.epoch, position)
+        # A named tuple's own constructor is a Python function, which shows in batches of small rows.
+        self._delivered = self.next if last else tuple.__new__(Place, (start.epoch, position))
         self._under_way = None if last else loop
         self._looking.clear()
 
