@@ -195,6 +195,7 @@ class Dataset:
         """Windows down the rows, oldest first. None bridges rows that were left out, or a step back in time.
 
         The sources of a `concat` are separate series, unless a column of times goes on from one to the next.
+        Windows are plain arrays, which crops and flips leave alone, so apply those first.
 
         Args:
             length: The rows in a window.

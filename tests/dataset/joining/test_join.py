@@ -204,3 +204,39 @@ def test_a_missing_name_matches_no_other(first, second):
     assert files.join(table, on="id", missing="drop").column("y").tolist() == [30, 20]
     assert np.array_equal(files.join(table, on="id", missing="keep").column("y"), [30, 20, np.nan], equal_nan=True)
     assert files.head(2).join(table, on="id").column("y").tolist() == [30, 20]
+
+
+class Next:
+    def bind(self, schema):
+        def choose(batch, keys, length):
+            return [(batch["x"] + 1) % length]
+
+        return stoker.Action(
+            lambda batch, keys, others: {"next": others[0]["x"]}, ("x",), {"next": schema["x"]}, further=choose
+        )
+
+
+def test_a_join_leaves_no_rows_out_after_a_step_that_asks_for_further_ones():
+    paired = stoker.from_arrays(path=["a", "b", "c"], x=[0, 1, 2]).transform(Next())
+    labels = stoker.from_arrays(path=["a", "b", "c"], y=[5, 6, 7])
+
+    for files, table in ((paired, labels.head(2)), (labels.head(2), paired)):
+        with pytest.raises(stoker.DataError, match="join cannot follow Next"):
+            files.join(table, "path", "drop")
+    for whole in (
+        paired.join(labels, "path"),
+        labels.join(paired, "path"),
+        paired.join(labels.head(2), "path", "keep"),
+    ):
+        assert [sample["next"] for sample in whole] == [1, 2, 0]
+
+
+@pytest.mark.parametrize(("gather", "expected"), [(False, [10, 20, np.nan]), (True, [[10], [20], []])])
+def test_the_steps_of_a_table_count_where_files_have_no_row_or_several(gather, expected):
+    files, table = stoker.from_arrays(path=["a", "b", "c"]), stoker.from_arrays(path=["a", "b"], y=[1, 2])
+
+    joined = files.join(table.map(lambda row: {"y": 10 * row["y"]}), "path", "keep", gather=gather)
+
+    np.testing.assert_equal([sample["y"].tolist() for sample in joined], expected)
+    with pytest.raises(stoker.DataError, match=r"random steps. Join first"):
+        files.join(table.map(lambda row, rng: {"y": rng.random()}, random=True), "path", "keep", gather=gather)

@@ -1,11 +1,13 @@
-"""A column goes on belonging to its image through rename and concat."""
+"""A column goes on belonging to its image through the methods of a dataset."""
 
+import io
 from dataclasses import dataclass, field
 
 import numpy as np
+import PIL.Image
 import pytest
 
-from stoker import DataError, Image, Kind, Mask, concat, from_arrays
+from stoker import DataError, Image, Kind, Mask, Plain, concat, from_arrays
 from stoker import transforms as T
 from stoker.core.arguments import settle
 
@@ -84,3 +86,49 @@ def test_concat_takes_kinds_whose_own_fields_are_equal_arrays():
     data = concat(*(marked(Points(mirrored=np.arange(3))) for _ in range(2)))
 
     assert data.schema["eyes"].mirrored.tolist() == [0, 1, 2]
+
+
+def test_points_do_not_pass_to_another_image_when_theirs_is_left_out():
+    with pytest.raises(DataError, match="'eyes' belongs to 'image'"):
+        mirrored_x(marked().select("other", "eyes"), "other")
+    assert mirrored_x(marked().select("image", "eyes"), "image") == [90]
+    assert mirrored_x(marked(Points(of="other")).select("other", "eyes"), "other") == [40]
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda data: data.spread("eyes", into="eye"), lambda data: data.segments("image", 50, axis=1)]
+)
+def test_pieces_that_would_part_points_from_their_image_are_refused(cut):
+    with pytest.raises(DataError, match=r"would part 'eyes' from its image.*cast\(eyes=stoker.Plain\(\)\)"):
+        cut(marked())
+    assert cut(marked().cast(eyes=Plain()))[0]["eyes"].tolist() == [[10, 5]]
+
+
+def test_pieces_of_other_columns_leave_points_with_their_image():
+    assert mirrored_x(marked().segments("other", 25, axis=1), "image") == [90, 90]
+    assert marked().select("eyes").spread("eyes", into="eye")[0]["eye"].tolist() == [10, 5]
+
+
+@pytest.mark.parametrize("option", [{"missing": "keep"}, {"missing": "drop", "gather": True}])
+def test_a_join_keeps_a_kind_or_refuses(option):
+    files = concat(marked(), marked()).select("image").with_columns(path=["a", "b"])
+    table = marked().select("eyes").with_columns(path=["a"])
+
+    assert mirrored_x(files.join(table, "path", "drop"), "image") == [90]
+    with pytest.raises(DataError, match=r"would part 'eyes' from its image.*Join first"):
+        files.join(table, "path", **option)
+
+
+def test_a_mask_file_turns_with_the_photo_that_it_belongs_to():
+    def file(pixels, orientation=1):
+        exif = PIL.Image.Exif()
+        exif[0x0112] = orientation
+        PIL.Image.fromarray(pixels).save(content := io.BytesIO(), "PNG", exif=exif)
+        return [content.getvalue()]
+
+    stored, photo = np.arange(8, dtype="uint8").reshape(2, 4), np.zeros((2, 4, 3), "uint8")
+    data = from_arrays(image=file(photo), other=file(photo, 6), mask=file(stored))
+
+    sample = data.cast(image=Image(), other=Image(), mask=Mask(of="other"))[0]
+
+    assert sample["mask"].tolist() == np.rot90(stored, -1).tolist()

@@ -5,14 +5,17 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.core.classes import grouped
 from stoker.core.errors import DataError, Refusal, some, warn
-from stoker.core.values import Indices
+from stoker.core.values import Array, Indices
 from stoker.dataset.joining.join_columns import gathered, with_gaps
 from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, match, stem
 from stoker.dataset.joining.row_names import check_numbers_as_names, row_names, spelt, stored_column, where
 from stoker.dataset.joining.unmatched import first_few, settled
-from stoker.dataset.nodes.columns import Beside, Selected
+from stoker.dataset.nodes.columns import Beside, Selected, check_not_attached
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
+from stoker.dataset.splits.leaks import check_no_further_rows
+from stoker.dataset.tracking.following import followed
+from stoker.dataset.tracking.origins import has_steps
 
 
 def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node:
@@ -60,22 +63,36 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
     if unused and missing == "raise" and not any(isinstance(part, Rows) for part in node.walk()):
         warn(f'{unused} Pass missing="drop" if that is expected.')
 
+    if unused:
+        check_no_further_rows(table, "join")
     if missing == "keep":
         _check_none_nearly_named(
             [names[row] for row in spare.tolist() if names[row]], [paths[n] for n in np.flatnonzero(counts == 0)]
         )
     elif not counts.all():
+        check_no_further_rows(node, "join")
         kept = np.flatnonzero(counts[file_of_row])
         node = Rows(node, kept, f"Left out {node.length - len(kept):,} samples that have no row in the table.")
         file_of_row = file_of_row[kept]
     chosen = by_file.files[file_of_row]
     if gather:
-        columns = gathered({name: stored_column(table, name)[rows] for name in added}, counts)
+        columns = gathered(_values(table, added, rows, "gather=True"), counts)
         return Beside(node, Rows(columns, file_of_row, unused), on)
     if (chosen >= 0).all():
         return Beside(node, Rows(Selected(table, added), chosen, unused), on)
-    columns = with_gaps({name: stored_column(table, name)[rows] for name in added}, table.schema)
+    columns = with_gaps(_values(table, added, rows, 'missing="keep"'), table.schema)
     return Beside(node, Rows(columns, np.where(counts, np.cumsum(counts) - 1, len(rows))[file_of_row], unused), on)
+
+
+def _values(table: Node, names: tuple[str, ...], rows: Indices, option: str) -> dict[str, Array]:
+    """Some rows of the table's columns, after its steps, for an `option` that makes new columns of them."""
+    for name in names:
+        check_not_attached(name, table.schema[name], f"join with {option}", "Join first, and cast it afterwards.")
+    if not has_steps(table):
+        return {name: stored_column(table, name)[rows] for name in names}
+    if table.random_steps:
+        raise Refusal(f"join with {option} would lose the table's random steps. Join first, and add them afterwards.")
+    return {name: followed(table, name).values[rows] for name in names}
 
 
 def _check_none_nearly_named(spare: list[str], alone: list[str]) -> None:

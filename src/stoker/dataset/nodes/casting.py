@@ -68,7 +68,8 @@ class Declare:
         kind = replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes)
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
         in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype in ("bytes", None))
-        under = picture_under(self.column, schema) if in_files else None
+        after = {**schema, self.column: kind}
+        under = picture_under(self.column, after) if in_files else None
         axes_with_channel = (3 if isinstance(old, Image) else 4) if drops_channel else None
         run = partial(self._run, axes_with_channel, unchanged, numbers_classes, under)
         if old.header_of and new.dtype not in (None, "object", *_TEXT):
@@ -78,7 +79,6 @@ class Declare:
         decodes = isinstance(new, Image | Mask) and new.dtype is None and known.dtype is None
         reads = (self.column, under) if under else (self.column,)
         if decodes and isinstance(new, Image) and not isinstance(old, Image):
-            after = {**schema, self.column: kind}
             masks = {n: k for n, k in after.items() if isinstance(k, Mask) and picture_under(n, after) == self.column}
             if masks:
                 run = partial(self._run_under, tuple(masks), run)

@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Mapping
 
-from stoker.columns.kinds import Image, Kind, Volume, follows
+from stoker.columns.kinds import Image, Kind, Raster, Volume, follows
 from stoker.columns.schema import Schema
 from stoker.core.arguments import no_column, settle
 from stoker.core.digest import digest
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 
@@ -55,6 +55,9 @@ class Selected(Node):
 
     def __init__(self, parent: Node, names: tuple[str, ...]) -> None:
         kinds = {name: parent.schema.kind(name) for name in names}
+        if "image" not in names:
+            # What belonged to that column must not pass to another image that is left alone.
+            kinds = {name: _owned_by(kind, _owner(kind, parent.schema)) for name, kind in kinds.items()}
         super().__init__(parent.length, Schema(kinds, parent.schema, open=False), parent)
 
     def reader(self, wanted: Wanted) -> Read:
@@ -81,7 +84,8 @@ class Renamed(Node):
     def __init__(self, parent: Node, new_names: Mapping[str, str]) -> None:
         kinds = {**parent.schema, **{old: parent.schema.kind(old) for old in new_names}}
         renamed = {
-            new_names.get(old, old): _after_renaming(kind, parent.schema, new_names) for old, kind in kinds.items()
+            new_names.get(old, old): _owned_by(kind, new_names.get(_owner(kind, parent.schema) or ""))
+            for old, kind in kinds.items()
         }
         if len(renamed) < len(kinds):
             raise DataError(f"renaming {dict(new_names)} would give two of {list(kinds)} the same name.")
@@ -112,15 +116,25 @@ class Renamed(Node):
         return self.new_names
 
 
-def _after_renaming(kind: Kind, schema: Schema, new_names: Mapping[str, str]) -> Kind:
-    """The kind, still belonging to the same column. Among several images, that is by default the one named `image`."""
-    owner = kind.of or ("image" if follows(kind) and len(schema.named(Image, Volume)) > 1 else None)
-    if owner is None or owner not in new_names:
+def check_not_attached(name: str, kind: Kind, action: str, advice: str) -> None:
+    """Refuse to make plain values of a column that crops and flips move along with its image."""
+    if follows(kind) or (kind.of and isinstance(kind, Raster)):
+        raise Refusal(f"{action} would part {name!r} from its image, so crops and flips would not move it. {advice}")
+
+
+def _owner(kind: Kind, schema: Schema) -> str | None:
+    """The column that a kind belongs to by name. Among several images, that is by default the one named `image`."""
+    is_among_several = len(images := schema.named(Image, Volume)) > 1 and "image" in images
+    return kind.of or ("image" if follows(kind) and is_among_several else None)
+
+
+def _owned_by(kind: Kind, owner: str | None) -> Kind:
+    if owner in (None, kind.of):
         return kind
     # `dataclasses.replace` would lose what readers and steps have noted on it.
-    renamed = copy.copy(kind)
-    settle(renamed, of=new_names[owner])
-    return renamed
+    owned = copy.copy(kind)
+    settle(owned, of=owner)
+    return owned
 
 
 def only(batch: Batch, names: list[str] | tuple[str, ...]) -> Batch:

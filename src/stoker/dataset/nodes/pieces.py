@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.belonging import followers_of
 from stoker.columns.deferred import realized
-from stoker.columns.kinds import Kind, Plain, Sequence
+from stoker.columns.kinds import Kind, Plain, Raster, Sequence
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.arguments import whole
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, warn
 from stoker.core.values import Array, Batch, Indices, stacked, whole_column
-from stoker.dataset.nodes.columns import only
+from stoker.dataset.nodes.columns import check_not_attached, only
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.sample import name_row
@@ -37,6 +38,9 @@ class Segments(Rows):
     def __init__(self, parent: Node, column: str, length: int, stride: int | None, axis: int) -> None:
         self.column, self.size = column, whole("length", length, 1)
         self.stride = self.size if stride is None else whole("stride", stride, 1)
+        if isinstance(parent.schema.kind(column), Raster):
+            for name in (column, *followers_of(parent.schema, [column])):
+                check_not_attached(name, parent.schema[name], f"segments of {column!r}", _as_plain(name))
         sizes, self.axis = _sizes(parent, column, whole("axis", axis, None))
         owners, self.starts = pieces_of(sizes, self.size, self.stride)
         if not len(owners):
@@ -111,6 +115,8 @@ class Spread(Rows):
     def __init__(self, parent: Node, column: str, into: str) -> None:
         if into in parent.schema:
             raise DataError(f"spread keeps every column, so into= needs a new name; {into!r} is taken.")
+        if parent.schema.named(Raster):
+            check_not_attached(column, parent.schema.kind(column), "spread", _as_plain(column))
         self.column, self.into = column, into
         sizes, _ = _sizes(parent, column, 0)
         owners, self.items = pieces_of(sizes, 1, 1)
@@ -157,6 +163,10 @@ def _with_column(read: Read, column: str, into: str, make: Callable[[Any, Indice
         return batch
 
     return read_and_make
+
+
+def _as_plain(name: str) -> str:
+    return f"If it is to stay as it is from here on, say so with cast({name}=stoker.Plain())."
 
 
 def _item_kind(kind: Kind) -> Kind:

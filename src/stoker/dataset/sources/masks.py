@@ -106,8 +106,9 @@ class Masked(Beside):
 
 
 def picture_under(mask: str, schema: Mapping[str, Kind]) -> str | None:
-    """The column that a mask lies on: the only other one of pictures, or else the one with a photo's usual name."""
-    pictures = [name for name, kind in schema.items() if isinstance(kind, Image) and name != mask]
+    """The column that a mask lies on: its `of`, the only other one of pictures, or that with a photo's usual name."""
+    owner = schema.get(mask, Kind()).of
+    pictures = [n for n, kind in schema.items() if isinstance(kind, Image) and n != mask and owner in (None, n)]
     if len(pictures) > 1:
         pictures = [name for name in pictures if name in _PHOTO_COLUMNS]
     return pictures[0] if len(pictures) == 1 else None
