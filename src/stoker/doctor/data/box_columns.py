@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Sequence, Volume
+from stoker.columns.kinds import Image, Sequence, Volume, follows
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
 
@@ -44,4 +44,4 @@ def are_objects(data: Dataset, name: str) -> bool:
     kind = data.schema[name]
     is_list = isinstance(kind, Sequence) or kind.shape is None or kind.shape[:1] == (None,)
     pictures = data.schema.named(Image, Volume)
-    return is_list and name not in pictures and bool(pictures or box_columns(data))
+    return is_list and name not in pictures and bool(pictures or follows(kind) or box_columns(data))

@@ -22,16 +22,18 @@ def check_masks(scan: Scan) -> Iterator[Finding]:
 
 def _sizes(scan: Scan, name: str) -> Iterator[Finding]:
     part = scan.part
-    if not part.pictures:
+    # A mask that names its image may have any resolution.
+    if not part.pictures or part.schema[name].of:
         return
-    masks, pictures = scan.columns[name].sizes, scan.columns[part.pictures[0]].sizes
+    owner = "image" if "image" in part.pictures else part.pictures[0]
+    masks, pictures = scan.columns[name].sizes, scan.columns[owner].sizes
     rows = scan.rows[(masks != pictures).any(axis=1)[scan.rows]]
     if len(rows):
         first = int(rows[0])
         message = (
             f"{part.count(rows, 'mask')} {verb(len(rows), 'differs in size from its', 'differ in size from their')} "
             f"picture. {part.place(first, name)} is {size_text(masks[first])}, "
-            f"and {part.place(first, part.pictures[0])} is {size_text(pictures[first])}."
+            f"and {part.place(first, owner)} is {size_text(pictures[first])}."
         )
         yield Finding("mask_size", "error", message, part.places(rows, name), part.leaving_out("mask_size", rows))
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoker.columns.deferred import Deferred
+from stoker.columns.deferred import realized
+from stoker.columns.pending import Pending
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.sources.tabular import Stray
 from stoker.doctor.data.part import Part
@@ -14,15 +15,20 @@ from stoker.doctor.report import Finding
 
 
 def run_steps(scan: Scan) -> tuple[dict[str, Array], list[Finding]]:
-    """Each column's flags after the steps. Built-in steps on pictures are planned, but no pixel is made again."""
+    """Each column's flags after the steps."""
     part, flags = scan.part, dict[str, Array]()
 
     def task(rows: Indices, batch: Batch) -> int:
         for name, values in batch.items():
-            if not isinstance(values, Deferred):
-                if name not in flags:
-                    flags.setdefault(name, np.zeros(part.length, np.uint8))
-                flags[name][rows] = flags_of(values)
+            had_gaps = name in scan.columns and scan.columns[name].flags[rows].any()
+            if isinstance(values, Pending) and values.axes == 2 and not had_gaps:
+                # Drawing the geometry shows whether it fits, and no image is decoded again.
+                values.sizes()
+                continue
+            batch[name] = realized(values)
+            if name not in flags:
+                flags.setdefault(name, np.zeros(part.length, np.uint8))
+            flags[name][rows] = flags_of(batch[name])
         return sum(map(size_of, batch.values()))
 
     rows = np.setdiff1d(scan.rows, list(_stray_rows(part)))
