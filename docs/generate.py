@@ -18,6 +18,7 @@ INTERNAL = re.compile(
     r"Dataset\.tree|Loader\.(engine|sampler|batch_sampler)|DataLoader\.worker_init_fn"
     r"|(Feed|TrainerMixin|Checkpoint)\..*|.*\.class_column"
 )
+WIDTH = 90
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#]+")
 
 
@@ -62,15 +63,14 @@ def page_of(path, linked):
 def reference(package, name):
     module = package if name == "stoker" else package[name]
     members = [(f"{module.path}.{member}", module[member]) for member in module.exports]
-    return "\n\n".join([f"# {module.path}", *(entry(*pair, "##") for pair in members if not pair[1].is_module)])
+    entries = [entry(*pair, "##") for pair in members if not pair[1].is_module]
+    return "\n\n".join([f"# {module.path}", markdown(module.docstring.value), *entries])
 
 
 def entry(name, member, level):
     parts = [f"{level} {name}"]
     if member.is_function or (member.is_class and member.parameters):
-        parts.append(
-            f"```\n{textwrap.fill(member.signature().replace('(self, ', '(').replace('(self)', '()'), 90)}\n```"
-        )
+        parts.append(f"```\n{signature(member)}\n```")
     if member.docstring:
         parts.append(markdown(member.docstring.value))
     for own in member.all_members.values() if member.is_class else ():
@@ -79,13 +79,22 @@ def entry(name, member, level):
     return "\n\n".join(parts)
 
 
+def signature(member):
+    """The call, with a line for each argument if it is too long for one."""
+    text = member.signature().replace("(self, ", "(").replace("(self)", "()")
+    if len(text) <= WIDTH:
+        return text
+    names = "|".join(parameter.name for parameter in member.parameters)
+    return re.sub(rf"(?:(?<=^{member.name}\()|(?<=,) )(?=[*/]|(?:{names})\b[:=,)])", "\n    ", text)
+
+
 def is_listed(owner, member):
     """Fields are in the class's signature, and the protocols' methods are described once, with the protocol."""
     if member.name.startswith("_") or INTERNAL.fullmatch(f"{owner}.{member.name}"):
         return False
     if member.name in ("bind", "plan"):
         return owner in ("Step", "Order")
-    if member.inherited and member.final_target.parent.name == "Record":
+    if member.inherited and member.final_target.parent.name in ("Record", "Kind"):
         return False
     return member.docstring or member.is_function or "property" in member.labels
 
@@ -107,8 +116,10 @@ def section(match):
 def commands():
     lines = ["# Commands"]
     for name, command in subcommands("stoker", typer.main.get_command(build())):
-        lines += [f"\n## {name}\n\n{command.help}\n\n| Argument | Meaning |\n|---|---|"]
-        lines += [f"| `{', '.join(each.opts)}` | {each.help or ''} |" for each in command.params]
+        lines += [f"\n## {name}\n\n{command.help}\n\n| Argument | Default | Meaning |\n|---|---|---|"]
+        for each in command.params:
+            default = "" if each.default is None or each.default is False else each.default
+            lines.append(f"| `{', '.join(each.opts + each.secondary_opts)}` | {default} | {each.help or ''} |")
     return "\n".join(lines)
 
 
