@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from stoker.storage.cache.permissions import PRIVATE, make_folder
+PRIVATE = 0o600
 
 
 @contextmanager
 def atomic_write(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it has been written without an error.
 
-    Without a `mode` it has that of the file that it replaces. With one, its folder is made as a cache's is.
+    Without a `mode` it has that of the file that it replaces. With one, a new folder for it is private.
     """
     with atomic_path(path, mode) as draft, open(draft, "wb") as file:
         yield file
@@ -24,11 +24,9 @@ def atomic_write(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
 @contextmanager
 def atomic_path(path: Path, mode: int | None = None) -> Iterator[Path]:
     """As `atomic_write`, for code that opens the file itself."""
-    if mode is None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        mode = stat.S_IMODE(path.stat().st_mode) if path.is_file() else None
-    else:
-        make_folder(path.parent)
+    path.parent.mkdir(0o777 if mode is None else 0o700, parents=True, exist_ok=True)
+    if mode is None and path.is_file():
+        mode = stat.S_IMODE(path.stat().st_mode)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         draft.touch(0o666 if mode is None else PRIVATE, exist_ok=False)

@@ -1,7 +1,10 @@
 import os
 import stat
+import subprocess
+import sys
 import tarfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -108,3 +111,36 @@ def test_what_an_older_release_kept_is_passed_over_and_cleared_with_the_rest(tmp
     assert len(stoker.read_webdataset(tmp_path / "a.tar")) == len(stoker.read_images(pets)) == 2
     CliRunner().invoke(build(), ["cache", "clear"], catch_exceptions=False)
     assert [path for path in cache_home.rglob("*") if path.is_file()] == []
+
+
+def test_the_draft_of_a_killed_process_goes_when_the_index_is_made_again(tmp_path, cache_home):
+    with tarfile.open(tmp_path / "a.tar", "w") as shard:
+        shard.add(write_classes(tmp_path / "pets", {"cat": 2}) / "cat")
+    dying = (
+        "import os, stoker; replace = os.replace; "
+        "os.replace = lambda old, new: os._exit(9) if new.suffix == '.index' else replace(old, new); "
+        "stoker.read_webdataset('a.tar')"
+    )
+    assert subprocess.run([sys.executable, "-c", dying], cwd=tmp_path, check=False).returncode == 9
+    assert len(list(cache_home.rglob("*.part"))) == 1
+
+    assert len(stoker.read_webdataset(tmp_path / "a.tar")) == 2
+
+    assert list(cache_home.rglob("*.part")) == []
+
+
+def test_a_damaged_entry_is_replaced(entry_for):
+    entry = entry_for("a", 1)
+    entry.save(INDEX)
+    entry.path.write_bytes(entry.path.read_bytes()[:-20])
+
+    assert entry.get(lambda: INDEX) is INDEX
+    assert entry.load().facts == INDEX.facts
+
+
+def test_writers_at_the_same_time_leave_one_whole_entry(entry_for, cache_home):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(entry_for("a", 1).save, [INDEX] * 8))
+
+    assert entry_for("a", 1).load().facts == INDEX.facts
+    assert [path.suffix for path in cache_home.rglob("*") if path.suffix in (".index", ".part")] == [".index"]

@@ -1,7 +1,7 @@
 """The one store for listings and indexes: named arrays under a key, with a version.
 
 An entry is one file: a CRC-32 of the rest, padded to 16 bytes, and then the arrays as `packing` lays them out. Nothing
-is pickled. An entry is replaced whole, so it needs no lock, and one that is damaged or outdated counts as missing.
+is pickled. An entry is replaced whole, so readers need no lock. One that is damaged or outdated counts as missing.
 """
 
 import contextlib
@@ -17,11 +17,11 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.values import Array
-from stoker.storage.atomic import atomic_write
-from stoker.storage.cache.derived_files import note_origin, path_for
+from stoker.storage.atomic import PRIVATE, atomic_path
+from stoker.storage.cache.derived_files import keep, kept_path
 from stoker.storage.cache.home import cache_home
 from stoker.storage.cache.packing import ALIGNMENT, pack, unpack
-from stoker.storage.cache.permissions import PRIVATE, mode_in
+from stoker.storage.cache.permissions import make_folder
 
 SUFFIX = ".index"
 
@@ -81,7 +81,7 @@ class Entry:
 
         `stoker cache` lists it under that root. A shared cache folder shares it with those who may read the file.
         """
-        return cls(path_for("indexes", root, name + SUFFIX), digest(name, version), (root, source))
+        return cls(kept_path("indexes", root, name + SUFFIX, [version]), digest(name, version), (root, source))
 
     def load(self) -> Index | None:
         try:
@@ -92,14 +92,20 @@ class Entry:
             return None
 
     def save(self, index: Index) -> None:
+        def write(draft: Path) -> None:
+            with open(draft, "wb") as file:
+                file.writelines(encoded(index, self.version))
+
         # An index that cannot be kept only costs time.
         with contextlib.suppress(OSError):
-            mode = PRIVATE
-            if self.origin is not None:
-                note_origin(self.path, self.origin[0])
-                mode = mode_in(self.path.parent, [self.origin[1]])
-            with atomic_write(self.path, mode) as file:
-                file.writelines(encoded(index, self.version))
+            if self.origin is None:
+                make_folder(self.path.parent)
+                with atomic_path(self.path, PRIVATE) as draft:
+                    write(draft)
+            else:
+                # A damaged one would count as made.
+                self.path.unlink(missing_ok=True)
+                keep(self.path, *self.origin, write)
 
     def get(self, make: Callable[[], Index]) -> Index:
         """The kept index, or else a new one, which is then kept."""

@@ -25,8 +25,7 @@ def copy_of(place: Place, root: str, name: str, version: Version) -> str:
             raise changed(place.locate(name))
 
     try:
-        if not path.exists():
-            keep(path, root, place.locate(name), write)
+        keep(path, root, place.locate(name), write)
     except OSError as error:
         raise DataError(
             f"cannot copy {place.locate(name)} to {path.parents[2]}: {error.strerror or error}. "

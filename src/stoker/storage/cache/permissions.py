@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from stoker.storage.atomic import PRIVATE
 from stoker.storage.cache.home import cache_home
 from stoker.storage.remote.urls import is_url, is_web, normal, parted
-
-PRIVATE = 0o600
 
 
 def make_folder(folder: Path) -> None:

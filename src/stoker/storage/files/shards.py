@@ -141,8 +141,7 @@ class Shards:
     def _inflated(self, shard: int) -> Path:
         path = kept_path("inflated", self.files.root, self._names[shard], self._versions[shard])
         try:
-            if not path.exists():
-                keep(path, self.files.root, self.files.locate(shard), lambda draft: self._inflate(shard, draft))
+            keep(path, self.files.root, self.files.locate(shard), lambda draft: self._inflate(shard, draft))
         except (OSError, EOFError, lzma.LZMAError) as error:
             cause = "the disk is full or cannot be written" if getattr(error, "errno", None) else "it may be damaged"
             raise DataError(
