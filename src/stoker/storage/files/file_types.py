@@ -53,6 +53,10 @@ def is_hidden(name: str) -> bool:
     return name.startswith(_HIDDEN_STARTS) or name.lower() in _HIDDEN
 
 
+def lies_hidden(path: str) -> bool:
+    return any(map(is_hidden, path.split("/")))
+
+
 def is_leftover(path: str) -> bool:
     """Whether a file is a backup or an unfinished download. It is counted among the files that are left out."""
     return bool(_LEFTOVER.search(path))

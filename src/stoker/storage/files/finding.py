@@ -9,12 +9,11 @@ from dataclasses import dataclass, field, replace
 
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted
-from stoker.storage.files.file_types import HEAD_BYTES, FileType, is_hidden, is_leftover
+from stoker.storage.files.file_types import HEAD_BYTES, FileType, is_leftover, lies_hidden
 from stoker.storage.files.listing import Folder, folder_of, list_tree
-from stoker.storage.files.places import Disk, Place, Version
+from stoker.storage.files.places import Disk, Version
 from stoker.storage.remote.failures import NotFoundError
-from stoker.storage.remote.infos import listed_version
-from stoker.storage.remote.place import Remote
+from stoker.storage.remote.place import Remote, listed_version
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.s3 import S3
 from stoker.storage.remote.urls import decoded, first_wildcard, is_url, is_web, normal, parted, split_path
@@ -23,6 +22,8 @@ from stoker.storage.remote.web import Web
 PathLike = str | os.PathLike[str]
 #: What every reader takes as its first argument.
 Where = PathLike | Sequence[PathLike]
+#: The files under one root, by their relative names. Failures are DataErrors that name the file.
+Place = Disk | Remote
 Arrange = Callable[[list[Folder]], list[Folder]]
 
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
@@ -122,7 +123,7 @@ def _on_disk(path: str, wanted: FileType) -> Found | None:
 
 
 def _on_remote(path: str, wanted: FileType) -> Found | None:
-    root, name = split_path(path, len(path))
+    root, name = split_path(path)
     head, tail = parted(path)
     if name and is_web(path):
         # A query may be all that tells two files apart.
@@ -212,7 +213,7 @@ def _addressed(name: str, url: str, addresses: dict[str, str]) -> str:
 
 def _sorted(root: str, files: Mapping[str, Version | None], wanted: FileType) -> Found:
     """The same folders, in the same order, as a listing of the disk gives."""
-    files = {name: version for name, version in files.items() if not any(map(is_hidden, name.split("/")))}
+    files = {name: version for name, version in files.items() if not lies_hidden(name)}
     accepted = _accepted(place_at(root), files, wanted)
     tree: dict[tuple[str, ...], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []), {(): ([], [])})
     for name in files:

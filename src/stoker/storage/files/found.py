@@ -13,13 +13,13 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
-from stoker.storage.cache.local_copies import copy_of, copy_path
+from stoker.storage.files.archives import Archive
 from stoker.storage.files.file_names import FileNames
 from stoker.storage.files.file_types import FileType
-from stoker.storage.files.finding import Arrange, UnwantedError, Where, find, place_at
+from stoker.storage.files.finding import Arrange, Place, UnwantedError, Where, find, place_at
 from stoker.storage.files.listing import Folder, folder_of
-from stoker.storage.files.places import Disk, Place, Version, changed
-from stoker.storage.remote.archives import Archive
+from stoker.storage.files.local_copies import copy_of, copy_path
+from stoker.storage.files.places import Disk, Version, changed
 from stoker.storage.remote.failures import OutageError
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
@@ -56,8 +56,8 @@ class Files(FileNames):
         self._archive = Archive(chained) if chained else None
         # Each file's size plus one, and its tag, once they are known. Files that are read in place need none.
         self._versions = np.zeros((0 if self.on_disk else len(self), 2), np.uint64)
-        for row, name in enumerate(self.names() if versions else ()):
-            if versions and (version := versions.get(name)):
+        for row, version in enumerate(map(versions.get, self.names()) if versions else ()):
+            if version:
                 self._versions[row] = version.size + 1, version.tag
 
     @classmethod
@@ -204,9 +204,8 @@ def find_files(source: Where, wanted: FileType, local_copy: bool = False, *, arr
     if not isinstance(local_copy, bool):
         raise TypeError("local_copy is True or False. To choose where copies go, set STOKER_CACHE.")
     found = find(source, wanted, arrange)
-    files = Files(
-        found.root, found.folders, local_copy, found.versions, found.pattern, place_at(found.root, found.addresses)
-    )
+    place = place_at(found.root, found.addresses)
+    files = Files(found.root, found.folders, local_copy, found.versions, found.pattern, place)
     if not len(files):
         others = f" It holds {left_out(files)}." if files.left_out else ""
         raise UnwantedError(f"there are no {wanted.name} files in {found.root}.{others}")

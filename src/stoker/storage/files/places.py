@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple
 
 from stoker.core.errors import DataError, Refusal
 from stoker.core.file_check import open_file
@@ -45,28 +45,6 @@ class Sighting(NamedTuple):
         return self[:2] != other[:2] or (is_another and self.host == other.host)
 
 
-class Place(Protocol):
-    """The files under one root, by their relative names. Failures are DataErrors that name the file."""
-
-    def locate(self, name: str) -> str: ...
-
-    def version(self, name: str) -> Version: ...
-
-    def versions(self, names: Sequence[str]) -> list[Version | None]:
-        """As they are now; None for a file that is gone."""
-        ...
-
-    def entries(self, folder: str) -> dict[str, bool] | None:
-        """The names in a folder, and whether each is a folder. None if it is not there, or may not be listed."""
-        ...
-
-    def open(self, name: str, version: Version) -> BinaryIO: ...
-
-    def content(self, name: str, size: int | None) -> bytes: ...
-
-    def download(self, name: str, target: Path) -> None: ...
-
-
 class Disk:
     """A folder of this machine, or one that is mounted on it."""
 
@@ -81,6 +59,7 @@ class Disk:
             return _version(self.locate(name))
 
     def versions(self, names: Sequence[str]) -> list[Version | None]:
+        """As they are now; None for a file that is gone."""
         found: list[Version | None] = []
         for name in names:
             try:
@@ -90,6 +69,7 @@ class Disk:
         return found
 
     def entries(self, folder: str) -> dict[str, bool] | None:
+        """The names in a folder, and whether each is a folder. None if it is not there, or may not be listed."""
         with (
             self._explained(folder),
             suppress(FileNotFoundError, NotADirectoryError, PermissionError),

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from stoker.core.classes import following, places_in
 from stoker.core.errors import Refusal, some
 from stoker.storage.files.file_types import is_hidden
-from stoker.storage.files.finding import place_at
-from stoker.storage.files.places import Place
+from stoker.storage.files.finding import Place, place_at
 from stoker.storage.files.split_names import SPLITS, family, words_in
 from stoker.storage.remote.urls import split_path
 
@@ -89,8 +88,8 @@ def training_glob(name: str) -> str | None:
     """
     if not words_in(name) or _word(name).startswith("train"):
         return None
-    _, start, stop = words_in(name)[-1]
-    return f"{name[:start]}[Tt][Rr][Aa][Ii][Nn]*{name[stop:].lstrip('*')}"
+    before, after = _around(name)
+    return f"{before}[Tt][Rr][Aa][Ii][Nn]*{after.lstrip('*')}"
 
 
 def training_spellings(name: str) -> list[str]:
@@ -101,9 +100,8 @@ def training_spellings(name: str) -> list[str]:
     """
     if training_glob(name) is None:
         return []
-    _, start, stop = words_in(name)[-1]
     words = (spell(word) for word in ("train", "training") for spell in (str.lower, str.title, str.upper))
-    return [name[:start] + word + name[stop:] for word in words]
+    return [word.join(_around(name)) for word in words]
 
 
 def _numberless(name: str) -> str:
@@ -141,7 +139,7 @@ def _agreed(path: str, own: Collection[str], siblings: dict[str, list[str]], is_
 def _earlier_splits(path: str, is_file: bool) -> list[_Sibling]:
     below: list[str] = []
     for level in range(_LEVELS):
-        path, name = split_path(path, len(path))
+        path, name = split_path(path)
         # The first part of a URL is a host or a bucket.
         if not name or (path.endswith("://") and path != "memory://"):
             break
@@ -160,8 +158,7 @@ def _beside(place: Place, name: str, below: list[str], is_file: bool) -> Iterato
     others = _names(place, "", name, files=is_file and not below)
     if others is None:
         # A web server may serve the folders, and not list their parent.
-        _, start, stop = words_in(name)[-1]
-        others = [f"{name[:start]}train{name[stop:]}"]
+        others = ["train".join(_around(name))]
     for other in others:
         if not words_in(other) or SPLITS.index(_word(other)) >= SPLITS.index(_word(name)):
             continue
@@ -206,11 +203,13 @@ def _word(name: str) -> str:
     return words_in(name)[-1][0]
 
 
-def _distance(name: str, other: str) -> int:
-    def around(text: str) -> tuple[str, str]:
-        _, start, stop = words_in(text)[-1]
-        return text[:start].lower(), text[stop:].lower()
+def _around(name: str) -> list[str]:
+    """What stands before and after that word."""
+    _, start, stop = words_in(name)[-1]
+    return [name[:start], name[stop:]]
 
-    if around(name) == around(other):
+
+def _distance(name: str, other: str) -> int:
+    if list(map(str.lower, _around(name))) == list(map(str.lower, _around(other))):
         return _TWIN
     return _KIN if family(name) == family(other) and len(words_in(name)) == len(words_in(other)) else _STRANGER

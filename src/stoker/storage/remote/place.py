@@ -9,26 +9,32 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.extras import require
+from stoker.core.keys import key_of
+from stoker.storage.files.file_types import lies_hidden
 from stoker.storage.files.places import Version, changed
 from stoker.storage.remote.failures import NotFoundError, OutageError, explained, if_readable
-from stoker.storage.remote.infos import Info, files_among, listed_version
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.ranged_file import RemoteFile
 from stoker.storage.remote.urls import parted
-from stoker.storage.remote.walking import matching, walk
 
 T = TypeVar("T")
+#: What a store tells about a file or a folder, under the keys that fsspec uses.
+Info = Mapping[str, Any]
 
 #: Seconds before each further try. Storage libraries may try several times within each.
 RETRY_WAITS = (0.1, 0.4, 1.5, 5.0)
 
 _WORTH_A_LISTING = 200
+# Where the file systems of fsspec put what tells one version of a file from the next, best first.
+_TAGS = "ETag etag md5Hash generation blob_id sha CRC mtime modify LastModified Last-Modified last_modified created"
 
 
 class Remote:
@@ -70,13 +76,11 @@ class Remote:
         return [listed[name] for name in names]
 
     def info(self, name: str) -> Info:
-        return self._call(name, lambda fs, path: _afresh(fs, lambda: fs.info(path)))
+        return self._ask(name, "info")
 
     def find(self, folder: str) -> dict[str, Version | None]:
         """Every file under a folder, with its version if the listing tells it."""
-        if self._lists_trees():
-            return files_among(self._ask(folder, "find"))
-        return files_among(walk(self, folder))
+        return _files_among(self._listed(folder, "find") if self._lists_trees() else self._walk(folder))
 
     def entries(self, folder: str) -> dict[str, bool] | None:
         infos: dict[str, Info] = {}
@@ -86,8 +90,8 @@ class Remote:
 
     def glob(self, pattern: str) -> tuple[dict[str, Version | None], list[str]]:
         """The files and the folders that match."""
-        infos = self._ask(pattern, "glob") if self._lists_trees() else matching(self, pattern.rstrip("/"))
-        files = files_among(infos)
+        infos = self._listed(pattern, "glob") if self._lists_trees() else self._matching(pattern.rstrip("/"))
+        files = _files_among(infos)
         return files, [name for name in infos if name not in files]
 
     def open(self, name: str, version: Version) -> BinaryIO:
@@ -153,14 +157,55 @@ class Remote:
         return way not in ("AbstractFileSystem.find", "AsyncFileSystem._find")
 
     def children(self, folder: str) -> dict[str, Info]:
-        infos = self._call(folder and f"{folder}/", lambda fs, path: _afresh(fs, lambda: fs.ls(path, detail=True)))
+        infos = self._ask(folder and f"{folder}/", "ls", detail=True)
         named = self._relative({info["name"].rstrip("/"): info for info in infos})
         return {name: info for name, info in named.items() if name != folder}
 
-    def _ask(self, name: str, method: str) -> dict[str, Info]:
-        return self._relative(
-            self._call(name, lambda fs, path: _afresh(fs, lambda: getattr(fs, method)(path, detail=True)))
-        )
+    def _walk(self, folder: str, enters: Callable[[str], bool] = lambda name: True) -> dict[str, Info]:
+        """All that is under a folder and not hidden. The folders of one level are asked at once."""
+        found: dict[str, Info] = {}
+        level = self.children(folder)
+        while level := {name: info for name, info in level.items() if not lies_hidden(name)}:
+            found |= level
+            folders = [name for name, info in level.items() if info["type"] == "directory" and enters(name)]
+            level = {name: info for infos in concurrently(self._inside, folders) for name, info in infos.items()}
+        return found
+
+    def _inside(self, folder: str) -> dict[str, Info]:
+        try:
+            return self.children(folder)
+        except NotFoundError:
+            raise DataError(
+                f"{self.locate(folder)} is listed as a folder, but is not there, so its samples would be missing. "
+                "Restore it, or name the other folders with a glob or a list."
+            ) from None
+
+    def _matching(self, pattern: str) -> dict[str, Info]:
+        """What a glob matches. Only the folders that may hold a match are listed."""
+        parts = pattern.split("/")
+        fixed = parts[: parts.index("**")] if "**" in parts else parts
+
+        def may_hold(folder: str) -> bool:
+            names = folder.split("/")
+            return all(map(fnmatchcase, names, fixed)) and (fixed != parts or len(names) < len(parts))
+
+        matches = re.compile(require("fsspec.utils", "remote").glob_translate(pattern)).match
+        return {name: info for name, info in self._walk("", may_hold).items() if matches(name)}
+
+    def _listed(self, name: str, method: str) -> dict[str, Info]:
+        return self._relative(self._ask(name, method, detail=True))
+
+    def _ask(self, name: str, method: str, **options: Any) -> Any:
+        """fsspec keeps listings for as long as the process lives, which is both stale and large."""
+
+        def afresh(fs: Any, path: str) -> Any:
+            fs.invalidate_cache()
+            try:
+                return getattr(fs, method)(path, **options)
+            finally:
+                fs.invalidate_cache()
+
+        return self._call(name, afresh)
 
     def _relative(self, infos: Mapping[str, Info]) -> dict[str, Info]:
         base = self._call("", lambda fs, path: path).strip("/")
@@ -194,10 +239,14 @@ class Remote:
             time.sleep(wait)
 
 
-def _afresh(fs: Any, ask: Callable[[], T]) -> T:
-    """fsspec keeps listings for as long as the process lives, which is both stale and large."""
-    fs.invalidate_cache()
-    try:
-        return ask()
-    finally:
-        fs.invalidate_cache()
+def listed_version(info: Info) -> Version | None:
+    tag = next((info[key] for key in _TAGS.split() if info.get(key) is not None), None)
+    # A listing and a look at one file may spell the same tag differently.
+    tag = tag.timestamp() if isinstance(tag, datetime) else tag
+    if tag is None or info.get("size") is None:
+        return None
+    return Version(info["size"], key_of(str(tag).removeprefix("W/").strip('"') + info.get("query", "")))
+
+
+def _files_among(infos: Mapping[str, Info]) -> dict[str, Version | None]:
+    return {name: listed_version(info) for name, info in infos.items() if info["type"] == "file"}

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from stoker.storage.remote.infos import Info
-from stoker.storage.remote.place import Remote
+from stoker.storage.remote.place import Info, Remote
 
 
 class S3(Remote):

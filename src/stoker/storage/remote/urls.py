@@ -60,8 +60,8 @@ def parted(url: str) -> tuple[str, str]:
     return url[:end], url[end:]
 
 
-def split_path(path: str, before: int) -> tuple[str, str]:
-    """A path as a folder and the name in it, cut at the last separator before a place."""
+def split_path(path: str, before: int | None = None) -> tuple[str, str]:
+    """A path as a folder and the name in it, cut at the last separator before a place or the end."""
     if not is_url(path):
         root = os.path.dirname(path[:before])
         return root, path[len(root) :].lstrip(os.sep)

@@ -8,8 +8,7 @@ from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from stoker.storage.remote.failures import NotFoundError
-from stoker.storage.remote.infos import Info
-from stoker.storage.remote.place import Remote
+from stoker.storage.remote.place import Info, Remote
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.urls import decoded, parted
 

@@ -121,8 +121,8 @@ def _check_logs(files: Files, names: list[str], suspect: bool) -> None:
 
 def _table_roots(path: str) -> list[str]:
     """The folder above a file's partitions, and the one above Iceberg's `data`."""
-    folder = split_path(path, len(path))[0]
-    while "=" in (parts := split_path(folder, len(folder)))[1]:
+    folder = split_path(path)[0]
+    while "=" in (parts := split_path(folder))[1]:
         folder = parts[0]
     return [folder, parts[0]] if parts[1] == "data" else [folder]
 

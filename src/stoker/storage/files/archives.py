@@ -14,7 +14,7 @@ from stoker.storage.remote.urls import is_url, normal, split_path
 class Archive:
     def __init__(self, url: str) -> None:
         self._url = normal(url)
-        folder, self._name = split_path(self._url, len(self._url))
+        folder, self._name = split_path(self._url)
         self._place = place_at(folder, {self._name: self._url})
         self._opened = self._now()
 
