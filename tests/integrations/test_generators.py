@@ -385,6 +385,29 @@ def test_a_torch_generator_that_a_sample_rewinds_or_copies_gives_its_numbers_aga
     assert draw(rng) == draw(make(0))
 
 
+def test_a_subclass_of_torchs_generator_draws_as_the_class_itself():
+    class Named(torch.Generator):
+        name = "noise"
+
+    make, draw = OWN["torch"]
+    rng, plain = Named().manual_seed(0), make(0)
+
+    assert drawn(mapped(lambda row: draw(rng)), workers=3) == drawn(mapped(lambda row: draw(plain)))
+    assert draw(rng) == draw(make(0))
+
+
+def test_a_pickled_state_that_a_sample_gives_a_torch_generator_decides_its_numbers():
+    make, draw = OWN["torch"]
+    rng = make(0)
+
+    def restoring(row):
+        rng.__setstate__(make(row).__reduce__()[2])
+        return draw(rng)
+
+    assert drawn(mapped(restoring), workers=3) == [draw(make(row)) for row in range(ROWS)]
+    assert draw(rng) == draw(make(0))
+
+
 def test_a_torch_generator_that_is_only_read_shows_its_own_seed():
     make, draw = OWN["torch"]
     rng = make(7)

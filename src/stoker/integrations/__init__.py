@@ -3,6 +3,7 @@
 Every patch of another library and every behaviour that reads the call stack is in this table. Each docstring has the
 full reason. Elsewhere the stack is read only to name a line in a warning, a stall or the doctor's profile.
 `patching.py` and `call_stack.py` are the tools, and a loader is seen only through `loader_protocol.py`.
+The files in tests/keras are run on each back end by keras/test_back_ends.py.
 
 =========================  =====  ======================================================================================
 File                       Sort   Reason, and the test against the real library (under tests/)
@@ -13,12 +14,15 @@ generators/of_torch.py     patch  The same.
 generators/finding.py      patch  A method taken from a generator beforehand would miss the patches above.
                                   integrations/test_generators.py
 torch_loader.py            stack  A loader around a dataset or loader would repeat its draws, or shard it twice.
+                                  torch's `Subset` would let its held-out rows in as further rows.
                                   integrations/test_torch_loader.py, distributed/test_evaluating.py
-call_site.py               stack  Nothing else pairs one rank's loader with its twins. integrations/test_call_site.py
+call_site.py               stack  Nothing else pairs one rank's loader with its twins.
+                                  integrations/test_call_site.py, distributed/test_ranks.py
 lightning.py               stack  `set_epoch` says too little to resume by. integrations/test_lightning_resume.py
 lightning.py               stack  `overfit_batches` would leave shuffling on. distributed/test_evaluating.py
 lightning.py               patch  `sync_dist` rounds the ranks' counts of rows. distributed/test_evaluating.py
-accelerate/setup.py        patch  `prepare` and `load_state` pass over a loader that is not torch's.
+accelerate/setup.py        patch  `prepare` and `load_state` pass over a loader that is not torch's, and a scheduler
+                                  that was sized by its length would be stepped once for each rank.
                                   distributed/test_evaluating.py, distributed/test_trainers.py
 accelerate/loops.py        both   `gather` takes only batches of one size. distributed/test_evaluating.py
 accelerate/state.py        patch  One precision and device would hold for the whole process. train/fitting/test_fit.py

@@ -25,6 +25,11 @@ def fetched_by_torch() -> bool:
     return called_from(_FETCHING)
 
 
+def held_by_torch_dataset() -> bool:
+    """Whether torch's `Subset` or `ConcatDataset` is asking for this sample, and so may be leaving others out."""
+    return called_from("torch.utils.data.dataset")
+
+
 def check_not_read_by_another_loader() -> None:
     """For one sample of a dataset with random transforms. A user may look at one, but a loader would train on it."""
     if called_from(_FETCHING, "stoker.readers.foreign.source"):

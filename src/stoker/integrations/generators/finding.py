@@ -71,8 +71,7 @@ def of_torch() -> Any:
 
 def is_torchs(value: Any) -> bool:
     """Whether this is a `torch.Generator`, found without importing torch."""
-    kind = type(value)
-    return kind.__name__ == "Generator" and kind.__module__ == "torch._C"
+    return issubclass(type(value), getattr(sys.modules.get("torch._C"), "Generator", ()))
 
 
 def rebound(value: Any) -> Any:

@@ -37,7 +37,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "set_rng_state": lambda generator, new_state: generator.set_state(new_state),
 }
 _READING = ("initial_seed", "get_state", "get_offset", "clone_state", "__reduce__")
-_WRITING = ("manual_seed", "seed", "set_state", "set_offset")
+_WRITING = ("manual_seed", "seed", "set_state", "set_offset", "__setstate__")
 #: The stand-ins of the generators that some code keeps, by the generator's native address.
 _KEPT: "WeakValueDictionary[int, _OfKept]" = WeakValueDictionary()
 
