@@ -11,8 +11,9 @@ from stoker.loading.executors.scheduler import Late, Scheduler
 def start():
     started = []
 
-    def start(jobs, run, threads, ahead):
-        started.append(Scheduler(iter(jobs), run, SimpleNamespace(threads=threads, ahead=ahead), patience=None))
+    def start(jobs, run, threads, ahead, **options):
+        limits = SimpleNamespace(threads=threads, ahead=ahead)
+        started.append(Scheduler(iter(jobs), run, limits, patience=None, **options))
         return started[-1]
 
     yield start
@@ -75,6 +76,32 @@ def test_the_same_threads_go_on_with_other_jobs_only_after_the_last_result(start
     _, thread = scheduler.take()
     assert scheduler.go_on_with(iter("cde"))
     assert list(iter(scheduler.take, None)) == [(job, thread) for job in "cde"]
+
+
+def test_threads_that_cannot_help_start_only_for_jobs(start):
+    before, together = set(threading.enumerate()), threading.Barrier(3)
+    scheduler = start([False], lambda meets, crew: together.wait(30) if meets else "alone", 8, 16, helps=False)
+
+    assert scheduler.take() == "alone"
+    assert len(set(threading.enumerate()) - before) == 1
+    assert scheduler.go_on_with(iter([True] * 3))
+    assert sorted(iter(scheduler.take, None)) == [0, 1, 2]
+
+
+def test_ctrl_c_while_the_threads_start_leaves_none_behind(start, monkeypatch):
+    started, really_start = [], threading.Thread.start
+
+    def interrupted(thread):
+        really_start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        start(range(9), lambda job, crew: job, 2, 2)
+    started[0].join(30)
+
+    assert not started[0].is_alive()
 
 
 def test_cancelling_tells_the_job_under_way_and_starts_no_other(start):

@@ -93,7 +93,12 @@ class Scheduler(Generic[J, R]):
         self._asked = self._taken = self._started = self._busy = 0
         self._process = os.getpid()
         self._draw(limits.ahead)
-        self._start_threads()
+        try:
+            self._start_threads()
+        except BaseException:
+            # After Ctrl-C here, nobody has this object to stop those that have started.
+            self.cancel()
+            raise
 
     def take(self, timeout: float = inf) -> R:
         """The next job's result or error. It raises `StopIteration` after the last, and once stopped."""
@@ -132,6 +137,7 @@ class Scheduler(Generic[J, R]):
         self._draw(self._taken + self._limits.ahead)
         with self._lock:
             self._offered.notify()
+        self._start_threads()
         return True
 
     def awaited(self) -> Context | None:
@@ -192,9 +198,11 @@ class Scheduler(Generic[J, R]):
                 self._tasks.append(_Task(job))
 
     def _start_threads(self) -> None:
+        # One that has no job and cannot help would only lengthen a short loop.
+        wanted = self._limits.threads if self._helps else min(self._limits.threads, len(self._tasks))
         # Some Pythons start no thread once the main one has ended, though training may go on in another.
-        with self._lock, contextlib.suppress(RuntimeError):
-            while len(self._threads) < self._limits.threads and not self.stopped:
+        with contextlib.suppress(RuntimeError):
+            while len(self._threads) < wanted and not self.stopped:
                 serve = self._serve if self._around is None else self._around(self._serve)
                 thread = threading.Thread(target=serve, name=_NAME, daemon=True)
                 _RUNNING.add(self)
