@@ -1,6 +1,7 @@
 """Orders whose plans are computed, so that an epoch may be too long to list."""
 
 import json
+import threading
 import tracemalloc
 from dataclasses import dataclass
 
@@ -162,6 +163,24 @@ def test_a_sample_that_fails_is_replaced_by_one_that_the_plan_has(executor):
 
     assert real(batch) == [0, 4]
     assert batch["index"][1] % 2 == 0 and batch["index"][1] != 2
+
+
+def test_processes_replace_samples_as_threads_do_though_the_plan_cannot_be_pickled():
+    lock = threading.Lock()
+
+    def evens(positions):
+        with lock:
+            return 2 * positions
+
+    def first(executor):
+        order = Fixed(Plan(Computed(ROWS // 2, evens)))
+        with Loader(Dataset(Numbers([2, 6])), 4, order=order, on_error="replace", executor=executor, workers=1) as one:
+            return one.batch(0, 0)
+
+    threads, processes = first("threads"), first("processes")
+
+    assert real(processes) == [0, 4]
+    assert processes["index"].tolist() == threads["index"].tolist()
 
 
 @pytest.mark.parametrize("remainder", ["keep", "fill", "drop"])

@@ -1,6 +1,6 @@
 """Making one batch, and dealing with samples that fail."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -18,14 +18,14 @@ from stoker.dataset.nodes.node import Draw
 from stoker.dataset.sample import name_row, sample_error
 from stoker.loading.batch.collate import Collator, Mismatch
 from stoker.loading.executors.stalls import stall_of
-from stoker.loading.plan.checking import Numbers, planned_rows
-from stoker.loading.plan.schedule import Job
+from stoker.loading.plan.checking import Guarded, Numbers
+from stoker.loading.plan.schedule import Candidates, Job
 
 _SUBSTITUTES_TRIED = 64
 
 
-class PlanNeeded(BaseException):
-    """A sample has to be replaced, and the job came without the rows of its epoch."""
+class SubstitutesNeeded(BaseException):
+    """Samples have to be replaced, and the job came without rows to try. The arguments are their slots."""
 
 
 @dataclass(slots=True)
@@ -110,11 +110,13 @@ class Maker:
             if error is not None and (self._replace or type(error.__cause__) is type(cause)):
                 if not self._replace or is_refusal(error):
                     raise error from error.__cause__
-                rows[slot] = self._substitute(row, slot, job, work, error)
                 errors.append(error)
                 replaced.append(slot)
         if not self._replace:
             raise _batch_error(job, stage, cause) from cause
+        candidates = self._of_same_class(job, replaced) if self._class_column else candidates_for(job, replaced)
+        for slot, error in zip(replaced, errors, strict=True):
+            rows[slot] = self._substitute(candidates[slot], slot, job, work, error)
         return job._replace(rows=rows), errors, replaced
 
     def _failure(self, row: int, slot: int, job: Job, work: Work) -> SampleError | None:
@@ -126,27 +128,38 @@ class Maker:
             return sample_error(self._node, row, work.stage, error, when(job), again=make)
         return None
 
-    def _substitute(self, row: int, slot: int, job: Job, work: Work, error: SampleError) -> int:
-        for candidate in self._candidates(row, job.planned, int(job.draw.keys("substitute")[slot])):
-            if candidate != row and self._failure(candidate, slot, job, work) is None:
+    def _substitute(self, candidates: list[int], slot: int, job: Job, work: Work, error: SampleError) -> int:
+        for candidate in candidates:
+            if candidate != job.rows[slot] and self._failure(candidate, slot, job, work) is None:
                 return candidate
         among = "of its class " if self._class_column else ""
         message = f"{error}\n  No sample {among}that was tried could take its place."
         raise SampleError(message, index=error.index, file=error.file, step=error.step) from error.__cause__
 
-    def _candidates(self, row: int, planned: Numbers, key: int) -> Iterator[int]:
-        if not len(planned) and not self._class_column:
-            raise PlanNeeded
-        # Rows that the order leaves out, as Weighted does those of weight zero, may be held out on purpose.
-        members = np.flatnonzero(self._codes == self._codes[row]) if self._class_column else planned_rows(planned)
-        count = len(members)
-        few = count <= _SUBSTITUTES_TRIED
-        picks = permutation(key, count) if few else (uniforms(key, _SUBSTITUTES_TRIED) * count).astype(np.int64)
-        return iter(members.take(picks).tolist())
+    def _of_same_class(self, job: Job, slots: list[int]) -> Candidates:
+        return {slot: _picked(np.flatnonzero(self._codes == self._codes[job.rows[slot]]), job, slot) for slot in slots}
 
     @cached_property
     def _codes(self) -> Indices:
         return codes_of(self._data.tree.groups(str(self._class_column)).values, str(self._class_column))
+
+
+def candidates_for(job: Job, slots: list[int]) -> Candidates:
+    """The rows of the epoch to try in place of those in these slots."""
+    if isinstance(job.planned, dict):
+        if not all(slot in job.planned for slot in slots):
+            raise SubstitutesNeeded(*slots)
+        return job.planned
+    # Rows that the order leaves out, as Weighted does those of weight zero, may be held out on purpose.
+    members = job.planned if isinstance(job.planned, Guarded) else np.flatnonzero(np.bincount(job.planned))
+    return {slot: _picked(members, job, slot) for slot in slots}
+
+
+def _picked(members: Numbers, job: Job, slot: int) -> list[int]:
+    key, count = int(job.draw.keys("substitute")[slot]), len(members)
+    few = count <= _SUBSTITUTES_TRIED
+    picks = permutation(key, count) if few else (uniforms(key, _SUBSTITUTES_TRIED) * count).astype(np.int64)
+    return members.take(picks).tolist()
 
 
 def when(job: Job) -> str:

@@ -88,11 +88,6 @@ def checked(plan: Plan, length: int, batch_size: int, order: str) -> CheckedPlan
     return CheckedPlan(indices, ends, True)
 
 
-def planned_rows(indices: Numbers) -> Numbers:
-    """The rows that may stand in for one that fails: those of the plan, each once if they are listed."""
-    return indices if isinstance(indices, Guarded) else np.flatnonzero(np.bincount(indices))
-
-
 def _numbers(values: Any, highest: int, rule: str) -> Numbers:
     values = counted(values) if isinstance(values, range) else values
     if is_lazy(values) and hasattr(values, "__len__") and len(values):

@@ -18,6 +18,9 @@ REMAINDERS = ("keep", "fill", "drop")
 _FILLER = 1 << 62
 _MOST_SAMPLED_BATCHES = 1 << 20
 
+#: The rows to try in place of a sample that has failed, by its slot in the batch.
+Candidates = dict[int, list[int]]
+
 
 class Job(NamedTuple):
     """All that decides one batch."""
@@ -27,8 +30,8 @@ class Job(NamedTuple):
     #: How many of the rows are real. Filler follows them.
     real: int
     number: int
-    #: The rows of the whole epoch.
-    planned: Numbers
+    #: The rows of the whole epoch. A worker in another process gets only those that it has asked for.
+    planned: Numbers | Candidates
 
 
 class Schedule:

@@ -89,9 +89,10 @@ class Processes:
 
     def _culprit(self, exchange: Any, job: Job, how: str) -> SampleError:
         for slot, row in enumerate(job.rows.tolist()):
+            alone = job._replace(rows=np.array([row]), draw=job.draw.at(np.array([slot])), real=1, planned={})
             for _ in range(_DEATHS_WHILE_WAITING):
                 try:
-                    exchange(job._replace(rows=np.array([row]), draw=job.draw.at(np.array([slot])), real=1))
+                    exchange(alone)
                     break
                 except _Died as died:
                     if died.begun:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from stoker.core.errors import SampleError, StokerError, reason
 from stoker.core.work import Work
-from stoker.loading.batch.making import Made, Maker, PlanNeeded, when
+from stoker.loading.batch.making import Made, Maker, SubstitutesNeeded, candidates_for, when
 from stoker.loading.executors.shipping.parcels import packed, unpacked
-from stoker.loading.plan.schedule import Job
+from stoker.loading.plan.schedule import Candidates, Job
 
 _SHOWN: dict[Any, Any] = {}
 
@@ -52,7 +52,7 @@ def answer(maker: Callable[[], Maker], job: Job) -> list[Any]:
             outcome.work.enter("send")
             outcome.work.buffers, outcome.work.positions = None, ()
             outcome.errors, replaced = [], list(map(_Failure.of, outcome.errors))
-        except (Exception, PlanNeeded) as error:
+        except (Exception, SubstitutesNeeded) as error:
             outcome = _Failure.of(error)
     warned = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
     try:
@@ -73,12 +73,14 @@ def loaded(parcel: list[Any]) -> Maker:
 
 
 def ask(exchange: Callable[[Job], list[Any]], job: Job) -> Made:
-    """Have a worker make a job's batch. The rows of the whole epoch go along only if it needs a substitute."""
-    try:
-        return _opened(exchange(job._replace(planned=job.planned[:0])))
-    except PlanNeeded:
-        pass
-    return _opened(exchange(job))
+    """Have a worker make a job's batch. The plan stays here, since it may be large, or not pickle if it is lazy."""
+    candidates: Candidates = {}
+    while True:
+        try:
+            return _opened(exchange(job._replace(planned=candidates)))
+        except SubstitutesNeeded as needed:
+            slots = list(needed.args)
+        candidates |= candidates_for(job, slots)
 
 
 def _opened(parcel: list[Any]) -> Made:
