@@ -11,7 +11,7 @@ from stoker.core.values import Array, Batch, Indices
 
 
 class Recolour(NamedTuple):
-    """A change of what the pixels hold. Masks and other followers ignore it."""
+    """A change of what the pixels hold. It reaches only the images that the step was asked to change."""
 
     #: `change(images, amounts)` gives new images of the same heights and widths, and only reads these.
     change: Callable[[list[Array], Array], list[Array]]

@@ -17,6 +17,8 @@ from stoker.core.errors import counted
 class Kind:
     """What a column holds. Subclass it for values that have to move with an image, and write `follow`.
 
+    Options of your own are fields of a frozen dataclass: `@dataclass(frozen=True, kw_only=True)`.
+
     Args:
         shape: The shape of one sample's value, if it is known. None stands for a size that varies.
         dtype: Its NumPy type, or "str" or "bytes".
@@ -49,6 +51,15 @@ class Kind:
     #: For bytes of which some are serialized tensors: a function that finds the header of one.
     header_of: ClassVar[Any] = None
 
+    def __init_subclass__(cls) -> None:
+        # Transforms copy a kind by its fields, so other options would fall back to their defaults unseen.
+        own = vars(cls).keys()
+        if "__init__" in own and "__dataclass_fields__" not in own and _has_own_follow(cls):
+            raise TypeError(
+                f"{cls.__name__} has an __init__, whose arguments would be lost when a transform copies the kind. "
+                "Make them fields, with @dataclass(frozen=True, kw_only=True)."
+            )
+
     def __post_init__(self) -> None:
         if self.shape is not None:
             settle(self, shape=tuple(None if size in (None, -1) else int(size) for size in self.shape))
@@ -73,6 +84,9 @@ class Kind:
     def follow(self, value: Any, record: Record) -> Any:
         """One sample's value after a change to its image. By default it stays as it is.
 
+        It is also called for a sample that a flip or warp has not `chosen`, or that `RandomApply` skips. Return the
+        same type for every record, so that all batches have it.
+
         Args:
             value: The value so far, which must not be written to.
             record: This sample's crop, resize, flip, pad or warp, from `stoker.geometry`.
@@ -84,7 +98,7 @@ class Kind:
 
         Args:
             values: An array or a list, with a value for each sample.
-            record: The change, for all of them.
+            record: The change, for all of them. `record.take(i)` is that of one sample.
         """
         return [self.follow(value, record.take(slot)) for slot, value in enumerate(values)]
 
@@ -99,8 +113,11 @@ class Kind:
 
 def follows(kind: Kind) -> bool:
     """Whether a kind has code of its own to move its values. Pixels are moved by the fused kernel."""
-    own = type(kind).follow, type(kind).follow_batch
-    return not isinstance(kind, Raster) and own != (Kind.follow, Kind.follow_batch)
+    return _has_own_follow(type(kind)) and not isinstance(kind, Raster)
+
+
+def _has_own_follow(kind: type[Kind]) -> bool:
+    return (kind.follow, kind.follow_batch) != (Kind.follow, Kind.follow_batch)
 
 
 class Plain(Kind):
@@ -126,6 +143,13 @@ class Raster(Kind):
 
     #: How many axes come before the channels. A mask has those of what it lies on.
     _axes: ClassVar[int | None] = None
+
+    def __init_subclass__(cls) -> None:
+        for method in vars(cls).keys() & {"follow", "follow_batch", "channels_first"}:
+            raise TypeError(
+                f"{cls.__name__}.{method} would not be called, since images, volumes and masks are moved as they are "
+                "decoded. Subclass stoker.Kind, whose follow can call stoker.Image().follow(value, record)."
+            )
 
     def follow(self, value: Any, record: Record) -> Any:
         of_one = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}

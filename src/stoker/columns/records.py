@@ -52,11 +52,13 @@ class Record:
 
         Args:
             points: (x, y) or (x, y, z) on the last axis, with the centre of the first pixel at 0.5.
-                Further values on that axis are left alone.
+                In a volume, z counts slices. Further values on that axis are left alone.
 
         >>> Flip(np.array([40, 100]), -1, np.array(True)).move([[10, 5]])
         array([[90.,  5.]])
         """
+        if self.before.ndim > 1:
+            raise TypeError("move takes the record of one sample. In follow_batch, use record.take(i).move(values[i]).")
         moved = np.array(points)
         moved = moved if moved.dtype.kind == "f" else moved.astype(np.float64)
         if moved.size:

@@ -1,8 +1,11 @@
 """Kinds that steps leave behind for the steps after them."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from stoker.columns.kinds import Plain
+from stoker.columns.kinds import Kind, Plain, follows
+from stoker.columns.records import Record
+from stoker.core.errors import DataError
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,3 +31,26 @@ class PerPixel(Plain):
 
 class PixelIndicators(PerPixel):
     """One-hot vectors made from a mask."""
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Unmovable(Plain):
+    """Values made from a column that follows an image. They belong to that image too, and no code can move them."""
+
+    collate: Any = None  # type: ignore[misc]
+    #: The kind that they would have otherwise, which lays them out.
+    like: Kind = field(default=Plain(), compare=False)
+
+    def follow(self, value: Any, record: Record) -> Any:
+        raise DataError("these values were made from a column that follows an image, and cannot follow it themselves.")
+
+    def channels_first(self, values: Any) -> Any:
+        return self.like.channels_first(values)
+
+
+def made_from(source: Kind, kind: Kind) -> Kind:
+    """`kind`, for what a step has made of a column, unless that column follows an image."""
+    if not follows(source):
+        return kind
+    collate = source.collate or kind.collate
+    return Unmovable(kind.shape, kind.dtype, classes=kind.classes, of=source.of, collate=collate, like=kind)

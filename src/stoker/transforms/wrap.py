@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Action
-from stoker.columns.kinds import Image, Mask
+from stoker.columns.belonging import followers_of
+from stoker.columns.kinds import Image, Mask, follows
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, settle
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
 from stoker.core.keys import Keys, generator, key_of
 from stoker.core.protocols import describe
@@ -39,7 +40,8 @@ class Wrap:
         transform: What to call on each image.
         takes: How the image is handed over: "pil", "tensor" (channels first) or "array". By default Albumentations gets
             an array. The others get a Pillow image if it is uint8 grey or RGB, and otherwise a tensor.
-        columns: One image column, and at most one mask. By default, those that there are.
+        columns: One image column, and at most one mask. By default, those that there are. Columns that belong to the
+            image stay as they are, so with such columns the transform must not move pixels.
     """
 
     transform: Callable[..., Any]
@@ -76,10 +78,15 @@ class Wrap:
                 f"torchvision.transforms.v2 or Albumentations, or if no pixel moves, pass columns={images[0]!r}."
             )
         names, caller = (*images, *masks), _Caller(self.transform, self.takes)
+        left = [name for name in followers_of(schema, names) if follows(schema[name])]
 
         def run(batch: Batch, keys: Keys) -> Batch:
             def sample(at: int) -> list[Array]:
-                return caller.call([batch[name][at] for name in names], int(keys[at]))
+                given = [batch[name][at] for name in names]
+                made = caller.call(given, int(keys[at]))
+                if left and made[0].shape[:2] != given[0].shape[:2]:
+                    raise Refusal(f"it changes the size of {names[0]!r}, and cannot move {left[0]!r} with it.")
+                return made
 
             samples = self._code.run(lambda: each_sample(sample, len(keys)), lambda: keys, 0)
             return {name: _gathered([sample[place] for sample in samples]) for place, name in enumerate(names)}

@@ -1,7 +1,7 @@
 """Taking a column's channels apart."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
-from stoker.transforms.kinds import PerPixel
+from stoker.transforms.kinds import PerPixel, made_from
 from stoker.transforms.tabular.base import check_names
 from stoker.transforms.tabular.cells import changed
 from stoker.transforms.targets import axis_in
@@ -62,8 +62,8 @@ class SplitChannels:
         def run(batch: Batch, keys: Keys) -> Batch:
             return {name: changed(batch[self.column], partial(self._part, part)) for name, part in self.into.items()}
 
-        known = type(kind)() if schema.stale else kind
-        writes = {name: self._kind_after(known, part) for name, part in self.into.items()}
+        known = replace(kind, shape=None, dtype=None) if schema.stale else kind
+        writes = {name: made_from(kind, self._kind_after(known, part)) for name, part in self.into.items()}
         return Action(run, (self.column,), writes, removes=(self.column,))
 
     @property
@@ -71,12 +71,13 @@ class SplitChannels:
         return Traits(fresh=True)
 
     def _kind_after(self, kind: Kind, part: int | tuple[int, ...]) -> Kind:
-        keeps = isinstance(kind, Sequence) or (isinstance(kind, Image | Volume) and np.ndim(part) and self.axis == -1)
-        made = type(kind) if keeps else PerPixel if isinstance(kind, Image | Volume | PerPixel) else Plain
-        if kind.shape is None:
-            return made(None, kind.dtype)
-        axis = self._axis(kind.shape, part)
-        return made((*kind.shape[:axis], *np.shape(part), *kind.shape[axis + 1 :]), kind.dtype)
+        shape = kind.shape
+        if shape is not None:
+            axis = self._axis(shape, part)
+            shape = (*shape[:axis], *np.shape(part), *shape[axis + 1 :])
+        if isinstance(kind, Sequence) or (isinstance(kind, Image | Volume) and np.ndim(part) and self.axis == -1):
+            return replace(kind, shape=shape, classes=None)
+        return (PerPixel if isinstance(kind, Image | Volume | PerPixel) else Plain)(shape, kind.dtype)
 
     def _part(self, part: int | tuple[int, ...], values: Array) -> Array:
         return np.asarray(values.take(part, axis=1 + self._axis(values.shape[1:], part)))

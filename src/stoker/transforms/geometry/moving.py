@@ -12,10 +12,11 @@ from stoker.columns.kinds import Kind, Mask, Raster
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
-from stoker.core.errors import Refusal
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices, stacked
 from stoker.kernels.geometry import same_shape
 from stoker.transforms.geometry.spacing import SPACING, Spacing, spaced_volume, spacing_type
+from stoker.transforms.kinds import Unmovable
 
 Size = tuple[int | None, ...]
 
@@ -33,6 +34,12 @@ class Moving:
     def __init__(self, step: str, schema: Schema, names: Sequence[str], respaces: bool = False) -> None:
         self._step, self._schema, self._kinds = step, schema, dict(schema)
         self._axes, self._owners = axes_of(schema), followers_of(schema, names)
+        for name in self._owners.keys() & schema.named(Unmovable):
+            raise DataError(
+                f"{step} would move {self._owners[name]!r} and leave {name!r} behind, which was made from a column "
+                f"that follows it. Put {step} before the transform that made {name!r}, or declare its kind with cast."
+            )
+        self._names = names
         self.leaders = tuple(name for name in names if name not in self._owners)
         if respaces and (spaced := spaced_volume(schema)) in (*self.leaders, *self._owners):
             self._owners[SPACING], self._kinds[SPACING] = str(spaced), Spacing()
@@ -61,12 +68,13 @@ class Moving:
 
     def moved(self, name: str, batch: Batch, draw: Draw) -> Batch:
         """One column of pixels with the records of `draw`, and those of the batch that follow it."""
-        column = self.deferred(name, batch)
+        column, is_named = self.deferred(name, batch), name in self._names
         followers = [follower for follower, owner in self._owners.items() if owner == name and follower in batch]
         if not followers:
-            return {name: column.then(draw, self._step)}
+            return {name: column.then(draw if is_named else partial(_records, draw), self._step)}
         changes = list(draw(column.sizes(), np.arange(len(column))))
-        for change in changes:
+        records = [change for change in changes if isinstance(change, Record)]
+        for change in changes if is_named else records:
             column = column.then(change, self._step)
         moved: Batch = {name: column}
         for follower in followers:
@@ -74,12 +82,16 @@ class Moving:
                 moved.update(self.moved(follower, batch, partial(_scaled, changes, follower, name)))
                 continue
             values = batch[follower]
-            for record in changes:
-                if isinstance(record, Record):
-                    values = self._kinds[follower].follow_batch(values, record)
+            for record in records:
+                values = self._kinds[follower].follow_batch(values, record)
             was_stacked = isinstance(batch[follower], np.ndarray) and isinstance(values, list)
             moved[follower] = stacked(values, f"column {follower!r}") if was_stacked else values
         return moved
+
+
+def _records(draw: Draw, sizes: Array, slots: Indices) -> list[Record]:
+    """An image that only follows one that the step was given keeps its colours."""
+    return [change for change in draw(sizes, slots) if isinstance(change, Record)]
 
 
 def _scaled(

@@ -95,7 +95,7 @@ class RandomPatch:
             return {name: values for one in moving.leaders for name, values in moving.moved(one, batch, draw).items()}
 
         writes = moving.kinds_after(len(self.size), lambda size: tuple(self.size))
-        return Action(run, tuple(writes), writes, random=True)
+        return Action(run, tuple(writes), writes, random=True, guides=moving.guides)
 
     @property
     def __traits__(self) -> Traits:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from stoker.columns.action import Action, Step
 from stoker.columns.deferred import interleaved, taken
 from stoker.columns.further_rows import Draws, Upstream
 from stoker.columns.history import Training
-from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.kinds import Image, Kind, Raster, Volume, follows
 from stoker.columns.running import Chain, InnerDraw, Nested, Wanted
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits, suited
@@ -21,6 +22,7 @@ from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Batch, Indices
+from stoker.transforms.geometry.flip import RandomHorizontalFlip
 from stoker.transforms.mixing.blending import Mixer
 from stoker.transforms.ranges import finite
 
@@ -54,6 +56,7 @@ class Chooser:
         runs, weights = self._branches()
         mixers = list(self._mixers())
         branches = [_chain(schema, steps, mixers) for steps in runs]
+        _follow_in_all(schema, branches)
         actions = [step.action for branch in branches for step in branch.steps]
         written = dict.fromkeys(name for action in actions for name in action.writes or ())
         writes = {name: self._shared_kind(name, branches) for name in written}
@@ -158,6 +161,17 @@ def _chain(schema: Schema, steps: Sequence[Step], mixers: Sequence[Mixer]) -> Ch
         if mixer not in steps:
             chain.add(describe(mixer), mixer._softening(chain.schema))
     return chain
+
+
+def _follow_in_all(schema: Schema, branches: list[Chain]) -> None:
+    """A kind's code may change its values' type. So what it follows in one branch, it follows in place in the rest."""
+    guides = [item for branch in branches for step in branch.steps for item in (step.action.guides or {}).items()]
+    owners = {name: own[0] for name, own in guides if own and name in schema and follows(schema[name])}
+    for branch, (name, owner) in product(branches, owners.items()):
+        is_moved = any(name in (step.action.guides or {}) for step in branch.steps)
+        if not is_moved and isinstance(branch.schema.get(owner), Raster):
+            still = RandomHorizontalFlip(0, columns=owner)
+            branch.add(describe(still), still.bind(branch.schema))
 
 
 class _Branches(Nested):

@@ -1,7 +1,7 @@
 """What the steps on a table's columns share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +16,9 @@ from stoker.core.keys import Keys
 from stoker.core.protocols import describe
 from stoker.core.values import Batch
 from stoker.transforms.fitting import Learner, unfitted
-from stoker.transforms.kinds import Codes, Indicators
+from stoker.transforms.kinds import Codes, Indicators, made_from
 from stoker.transforms.tabular.cells import Change, changed
-from stoker.transforms.tabular.horizons import (
-    check_stacked_apart,
-    check_twins_agree,
-    with_horizons,
-    without_done,
-)
+from stoker.transforms.tabular.horizons import check_stacked_apart, check_twins_agree, with_horizons, without_done
 from stoker.transforms.tabular.repeats import check_same_scale, effect, twice
 
 
@@ -53,6 +48,8 @@ class ByColumn(Learner):
             return {name: changed(values, plans[name][0]) for name, values in batch.items()}
 
         writes = {name: kind for name, (_, kind) in plans.items()}
+        if self._recodes:
+            writes = {name: made_from(schema.kind(name), kind) for name, kind in writes.items()}
         return Action(run, tuple(self.columns), writes, columnwise=True, cheap=True, steady=True)
 
     def _suited(self, data: Training) -> Self:
@@ -121,4 +118,6 @@ def distinct_names(columns: Any) -> tuple[str, ...]:
 
 def with_type(kind: Kind, dtype: str | None) -> Kind:
     """The kind of a column whose numbers have changed their meaning."""
-    return Plain(kind.shape, dtype) if isinstance(kind, Codes | Indicators) else type(kind)(kind.shape, dtype)
+    if isinstance(kind, Codes | Indicators):
+        return Plain(kind.shape, dtype)
+    return replace(kind, dtype=dtype, classes=None)

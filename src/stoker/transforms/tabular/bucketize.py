@@ -15,7 +15,7 @@ from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.transforms.fitting import afresh
 from stoker.transforms.kinds import Codes
-from stoker.transforms.tabular.base import ByColumn
+from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.cells import Change, numbers
 from stoker.transforms.tabular.digits import check_float64
 from stoker.transforms.tabular.features import features, no_values
@@ -75,7 +75,7 @@ class Bucketize(ByColumn):
             return edges.searchsorted(found, "right").astype(np.int64, copy=False)
 
         if isinstance(kind, Mask | Sequence):
-            return change, type(kind)(kind.shape, "int64")
+            return change, with_type(kind, "int64")
         names = tuple(f"[{low:.12g}, {high:.12g})" for low, high in pairwise([-np.inf, *boundaries, np.inf]))
         return change, Codes(kind.shape, "int64", categories=names)
 

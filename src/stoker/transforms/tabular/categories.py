@@ -140,7 +140,7 @@ class Ordinal(_Encoder):
         codes, names = self._coder(name, kind)
         classes = names if kind.classes or name == "label" else None
         if isinstance(kind, Mask | kinds.Sequence):
-            return codes, type(kind)(kind.shape, "int64", classes=classes)
+            return codes, replace(kind, dtype="int64", classes=classes)
         return codes, Codes(kind.shape, "int64", classes=classes, categories=names)
 
 

@@ -16,7 +16,7 @@ from stoker.core.errors import DataError, some, warn
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.transforms.fitting import Learner, afresh, scanned, schema_of, unfitted
-from stoker.transforms.kinds import Codes, Indicators, PerPixel, PixelIndicators, Weights
+from stoker.transforms.kinds import Codes, Indicators, PerPixel, PixelIndicators, Weights, made_from
 from stoker.transforms.tabular.base import check_names, check_unused
 from stoker.transforms.tabular.cells import blocks, changed
 
@@ -117,7 +117,8 @@ class ClassWeights(Learner):
         shape = kind.shape[:-1] if one_hot and kind.shape else kind.shape
         spatial = isinstance(kind, Mask | PerPixel) or len(shape or ()) > 1
         made = kinds.Sequence if isinstance(kind, kinds.Sequence) else PerPixel if spatial else Weights
-        return Action(run, (self.column,), {self.into: made(shape, "float32")}, cheap=not spatial, steady=True)
+        writes = {self.into: made_from(kind, made(shape, "float32"))}
+        return Action(run, (self.column,), writes, cheap=not spatial, steady=True)
 
     def _is_one_hot(self, kind: Kind) -> bool:
         return isinstance(kind, Indicators | PixelIndicators) if self.one_hot is None else self.one_hot

@@ -1,6 +1,6 @@
 """All the windows of a signal, stacked."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +13,7 @@ from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
+from stoker.transforms.kinds import made_from
 from stoker.transforms.tabular.base import check_names
 from stoker.transforms.tabular.cells import changed
 from stoker.transforms.targets import axis_in
@@ -57,7 +58,8 @@ class Frame:
             return {self.column: changed(batch[self.column], self._windows)}
 
         kind = schema.kind(self.column)
-        return Action(run, (self.column,), {self.column: self._kind_after(type(kind)() if schema.stale else kind)})
+        made = self._kind_after(replace(kind, shape=None, dtype=None) if schema.stale else kind)
+        return Action(run, (self.column,), {self.column: made_from(kind, made)})
 
     def _kind_after(self, kind: Kind) -> Kind:
         if kind.shape is None:
