@@ -18,7 +18,6 @@ from stoker.core.values import Indices
 from stoker.tables.choices import Choices
 from stoker.tables.dialects.empty_lines import empty_samples
 from stoker.tables.dialects.escaped_separators import with_quoted_separators
-from stoker.tables.dialects.lone_column import refuse_lone_column
 from stoker.tables.dialects.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
 from stoker.tables.dialects.separators import csv_rows, guess_separator
 from stoker.tables.dialects.stray_quotes import are_stray
@@ -67,10 +66,7 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
         raise DataError(f"{path} starts with a Markdown code fence. Remove the lines with ```.")
     comments = _count_comments(head) if options.skip_rows is None else 0
     lines = head[options.skip_rows or comments :]
-    if separator is None:
-        separator = guess_separator(lines, quote, options.version_1)
-        if separator in ";|" and not options.version_1:
-            refuse_lone_column(path, list(csv_rows(lines, separator, quote)), csv_rows(lines, ",", quote), separator)
+    separator = separator or guess_separator(path, lines, quote, options.version_1)
     reader = csv_rows(["\n"] * comments + head[comments:], separator, quote)
     sample = [(row, reader.line_num) for row in reader]
     filled = [row for row, _ in sample[options.skip_rows :] if row]

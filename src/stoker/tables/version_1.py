@@ -40,7 +40,7 @@ def _mixed(values: Iterable[Any]) -> tuple[pa.Array, bool]:
 
 
 def was_header(first: Row, body: list[Row]) -> bool:
-    numeric = [column for column in numeric_columns(body) if column < len(first)]
+    numeric = numeric_columns(body, len(first))
     cells = [first[column] for column in numeric]
     if any(map(is_word, cells)):
         return True

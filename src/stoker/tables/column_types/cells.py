@@ -16,14 +16,7 @@ import pyarrow.compute as pc
 from stoker.core.errors import Refusal, warn
 from stoker.tables.choices import Spelling
 from stoker.tables.column_types.uniform_cells import PROBED_CELLS, are_tidy, are_words, plain_values, probe
-from stoker.tables.numbers import (
-    IDENTIFIER,
-    NO_NUMBER,
-    are_numbers,
-    plainly_written,
-    signs_mended,
-    without_unit,
-)
+from stoker.tables.numbers import IDENTIFIER, NO_NUMBER, are_numbers, plainly_written, signs_mended, without_unit
 from stoker.tables.options import Options
 from stoker.tables.table import Column, Text
 from stoker.tables.text_cells import all_match, any_match, matching, repeated, without
@@ -128,14 +121,13 @@ class Typist:
         guessing = not (forced or self.options.version_1)
         if guessing and (_are_codes(words, stray) or _are_lettered(cells)):
             return None
-        plain = plainly_written(pc.if_else(fits[mark], cells, None), mark)
+        numerals = pc.if_else(fits[mark], cells, None)
+        plain = plainly_written(numerals, mark)
         whole = pc.all(pc.match_substring_regex(plain, "^-?[0-9]+$"), min_count=0).as_py()
-        if not forced and _are_names(name, pc.if_else(fits[mark], cells, None), plain, whole):
+        if not forced and _are_names(name, numerals, plain, whole):
             return None
         if self.options.decimal is None:
-            self._check_mark(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
-            if guessing and mark == ".":
-                self._check_spaces(name, words, codes)
+            self._check_marks(name, words, codes, mark, (fits["."] == fits[","]).all(), guessing)
         spelling.decimal = mark if usual or any_match(cells, "[.,]") else None
         spelling.grouped = mark == "," and any_match(cells, r"[0-9]\.[0-9]")
         try:
@@ -177,41 +169,29 @@ class Typist:
         )
         return False
 
-    def _check_mark(
+    def _check_marks(
         self, name: str, words: pa.Array, codes: np.ndarray, mark: str, either_fits: bool, guessing: bool
     ) -> None:
-        """Refuse a comma or a point that may mean something else."""
+        """Refuse a comma, a point or a space that may mean something else."""
+
+        def refuse(pattern: str, doubt: str) -> None:
+            if (marked := matching(words, pattern)).any():
+                row = int(marked[codes].argmax())
+                raise Refusal(
+                    f"{self.locate(row)} has {words[codes[row]].as_py()!r} in column {name!r}, which may be {doubt}, "
+                    f'or types={{"{name}": str}} to keep the text.'
+                )
+
         known = self.spellings[name].decimal
         if mark == "," and self.separator == "," and known != "":
-            doubtful = guessing and not any_match(words, _SURELY_ONE + "|^0,[0-9]{2}")
-            if doubtful and (found := self._first(name, words, codes, "[0-9],[0-9]")):
-                raise Refusal(
-                    f'{found}, which may be a fraction or a list of two numbers. Pass decimal="," for a fraction, '
-                    f'or types={{"{name}": str}} to keep the text.'
-                )
+            if guessing and not any_match(words, _SURELY_ONE + "|^0,[0-9]{2}"):
+                refuse("[0-9],[0-9]", 'a fraction or a list of two numbers. Pass decimal="," for a fraction')
         elif either_fits and (known == "" or not (known or self.decimal or self.separator == ",")):
             marks = "[.,]" if self.separator == ";" or known == "" else ","
-            if found := self._first(name, words, codes, f"[0-9]{marks}[0-9]"):
-                raise Refusal(
-                    f'{found}, which may be thousands or a fraction. Pass decimal="." or ",", '
-                    f'or types={{"{name}": str}} to keep the text.'
-                )
-
-    def _check_spaces(self, name: str, words: pa.Array, codes: np.ndarray) -> None:
-        """`1 300` may be two numbers, as lists of labels and of tokens are written. `1 050` and `1 300.5` cannot."""
-        if not any_match(words, _SURELY_ONE) and (found := self._first(name, words, codes, "^[0-9]+( [0-9]+)+$")):
-            raise Refusal(
-                f'{found}, which may be one number or several. Pass types={{"{name}": float}} to read one, '
-                f'or types={{"{name}": str}} to keep the text.'
-            )
-
-    def _first(self, name: str, words: pa.Array, codes: np.ndarray, pattern: str) -> str | None:
-        """The first cell with this pattern and its place, for a message."""
-        marked = matching(words, pattern)
-        if not marked.any():
-            return None
-        row = int(marked[codes].argmax())
-        return f"{self.locate(row)} has {words[codes[row]].as_py()!r} in column {name!r}"
+            refuse(f"[0-9]{marks}[0-9]", 'thousands or a fraction. Pass decimal="." or ","')
+        # `1 300` may be two numbers, as lists of labels and of tokens are written. `1 050` and `1 300.5` cannot.
+        if guessing and mark == "." and not any_match(words, _SURELY_ONE):
+            refuse("^[0-9]+( [0-9]+)+$", f'one number or several. Pass types={{"{name}": float}} to read one')
 
     def _note_merged(self, name: str, cells: pa.Array) -> None:
         words = self._trimmed(cells)

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,18 +31,18 @@ def dates(
     dtype: np.dtype[Any],
     locate: Callable[[int], str],
     spelling: Spelling,
-    as_released: bool = False,
+    version_1: bool = False,
 ) -> Array:
     """Text as dates, in the format that the type carries, or else in the one spelling that fits every cell.
 
     The format in `spelling` is tried first, and the one that fits is left there.
-    `as_released` is for bundles of version 1, whose days are those of UTC and whose times end at microseconds.
+    In `version_1`, days are those of UTC and times end at microseconds.
     """
     texts = cells.tolist()
     words = [word for word in dict.fromkeys(texts) if word is not None]
     given = dtype.metadata["format"] if dtype.metadata else None
     # Midnight in Berlin is the day before in UTC.
-    local = not as_released and counts_days(dtype)
+    local = not version_1 and counts_days(dtype)
     first = given or spelling.dates
     tried = {first: _read(words, first, local)}
     if not given and len(tried[first]) < len(words):
@@ -77,7 +76,7 @@ def dates(
     if dtype == "datetime64":
         return read
     result = converted(read, dtype.str, f"column {name!r}", rounding=True, locate=locate)
-    return result + _nanoseconds(texts) if dtype == "datetime64[ns]" and not as_released else result
+    return result + _nanoseconds(texts) if dtype == "datetime64[ns]" and not version_1 else result
 
 
 def _nanoseconds(texts: list[str | None]) -> Array:
@@ -88,17 +87,13 @@ def _nanoseconds(texts: list[str | None]) -> Array:
 
 def _read(words: list[str], form: str | None, local: bool) -> list[datetime]:
     """As many of the first words as have this form; None is ISO 8601. Times with a zone become UTC, unless `local`."""
-    parse = _iso if form is None else partial(_formatted, form)
     moments = []
     with contextlib.suppress(ValueError):
-        for moment in map(parse, words):
+        for word in words:
+            moment = _iso(word) if form is None else datetime.strptime(word, form)
             moments.append((moment.astimezone(UTC) if moment.tzinfo and not local else moment).replace(tzinfo=None))
     return moments
 
 
 def _iso(word: str) -> datetime:
     return datetime.fromisoformat(f"{word}-01-01"[:10] if _YEAR_OR_MONTH.fullmatch(word) else word)
-
-
-def _formatted(form: str, word: str) -> datetime:
-    return datetime.strptime(word, form)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices
-from stoker.tables.layout.forms import FILE_NAME, SAMPLED_ROWS, is_numeral
+from stoker.tables.layout.forms import FILE_NAME, SAMPLED_ROWS, is_numeral, most
 from stoker.tables.options import TEXT_SUFFIXES, Options
 from stoker.tables.sheet import Sheet
 from stoker.tables.text import Content
@@ -103,4 +103,4 @@ def _first_cells(sheet: Sheet) -> list[list[str]]:
 def _numerals(sheet: Sheet) -> list[list[str]]:
     """The first cells of each column that holds mostly numbers, and nothing for the others."""
     columns = _first_cells(sheet)
-    return [cells if 2 * sum(is_numeral(cell.strip()) for cell in cells) > len(cells) else [] for cells in columns]
+    return [cells if most(is_numeral(cell.strip()) for cell in cells) else [] for cells in columns]

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from stoker.core.errors import Refusal
 from stoker.tables.dialects.r_files import has_row_names
-from stoker.tables.layout.forms import Row
+from stoker.tables.layout.forms import Row, column_of, is_like, is_usual_name, is_word, numeric_columns
 
 # Where two fit equally the earlier wins, since the commas are then decimal commas.
 _SEPARATORS = "\t;|,"
@@ -25,7 +26,7 @@ def csv_rows(lines: Iterable[str], separator: str, quote: str | None, strict: bo
     )
 
 
-def guess_separator(head: list[str], quote: str | None, version_1: bool) -> str:
+def guess_separator(path: str, head: list[str], quote: str | None, version_1: bool) -> str:
     """The separator that splits the most rows alike. For a single column, one that no text holds."""
 
     def rows(separator: str) -> list[Row]:
@@ -36,7 +37,10 @@ def guess_separator(head: list[str], quote: str | None, version_1: bool) -> str:
     written = "".join(head)
     fits = {separator: _fit(rows(separator), separator) for separator in _SEPARATORS if separator in written}
     if any(fits.values()):
-        return max(fits, key=fits.__getitem__)
+        best = max(fits, key=fits.__getitem__)
+        if best in ";|" and not version_1:
+            _refuse_lone_column(path, head, best, quote)
+        return best
     split = rows(" ")
     if not version_1 and has_row_names(split, head, " "):
         return " "
@@ -56,3 +60,44 @@ def _fit(rows: list[Row], separator: str) -> float:
     decimals = all(re.fullmatch(r"[-+]?[0-9.]+(,[0-9]+)?\s*", separator.join(row)) for row in rows[1:])
     steady = count > 1 and count >= 0.8 * (len(rows) - widths.index(usual))
     return count / len(rows) if steady and not decimals else 0
+
+
+def _refuse_lone_column(path: str, head: list[str], separator: str, quote: str | None) -> None:
+    """Refuse where the first line may be the name of the only column, and not the title of a table.
+
+    A writer of commas leaves the semicolons and bars in a cell without quotes.
+    """
+    rows, by_commas = list(csv_rows(head, separator, quote)), csv_rows(head, ",", quote)
+    # A title is often set apart, and a cell that holds a comma would have been quoted whole.
+    if len(rows[0]) != 1 or not (name := rows[0][0].strip()) or not rows[1] or any(len(row) > 1 for row in by_commas):
+        return
+    top, *body = ([cell.strip() for cell in row] for row in rows if len(row) > 1)
+    if not _names_columns(top, body):
+        raise Refusal(
+            f"{path} may be the single column {name!r}, with cells such as {separator.join(top)[:80]!r}, or a table "
+            f'below that title. Give read_table separator="," for one column, or separator="{separator}" for a table.'
+        )
+
+
+def _names_columns(top: Row, body: list[Row]) -> bool:
+    """Whether anything sets the first row apart from the others."""
+    if any(is_word(top[n]) for n in numeric_columns(body, len(top))):
+        return True
+    values = {cell for row in body if row != top for cell in row if cell}
+    if values.intersection(top):
+        return False
+    if any(map(is_usual_name, top)):
+        return True
+    columns = [column_of(body, n) for n in range(len(top))]
+    # A list draws on the same tags at every place, where each column of a table has values of its own.
+    if top in body or sum(len(set(cells)) for cells in columns) != len(values):
+        return False
+    other_case = {cell[0].isupper() for cell in top if cell}.isdisjoint(cell[0].isupper() for cell in values)
+    return other_case or any(map(_stands_out, top, columns))
+
+
+def _stands_out(name: str, cells: Row) -> bool:
+    """Whether the cells below a word share a form that it lacks, such as a date's, or have a few values only."""
+    if len(cells) < 2 or not is_word(name):
+        return False
+    return (is_like(cells[0], cells[1:]) and not is_like(name, cells)) or 4 * len(set(cells)) <= len(cells)

@@ -30,15 +30,16 @@ def are_stray(path: str, rows: list[tuple[int, Row]], text: Content, separator: 
         if any(len(row) != width for row in split):
             return False
         swallowed += [[cell.strip() for cell in row] for row in split]
-    numeric = numeric_columns([[cell.strip() for cell in row] for _, row in rows[:50]])
-    cells = [row[column] for row in swallowed for column in numeric if column < width]
-    gapless = [n for n in numeric if n < width and all(row[n : n + 1] != [""] for _, row in rows)]
+    numeric = numeric_columns([[cell.strip() for cell in row] for _, row in rows[:50]], width)
+    cells = [row[column] for row in swallowed for column in numeric]
+    gapless = [n for n in numeric if all(row[n : n + 1] != [""] for _, row in rows)]
     if any(map(is_word, cells)) or not all(row[n] for row in swallowed for n in gapless):
         return False
-    if separator == "\t" and cells and all(map(is_number, cells)) and text.find(b'""') < 0:
+    fitting = bool(cells) and all(map(is_number, cells))
+    if separator == "\t" and fitting and text.find(b'""') < 0:
         return True
     # Sentences hold commas, and seldom tabs.
-    if (cells and all(map(is_number, cells))) or separator == "\t" or (width == 1 and ".tsv" in path.lower()):
+    if fitting or separator == "\t" or (width == 1 and ".tsv" in path.lower()):
         first = spanning[0]
         raise Refusal(
             f"{path}, lines {rows[first][0]} to {ends[first] - 1} may be one row with line breaks between its quotes, "

@@ -3,20 +3,25 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from stoker.core.errors import DataError, some
-from stoker.tables.formats.json_orient import NAMES_A_FILE, are_columns
+from stoker.core.errors import DataError, Refusal, some
 from stoker.tables.formats.json_values import Columns, fields_of, json_table, sort_of
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet, column_names
 from stoker.tables.version_1 import arrow_table
 
-_NAMES_A_SAMPLE = re.compile(NAMES_A_FILE.pattern + "|.*[0-9]{3,}.*|[0-9]+")
+_NAMES_A_FILE = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{1,3}")
+_SURELY_ROWS = re.compile(
+    r"(?i).+\.(jpe?g|png|bmp|gif|tiff?|webp|dcm|nii|gz|np[yz]|h5|wav|flac|mp[34]|txt)|[0-9]{4}-[0-9]{2}.*|-?[0-9]{9,}"
+)
+_LIKELY_ROWS = re.compile(r"-?[0-9.]+|.*[0-9]{3,}.*")
+_NAMES_A_SAMPLE = re.compile(_NAMES_A_FILE.pattern + "|.*[0-9]{3,}.*|[0-9]+")
 
 
 def read_json(path: str, text: str, by_line: bool, options: Options) -> Sheet:
@@ -97,14 +102,11 @@ def _columns(path: str, part: Any, options: Options) -> Columns:
         if not (isinstance(part["columns"], list) and isinstance(part["data"], list)):
             raise DataError(f'{path} has "columns" and "data", but they are not both lists.')
         return _with_index(_by_place(path, part["columns"], part["data"]), part.get("index"), options)
-    if (
-        part.keys() == {"name", "index", "data"}
-        and isinstance(part["data"], list)
-        and not isinstance(part["name"], list)
-    ):
+    is_series = part.keys() == {"name", "index", "data"} and not isinstance(part["name"], list)
+    if is_series and isinstance(part["data"], list):
         return _with_index({str(part["name"] or "value"): part["data"]}, part["index"], options)
     if values and all(isinstance(value, dict) and value for value in values):
-        if are_columns(path, part, options):
+        if _are_columns(path, part, options):
             rows = list(dict.fromkeys(row for value in values for row in value))
             return _with_index({name: [value.get(row) for row in rows] for name, value in part.items()}, rows, options)
     elif all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and (
@@ -149,3 +151,54 @@ def _of_records(path: str, records: list[Any], options: Options) -> Columns:
     if not all(isinstance(record, dict) for record in records):
         return {"value": records}
     return fields_of(path, records, "", options)
+
+
+def _are_columns(path: str, table: dict[str, dict[str, Any]], options: Options) -> bool:
+    """Whether the outer keys name columns, or a `Refusal` if neither the keys nor the values' types show it.
+
+    pandas writes a frame by its columns, or by its index.
+    """
+    if options.orient is not None:
+        return options.orient == "columns"
+    groups = list(table.values())
+    inner = list(dict.fromkeys(key for group in groups for key in group))
+    if options.version_1:
+        return not all(map(_NAMES_A_FILE.fullmatch, table)) and all(map(str.isdigit, inner))
+    # A column has one type, so the side along which the types change is that of the columns.
+    if (verdict := _by_types(groups, sort_of)) is not None:
+        return verdict
+    inner_rank, outer_rank = _rank(inner), _rank(table)
+    if inner_rank != outer_rank:
+        return inner_rank > outer_rank
+    # pandas writes every cell, so objects with different keys are records.
+    if len(inner) == 1 or any(len(group) < len(inner) for group in groups):
+        return inner == ["0"]
+    if (verdict := _by_types(groups, type)) is not None:
+        return verdict
+    raise Refusal(
+        f"in {path}, the keys {some(map(repr, table), 3)} may name the columns or the rows, and so may "
+        f'{some(map(repr, inner), 3)}. Give read_table orient="columns" if the former are the columns, as '
+        'DataFrame.to_json() writes them, or orient="index" if they are the rows.'
+    )
+
+
+def _by_types(groups: list[dict[str, Any]], sort: Any) -> bool | None:
+    across: dict[str, set[Any]] = {}
+    within = []
+    for group in groups:
+        sorts = {key: sort(value) for key, value in group.items() if value is not None}
+        within.append(set(sorts.values()))
+        for key, one in sorts.items():
+            across.setdefault(key, set()).add(one)
+    even_within, even_across = (all(len(sorts) <= 1 for sorts in side) for side in (within, across.values()))
+    return None if even_within == even_across else even_within
+
+
+def _rank(keys: Iterable[str]) -> int:
+    """How much these keys look like the names of rows: files and dates, then 0, 1, 2, then ids."""
+    keys = list(keys)
+    if all(map(_SURELY_ROWS.fullmatch, keys)):
+        return 3
+    if set(keys) == set(map(str, range(len(keys)))):
+        return 2
+    return int(all(map(_LIKELY_ROWS.fullmatch, keys)) or all(map(_NAMES_A_FILE.fullmatch, keys)))

@@ -100,10 +100,7 @@ class _Grid:
         columns = [mixed_of(self.texts[rows, place], self.sorts[rows, place]) for place in sheet.places or ()]
         sheet.cells = pa.table(columns, sheet.cells.column_names)
         if headings:
-            sheet.notes = [
-                *sheet.notes,
-                f"Left out the text that is merged across {self.path} on line {some(headings)}.",
-            ]
+            sheet.notes.append(f"Left out the text that is merged across {self.path} on line {some(headings)}.")
         return sheet
 
     def _settled(self, options: Options) -> Options:

@@ -12,11 +12,10 @@ from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.tables.choices import Choices
 from stoker.tables.layout.first_row import is_header, numbers_are_names
-from stoker.tables.layout.forms import FILE_NAME, Row, is_number, numeric_columns
+from stoker.tables.layout.forms import FILE_NAME, Row, has_value, is_number, numeric_columns
 from stoker.tables.layout.header_rows import header_count, joined_names, level_count
 from stoker.tables.layout.left_out import EmptySamples, leave_out_rows
 from stoker.tables.layout.preamble import MOST_ROWS_ABOVE, header_below_preamble
-from stoker.tables.numbers import NO_NUMBER
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet, column_names
 from stoker.tables.text_cells import filled_cells
@@ -69,9 +68,8 @@ def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence
         return Layout(table[0], top + 1, notes, table[:1])
     if options.header is None:
         notes.append(f"{path} seems to have no header. If its first row names the columns, pass header=True.")
-    return Layout(
-        [""] * max(len(row) for row in [rows[top], *table[1:2]]), top, notes, [], [*filter(any, rows[:top])][-1:]
-    )
+    width = max(len(row) for row in [rows[top], *table[1:2]])
+    return Layout([""] * width, top, notes, above=[*filter(any, rows[:top])][-1:])
 
 
 def sheet_of(
@@ -152,9 +150,8 @@ def _top(rows: list[Row], filled: list[int], version_1: bool) -> int:
 
     def is_full(number: int) -> bool:
         # A table saved with its index leaves the first name empty.
-        return counts[number] >= full or (
-            counts[number] == full - 1 and not rows[number][0] and all(rows[number][1:full])
-        )
+        row, count = rows[number], counts[number]
+        return count >= full or (count == full - 1 and not row[0] and all(row[1:full]))
 
     for before, number in pairwise(filled[:MOST_ROWS_ABOVE]):
         has_words_only = not any(map(is_number, rows[before]))
@@ -174,5 +171,4 @@ def _top(rows: list[Row], filled: list[int], version_1: bool) -> int:
 def _names_over(row: Row, numeric: list[int]) -> bool:
     """Whether the row has a word, and no number, where the others have numbers."""
     cells = [row[column] for column in numeric if column < len(row)]
-    words = any(cell.lower() not in NO_NUMBER for cell in cells)
-    return (words or not numeric) and not any(map(is_number, cells))
+    return (any(map(has_value, cells)) or not numeric) and not any(map(is_number, cells))

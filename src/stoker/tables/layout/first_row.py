@@ -14,6 +14,7 @@ from stoker.tables.layout.forms import (
     is_usual_name,
     is_word,
     is_year,
+    most,
     numeric_columns,
 )
 
@@ -26,7 +27,7 @@ _LONG_RUN = 5
 
 def is_header(path: str, first: Row, body: list[Row]) -> bool:
     """What the rows below show, or a `Refusal` where they fit both. Words that show nothing are a header."""
-    numeric = [column for column in numeric_columns(body) if column < len(first)]
+    numeric = numeric_columns(body, len(first))
     numbers = [column for column in numeric if is_number(first[column])]
     named = sum(is_word(first[column]) for column in numeric)
     if named and named >= len(numbers):
@@ -62,7 +63,7 @@ def numbers_are_names(row: Row, body: list[Row]) -> bool | None:
         return False
     below = [column_of(body, n) for n in places]
     if all(is_year(row[n]) for n in places):
-        if 2 * sum(is_year(cell) for cells in below for cell in cells) > sum(map(len, below)):
+        if most(is_year(cell) for cells in below for cell in cells):
             return False
         return True if steps and max(steps) <= 10 else False if any(any(map(is_year, c)) for c in below) else None
     counts = all(row[places[0] :]) and [row[n] for n in places] == [str(n) for n in range(len(places))]
@@ -86,7 +87,7 @@ def _is_listed_file(cell: str, below: Row) -> bool:
         return False
     extensions = [found and found[1].lower() for found in map(_EXTENSION.fullmatch, [cell, *below])]
     folders = [found and found[0] for found in (re.match(r"[^/\\]*[/\\]", one) for one in [cell, *below])]
-    return any(own and own in rest and 2 * sum(map(bool, rest)) > len(rest) for own, *rest in (extensions, folders))
+    return any(own and own in rest and most(rest) for own, *rest in (extensions, folders))
 
 
 def _heads_list(path: str, cell: str, below: Row) -> bool | None:
@@ -95,11 +96,11 @@ def _heads_list(path: str, cell: str, below: Row) -> bool | None:
         return True
     marks = _marks(cell)
     is_coded = marks & {*"/\\."} or ("0" in marks and len(marks) > 1)
-    if is_coded and 2 * sum(_marks(other) == marks for other in below) > len(below):
+    if is_coded and most(_marks(other) == marks for other in below):
         # `pug_1` above `pug_2` and `boxer_1` is a sample, but `ICD-10` may stand above `A-15`.
         return False if any(is_like(cell, [other]) for other in below) else None
     words = [word.casefold() for word in [cell, *below]]
-    alike = 2 * sum(other[0].isupper() == cell[0].isupper() for other in below) > len(below)
+    alike = most(other[0].isupper() == cell[0].isupper() for other in below)
     in_order = len(below) >= _LONG_RUN and words == sorted(words)
     return None if alike and (in_order or path.lower().endswith(_LISTS)) else True
 
@@ -115,10 +116,10 @@ def _by_numbers(first: Row, body: list[Row], numbers: list[int], texts: list[tup
         return False
     if _heads_index(first, body):
         return True
-    usual = any(COLUMN_NAME.fullmatch(cell) and not is_number(cell) for cell, _ in texts)
+    usual = [cell for cell, _ in texts if COLUMN_NAME.fullmatch(cell)]
     verdict = numbers_are_names(first, body)
     if verdict is False:
-        return None if any(COLUMN_NAME.fullmatch(cell) and " " not in cell for cell, _ in texts) else False
+        return None if any(" " not in cell for cell in usual) else False
     if usual:
         return True
     # `cat,0` above `dog,1` is how classes are listed, and `0,cat` above `1,dog` too.
@@ -142,7 +143,7 @@ def _by_words(texts: list[tuple[str, Row]]) -> bool | None:
         return True
     if len(texts) == 1:
         return None
-    phrases = [" " in cell and 2 * sum(" " in other for other in below) > len(below) for cell, below in others]
+    phrases = [" " in cell and most(" " in other for other in below) for cell, below in others]
     return False if all(phrases) or len(texts) > 2 * len(others) else None
 
 

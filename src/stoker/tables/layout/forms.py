@@ -1,8 +1,8 @@
 """What a cell looks like, which is all that the layout of a table can be judged by."""
 
 import re
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
 
 from stoker.tables.numbers import NO_NUMBER
 
@@ -44,8 +44,13 @@ def is_numeral(cell: str) -> bool:
     return _NUMERAL.fullmatch(cell) is not None
 
 
+def has_value(cell: str) -> bool:
+    """Whether it is neither empty nor a mark for a missing number."""
+    return cell.lower() not in _NO_NUMBER
+
+
 def is_word(cell: str) -> bool:
-    return cell.lower() not in NO_NUMBER and not is_number(cell)
+    return has_value(cell) and not is_number(cell)
 
 
 def is_usual_name(cell: str) -> bool:
@@ -66,10 +71,17 @@ def column_of(rows: Sequence[Row], column: int) -> Row:
     return [row[column] for row in rows if column < len(row) and row[column]]
 
 
-def numeric_columns(rows: Sequence[Row]) -> list[int]:
-    columns = zip_longest(*rows[:_JUDGED_ROWS], fillvalue="")
+def most(answers: Iterable[object]) -> bool:
+    """Whether more than half are true."""
+    truths = list(map(bool, answers))
+    return 2 * sum(truths) > len(truths)
+
+
+def numeric_columns(rows: Sequence[Row], width: int | None = None) -> list[int]:
+    """Those among the first `width` whose values are mostly numbers."""
+    columns = islice(zip_longest(*rows[:_JUDGED_ROWS], fillvalue=""), width)
     filled = ([cell for cell in column if cell.lower() not in _NO_NUMBER] for column in columns)
-    return [n for n, cells in enumerate(filled) if 2 * sum(map(bool, map(_NUMBER.fullmatch, cells))) > len(cells)]
+    return [n for n, cells in enumerate(filled) if most(map(_NUMBER.fullmatch, cells))]
 
 
 def is_like(cell: str, others: Row) -> bool:
@@ -78,8 +90,8 @@ def is_like(cell: str, others: Row) -> bool:
     >>> is_like("img_7", ["img_12", "img_3"]), is_like("image", ["img_12", "img_3"])
     (True, False)
     """
-    form, others = _form(cell), others[:_JUDGED_ROWS]
-    return form is not None and 2 * sum(_form(other) == form for other in others) > len(others)
+    form = _form(cell)
+    return form is not None and most(_form(other) == form for other in others[:_JUDGED_ROWS])
 
 
 def _form(cell: str) -> str | None:

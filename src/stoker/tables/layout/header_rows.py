@@ -1,6 +1,7 @@
 """Headers of several rows: levels of names as pandas writes them, and rows of units."""
 
 import re
+from collections.abc import Iterable
 from itertools import accumulate, groupby, takewhile, zip_longest
 
 from stoker.core.errors import Refusal, some
@@ -8,6 +9,7 @@ from stoker.tables.layout.first_row import numbers_are_names
 from stoker.tables.layout.forms import (
     Row,
     column_of,
+    has_value,
     is_like,
     is_number,
     is_numeral,
@@ -15,7 +17,6 @@ from stoker.tables.layout.forms import (
     is_word,
     numeric_columns,
 )
-from stoker.tables.numbers import NO_NUMBER
 from stoker.tables.options import Options
 
 _MOST_ROWS = 6
@@ -91,12 +92,12 @@ def joined_names(rows: list[Row]) -> Row:
     if not _repeats(rows[0]) and all(cells[0] for cells in columns[1:] if any(cells)):
         return rows[0]
     # The upper rows are titles or groups, merged over several columns.
-    grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not all(map(_LIKE_UNIT.fullmatch, rows[-1]))
+    grouped = rows[0][0] and all(rows[-1]) and not _repeats(rows[-1]) and not look_like_units(rows[-1])
     return rows[-1] if grouped and not any(map(is_number, rows[-1])) else _stacked(rows)
 
 
-def looks_like_unit(cell: str) -> bool:
-    return _LIKE_UNIT.fullmatch(cell) is not None
+def look_like_units(cells: Iterable[str]) -> bool:
+    return all(map(_LIKE_UNIT.fullmatch, cells))
 
 
 def _is_below_groups(top: Row, row: Row, body: list[Row]) -> bool | None:
@@ -111,14 +112,14 @@ def _is_below_groups(top: Row, row: Row, body: list[Row]) -> bool | None:
     merged = sum(span > 1 for span in spans)
     if usual > max(1, _usual_names(top)):
         return True if merged or usual == len(row) or numeric_columns(body) else None
-    if any(is_usual_name(row[n]) for n in numeric_columns(body) if n < len(row)):
+    if any(is_usual_name(row[n]) for n in numeric_columns(body, len(row))):
         return None
     return None if merged and (usual or (merged > 1 and not _usual_names(top))) else False
 
 
 def _are_names(row: Row) -> bool:
     different = len({cell.casefold() for cell in row}) == len(row) > 1
-    return different and all(map(is_word, row)) and not all(map(_LIKE_UNIT.fullmatch, row))
+    return different and all(map(is_word, row)) and not look_like_units(row)
 
 
 def _usual_names(row: Row) -> int:
@@ -152,8 +153,7 @@ def _are_levels(levels: list[Row], body: list[Row], lead: int) -> bool:
     def is_level(row: Row) -> bool:
         if any(map(is_number, row)):
             return _repeats(levels[0]) and numbers_are_names(list(dict.fromkeys(row)), body) is not False
-        cells = [row[column].lower() for column in numeric if column < len(row)]
-        return any(cell not in NO_NUMBER for cell in cells) if numeric else _repeats(levels[0][lead:])
+        return any(has_value(row[n]) for n in numeric if n < len(row)) if numeric else _repeats(levels[0][lead:])
 
     return all(map(is_level, levels[1:]))
 
@@ -161,44 +161,38 @@ def _are_levels(levels: list[Row], body: list[Row], lead: int) -> bool:
 def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | None:
     """Whether a row without numbers holds units or further names. None if it may be a sample with stray words."""
     # A dash is the unit of a plain number, and Markdown and SQL clients underline the header with them.
-    if (
-        all(re.fullmatch(":?[-\u2013]*:?", cell) for cell in row)
-        and any(row)
-        and row not in body
-        and numeric_columns(body)
-    ):
+    dashes = any(row) and all(re.fullmatch(":?[-\u2013]*:?", cell) for cell in row)
+    if dashes and row not in body and numeric_columns(body):
         return True
-    numeric = {n for n in numeric_columns(body) if n < len(row) and any(map(is_numeral, column_of(body, n)))}
-    words = {n: row[n] for n in sorted(numeric) if row[n].lower() not in NO_NUMBER}
+    numeric = {n for n in numeric_columns(body, len(row)) if any(map(is_numeral, column_of(body, n)))}
+    words = {n: row[n] for n in sorted(numeric) if has_value(row[n])}
     if not words:
         return False
     texts = {n: column_of(body, n) for n in range(len(row)) if n not in numeric}
-    others = {n: row[n] for n in texts if row[n].lower() not in NO_NUMBER}
+    others = {n: row[n] for n in texts if has_value(row[n])}
     # Files that were put end to end repeat their whole header.
     rest = [other for other in body if other != row]
     if any(word in column_of(rest, n) or _FIGURE.fullmatch(word) for n, word in words.items()):
         return False
     if any(is_like(cell, texts[n]) or cell in column_of(rest, n) for n, cell in others.items()):
         return False
+    # Every sample has a name or a date, and this row has none.
+    nameless = not others and any(len(cells) >= len(body) - 2 and cells for cells in texts.values())
+    if nameless or unsettled:
+        return True
     # A word above dates or file names is as odd as one above numbers.
     odd = any(texts[n] and is_like(texts[n][0], texts[n]) for n in others)
     # Beside what may be a sample's name, only a known unit is one.
-    named = not odd and not _all_units(others)
+    named = not odd and not look_like_units(others.values())
     units = [word for word in words.values() if (_is_unit(word) if named else _LIKE_UNIT.fullmatch(word))]
-    # Every sample has a name or a date, and this row has none.
-    nameless = not others and any(len(cells) >= len(body) - 2 and cells for cells in texts.values())
     if len(words) == 1:
         # Alone, L may be a size and A a grade.
-        if nameless or (units and not re.fullmatch("[A-Z]", units[0]) and _all_units(others)) or unsettled:
+        if units and not re.fullmatch("[A-Z]", units[0]) and look_like_units(others.values()):
             return True
         return (bool(units) or None) if odd else False
-    if nameless or unsettled or 2 * len(units) >= len(words):
+    if 2 * len(units) >= len(words):
         return True
     return None if len(set(words.values())) > 1 else False
-
-
-def _all_units(cells: dict[int, str]) -> bool:
-    return all(map(_LIKE_UNIT.fullmatch, cells.values()))
 
 
 def _is_unit(cell: str) -> bool:

@@ -125,16 +125,11 @@ def _rows_equal(table: pa.Table, names: Row) -> Indices:
         return np.empty(0, np.int64)
     searched = min(named, key=lambda n: table.column(n).nbytes) if numeric is None else numeric
     rows = may_spell(table.column(searched), names[searched])
-    if len(rows):
-        rows = rows[_spell(table.column(searched).take(rows), names[searched])]
-    for column, name in zip(table.columns, names, strict=True):
+    for n in (searched, *range(len(names))):
         if len(rows):
-            rows = rows[_spell(column.take(rows), name)]
+            cells = pc.utf8_trim(table.column(n).take(rows), ' \t\ufeff"')
+            rows = rows[np.asarray(pc.equal(cells, names[n]), bool)]
     return rows
-
-
-def _spell(cells: pa.ChunkedArray, name: str) -> Array:
-    return np.asarray(pc.equal(pc.utf8_trim(cells, ' \t\ufeff"'), name), bool)
 
 
 def _remarks(sheet: Sheet) -> range:

@@ -15,7 +15,7 @@ from stoker.tables.layout.forms import (
     is_year,
     numeric_columns,
 )
-from stoker.tables.layout.header_rows import looks_like_unit
+from stoker.tables.layout.header_rows import look_like_units
 from stoker.tables.options import Options
 
 MOST_ROWS_ABOVE = 40
@@ -94,7 +94,8 @@ def _clues(above: list[Row], row: Row, body: list[Row], apart: bool) -> int:
     if fitting and (0 in typed or not pairs):
         return 0
     # Right below a row of names, units and further names belong to the header.
-    unit = looks_like_unit(last := next(filter(None, reversed(row)))) and not is_usual_name(last)
+    last = next(filter(None, reversed(row)))
+    unit = look_like_units([last]) and not is_usual_name(last)
     may_follow = not (keyed or _has_figure(above[-1]))
     if may_follow and (unit + (not apart) + (len(above) == 1)) > 1:
         return 0

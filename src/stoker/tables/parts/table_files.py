@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -56,16 +57,12 @@ def wanted_files(source: Any) -> FileType:
     """A file that is asked for by name is a table whatever its suffix, as .txt and .data files often are."""
     if isinstance(source, list | tuple):
         suffixes = [suffix for item in source for suffix in wanted_files(item).suffixes]
-        return FileType(TABLES.name, tuple(dict.fromkeys(suffixes)), TABLES.recognises)
+        return replace(TABLES, suffixes=tuple(dict.fromkeys(suffixes)))
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"a list names table files; got {type(source).__name__}. For values, use from_arrays.")
     name = os.path.basename(source).lower()
     suffix = os.path.splitext(name)[1] or (name if os.path.isfile(source) else "")
-    return (
-        FileType(TABLES.name, (*TABLES.suffixes, suffix), TABLES.recognises)
-        if suffix and not os.path.isdir(source)
-        else TABLES
-    )
+    return replace(TABLES, suffixes=(*TABLES.suffixes, suffix)) if suffix and not os.path.isdir(source) else TABLES
 
 
 def _shards(source: Any, local_copy: bool) -> Files:
