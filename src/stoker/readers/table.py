@@ -49,16 +49,19 @@ def read_table(
         header: Whether the first row names the columns.
         names: The columns' names, in place of any in the file.
         skip_rows: How many rows stand above the table, empty ones included.
-        separator: The character between cells.
+        separator: The character between cells. It is asked for where one line above lines such as `Action|Comedy`
+            may name a single column or be the table's title. A backslash before a separator keeps it in the cell,
+            if the file cannot be read otherwise.
         decimal: The decimal mark of numbers that are stored as text, "." or ",".
         quote: The character around cells that hold a separator; None if quotes are ordinary characters.
         encoding: The encoding of a text file.
         strip: Whether to remove the spaces around a text file's cells, and those that alone set two cells of a
             worksheet apart.
-        sheet: The name or number of a workbook's sheet. By default, its only visible table.
+        sheet: The name or number of a workbook's sheet. By default, its only visible table. A single column of
+            remarks beside a wider sheet is no table.
         key: The key of the table in a JSON object.
-        header_rows: How many rows name the columns.
-        footer_rows: How many rows below the table to leave out.
+        header_rows: How many rows name the columns, a row of units included.
+        footer_rows: How many rows below the table to leave out. 0 keeps rows that look like totals.
         empty_rows: "keep" makes an empty row a sample of missing values, and "drop" leaves it out.
         pad_rows: Whether a row with too few cells lacks its last ones.
         orient: Whether the outer keys of a JSON object of objects are "columns" or an "index".

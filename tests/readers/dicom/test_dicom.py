@@ -14,9 +14,9 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing, convert_color_space
 
-from stoker import DataError, Loader, SampleError, read_dicom
+from stoker import DataError, Kind, Loader, SampleError, read_dicom
 from stoker import transforms as T
-from stoker.readers.dicom import decoding, header, index
+from stoker.readers.dicom import decoding, header, index, sources
 from tests.readers.contract import ReaderContract
 from tests.readers.facts import facts_of, short_hash, whole
 from tests.readers.scans import AXIAL, item, save, scan, write_scan, write_slice
@@ -406,3 +406,23 @@ def test_a_damaged_slice_is_named(tmp_path):
         read_dicom(tmp_path, series=True)
     assert firsts(read_dicom(tmp_path, True, "stored", irregular="keep")) == [[0, 1], [9]]
     assert firsts(read_dicom(tmp_path, True, "stored", irregular="drop")) == [[9]]
+
+
+class Spots(Kind):
+    def follow(self, points, record):
+        return record.move(points)
+
+
+def test_a_column_follows_images_without_their_being_decoded(tmp_path, monkeypatch):
+    write_scan(tmp_path / "a.dcm", np.stack([RAMP, RAMP]))
+    write_scan(tmp_path / "b.dcm", RAMP[:20, :30])
+    (tmp_path / "c.dcm").write_bytes(b"damaged")
+    data = read_dicom(tmp_path).with_columns(spots=np.full((4, 1, 2), 10.0)).cast(spots=Spots(of="image"))
+    data = data.transform(T.CenterCrop(16)).select("spots")
+    monkeypatch.setattr(sources, "decode", None)
+
+    (batch,) = Loader(data.subset([2, 0, 1]), 3)
+
+    assert batch["spots"].tolist() == [[[10 - 7, 10 - 2]], [[10 - 24, 10 - 16]], [[10 - 24, 10 - 16]]]
+    with pytest.raises(SampleError, match=r"cannot read .*c\.dcm as DICOM"):
+        data[3]

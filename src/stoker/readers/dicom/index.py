@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.core.errors import DataError, reason
 from stoker.core.redaction import redacted
-from stoker.core.values import Indices
+from stoker.core.values import Array, Indices
 from stoker.readers.dicom.decoding import why_undecodable
 from stoker.readers.dicom.elements import Frame
 from stoker.readers.dicom.header import Header, checksum, read_header
@@ -87,6 +87,12 @@ class Index:
 
         pairs = zip(files.tolist(), frames.tolist(), strict=True)
         return [None if file in self.damaged else value(file, frame) for file, frame in pairs]
+
+    def sizes(self, files: Indices) -> Array:
+        """The height and width of each file's frames."""
+        if damaged := self.damaged.keys() & files.tolist():
+            raise DataError(self.damaged[min(damaged)])
+        return np.array([form[:2] for form in self._forms], np.int64)[self._form_of[files]]
 
     def forms(self, files: Indices) -> list[Form]:
         """Those that occur among these files."""

@@ -36,12 +36,15 @@ def read_dicom(
 ) -> Dataset:
     """DICOM files as `image` and `path`, a sample a frame; or with `series`, as `volume`, `path` and `spacing`.
 
-    Headers are read once, and kept in the cache folder.
+    Headers are read once, and kept in the cache folder. Installed plug-ins of pydicom are tried on a frame that
+    imagecodecs cannot decode.
 
     Args:
         source: A file, folder, glob, list or URL.
         series: Stack the slices of each series into volumes, one for each echo, time point or other repeat.
         values: "display" (float32 in 0..1, windowed, white high), "modality" (float32, rescaled) or "stored".
+            Colour is RGB: in 0..1 for "display", and in its stored range for "modality". A palette gives colours
+            in 0..1 for both, and its indices for "stored".
         tags: Keywords, such as "PatientID", that become columns.
         window: A (centre, width) to use in place of the files' own.
         orient: Axis codes, such as "LPS", to which every volume and its spacing is turned. They are where the

@@ -123,6 +123,9 @@ class _Undecoded:
     rows: Indices
     fetched: dict[int, bytes]
 
+    def sizes(self, rows: Indices) -> Array:
+        return self.source.index.sizes(self.source.leading[self.rows[rows]])
+
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         held: dict[int, Array] = {}
         size = 0

@@ -29,19 +29,24 @@ def read_hdf5(
 ) -> Dataset:
     """HDF5, netCDF-4, AnnData or MATLAB v7.3 files, with a column for each of their datasets.
 
+    Links are followed. Enums give their numbers, opaque values give bytes, and netCDF's characters along a last
+    dimension give one string.
+
     Args:
         source: A file, folder, glob, list or URL.
-        columns: The datasets and groups to read. By default, all that hold one row a sample.
+        columns: The datasets and groups to read. By default, all that hold one row a sample. A file whose only
+            labels cannot be read, such as a MATLAB cell array, is refused unless this leaves them out.
         sample: "row" for a row of the first axis, through the files in turn; "file" for a whole file, with `path`.
         images: The columns that hold images.
         channels: "first" if those are stored as (channels, height, width), or "last".
         unpack: Whether to give what the stored values stand for: netCDF's scaled numbers and missing values, sparse
-            matrices, and AnnData's categories. False gives each dataset as it is stored.
+            matrices, and AnnData's categories. Each file's own attributes apply to its rows, and `missing_value`
+            counts as a fill value. False gives each dataset as it is stored.
         times: Whether counts such as "days since 2000-01-01" become datetime64, and "hours" timedelta64, which
             torch cannot hold. They do so unasked where the files count in different ways.
         axes: For MATLAB's files. "matlab" is the order that MATLAB shows, "matlab_last" is that with its last axis
             first, and "stored" is h5py's. By default they are as stored, unless the arrays' lengths say otherwise.
-        encoding: The encoding of the strings.
+        encoding: The encoding of the strings. One that is not valid in it is refused.
         local_copy: Whether to copy each file to the cache folder when it is first opened.
     """
     HDF5.require()

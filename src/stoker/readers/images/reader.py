@@ -62,7 +62,7 @@ def read_images(
         source: A folder, file, glob, list or URL. With `path`, a table: its columns are kept beside `image`.
         masks: Where the masks lie. Each is paired with its image by name.
         classes: The class names in the order of their numbers. Without it, a held-out split is numbered as its
-            training sibling is.
+            training sibling is. With a table and no `labels`, they apply to the column `label`.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         path: The table's column, or a pattern of columns, that names each row's file.
         root: The folder under which those files lie.
@@ -78,7 +78,7 @@ def read_images(
             for each with the column `page`, "channels" stacks them as one image's, and "volume" gives the
             column `volume` in place of `image`. By default a TIFF of several pages is refused. "HWC" reads an
             array that tifffile saved as (height, width, bands), and "CHW" one of (bands, height, width): "channels"
-            asks for one of the two where the shape suggests the first.
+            asks for one of the two where the shape suggests the first. "rows" opens every file to count its pages.
         bands: Which of an image's bands to read, counted from 0. "RGB" and "L" take one or three.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}, or of each grey
             level, as in {0: 0, 255: 1}. Blurred and JPEG masks take the nearest.

@@ -43,7 +43,8 @@ def read_nifti(
         align: With "header", a mask or a channel must lie where its scan does, and is turned onto its axes.
             "voxels" takes it voxel for voxel, for files whose headers are known to be wrong.
         channel_files: Whether case_0000 and case_0001 are two channels of one sample, as in nnU-Net, or two scans.
-            By default the names of the masks or of the folder say which.
+            By default the names of the masks or of the folder say which. Channels must lie on one grid, and none may
+            be missing. A sample's `path` is its first file.
         missing: "drop" leaves out the scans that have no mask.
         local_copy: Copy each file to the cache folder when it is first read.
     """

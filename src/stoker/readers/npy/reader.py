@@ -26,7 +26,8 @@ def read_npy(
 
     Args:
         source: A file, folder, glob, list or URL.
-        columns: The members to read. By default, all that hold one row a sample.
+        columns: The members to read. By default, all that hold one row a sample. A file whose only labels cannot be
+            read, such as a pickled `y`, is refused unless this leaves them out.
         sample: "row" or "file". By default one file gives a sample a row, and a folder, glob or list gives a
             sample a file, with `path`.
         images: The columns that hold images.
