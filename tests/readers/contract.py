@@ -11,7 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from stoker import Loader
+from stoker.readers.format import Rereadable
 from stoker.readers.ndarrays.by_row import ByRow
+from stoker.readers.registry import FORMATS
 from stoker.readers.sharded import ShardedSource
 from tests.samples import assert_same
 
@@ -107,3 +109,14 @@ class ReaderContract:
             if isinstance(source, ShardedSource | ByRow):
                 files = list(map(source.locate, range(len(source))))
                 assert bounds[1:-1].tolist() == [row for row in range(1, len(files)) if files[row] != files[row - 1]]
+
+    def test_a_bundle_can_keep_the_options_that_change_values(self, case):
+        tree = case[0].tree
+        formats = [format for format in FORMATS if str(tree.locate(0)).endswith(format.suffixes)]
+        sources = [source for source in tree.sources() if isinstance(source, Rereadable)]
+
+        kept = {option for source in sources for option in source.reader_options(list(source.schema))}
+
+        # Only volumes are turned.
+        unused = set() if "volume" in case[0].schema else {"orient"}
+        assert {option for format in formats for option in format.value_options} - unused <= kept

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from stoker.core import work
+from stoker.core.errors import DataError, Refusal
 from stoker.core.progress import progress
 from stoker.storage.files.found import Files
+from stoker.storage.remote.failures import OutageError
 from stoker.storage.remote.pool import concurrently
 
 T = TypeVar("T")
@@ -16,6 +18,20 @@ _AT_ONCE = 128
 def each_file(files: Files, task: Callable[[int], T], count: int) -> list[T]:
     """`[task(slot) for slot in range(count)]` within a batch. Slow storage is asked for many at once."""
     return work.each(task, count) if files.on_disk else concurrently(task, range(count))
+
+
+def each_intact_file(files: Files, task: Callable[[int], T], count: int) -> list[T | None]:
+    """`each_file` at opening, with None for a damaged file. That fails in its batch, where `on_error` applies."""
+
+    def attempt(slot: int) -> T | None:
+        try:
+            return task(slot)
+        except (Refusal, OutageError):
+            raise
+        except DataError:
+            return None
+
+    return each_file(files, attempt, count)
 
 
 def every_file(files: Files, task: Callable[[int], T], description: str) -> list[T]:

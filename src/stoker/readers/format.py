@@ -1,7 +1,8 @@
 """The record in which a file format declares itself.
 
 `stoker.read`, the command line, the doctor, export and serving know a format only by its record. So a new format is
-its source, its reader and its record, and a line in `registry.py`.
+its source, its reader and its record, a line in `registry.py`, and the reader's name in `stoker/__init__.py`.
+A source whose reader has options that change values must be `Rereadable`, or a bundle would read with the defaults.
 """
 
 import importlib
@@ -73,7 +74,8 @@ class Format(FileType):
 
     #: What the reader calls a file's only column. A bundle of one input takes it for that input.
     column: str | None = None
-    #: The reader's options that change a sample's values. A bundle refuses a dataset that was read with others.
+    #: The reader's options that change a sample's values. A bundle takes them from a `Rereadable` source, and refuses
+    #: a dataset that was read with others.
     value_options: tuple[str, ...] = ()
     #: How a bundle reads files, where calling the reader with training's options is not enough.
     serving_reader: Callable[[Where, Trained], Dataset] | None = None

@@ -43,15 +43,13 @@ class Decoding:
     def as_trained(cls, trained: Trained, missing: str, raw: tuple[str, ...] = ()) -> "Decoding":
         return cls(reader_mode(trained.mode), (), raw, missing, trained.pixels)
 
-    def check(self, columns: Collection[str]) -> None:
-        for name in (*self.masks, *self.raw):
+    def check(self, columns: Collection[str], also_named: Sequence[str] = ()) -> None:
+        for name in (*self.masks, *self.raw, *also_named):
             if name not in columns:
                 raise no_column(name, columns)
 
     def picture_kind(self, name: str) -> Kind:
-        if name in self.masks:
-            return Mask((None, None))
-        return image_kind(self.mode)
+        return Mask((None, None)) if name in self.masks else image_kind(self.mode)
 
     def pictures(self, name: str, contents: list[bytes]) -> Pending:
         if name in self.masks:
@@ -60,7 +58,7 @@ class Decoding:
 
 
 class ShardedSource:
-    """Rows that run through several files in turn, each of which has an index. A subclass gives `_read`."""
+    """Rows that run through several files in turn, each of which has an index. A subclass gives `_heavy`."""
 
     schema: dict[str, Kind]
     #: Each file's first row, and then the number of rows.
@@ -91,6 +89,15 @@ class ShardedSource:
         return self.decoding.pixels
 
     def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
+        heavy = [name for name in names if name not in self._cheap]
+        batch = self._heavy(rows, heavy) if heavy else {}
+        for name in self._cheap.keys() & names:
+            values = self._cheap[name][rows]
+            batch[name] = values.tolist() if values.dtype.kind == "T" else values
+        return {name: batch[name] for name in names}
+
+    def _heavy(self, rows: Indices, names: list[str]) -> Batch:
+        """The columns that are read from the files."""
         raise NotImplementedError
 
     def _opened(self, notes: list[str]) -> None:

@@ -13,7 +13,7 @@ from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from stoker import DataError, Loader, SampleError, concat, read_nifti
 from stoker.core.errors import Refusal
 from stoker.readers.axes import axes_of
-from stoker.readers.nifti.version_1 import version_1_nifti
+from stoker.readers.nifti.reader import version_1_nifti
 from tests.samples import assert_same
 
 HEAD = np.arange(4 * 5 * 6, dtype=np.int16).reshape(4, 5, 6)

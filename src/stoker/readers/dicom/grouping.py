@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,9 @@ def groups_of(index: Index) -> list[list[Member]]:
     """Frames of one series, size and direction, so that a scout view stays out of its scan."""
     found: dict[tuple[Any, ...], list[list[Member]]] = defaultdict(list)
     names = index.files.names()
-    for file, header in index.headers():
-        name, layout = names[file], header.layout
-        form = [layout[key] for key in ("rows", "columns", "samples_per_pixel", "photometric_interpretation")]
+    for file in np.flatnonzero(index.frames).tolist():
+        name, header = names[file], index.header(file)
+        form = [header.layout[key] for key in ("rows", "columns", "samples_per_pixel", "photometric_interpretation")]
         holder = header.concatenation or (file if header.count > 1 or header.radiograph else None)
         # Some anonymisers give every series the same UID.
         groups = found[header.patient, header.series or name.rpartition("/")[0], holder, header.localizer, *form]
@@ -63,17 +62,14 @@ def _is_parallel(one: Frame, other: Frame) -> bool:
     return math.dist(one.orientation, other.orientation) < _SAME_DIRECTION
 
 
-@dataclass
 class Parting:
     """Parts groups into volumes. `copies` gathers the files that were left out for being equal to another."""
 
-    index: Index
-    copies: list[str] = field(default_factory=list)
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.copies: list[str] = []
 
-    def volumes(self, members: list[Member]) -> list[Parted]:
-        return self._volumes(Slices.of(members))
-
-    def _volumes(self, slices: Slices) -> list[Parted]:
+    def volumes(self, slices: Slices) -> list[Parted]:
         for name in _identities(slices):
             parts = _parts(slices, _labels(slices, name))
             # An anonymiser may also give each file an identity of its own. A segment may well cover one slice.
@@ -91,7 +87,7 @@ class Parting:
         return [(slices, slices.fault)]
 
     def _each(self, parts: list[Slices]) -> list[Parted]:
-        return [volume for part in parts for volume in self._volumes(part)]
+        return [volume for part in parts for volume in self.volumes(part)]
 
     def _without_repeats(self, slices: Slices) -> list[Parted]:
         """A series that covers its places more than once, parted by what makes whole volumes of it."""
@@ -105,17 +101,13 @@ class Parting:
             if nearly is None and 2 * least > slices.covered and name not in TIMES:
                 nearly = name, parts
         if (originals := self._originals(slices)) is not None:
-            return self._volumes(originals)
+            return self.volumes(originals)
         if nearly is None:
             return []
         name, parts = nearly
         if name in (_FOLDER, "StackID", *PASSES):
             return self._each(parts)
-        return [
-            (volume, fault or _shortfall(volume, slices, name))
-            for part in parts
-            for volume, fault in self._volumes(part)
-        ]
+        return [(volume, fault or _shortfall(volume, slices, name)) for volume, fault in self._each(parts)]
 
     def _originals(self, slices: Slices) -> Slices | None:
         """Without the files that are copies, byte for byte, if there are any."""

@@ -3,7 +3,6 @@
 import io
 import json
 import zlib
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
@@ -76,9 +75,6 @@ class Index:
                 raise self.files.changed(file)
             if version is not None:
                 self._verified[file] = version
-
-    def headers(self) -> Iterator[tuple[int, Header]]:
-        return ((file, self.header(file)) for file in np.flatnonzero(self.frames).tolist())
 
     def tag(self, keyword: str, files: Indices, frames: Indices) -> list[Any]:
         def value(file: int, frame: int) -> Any:

@@ -32,7 +32,7 @@ class Stack:
 def stacks_of(index: Index, irregular: str, orient: str | None, notes: list[str]) -> list[Stack]:
     """The volumes, in the order of their files. What is left out or kept irregular is added to `notes`."""
     parting = Parting(index)
-    parted = [volume for group in rejoined(index, groups_of(index)) for volume in parting.volumes(group)]
+    parted = [volume for group in rejoined(index, groups_of(index)) for volume in parting.volumes(Slices.of(group))]
     parted.sort(key=lambda volume: min(member.file for member in volume[0].members))
     if parting.copies:
         notes.append(f"Left out {counted(len(parting.copies), 'duplicate file')}: {some(parting.copies, 5)}.")

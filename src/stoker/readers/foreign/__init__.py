@@ -8,9 +8,7 @@ import numpy as np
 from stoker.core.errors import DataError
 from stoker.dataset.dataset import Dataset
 from stoker.readers.foreign.huggingface import HuggingFace, gives_its_table, is_huggingface
-from stoker.readers.foreign.introspection import (
-    is_image_folder,
-)
+from stoker.readers.foreign.introspection import is_image_folder
 from stoker.readers.foreign.source import Foreign
 
 

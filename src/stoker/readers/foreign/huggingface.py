@@ -132,13 +132,8 @@ class HuggingFace:
             if self.schema[name].shape == () and self.schema[name].dtype != "str":
                 parts += [name, self.stored(name)]
             else:
-                parts += [
-                    name,
-                    [
-                        portable_digest(cell.as_py())
-                        for cell in self._cells(name, evenly_spread(len(self), _ROWS_SAMPLED))
-                    ],
-                ]
+                cells = self._cells(name, evenly_spread(len(self), _ROWS_SAMPLED))
+                parts += [name, [portable_digest(cell.as_py()) for cell in cells]]
         return digest(*parts)
 
     @cached_property

@@ -63,9 +63,6 @@ class Chunked:
         self._lock = Lock()
         self._token = object()
 
-    def mapped(self) -> None:
-        return None
-
     def take(self, rows: Indices) -> Array:
         out = work.allocate((len(rows), *self.shape[1:]), self.dtype)
         bands: dict[int, list[int]] = {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from stoker.core.conversion import converted
 from stoker.core.values import Array, Indices
 from stoker.readers.hdf5 import packing
 from stoker.readers.hdf5.packing import text_of
-from stoker.readers.ndarrays.columns import Box, Column, Contents, whole_box
+from stoker.readers.ndarrays.columns import Box, Column, Contents
 from stoker.readers.ndarrays.computed import Computed, with_room_for_nan
 from stoker.readers.ndarrays.coordinates import Coordinates, Meaning, coordinates
 from stoker.readers.ndarrays.sparse import join_sparse
@@ -98,22 +97,12 @@ def _coordinates(scale: Any) -> Coordinates | None:
     return coordinates(meaning, scale[()].astype(np.float64).tobytes())
 
 
-@dataclass(frozen=True, eq=False)
 class _Spelt:
     """netCDF's text of fixed length, which is stored as single bytes along a last axis."""
 
-    letters: Column
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.letters.shape[:-1]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(f"S{self.letters.shape[-1]}")
-
-    def mapped(self) -> None:
-        return None
+    def __init__(self, letters: Column) -> None:
+        self.letters = letters
+        self.shape, self.dtype = letters.shape[:-1], np.dtype(f"S{letters.shape[-1]}")
 
     def take(self, rows: Indices) -> Array:
         return self._joined(self.letters.block.take(rows))
@@ -179,7 +168,7 @@ def _interpret_group(contents: Contents, name: str, attributes: Attributes) -> N
         codes, categories = contents.columns[f"{name}/codes"], contents.columns[f"{name}/categories"]
         dtype = _nullable(categories.dtype)
         # The code -1 stands for a missing value, and picks the last.
-        table = cache(lambda: _filled(f"{name!r}", *_with_a_gap(categories.box(whole_box(categories.shape)))))
+        table = cache(lambda: _filled(f"{name!r}", *_with_a_gap(categories.whole())))
         contents.put(name, Computed((codes,), lambda numbers: table()[numbers], dtype))
     elif encoding.startswith("nullable-") and {f"{name}/values", f"{name}/mask"} <= contents.columns.keys():
         values, mask = contents.columns[f"{name}/values"], contents.columns[f"{name}/mask"]

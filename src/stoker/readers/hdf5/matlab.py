@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -18,23 +17,12 @@ from stoker.readers.ndarrays.sparse import SparseRows
 AXES = ("stored", "matlab", "matlab_last")
 
 
-@dataclass(frozen=True, eq=False)
 class Turned:
     """A column with its axes reversed, from the axis `first` on."""
 
-    column: Column
-    first: int
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._turned(self.column.shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.column.dtype
-
-    def mapped(self) -> None:
-        return None
+    def __init__(self, column: Column, first: int) -> None:
+        self.column, self.first = column, first
+        self.shape, self.dtype = self._turned(column.shape), column.dtype
 
     def take(self, rows: Indices) -> Array:
         if self.first:

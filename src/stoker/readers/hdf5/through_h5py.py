@@ -72,9 +72,6 @@ class ThroughH5py:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    def mapped(self) -> None:
-        return None
-
     def take(self, rows: Indices) -> Array:
         distinct, slots = np.unique(rows, return_inverse=True)
         edges = [0, *(np.flatnonzero(np.diff(distinct) > 1) + 1).tolist(), len(distinct)]

@@ -1,7 +1,7 @@
 """The columns of picture files and of mask files, and the look at a few of each that is taken at opening."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from stoker.readers.images.format import EVERYDAY, PICTURES
 from stoker.readers.late_refusals import early_check
 from stoker.readers.picture_modes import image_kind
 from stoker.storage.files.found import Files
-from stoker.storage.remote.failures import OutageError
+from stoker.storage.remote.failures import OutageError, if_readable
 
 _FILES_SAMPLED = 8
 _PIXELS_SAMPLED = 16 << 20
@@ -34,7 +34,8 @@ class ImageFiles:
     format = PICTURES
 
     def __init__(self, files: Files, mode: Mode, fast_decode: bool, options: PixelOptions = DEFAULTS) -> None:
-        self.files, self.mode, self.fast_decode, self.options = files, mode, fast_decode, options
+        self.files, self.mode, self.fast_decode = files, mode, fast_decode
+        self.options = self.pixel_options = options
         self.schema: dict[str, Kind] = {"image": image_kind(mode)}
 
     def __len__(self) -> int:
@@ -52,10 +53,6 @@ class ImageFiles:
 
     def file_of(self, row: int, name: str) -> str:
         return self.files.locate(row)
-
-    @property
-    def pixel_options(self) -> PixelOptions:
-        return self.options
 
     def reader_options(self, names: Sequence[str]) -> dict[str, Any]:
         return {"mode": self.mode, "fast_decode": self.fast_decode, "labels": False}
@@ -84,12 +81,9 @@ class ImageFiles:
         """Refuse 8-bit levels in files of 16 bits. One such file among brighter ones is only a dark picture."""
         lowest, highest = 255, 0
         for row in rows.tolist():
-            try:
+            values = None
+            with suppress(OSError), if_readable():
                 values = self._deep_values(row)
-            except OutageError:
-                raise
-            except (DataError, OSError):
-                return
             if values is None or values.max() > 255:
                 return
             lowest, highest = min(lowest, int(values.min())), max(highest, int(values.max()))

@@ -26,7 +26,7 @@ def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_c
     """
     names, fields = row_names(table, path)
     names, files = _looked_for(names, table, root, wanted, local_copy)
-    check_numbers_as_names(table, fields, lambda: files.names())
+    check_numbers_as_names(table, fields, files.names)
     return names, files
 
 
@@ -63,10 +63,8 @@ def _looked_for(
     if is_url(folder):
         return names, find_files(folder, wanted, local_copy)
     paths = [_full_path(folder, name) for name in names]
-    common = os.path.commonpath(
-        [os.path.dirname(path) for name, path in zip(names, paths, strict=True) if name] or [folder]
-    )
     distinct = dict.fromkeys(path for name, path in zip(names, paths, strict=True) if name)
+    common = os.path.commonpath([os.path.dirname(path) for path in distinct] or [folder])
     present = [path for path in distinct if os.path.isfile(path)]
     within = os.path.commonpath([common, folder]) == folder
     if not present or (within and len(present) < len(distinct)):

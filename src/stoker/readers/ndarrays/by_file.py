@@ -8,10 +8,9 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.values import Array, Batch, Indices, common_shape
-from stoker.readers.damage import unless_damaged
-from stoker.readers.each_file import each_file, every_file
+from stoker.readers.each_file import each_file, each_intact_file, every_file
 from stoker.readers.ndarrays.choosing import candidates, choose, require
-from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, whole_box
+from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of
 from stoker.readers.ndarrays.spans import Spans
@@ -77,29 +76,22 @@ class ByFile(ArraySource):
     def _probe(self) -> list[Contents]:
         """Files from all over the listing. A damaged one fails when it is read, unless all these are."""
         files = np.unique(np.linspace(0, len(self) - 1, _PROBED_FILES).round().astype(np.int64)).tolist()
-
-        def attempt(slot: int) -> Contents | None:
-            with unless_damaged():
-                return self._contents(files[slot])
-            return None
-
-        return list(filter(None, each_file(self.files, attempt, len(files)))) or [self._contents(0)]
+        surveyed = each_intact_file(self.files, lambda slot: self._contents(files[slot]), len(files))
+        return list(filter(None, surveyed)) or [self._contents(0)]
 
     def _values(self, file: int, names: Sequence[str]) -> list[Array]:
         contents = self._contents(file)
         columns = self._columns(contents, names)
-        values = [self._typed(name, column.box(whole_box(column.shape))) for name, column in columns.items()]
+        values = [self._typed(name, column.whole()) for name, column in columns.items()]
         if contents.file.changed():
             raise DataError(f"{contents.file.name} changed while it was read.")
         self.files.confirm([file])
         return values
 
     def _columns(self, contents: Contents, names: Sequence[str]) -> dict[str, Column]:
+        require(contents, names)
+        self._check_conventions(contents)
         for name in names:
-            require(contents, [name])
-            # This covers all of the file's columns.
-            if name == names[0]:
-                self._check_conventions(contents)
             shape = contents.columns[name].shape
             if len(shape) != self._axes[name]:
                 raise Refusal(

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from stoker.core.errors import DataError
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.values import Array, Batch, Indices, common_shape
 from stoker.readers.each_file import each_file, every_file
 from stoker.readers.ndarrays.choosing import choose, require, require_alike, row_count
-from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey, whole_box
+from stoker.readers.ndarrays.columns import Box, Column, Contents, Survey
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.ndarrays.source import ArraySource, batch_of, delivered
@@ -42,8 +43,7 @@ class ByRow(ArraySource):
         self._starts = np.cumsum([0, *(row_count(contents, names) for contents in surveyed)])
         self._shapes = {name: _sample_shapes(surveyed, name) for name in names}
         for name, shapes in self._shapes.items():
-            shape = tuple(sizes[0] if (sizes == sizes[0]).all() else None for sizes in shapes.T)
-            self._declare(name, [contents.columns[name] for contents in surveyed], shape)
+            self._declare(name, [contents.columns[name] for contents in surveyed], common_shape(shapes.tolist()))
         self._mark_mixed_scales()
         self._cheap = {name for name in names if self._is_cheap(name)}
         self.in_memory = files.on_disk and self._cheap == set(names)
@@ -73,7 +73,7 @@ class ByRow(ArraySource):
         return self._load(name) if single or name in self._cheap else None
 
     def locate(self, row: int) -> str:
-        return self.files.locate(self._file_of(row))
+        return self.files.locate(int(self._files_of(row)))
 
     def shard_bounds(self) -> Indices:
         return np.unique(self._starts)
@@ -92,16 +92,14 @@ class ByRow(ArraySource):
 
     def _load(self, name: str) -> Array:
         if name not in self._loaded:
-
-            def part(file: int) -> Array:
-                column = self._contents(file).columns[name]
-                return self._typed(name, column.box(whole_box(column.shape)))
-
-            parts = each_file(self.files, part, len(self.files))
+            parts = each_file(self.files, lambda file: self._all_of(name, file), len(self.files))
             values = np.ascontiguousarray(np.concatenate(parts))
             self._check_files(range(len(self.files)))
             self._loaded[name] = values
         return self._loaded[name]
+
+    def _all_of(self, name: str, file: int) -> Array:
+        return self._typed(name, self._contents(file).columns[name].whole())
 
     def _samples(self, name: str, rows: Indices, views: bool) -> Array | list[Array]:
         """Fresh values; with `views`, those in a mapped file are left where they lie."""
@@ -111,13 +109,14 @@ class ByRow(ArraySource):
             # The file is looked at after the reading, which for a guarded map is enough.
             if not (held and held.file.guarded and isinstance(held.columns[name].block, Flat)):
                 held = self._contents(file)
-            column = held.columns[name]
-            mapped = column.mapped() if views and column.dtype == self._dtypes[name] else None
+            column, mapped = held.columns[name], None
+            if views and isinstance(column.block, Flat) and column.block.dtype == column.dtype == self._dtypes[name]:
+                mapped = column.block.mapped()
             return self._typed(name, column.take(within)) if mapped is None else [mapped[r] for r in within.tolist()]
 
         if len(self.files) == 1:
             return take(0, rows)
-        homes = self._starts.searchsorted(rows, side="right") - 1
+        homes = self._files_of(rows)
         within, files = rows - self._starts[homes], np.unique(homes).tolist()
         groups = [np.flatnonzero(homes == file) for file in files]
         taken = each_file(self.files, lambda n: take(files[n], within[groups[n]]), len(files))
@@ -146,19 +145,18 @@ class ByRow(ArraySource):
         raise self.files.changed(file)
 
     def _check(self, rows: Indices) -> None:
-        one = len(self.files) == 1
-        self._check_files([0] if one else np.unique(self._starts.searchsorted(rows, side="right") - 1).tolist())
+        self._check_files([0] if len(self.files) == 1 else np.unique(self._files_of(rows)).tolist())
 
     def _check_files(self, files: Sequence[int]) -> None:
         for file in files:
             self._contents(file)
         self.files.confirm(files)
 
-    def _file_of(self, row: int) -> int:
-        return int(self._starts.searchsorted(row, side="right")) - 1
+    def _files_of(self, rows: Indices | int) -> Any:
+        return self._starts.searchsorted(rows, side="right") - 1
 
     def _sample(self, name: str, row: int) -> tuple[Column, Box]:
-        file = self._file_of(row)
+        file = int(self._files_of(row))
         within = row - int(self._starts[file])
         return self._contents(file).columns[name], (slice(within, within + 1),)
 

@@ -48,10 +48,6 @@ class Block(Protocol):
         """The values in a box, which may be read-only."""
         ...
 
-    def mapped(self) -> Array | None:
-        """All the values, if having them costs nothing."""
-        ...
-
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -73,8 +69,8 @@ class Column:
         axes = len(self.block.shape)
         return within(self._decoded(self.block.box(box[:axes])), (*[slice(None)] * axes, *box[axes:]))
 
-    def mapped(self) -> Array | None:
-        return self.block.mapped() if self.block.dtype == self.dtype else None
+    def whole(self) -> Array:
+        return self.box(whole_box(self.shape))
 
     def _decoded(self, values: Array) -> Array:
         for name in self.fields:

@@ -1,15 +1,13 @@
 """Sparse matrices, which are stored as several arrays that mean nothing apart."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
-from stoker.readers.ndarrays.columns import Box, Column, Contents, whole_box
+from stoker.readers.ndarrays.columns import Box, Column, Contents
 
 # What stands beside `data` in the layouts of SciPy and MATLAB. Only the first two say where each row begins.
 _LAYOUTS = (
@@ -22,22 +20,12 @@ _LAYOUTS = (
 _DESCRIPTIONS = ("shape", "format", "_is_array")
 
 
-@dataclass(frozen=True, eq=False)
 class SparseRows:
     """A matrix in compressed rows (CSR), which is delivered dense."""
 
-    data: Column
-    indices: Column
-    starts: Column
-    shape: tuple[int, int]
-    where: str
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.data.dtype
-
-    def mapped(self) -> None:
-        return None
+    def __init__(self, data: Column, indices: Column, starts: Column, shape: tuple[int, int], where: str) -> None:
+        self.data, self.indices, self.starts, self.where = data, indices, starts, where
+        self.shape, self.dtype = shape, data.dtype
 
     def take(self, rows: Indices) -> Array:
         firsts, counts = self._bounds[rows], self._bounds[rows + 1] - self._bounds[rows]
@@ -61,7 +49,7 @@ class SparseRows:
 
     @cached_property
     def _bounds(self) -> Indices:
-        bounds = self.starts.box(whole_box(self.starts.shape)).astype(np.int64)
+        bounds = self.starts.whole().astype(np.int64)
         stored = min(self.data.shape[0], self.indices.shape[0])
         if len(bounds) != self.shape[0] + 1 or (np.diff(bounds, prepend=0, append=stored) < 0).any():
             raise DataError(f"the sparse matrix {self.where} is damaged: its row pointers do not fit its values.")
@@ -103,7 +91,7 @@ def _shape_of_rows(contents: Contents, prefix: str) -> tuple[int, ...] | None:
     marked, sides, starts = (contents.columns.get(prefix + part) for part in ("format", "shape", "indptr"))
     if not sides or not starts or sides.shape != (2,) or sides.dtype.kind not in "iu":
         return None
-    rows, columns = sides.box(whole_box(sides.shape)).tolist()
+    rows, columns = sides.whole().tolist()
     if marked:
         return (rows, columns) if not marked.shape and marked.box(()).tolist() == "csr" else None
     return (rows, columns) if starts.shape == (rows + 1,) and rows != columns else None

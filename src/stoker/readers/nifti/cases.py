@@ -13,10 +13,8 @@ from stoker.core.values import Indices
 from stoker.dataset.joining.mask_pairing import pair_masks, told_apart
 from stoker.dataset.joining.names import MISSING, Matches, stem
 from stoker.dataset.joining.unmatched import settled
+from stoker.readers.nifti.files import class_numbers, grids_of, opened
 from stoker.readers.nifti.grid import alignment
-from stoker.readers.nifti.opening import opened
-from stoker.readers.nifti.scans import grids_of
-from stoker.readers.nifti.voxels import class_numbers
 from stoker.storage.files.found import Files
 from stoker.storage.remote.failures import if_readable
 

@@ -1,8 +1,7 @@
 """The record of the NIfTI format."""
 
-import zlib
-
 from stoker.readers.format import Format, Later
+from stoker.storage.files.shards import inflated_head
 
 GZIP = b"\x1f\x8b"
 
@@ -12,17 +11,10 @@ def version_of(head: bytes) -> int:
     return 1 if head[344:348] == b"n+1\0" else 2 if head[4:8] == b"n+2\0" else 0
 
 
-def _is_nifti(head: bytes) -> bool:
-    try:
-        return bool(version_of(zlib.decompressobj(31).decompress(head, 348) if head.startswith(GZIP) else head))
-    except zlib.error:
-        return False
-
-
 NIFTI = Format(
     "NIfTI",
     (".nii", ".nii.gz"),
-    _is_nifti,
+    lambda head: bool(version_of(inflated_head(head) if head.startswith(GZIP) else head)),
     reader=Later("stoker.readers.nifti.reader", "read_nifti"),
     extra="nifti",
     libraries=("nibabel",),
@@ -31,5 +23,5 @@ NIFTI = Format(
     named_as_masks=Later("stoker.readers.nifti.cases", "cases_among"),
     checks_early=True,
     value_options=("orient",),
-    version_1_reader=Later("stoker.readers.nifti.version_1", "version_1_nifti"),
+    version_1_reader=Later("stoker.readers.nifti.reader", "version_1_nifti"),
 )

@@ -77,3 +77,10 @@ def read_nifti(
     with early_check():
         scans.probe()
     return Dataset(Beside(Leaf(scans), paths))
+
+
+def version_1_nifti(source: Where) -> Dataset:
+    """As stoker 0.1 read them, for the bundles that it exported: a file a sample, on the file's own axes."""
+    scans = Scans(find_files(source, NIFTI), None, (), None, "header")
+    scans.version_1 = True
+    return Dataset(Beside(Leaf(scans), Leaf(Paths(scans.files))))

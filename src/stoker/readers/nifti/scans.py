@@ -1,8 +1,8 @@
 """The `volume`, `spacing` and `mask` columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,22 +12,14 @@ from stoker.core.digest import digest
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Batch, Indices, evenly_spread, stacked
 from stoker.readers.axes import Turn
-from stoker.readers.damage import unless_damaged
 from stoker.readers.each_file import each_file, every_file
+from stoker.readers.nifti.files import class_numbers, grids_of, read_file, volume_of
 from stoker.readers.nifti.format import NIFTI
 from stoker.readers.nifti.grid import Grid, alignment
-from stoker.readers.nifti.opening import opened
-from stoker.readers.nifti.voxels import check_volume, class_numbers, volume_of
 from stoker.storage.files.found import Files
-from stoker.storage.remote.pool import concurrently
 
 _FORMAT = 3
 _PROBED = 32
-
-
-class _Part(NamedTuple):
-    grid: Grid
-    voxels: Array | None
 
 
 class Scans:
@@ -37,14 +29,11 @@ class Scans:
     """
 
     format = NIFTI
+    #: Spacing is taken as version 1 bundles took it.
+    version_1 = False
 
     def __init__(
-        self,
-        files: Files,
-        masks: Files | None,
-        channels: Sequence[Files] = (),
-        orient: str | None = None,
-        align: str = "header",
+        self, files: Files, masks: Files | None, channels: Sequence[Files], orient: str | None, align: str
     ) -> None:
         self.files, self.masks, self.channels, self.orient, self.align = files, masks, channels, orient, align
         #: The axes that every volume has, if they are known. `probe` finds them where `orient` does not give them.
@@ -108,9 +97,10 @@ class Scans:
 
     def _sample(self, row: int, names: Sequence[str]) -> Batch:
         work.enter("decode")
-        scan, voxels = _part(self.files, row, volume_of if "volume" in names else None)
+        scan, voxels = read_file(self.files, row, volume_of if "volume" in names else None)
         turn = self._turn(scan)
-        sample = {"spacing": self._spacing(scan)[list(turn.order)]}
+        spacing = scan.stated_spacing if self.version_1 else scan.spacing
+        sample = {"spacing": spacing[list(turn.order)]}
         if voxels is not None:
             more = [self._aligned(files, row, scan) for files in self.channels]
             sample["volume"] = turn.voxels(np.concatenate([voxels, *more], axis=3) if more else voxels)
@@ -119,13 +109,9 @@ class Scans:
         # NumPy calls an axis of one voxel contiguous even if it is mirrored, and torch refuses its stride.
         return {name: np.array(array, order="C", copy=min(array.strides) < 0 or None) for name, array in sample.items()}
 
-    def _spacing(self, scan: Grid) -> Array:
-        return scan.spacing
-
     def _aligned(self, files: Files, row: int, scan: Grid) -> Array:
         is_mask = files is self.masks
-        grid, voxels = _part(files, row, class_numbers if is_mask else volume_of)
-        assert voxels is not None
+        grid, voxels = read_file(files, row, class_numbers if is_mask else volume_of)
         return self._alignment(grid, scan, is_mask).voxels(voxels)
 
     def _alignment(self, grid: Grid, scan: Grid, is_mask: bool) -> Turn:
@@ -153,22 +139,3 @@ class Scans:
                 f'be mirrored or turned against the other. Pass orient="{self.axes}" to turn them all one way.'
             )
         return Turn()
-
-
-def grids_of(files: Files, rows: Indices) -> list[Grid | None]:
-    """These files' headers; None for one that is damaged. No file is copied for the sake of its header."""
-    in_place = files.only(rows, local_copy=False)
-
-    def grid(slot: int) -> Grid | None:
-        with unless_damaged():
-            return _part(in_place, slot, None).grid
-        return None
-
-    slots = range(len(rows))
-    return list(map(grid, slots)) if in_place.on_disk else concurrently(grid, slots)
-
-
-def _part(files: Files, row: int, read: Callable[[Any], Array] | None) -> _Part:
-    with opened(files, row, whole=read is not None) as image:
-        check_volume(image)
-        return _Part(Grid(image.header, files.locate(row)), read(image) if read else None)

@@ -29,7 +29,10 @@ _SMALL_BYTES = 4 << 20
 
 @dataclass(eq=False)
 class Packed:
-    """Inflated in memory when it is read whole or is small, and otherwise once into the cache folder."""
+    """Inflated in memory when it is read whole or is small, and otherwise once into the cache folder.
+
+    No view of the copy gets out, since only the archive is checked after views are used.
+    """
 
     file: Spans
     member: zipfile.ZipInfo
@@ -38,9 +41,6 @@ class Packed:
     dtype: np.dtype[Any]
     fortran: bool
     _copy: Flat | None = None
-
-    def mapped(self) -> None:
-        """No view of the copy gets out, since only the archive is checked after views are used."""
 
     def take(self, rows: Indices) -> Array:
         copy = self._inflated()

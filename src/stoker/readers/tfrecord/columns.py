@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -133,4 +134,4 @@ def _kind_of_arrays(traits: Traits) -> Kind:
 
 
 def _cut(values: Any, bounds: Indices) -> list[Any]:
-    return [values[start:stop] for start, stop in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True)]
+    return [values[start:stop] for start, stop in pairwise(bounds.tolist())]

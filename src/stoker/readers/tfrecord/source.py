@@ -10,7 +10,6 @@ import numpy as np
 from stoker.columns.kinds import Image, Kind, Mask, Plain, Volume
 from stoker.columns.kinds import Sequence as Ragged
 from stoker.core import work
-from stoker.core.arguments import no_column
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.values import Array, Batch, Indices
@@ -56,9 +55,7 @@ class TFRecords(ShardedSource):
             self._columns[name] = FeatureColumn.of(
                 name, feature, group == "list", traits[key], len(self) - len(self._faults), decoding, name in lists
             )
-        decoding.check(self._columns)
-        for name in set(lists).difference(self._columns):
-            raise no_column(name, self._columns)
+        decoding.check(self._columns, lists)
         self.schema = {name: column.kind for name, column in self._columns.items()}
         #: The records that lack no label, picture or array.
         self.complete = np.ones(len(self), bool)
@@ -77,12 +74,7 @@ class TFRecords(ShardedSource):
     def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
         if self._faults and not self._intact[rows].all():
             raise self._fault(int(rows[self._intact[rows].argmin()]))
-        heavy = [name for name in names if name not in self._cheap]
-        batch = self._heavy(rows, heavy) if heavy else {}
-        for name in self._cheap.keys() & names:
-            values = self._cheap[name][rows]
-            batch[name] = values.tolist() if values.dtype.kind == "T" else values
-        return {name: batch[name] for name in names}
+        return super()._read(rows, names)
 
     def suited_to(self, kinds: Mapping[str, Kind]) -> "TFRecords":
         """The same records, with arrays as bytes even where they are all printable, and sequences as lists."""

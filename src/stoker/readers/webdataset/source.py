@@ -3,7 +3,7 @@
 import io
 import json
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -78,24 +78,18 @@ class Tars(ShardedSource):
             notes.append(f"Left out {counted(unnamed, 'member')} of no sample, such as {some(examples)}.")
         self._opened(notes)
 
-    def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
-        batch: Batch = {name: self._cheap[name][rows] for name in names if name in self._cheap}
-        if _KEY in batch:
-            batch[_KEY] = batch[_KEY].tolist()
-        heavy = [name for name in names if name not in batch]
-        if heavy:
-            offsets, sizes, checksums = np.concatenate([self._places[name][rows] for name in heavy]).T
-            shards = np.tile(self._shards_of(rows), len(heavy))
-            there = np.flatnonzero(offsets >= 0)
-            contents: list[bytes | None] = [None] * len(offsets)
-            for slot, data in self._shards.read(shards[there], offsets[there] - BLOCK, sizes[there] + BLOCK):
-                if zlib.crc32(data[:BLOCK]) != checksums[there[slot]]:
-                    raise self._files.changed(int(shards[there[slot]]))
-                contents[there[slot]] = bytes(data[BLOCK:])
-            work.enter("parse")
-            for at, name in enumerate(heavy):
-                batch[name] = self._values(name, contents[at * len(rows) : (at + 1) * len(rows)], rows)
-        return {name: batch[name] for name in names}
+    def _heavy(self, rows: Indices, names: list[str]) -> Batch:
+        offsets, sizes, checksums = np.concatenate([self._places[name][rows] for name in names]).T
+        shards = np.tile(self._shards_of(rows), len(names))
+        there = np.flatnonzero(offsets >= 0)
+        contents: list[bytes | None] = [None] * len(offsets)
+        for slot, data in self._shards.read(shards[there], offsets[there] - BLOCK, sizes[there] + BLOCK):
+            if zlib.crc32(data[:BLOCK]) != checksums[there[slot]]:
+                raise self._files.changed(int(shards[there[slot]]))
+            contents[there[slot]] = bytes(data[BLOCK:])
+        work.enter("parse")
+        size = len(rows)
+        return {name: self._values(name, contents[at * size : (at + 1) * size], rows) for at, name in enumerate(names)}
 
     def fingerprint(self) -> str:
         return digest(*self._cheap.values(), *(places[:, 1] for places in self._places.values()))
