@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stoker.kernels import augment, native
+from stoker.kernels import native
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import ADJUSTMENTS, adjust
 from stoker.kernels.geometry import FILTERS
@@ -21,7 +21,7 @@ def same_as_twin(monkeypatch):
         expected = run()
         for name in native.available()[:-1]:
             monkeypatch.setenv("STOKER_KERNELS", name)
-            assert augment.kernels() is not None
+            assert native.augment_kernels() is not None
             assert_same(run(), expected)
 
     return check
@@ -78,6 +78,6 @@ def test_the_kernels_refuse_outputs_of_another_shape():
     picture, out, weights = np.zeros((8, 9, 3), np.uint8), np.zeros((8, 8, 3), np.uint8), np.ones((1, 1), np.float32)
 
     with pytest.raises(ValueError, match="does not match"):
-        augment.kernels().adjust([picture], [out], [0], [1.0])
+        native.augment_kernels().adjust([picture], [out], [0], [1.0])
     with pytest.raises(ValueError, match="does not match"):
-        augment.kernels().blur([picture], [out], weights, weights)
+        native.augment_kernels().blur([picture], [out], weights, weights)

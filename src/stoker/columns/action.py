@@ -38,6 +38,7 @@ class Action:
             numbers, shaped (further rows, samples). `run` is then called as `run(batch, keys, others)`, where
             `others[0]` is a batch of each sample's first further row, and so on. They have been through the earlier
             transforms, with random draws of their own. No subset or split can be taken after such a transform.
+            Rows that an order skips can still be further rows.
         further_reads: The columns of the further rows. By default, those that `run` gets of the sample itself.
 
     >>> import stoker

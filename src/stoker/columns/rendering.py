@@ -144,4 +144,4 @@ def _follow(view: View | VolumeView, change: Record | Recolour) -> None:
             fill = change.mask_fill if view.is_mask else change.fill
             view.warp(change.matrix, change.after, change.chosen, change.interpolation, change.mode, fill)
         case Recolour() if isinstance(view, View) and not view.is_mask:
-            view.replace(change.change(view.arrays(), change.amounts))
+            view.recolour(lambda pictures: change.change(pictures, change.amounts))

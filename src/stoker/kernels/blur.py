@@ -4,7 +4,7 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.values import Array
-from stoker.kernels import augment
+from stoker.kernels import native
 from stoker.kernels.levels import float_for, rounded
 
 # Smaller weights are lost in a float32 sum, so their taps are skipped.
@@ -14,7 +14,7 @@ _NEGLIGIBLE = 1e-8
 def blur(pictures: list[Array], size: tuple[int, int], sigmas: Array) -> list[Array]:
     """Blur pictures of one type, each by its sigma, with a kernel of odd (height, width). Edges are mirrored."""
     down, across = (_weights(side, sigmas) for side in size)
-    kernels = augment.kernels()
+    kernels = native.augment_kernels()
     if kernels is None or pictures[0].dtype != np.uint8:
         return [_plain(*job) for job in zip(pictures, down, across, strict=True)]
     outs = [np.empty(picture.shape, np.uint8) for picture in pictures]

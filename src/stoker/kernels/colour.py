@@ -11,7 +11,7 @@ import numpy as np
 from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Array
-from stoker.kernels import augment
+from stoker.kernels import native
 from stoker.kernels.levels import float_for, rounded
 
 # Bicubic resizing overshoots 0..1, but not by this much.
@@ -26,7 +26,7 @@ def adjust(pictures: list[Array], names: Sequence[str], amounts: Array) -> list[
     dtype, channels = pictures[0].dtype, pictures[0].shape[2]
     idle = ("saturation", "hue", "grey") if channels == 1 else ()
     slots = [slot for slot, name in enumerate(names) if name in _TWINS and name not in idle]
-    kernels, results = augment.kernels(), list(pictures)
+    kernels, results = native.augment_kernels(), list(pictures)
     amounts = amounts.astype(np.float32)
     if kernels is None or dtype != np.uint8:
         for slot in slots:

@@ -1,5 +1,6 @@
 """Bringing numbers into the type of a picture's pixels."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from stoker.core.values import Array
 Fill = float | tuple[float, ...]
 
 
+@lru_cache(maxsize=64)
 def pixel_of(fill: Fill, dtype: np.dtype[Any], channels: int, name: str = "fill") -> Array:
-    """One pixel that holds `fill`, which must not change on the way."""
+    """One pixel that holds `fill`, which must not change on the way. It is shared, so it is only to be read."""
     values = np.ravel(fill)
     if len(values) not in (1, channels):
         raise DataError(f"{name} has values for {len(values)} channels, but the picture has {channels}.")

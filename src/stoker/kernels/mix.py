@@ -3,7 +3,7 @@
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.kernels import augment
+from stoker.kernels import native
 from stoker.kernels.levels import float_for, rounded
 
 
@@ -12,7 +12,7 @@ def mix(pictures: list[Array], kept: float) -> None:
 
     The pictures agree in shape, type and layout, and each fills its memory without gaps.
     """
-    kernels, dtype = augment.kernels(), pictures[0].dtype
+    kernels, dtype = native.augment_kernels(), pictures[0].dtype
     if kernels is not None and dtype == np.float32:
         kernels.mix([picture.ravel("K") for picture in pictures], kept, 1 - kept)
         return

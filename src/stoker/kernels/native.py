@@ -1,4 +1,4 @@
-"""The native module, where it was built."""
+"""The native modules, where they were built."""
 
 import importlib
 import os
@@ -11,12 +11,16 @@ from stoker.core.arguments import one_of
 from stoker.core.errors import warn
 from stoker.core.values import Array
 
-_local = threading.local()
 
-try:
-    _module: Any = importlib.import_module("stoker.kernels._native")
-except ImportError:
-    _module = None
+def _built(name: str) -> Any:
+    try:
+        return importlib.import_module(f"stoker.kernels.{name}")
+    except ImportError:
+        return None
+
+
+_module, _augment = _built("_native"), _built("_augment")
+_local = threading.local()
 
 
 def available() -> list[str]:
@@ -47,6 +51,12 @@ def join(parts: Sequence[Array], out: Array) -> bool:
         return False
     _module.join(list(parts), out)
     return True
+
+
+def augment_kernels() -> Any:
+    """The augmentation kernels for the chosen instruction set; None if the twins are to run."""
+    name = chosen()
+    return None if _augment is None or name == "plain" else _augment.Kernels(name)
 
 
 def engine() -> Any:

@@ -26,7 +26,7 @@ def decode(content: bytes, mode: Mode, reduction: int = 1, options: PixelOptions
     if mode == "pillow":
         return _converted(content)
     if options.version_1 and not content.startswith(JPEG):
-        with explaining(content), _open(content) as picture:
+        with explaining(content), open_picture(io.BytesIO(content)) as picture:
             return version_1_pixels(picture, mode)
     with opened(content, options, options.wants_stored_values(mode), reduction) as pages:
         return page_pixels(pages[0](), mode, options)
@@ -55,10 +55,6 @@ def jpeg_header(content: bytes, turn: bool = True) -> tuple[int, int, int, int] 
         page = pages[0]()
         orientation = page.orientation if turn else 1
         return *turned_size(page.size, orientation), page.channels, orientation
-
-
-def _open(content: bytes) -> "Image.Image":
-    return open_picture(io.BytesIO(content))
 
 
 def _converted(content: bytes) -> Array:

@@ -1,6 +1,6 @@
 """Opened pictures, and the changes of geometry that have yet to be made to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from stoker.core.values import Array
 from stoker.kernels.geometry import Geometry, changes_nothing
 from stoker.kernels.levels import Fill, pixel_of
 from stoker.kernels.pictures import Decoded, Finish, Group
-from stoker.kernels.warp import warp
+from stoker.kernels.warp import padded, warp
 
 
 class View:
@@ -24,6 +24,8 @@ class View:
         self.group = group
         self.is_mask = is_mask
         self.geometry = Geometry(group.sizes)
+        #: Whether `geometry` may hold a change. Comparing its table takes longer than recolouring a small picture.
+        self._is_queued = False
 
     @property
     def sizes(self) -> Array:
@@ -40,14 +42,17 @@ class View:
     def crop(self, corners: ArrayLike, sizes: ArrayLike) -> None:
         """Where the box sticks out, it holds zeros."""
         self.geometry.crop(corners, sizes)
+        self._is_queued = True
 
     def flip(self, axis: int, chosen: Array) -> None:
         self.geometry.flip(axis, chosen)
+        self._is_queued = True
 
     def resize(self, sizes: ArrayLike, filter: str) -> None:
         if not self.geometry.can_resize:
             self.replace(self.pixels())
         self.geometry.resize(sizes, "nearest" if self.is_mask else filter)
+        self._is_queued = True
 
     def pad(self, before: ArrayLike, after: ArrayLike, mode: str, fill: Fill) -> None:
         """Add margins, in one of `np.pad`'s modes. `fill` is a constant margin's value, or one a channel."""
@@ -64,7 +69,7 @@ class View:
         """Resample the chosen pictures. `matrices` is shaped (2, 3, pictures)."""
         pixel, slots = self.pixel(fill if mode == "constant" else 0), np.flatnonzero(chosen).tolist()
         pictures, filter = self.arrays(), "nearest" if self.is_mask else filter
-        moves = np.moveaxis(matrices[..., slots], -1, 0)
+        moves = matrices.transpose(2, 0, 1)[slots]
         moved = warp([pictures[slot] for slot in slots], moves, sizes[:, slots], filter, mode, pixel)
         for slot, picture in zip(slots, moved, strict=True):
             pictures[slot] = picture
@@ -89,7 +94,14 @@ class View:
     def replace(self, pictures: list[Array]) -> None:
         """Go on from these arrays, which agree in type and channels."""
         self.group = Decoded(pictures)
-        self.geometry = Geometry(self.group.sizes)
+        self.geometry, self._is_queued = Geometry(self.group.sizes), False
+
+    def recolour(self, change: Callable[[list[Array]], list[Array]]) -> None:
+        """Go on from what `change` makes of the pictures, which keeps their sizes."""
+        if self._is_queued:
+            self.replace(change(self.arrays()))
+        else:
+            self.group = Decoded(change(self.arrays()))
 
     def render(
         self, outs: list[Array], scale: Array | None = None, bias: Array | None = None, channels_first: bool = False
@@ -106,16 +118,7 @@ class View:
 
     def _unchanged(self) -> list[Array]:
         """The group's own arrays if they are the pictures so far; otherwise none."""
-        if isinstance(self.group, Decoded) and changes_nothing(self.geometry.rows(), self.group.sizes):
-            return list(self.group.arrays)
-        return []
-
-
-def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
-    """A picture or volume with margins along each axis but the channels. Constant ones hold `pixel`."""
-    if mode != "constant":
-        return np.pad(array, [*zip(before, after, strict=True), (0, 0)], mode)  # type: ignore[call-overload]
-    ends = np.add(before, array.shape[:-1])
-    canvas = np.full((*ends + after, len(pixel)), pixel)
-    canvas[tuple(map(slice, before, ends))] = array
-    return canvas
+        if not isinstance(self.group, Decoded):
+            return []
+        is_changed = self._is_queued and not changes_nothing(self.geometry.rows(), self.group.sizes)
+        return [] if is_changed else list(self.group.arrays)

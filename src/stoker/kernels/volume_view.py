@@ -8,7 +8,8 @@ from stoker.core import work
 from stoker.core.values import Array
 from stoker.kernels.levels import Fill, pixel_of
 from stoker.kernels.pictures import Decoded, Group
-from stoker.kernels.view import View, padded
+from stoker.kernels.view import View
+from stoker.kernels.warp import padded
 
 
 class VolumeView:

@@ -4,18 +4,20 @@ A matrix is shaped (2, 3). It takes an output pixel's (column, row, 1) to the (x
 in a frame whose origin is the source's top left corner, so that the first pixel's centre is (0.5, 0.5).
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stoker.core import work
 from stoker.core.values import Array
-from stoker.kernels import augment
+from stoker.kernels import native
 from stoker.kernels.geometry import FILTERS
 from stoker.kernels.levels import float_for, rounded
 
 #: What lies outside a picture `abcd`: kkkk|abcd, aaaa|abcd, dcba|abcd and abcd|abcd.
 FILL_MODES = ("constant", "nearest", "reflect", "wrap")
 
-_PAD_MODES = {"nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
+_PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
 # Positions are folded to within 1.5 pixels of the picture, so no tap reaches past a border this wide.
 _BORDER = 4
 
@@ -23,7 +25,7 @@ _BORDER = 4
 def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode: str, fill: Array) -> list[Array]:
     """Resample pictures of one type to `sizes`, shaped (2, pictures). `fill` is one pixel of that type."""
     dtype, channels = fill.dtype, len(fill)
-    kernels = augment.kernels()
+    kernels = native.augment_kernels()
     direct = filter == "nearest" or (dtype == np.uint8 and channels <= 4)
     if kernels is None or not (direct or float_for(dtype) == np.float32):
         jobs = zip(pictures, matrices, sizes.T.tolist(), strict=True)
@@ -42,14 +44,20 @@ def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode
     return outs if direct else [rounded(out, dtype) for out in outs]
 
 
+def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
+    """A picture or volume with margins along each axis but the channels. Constant ones hold `pixel`."""
+    if mode != "constant":
+        return np.pad(array, [*zip(before, after, strict=True), (0, 0)], mode)  # type: ignore[call-overload]
+    ends = np.add(before, array.shape[:-1])
+    canvas = np.full((*ends + after, len(pixel)), pixel)
+    canvas[tuple(map(slice, before, ends))] = array
+    return canvas
+
+
 def _plain(picture: Array, matrix: Array, size: list[int], filter: str, mode: str, fill: Array) -> Array:
     work.checkpoint()
     height, width, channels = picture.shape
-    if mode == "constant":
-        bordered = np.full((height + 2 * _BORDER, width + 2 * _BORDER, channels), fill)
-        bordered[_BORDER:-_BORDER, _BORDER:-_BORDER] = picture
-    else:
-        bordered = np.pad(picture, [(_BORDER, _BORDER)] * 2 + [(0, 0)], _PAD_MODES[mode])  # type: ignore[call-overload]
+    bordered = padded(picture, (_BORDER, _BORDER), (_BORDER, _BORDER), _PAD_MODES[mode], fill)
     pixels, stride = bordered.reshape(-1, channels), bordered.shape[1]
     x, y = _positions(matrix[0], size, width, mode), _positions(matrix[1], size, height, mode)
     if filter == "nearest":

@@ -40,6 +40,7 @@ class Wrap:
         transform: What to call on each image.
         takes: How the image is handed over: "pil", "tensor" (channels first) or "array". By default Albumentations gets
             an array. The others get a Pillow image if it is uint8 grey or RGB, and otherwise a tensor.
+            Albumentations takes only arrays, and torchvision v2 takes none.
         columns: One image column, and at most one mask. By default, those that there are. Columns that belong to the
             image stay as they are, so with such columns the transform must not move pixels.
     """

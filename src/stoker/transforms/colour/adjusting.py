@@ -60,6 +60,9 @@ class _Photometric:
 class ColorJitter(_Photometric):
     """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
+    It takes one or three channels of uint8, uint16 (white is 65,535) or floats from 0 to 1, and clips to that range.
+    Signed integers raise an error, and so do floats outside -0.5 to 1.5.
+
     Args:
         brightness, contrast, saturation: A range of factors, or one number for that much either side of 1.
         hue: A range of shares of the colour wheel within 0.5 of 0, or one number for that much either way.

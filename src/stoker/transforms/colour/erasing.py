@@ -3,22 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from stoker.columns.action import Action
-from stoker.columns.history import Training
 from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
-from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, probability, settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of, uniform, uniforms
 from stoker.core.values import Array, Batch
 from stoker.kernels.levels import pixel_of
-from stoker.transforms.colour.pixel_range import check_fill
+from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.ranges import fill_of, span, within
 from stoker.transforms.targets import column_names, targets
 
@@ -27,7 +25,7 @@ _QUANTILES = 4096
 
 
 @dataclass(frozen=True)
-class RandomErasing:
+class RandomErasing(Filling):
     """Fill a random box in some of the images. Masks stay as they are.
 
     If ten tries find no box that fits, nothing is erased.
@@ -36,8 +34,8 @@ class RandomErasing:
         p: The probability that an image gets a box.
         scale: The lowest and highest share of the image's area that the box covers.
         ratio: The lowest and highest ratio of the box's height to its width.
-        value: A number, one for each channel, or "random", which gives standard normal noise in float images and evenly
-            spread levels in unsigned ones.
+        value: A number, one for each channel, or "random", which gives standard normal noise of 4,096 steps in float
+            images, and evenly spread levels in unsigned ones.
         columns: The images to change. By default, all of them.
     """
 
@@ -47,6 +45,8 @@ class RandomErasing:
     value: Any = 0
     _: KW_ONLY
     columns: str | Sequence[str] | None = field(default=None, repr=False)
+
+    _fill_argument = "value"
 
     def __post_init__(self) -> None:
         settle(self, p=probability("p", self.p), columns=column_names(self.columns))
@@ -64,14 +64,6 @@ class RandomErasing:
             return {name: Pending.edited(values, "RandomErasing", edit) for name, values in batch.items()}
 
         return Action(run, names, {name: schema[name] for name in names}, random=True, columnwise=True, deferred=True)
-
-    @property
-    def __traits__(self) -> Traits:
-        return Traits(self._suited)
-
-    def _suited(self, data: Training) -> Self:
-        check_fill(self, data, "value")
-        return self
 
     def _boxes(self, sizes: Array, keys: Keys) -> tuple[Array, Array]:
         """The corner and size of the box for each picture, all shaped (2, pictures). Sizes of zero erase nothing."""

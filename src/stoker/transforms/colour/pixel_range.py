@@ -1,11 +1,12 @@
 """The range that pixels have after the steps so far, and the arguments that do not belong to it."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from stoker.columns.history import Past, Training
 from stoker.columns.kinds import Image, Volume
+from stoker.columns.traits import Traits
 from stoker.core.errors import Refusal
 from stoker.core.protocols import describe
 
@@ -61,15 +62,25 @@ def are_shares(mean: Any, std: Any) -> bool:
     return bool(0 < np.min(mean) <= np.max(mean) < 1 and np.max(std) <= 1)
 
 
-def check_fill(step: Any, data: Training, argument: str) -> None:
-    """Refuse a colour from 0 to 255 for pixels that have been scaled."""
-    fill = getattr(step, argument, 0)
-    if isinstance(fill, str) or np.max(fill) <= _LARGEST_SHARE:
-        return
-    for name in data.schema.named(Image, Volume):
-        known = range_of(data.tree.past(name)) if name in (getattr(step, "columns", None) or [name]) else None
-        if known and np.max(fill) > _LARGEST_SHARE * np.max(known.high):
-            raise Refusal(
-                f"{describe(step)} has {argument}={fill}, and the pixels of {name!r} run from {known} by now. "
-                f"Put it before the step that scales them, or give {argument}= in their units."
-            )
+class Filling:
+    """A step that paints new pixels. It refuses a colour from 0 to 255 for pixels that have been scaled."""
+
+    _fill_argument: ClassVar[str] = "fill"
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(self._suited)
+
+    def _suited(self, data: Training) -> Self:
+        argument = self._fill_argument
+        fill = getattr(self, argument, 0)
+        if isinstance(fill, str) or np.max(fill) <= _LARGEST_SHARE:
+            return self
+        for name in data.schema.named(Image, Volume):
+            known = range_of(data.tree.past(name)) if name in (getattr(self, "columns", None) or [name]) else None
+            if known and np.max(fill) > _LARGEST_SHARE * np.max(known.high):
+                raise Refusal(
+                    f"{describe(self)} has {argument}={fill}, and the pixels of {name!r} run from {known} by now. "
+                    f"Put it before the step that scales them, or give {argument}= in their units."
+                )
+        return self

@@ -31,6 +31,7 @@ class RandomAffine(Geometric):
         fill: The value of new pixels in images, or one for each channel.
         center: The (x, y) that stays in place. By default, the image's centre.
         fill_mode: What comes into view: "constant" (`fill` and `mask_fill`), "nearest", "reflect" or "wrap".
+            Before a row `abcd`, the last three give `aaaa`, `dcba` and `abcd`, in masks too.
         mask_fill: The value of new pixels in masks.
         columns: The images, volumes and masks to move. By default, all of them.
     """
@@ -92,6 +93,7 @@ class RandomRotation(Geometric):
         center: The (x, y) that stays in place. By default, the image's centre.
         fill: The value of new pixels in images, or one for each channel.
         fill_mode: What comes into view: "constant" (`fill` and `mask_fill`), "nearest", "reflect" or "wrap".
+            Before a row `abcd`, the last three give `aaaa`, `dcba` and `abcd`, in masks too.
         mask_fill: The value of new pixels in masks.
         columns: The images, volumes and masks to move. By default, all of them.
     """

@@ -4,25 +4,23 @@ import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of
 from stoker.columns.deferred import Recolour
-from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
-from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
 from stoker.kernels.geometry import FILTERS
-from stoker.transforms.colour.pixel_range import check_fill
+from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.geometry.alignment import SizeCheck, check_movable
 from stoker.transforms.geometry.moving import Moving, Size
 from stoker.transforms.targets import column_names, targets
@@ -31,7 +29,7 @@ _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
 @dataclass(frozen=True)
-class Geometric:
+class Geometric(Filling):
     """A step that moves images, volumes and masks together: all of them, or those in `columns`.
 
     It only draws records, from sizes and keys. The columns' kinds follow those.
@@ -68,14 +66,6 @@ class Geometric:
     def _size_after(self, size: Size) -> Size:
         """The size that comes out, as far as it is known."""
         return size
-
-    @property
-    def __traits__(self) -> Traits:
-        return Traits(self._suited)
-
-    def _suited(self, data: Training) -> Self:
-        check_fill(self, data, "fill")
-        return self
 
     def bind(self, schema: Schema) -> Action:
         step, axes, own_axes = describe(self), axes_of(schema), self._axes
@@ -122,6 +112,28 @@ class Geometric:
         # Among several images, only the one called `image` is known to be the masks' own.
         images = [name for name in names if isinstance(schema[name], Image)]
         return [name for name in names if name not in images or name == "image" or len(images) == 1]
+
+
+@dataclass(frozen=True)
+class Sized(Geometric):
+    """A step with a `size` of two sides, or three for volumes."""
+
+    size: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, size=sides(self.size))
+
+    @property
+    def _axes(self) -> int:
+        return len(self.size)
+
+    @property
+    def _sizes(self) -> Array:
+        return np.array(self.size)[:, None]
+
+    def _size_after(self, size: Size) -> Size:
+        return tuple(self.size)
 
 
 def sides(size: Any) -> tuple[int, ...]:

@@ -12,34 +12,14 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.transforms.geometry.base import Geometric, filter_name, height_and_width, sides
-from stoker.transforms.geometry.moving import Size
+from stoker.transforms.geometry.base import Sized, filter_name, height_and_width
+from stoker.transforms.ranges import span, within
 
 _ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
-class _Crop(Geometric):
-    size: Any
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        settle(self, size=sides(self.size))
-
-    @property
-    def _axes(self) -> int:
-        return len(self.size)
-
-    @property
-    def _sizes(self) -> Array:
-        return np.array(self.size)[:, None]
-
-    def _size_after(self, size: Size) -> Size:
-        return tuple(self.size)
-
-
-@dataclass(frozen=True)
-class CenterCrop(_Crop):
+class CenterCrop(Sized):
     """Keep the middle of each image. One that is too small is padded with zeros.
 
     Args:
@@ -53,7 +33,7 @@ class CenterCrop(_Crop):
 
 
 @dataclass(frozen=True)
-class RandomCrop(_Crop):
+class RandomCrop(Sized):
     """Keep a box at a random place, after any padding.
 
     Args:
@@ -111,7 +91,7 @@ class RandomCrop(_Crop):
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(_Crop):
+class RandomResizedCrop(Sized):
     """Keep a random box and resize it to `size`.
 
     If ten tries find no box that fits, it is the largest allowed one at the centre.
@@ -136,10 +116,8 @@ class RandomResizedCrop(_Crop):
     def __post_init__(self) -> None:
         super().__post_init__()
         settle(self, size=height_and_width(self.size), interpolation=filter_name(self.interpolation, self.antialias))
-        for name, bounds in (("scale", self.scale), ("ratio", self.ratio)):
-            if np.shape(bounds) != (2,) or not 0 < bounds[0] <= bounds[1] < math.inf:
-                raise ValueError(f"{name} must be (lowest, highest), both above zero; got {bounds!r}.")
-            settle(self, **{name: (float(bounds[0]), float(bounds[1]))})
+        settle(self, scale=span("scale", self.scale, 0, strictly=True))
+        settle(self, ratio=span("ratio", self.ratio, 0, strictly=True))
 
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
         corners, boxes = self._boxes(sizes, keys)
@@ -150,9 +128,8 @@ class RandomResizedCrop(_Crop):
         """The corner and size of the box for each picture, all shaped (2, pictures)."""
         height, width = sizes
         chances = uniform(keys, 2 + 2 * _ATTEMPTS)
-        areas = height * width * (self.scale[0] + (self.scale[1] - self.scale[0]) * chances[2::2])
-        low, high = map(math.log, self.ratio)
-        ratios = np.exp(low + (high - low) * chances[3::2])
+        areas = height * width * within(self.scale, chances[2::2])
+        ratios = np.exp(within(tuple(map(math.log, self.ratio)), chances[3::2]))
         tries = np.rint(np.sqrt([areas / ratios, areas * ratios])).astype(np.int64)
         fits = ((tries > 0) & (tries <= sizes[:, None])).all(axis=0)
         boxes = tries[:, fits.argmax(axis=0), np.arange(len(keys))]

@@ -61,7 +61,4 @@ class RandomDepthFlip(_Flip):
     """
 
     _axis = DEPTH
-
-    @property
-    def _axes(self) -> int:
-        return 3
+    _axes = 3

@@ -10,13 +10,13 @@ from stoker.columns.records import Pad, Record
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.keys import Keys
 from stoker.core.values import Array
-from stoker.transforms.geometry.base import Geometric, sides
+from stoker.transforms.geometry.base import Sized
 from stoker.transforms.geometry.moving import Size
 from stoker.transforms.ranges import fill_of
 
 
 @dataclass(frozen=True)
-class PadToSize(Geometric):
+class PadToSize(Sized):
     """Add margins until the image is at least `size`. A side that is long enough stays as it is.
 
     Args:
@@ -29,7 +29,6 @@ class PadToSize(Geometric):
         columns: The images, volumes and masks to move. By default, all of them.
     """
 
-    size: Any
     fill: Any = 0
     padding_mode: str = "constant"
     _: KW_ONLY
@@ -40,17 +39,12 @@ class PadToSize(Geometric):
         super().__post_init__()
         one_of("padding_mode", self.padding_mode, ("constant", "edge", "reflect", "symmetric"))
         one_of("position", self.position, ("center", "start"))
-        settle(self, size=sides(self.size), fill=fill_of("fill", self.fill))
-        settle(self, mask_fill=whole("mask_fill", self.mask_fill, None))
-
-    @property
-    def _axes(self) -> int:
-        return len(self.size)
+        settle(self, fill=fill_of("fill", self.fill), mask_fill=whole("mask_fill", self.mask_fill, None))
 
     def _size_after(self, size: Size) -> Size:
         return tuple(side and max(side, least) for side, least in zip(size, self.size, strict=True))
 
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
-        lacking = np.maximum(np.reshape(self.size, (-1, 1)) - sizes, 0)
+        lacking = np.maximum(self._sizes - sizes, 0)
         start = lacking // 2 if self.position == "center" else 0 * lacking
         yield Pad(sizes, start, lacking - start, self.padding_mode, self.fill, self.mask_fill)

@@ -3,23 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of
-from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.records import Crop, Pad, Record
 from stoker.columns.schema import Schema
-from stoker.columns.traits import Traits
 from stoker.core import work
 from stoker.core.arguments import probability, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array, Batch, Indices
-from stoker.transforms.colour.pixel_range import check_fill
+from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.geometry.alignment import SizeCheck, check_movable
 from stoker.transforms.geometry.base import sides
 from stoker.transforms.geometry.moving import Moving
@@ -28,7 +26,7 @@ from stoker.transforms.targets import targets
 
 
 @dataclass(frozen=True)
-class RandomPatch:
+class RandomPatch(Filling):
     """Keep a box that often shows the foreground of a mask. What is too small is padded evenly.
 
     Args:
@@ -96,14 +94,6 @@ class RandomPatch:
 
         writes = moving.kinds_after(len(self.size), lambda size: tuple(self.size))
         return Action(run, tuple(writes), writes, random=True, guides=moving.guides)
-
-    @property
-    def __traits__(self) -> Traits:
-        return Traits(self._suited)
-
-    def _suited(self, data: Training) -> Self:
-        check_fill(self, data, "fill")
-        return self
 
     def _cuts(self, sizes: Array, chances: Array, centres: list[Array | None]) -> Iterator[Record]:
         size = np.array(self.size)[:, None]

@@ -113,7 +113,8 @@ class MixUp(Mixer):
     Args:
         alpha: The share that samples keep of themselves is drawn once a batch, from Beta(alpha, alpha).
         num_classes: How many classes there are, if the dataset does not know.
-        labels: The label columns to mix. Class numbers become float32 shares of each class.
+        labels: The label columns to mix. Class numbers become float32 shares of each class. One-hot, multi-hot and
+            float values are mixed as they are. Arrays of other integers raise an error.
         columns: The images to mix. By default, all of them.
     """
 
@@ -131,7 +132,8 @@ class CutMix(Mixer):
     Args:
         alpha: The share that samples keep of themselves is drawn once a batch, from Beta(alpha, alpha).
         num_classes: How many classes there are, if the dataset does not know.
-        labels: The label columns to mix. Class numbers become float32 shares of each class.
+        labels: The label columns to mix. Class numbers become float32 shares of each class. One-hot, multi-hot and
+            float values are mixed as they are. Arrays of other integers raise an error.
         columns: The images to mix. By default, all of them.
     """
 

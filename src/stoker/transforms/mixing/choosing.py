@@ -21,7 +21,7 @@ from stoker.core.arguments import probability, settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
-from stoker.core.values import Batch, Indices
+from stoker.core.values import Batch, Indices, common_shape
 from stoker.transforms.geometry.flip import RandomHorizontalFlip
 from stoker.transforms.mixing.blending import Mixer
 from stoker.transforms.ranges import finite
@@ -103,7 +103,7 @@ class Chooser:
                 raise DataError(f"{describe(self)} would make {name!r} {first} or {other}, by chance.{hint}")
             shape = None
             if first.shape is not None and other.shape is not None and len(first.shape) == len(other.shape):
-                shape = tuple(a if a == b else None for a, b in zip(first.shape, other.shape, strict=True))
+                shape = common_shape([first.shape, other.shape])
             first = replace(first, shape=shape, dtype=first.dtype if other.dtype else None)
         return first
 

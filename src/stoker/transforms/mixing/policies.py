@@ -49,10 +49,12 @@ class _Policy(Geometric):
     #: Shifts are shares of the picture's size, not pixels.
     _shifts_scale: ClassVar[bool]
 
-    def _settle(self, bins: int, interpolation: Any, fill: Any) -> None:
+    def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, num_magnitude_bins=whole("num_magnitude_bins", bins, 2), fill=fill_of("fill", fill))
-        settle(self, interpolation=filter_name(interpolation), mask_fill=whole("mask_fill", self.mask_fill, None))
+        step: Any = self
+        settle(self, num_magnitude_bins=whole("num_magnitude_bins", step.num_magnitude_bins, 2))
+        settle(self, fill=fill_of("fill", step.fill), interpolation=filter_name(step.interpolation))
+        settle(self, mask_fill=whole("mask_fill", self.mask_fill, None))
 
     def bind(self, schema: Schema) -> Action:
         targets(self, schema, None, Image)
@@ -90,6 +92,9 @@ class _Policy(Geometric):
 class RandAugment(_Policy):
     """Apply some of fourteen operations, picked at random. Masks follow those that move pixels.
 
+    The operations are shear and shift along each axis, rotation, brightness, saturation, contrast, sharpness,
+    posterize, solarize, autocontrast, equalize and none.
+
     Args:
         num_ops: How many operations each image gets.
         magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
@@ -110,7 +115,7 @@ class RandAugment(_Policy):
     _shifts_scale = True
 
     def __post_init__(self) -> None:
-        self._settle(self.num_magnitude_bins, self.interpolation, self.fill)
+        super().__post_init__()
         settle(self, num_ops=whole("num_ops", self.num_ops), magnitude=whole("magnitude", self.magnitude))
         if self.magnitude >= self.num_magnitude_bins:
             raise ValueError(f"magnitude must be from 0 to {self.num_magnitude_bins - 1}; got {self.magnitude}.")
@@ -139,9 +144,6 @@ class TrivialAugmentWide(_Policy):
 
     _amounts = _ranges(shear=0.99, shift=32, angle=135, factor=0.99, bits=2)
     _shifts_scale = False
-
-    def __post_init__(self) -> None:
-        self._settle(self.num_magnitude_bins, self.interpolation, self.fill)
 
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
         """As `RandAugment._turns`."""

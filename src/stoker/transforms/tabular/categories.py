@@ -118,6 +118,8 @@ class Ordinal(_Encoder):
     """Replace each value with its place among the `categories`, as int64.
 
     `fit` keeps the order of a column that pandas, Arrow or Polars declares as ordered, and sorts any other.
+    It asks for `categories` if a table's files disagree on the order or have lost it.
+    Text that differs in case or spaces makes different categories; 7 and "7" match, unless training has both.
 
     Args:
         columns: The column to replace, or a list of them.

@@ -32,7 +32,7 @@ class ClassWeights(Learner):
     `torch.tensor(step.weights)` suits a torch loss.
 
     Args:
-        column: The column of labels or masks.
+        column: The column of labels or masks. For class names, apply `Ordinal` first.
         into: The name of the new column.
         ignore: A value that is not counted and weighs 0, such as 255 in a mask.
         one_hot: Whether classes lie along the last axis. After `T.OneHot` that is known.

@@ -12,10 +12,7 @@ from stoker.core.protocols import describe
 from stoker.core.values import Array
 from stoker.transforms.fitting import scanned
 from stoker.transforms.tabular.cells import blocks, changed, numbers
-from stoker.transforms.tabular.horizons import (
-    pooled,
-    sources,
-)
+from stoker.transforms.tabular.horizons import pooled, sources
 
 
 def _finite_numbers(name: str, values: Array) -> Array:

@@ -33,6 +33,8 @@ _SENTENCES = "Each item of a list is taken for one token. For a row a sentence, 
 class Vocabulary(Learner):
     """Replace text with a sequence of int64 token numbers. A cell that is a list holds its tokens already.
 
+    Lists of sentences raise an error: `spread` them first.
+
     Args:
         column: The column of text.
         level: "word" or "character". A punctuation mark is a word of its own.
