@@ -83,7 +83,8 @@ class Plan:
 
     `indices` and `ends` may each be lazy: any object with `__len__` and `take(positions)`, which is given an int64
     array and returns the numbers at those positions. The loader asks it only for what it needs, so an epoch may be
-    too long to list. A wrong number is then refused when its batch is made.
+    too long to list. A wrong number is then refused when its batch is made. Several threads may call `take` at once,
+    all in the loader's own process, so the object need not pickle.
 
     Args:
         indices: The row numbers: an array, a list, a range or a lazy object. Rows may repeat or be left out.

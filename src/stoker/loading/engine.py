@@ -151,8 +151,7 @@ class Engine:
 
     @cached_property
     def _planner(self) -> Planner:
-        given = self.settings
-        return Planner(self.data, given.order, given.batch_size, given.remainder, given.rank, given.world_size)
+        return Planner(self.data, self.settings)
 
     def _begin(self, cursor: Cursor, padding: Padding, given: Schedule | None) -> Course:
         check_resumed(cursor)

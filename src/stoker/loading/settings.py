@@ -1,5 +1,6 @@
 """A loader's arguments, checked."""
 
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,6 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.protocols import Order
 from stoker.devices.convert import FLOATS, FRAMEWORKS, name_of
 from stoker.devices.torch_device import claim_gpu
-from stoker.loading.executors.choosing import EXECUTORS
-from stoker.loading.executors.stalls import checked_timeout
-from stoker.loading.plan.schedule import REMAINDERS
 from stoker.orders.sequential import Sequential
 
 
@@ -40,10 +38,10 @@ class Settings:
         if isinstance(self.order, type) or not isinstance(self.order, Order):
             raise TypeError(f"order must be an order, such as stoker.ByClass(); got {self.order!r}.")
         settle(self, dtype=name_of(self.dtype), memory_format=name_of(self.memory_format))
-        one_of("remainder", self.remainder, REMAINDERS)
+        one_of("remainder", self.remainder, ("keep", "fill", "drop"))
         one_of("to", self.to, FRAMEWORKS)
         one_of("channels", self.channels, (None, "first", "last"))
-        one_of("executor", self.executor, EXECUTORS)
+        one_of("executor", self.executor, ("threads", "processes", "ray"))
         one_of("dtype", self.dtype, (None, *FLOATS))
         one_of("memory_format", self.memory_format, (None, "contiguous_format", "channels_last", "channels_last_3d"))
         if self.memory_format is not None and (self.to != "torch" or self.channels == "last"):
@@ -57,7 +55,7 @@ class Settings:
             rank=None if self.rank is None else whole("rank", self.rank),
             world_size=None if self.world_size is None else whole("world_size", self.world_size, 1),
             prefetch_bytes=whole("prefetch_bytes", self.prefetch_bytes),
-            timeout=checked_timeout(self.timeout, self.workers),
+            timeout=_checked_timeout(self.timeout, self.workers),
         )
         if self.to == "torch" and self.device == "auto":
             claim_gpu()
@@ -71,3 +69,13 @@ class Settings:
     @property
     def channels_first(self) -> bool:
         return self.channels == "first" or (self.channels is None and self.to == "torch")
+
+
+def _checked_timeout(timeout: Any, workers: int | None) -> float | None:
+    if timeout is None:
+        return None
+    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
+        raise ValueError(f"timeout must be a number of seconds above zero, or None; got {timeout!r}.")
+    if workers == 0:
+        raise ValueError("timeout needs a worker to wait for. Use workers=1 in place of workers=0.")
+    return float(timeout)

@@ -1,19 +1,24 @@
 """What makes a loader's batches. Nothing is built or started until a batch is asked for."""
 
 import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from stoker.dataset.dataset import Dataset
 from stoker.devices.convert import target_for
+from stoker.devices.cpus import cpu_share
 from stoker.devices.target import Target
 from stoker.loading.batch.collate import Collator
-from stoker.loading.batch.delivery import Delivery
+from stoker.loading.batch.delivery import Delivery, Supplier
 from stoker.loading.batch.making import Maker
-from stoker.loading.executors.choosing import Executor, executor_for, pace_for, supplier_for
+from stoker.loading.executors.inline import Inline
 from stoker.loading.executors.pacing import Pace
+from stoker.loading.executors.threads import Threads
 from stoker.loading.plan.schedule import Job, Schedule
 from stoker.loading.settings import Settings
+
+# Each process holds its own copy of the user's libraries, so a large machine is not filled unasked.
+_MOST_PROCESSES = 16
 
 
 class Workers:
@@ -21,7 +26,7 @@ class Workers:
         self._data, self._settings = data, settings
         self.timeout = settings.timeout
         #: The executor of each loop under way.
-        self.running: weakref.WeakSet[Executor] = weakref.WeakSet()
+        self.running: weakref.WeakSet[Inline | Threads] = weakref.WeakSet()
 
     @cached_property
     def target(self) -> Target:
@@ -30,15 +35,26 @@ class Workers:
 
     @cached_property
     def pace(self) -> Pace:
-        given, inline = self._settings, self._data.tree.cheap and self.timeout is None
-        return pace_for(given.executor, given.workers, inline, given.prefetch_bytes)
+        given, workers = self._settings, self._settings.workers
+        pace = partial(Pace, adaptive=workers is None, prefetch_bytes=given.prefetch_bytes)
+        if workers == 0 or (self._data.tree.cheap and self.timeout is None):
+            return pace(0)
+        if given.executor == "threads":
+            return pace(workers or cpu_share())
+        if given.executor == "processes":
+            return pace(workers or min(cpu_share(), _MOST_PROCESSES), lanes=2)
+        from stoker.loading.executors.ray import cluster_cpus
+
+        # Ray would run a worker's second batch at once on another CPU, so a stated number of workers gets one each.
+        share = cluster_cpus()
+        return pace(workers) if workers else pace(share, lanes=2)
 
     @cached_property
     def delivery(self) -> Delivery:
         given, collator = self._settings, self.collator(self.target)
         class_column = getattr(given.order, "class_column", None)
         maker = Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.threads + 3)
-        return Delivery(supplier_for(given.executor, maker, self.pace), collator, self.target)
+        return Delivery(self._supplier(maker), collator, self.target)
 
     def collator(self, target: Target | None = None) -> Collator:
         given = self._settings
@@ -49,9 +65,10 @@ class Workers:
         made = self.delivery.make(job)
         return made.batch if made.arrive is None else made.arrive()
 
-    def executor(self, schedule: Schedule) -> Executor:
-        """What gives one loop's batches."""
-        executor = executor_for(self.delivery, schedule, self.pace, self.timeout)
+    def executor(self, schedule: Schedule) -> Inline | Threads:
+        """What gives one loop's batches. Processes and Ray are driven by threads too, so all keep the same order."""
+        maker, pace = self.delivery, self.pace
+        executor = Threads(maker, schedule, pace, self.timeout) if pace.most else Inline(maker, schedule)
         self.running.add(executor)
         return executor
 
@@ -60,3 +77,14 @@ class Workers:
             executor.stop()
         if "delivery" in vars(self):
             self.delivery.supplier.close()
+
+    def _supplier(self, maker: Maker) -> Supplier:
+        if self._settings.executor == "threads" or not self.pace.most:
+            return maker
+        if self._settings.executor == "processes":
+            from stoker.loading.executors.processes.supplier import Processes
+
+            return Processes(maker, self.pace)
+        from stoker.loading.executors.ray import Cluster
+
+        return Cluster(maker)

@@ -183,6 +183,20 @@ def test_processes_replace_samples_as_threads_do_though_the_plan_cannot_be_pickl
     assert processes["index"].tolist() == threads["index"].tolist()
 
 
+def test_a_timeout_is_raised_while_the_plan_itself_is_stuck():
+    release, waits = threading.Event(), []
+
+    def stuck(positions):
+        waits.append(release.wait(30))
+        return positions
+
+    loader = Loader(Dataset(Numbers()), 2, order=Fixed(Plan(Computed(ROWS, stuck))), workers=1, timeout=0.01)
+    with pytest.raises(stoker.SampleError, match=r"(?s)ran out in batch 0 of epoch 0.*lazy plan"):
+        next(iter(loader))
+    assert not waits
+    release.set()
+
+
 @pytest.mark.parametrize("remainder", ["keep", "fill", "drop"])
 def test_lazy_ends_cut_the_batches_that_a_list_of_them_describes(remainder):
     rng = np.random.default_rng(0)

@@ -1,9 +1,14 @@
 """Rows in order on several ranks, which are padded only for those who can tell."""
 
+import itertools
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from stoker import Loader, StokerError, from_arrays
+from stoker import Loader, Plan, StokerError, from_arrays
+from stoker.loading.detached_loops import shared_out
+from stoker.loading.plan.cursor import Place
 
 
 def job(count, size, world_size, data=None, **options):
@@ -33,6 +38,18 @@ def test_each_row_comes_once_and_no_rank_is_empty_or_else_it_is_refused(size, wo
         assert (len(steps), rows_of(steps)) == (needed, list(range(count)))
         assert all(1 <= len(batch) <= size for step in steps for batch in step)
         assert rows_of([loader.batch(0, n) for loader in loaders] for n in range(needed)) == list(range(count))
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_an_orders_own_batches_are_shared_out_only_if_every_rank_gets_a_row_of_each(skipped):
+    for sizes in itertools.product([1, 2, 4], repeat=4):
+        ends = np.cumsum(sizes)
+        order = SimpleNamespace(plan=lambda data, epoch, ends=ends: Plan(range(len(data)), ends))
+        schedule = job(ends[-1], 2, 2, order=order)[0].engine.planned(Place(0, sum(sizes[:skipped])))
+        # The last batch may take rows from the one before it.
+        feeds = min(sizes[skipped:-1]) >= 2 and sum(sizes[-2:]) >= 4
+
+        assert (shared_out(schedule) is not None) == feeds
 
 
 @pytest.mark.parametrize("executor", ["threads", "processes"])

@@ -34,13 +34,12 @@ def gathered(values: list[Any], where: str = "") -> Any:
     kinds = {type(value): value for value in values}
     if not any(map(is_structure, kinds.values())):
         return _stacked(values, where)
-    if len(kinds) > 1:
+    # Attributes, and types of node or edge, that the first graph lacks would be dropped in silence.
+    if len(kinds) > 1 or is_graph(first):
         _refuse_unlike(where, list(map(_form, values)))
     if is_graph(first):
         from torch_geometric.data import Batch
 
-        # Attributes, and types of node or edge, that the first graph lacks would be dropped in silence.
-        _refuse_unlike(where, list(map(_form, values)))
         return Batch.from_data_list(values)
     parts = [parts_of(value) or {} for value in values]
     if any(part.keys() != parts[0].keys() for part in parts):

@@ -4,14 +4,13 @@ This is read from the work as it goes on. Trying the rows again one at a time wo
 one, if the stuck thread holds a lock.
 """
 
-import numbers
 import sys
 import traceback
 from collections.abc import Callable
 from contextvars import Context, ContextVar
 from itertools import takewhile
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,16 +36,6 @@ class Stall(NamedTuple):
 
 #: Asks the process that makes this thread's batch, if that is another.
 ASK: ContextVar[Callable[[], Stall | None] | None] = ContextVar("stoker_ask", default=None)
-
-
-def checked_timeout(timeout: Any, workers: int | None) -> float | None:
-    if timeout is None:
-        return None
-    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
-        raise ValueError(f"timeout must be a number of seconds above zero, or None; got {timeout!r}.")
-    if workers == 0:
-        raise ValueError("timeout needs a worker to wait for. Use workers=1 in place of workers=0.")
-    return float(timeout)
 
 
 def stall_in(context: Context) -> Stall | None:

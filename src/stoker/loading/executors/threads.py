@@ -8,7 +8,7 @@ from stoker.core.errors import SampleError, StokerError, some, warn
 from stoker.core.work import Crew
 from stoker.devices.jax_target import jax_scope, within
 from stoker.loading.batch.delivery import Delivery
-from stoker.loading.batch.making import Made, when
+from stoker.loading.batch.making import Made
 from stoker.loading.executors import stalls
 from stoker.loading.executors.pacing import Pace
 from stoker.loading.executors.scheduler import Late, Scheduler
@@ -79,10 +79,15 @@ class Threads:
         warn(f"the loader has waited {waited:.0f} s{text}\n  To raise an error instead, pass timeout=.")
 
     def _stall(self, n: int) -> stalls.Stall:
-        job, context = self._schedule.job(n), None if self._scheduler is None else self._scheduler.awaited()
+        schedule, context = self._schedule, None if self._scheduler is None else self._scheduler.awaited()
         stall = None if context is None else stalls.stall_in(context)
-        stall = stall or stalls.Stall(f"No worker says where it is. The batch has rows {some(job.rows.tolist())}.")
-        return stall._replace(text=f"{when(job)}.\n  {stall.text}")
+        # Asking a lazy plan for the rows might be held up too.
+        if stall is None and schedule.plan.lazy:
+            stall = stalls.Stall("No worker says where it is. It may be in the `take` of the order's lazy plan.")
+        elif stall is None:
+            rows = some(schedule.job(n).rows.tolist())
+            stall = stalls.Stall(f"No worker says where it is. The batch has rows {rows}.")
+        return stall._replace(text=f" in batch {schedule.number(n)} of epoch {schedule.epoch.number}.\n  {stall.text}")
 
 
 def _make(maker: Delivery, schedule: Schedule, pace: Pace, n: int, crew: Crew) -> Made:

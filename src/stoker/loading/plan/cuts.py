@@ -1,7 +1,10 @@
-"""Where each batch of an epoch starts and stops in the plan, worked out without listing the batches."""
+"""Where each batch of an epoch starts and stops in the plan, worked out without listing the batches.
+
+Each class stands for the batches, over all ranks, from some position of a plan on. `numbers` has the number of each in
+its epoch, and `span(n)` is where batch `n` of them starts and stops.
+"""
 
 from bisect import bisect_left, bisect_right
-from typing import Protocol
 
 import numpy as np
 
@@ -10,23 +13,6 @@ from stoker.core.values import Indices
 from stoker.loading.plan.checking import Guarded, Numbers
 
 _MOST_SHORT_BATCHES = 1 << 20
-
-
-class Cuts(Protocol):
-    """The batches, over all ranks, from some position of a plan on."""
-
-    #: The number in its epoch of each batch that is left.
-    numbers: range
-    #: How many of the epoch's samples are in no batch.
-    dropped: int
-
-    def span(self, n: int) -> tuple[int, int]:
-        """The positions at which batch `n` of those that are left starts and stops."""
-        ...
-
-    def all_hold(self, rows: int, batches: int) -> bool:
-        """Whether each of the first batches is known to have at least so many rows."""
-        ...
 
 
 class EvenCuts:
@@ -42,9 +28,6 @@ class EvenCuts:
         start = self._starts[n]
         stop = start + self._size
         return start, stop if stop < self._total else self._total
-
-    def all_hold(self, rows: int, batches: int) -> bool:
-        return not batches or min(self._size, self._total - self._starts[batches - 1]) >= rows
 
 
 class PlannedCuts:
@@ -68,29 +51,20 @@ class PlannedCuts:
             raise DataError(f"{ends.rule} Its batch {batch:,} goes from position {start:,} to {stop:,}.")
         return start, stop
 
-    def all_hold(self, rows: int, batches: int) -> bool:
-        if not batches or rows <= self._fewest_rows:
-            return True
-        if isinstance(self._ends, Guarded):
-            return False
-        return bool(np.diff(self._ends, prepend=0)[self.numbers.start :][:batches].min() >= rows)
-
 
 class MovedLastCut:
     """The same batches, but that the last starts earlier, and takes those rows from the one before it."""
 
-    def __init__(self, cuts: Cuts, last_start: int) -> None:
+    def __init__(self, cuts: "Cuts", last_start: int) -> None:
         self._cuts, self._last_start = cuts, last_start
-        self.numbers, self.dropped = cuts.numbers, cuts.dropped
+        self.numbers: range = cuts.numbers
 
     def span(self, n: int) -> tuple[int, int]:
         (start, stop), after = self._cuts.span(n), self.numbers[-1] - self.numbers[n]
         return self._last_start if after == 0 else start, self._last_start if after == 1 else stop
 
-    def all_hold(self, rows: int, batches: int) -> bool:
-        unmoved = min(batches, len(self.numbers) - 2)
-        moved = map(self.span, range(unmoved, batches))
-        return self._cuts.all_hold(rows, unmoved) and all(stop - start >= rows for start, stop in moved)
+
+Cuts = EvenCuts | PlannedCuts | MovedLastCut
 
 
 def _short_batches(ends: Numbers, size: int) -> Indices:

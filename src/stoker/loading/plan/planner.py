@@ -15,6 +15,7 @@ from stoker.loading.plan.cursor import Place
 from stoker.loading.plan.orders_view import OrdersView
 from stoker.loading.plan.schedule import Schedule
 from stoker.loading.plan.state import State, order_name
+from stoker.loading.settings import Settings
 from stoker.orders.sequential import Sequential
 
 
@@ -25,29 +26,27 @@ def epochs_differ(data: Dataset, order: Order) -> bool:
 class Planner:
     """Makes this rank's schedules, and keeps the latest plan."""
 
-    def __init__(
-        self, data: Dataset, order: Order, batch_size: int, remainder: str, rank: int | None, world_size: int | None
-    ) -> None:
-        self._batch_size, self._given = batch_size, (rank, world_size)
+    def __init__(self, data: Dataset, settings: Settings) -> None:
+        self._data, self._given, self._order = data, settings, settings.order
+        self._drops, self._class_column = settings.remainder == "drop", getattr(settings.order, "class_column", None)
         self.locate()
-        self._data, self._order, self._remainder = data, order, remainder
-        self._columns = OrdersView(data, order)
+        self._columns = OrdersView(data, settings.order)
         self._latest: tuple[Epoch, CheckedPlan] | None = None
         self._warned = False
 
     def locate(self) -> tuple[int, int]:
         """Find the rank and world size anew. A job may start after a loader's first use, as under Lightning."""
-        self.rank, self.world_size = find_rank(*self._given)
-        self.global_size = self._batch_size * self.world_size
+        self.rank, self.world_size = find_rank(self._given.rank, self._given.world_size)
+        self.global_size = self._given.batch_size * self.world_size
         return self.rank, self.world_size
 
     def schedule(self, seed: int, place: Place) -> Schedule:
         self.locate()
-        epoch = Epoch(seed, place.epoch, self.global_size, drops=self._remainder == "drop")
+        epoch = Epoch(seed, place.epoch, self.global_size, drops=self._drops)
         latest = self._latest
         if latest is None or latest[0] != epoch:
             latest = self._latest = epoch, self._plan(epoch)
-        return Schedule(latest[1], epoch, self._remainder, self.rank, self.world_size, place.position)
+        return Schedule(latest[1], epoch, self._given.remainder, self.rank, self.world_size, place.position)
 
     def state(self, seed: int, place: Place) -> State:
         """What to save of a run that has come to `place`."""
@@ -58,7 +57,7 @@ class Planner:
             # A copy of a loader has yet to learn whether its order asks for the shards.
             self.schedule(seed, place)
         shards = self._columns.shards_fingerprint if place.position and self._columns.showed_shards else ""
-        size, drops = self.global_size, self._remainder == "drop"
+        size, drops = self.global_size, self._drops
         return State(seed, *place, size, drops, self._order_name, len(self._data), self.fingerprint(), shards)
 
     def resumed(self, saved: State, own: State) -> Place:
@@ -84,7 +83,7 @@ class Planner:
 
     def fingerprint(self) -> str:
         """The data's, and that of its classes if a step has regrouped them, since the plan then depends on the step."""
-        own, name = self._data.tree.fingerprint(), getattr(self._order, "class_column", None)
+        own, name = self._data.tree.fingerprint(), self._class_column
         return digest(own, self._columns.column(name)) if name and self._data.tree.groups(name).regrouped else own
 
     def facts(self, schedule: Schedule) -> dict[str, Any]:
@@ -106,8 +105,8 @@ class Planner:
         return {
             "data": f"{len(self._data):,} samples ({self._data.tree.fingerprint()[:8]})",
             "order": self._order_name,
-            "batch size": self._batch_size,
-            "remainder": self._remainder,
+            "batch size": self._given.batch_size,
+            "remainder": self._given.remainder,
         }
 
     def _plan(self, epoch: Epoch) -> CheckedPlan:
@@ -124,25 +123,23 @@ class Planner:
                 f'remainder="drop" leaves no batch: none of {schedule.dropped:,} samples is in a full batch of '
                 f'{self.global_size}. Use a smaller batch, or remainder="keep" or "fill".'
             )
-        if self._warned or not schedule.dropped or schedule.plan.lazy or (name := self._class_column()) is None:
+        if self._warned or not schedule.dropped or schedule.plan.lazy:
             return
-        ordered = name == getattr(self._order, "class_column", None)
-        labels = self._columns.column(name) if ordered else self._data.column(name)
-        lost = np.setdiff1d(labels[schedule.plan.indices[:]], labels[schedule.delivered_rows()]).tolist()
-        if lost:
-            classes = (
-                None if ordered and self._data.tree.groups(name).regrouped else self._data.schema.kind(name).classes
-            )
+        if name := self._class_column:
+            labels, named = self._columns.column(name), not self._data.tree.groups(name).regrouped
+        elif self._has_labels():
+            name, labels, named = "label", self._data.column("label"), True
+        else:
+            return
+        if lost := np.setdiff1d(labels[schedule.plan.indices[:]], labels[schedule.delivered_rows()]).tolist():
+            classes = self._data.schema.kind(name).classes if named else None
             names = [classes[label] if classes and isinstance(label, int) else label for label in lost]
             warn(f'remainder="drop" leaves out every sample of class {some(names)}. remainder="fill" keeps them.')
             self._warned = True
 
-    def _class_column(self) -> str | None:
-        """The order's class column, or labels that are at hand."""
-        name: str | None = getattr(self._order, "class_column", None)
-        kind = self._data.schema.get("label")
-        if name is None and kind is not None:
-            discrete = kind.shape == () and kind.dtype is not None and np.dtype(kind.dtype).kind in "biuU"
-            if (kind.classes or discrete) and self._data.tree.stored("label") is not None:
-                return "label"
-        return name
+    def _has_labels(self) -> bool:
+        """Whether the column `label` holds classes, and is at hand."""
+        if (kind := self._data.schema.get("label")) is None:
+            return False
+        discrete = kind.shape == () and kind.dtype is not None and np.dtype(kind.dtype).kind in "biuU"
+        return bool(kind.classes or discrete) and self._data.tree.stored("label") is not None

@@ -13,7 +13,6 @@ from stoker.dataset.nodes.node import Draw
 from stoker.loading.plan.checking import CheckedPlan, Guarded, Numbers
 from stoker.loading.plan.cuts import Cuts, EvenCuts, MovedLastCut, PlannedCuts
 
-REMAINDERS = ("keep", "fill", "drop")
 # Filler has positions of its own, so that it is augmented afresh and moves no real sample's keys.
 _FILLER = 1 << 62
 _MOST_SAMPLED_BATCHES = 1 << 20
@@ -43,16 +42,18 @@ class Schedule:
         self.plan, self.epoch = plan, epoch
         self._remainder, self.rank, self.world_size, self._pads = remainder, rank, world_size, True
         size, drops = epoch.batch_size, remainder == "drop"
-        self._cuts: Cuts = (
-            EvenCuts(len(plan.indices), size, drops, start)
-            if plan.ends is None
-            else PlannedCuts(plan.ends, size, drops, start)
-        )
+        ends, total = plan.ends, len(plan.indices)
+        cuts = EvenCuts(total, size, drops, start) if ends is None else PlannedCuts(ends, size, drops, start)
+        self._cuts: Cuts = cuts
         #: How many of the epoch's samples are in no batch.
-        self.dropped = self._cuts.dropped
+        self.dropped = cuts.dropped
 
     def __len__(self) -> int:
         return len(self._cuts.numbers)
+
+    def number(self, n: int) -> int:
+        """The number of batch `n` in its whole epoch."""
+        return self._cuts.numbers[n]
 
     def start(self, n: int) -> int:
         """The position in the plan at which batch `n` starts."""
@@ -102,8 +103,13 @@ class Schedule:
 
     @property
     def feeds_every_rank(self) -> bool:
-        """Whether every batch is known to have a real row for each rank."""
-        return self._cuts.all_hold(self.world_size, len(self))
+        """Whether the batches before the last two, which `unpadded` sees to, are known to have a row for each rank."""
+        ends, earlier = self.plan.ends, self._cuts.numbers[:-2]
+        if ends is None or self._remainder == "drop" or self.world_size == 1 or not earlier:
+            return True
+        if isinstance(ends, Guarded):
+            return False
+        return bool(np.diff(ends, prepend=0)[earlier.start : earlier.stop].min() >= self.world_size)
 
     def short_shares(self, n: int) -> list[int]:
         """Each rank's number of rows in batch `n`, if it is short and not padded."""
