@@ -20,21 +20,19 @@ from stoker.dataset.joining.join import joined
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected
 from stoker.dataset.nodes.filtering import passing
-from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import Segments, Spread
-from stoker.dataset.nodes.rows import choice_of, chosen_rows
+from stoker.dataset.nodes.rows import Rows, chosen_rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
-from stoker.dataset.nodes.users_leaf import leaf_for
 from stoker.dataset.nodes.windows import By, Windows
 from stoker.dataset.sample import read_sample, scanned
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.dataset.splits.leaks import check_fitted_apart, check_no_further_rows
-from stoker.dataset.splits.parts import at_random, by_time
-from stoker.dataset.splits.splitting import part_sizes
+from stoker.dataset.splits.splitting import at_random, by_time, part_sizes
 from stoker.dataset.tracking.following import at_hand
 from stoker.dataset.tree import Tree
 from stoker.integrations.keras.call import check_not_given_to_keras
@@ -182,7 +180,7 @@ class Dataset:
         Args:
             table: A path, a data frame or a dataset.
             on: A column of the table, or a pattern such as "{patient}/{scan}.dcm". It is matched to the column `path`,
-                with or without the suffix.
+                with or without the suffix. A missing name matches nothing, not even another missing name.
             missing: What becomes of a file without a row: "raise", "drop" to leave it out, or "keep" to give it missing
                 values (NaN, NaT or None), or with `gather` empty lists.
             gather: A file may have several rows, and each added column holds the list of their values.
@@ -201,9 +199,10 @@ class Dataset:
             length: The rows in a window.
             horizon: How many rows after each window to give as `<column>_next`.
             stride: The rows from one window's start to the next one's.
-            group: A column that tells series apart. A window stays within one.
+            group: A column that tells series apart. A window stays within one, and keeps one value of it.
             by: A column of dates or numbers to sort each series by. By default rows keep their order, unless a
-                column of dates shows that they are listed newest first. `False` takes them as they stand, gaps and all.
+                column of dates shows that they are listed newest first. They are then reversed, but a day's rows keep
+                their order if a column such as `hour` rises within it. `False` takes them as they stand, gaps and all.
 
         >>> import stoker
         >>> stoker.from_arrays(x=range(1, 26)).windows(3, horizon=2, stride=5)[1]
@@ -293,7 +292,7 @@ class Dataset:
         """
         check_no_further_rows(self._node, "filter")
         node, flags = passing(self._node, fn, _names(reads))
-        return Dataset(choice_of(node, np.flatnonzero(flags)))
+        return Dataset(Rows(node, np.flatnonzero(flags), is_choice=True))
 
     def head(self, n: int) -> "Dataset":
         """The first rows.
@@ -302,7 +301,7 @@ class Dataset:
             n: How many. If there are fewer, all are kept.
         """
         check_no_further_rows(self._node, "head")
-        return self.subset(slice(whole("n", n)))
+        return self.tree.taken(slice(whole("n", n)))
 
     def split(
         self,

@@ -12,7 +12,6 @@ from stoker.core.values import Batch
 from stoker.core.work import CURRENT, Work
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.node import Draw, Node, Read
-from stoker.dataset.nodes.stepped import asker_in
 from stoker.dataset.nodes.union import Union
 from stoker.integrations.generators.standins import CALL
 from stoker.integrations.torch_loader import fetched_by_torch
@@ -73,7 +72,7 @@ def sample_error(
     """The error for a row that has failed. `again` makes the sample again, to see whether a further row is to blame."""
     index: int | None = row
     file, subject = node.locate(row), name_row(node, row)
-    culprit = culprit_of(again) if again and asker_in(node) else None
+    culprit = culprit_of(again) if again and node.askers else None
     if culprit is not None and type(culprit.__cause__) is type(cause):
         start = _start_of(culprit.node, node, row)
         index = None if start is None else start + culprit.row
@@ -91,8 +90,8 @@ def _start_of(part: Node, node: Node, row: int) -> int | None:
     start = 0
     while node is not part:
         if isinstance(node, Union):
-            owner = int(node.starts.searchsorted(row - start, side="right")) - 1
-            start, node = start + int(node.starts[owner]), node.parents[owner]
+            node, offset = node.part_of(row - start)
+            start += offset
         elif node.parents and node.same_rows:
             node = node.parents[0]
         else:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from stoker.columns.history import Past, Training
 from stoker.columns.traits import traits_of
 from stoker.core.protocols import Runs
@@ -12,8 +10,8 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
-from stoker.dataset.nodes.node import Draw, Node
-from stoker.dataset.nodes.rows import choice_of, chosen_rows
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.rows import Rows, chosen_rows
 from stoker.dataset.nodes.runs import Division
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
@@ -77,12 +75,11 @@ class Tree(Generic[Data]):
 
     def read(self, rows: Any, *names: str) -> Batch:
         """At least these columns, or all, of some rows, drawn as `data[i]` draws them. They may be `Deferred`."""
-        rows = np.asarray(rows, np.int64)
-        return self.root.reader(frozenset(names) or None)(rows, Draw(0, 0, rows))
+        return self.root.read(rows, *names)
 
     def sources(self) -> list[Any]:
         """What the readers opened, in the order of the rows and columns."""
-        return [node.source for node in self.root.walk() if isinstance(node, Leaf)]
+        return [leaf.source for leaf in self.root.all_of(Leaf)]
 
     def origins(self, name: str, rows: Indices) -> Iterator[tuple[object, Indices, Indices]]:
         """Each source that a column's rows come from, with their places among `rows` and their rows there."""
@@ -90,7 +87,7 @@ class Tree(Generic[Data]):
 
     def steps(self) -> list[Any]:
         """The steps in the order in which they run, with casts and maps."""
-        return [node.step for node in self.root.walk() if isinstance(node, Stepped)]
+        return [node.step for node in self.root.all_of(Stepped)]
 
     def users_code(self) -> list[Any]:
         """The functions, transforms and datasets of the user's that make its rows."""
@@ -104,11 +101,11 @@ class Tree(Generic[Data]):
 
     def has_cache(self) -> bool:
         """Whether `cache` keeps any of it on disk."""
-        return any(isinstance(node, Cached) for node in self.root.walk())
+        return bool(self.root.all_of(Cached))
 
     def has_concat(self) -> bool:
         """Whether it is made of several datasets end to end."""
-        return any(isinstance(node, Union) for node in self.root.walk())
+        return bool(self.root.all_of(Union))
 
     def has_overlaps(self) -> bool:
         """Whether some rows share stored values, as overlapping windows and repeated rows do."""
@@ -116,7 +113,7 @@ class Tree(Generic[Data]):
 
     def taken(self, rows: Any) -> Data:
         """`subset`, to look at rows and not to hold any out. It also follows a step that asks for further rows."""
-        node = choice_of(self.root, chosen_rows(rows, self.root.length))
+        node = Rows(self.root, chosen_rows(rows, self.root.length), is_choice=True)
         node.overlapping = node.repeats()
         return self._dataset(node)
 

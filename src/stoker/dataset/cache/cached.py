@@ -52,11 +52,11 @@ class Cached(Node):
             )
         super().__init__(parent.length, parent.schema, parent)
         self.cheap = False
-        steps = [describe(node.step) for node in parent.walk() if isinstance(node, Stepped)]
+        steps = [describe(node.step) for node in parent.all_of(Stepped)]
         release = getattr(sys.modules["stoker"], "__version__", "")
         self._key = CacheKey(parent, digest(release, stamp, version, steps, self.length, self.schema))
         #: The key rests on the user's word that what some code reads is unchanged, here or in an earlier cache.
-        self._on_trust: bool = version is not None or any(isinstance(n, Cached) and n._on_trust for n in parent.walk())
+        self._on_trust: bool = version is not None or any(earlier._on_trust for earlier in parent.all_of(Cached))
         self._folder = (cache_home() / "results" if folder is None else Path(folder).expanduser()).absolute()
         source = parent.locate(0) if self.length else None
         self._about = {

@@ -40,7 +40,7 @@ class CacheKey:
     @cached_property
     def _arrays(self) -> str | None:
         """`from_arrays` uses them where they lie, so they may have been changed since the stamp."""
-        sources = [source for source in _sources(self._node) if type(source) is Arrays]
+        sources = [leaf.source for leaf in self._node.all_of(Leaf) if type(leaf.source) is Arrays]
         return stamp_of([each for source in sources for each in _columns(source) if each.flags.writeable], True)
 
 
@@ -48,18 +48,14 @@ def _columns(source: Arrays) -> list[Array]:
     return [values for values in source._columns.values() if isinstance(values, np.ndarray)]
 
 
-def _sources(node: Node) -> list[Any]:
-    return [each.source for each in node.walk() if isinstance(each, Leaf)]
-
-
 def _users_code(node: Node) -> Iterator[Any]:
     """What will be called, or else the objects, of all that a stamp knows only by name."""
-    for step in (each.step for each in node.walk() if isinstance(each, Stepped)):
+    for step in (each.step for each in node.all_of(Stepped)):
         if isinstance(step, Map):
             yield step.fn
         elif stamp_of(step) is None:
             yield step.bind
-    for source in _sources(node):
+    for source in (leaf.source for leaf in node.all_of(Leaf)):
         if not type(source).__module__.startswith("stoker."):
             yield source.read
         elif isinstance(source, Arrays):

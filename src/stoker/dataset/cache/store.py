@@ -1,7 +1,7 @@
 """One process's use of a cache's file."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,17 @@ from stoker.core.locks import Lock
 from stoker.core.values import Indices, evenly_spread
 from stoker.core.work import CURRENT, Work
 from stoker.dataset.cache.making import Making, difference, packed_rows
-from stoker.dataset.cache.source_files import source_files
+from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read
+from stoker.dataset.sources.arrays import Arrays
+from stoker.dataset.sources.tabular import Tabular
 from stoker.storage.cache.home import announce, room, size_text
 from stoker.storage.cache.row_file import RowFile
+from stoker.storage.files.found import Files
 
 _WORTH_SAYING = 10_000_000
 _COMPARED_ROWS = 3
+_NO_FILE = "/ /"
 
 
 class Store:
@@ -71,7 +75,7 @@ class Store:
 
     def _open(self) -> None:
         # The user's code may read any file.
-        sources = None if self._doubted else source_files(self._node)
+        sources = None if self._doubted else _source_files(self._node)
         try:
             file = RowFile(self._path, self._node.length, self._about, sources)
         except OSError as error:
@@ -101,11 +105,9 @@ class Store:
         finally:
             CURRENT.reset(token)
         self._check_not_random()
-        rows = np.array(sorted(fresh), np.int64)
-        self._write(
-            file, {row: fresh[row] for row, kept in zip(rows.tolist(), file.get(rows), strict=True) if not kept}
-        )
-        return difference({row: kept for row, kept in zip(rows.tolist(), file.get(rows), strict=True) if kept}, fresh)
+        kept_before = _kept(file, list(fresh))
+        self._write(file, {row: packed for row, packed in fresh.items() if row not in kept_before})
+        return difference(_kept(file, list(fresh)), fresh)
 
     def _write(self, file: RowFile, packed: dict[int, bytes]) -> None:
         if not (packed and self._writing):
@@ -135,3 +137,23 @@ class Store:
             f"cannot write the cache in {self._path.parent}: {error.strerror or error}. "
             "Rows that it lacks are made again in every epoch. Pass cache(folder=...), or run `stoker cache`."
         )
+
+
+def _kept(file: RowFile, rows: list[int]) -> dict[int, Any]:
+    return {row: packed for row, packed in zip(rows, file.get(np.array(rows, np.int64)), strict=True) if packed}
+
+
+def _source_files(node: Node) -> Iterator[str]:
+    """The files that a dataset's values come from, to tell who may read a copy of them.
+
+    Where a source cannot tell, a name that nobody can read stands for them. Arrays beside files, such as their labels,
+    are taken to be no more private than those.
+    """
+    leaves = node.all_of(Leaf)
+    for leaf in [each for each in leaves if type(each.source) is not Arrays] or leaves:
+        if held := [each for each in getattr(leaf.source, "__dict__", {}).values() if isinstance(each, Files)]:
+            yield from (path for files in held for path in files.paths(np.arange(len(files))))
+        elif isinstance(leaf.source, Tabular):
+            yield from leaf.source.table.origin.paths
+        else:
+            yield _NO_FILE

@@ -60,7 +60,7 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
         )
     except DataError as error:
         raise DataError(f"{error}\n  Missing: {unused}" if unused else str(error)) from None
-    if unused and missing == "raise" and not any(isinstance(part, Rows) for part in node.walk()):
+    if unused and missing == "raise" and not node.all_of(Rows):
         warn(f'{unused} Pass missing="drop" if that is expected.')
 
     if unused:

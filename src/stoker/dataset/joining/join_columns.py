@@ -13,23 +13,20 @@ from stoker.core.values import Array, Indices, Ragged, object_array
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.sources.arrays import Arrays
-from stoker.dataset.sources.tabular import Stray
+from stoker.dataset.sources.tabular import Stray, sequence_kinds
 
 
 def gathered(columns: Mapping[str, Array], counts: Indices) -> Node:
     """A row for each count, with the list of that many values."""
     offsets = np.concatenate([[0], np.cumsum(counts)])
     lists: dict[str, Any] = {}
-    kinds = {}
     for name, values in columns.items():
         if values.dtype == object:
             _check_no_stray(values)
             lists[name] = np.fromiter((piece.tolist() for piece in np.split(values, offsets[1:-1])), object)
-            continue
-        lists[name] = Ragged(values, offsets)
-        if values.dtype.kind in "biuf":
-            kinds[name] = Sequence((None, *values.shape[1:]), values.dtype)
-    return Leaf(Arrays(lists, kinds))
+        else:
+            lists[name] = Ragged(values, offsets)
+    return Leaf(Arrays(lists, sequence_kinds(lists)))
 
 
 def with_gaps(columns: Mapping[str, Array], schema: Schema) -> Node:

@@ -8,12 +8,14 @@ from stoker.columns.schema import Schema
 from stoker.core.arguments import no_column, settle
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal
-from stoker.core.values import Array, Batch, Indices
-from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+from stoker.core.values import Batch, Indices
+from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 
 
 class Beside(Node):
     """The columns of two nodes of one length. Where both have a name, the second's stands."""
+
+    only_arranges = True
 
     def __init__(self, first: Node, second: Node, on: str | None = None) -> None:
         if first.length != second.length:
@@ -34,14 +36,8 @@ class Beside(Node):
         read_first = first.reader(rest)
         return lambda rows, draw: {**read_first(rows, draw), **read_second(rows, draw)}
 
-    def stored(self, name: str) -> Array | None:
-        return self.parents[name in self.parents[1].schema].stored(name)
-
-    def shapes(self, name: str) -> Indices | None:
-        return self.parents[name in self.parents[1].schema].shapes(name)
-
-    def slicer(self, name: str) -> Slicer | None:
-        return self.parents[name in self.parents[1].schema].slicer(name)
+    def column_below(self, name: str) -> tuple[Node, str]:
+        return self.parents[name in self.parents[1].schema], name
 
     def locate(self, row: int) -> str | None:
         return self.parents[0].locate(row) or self.parents[1].locate(row)
@@ -52,6 +48,8 @@ class Beside(Node):
 
 class Selected(Node):
     """Only these columns, in this order."""
+
+    only_arranges = True
 
     def __init__(self, parent: Node, names: tuple[str, ...]) -> None:
         kinds = {name: parent.schema.kind(name) for name in names}
@@ -65,21 +63,14 @@ class Selected(Node):
         read_parent = self.parents[0].reader(frozenset(names))
         return lambda rows, draw: only(read_parent(rows, draw), names)
 
-    def stored(self, name: str) -> Array | None:
-        return self.parents[0].stored(name) if name in self.schema else None
-
-    def shapes(self, name: str) -> Indices | None:
-        return self.parents[0].shapes(name)
-
-    def slicer(self, name: str) -> Slicer | None:
-        return self.parents[0].slicer(name)
-
     def arguments(self) -> object:
         return list(self.schema)
 
 
 class Renamed(Node):
     """The same columns, some under new names."""
+
+    only_arranges = True
 
     def __init__(self, parent: Node, new_names: Mapping[str, str]) -> None:
         kinds = {**parent.schema, **{old: parent.schema.kind(old) for old in new_names}}
@@ -103,14 +94,8 @@ class Renamed(Node):
 
         return read
 
-    def stored(self, name: str) -> Array | None:
-        return self.parents[0].stored(self.old_names.get(name, name)) if name in self.schema else None
-
-    def shapes(self, name: str) -> Indices | None:
-        return self.parents[0].shapes(self.old_names.get(name, name))
-
-    def slicer(self, name: str) -> Slicer | None:
-        return self.parents[0].slicer(self.old_names.get(name, name))
+    def column_below(self, name: str) -> tuple[Node, str]:
+        return self.parents[0], self.old_names.get(name, name)
 
     def arguments(self) -> object:
         return self.new_names

@@ -1,6 +1,7 @@
-"""The node that reads from a source."""
+"""The nodes that read from a source."""
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.runs import Division, in_turn
 from stoker.dataset.sources.arrays import Arrays
+from stoker.integrations.generators.users_code import UsersCode
 
 
 class Leaf(Node):
@@ -87,3 +89,27 @@ class Leaf(Node):
 
     def notes(self) -> list[str]:
         return list(map(redacted, getattr(self.source, "notes", ())))
+
+
+class UsersLeaf(Leaf):
+    """For a source which is, or runs, the user's code. Whatever it draws follows from the samples' keys."""
+
+    def __init__(self, source: Source, code: UsersCode) -> None:
+        super().__init__(source)
+        self.code = code
+
+    def reader(self, wanted: Wanted) -> Read:
+        read_source = super().reader(wanted)
+        # With its length, a validation set that makes its samples up does not repeat the training set's.
+        purpose = f"read {self.length}"
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            return self.code.run(lambda: read_source(rows, draw), lambda: draw.keys(purpose), draw.epoch)
+
+        return read
+
+
+def leaf_for(source: Any) -> Leaf:
+    built_in = type(source).__module__.startswith("stoker.")
+    code = getattr(source, "users_code", None) if built_in else UsersCode(source)
+    return UsersLeaf(source, code) if isinstance(code, UsersCode) else Leaf(source)

@@ -1,7 +1,7 @@
 """A dataset is a tree of nodes: sources at the leaves, and a node for each method called on it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ Read = Callable[[Indices, Draw], Batch]
 Wanted = frozenset[str] | None
 #: Reads part of each row's value in one column, given (rows, axis, starts, length).
 Slicer = Callable[[Indices, int, Indices, int], Any]
+Sort = TypeVar("Sort", bound="Node")
 
 
 class Node:
@@ -55,6 +56,8 @@ class Node:
     cut_from: Indices | None = None
     #: Its rows are its first parent's, one for one.
     same_rows = True
+    #: It only arranges columns, so their sources can still measure and slice them.
+    only_arranges = False
 
     def __init__(self, length: int, schema: Schema, *parents: "Node") -> None:
         self.length = length
@@ -64,6 +67,8 @@ class Node:
         self.rows_mark: object = parents[0].rows_mark if parents and self.same_rows else object()
         #: How many random steps a sample has been through at most, which numbers the next one.
         self.random_steps: int = max((parent.random_steps for parent in parents), default=0)
+        #: The names of the steps so far that ask for further rows.
+        self.askers: list[str] = [name for parent in parents for name in parent.askers]
         #: Reading is too quick to be worth a thread.
         self.cheap: bool = all(parent.cheap for parent in parents)
 
@@ -71,9 +76,19 @@ class Node:
         """A function that gives at least those of the wanted columns that exist, and reads no more than it must."""
         return self.parents[0].reader(wanted)
 
+    def read(self, rows: Any, *names: str) -> Batch:
+        """At least these columns, or all, of some rows, drawn as `data[i]` draws them. They may be `Deferred`."""
+        rows = np.asarray(rows, np.int64)
+        return self.reader(frozenset(names) or None)(rows, Draw(0, 0, rows))
+
+    def column_below(self, name: str) -> tuple["Node", str]:
+        """The parent that it has a column from, and its name there. Of a union's parts it is the first."""
+        return self.parents[0], name
+
     def stored(self, name: str) -> Array | None:
         """A cheap column's values before any step; None for a heavy or computed column."""
-        return self.parents[0].stored(name)
+        parent, there = self.column_below(name)
+        return parent.stored(there) if name in self.schema else None
 
     def locate(self, row: int) -> str | None:
         """The file that a row comes from."""
@@ -101,11 +116,13 @@ class Node:
 
     def shapes(self, name: str) -> Indices | None:
         """The shape of each row's value in a column, shaped (rows, axes), if its source can tell."""
-        return None
+        parent, there = self.column_below(name)
+        return parent.shapes(there) if self.only_arranges else None
 
     def slicer(self, name: str) -> Slicer | None:
         """A way to read parts of a column's values, if its source has one and no step changes them."""
-        return None
+        parent, there = self.column_below(name)
+        return parent.slicer(there) if self.only_arranges else None
 
     def notes(self) -> list[str]:
         """What the readers left out."""
@@ -116,3 +133,7 @@ class Node:
         for parent in self.parents:
             yield from parent.walk()
         yield self
+
+    def all_of(self, sort: type[Sort]) -> list[Sort]:
+        """The nodes of one class, in the order of `walk`."""
+        return [node for node in self.walk() if isinstance(node, sort)]

@@ -1,6 +1,5 @@
 """Several rows from each sample: the segments of an array, or the items of a list."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -32,11 +31,46 @@ def pieces_of(sizes: Indices, length: int, stride: int) -> tuple[Indices, Indice
     return owners, (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * stride
 
 
-class Segments(Rows):
-    """One column cut along an axis, a piece a row. The other columns are repeated."""
+class Pieces(Rows):
+    """Each row has a piece of the parent's `column` in the column `into`. The other columns are repeated."""
+
+    column: str
+    into: str
+
+    def reader(self, wanted: Wanted) -> Read:
+        column, into = self.column, self.into
+        if wanted is not None and into not in wanted:
+            return super().reader(wanted)
+        read_whole = super().reader(None if wanted is None else wanted - {into} | {column})
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            batch = read_whole(rows, draw)
+            batch[column] = realized(only(batch, [column])[column])
+            batch[into] = self._cut(batch[column], rows)
+            return batch
+
+        return read
+
+    def stored(self, name: str) -> Array | None:
+        if name != self.into:
+            return super().stored(name)
+        if (values := self.parents[0].stored(self.column)) is None:
+            return None
+        return whole_column(self._cut([values[row] for row in self.rows], np.arange(self.length)))
+
+    def slicer(self, name: str) -> Slicer | None:
+        return None if name == self.into else super().slicer(name)
+
+    def _cut(self, values: Any, rows: Indices) -> Any:
+        """The piece that each of these rows has of its value."""
+        raise NotImplementedError
+
+
+class Segments(Pieces):
+    """One column cut along an axis, a piece a row."""
 
     def __init__(self, parent: Node, column: str, length: int, stride: int | None, axis: int) -> None:
-        self.column, self.size = column, whole("length", length, 1)
+        self.column, self.into, self.size = column, column, whole("length", length, 1)
         self.stride = self.size if stride is None else whole("stride", stride, 1)
         if isinstance(parent.schema.kind(column), Raster):
             for name in (column, *followers_of(parent.schema, [column])):
@@ -62,11 +96,11 @@ class Segments(Rows):
         self.schema = Schema({**parent.schema, column: kind}, parent.schema)
 
     def reader(self, wanted: Wanted) -> Read:
-        if wanted is not None and self.column not in wanted:
+        # Slices are of no use if the column is not wanted, or if unknown columns have to be read with it.
+        is_apart = not self.schema.open if wanted is None else self.column in wanted
+        read_slices = self.parents[0].slicer(self.column) if is_apart else None
+        if read_slices is None:
             return super().reader(wanted)
-        read_slices = self.parents[0].slicer(self.column)
-        if read_slices is None or (wanted is None and self.schema.open):
-            return _with_column(super().reader(wanted), self.column, self.column, self._cut)
         read_rest = super().reader(frozenset(self.schema if wanted is None else wanted) - {self.column})
 
         def read(rows: Indices, draw: Draw) -> Batch:
@@ -77,22 +111,11 @@ class Segments(Rows):
 
         return read
 
-    def stored(self, name: str) -> Array | None:
-        if name != self.column:
-            return super().stored(name)
-        values = self.parents[0].stored(name)
-        if values is None:
-            return None
-        return whole_column(self._cut([values[row] for row in self.rows], np.arange(self.length)))
-
     def shapes(self, name: str) -> Indices | None:
         shapes = super().shapes(name)
         if shapes is not None and name == self.column:
             shapes[:, self.axis] = self.size
         return shapes
-
-    def slicer(self, name: str) -> Slicer | None:
-        return None if name == self.column else super().slicer(name)
 
     def arguments(self) -> object:
         return self.column, self.size, self.axis, self.rows, self.starts
@@ -109,7 +132,7 @@ class Segments(Rows):
         return [piece.tolist() for piece in pieces] if pieces[0].dtype.kind in "UT" else stacked(pieces)
 
 
-class Spread(Rows):
+class Spread(Pieces):
     """A row for each item of a list column. The other columns, and the whole list, are repeated."""
 
     def __init__(self, parent: Node, column: str, into: str) -> None:
@@ -127,42 +150,17 @@ class Spread(Rows):
         self.overlapping, self.cut_from = bool(sizes.max() > 1), owners
         self.schema = Schema({**parent.schema, into: _item_kind(parent.schema.kind(column))}, parent.schema)
 
-    def reader(self, wanted: Wanted) -> Read:
-        if wanted is not None and self.into not in wanted:
-            return super().reader(wanted)
-        read = super().reader(None if wanted is None else wanted - {self.into} | {self.column})
-        return _with_column(read, self.column, self.into, self._pick)
-
-    def stored(self, name: str) -> Array | None:
-        if name != self.into:
-            return super().stored(name)
-        lists = super().stored(self.column)
-        return None if lists is None else whole_column(self._pick(lists, np.arange(self.length)))
-
     def shapes(self, name: str) -> Indices | None:
         return None if name == self.into else super().shapes(name)
-
-    def slicer(self, name: str) -> Slicer | None:
-        return None if name == self.into else super().slicer(name)
 
     def arguments(self) -> object:
         return self.column, self.into, self.rows
 
-    def _pick(self, lists: Any, rows: Indices) -> Any:
-        items = [items[item] for items, item in zip(lists, self.items[rows].tolist(), strict=True)]
+    def _cut(self, values: Any, rows: Indices) -> Any:
+        items = [items[item] for items, item in zip(values, self.items[rows].tolist(), strict=True)]
         if self.schema[self.into].dtype not in (None, "str", "bytes"):
             items = [np.array(item, self.schema[self.into].dtype)[()] for item in items]
         return stacked(items)
-
-
-def _with_column(read: Read, column: str, into: str, make: Callable[[Any, Indices], Any]) -> Read:
-    def read_and_make(rows: Indices, draw: Draw) -> Batch:
-        batch = read(rows, draw)
-        batch[column] = realized(only(batch, [column])[column])
-        batch[into] = make(batch[column], rows)
-        return batch
-
-    return read_and_make
 
 
 def _as_plain(name: str) -> str:

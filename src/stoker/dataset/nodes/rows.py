@@ -18,12 +18,12 @@ class Rows(Node):
     """These rows of the parent, in this order. A `note` says why others are left out."""
 
     same_rows = False
-    #: The user chose these rows, and not a reader.
-    is_choice = False
 
-    def __init__(self, parent: Node, rows: Indices, note: str | None = None) -> None:
+    def __init__(self, parent: Node, rows: Indices, note: str | None = None, *, is_choice: bool = False) -> None:
         super().__init__(len(rows), parent.schema, parent)
         self.rows, self.note = rows, note
+        #: The user chose these rows, and not a reader.
+        self.is_choice = is_choice
 
     def repeats(self) -> bool:
         """Whether some row of the parent is here twice."""
@@ -63,13 +63,6 @@ class Rows(Node):
     @cached_property
     def _rows_digest(self) -> str:
         return digest(self.rows)
-
-
-def choice_of(parent: Node, rows: Indices, note: str | None = None) -> Rows:
-    """Rows that the user has chosen."""
-    node = Rows(parent, rows, note)
-    node.is_choice = True
-    return node
 
 
 def chosen_rows(choice: Any, length: int) -> Indices:

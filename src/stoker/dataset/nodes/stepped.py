@@ -34,9 +34,9 @@ class Stepped(Node):
         self.step = step
         self.random_steps += action.random
         self.cheap = self.cheap and action.cheap
-        earlier = [node for node in parent.walk() if isinstance(node, Stepped)]
+        earlier = parent.all_of(Stepped)
         self.asks_for_rows = Bound(describe(step), action).asks_for_rows
-        self._askers: int = sum(node.asks_for_rows for node in earlier)
+        self.askers += [describe(step)] if self.asks_for_rows else []
         #: A row's result depends on that row alone, and never changes.
         self.steady: bool = (action.steady and not action.random and not action.further) or isinstance(step, Declare)
         steady_so_far = all(node.steady for node in (*earlier, self))
@@ -56,7 +56,7 @@ class Stepped(Node):
     def bound(self) -> Bound:
         """The step, bound anew: its action holds closures, and nodes have to pickle."""
         parent = self.parents[0]
-        return Bound(describe(self.step), self.step.bind(parent.schema), parent.random_steps, self._askers)
+        return Bound(describe(self.step), self.step.bind(parent.schema), parent.random_steps, len(parent.askers))
 
     def tried(self, bound: Bound, inputs: Batch, rows: Indices) -> Batch:
         """What the step writes when it is given these columns of some rows, to find out what it does."""
@@ -121,9 +121,6 @@ class Stepped(Node):
             if column in written and not (random and is_blended(written[column])):
                 check_foreseen(describe(self.step), column, written[column], values[rows])
 
-    def stored(self, name: str) -> Array | None:
-        return self.parents[0].stored(name) if name in self.schema else None
-
     def shapes(self, name: str) -> Indices | None:
         if isinstance(self.step, Declare) and self.step.column == name and self.step.kind.shape is not None:
             shape = self.schema[name].shape or ()
@@ -143,8 +140,3 @@ class Stepped(Node):
             return self.step.only_names_the_kind(before.kind(name))
         writes = self.bound().action.writes
         return writes is not None and name not in writes
-
-
-def asker_in(node: Node) -> Stepped | None:
-    """The first step of a dataset that asks for further rows."""
-    return next((below for below in node.walk() if isinstance(below, Stepped) and below.asks_for_rows), None)

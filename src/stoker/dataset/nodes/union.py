@@ -15,7 +15,7 @@ from stoker.core.arguments import settle
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import Runs
-from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, shared_type, widened
+from stoker.core.values import Array, Batch, Indices, common_shape, in_one_type, object_array, shared_type, widened
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
@@ -45,6 +45,11 @@ class Union(Node):
         self.axes_by_plane = _shared_axes(parts) if has_scans else {}
         self.starts = np.cumsum([0, *(part.length for part in parts)])
         super().__init__(int(self.starts[-1]), Schema(kinds, *(part.schema for part in parts)), *parts)
+
+    def part_of(self, row: int) -> tuple[Node, int]:
+        """The part that a row is from, and where that part starts."""
+        owner = int(self.starts.searchsorted(row, side="right")) - 1
+        return self.parents[owner], int(self.starts[owner])
 
     def parts_of(self, rows: Indices) -> tuple[list[int], list[Indices]]:
         """The parts that these rows are from, and for each part the places of its own among `rows`."""
@@ -108,8 +113,8 @@ class Union(Node):
         return read
 
     def locate(self, row: int) -> str | None:
-        owner = int(self.starts.searchsorted(row, side="right")) - 1
-        return self.parents[owner].locate(row - int(self.starts[owner]))
+        part, start = self.part_of(row)
+        return part.locate(row - start)
 
     def runs(self, division: Division) -> Runs:
         if division == "parts":
@@ -175,9 +180,7 @@ def _shared_kind(name: str, schemas: list[Schema]) -> Kind:
                     f"{other[0]!r} in another. Cast them all to the same kind."
                 )
     shapes = [kind.shape for kind in kinds if kind.shape is not None]
-    shape = None
-    if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1:
-        shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+    shape = common_shape(shapes) if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1 else None
     dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
     mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind.mixed_scales for kind in kinds)
     shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes, of=_shared_owner(name, schemas))

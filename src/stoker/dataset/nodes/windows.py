@@ -16,12 +16,12 @@ from stoker.core.errors import DataError, Refusal, counted, warn
 from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
-from stoker.dataset.nodes.pieces import Segments, Spread, pieces_of
+from stoker.dataset.nodes.pieces import Pieces, pieces_of
 from stoker.dataset.nodes.runs import Division, of_rows
 from stoker.dataset.series.ordering import check_one_series, series_of
 from stoker.dataset.series.times import by_first_appearance
-from stoker.dataset.splits.recordings import recordings_of
 from stoker.dataset.tracking.following import followed_groups
+from stoker.dataset.tracking.origins import recordings_of
 
 By = str | Literal[False] | None
 
@@ -184,7 +184,7 @@ def _groups(node: Node, group: str | None, by_recording: bool) -> tuple[Node, In
 
 def _is_scattered(node: Node) -> bool:
     """Whether these are rows of a random split. The pieces of one sample are in order all the same."""
-    return node.scattered or (not isinstance(node, Segments | Spread) and any(map(_is_scattered, node.parents)))
+    return node.scattered or (not isinstance(node, Pieces) and any(map(_is_scattered, node.parents)))
 
 
 def _repeated(kind: Kind, count: int) -> Kind:

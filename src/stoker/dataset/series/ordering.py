@@ -11,11 +11,12 @@ from stoker.core.values import Array, Indices
 from stoker.dataset.nodes.columns import Renamed
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
-from stoker.dataset.nodes.rows import Rows, choice_of
+from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.series.interleaved import refuse_interleaved
 from stoker.dataset.series.times import clock_columns, ranks_of, time_columns, time_ranks
 from stoker.dataset.tracking.following import followed
+from stoker.dataset.tracking.origins import source_numbers
 
 #: A series may step back in time this often, as where clocks change or another series begins.
 _MOST_STEPS_BACK = 0.2
@@ -62,7 +63,7 @@ def check_one_series(node: Node, series: Series) -> None:
         return
     times = series.ranks[series.order]
     if (tied := series.follows & (np.diff(times) == 0) & (times[1:] >= 0)).any():
-        refuse_interleaved(node, series.order, tied, _sources(node, {}))
+        refuse_interleaved(node, series.order, tied, source_numbers(node))
 
 
 def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str | None]:
@@ -120,7 +121,7 @@ def _rising(series: Series, unordered: str | None, numbers: dict[str, Indices]) 
 
 def _within_sources(node: Node, span: int) -> Array:
     """Whether each row and the next are of one source, or a column of times goes on from one source to the other."""
-    sources = _sources(node, {})
+    sources = source_numbers(node)
     within = np.asarray(np.diff(sources) == 0)
     if within.all() or any(_goes_on(ways[0]) for ways in time_columns(node).values()):
         return np.ones_like(within)
@@ -134,17 +135,6 @@ def _within_sources(node: Node, span: int) -> Array:
 
 def _goes_on(times: Array) -> bool:
     return bool((times[1:] >= times[:-1]).all() and times[-1] > times[0])
-
-
-def _sources(node: Node, numbers: dict[object, int]) -> Indices:
-    """A number for the source of each row."""
-    if isinstance(node, Union):
-        return np.concatenate([_sources(part, numbers) for part in node.parents])
-    if isinstance(node, Rows):
-        return _sources(node.parents[0], numbers)[node.rows]
-    if node.same_rows and node.parents:
-        return _sources(node.parents[0], numbers)
-    return np.full(node.length, numbers.setdefault(node.rows_mark, len(numbers)))
 
 
 def _unclear(problem: str, name: str) -> Refusal:
@@ -214,7 +204,7 @@ def _has_lost_rows(node: Node) -> bool:
 def _as_choice(node: Node) -> Node:
     """A source that another library has taken from a larger one, as rows of that."""
     taken = getattr(node.source, "taken_from", None) if isinstance(node, Leaf) else None
-    return node if taken is None else choice_of(Leaf(taken[0]), taken[1])
+    return node if taken is None else Rows(Leaf(taken[0]), taken[1], is_choice=True)
 
 
 class _Wholes:

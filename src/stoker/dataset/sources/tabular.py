@@ -1,5 +1,6 @@
 """A parsed table as a source of columns."""
 
+from collections.abc import Mapping
 from collections.abc import Sequence as Names
 from typing import Any, NoReturn
 
@@ -29,13 +30,7 @@ class Tabular(Arrays):
     """Columns that know their file and line. Reading a word that stands among numbers fails."""
 
     def __init__(self, table: Table) -> None:
-        ragged = {name: values.values for name, values in table.columns.items() if isinstance(values, Ragged)}
-        kinds = {
-            name: Sequence((None, *items.shape[1:]), items.dtype)
-            for name, items in ragged.items()
-            if items.dtype.kind in "biuf"
-        }
-        super().__init__(table.columns, kinds)
+        super().__init__(table.columns, sequence_kinds(table.columns))
         self.table, self.notes = table, table.notes
         self.category_orders = table.category_orders
         self._stray_rows = {name: np.array(list(words)) for name, words in table.strays.items()}
@@ -75,3 +70,10 @@ class Tabular(Arrays):
             f'or give read_table missing_values=[{word!r}] to make it NaN, or types={{"{name}": str}} to keep text.'
         )
         return word
+
+
+def sequence_kinds(columns: Mapping[str, Any]) -> dict[str, Sequence]:
+    """The kinds of those columns that hold lists of numbers."""
+    ragged = {name: values.values for name, values in columns.items() if isinstance(values, Ragged)}
+    numeric = {name: items for name, items in ragged.items() if items.dtype.kind in "biuf"}
+    return {name: Sequence((None, *items.shape[1:]), items.dtype) for name, items in numeric.items()}

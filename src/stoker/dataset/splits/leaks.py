@@ -13,7 +13,7 @@ from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import Segments
 from stoker.dataset.nodes.rows import Rows
-from stoker.dataset.nodes.stepped import Stepped, asker_in
+from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.splits.identities import spans_of
@@ -21,8 +21,8 @@ from stoker.dataset.splits.identities import spans_of
 
 def check_no_further_rows(node: Node, method: str) -> None:
     """Refuse to leave rows out after a step that would still read them."""
-    if asker := asker_in(node):
-        name = describe(asker.step)
+    if node.askers:
+        name = node.askers[0]
         raise Refusal(
             f"{method} cannot follow {name}, which asks for further rows of the dataset: the rows that are left out "
             f"would still be mixed in. Call {method} first, then add {name}."
@@ -37,8 +37,8 @@ def check_splittable(node: Node, by_row: bool) -> None:
         raise Refusal(
             "these rows overlap or repeat a sample, so the parts would share data. Pass group= or by=, or split first."
         )
-    for below in node.walk():
-        if isinstance(below, Stepped) and _was_fitted_on(below.step, below):
+    for below in node.all_of(Stepped):
+        if _was_fitted_on(below.step, below):
             raise _fitted_before(below.step)
 
 
@@ -70,7 +70,7 @@ def _repeats_rows(node: Node) -> bool:
 
 def _holds_a_sample_twice(node: Node) -> bool:
     """Whether two parts of a union have one in common, as when a rare class is added or a folder read again."""
-    if not any(isinstance(below, Union) for below in node.walk()):
+    if not node.all_of(Union):
         return False
     return any(counts.max(initial=0) > 1 for counts in _Uses(node, whole=True).of(np.ones(node.length)).values())
 

@@ -1,15 +1,73 @@
-"""Dealing rows into disjoint parts."""
+"""Splits and folds: dealing rows into parts that share nothing."""
 
 import math
-import numbers
 from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
 
-from stoker.core.classes import grouped
-from stoker.core.errors import DataError
+from stoker.core.classes import codes_of, grouped
+from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.keys import key_of, permutation
-from stoker.core.values import Indices
+from stoker.core.values import Array, Indices
+from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.rows import Rows
+from stoker.dataset.series.times import time_ranks
+from stoker.dataset.splits.leaks import check_apart, check_splittable
+from stoker.dataset.tracking.following import followed, followed_groups
+from stoker.dataset.tracking.origins import recordings_of
+
+
+class Parts(NamedTuple):
+    """The part that each row of `node` goes to, or -1 for none."""
+
+    node: Node
+    numbers: Indices
+    scattered: bool = False
+
+    def part(self, chosen: Array) -> Node:
+        between = int((self.numbers < 0).sum())
+        note = (
+            f"Left out {counted(between, 'window')} that would reach from one part into the next." if between else None
+        )
+        node = Rows(self.node, np.flatnonzero(chosen), note, is_choice=True)
+        node.is_part, node.scattered = True, self.scattered
+        return node
+
+
+def at_random(node: Node, sizes: Indices, seed: int, stratify: str | None, group: str | None) -> Parts:
+    check_splittable(node, by_row=group is None)
+    node, strata = _codes(node, stratify)
+    node, groups = _codes(node, group)
+    if group is None and (groups := recordings_of(node)) is not None and groups.max() + 1 < len(sizes):
+        raise Refusal(
+            f"these rows are pieces of {counted(int(groups.max()) + 1, 'recording')}, too few for {len(sizes)} parts "
+            "that share none. To hold out a stretch of time, use subset, as in data.subset(slice(-100, None))."
+        )
+    numbers = _deal(sizes, seed, strata, groups)
+    if group is not None:
+        check_apart(node, numbers, group)
+    return Parts(node, numbers, scattered=groups is None)
+
+
+def by_time(node: Node, sizes: Indices, by: str) -> Parts:
+    check_splittable(node, by_row=False)
+    values, node, _ = followed(node, by)
+    # A window's times include those of its horizon.
+    if values.ndim > 1 and f"{by}_next" in node.schema:
+        values = np.concatenate([values, followed(node, f"{by}_next").values], axis=1)
+    times = time_ranks(values, by).reshape(len(values), -1)
+    numbers = _deal_by_time(sizes, times.min(axis=1), times.max(axis=1), by)
+    check_apart(node, numbers, by)
+    return Parts(node, numbers)
+
+
+def _codes(node: Node, name: str | None) -> tuple[Node, Indices | None]:
+    if name is None:
+        return node, None
+    values, node, _ = followed_groups(node, name)
+    return node, codes_of(values, name)
 
 
 def part_sizes(shares: Sequence[float], length: int) -> Indices:
@@ -18,9 +76,9 @@ def part_sizes(shares: Sequence[float], length: int) -> Indices:
     >>> part_sizes((0.9, 0.1), 25)
     array([23,  2])
     """
-    if len(shares) < 2 or not all(isinstance(share, numbers.Real) and share > 0 for share in shares):
+    if len(shares) < 2 or not all(isinstance(share, Real) and share > 0 for share in shares):
         raise ValueError(f"split takes two or more shares above zero, as in split(0.9, 0.1); got {tuple(shares)}.")
-    counts = all(isinstance(share, numbers.Integral) for share in shares)
+    counts = all(isinstance(share, Integral) for share in shares)
     if not math.isclose(sum(shares), length if counts else 1, abs_tol=1e-6, rel_tol=0):
         raise ValueError(f"shares must add up to 1, or as counts to {length:,}; {tuple(shares)} make {sum(shares):g}.")
     exact = np.round(np.array(shares) / sum(shares) * length, 6)
@@ -31,7 +89,7 @@ def part_sizes(shares: Sequence[float], length: int) -> Indices:
     return sizes
 
 
-def deal(sizes: Indices, seed: int, strata: Indices | None, groups: Indices | None) -> Indices:
+def _deal(sizes: Indices, seed: int, strata: Indices | None, groups: Indices | None) -> Indices:
     """The part that each row goes to."""
     key, length = key_of(seed, "split"), int(sizes.sum())
     if groups is not None:
@@ -45,12 +103,12 @@ def deal(sizes: Indices, seed: int, strata: Indices | None, groups: Indices | No
     return parts
 
 
-def deal_by_time(sizes: Indices, firsts: Indices, lasts: Indices, name: str) -> Indices:
+def _deal_by_time(sizes: Indices, firsts: Indices, lasts: Indices, name: str) -> Indices:
     """The part that each row goes to, given the first and last time that it covers; -1 if it reaches into the next.
 
     Rows of one time stay together, so each cut is at the nearest change of time.
 
-    >>> deal_by_time(np.array([3, 2]), np.array([4, 3, 2, 1, 0]), np.array([5, 4, 3, 2, 1]), "date")
+    >>> _deal_by_time(np.array([3, 2]), np.array([4, 3, 2, 1, 0]), np.array([5, 4, 3, 2, 1]), "date")
     array([ 1,  1, -1,  0,  0])
     """
     times, counts = np.unique(firsts, return_counts=True)

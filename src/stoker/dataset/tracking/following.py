@@ -39,7 +39,7 @@ class Followed(NamedTuple):
 def followed(node: Node, name: str, use: Use = "values") -> Followed:
     """A column after the steps. `use` says what it is for, and so how exact it has to be."""
     node.schema.kind(name)
-    if not any(isinstance(below, Stepped) for below in node.walk()):
+    if not node.all_of(Stepped):
         return Followed(at_hand(node.stored(name), name), node)
     follower = Follower(use)
     return Followed(at_hand(follower.light(node).stored(name), name), follower.checked(node))
@@ -48,7 +48,7 @@ def followed(node: Node, name: str, use: Use = "values") -> Followed:
 def followed_groups(node: Node, name: str) -> Followed:
     """A column of classes or groups. Steps that only rename them change no split and no order."""
     found = followed(node, name, "classes")
-    if not any(isinstance(below, Stepped) for below in node.walk()):
+    if not node.all_of(Stepped):
         return found
     stored = node.stored(name)
     with suppress(DataError):
@@ -71,10 +71,9 @@ def keeps_its_classes(node: Node, name: str) -> bool:
             with suppress(DataError, TypeError):
                 if Trial(node, Follower("classes").light(node.parents[0]), "classes").kept_share(name) <= 0.5:
                     return False
-        case Renamed():
-            name = node.old_names.get(name, name)
-        case Beside():
-            return keeps_its_classes(node.parents[name in node.parents[1].schema], name)
+        case Renamed() | Beside():
+            parent, there = node.column_below(name)
+            return there not in parent.schema or keeps_its_classes(parent, there)
     return all(keeps_its_classes(parent, name) for parent in node.parents if name in parent.schema)
 
 

@@ -16,7 +16,6 @@ from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.sample import scanned
-from stoker.dataset.tracking.origins import column_below
 
 _PROBED_BATCHES = 3
 
@@ -31,7 +30,7 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
         case Stepped():
             return _stepped(node, name, dataset)
         case Renamed() | Beside():
-            return past_of(*column_below(node, name), dataset)
+            return past_of(*node.column_below(name), dataset)
         case Union():
             return _joined([past_of(part, name, dataset) for part in node.parents])
         case Windows() if name != node.group:

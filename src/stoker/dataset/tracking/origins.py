@@ -1,6 +1,6 @@
 """Seeing past a dataset's steps, to the data as it is stored and the files that hold it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def has_steps(node: Node) -> bool:
 
 def unstepped(node: Node) -> Node:
     """The same rows without steps, which would hide duplicates and odd sizes. Casts stay."""
-    if not any(_is_step(each) or isinstance(each, Cached) for each in node.walk()):
+    if not (has_steps(node) or node.all_of(Cached)):
         return node
     parents = [unstepped(parent) for parent in node.parents]
     first = parents[0]
@@ -59,18 +59,41 @@ def origins(node: Node, column: str, rows: Indices) -> Iterator[tuple[object, In
         case Rows():
             yield from origins(node.parents[0], column, node.rows[rows])
         case Beside() | Renamed() | Selected() | Stepped():
-            yield from origins(*column_below(node, column), rows)
+            yield from origins(*node.column_below(column), rows)
         case Union():
             for owner, slots in zip(*node.parts_of(rows), strict=True):
                 for source, among, own in origins(node.parents[owner], column, rows[slots] - node.starts[owner]):
                     yield source, slots[among], own
 
 
-def column_below(node: Node, name: str) -> tuple[Node, str]:
-    """The parent that a node has a column from, and its name there. Of a union's parts it is the first."""
-    if isinstance(node, Beside):
-        return node.parents[name in node.parents[1].schema], name
-    return node.parents[0], node.old_names.get(name, name) if isinstance(node, Renamed) else name
+def source_numbers(node: Node) -> Indices:
+    """A number for the source of each row."""
+    numbers: dict[object, int] = {}
+    return _carried_up(node, lambda below: np.full(below.length, numbers.setdefault(below.rows_mark, len(numbers))))
+
+
+def recordings_of(node: Node) -> Indices | None:
+    """A number for the recording that each row was cut from, without gaps; None if every row is one of its own."""
+    if all(below.cut_from is None for below in node.walk()):
+        return None
+    known: dict[Node, Indices] = {}
+
+    def numbered(below: Node) -> Indices:
+        if below.cut_from is not None:
+            return _carried_up(below.parents[0], numbered)[below.cut_from]
+        return known.setdefault(below, sum(map(len, known.values())) + np.arange(below.length))
+
+    found, codes = np.unique(_carried_up(node, numbered), return_inverse=True)
+    return codes if len(found) < node.length else None
+
+
+def _carried_up(node: Node, numbered: Callable[[Node], Indices]) -> Indices:
+    """Each row's number, from those that `numbered` gives to the rows of a source or of windows."""
+    if isinstance(node, Union):
+        return np.concatenate([_carried_up(part, numbered) for part in node.parents])
+    if isinstance(node, Rows):
+        return _carried_up(node.parents[0], numbered)[node.rows]
+    return _carried_up(node.parents[0], numbered) if node.same_rows and node.parents else numbered(node)
 
 
 def _is_step(node: Node) -> bool:

@@ -66,7 +66,7 @@ class Trial:
     def before(self, name: str, rows: Indices) -> Any:
         """A column as the step is given it."""
         try:
-            return self._light.reader(frozenset([name]))(rows, Draw(0, 0, rows))[name]
+            return self._light.read(rows, name)[name]
         except Refusal:
             raise
         except (KeyError, DataError):

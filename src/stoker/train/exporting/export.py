@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from stoker.train.exporting.tracing import trace
 from stoker.train.fitting.folders import Run
 from stoker.train.serving.archive import FILE_NAME, is_inside, write_archive
 from stoker.train.serving.bundle import ASSETS, DESCRIPTION, MODEL
-from stoker.train.serving.raw_kinds import with_kinds
+from stoker.train.serving.raw import with_kinds
 from stoker.train.serving.recipe import Recipe
 from stoker.train.serving.signature import as_input
 
@@ -48,12 +47,17 @@ def export(
     Args:
         model: A torch module or a Keras model.
         data: The validation loader or dataset. The transforms that make the model's inputs are taken from it.
-        path: The file, or a folder for `model.stoker`. By default, the model folder of `run`, or of "runs".
+        path: The file, or a folder for `model.stoker`, as a path without a suffix is. By default, the model folder of
+            `run`, or of "runs".
         run: A `Run` or its folder, to write into in place of `path`.
-        inputs: The columns that the model takes, nested as `fields` are. By default they are found from `fields`.
+        inputs: The columns that the model takes, nested as `fields` are. By default, the first part of `fields`.
+            With a dict of fields or none: the columns named like the model's parameters, or else the only image,
+            `features`, or the only column besides the label. A torch module gets a tuple as positional arguments and a
+            dict as keywords; a Keras model gets either as its one argument.
         classes: The class names, if the label column does not know them.
         assets: Files and folders to carry along, or a dict from names to those or to bytes.
-        onnx, saved_model: Also write the model in that format, beside the bundle or at the path given.
+        onnx, saved_model: Also write the model in that format, beside the bundle or at the path given. From Keras, a
+            space or other sign in an input's name becomes `_`.
     """
     target = _target(path, run)
     if not is_first_rank():
@@ -116,9 +120,7 @@ def _beside(bundle: Path, given: bool | PathLike, suffix: str) -> Path:
 
 def _draft(stack: ExitStack, place: Path) -> Path:
     place.parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(".part", ".", place.parent))
-    stack.callback(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    return Path(stack.enter_context(TemporaryDirectory(".part", ".", place.parent, ignore_cleanup_errors=True)))
 
 
 def _live(model: Any) -> Any:

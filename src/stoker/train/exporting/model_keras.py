@@ -15,8 +15,7 @@ from stoker.core.errors import StokerError, reason
 from stoker.core.extras import require
 from stoker.core.values import Batch
 from stoker.train.exporting.inputs import Parameters
-from stoker.train.exporting.model_onnx import check_onnx
-from stoker.train.exporting.probing import Probes
+from stoker.train.exporting.probing import Probes, check_onnx
 from stoker.train.serving.keras_model import KERAS_FILE, SAVED_MODEL, call_keras, open_keras, open_saved_model
 from stoker.train.serving.signature import Runner, Signature, identifier, mapped
 

@@ -17,8 +17,7 @@ from stoker.core.errors import StokerError, reason
 from stoker.core.extras import require
 from stoker.core.values import Batch
 from stoker.train.exporting.inputs import Parameters
-from stoker.train.exporting.model_onnx import check_onnx
-from stoker.train.exporting.probing import Probes
+from stoker.train.exporting.probing import Probes, check_onnx
 from stoker.train.exporting.sizes import Size
 from stoker.train.serving.signature import Signature, leaves, mapped
 

@@ -4,15 +4,27 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stoker.core.errors import SampleError, StokerError, reason, some, warn
+from stoker.core.extras import require
 from stoker.core.values import Array, Batch, common_shape, evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.train.exporting.sizes import Size, Sizes
-from stoker.train.serving.signature import LENGTH, Input, Output, Runner, Signature, as_input, leaves, mapped
+from stoker.train.serving.signature import (
+    LENGTH,
+    Input,
+    Output,
+    Runner,
+    Signature,
+    as_input,
+    identifier,
+    leaves,
+    mapped,
+)
 
 _LOOKED_AT, _RUN = 32, 4
 _MOST_PADDING = 128
@@ -139,6 +151,21 @@ class Probes:
         slots = np.sort(np.arange(_RUN) % (1 if self.signature.alone else len(self.rows)))
         pairs = [(0, first), *((slot, singles[row]) for slot, row in enumerate(slots) if singles)]
         return not all(_agree(one[n][0], rows[slot]) for slot, one in pairs for n, rows in enumerate(whole))
+
+
+def check_onnx(path: Path, probes: Probes, sizes: list[Size]) -> None:
+    """An ONNX file has no guards, so it must give the model's results at these other sizes too."""
+    runtime = require("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+    def run(inputs: Batch) -> list[Array]:
+        named = {identifier(name): values for name, values in inputs.items()} | inputs
+        return session.run(None, {given.name: named[given.name] for given in session.get_inputs()})
+
+    probes.check(probes.signature, run)
+    probes.check_sizes(run, sizes)
 
 
 def _attempt(runner: Runner, inputs: Batch) -> list[Array] | None:

@@ -11,7 +11,6 @@ from stoker.core.redaction import redacted
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
-from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.kernels.codecs.options import DEFAULTS
 from stoker.readers.foreign.huggingface import HuggingFace
@@ -48,7 +47,7 @@ def recipe_of(leaf: Leaf, names: tuple[str, ...]) -> Recipe:
 
 def is_day_first(node: Node, name: str) -> bool | None:
     """Whether a raw column of dates was written as 31/01/2024 or as 01/31/2024; None if as neither."""
-    leaf = next((one for one in node.walk() if isinstance(one, Leaf) and name in one.schema), None)
+    leaf = next((one for one in node.all_of(Leaf) if name in one.schema), None)
     if leaf is None:
         return None
     if isinstance(leaf.source, Tabular) and (form := leaf.source.table.spellings.get(name, Spelling()).dates):
@@ -100,10 +99,6 @@ def with_decoded_pictures(recipe: Recipe, name: str) -> Recipe:
 
 def _with_kind(recipe: Recipe, name: str, kind: Kind) -> Recipe:
     return replace(recipe, columns={**recipe.columns, name: replace(recipe.columns[name], kind=kind)})
-
-
-def is_in_memory(node: Node) -> bool:
-    return isinstance(node, Leaf) and type(node.source) is Arrays
 
 
 def _any_size(kind: Kind) -> Kind:

@@ -18,17 +18,16 @@ from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected, only
 from stoker.dataset.nodes.leaf import Leaf
-from stoker.dataset.nodes.node import Draw, Node
+from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import Segments, Spread
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
-from stoker.dataset.tracking.origins import column_below
+from stoker.dataset.sources.arrays import Arrays
 from stoker.readers.images.pages import Paged
 from stoker.train.exporting.sources import (
     is_day_first,
-    is_in_memory,
     recipe_of,
     with_any_length,
     with_declared_kind,
@@ -49,7 +48,10 @@ class Trace(NamedTuple):
     number: int = 0
 
     def then(self, method: str, arguments: Any) -> "Trace":
-        return self._replace(recipe=self.recipe.then(method, arguments))
+        return self.changed(steps=[*self.recipe.steps, {method: arguments}])
+
+    def changed(self, **parts: Any) -> "Trace":
+        return self._replace(recipe=replace(self.recipe, **parts))
 
 
 def trace(node: Node, wanted: frozenset[str], rows: list[int]) -> Trace:
@@ -124,14 +126,14 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
 
 
 def _first(node: Node, name: str, row: int) -> Any:
-    values = node.reader(frozenset([name]))(np.array([row]), Draw(0, 0, range(1)))[name]
+    values = node.read([row], name)[name]
     return values if isinstance(values, Deferred) else values[0]
 
 
 def _tried(node: Stepped, bound: Bound, row: int) -> Batch:
     """The columns that the user's code writes, which only running it reveals."""
     rows, names = np.array([row]), bound.inputs(None)
-    batch = node.parents[0].reader(None if names is None else frozenset(names))(rows, Draw(0, 0, range(1)))
+    batch = node.parents[0].read(rows, *names or ())
     return node.tried(bound, batch if names is None else only(batch, names), rows)
 
 
@@ -153,14 +155,15 @@ def _narrowed(step: Any, needed: frozenset[str]) -> Any:
 def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
     first, second = node.parents
     added, on = wanted.intersection(second.schema), node.on and redacted(node.on)
-    if is_in_memory(second) and (replaced := sorted(added.intersection(first.schema))):
+    is_in_memory = isinstance(second, Leaf) and type(second.source) is Arrays
+    if is_in_memory and (replaced := sorted(added.intersection(first.schema))):
         raise StokerError(
             f"cannot export with_columns, which replaces {some(map(repr, replaced))} with values that were worked out "
             "elsewhere. Use a built-in step, or give the new values a new name and pass them to predict."
         )
     if not added:
         below = trace(first, wanted, rows)
-        return below._replace(recipe=replace(below.recipe, on=below.recipe.on or on))
+        return below.changed(on=below.recipe.on or on)
     right = trace(second, added, rows)
     right = right._replace(recipe=with_file_columns(right.recipe, node))
     if added == wanted:
@@ -171,9 +174,8 @@ def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
         raise StokerError(f"cannot export: {some(map(repr, sorted(added)))} is added after the rows are cut up.")
     if twice := sorted(a.columns.keys() & b.columns.keys()):
         raise StokerError(f"cannot export: two different raw columns are called {twice[0]!r}.")
-    reader = b.reader or a.reader
-    both = Recipe(a.columns | b.columns, a.steps + b.steps, reader, a.table or b.table, a.on or on)
-    both = replace(both, pixels=b.pixels or a.pixels)
+    reader, pixels = b.reader or a.reader, b.pixels or a.pixels
+    both = Recipe(a.columns | b.columns, a.steps + b.steps, reader, a.table or b.table, a.on or on, pixels)
     return Trace(both, Beside(left.raw, right.raw))
 
 
@@ -182,15 +184,15 @@ def _union(node: Union, wanted: frozenset[str], rows: list[int]) -> Trace:
     ways = [(recipe.steps, recipe.reader, recipe.pixels) for recipe in recipes]
     if ways.count(ways[0]) < len(ways):
         raise StokerError("cannot export: the parts of concat are prepared differently. Export with one of them.")
-    owner = int(node.starts.searchsorted(rows[0], side="right")) - 1
-    if not node.starts[owner] <= min(rows) <= max(rows) < node.starts[owner + 1]:
+    owner, start = node.part_of(rows[0])
+    if not start <= min(rows) <= max(rows) < start + owner.length:
         raise StokerError("cannot export windows that run from one part of concat into the next. Pass group=.")
-    traced = trace(node.parents[owner], wanted, [row - int(node.starts[owner]) for row in rows])
+    traced = trace(owner, wanted, [row - start for row in rows])
     columns = {
         name: _spelt_as_all(column, [recipe.columns[name] for recipe in recipes if name in recipe.columns])
         for name, column in traced.recipe.columns.items()
     }
-    return traced._replace(recipe=replace(traced.recipe, columns=columns))
+    return traced.changed(columns=columns)
 
 
 def _spelt_as_all(column: Column, parts: list[Column]) -> Column:
@@ -211,10 +213,10 @@ def _windows(node: Windows, wanted: frozenset[str], rows: list[int]) -> Trace:
     # Dates that the model takes as text have to stay as they are written.
     is_input = not node.times or node.times[0] in sources
     day_first = below.recipe.day_first if is_input else is_day_first(node, times[0])
-    return below._replace(recipe=replace(below.recipe, times=times, day_first=day_first)).then("windows", cut)
+    return below.changed(times=times, day_first=day_first).then("windows", cut)
 
 
 def _raw_name(node: Node, name: str) -> str:
     while node.parents:
-        node, name = column_below(node, name)
+        node, name = node.column_below(name)
     return name

@@ -72,7 +72,9 @@ class Bundle:
 
         Args:
             raw: The input before any transform: a file, folder or list of files; a table or data frame; arrays, Pillow
-                images or files' contents; a dict of columns; records; or a dataset.
+                images or files' contents; a dict of columns; records; or a dataset. A dataset that was read with other
+                options than training's is read again, or refused. Spaces around text are removed unless training's
+                text had some. `fast_decode` does not apply to Pillow images.
             batch_size: The most samples to run at once.
             root: The folder of the files that a table names. By default, the table's own folder.
         """

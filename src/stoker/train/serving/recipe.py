@@ -1,7 +1,7 @@
 """How raw columns become a model's inputs, in a form that JSON can hold."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -63,9 +63,6 @@ class Recipe:
     @property
     def pictures(self) -> list[str]:
         return [name for name, column in self.columns.items() if isinstance(column.kind, Image)]
-
-    def then(self, method: str, arguments: Any) -> "Recipe":
-        return replace(self, steps=[*self.steps, {method: arguments}])
 
     def applied(self, data: Dataset) -> Dataset:
         ways = data.tree.times(self.times[0]) if self.times else []
