@@ -13,7 +13,7 @@ from stoker.columns.schema import Schema
 from stoker.columns.source import Source
 from stoker.columns.traits import suited
 from stoker.core.arguments import whole
-from stoker.core.errors import counted, some
+from stoker.core.errors import Refusal, counted, some
 from stoker.core.values import Array, Batch
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined
@@ -36,7 +36,7 @@ from stoker.dataset.splits.splitting import at_random, by_time, part_sizes
 from stoker.dataset.tracking.following import at_hand
 from stoker.dataset.tree import Tree
 from stoker.integrations.keras.call import check_not_given_to_keras
-from stoker.integrations.torch_loader import check_not_read_by_another_loader
+from stoker.integrations.torch_loader import check_not_read_by_another_loader, held_by_torch_dataset
 from stoker.tables.options import Options
 
 Function = Callable[..., Mapping[str, Any]]
@@ -79,6 +79,13 @@ class Dataset:
             raise TypeError("data[i] takes one row number. Use data.column(name) or data.subset(rows).")
         if self._node.random_steps:
             check_not_read_by_another_loader()
+        if self._node.askers and held_by_torch_dataset():
+            name = self._node.askers[0]
+            raise Refusal(
+                f"torch's Subset, random_split and ConcatDataset cannot follow {name}, which asks for further rows of "
+                "the dataset: any rows that are left out would still be mixed in. Use data.split or data.subset "
+                f"before {name}, and stoker.concat to put datasets together."
+            )
         return read_sample(self._node, int(chosen_rows([operator.index(index)], len(self))[0]))
 
     def __iter__(self) -> Iterator[Batch]:

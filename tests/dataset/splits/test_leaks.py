@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 from PIL import Image
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 from torchvision.datasets import ImageFolder
 
 import stoker
@@ -260,3 +260,24 @@ def test_samples_that_another_library_has_repeated_are_refused(tmp_path):
     halves = ConcatDataset([Subset(items, [0, 3]), Subset(items, [2, 1])])
     for once in (halves, ConcatDataset([items, list(items)]), Subset(folders, [0, 5]), rows.shuffle(seed=0)):
         assert stoker.from_dataset(once).split(0.5, 0.5)
+
+
+class Opposite:
+    def bind(self, schema):
+        def choose(batch, keys, length):
+            return [length - 1 - batch["x"]]
+
+        return stoker.Action(lambda batch, keys, others: others[0], ("x",), {"x": schema["x"]}, further=choose)
+
+
+def test_torch_takes_no_subset_after_a_step_that_asks_for_further_rows():
+    data = stoker.from_arrays(x=range(4))
+    paired = data.transform(Opposite())
+
+    for wrapped in (Subset(paired, [0, 1]), ConcatDataset([paired])):
+        with pytest.raises(stoker.DataError, match="cannot follow Opposite"):
+            stoker.from_dataset(wrapped)
+    with pytest.raises(stoker.DataError, match="cannot follow Opposite"):
+        list(DataLoader(Subset(paired, [0, 1])))
+    assert next(iter(DataLoader(paired, 4)))["x"].tolist() == [3, 2, 1, 0]
+    assert [sample["x"] for sample in stoker.from_dataset(Subset(data, [0, 1])).transform(Opposite())] == [1, 0]
