@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stoker.cli.tiles import Tiler
-from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.kinds import Raster
 from stoker.core.errors import DataError
 from stoker.dataset.dataset import Dataset
 from stoker.loading.loader import Loader
@@ -24,7 +24,7 @@ def files_of(data: Dataset, rows: Iterable[int]) -> list[list[str]]:
     from stoker.doctor.report.finding import file_at
 
     part = Part(data)
-    columns = part.schema.named(Image, Mask, Volume) or (None,)
+    columns = part.schema.named(Raster) or (None,)
     return [[file_at(part.file(row, column) or f"row {row}") for column in columns] for row in rows]
 
 

@@ -12,13 +12,17 @@ from stoker.cli.copies import files_of
 from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, collected_warnings, show
 from stoker.cli.shapes import write_shapes
-from stoker.cli.sheet import save_sheet
+from stoker.cli.sheet import Tile, draw_sheet
 from stoker.cli.timing import samples_per_second, training_recipe
 from stoker.core.errors import StokerError
 from stoker.loading.loader import Loader
 from stoker.orders.by_class import ByClass
 from stoker.orders.shuffled import Shuffled
 from stoker.readers.images.format import PICTURES
+from stoker.storage.atomic import atomic_write
+from stoker.storage.cache.permissions import mode_showing
+
+_SIDE = 112
 
 
 def command(
@@ -35,15 +39,16 @@ def command(
         order = ByClass() if classes else Shuffled()
         with Loader(training_recipe(data, 224), 64, order=order, fields="image") as loader:
             rate = samples_per_second(loader, seconds, "Feeding")
-        small = Loader(data.transform(T.RandomResizedCrop(112), T.RandomHorizontalFlip()), 8, order=order)
+        small = Loader(data.transform(T.RandomResizedCrop(_SIDE), T.RandomHorizontalFlip()), 8, order=order)
         batches = list(islice(small, 6))
         rows = [
-            (f"batch {n}: {classes[batch['label'][0]]}" if classes else f"batch {n}", batch["image"])
+            (f"batch {n}: {classes[batch['label'][0]]}" if classes else f"batch {n}", list(map(Tile, batch["image"])))
             for n, batch in enumerate(batches)
         ]
         sources = files_of(data, (row for batch in batches for row in batch["index"].tolist())) if path else []
     try:
-        save_sheet(rows, out, chain(*sources))
+        with atomic_write(out, mode_showing(chain(*sources), out)) as file:
+            draw_sheet(rows, _SIDE).save(file, "PNG")
     except OSError as error:
         raise StokerError(f"cannot write {out}: {error.strerror}.") from error
     lines = [str(data), "", f"{rate:,.0f} samples a second, cropped, flipped and normalised", str(loader.stats)]

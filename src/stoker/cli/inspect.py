@@ -38,11 +38,8 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
             lines += ["", f"{name}: {own[0]}", *(f"  {line}".rstrip() for line in own[1:])]
     else:
         found = _found(data)
-        lines = [
-            f"{path}: {counted(len(data), 'sample')}",
-            f"Read with stoker.{format.reader_name}",
-            *_lines(data, found),
-        ]
+        lines = [f"{path}: {counted(len(data), 'sample')}", f"Read with stoker.{format.reader_name}"]
+        lines += _lines(data, found)
     report = {"path": path, "reader": format.reader_name, **found, "warnings": warnings}
     show(report, [*lines, *([""] if warnings and not found["notes"] else [])], as_json)
 

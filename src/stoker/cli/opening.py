@@ -10,10 +10,12 @@ import typer
 
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, StokerError, counted, warn
 from stoker.dataset.dataset import Dataset
+from stoker.readers.detect import format_of
+from stoker.readers.format import Format
+from stoker.readers.images.format import PICTURES
 
 if TYPE_CHECKING:
     from stoker.doctor.data.opening.calls import Call
-    from stoker.readers.format import Format
 
 ReaderOptions = Annotated[
     list[str] | None,
@@ -63,10 +65,7 @@ def hinting() -> Iterator[None]:
         raise
 
 
-def format_for(path: str, options: dict[str, Any]) -> "Format":
-    from stoker.readers.detect import format_of
-    from stoker.readers.images.format import PICTURES
-
+def format_for(path: str, options: dict[str, Any]) -> Format:
     return PICTURES if "path" in options else format_of(path)
 
 
@@ -102,7 +101,7 @@ def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
     return calls
 
 
-def one_split(format: "Format", path: str, options: dict[str, Any]) -> Dataset:
+def one_split(format: Format, path: str, options: dict[str, Any]) -> Dataset:
     """The data at a path, or its first split if it holds several."""
     from stoker.doctor.data.opening.calls import Call
 

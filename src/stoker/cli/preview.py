@@ -57,7 +57,12 @@ def command(
     option: ReaderOptions = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a sheet of batches with their labels and masks, or augmented copies. No file is ever overwritten."""
+    """Save a sheet of batches with their labels and masks, or augmented copies. No file is ever overwritten.
+
+    A second sheet is preview-2.png. A volume shows the slice with the most of its mask.
+
+    Copies are cat_001.png and so on, in the source's subfolders. With masks, they go under images/ and masks/.
+    """
     recipe: list[Any] = [T.RandomResizedCrop(size or 224)] if crop else []
     recipe += [T.Resize(size), T.CenterCrop(size)] if size and not crop else []
     try:

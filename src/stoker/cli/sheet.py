@@ -1,15 +1,12 @@
 """A picture of batches."""
 
 import colorsys
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.storage.atomic import atomic_write
-from stoker.storage.cache.permissions import mode_showing
 
 _GAP = 4
 _LINE = 18
@@ -23,13 +20,6 @@ class Tile(NamedTuple):
     pixels: Array
     label: str = ""
     mask: Array | None = None
-
-
-def save_sheet(rows: Sequence[tuple[str, Array]], path: Path, sources: Iterable[str] = ()) -> None:
-    """Save a PNG with a row for each caption and its uint8 RGB batch. It is as private as the files that it shows."""
-    sheet = draw_sheet([(caption, list(map(Tile, batch))) for caption, batch in rows], max(rows[0][1].shape[1:3]))
-    with atomic_write(path, mode_showing(sources, path)) as file:
-        sheet.save(file, "PNG")
 
 
 def draw_sheet(rows: Sequence[tuple[str, Sequence[Tile]]], side: int, legend: Mapping[int, str] | None = None) -> Any:

@@ -1,29 +1,20 @@
 """The arrays in a batch of any nesting."""
 
-import dataclasses
 import math
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from stoker.core.nested import parts_of
 from stoker.core.values import Array, as_array
 from stoker.doctor.pipelines import is_a
 
 
-def leaves(batch: Any, name: str = "batch") -> Iterator[tuple[str, Any]]:
-    """Each array, tensor and list of text, with the expression that reaches it."""
-    if isinstance(batch, Mapping):
-        for key, value in batch.items():
-            yield from leaves(value, f"{name}[{key!r}]")
-    elif dataclasses.is_dataclass(batch) and not isinstance(batch, type):
-        for field in dataclasses.fields(batch):
-            yield from leaves(getattr(batch, field.name), f"{name}.{field.name}")
-    elif isinstance(batch, list | tuple) and not is_text(batch) and not is_a(batch, "torch", "PackedSequence"):
-        for place, value in enumerate(batch):
-            yield from leaves(value, f"{name}[{place}]")
-    else:
-        yield name, batch
+def leaves(batch: Any) -> list[Any]:
+    """Each array, tensor and list of text."""
+    parts = parts_of(batch)
+    is_whole = isinstance(batch, list | tuple) and (is_text(batch) or is_a(batch, "torch", "PackedSequence"))
+    return [batch] if parts is None or is_whole else [leaf for part in parts.values() for leaf in leaves(part)]
 
 
 def is_text(value: Any) -> bool:
@@ -57,14 +48,14 @@ def numbers_of(value: Any) -> Array | None:
 
 def rows_in(batch: Any) -> int:
     """The number of samples. Labels and lengths tell best, since other arrays may have time on their first axis."""
-    shapes = [shape_of(value) for _, value in leaves(batch)]
+    shapes = [shape_of(value) for value in leaves(batch)]
     flat = [shape[0] for shape in shapes if len(shape) == 1]
     return next(iter(flat or [shape[0] for shape in shapes if shape]), None) or (0 if any(shapes) else 1)
 
 
 def samples_in(item: Any) -> int:
     """The number of samples in what may be a batch or a lone sample."""
-    shapes = [shape_of(value) for _, value in leaves(item)]
+    shapes = [shape_of(value) for value in leaves(item)]
     lengths = {shape[0] if shape else None for shape in shapes}
     lone_picture = len(shapes) == 1 and len(shapes[0]) == 3 and {shapes[0][0], shapes[0][2]} & {1, 3}
     return 1 if len(lengths) != 1 or lone_picture else lengths.pop() or 1
@@ -76,4 +67,4 @@ def bytes_in(batch: Any) -> int:
         width = getattr(dtype, "itemsize", None) or getattr(dtype, "size", 0)
         return math.prod(length or 0 for length in shape_of(value)) * width if isinstance(width, int) else 0
 
-    return sum(size(value) for _, value in leaves(batch))
+    return sum(map(size, leaves(batch)))

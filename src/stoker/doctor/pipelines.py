@@ -4,16 +4,14 @@ import copy
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from stoker.dataset.dataset import Dataset
-from stoker.loading.batch.any_columns import batchable
 from stoker.loading.loader import Loader
 
 T = TypeVar("T")
-
-_BATCH_SIZE = 16
 
 
 def is_a(value: Any, package: str, *names: str) -> bool:
@@ -39,6 +37,8 @@ def is_tf_data(pipeline: Any) -> bool:
 
 def pipeline_of(given: Any) -> Any:
     """Something to loop over, from an iterable or a function that returns one."""
+    if is_a(given, "stoker", "Watched"):
+        return pipeline_of(given.__wrapped__)
     if is_a(given, "stoker", "Feed"):
         return given.loader
     if is_keras(given) and isinstance(given, Iterator):
@@ -60,9 +60,9 @@ def _by_number(flow: Any) -> Any:
     return twin
 
 
+@dataclass(eq=False)
 class _Anew:
-    def __init__(self, make: Callable[[], Iterable[Any]]) -> None:
-        self.make = make
+    make: Callable[[], Iterable[Any]]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.make())
@@ -74,14 +74,6 @@ def name_of(pipeline: Any) -> str:
     if is_tf_data(pipeline):
         return "tf.data pipeline"
     return "generator" if isinstance(pipeline, _Anew) else type(pipeline).__name__
-
-
-def loader_for(data: Dataset) -> Loader:
-    """A loader that takes any dataset, whatever its shapes and however many of its files are broken."""
-    data, collate = batchable(data)
-    return Loader(
-        data, _BATCH_SIZE, shuffle=True, collate=collate, on_error="replace", max_errors=len(data), world_size=1
-    )
 
 
 def twin_of(pipeline: Any, inline: bool = False) -> Any:

@@ -27,6 +27,7 @@ _VALIDATION = "That suits only validation data."
 _FROM_THE_KEY = "data = data.map(lambda sample, rng: {'image': augment(sample['image'], rng)}, random=True)"
 _ALBUMENTATIONS = (
     "self.transform.set_random_state(np.random.default_rng(n := random.getrandbits(62)), random.Random(n))"
+    "  # in each call"
 )
 _FROM_TORCH = "rng = np.random.default_rng(torch.randint(2**62, ()).item())  # in each call"
 
@@ -98,11 +99,7 @@ def _own_generators(one: _Look, two: _Look, copied: bool, torch: bool) -> list[F
         return _own([own for own in one.own if own.in_transform], why, _FROM_TORCH if torch else _FROM_THE_KEY)
     # One that `worker_init_fn` seeds starts elsewhere in each epoch.
     unseeded = [own for own in one.own if not torch or own in two.own]
-    fix = (
-        f"{_ALBUMENTATIONS}  # in each call"
-        if any(own.package == "albumentations" for own in unseeded)
-        else _FROM_TORCH
-    )
+    fix = _ALBUMENTATIONS if any(own.package == "albumentations" for own in unseeded) else _FROM_TORCH
     why = "Each worker process starts with a copy of it, so they all draw the same numbers."
     return _own(unseeded, why, fix if torch else "dataset.use_multiprocessing = False")
 
@@ -136,10 +133,10 @@ def _look(pipeline: Any, *roots: Any, stirred: bool = False) -> _Look:
             break
     lines = [line for line in recorder.evidence.loops[0] if line is not None]
     seeding = next((str(line) for line in lines if _SEEDS.search(line.text)), "")
-    moved = [(held, start) for held, start in zip(own, starts, strict=True) if mark_of(held.value) != start]
     named = [
         _Own(_name(held), type(held.holder).__module__.partition(".")[0], _in_transform(held, roots), start)
-        for held, start in moved
+        for held, start in zip(own, starts, strict=True)
+        if mark_of(held.value) != start
     ]
     return _Look(digests, samples, marks[-1] - marks[0] if marks else set(), seeding, named)
 
@@ -160,14 +157,13 @@ def _name(held: Held) -> str:
 
 def _in_transform(held: Held, roots: tuple[Any, ...]) -> bool:
     """A dataset's own generator does no harm in one process, and a library seeds its own as it sees fit."""
-    return (
-        callable(held.holder) and is_users_class(type(held.holder)) and all(held.holder is not root for root in roots)
-    )
+    is_root = any(held.holder is root for root in roots)
+    return callable(held.holder) and is_users_class(type(held.holder)) and not is_root
 
 
 def _digest(batch: Any) -> bytes:
     digest = hashlib.blake2b()
-    for _, value in leaves(batch):
+    for value in leaves(batch):
         numbers = numbers_of(value)
         if numbers is not None:
             digest.update(numbers.tobytes())

@@ -20,7 +20,6 @@ from stoker.doctor.batches.lengths import claimed_batches, claimed_samples, wron
 from stoker.doctor.batches.values import NUMBERS_FIX, pixel_faults, text_faults
 from stoker.doctor.pipelines import is_a, is_keras, is_torch, name_of, pipeline_of, twin_of
 from stoker.doctor.report import Finding, Report
-from stoker.doctor.speed.watched import Watched
 from stoker.loading.loader import Loader
 
 _KEPT = 3
@@ -43,6 +42,17 @@ def check_batches(
 
     The model's weights, buffers and mode are left as they are.
 
+    Labels past the output's width are an error if a Keras model is compiled with a categorical loss, if the output's
+    rows are probabilities or their logarithms, or if the labels would fit when shifted. They pass if the rows have
+    length 1, or the labels only mark pairs. They are a note if the output looks like an embedding:
+
+    - the model ends in an activation or a normalisation, or reuses its last layer;
+    - its name has a word such as `embed`, `encod`, `project` or `feature`;
+    - 16 or 50 divides the width, or there are four times as many classes as the width;
+    - or the output has the input's shape.
+
+    One channel that runs from 0 to past 255 is taken for a scan, and not for unscaled pixels.
+
     Args:
         loader: A loader or any other iterable of batches, or a function that returns one.
         model: A torch module or a Keras model. Without one, only the batches themselves are checked.
@@ -50,7 +60,7 @@ def check_batches(
         samples: How many samples an epoch should hold, if the loader cannot tell.
         seconds: When to stop reading. Lengths are checked only if the epoch ends before then.
     """
-    pipeline = pipeline_of(loader.__wrapped__ if isinstance(loader, Watched) else loader)
+    pipeline = pipeline_of(loader)
     if isinstance(pipeline, Dataset):
         raise TypeError("check_batches takes batches. Pass the stoker.Loader that you train with.")
     trial = trial_keras if is_a(model, "keras", "Layer") else trial_torch
@@ -67,7 +77,9 @@ def check_batches(
             texts = text_faults(epoch.first, model is not None and trial is trial_torch and forward is None)
             findings += texts
             if model is None:
-                findings += pixel_faults(epoch.first) + _time_first(epoch.first[0])
+                findings += pixel_faults(epoch.first)
+                if epoch.first[0].time_first:
+                    findings.append(epoch.first[0].wrong_axis("note", "That suits only a model that takes time first."))
             elif not any(finding.severity == "error" for finding in texts if epoch.first[0].has_text_input):
                 findings += trial.faults(model, epoch.first, epoch.labels, forward)
             if epoch.error is None:
@@ -126,7 +138,3 @@ def _epoch_faults(pipeline: Any, epoch: _Epoch, samples: int | None) -> Iterator
         yield from faults
         if not faults and not epoch.batches:
             yield Finding("wrong_length", "error", "there are no batches. A generator is empty once it has been used.")
-
-
-def _time_first(parts: Parts) -> list[Finding]:
-    return [parts.wrong_axis("note", "That suits only a model that takes time first.")] if parts.time_first else []

@@ -24,7 +24,7 @@ class Parts:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the first input."""
-        return next((shape_of(value) for _, value in leaves(self.inputs)), ())
+        return next((shape_of(value) for value in leaves(self.inputs)), ())
 
     @property
     def time_first(self) -> bool:
@@ -32,7 +32,7 @@ class Parts:
 
     @property
     def has_text_input(self) -> bool:
-        return any(is_text(value) for _, value in leaves(self.inputs))
+        return any(map(is_text, leaves(self.inputs)))
 
     def wrong_axis(self, severity: Severity, why: str) -> Finding:
         message = f"the input has shape {self.shape}, with its {self.rows} samples on axis 1, not axis 0. {why}"
@@ -53,7 +53,7 @@ def parts_of(batch: Any, batch_size: int | None, may_be_short: bool) -> Parts:
             lengths, labels = batch[1:]
         elif len(batch) == 3 and _are_lengths(batch[2], inputs):
             lengths = batch[2]
-    shapes = [shape_of(value) for _, value in leaves(batch)]
+    shapes = [shape_of(value) for value in leaves(batch)]
     all_time_first = all(len(shape) > 1 and shape[1] == batch_size and shape[0] != batch_size for shape in shapes)
     # A short last batch is not time-first because its width happens to equal the batch size.
     rows = rows_in(batch)

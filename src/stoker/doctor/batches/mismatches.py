@@ -1,9 +1,21 @@
-"""Explaining why a layer refuses its input."""
+"""What a layer was given in a trial, and why it refuses that."""
+
+from dataclasses import dataclass
+from typing import Any
 
 from stoker.core.errors import reason
 from stoker.doctor.report import Finding
 
 _FORWARD = "stoker.doctor.check_batches(loader, model, forward=lambda model, batch: model(batch[0]))  # as you call it"
+
+
+@dataclass
+class LayerCall:
+    #: The layer, as messages name it.
+    name: str
+    layer: Any
+    given: Any
+    ended: bool = False
 
 
 def wrong_width(layer: str, wanted: int, shape: tuple[int, ...], axis: int, first: bool, fix: str) -> Finding:

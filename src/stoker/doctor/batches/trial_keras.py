@@ -9,7 +9,7 @@ from stoker.core.nested import map_leaves
 from stoker.doctor.batch_arrays import leaves, numbers_of, shape_of, type_of
 from stoker.doctor.batches.inputs_and_labels import Parts
 from stoker.doctor.batches.label_range import Labels, is_embedding
-from stoker.doctor.batches.mismatches import failed, wrong_width
+from stoker.doctor.batches.mismatches import LayerCall, failed, wrong_width
 from stoker.doctor.batches.values import pixel_faults
 from stoker.doctor.report import Finding
 from stoker.integrations.keras.internals import all_layers
@@ -37,11 +37,8 @@ def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[An
             output = forward(model, parts.batch) if forward else model(inputs, training=False)
         except Exception as error:
             findings.append(_explained(error, calls, parts, not forward and not hasattr(inputs, "dtype")))
-    entry = next(((layer, given) for layer, given in calls if layer.weights and not _scales(layer)), None)
-    if entry is None:
-        findings += pixel_faults(first)
-    else:
-        findings += pixel_faults(first, _name(entry[0]), entry[1], normalizes="Normaliz" in type(entry[0]).__name__)
+    entries = (LayerCall(_name(layer), layer, given) for layer, given in calls if layer.weights and not _scales(layer))
+    findings += pixel_faults(first, next(entries, None))
     if shape_of(output) and hasattr(output, "dtype"):
         scores = _are_scores(labels, output, parts, model, calls)
         findings += _labels(labels, output, getattr(model, "loss", None), scores)
@@ -60,11 +57,8 @@ def _inputs(model: Any, inputs: Any) -> Any:
         return inputs
     names = [tensor.name for tensor in _declared(model)]
     if names and all(name in inputs for name in names):
-        return (
-            {name: inputs[name] for name in names}
-            if isinstance(model.input, Mapping) or len(names) > 1
-            else inputs[names[0]]
-        )
+        by_name = isinstance(model.input, Mapping) or len(names) > 1
+        return {name: inputs[name] for name in names} if by_name else inputs[names[0]]
     if "image" in inputs and len(names) < 2:
         return inputs["image"]
     return next(iter(inputs.values())) if len(inputs) == 1 else inputs
@@ -78,7 +72,7 @@ def _declared(model: Any) -> list[Any]:
 
 def _against_declared(model: Any, inputs: Any) -> Iterator[Finding]:
     declared = _declared(model)
-    given = [value for _, value in leaves(inputs)]
+    given = leaves(inputs)
     if isinstance(inputs, Mapping):
         given = [inputs[tensor.name] for tensor in declared if tensor.name in inputs]
     for tensor, value in zip(declared, given, strict=True) if len(declared) == len(given) else ():

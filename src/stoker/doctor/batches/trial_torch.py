@@ -6,28 +6,19 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from stoker.devices.nesting import map_tensors
 from stoker.doctor.batch_arrays import leaves, shape_of, type_of
 from stoker.doctor.batches.inputs_and_labels import Parts
 from stoker.doctor.batches.label_range import Labels, is_embedding
-from stoker.doctor.batches.mismatches import failed, wrong_width
+from stoker.doctor.batches.mismatches import LayerCall, failed, wrong_width
 from stoker.doctor.batches.values import pixel_faults
 from stoker.doctor.pipelines import is_a
 from stoker.doctor.report import Finding
 
 _MOVE = "batch = stoker.torch.to_device(batch, next(model.parameters()).device)"
 _BENDS = re.compile(r"Norm|LU|Tanh|Hardswish|Mish")
-
-
-@dataclass
-class _Call:
-    name: str
-    layer: Any
-    given: Any
-    ended: bool = False
 
 
 class _Refused(Exception):
@@ -39,9 +30,8 @@ def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[An
     if any(map(torch.nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
         model = copy.deepcopy(model)
     findings = _devices(model, parts)
-    if parts.time_first and any(
-        is_a(part, "torch", "DataParallel") and not getattr(part, "dim", 0) for part in model.modules()
-    ):
+    splitting = (part for part in model.modules() if is_a(part, "torch", "DataParallel"))
+    if parts.time_first and any(not getattr(part, "dim", 0) for part in splitting):
         why = "DataParallel splits axis 0 unless it is given dim=, so each GPU gets a part of every sequence."
         findings.append(parts.wrong_axis("error", why))
     # These would wait for the other ranks, or split the batch.
@@ -49,7 +39,7 @@ def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[An
         model = model.module
     model = getattr(model, "_orig_mod", model)
     device = next((weight.device for weight in model.parameters()), torch.device("cpu"))
-    if device.type != "meta" and any(getattr(value, "is_meta", False) for _, value in leaves(parts.inputs)):
+    if device.type != "meta" and any(getattr(value, "is_meta", False) for value in leaves(parts.inputs)):
         return findings
     output = None
 
@@ -67,11 +57,7 @@ def faults(model: Any, first: list[Parts], labels: Labels, forward: Callable[[An
     if not any(finding.kind == "batch_axis" for finding in findings):
         findings += _axes(calls, parts, output)
     entry = next((call for call in calls if _weight(call.layer) is not None), None)
-    if entry is None:
-        findings += pixel_faults(first)
-    else:
-        findings += pixel_faults(first, entry.name, entry.given, normalizes="Norm" in type(entry.layer).__name__)
-    return findings + _labels(labels, output, parts, calls)
+    return findings + pixel_faults(first, entry) + _labels(labels, output, parts, calls)
 
 
 def _needed(model: Any) -> list[str]:
@@ -100,18 +86,18 @@ def _call(model: Any, parts: Parts, move: Callable[[Any], Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _observed(model: Any, device: Any) -> Iterator[list[_Call]]:
+def _observed(model: Any, device: Any) -> Iterator[list[LayerCall]]:
     torch, calls, hooks = sys.modules["torch"], [], []
     modes = [(part, part.training) for part in model.modules()]
     # Some layers count or observe even when they are not training, and an embedding with max_norm rewrites its rows.
     buffers = [(part, dict(part._buffers)) for part in model.modules()]
     changing = [*model.buffers(), *(part.weight for part in model.modules() if getattr(part, "max_norm", None))]
     saved = [(tensor, tensor.detach().clone()) for tensor in changing if not torch.nn.parameter.is_lazy(tensor)]
-    open_calls: list[_Call] = []
+    open_calls: list[LayerCall] = []
 
     def observe(name: str, layer: Any) -> None:
         def before(_: Any, args: tuple[Any, ...]) -> None:
-            call = _Call(f"{name or 'the model'} ({type(layer).__name__})", layer, args[0] if args else None)
+            call = LayerCall(f"{name or 'the model'} ({type(layer).__name__})", layer, args[0] if args else None)
             if isinstance(layer, torch.nn.Embedding):
                 _check_tokens(call)
             calls.append(call)
@@ -144,16 +130,15 @@ def _observed(model: Any, device: Any) -> Iterator[list[_Call]]:
                 part._buffers[name] = tensor
 
 
-def _check_tokens(call: _Call) -> None:
+def _check_tokens(call: LayerCall) -> None:
     """On a GPU this would fail in a way that ends all later work there."""
     tokens, rows = call.given, call.layer.num_embeddings
     if type_of(tokens).startswith("int") and not tokens.is_meta and tokens.numel():
         low, high = int(tokens.min()), int(tokens.max())
         if low < 0 or high >= rows:
             message = f"{call.name} has rows 0 to {rows - 1}, but is given numbers from {low} to {high}."
-            raise _Refused(
-                Finding("label_range", "error", message, fix=f"nn.Embedding({high + 1}, {call.layer.embedding_dim})")
-            )
+            fix = f"nn.Embedding({high + 1}, {call.layer.embedding_dim})"
+            raise _Refused(Finding("label_range", "error", message, fix=fix))
 
 
 def _weight(layer: Any) -> Any:
@@ -166,7 +151,7 @@ def _weight(layer: Any) -> Any:
 
 def _devices(model: Any, parts: Parts) -> list[Finding]:
     wanted = next((weight.device for weight in model.parameters()), None)
-    found = {value.device for _, value in leaves(parts.inputs) if is_a(value, "torch", "Tensor")} - {wanted}
+    found = {value.device for value in leaves(parts.inputs) if is_a(value, "torch", "Tensor")} - {wanted}
     if wanted is None or not found:
         return []
     message = f"the input is on {', '.join(sorted(map(str, found)))}, but the model is on {wanted}."
@@ -175,7 +160,7 @@ def _devices(model: Any, parts: Parts) -> list[Finding]:
     return [Finding("wrong_device", "error", message, fix=_MOVE)]
 
 
-def _explained(error: Exception, calls: list[_Call], parts: Parts, guessed: bool) -> Finding:
+def _explained(error: Exception, calls: list[LayerCall], parts: Parts, guessed: bool) -> Finding:
     call = next((call for call in reversed(calls) if not call.ended), None)
     weight = None if call is None else _weight(call.layer)
     if call is None or weight is None or not shape_of(call.given):
@@ -184,11 +169,10 @@ def _explained(error: Exception, calls: list[_Call], parts: Parts, guessed: bool
     first = not any(_weight(other.layer) is not None for other in calls if other.ended)
     widths = {"in_features": -1, "input_size": -1, "in_channels": 1, "num_features": 1}
     for name, axis in widths.items():
-        if hasattr(layer, name) and len(shape) > 1 and shape[axis] != getattr(layer, name):
-            lone = len(shape) == weight.dim() - 1 and axis == 1
-            if not lone:
-                fix = f"{name}={shape[axis]}  # in {call.name}"
-                return wrong_width(call.name, getattr(layer, name), shape, axis, first, fix)
+        lone = len(shape) == weight.dim() - 1 and axis == 1
+        if hasattr(layer, name) and len(shape) > 1 and shape[axis] != getattr(layer, name) and not lone:
+            fix = f"{name}={shape[axis]}  # in {call.name}"
+            return wrong_width(call.name, getattr(layer, name), shape, axis, first, fix)
     wanted = "int64" if hasattr(layer, "num_embeddings") else type_of(weight)
     if type_of(call.given) != wanted and hasattr(call.given, "dtype"):
         message = f"{call.name} takes {wanted}, but is given {type_of(call.given)}."
@@ -197,7 +181,7 @@ def _explained(error: Exception, calls: list[_Call], parts: Parts, guessed: bool
     return failed(error, call.name, parts.shape, guessed)
 
 
-def _axes(calls: list[_Call], parts: Parts, output: Any) -> list[Finding]:
+def _axes(calls: list[LayerCall], parts: Parts, output: Any) -> list[Finding]:
     """A sequence layer takes either order without complaint, and then mixes the samples with each other."""
     for call in calls if parts.axis_known else ():
         shape, batch_first = shape_of(call.given), getattr(call.layer, "batch_first", None)
@@ -214,16 +198,16 @@ def _axes(calls: list[_Call], parts: Parts, output: Any) -> list[Finding]:
     return []
 
 
-def _labels(labels: Labels, output: Any, parts: Parts, calls: list[_Call]) -> list[Finding]:
+def _labels(labels: Labels, output: Any, parts: Parts, calls: list[LayerCall]) -> list[Finding]:
     """Of several outputs, such as features and scores, one that suits the labels is enough."""
-    outputs = [value for _, value in leaves(getattr(output, "logits", output)) if not is_embedding(value)]
+    outputs = [value for value in leaves(getattr(output, "logits", output)) if not is_embedding(value)]
     verdicts = [_against(labels, value, parts, calls) for value in outputs if labels.classes_in(value)]
     if not verdicts and outputs and all(map(labels.misfit_one_hot, outputs)):
         return [labels.one_hot_width(outputs[0], sure=_are_scores(labels, outputs[0], parts, calls))]
     return min(verdicts, key=len, default=[])
 
 
-def _against(labels: Labels, output: Any, parts: Parts, calls: list[_Call]) -> list[Finding]:
+def _against(labels: Labels, output: Any, parts: Parts, calls: list[LayerCall]) -> list[Finding]:
     if labels.mark_pairs(output):
         return []
     sure = _are_scores(labels, output, parts, calls)
@@ -237,7 +221,7 @@ def _against(labels: Labels, output: Any, parts: Parts, calls: list[_Call]) -> l
     return findings
 
 
-def _are_scores(labels: Labels, output: Any, parts: Parts, calls: list[_Call]) -> bool:
+def _are_scores(labels: Labels, output: Any, parts: Parts, calls: list[LayerCall]) -> bool:
     last = max((place for place, call in enumerate(calls) if _weight(call.layer) is not None), default=None)
     if last is None:
         return labels.are_scored_by(output, parts, "")

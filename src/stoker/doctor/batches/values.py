@@ -9,6 +9,7 @@ import numpy as np
 from stoker.core.values import Array
 from stoker.doctor.batch_arrays import is_text, leaves, numbers_of, shape_of
 from stoker.doctor.batches.inputs_and_labels import Parts
+from stoker.doctor.batches.mismatches import LayerCall
 from stoker.doctor.report import Finding, Severity
 
 NUMBERS_FIX = "table = stoker.read_table('labels.csv')  # or float(cell) in the dataset"
@@ -20,7 +21,7 @@ def text_faults(first: list[Parts], needs_numbers: bool) -> list[Finding]:
     """Text in the input or the labels. Elsewhere in a batch it is a name."""
     findings = []
     for role in ("inputs", "labels"):
-        columns = [value for parts in first for _, value in leaves(getattr(parts, role)) if is_text(value)]
+        columns = [value for parts in first for value in leaves(getattr(parts, role)) if is_text(value)]
         cells = [cell for column in columns for cell in np.asarray(column).astype(object).ravel().tolist()]
         words = [cell for cell in cells if not _is_number(cell)]
         if cells and len(words) <= len(cells) // 5:
@@ -45,19 +46,19 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def pixel_faults(first: list[Parts], layer: str = "", given: Any = None, *, normalizes: bool = False) -> list[Finding]:
-    """Judge what the model's first `layer` with weights was `given`, if that is the pictures; else the batches."""
+def pixel_faults(first: list[Parts], entry: LayerCall | None = None) -> list[Finding]:
+    """Judge what the model's first layer with weights, its `entry`, was given, if that is the pictures.
+
+    Otherwise the batches are judged.
+    """
     # Later pictures in a batch may be depths or densities.
-    pictures = [
-        next((value for _, value in leaves(parts.inputs) if len(shape_of(value)) in (3, 4)), None) for parts in first
-    ]
-    shape, reached = shape_of(pictures[0]), numbers_of(given)
+    pictures = [next((each for each in leaves(p.inputs) if len(shape_of(each)) in (3, 4)), None) for p in first]
+    shape, reached = shape_of(pictures[0]), numbers_of(entry and entry.given)
     if reached is not None and reached.ndim != 4 and reached.size == math.prod(shape) and shape:
         reached = reached.reshape(shape)
-    if reached is not None and (reached.ndim == 4 or reached.shape == shape):
-        pictures = [reached]
-    else:
-        layer, normalizes = "", False
+    layer, normalizes = "", False
+    if entry and reached is not None and (reached.ndim == 4 or reached.shape == shape):
+        pictures, layer, normalizes = [reached], entry.name, "Norm" in type(entry.layer).__name__
     ranges = [found for found in map(_ranges, pictures) if found is not None]
     if not ranges or len({len(low) for low, _ in ranges}) > 1:
         return []

@@ -30,13 +30,22 @@ def check_data(
 ) -> Report:
     """Read every sample of a path or a dataset, and report what is wrong. Nothing is changed.
 
+    These layouts are recognised under a path. Files that do not fit together make a dataset for each kind.
+
+    - Splits: `train/` beside `val/`, `train.csv` beside `test.csv`, a `split` column, or arrays, groups or sheets
+      that are named for splits.
+    - Images beside their masks, if most of them pair.
+    - Up to eight unnumbered .npy files of one length, as columns.
+    - One folder of samples beside tables and notes.
+
     Args:
         data: A folder, file, glob or URL; a stoker dataset; a data frame; or another library's dataset.
         validation: The validation set, in any of those forms, to compare with the data. It is not needed where the
             path holds its own splits.
         table: A table of labels with a row for each file: its path, a data frame or a dataset.
-        on: The table's column, or a pattern of columns, that names the files. By default it is guessed.
-        label_column: The column that holds the classes. By default it is guessed.
+        on: The table's column, or a pattern of columns, that names the files. By default, what names the most.
+        label_column: The column that holds the classes. By default, the class folders, or a column with a name like
+            `label`, `class` or `target`.
         masks: Where the masks of a path's images or scans lie.
         group: A column, such as a patient's id, whose values must not be in both training and validation.
         sample: The most samples to read of each split. By default, all.
@@ -68,8 +77,9 @@ def without(
             Of duplicates the first stays.
         validation: The validation set, which "leak" needs: `data` loses what it shares with it.
         table: A table of labels with a row for each file, as in `check_data`.
-        on: The table's column, or a pattern of columns, that names the files. By default it is guessed.
-        label_column: The column that holds the classes. By default it is guessed.
+        on: The table's column, or a pattern of columns, that names the files. By default, what names the most.
+        label_column: The column that holds the classes. By default, the class folders, or a column with a name like
+            `label`, `class` or `target`.
 
     >>> import stoker
     >>> without(stoker.from_arrays(x=[1, 2, 1]), "duplicates").column("x")

@@ -1,7 +1,6 @@
 """An examination: opening the data, and running every check on it."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ from stoker.readers.caught_warnings import caught_warnings
 from stoker.readers.foreign import from_dataset
 from stoker.readers.format import Reader
 from stoker.readers.table import read_table
-from stoker.storage.files.split_names import SPLIT_COLUMN, Role, unsplit
+from stoker.storage.files.split_names import SPLIT_COLUMN, role_of, unsplit
 
 #: Every kind of finding about data. Those of one severity are ranked in this order. What stops a join comes before
 #: the findings whose fixes make one.
@@ -75,13 +74,15 @@ class Examination:
         self._title = os.fspath(data) if _is_path(data) else "The dataset"
         self.parts, self._table = self._opener.parts, None
         with caught_warnings(self._warnings):
-            if table is not None:
-                self._table = self._opener.table(os.fspath(table)) if _is_path(table) else _given(table, "table")
+            if _is_path(table):
+                self._table = self._opener.table(os.fspath(table))
+            elif table is not None:
+                self._table = Part(table if isinstance(table, Dataset) else read_table(table), "table", "the table")
             asked = [name for name in (group, label_column) if name is not None]
             self._opener.tags = tuple(name for name in asked if not self._table or name not in self._table.schema)
-            self._open(data, masks, None if validation is None else "train", "data", "training")
+            self._open(data, masks, None if validation is None else "train", "data")
             if validation is not None:
-                self._open(validation, None, "val", "val", "held out")
+                self._open(validation, None, "val", "val")
             elif _is_path(data) and [part.role for part in self.parts] == ["alone"]:
                 self._divide(on)
             self._label(on, label_column, asked)
@@ -117,14 +118,16 @@ class Examination:
             thumbnails=pictures,
         )
 
-    def _open(self, data: Any, masks: Any, name: str | None, variable: str, role: Role) -> None:
+    def _open(self, data: Any, masks: Any, name: str | None, variable: str) -> None:
         if _is_path(data):
             self._opener.open(os.path.expanduser(data), masks and os.path.expanduser(masks), name)
-        else:
-            part = _given(data, variable)
-            if part.data is not data:
-                self._opener.code.append(f"{variable} = stoker.{_reader_of(data).__name__}({variable})")
-            self.parts.append(replace(part, name=name or "", role=role if name else "alone"))
+            return
+        if not isinstance(data, Dataset):
+            is_frame = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__dataframe__")
+            reader: Reader = read_table if is_frame else from_dataset
+            data = reader(data)
+            self._opener.code.append(f"{variable} = stoker.{reader.__name__}({variable})")
+        self.parts.append(Part(data, variable, name or "", role_of(name or "") or "alone"))
 
     def _divide(self, on: str | None) -> None:
         table = self._table
@@ -161,17 +164,6 @@ class Examination:
 
 def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
-
-
-def _given(data: Any, variable: str) -> Part:
-    if variable == "table":
-        return Part(data if isinstance(data, Dataset) else read_table(data), variable, "the table")
-    return Part(data if isinstance(data, Dataset) else _reader_of(data)(data), variable)
-
-
-def _reader_of(data: Any) -> Reader:
-    """For what is no dataset yet: a data frame, or anything with a length and items."""
-    return read_table if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__dataframe__") else from_dataset
 
 
 def _rows(part: Part, sample: int | None) -> Indices:

@@ -29,6 +29,11 @@ class Labels:
     #: Each sample's number among the names, or -1. None where a sample's rows in the table differ.
     codes: Indices | None
 
+    @property
+    def present(self) -> dict[Any, int]:
+        """The count of each name that some sample has."""
+        return {name: count for name, count in zip(self.names, self.counts.tolist(), strict=True) if count}
+
 
 def guessed_label(part: Part, besides: tuple[str, ...] | None = None) -> str | None:
     """The column that is named like a label.
@@ -41,9 +46,7 @@ def guessed_label(part: Part, besides: tuple[str, ...] | None = None) -> str | N
     for pattern in (_LABEL, _TARGET):
         for name in sorted((name for name in columns if pattern.fullmatch(unsplit(name))), key="label".__ne__):
             names = categories(columns[name])[0]
-            whole = all(
-                isinstance(each, str | int) or (isinstance(each, float) and each.is_integer()) for each in names
-            )
+            whole = all(isinstance(_as_whole(each), str | int) for each in names)
             if whole and (pattern is _LABEL or len(names) <= _MOST_TARGET_CLASSES):
                 return name
     if besides is None:
@@ -83,8 +86,11 @@ def own_column(part: Part, name: str) -> Labels:
     if classes and set(names) <= set(classes):
         numbers = np.array([*map(classes.index, names), -1])
         names, codes = list(classes), numbers[codes]
-    names = [int(each) if isinstance(each, float) and each.is_integer() else each for each in names]
-    return Labels(names, np.bincount(codes[codes >= 0], minlength=len(names)), codes)
+    return Labels(list(map(_as_whole, names)), np.bincount(codes[codes >= 0], minlength=len(names)), codes)
+
+
+def _as_whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def label_options(part: Part) -> dict[str, str]:

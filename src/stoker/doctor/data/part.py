@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.kinds import Image, Raster, Volume
 from stoker.columns.schema import Schema
 from stoker.core.errors import StokerError, counted
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.box_columns import stored_boxes, without_objects
 from stoker.doctor.data.opening.calls import Call
-from stoker.doctor.data.wording import keywords, short
+from stoker.doctor.data.wording import short, verb
 from stoker.storage.files.split_names import Role
 
 MOST_LISTED = 10_000
@@ -84,7 +84,7 @@ class Part:
         """The columns in memory that hold one value a row. File names are left where they are."""
         found = {}
         for name, kind in self.schema.items():
-            if name != "path" and not isinstance(kind, Image | Mask | Volume) and kind.shape in (None, (), (1,)):
+            if name != "path" and not isinstance(kind, Raster) and kind.shape in (None, (), (1,)):
                 try:
                     values = self.raw.tree.stored(name)
                 except StokerError:
@@ -114,6 +114,10 @@ class Part:
     def count(self, rows: Indices, noun: str = "sample") -> str:
         """Such as "3 samples in train"."""
         return counted(len(rows), noun) + self.where
+
+    def saying(self, rows: Indices, does: str, noun: str = "sample") -> str:
+        """Such as "3 samples in train have", for "has"."""
+        return f"{self.count(rows, noun)} {verb(len(rows), does)}"
 
     def file(self, row: int, column: str | None = None) -> str | None:
         """The file that holds a row, or its value in one column."""
@@ -154,7 +158,8 @@ class Part:
         if paths := self._own_paths(rows):
             rest = f"{data}.subset([path not in {paths!r} for path in {data}.column('path')])"
         else:
-            rest = f"stoker.doctor.without({data}, {kind!r}{keywords(options or {})})"
+            further = "".join(f", {name}={code}" for name, code in (options or {}).items())
+            rest = f"stoker.doctor.without({data}, {kind!r}{further})"
         return f"{data} = {rest}" if sure else f"trimmed = {rest}  # use it only if they are faults"
 
     def _own_paths(self, rows: Indices) -> list[str]:
@@ -179,10 +184,8 @@ class Part:
 
     @cached_property
     def _has_own_files(self) -> bool:
-        last = self.length - 1
-        apart = last > 2 and all(
-            self.raw.tree.locate(a) != self.raw.tree.locate(a + 1) for a in (0, last // 2, last - 1)
-        )
+        last, locate = self.length - 1, self.raw.tree.locate
+        apart = last > 2 and all(locate(row) != locate(row + 1) for row in (0, last // 2, last - 1))
         by_file = any(hasattr(source, "file_of") for source in self.data.tree.sources())
         return "path" in self.schema or apart or by_file
 

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from keyword import iskeyword
 from typing import Any
 
@@ -21,15 +21,8 @@ def without_cwd(message: str) -> str:
 
 def keyword(name: str, code: str) -> str:
     """A keyword argument as code, whatever the column is called."""
-    return (
-        f"{name}={code}"
-        if name.isascii() and name.isidentifier() and not iskeyword(name)
-        else f"**{{{name!r}: {code}}}"
-    )
-
-
-def keywords(options: Mapping[str, str]) -> str:
-    return "".join(f", {name}={code}" for name, code in options.items())
+    is_plain = name.isascii() and name.isidentifier() and not iskeyword(name)
+    return f"{name}={code}" if is_plain else f"**{{{name!r}: {code}}}"
 
 
 def quoted(values: Iterable[Any], limit: int = 5) -> str:
@@ -37,8 +30,13 @@ def quoted(values: Iterable[Any], limit: int = 5) -> str:
     return some((text if len(text) < 80 else f"{text[:76]}..." for text in texts), limit)
 
 
-def verb(count: int, one: str, many: str) -> str:
-    return one if count == 1 else many
+def verb(count: int, one: str, many: str | None = None) -> str:
+    """The form for so many things. Only an irregular one has to be given.
+
+    >>> verb(1, "has"), verb(2, "has"), verb(2, "differs")
+    ('has', 'have', 'differ')
+    """
+    return one if count == 1 else many or {"is": "are", "has": "have"}.get(one, one.removesuffix("s"))
 
 
 def shell_path(path: str) -> str:

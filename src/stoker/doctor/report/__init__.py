@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from stoker.core.arguments import settle
 from stoker.core.redaction import redacted, redacted_within
 from stoker.doctor.report.finding import SEVERITIES, Finding, Severity
 from stoker.doctor.report.summary import summary
@@ -39,8 +40,7 @@ class Report:
 
     def __post_init__(self) -> None:
         ranked = sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))
-        object.__setattr__(self, "findings", tuple(ranked))
-        object.__setattr__(self, "subject", redacted(self.subject))
+        settle(self, findings=tuple(ranked), subject=redacted(self.subject))
         for name in ("setup", "stages", "classes", "thumbnails"):
             object.__setattr__(self, name, redacted_within(getattr(self, name)))
 
@@ -88,12 +88,4 @@ class Report:
         """
         from stoker.doctor.report.page import write_page
 
-        write_page(
-            path,
-            self.findings,
-            self.classes,
-            self.thumbnails,
-            subject=self.subject,
-            setup=self.setup,
-            stages=self.stages,
-        )
+        write_page(path, **vars(self))

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -23,7 +24,7 @@ Splits = Mapping[str, Mapping[str, int]]
 def write_page(
     path: str | os.PathLike[str],
     findings: Sequence[Finding],
-    splits: Splits,
+    classes: Splits,
     thumbnails: Mapping[str, bytes],
     **texts: object,
 ) -> None:
@@ -31,25 +32,21 @@ def write_page(
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(duration=duration, number="{:,}".format)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    classes = _classes(splits)
+    totals = Counter[str]()
+    for counts in classes.values():
+        totals.update(counts)
     page = template.render(
         **texts,
         findings=findings,
-        splits=splits,
+        splits=classes,
         tally=tally(findings),
         pictures={name: base64.b64encode(jpeg).decode() for name, jpeg in thumbnails.items()},
-        class_count=len(classes),
-        classes=_ends(classes),
-        largest=max((count for counts in splits.values() for count in counts.values()), default=1),
+        class_count=len(totals),
+        classes=_ends([name for name, _ in totals.most_common()]),
+        largest=max((count for counts in classes.values() for count in counts.values()), default=1),
     )
     with atomic_write(Path(path), mode_showing(map(file_at, thumbnails), Path(path))) as file:
         file.write(printable(page).encode())
-
-
-def _classes(splits: Splits) -> list[str]:
-    """Largest first."""
-    names = dict.fromkeys(name for counts in splits.values() for name in counts)
-    return sorted(names, key=lambda name: -sum(counts.get(name, 0) for counts in splits.values()))
 
 
 def _ends(classes: list[str]) -> list[str | None]:

@@ -4,25 +4,25 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from stoker.core.errors import printable
+from stoker.core.errors import counted, printable
 from stoker.doctor.report.finding import SEVERITIES, Finding
 
 FILES_SHOWN = 3
-WIDTH = 100
 INDENT = " " * 4
+_WRAPPER = textwrap.TextWrapper(100, INDENT, INDENT, break_long_words=False, break_on_hyphens=False)
 
 
 def summary(subject: str, findings: Sequence[Finding], setup: Sequence[str], stages: Mapping[str, float]) -> str:
     heading = "\n".join(filter(None, [subject, tally(findings)]))
-    parts = [heading, *map(_entry, findings), _setup(setup) if setup and findings else "", _stages(stages)]
+    start = "\n".join(["The fixes in Python start from", *(INDENT + line for line in setup)])
+    parts = [heading, *map(_entry, findings), start if setup and findings else "", _stages(stages)]
     return printable("\n\n".join(filter(None, parts)))
 
 
 def tally(findings: Sequence[Finding]) -> str:
     """Such as "1 error, 2 warnings"."""
     counts = Counter(finding.severity for finding in findings)
-    parts = [f"{counts[name]} {name}{'s' * (counts[name] > 1)}" for name in SEVERITIES if counts[name]]
-    return ", ".join(parts) or "Nothing wrong was found."
+    return ", ".join(counted(counts[name], name) for name in SEVERITIES if counts[name]) or "Nothing wrong was found."
 
 
 def duration(seconds: float) -> str:
@@ -31,19 +31,13 @@ def duration(seconds: float) -> str:
 
 def _entry(finding: Finding) -> str:
     lines = [f"{finding.severity.upper()} {finding.kind}"]
-    for line in finding.message.splitlines():
-        indents = {"initial_indent": INDENT, "subsequent_indent": INDENT}
-        lines.append(textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+    lines += map(_WRAPPER.fill, finding.message.splitlines())
     lines += [f"{INDENT}- " + name.replace("\n", "\\n") for name in finding.files[:FILES_SHOWN]]
     if len(finding.files) > FILES_SHOWN:
         lines.append(f"{INDENT}- and {len(finding.files) - FILES_SHOWN:,} more")
     if finding.fix:
         lines.append(f"{INDENT}fix: {finding.fix}")
     return "\n".join(lines)
-
-
-def _setup(setup: Sequence[str]) -> str:
-    return "\n".join(["The fixes in Python start from", *(INDENT + line for line in setup)])
 
 
 def _stages(stages: Mapping[str, float]) -> str:

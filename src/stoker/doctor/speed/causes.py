@@ -13,6 +13,7 @@ from stoker.doctor.speed.tracing import Cost
 from stoker.doctor.user_code import Line
 
 REST = "other lines, and the loader itself"
+_READ_ONCE = "data = stoker.read(path)  # the file, or the folder of them all; or keep each open once it is used"
 _MATTERS = 0.1
 _FILES_LISTED = 20
 # Decoding is part of any loader's work. It is a fault when it is this slow, or most of what is decoded is thrown away.
@@ -26,14 +27,13 @@ class Causes:
     def __init__(self, evidence: Evidence, unseen: float = 0.0) -> None:
         self._evidence, self._samples = evidence, max(evidence.traced.samples, 1)
         self._costs = evidence.costs()
+        self._lines = {line: cost for line, cost in self._costs.items() if line is not None}
         self._total = sum(cost.seconds for cost in self._costs.values()) + unseen * self._samples or 1.0
-        self._loops = [
-            (loop, samples) for loop, samples in zip(evidence.loops, evidence.samples, strict=True) if samples
-        ]
+        self._loops = [(loop, count) for loop, count in zip(evidence.loops, evidence.samples, strict=True) if count]
 
     def stages(self, most: int = 8) -> dict[str, float]:
         """Seconds a sample of the user's slowest lines."""
-        lines = sorted(self._lines(), key=lambda item: -item[1].seconds)[:most]
+        lines = sorted(self._lines.items(), key=lambda item: -item[1].seconds)[:most]
         stages = {f"{line.place}: {line.text[:48]}".rstrip(": "): cost.seconds for line, cost in lines}
         stages = {name: seconds for name, seconds in stages.items() if seconds >= 0.01 * self._total}
         stages[REST] = max(0.0, sum(cost.seconds for cost in self._costs.values()) - sum(stages.values()))
@@ -50,8 +50,12 @@ class Causes:
                 where = _at(max(loop, key=lambda line: loop[line].stalled))
                 yield from slow_storage(stalled / samples, working / samples, fix, list(files) or _opened(loop), where)
 
-    def listing(self) -> Iterator[Finding]:
-        for line, cost in self._lines():
+    def repeated_access(self) -> list[Finding]:
+        """What is done for each sample that could be done once."""
+        return [*self._listing(), *self._reopening(), *self._row_access()]
+
+    def _listing(self) -> Iterator[Finding]:
+        for line, cost in self._lines.items():
             count = cost.listed.total()
             again = any(max(loop[line].listed.values(), default=0) > 1 for loop, _ in self._loops if line in loop)
             if count >= max(4, self._samples / 2):
@@ -62,22 +66,19 @@ class Causes:
                 folders = list(filter(None, cost.listed))[:_FILES_LISTED]
                 yield Finding("listing_per_sample", severity, message, folders, fix)
 
-    def reopening(self) -> Iterator[Finding]:
-        for line, cost in self._lines():
+    def _reopening(self) -> Iterator[Finding]:
+        for line, cost in self._lines.items():
             opens = max((loop[line].opened for loop, _ in self._loops if line in loop), key=Counter.total)
             if opens.total() >= max(8, 3 * len(opens)) and cost.opened.total() >= self._samples / 2:
-                message = (
-                    f"a file is reopened for each sample: {self._often(cost.opened.total(), cost.seconds)}{_at(line)}."
-                )
+                often = self._often(cost.opened.total(), cost.seconds)
+                message = f"a file is reopened for each sample: {often}{_at(line)}."
                 # The samples that were profiled may come from only some of the files.
                 files = [name for name, _ in opens.most_common(_FILES_LISTED)]
-                fix = (
-                    "data = stoker.read(path)  # the file, or the folder of them all; or keep each open once it is used"
-                )
-                yield Finding("reopened_file", self._severity(cost.seconds), message, files, fix)
+                severity: Severity = "warning" if self._share(cost.seconds) >= _MATTERS else "note"
+                yield Finding("reopened_file", severity, message, files, _READ_ONCE)
 
-    def row_access(self) -> Iterator[Finding]:
-        lines = [(line, cost) for line, cost in self._lines() if cost.rows]
+    def _row_access(self) -> Iterator[Finding]:
+        lines = [(line, cost) for line, cost in self._lines.items() if cost.rows]
         rows, seconds = sum(cost.rows for _, cost in lines), sum(cost.on("table") for cost in self._costs.values())
         if rows >= max(4, 0.9 * self._samples) and self._share(seconds) >= 2 * _MATTERS:
             line = max(lines, key=lambda item: item[1].on("table"))[0]
@@ -98,12 +99,10 @@ class Causes:
 
     def python(self, threads: bool, fix: str) -> Iterator[Finding]:
         """`threads` says whether this code shares the interpreter with the training loop or with other workers."""
-        seconds, runs = (
-            sum(cost.python.get("", 0.0) for _, cost in self._lines()),
-            sum(c.runs for _, c in self._lines()),
-        )
+        in_python = {line: cost.python.get("", 0.0) for line, cost in self._lines.items()}
+        seconds, runs = sum(in_python.values()), sum(cost.runs for cost in self._lines.values())
         if runs >= 1000 * self._samples and self._share(seconds) >= 0.5:
-            line = max(self._lines(), key=lambda item: item[1].python.get("", 0.0))[0]
+            line = max(in_python, key=in_python.__getitem__)
             message = (
                 f"Python code holds the GIL for {self._share(seconds):.0%} of the loading time, running "
                 f"{runs // self._samples:,} lines a sample, most of it{_at(line)}. "
@@ -111,14 +110,8 @@ class Causes:
             )
             yield Finding("gil_bound", "warning" if threads else "note", message, fix=fix if threads else "")
 
-    def _lines(self) -> list[tuple[Line, Cost]]:
-        return [(line, cost) for line, cost in self._costs.items() if line is not None]
-
     def _share(self, seconds: float) -> float:
         return seconds / self._total
-
-    def _severity(self, seconds: float) -> Severity:
-        return "warning" if self._share(seconds) >= _MATTERS else "note"
 
     def _often(self, count: int, seconds: float) -> str:
         return f"{count:,} times for {self._samples:,} samples, taking {self._share(seconds):.0%} of the loading time"

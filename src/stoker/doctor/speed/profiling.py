@@ -13,16 +13,7 @@ from stoker.core.errors import counted
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.batch_arrays import rows_in, samples_in
 from stoker.doctor.batches.generators import generators_kept, reachable
-from stoker.doctor.pipelines import (
-    is_keras,
-    is_tf_data,
-    is_torch,
-    loader_for,
-    name_of,
-    pipeline_of,
-    twin_of,
-    where_it_loads,
-)
+from stoker.doctor.pipelines import is_keras, is_tf_data, is_torch, name_of, pipeline_of, twin_of, where_it_loads
 from stoker.doctor.report import Finding, Report
 from stoker.doctor.report.summary import duration
 from stoker.doctor.speed import tf_data
@@ -31,6 +22,7 @@ from stoker.doctor.speed.evidence import Evidence, Recorder
 from stoker.doctor.speed.watched import Watched
 from stoker.doctor.speed.worker_count import wrong_workers
 from stoker.integrations.keras.internals import workers_of
+from stoker.loading.batch.any_columns import batchable
 from stoker.loading.loader import Loader
 from stoker.storage.files.found import Files
 
@@ -52,12 +44,12 @@ def profile(loader: Any, *, seconds: float = 5.0, batches: int = 64) -> Report:
     if not seconds > 0:
         raise ValueError(f"seconds must be more than 0; got {seconds!r}.")
     step = loader._step_seconds() if isinstance(loader, Watched) else None
-    pipeline = pipeline_of(loader.__wrapped__ if isinstance(loader, Watched) else loader)
+    pipeline = pipeline_of(loader)
     with generators_kept(pipeline) as rewind, _no_full_collection():
         if isinstance(pipeline, Dataset | Loader):
             findings, stages, samples = _stoker(pipeline, batches, seconds, step)
         elif is_tf_data(pipeline):
-            findings, stages, samples = tf_data.profiled(pipeline, batches, seconds, _common)
+            findings, stages, samples = tf_data.profiled(pipeline, batches, seconds)
         else:
             findings, stages, samples = _python(pipeline, batches, seconds, step, rewind)
     if not samples:
@@ -84,32 +76,23 @@ def _no_full_collection() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _common(causes: Causes) -> list[Finding]:
-    return [*causes.listing(), *causes.reopening(), *causes.row_access()]
-
-
 def _python(pipeline: Any, batches: int, seconds: float, step: float | None, rewind: Callable[[], None]) -> Profiled:
     workers, setting, processes = 0, "", False
     gil_fix = "loader = stoker.Loader(stoker.from_dataset(dataset), batch_size, executor='processes')" + _AS_BEFORE
     if is_torch(pipeline):
         evidence = where_it_loads(pipeline, partial(_record_torch, batches=batches, seconds=seconds), batches)
-        workers, setting = (
-            pipeline.num_workers,
-            "DataLoader(dataset, batch_size, num_workers={}, persistent_workers=True)" + _AS_BEFORE,
-        )
-        processes = bool(workers)
+        workers, processes = pipeline.num_workers, bool(pipeline.num_workers)
+        setting = "DataLoader(dataset, batch_size, num_workers={}, persistent_workers=True)" + _AS_BEFORE
     else:
-        count = rows_in if is_keras(pipeline) else samples_in
-        evidence = _record(
-            pipeline, Recorder(count), batches, seconds, None if isinstance(pipeline, Iterator) else rewind
-        )
+        recorder = Recorder(rows_in if is_keras(pipeline) else samples_in)
+        evidence = _record(pipeline, recorder, batches, seconds, None if isinstance(pipeline, Iterator) else rewind)
     if is_keras(pipeline):
         workers, processes = workers_of(pipeline)
         setting, gil_fix = "dataset.workers = {}", "dataset.workers, dataset.use_multiprocessing = os.cpu_count(), True"
     causes = Causes(evidence)
     findings = [
         *causes.slow_storage(_LOCAL_COPY),
-        *_common(causes),
+        *causes.repeated_access(),
         *causes.decoding(_CACHE),
         *causes.python(not processes, gil_fix),
     ]
@@ -137,8 +120,14 @@ def _record(
     return recorder.evidence
 
 
+def _loader_for(data: Dataset) -> Loader:
+    """A loader that takes any dataset, whatever its shapes and however many of its files are broken."""
+    data, collate = batchable(data)
+    return Loader(data, 16, shuffle=True, collate=collate, on_error="replace", max_errors=len(data), world_size=1)
+
+
 def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float | None) -> Profiled:
-    loader = given if isinstance(given, Loader) else loader_for(given)
+    loader = given if isinstance(given, Loader) else _loader_for(given)
     tree, settings, recorder = loader.dataset.tree, loader.engine.settings, Recorder(rows_in)
     # Stages are taken from the batches that were not traced.
     spent: dict[str, float] = {}
@@ -156,7 +145,7 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
     stages = {stage: total * scale / timed.samples for stage, total in spent.items() if total > 0}
     rows = range(0, len(loader.dataset), max(1, len(loader.dataset) // 16))
     files = list(dict.fromkeys(filter(None, map(tree.locate, rows))))
-    findings = _common(causes)
+    findings = causes.repeated_access()
     if not any(isinstance(held.value, Files) and held.value.local_copy for held in reachable(*tree.sources())):
         findings += causes.slow_storage(_LOCAL_COPY, files)
     threads = settings.executor == "threads"
@@ -169,7 +158,6 @@ def _stoker(given: Dataset | Loader, batches: int, seconds: float, step: float |
         else:
             findings += causes.decoding(_CACHE)
         if settings.workers is not None and settings.executor != "ray" and not tree.cheap:
-            findings += wrong_workers(
-                timed, settings.workers, step, "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
-            )
+            setting = "stoker.Loader(data, batch_size, workers={})" + _AS_BEFORE
+            findings += wrong_workers(timed, settings.workers, step, setting)
     return findings, stages, timed.samples

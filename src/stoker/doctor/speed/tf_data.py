@@ -3,7 +3,6 @@
 import inspect
 import os
 import statistics
-from collections.abc import Callable
 from itertools import islice
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
@@ -63,9 +62,7 @@ def _rows(stages: list[Any]) -> int:
     return rows
 
 
-def profiled(
-    dataset: Any, batches: int, seconds: float, common: Callable[[Causes], list[Finding]]
-) -> tuple[list[Finding], dict[str, float], int]:
+def profiled(dataset: Any, batches: int, seconds: float) -> tuple[list[Finding], dict[str, float], int]:
     """Python functions are traced as the pipeline runs. Each graph function is then timed alone, on its own input."""
     recorder, deadline = Recorder(lambda result: 1), perf_counter() + seconds / 2
     recorder.new_loop()
@@ -90,14 +87,13 @@ def profiled(
     rows = max((step.rows for step in calling), default=1) / max(1, len(calling))
     stages |= {name: cost / rows for name, cost in causes.stages().items()}
     cached = any(type(node).__name__ == "CacheDataset" for node in chain(dataset))
-    findings = [*causes.slow_storage(_LOCAL_COPY), *common(causes)]
+    findings = [*causes.slow_storage(_LOCAL_COPY), *causes.repeated_access()]
     reads = type(chain(dataset)[0]).__name__ in _FILE_SOURCES or any("ReadFile" in step.operations for step in all_maps)
     # A thread that ends takes its waits for a core with it, which looks like one long sleep.
     if reads and len(sleeps) >= 2 and not recorder.evidence.traced.batches:
         slept = statistics.median_low(sleeps) * count / samples
-        findings += (
-            slow_storage(slept, sum(stages.values()), _LOCAL_COPY, []) if slept * samples / count >= 0.02 else ()
-        )
+        if slept * samples / count >= 0.02:
+            findings += slow_storage(slept, sum(stages.values()), _LOCAL_COPY, [])
     findings += causes.python(True, "loader = stoker.Loader(data.map(function), batch_size, executor='processes')")
     findings += [] if cached else causes.decoding(_CACHE)
     for step, cost in costs:
@@ -116,7 +112,7 @@ def profiled(
 def _files(step: Map) -> list[str]:
     """Some of the files that a map is given the names of."""
     inputs = step.node._input_dataset.take(8) if "ReadFile" in step.operations and step.rows == 1 else ()
-    return [os.fsdecode(value.numpy()) for item in inputs for _, value in list(leaves(item))[:1] if is_text(value)]
+    return [os.fsdecode(value.numpy()) for item in inputs for value in leaves(item)[:1] if is_text(value)]
 
 
 def _cost(step: Map, samples: int) -> float:

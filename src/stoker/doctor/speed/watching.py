@@ -15,6 +15,7 @@ def watch(loader: Iterable[T]) -> Watched[T]:
     """Measure how long a training loop waits for its batches.
 
     Loop over the result in place of the loader, or give it to Keras's `fit`. Then print its `report()`.
+    Its `wait_share` and `best_speedup` cover all loops so far, with the workers' start but not the time between loops.
 
     Args:
         loader: What the loop iterates over: a stoker or torch loader, a Keras `PyDataset`, a tf.data pipeline, a

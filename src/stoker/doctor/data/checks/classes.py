@@ -20,23 +20,19 @@ _GROUP = re.compile(r"(patient|subject|speaker)[-_ ]?(id)?", re.IGNORECASE)
 
 def class_counts(part: Part) -> dict[str, int]:
     labels = labels_of(part)
-    return {str(name): count for name, count in _present(labels).items()} if labels else {}
+    return {str(name): count for name, count in labels.present.items()} if labels else {}
 
 
 def check_classes(parts: list[Part], group: str | None) -> Iterator[Finding]:
     for part in parts:
         if part.role != "held out" and (labels := labels_of(part)):
             yield from _balance(part, labels)
-    for train in (part for part in parts if part.role == "training"):
-        for held in (part for part in parts if part.role == "held out"):
+    for train in parts:
+        for held in train.held_out:
             yield from _differences(train, held)
             shared = [name for name in _columns(train) if name in _columns(held)]
             for name in filter(_GROUP.fullmatch, shared) if group is None else {group}.intersection(shared):
                 yield from _shared_groups(train, held, name, asked=group is not None)
-
-
-def _present(labels: Labels) -> dict[Any, int]:
-    return {name: count for name, count in zip(labels.names, labels.counts.tolist(), strict=True) if count}
 
 
 def _columns(part: Part) -> list[str]:
@@ -51,7 +47,7 @@ def _of_classes(part: Part, labels: Labels, names: list[Any]) -> list[str]:
 
 
 def _balance(part: Part, labels: Labels) -> Iterator[Finding]:
-    counts = _present(labels)
+    counts = labels.present
     if len(counts) < 2:
         return
     column = str(part.label)
@@ -63,13 +59,12 @@ def _balance(part: Part, labels: Labels) -> Iterator[Finding]:
         sizes = f"from collections import Counter; sizes = Counter(x for x in {cells} if x is not None and x == x)"
         weights = "{name: sizes.total() / len(sizes) / size for name, size in sizes.items()}"
         noun, fix = "row", f"{sizes}; class_weights = {weights}  # for the loss"
-    largest, smallest = (choose(counts, key=counts.__getitem__) for choose in (max, min))
-    tiny = sorted(
-        (n for n, count in counts.items() if count < _FEW and _RATIO * count <= counts[largest]), key=counts.__getitem__
-    )
+    ranked = sorted(counts, key=counts.__getitem__)
+    largest, smallest = max(counts, key=counts.__getitem__), ranked[0]
+    tiny = [name for name in ranked if counts[name] < _FEW and _RATIO * counts[name] <= counts[largest]]
     if tiny:
         message = (
-            f"{counted(len(tiny), 'class', 'classes')} of {column!r}{part.where} {verb(len(tiny), 'has', 'have')} "
+            f"{counted(len(tiny), 'class', 'classes')} of {column!r}{part.where} {verb(len(tiny), 'has')} "
             f"fewer than {_FEW} {noun}s, where the largest has {counts[largest]:,}: "
             f"{some((f'{name!r} ({counts[name]})' for name in tiny), 5)}."
         )
@@ -86,7 +81,7 @@ def _differences(train: Part, held: Part) -> Iterator[Finding]:
     ours, theirs = labels_of(train), labels_of(held)
     if not ours or not theirs or not theirs.counts.any():
         return
-    known, tested = _present(ours), _present(theirs)
+    known, tested = ours.present, theirs.present
     unseen, untested = [name for name in tested if name not in known], [name for name in known if name not in tested]
     column, val = str(held.label), held.variable
     numbered = all(not in_table(p, str(p.label)) and p.schema[str(p.label)].classes for p in (train, held))
@@ -124,14 +119,14 @@ def _plainly(name: Any) -> Any:
 
 def _shared_groups(train: Part, held: Part, name: str, asked: bool) -> Iterator[Finding]:
     ours, theirs = column_of(train, name), column_of(held, name)
-    known, tested = _present(ours), _present(theirs)
+    known, tested = ours.present, theirs.present
     shared = [group for group in tested if group in known and group != ""]
     # Anonymisers often give everyone one identifier.
     if not shared or (not asked and len({*known, *tested}) == 1):
         return
     count = sum(tested[group] for group in shared)
     message = (
-        f"{counted(len(shared), 'value')} of {name!r} {verb(len(shared), 'is', 'are')} in both {train.name} and "
+        f"{counted(len(shared), 'value')} of {name!r} {verb(len(shared), 'is')} in both {train.name} and "
         f"{held.name}: {quoted(shared)}. That is {count:,} of the {held.length:,} samples in {held.name}."
     )
     data = train.variable

@@ -10,7 +10,7 @@ from stoker.core.values import Array, Indices
 from stoker.dataset.sources.tabular import Stray
 from stoker.doctor.data.box_columns import are_objects, box_columns, without_objects
 from stoker.doctor.data.checks.text import NUMERAL, are_numerals, variants
-from stoker.doctor.data.labels import own_column, renumbering
+from stoker.doctor.data.labels import Labels, own_column, renumbering
 from stoker.doctor.data.part import NAMED_IN_A_FIX, Part
 from stoker.doctor.data.scanning.scan import INFINITE, NAN, NUMERALS, Scan, flags_of
 from stoker.doctor.data.wording import keyword, quoted, verb
@@ -37,8 +37,7 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
     fixed = {*part.settled, *box_columns(part.raw)}
     for name, values in part.cheap.items():
         if classes := part.schema[name].classes:
-            column = own_column(part, name)
-            yield from _spellings(part, name, column.names, column.counts)
+            yield from _spellings(part, name, own_column(part, name))
         elif values.dtype.kind in "biuf":
             flags[name] = flags_of(values)
         else:
@@ -48,7 +47,7 @@ def check_columns(scan: Scan, after_steps: Flags | None) -> Iterator[Finding]:
             numerals += [name] * bool(column.names and is_number.all())
             if _is_quantity(part, name) or any(isinstance(each, Stray) for each in column.names):
                 yield from _words_among_numbers(part, name, column.names, codes, is_number, after_steps)
-            yield from _spellings(part, name, column.names, column.counts)
+            yield from _spellings(part, name, column)
         judged = not classes and name in part.data.schema and name not in fixed
         # A held-out split must keep the columns that training has.
         judged = judged and (part.role != "held out" or name == part.label)
@@ -105,15 +104,15 @@ def _numerals(part: Part, names: list[str]) -> Iterator[Finding]:
     if names:
         data = part.variable
         message = (
-            f"{verb(len(names), 'Column', 'Columns')} {quoted(names)}{part.where} {verb(len(names), 'holds', 'hold')} "
+            f"{verb(len(names), 'Column', 'Columns')} {quoted(names)}{part.where} {verb(len(names), 'holds')} "
             "numbers as text, which cannot become a tensor."
         )
         fix = f"{data} = {data}.map(lambda s: {{k: np.asarray(v, float) for k, v in s.items()}}, reads={names!r})"
         yield Finding("numbers_as_text", "warning", message, part.places(np.arange(1)), fix)
 
 
-def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterator[Finding]:
-    is_label = name == part.label
+def _spellings(part: Part, name: str, column: Labels) -> Iterator[Finding]:
+    names, counts, is_label = column.names, column.counts, name == part.label
     if not is_label and (name in part.settled or len(names) > max(_FEW_CATEGORIES, part.length // 10)):
         return
     groups = variants(names, counts, bool(part.schema[name].classes))
@@ -129,7 +128,7 @@ def _spellings(part: Part, name: str, names: list[Any], counts: Array) -> Iterat
     else:
         values = f"[{usual!r}.get(x, x) for x in {data}.column({name!r}).tolist()]"
         fix = f"{data} = {data}.with_columns({keyword(name, values)})"
-    rows = np.flatnonzero(np.isin(np.asarray(own_column(part, name).codes), list(rarer)))
+    rows = np.flatnonzero(np.isin(np.asarray(column.codes), list(rarer)))
     # In character recognition, a and A are two classes.
     severity: Severity = "error" if is_label and any(len(each) > 1 for each in usual) else "warning"
     yield Finding("spelling", severity, message, part.places(rows), fix)
@@ -150,10 +149,9 @@ def _gaps(scan: Scan, kind: str, columns: dict[str, Indices]) -> Iterator[Findin
     part, rows = scan.part, np.unique(np.concatenate(list(columns.values())))
     listed = some((f"{name!r} ({len(own):,})" for name, own in columns.items()), 10)
     what = "an infinite value" if kind == "infinite" else "NaN or no value"
-    message = f"{part.count(rows, 'row')} {verb(len(rows), 'has', 'have')} {what}, in {listed}."
-    fix = part.leaving_out(
-        kind, rows, sure=not any(name in part.heavy and are_objects(part.raw, name) for name in columns)
-    )
+    message = f"{part.saying(rows, 'has', 'row')} {what}, in {listed}."
+    among_objects = any(name in part.heavy and are_objects(part.raw, name) for name in columns)
+    fix = part.leaving_out(kind, rows, sure=not among_objects)
     fix = (_filling(scan, columns) if kind == "nan" else None) or fix
     # Gaps are usual among a table's features, and a fault within an array or among the labels.
     usual = all(_is_feature(scan, name) for name in columns)
@@ -205,13 +203,10 @@ def _constants(scan: Scan, names: list[str]) -> Iterator[Finding]:
         # Beside pictures or raw bytes, a constant such as their height is a description and no feature.
         severity: Severity = "note" if part.heavy and part.label not in names else "warning"
         yield Finding("constant", severity, f"In every row{part.where}, {listed}.", (), fix)
+    if part.role == "held out" or len(scan.rows) < _LEAST_ROWS:
+        return
     for name, seen in scan.columns.items():
-        if (
-            part.role == "held out"
-            or seen.bounds is None
-            or len(scan.rows) < _LEAST_ROWS
-            or np.ptp(seen.sizes[scan.rows, 0])
-        ):
+        if seen.bounds is None or np.ptp(seen.sizes[scan.rows, 0]):
             continue
         if places := np.flatnonzero(seen.bounds[0] == seen.bounds[1]).tolist():
             message = (

@@ -1,7 +1,7 @@
 """Duplicates, duplicates with different labels, and what training shares with the splits that are held out."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from stoker.doctor.data.scanning.identity import (
     is_table_with_ids,
 )
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.data.wording import verb
 from stoker.doctor.report import Finding, Severity
 from stoker.storage.files.split_names import SPLIT_COLUMN
 
@@ -30,12 +29,11 @@ def check_duplicates(scans: list[Scan]) -> Iterator[Finding]:
         (digests,) = identities([scan])
         if digests is not None:
             yield from _within(scan, digests)
-    for training in (scan for scan in scans if scan.part.role == "training"):
-        for held_out in (scan for scan in scans if scan.part.role == "held out"):
-            yield from _leaks(training, held_out)
+    training = [scan for scan in scans if scan.part.role == "training"]
+    held_out = [scan for scan in scans if scan.part.role == "held out"]
     # What validation shares with the test set is taken out of validation.
-    held = sorted((scan for scan in scans if scan.part.role == "held out"), key=lambda s: s.part.variable != "val")
-    for first, second in combinations(held, 2):
+    among_held = combinations(sorted(held_out, key=lambda scan: scan.part.variable != "val"), 2)
+    for first, second in (*product(training, held_out), *among_held):
         yield from _leaks(first, second)
 
 
@@ -50,10 +48,8 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
     rows, digests = scan.rows[slots], digests[slots]
     firsts = rows[digests.searchsorted(digests)]
     if part.may_repeat_files:
-        apart = [
-            part.raw.tree.locate(a) != part.raw.tree.locate(b)
-            for a, b in zip(rows.tolist(), firsts.tolist(), strict=True)
-        ]
+        locate = part.raw.tree.locate
+        apart = [locate(a) != locate(b) for a, b in zip(rows.tolist(), firsts.tolist(), strict=True)]
         kept = np.isin(firsts, firsts[apart]) & (np.array(apart, bool) | (rows == firsts))
         rows, firsts = rows[kept], firsts[kept]
     if not len(rows):
@@ -78,7 +74,7 @@ def _within(scan: Scan, digests: Array) -> Iterator[Finding]:
     if copies.any():
         copy, original = (part.place(int(each[copies.argmax()])) for each in (rows, firsts))
         message = (
-            f"{part.count(rows[copies])} {verb(copies.sum(), 'has', 'have')} {same} as an earlier one: "
+            f"{part.saying(rows[copies], 'has')} {same} as an earlier one: "
             f"{copy} repeats {original}. A random split could put them on both sides."
         )
         are_many = (rows != firsts).sum() > max(NAMED_IN_A_FIX, _CHANCE * len(scan.rows))
@@ -110,7 +106,7 @@ def _leaks(training: Scan, held_out: Scan) -> Iterator[Finding]:
     first, twin = held.place(int(rows[0])), train.place(int(twins[0]))
     mirrors = _mirror_images(training, held_out, leaked)
     message = (
-        f"{held.count(rows)} {verb(len(rows), 'is', 'are')} also in {train.name}"
+        f"{held.saying(rows, 'is')} also in {train.name}"
         f"{f', {mirrors:,} of them as a mirror image' * bool(mirrors)}: "
         f"{first if first == twin else f'{first} is {twin}'}."
     )

@@ -13,7 +13,7 @@ from stoker.doctor.data.box_columns import box_columns
 from stoker.doctor.data.labels import column_of, guessed_label, own_column
 from stoker.doctor.data.part import Labelling, Part
 from stoker.doctor.data.scanning.identity import differing_columns
-from stoker.doctor.data.wording import quoted, verb
+from stoker.doctor.data.wording import quoted
 from stoker.doctor.report import Finding, Severity
 from stoker.tables.numbers import IDENTIFIER
 
@@ -26,9 +26,8 @@ _ROWS_PROBED = 500
 def match_table(parts: list[Part], table: Part, on: str | None) -> list[Finding]:
     """Give each part its `labelling`, and the table its label."""
     if lacking := [part for part in parts if "path" not in part.schema]:
-        raise DataError(
-            f"a label table is matched to the column 'path', but the columns are {some(lacking[0].schema)}."
-        )
+        columns = some(lacking[0].schema)
+        raise DataError(f"a label table is matched to the column 'path', but the columns are {columns}.")
     files = [_Files(part) for part in parts]
     on = on or _guessed_key(table, files)
     if on is None:
@@ -41,8 +40,7 @@ def match_table(parts: list[Part], table: Part, on: str | None) -> list[Finding]
     spare = np.flatnonzero(np.all([found.files == MISSING for found in matches], axis=0))
     if len(spare):
         message = (
-            f"{table.count(spare, 'row')} {verb(len(spare), 'names', 'name')} no file by {on!r}: "
-            f"{quoted(names[row] for row in spare.tolist())}."
+            f"{table.saying(spare, 'names', 'row')} no file by {on!r}: {quoted(names[row] for row in spare.tolist())}."
         )
         fix = _joining(parts[0])
         findings.append(Finding("rows_without_files", "error", message, table.places(spare), fix))
@@ -85,7 +83,7 @@ class _Files:
             fix = part.leaving_out("ambiguous_rows", samples, {"table": "table", "on": repr(on)})
             yield Finding("ambiguous_rows", "error", message, part.places(samples), fix)
         if len(bare := self.firsts[counts == 0]):
-            message = f"{part.count(bare, 'file')} {verb(len(bare), 'has', 'have')} no row in {table.name}, by {on!r}."
+            message = f"{part.saying(bare, 'has', 'file')} no row in {table.name}, by {on!r}."
             # Test files are often handed out without labels.
             unlabelled = part.role == "held out" and not len(used)
             severity: Severity = "note" if unlabelled else "warning" if as_meant and len(used) else "error"
@@ -115,7 +113,7 @@ def _repeated(part: Part, names: list[str], again: Indices, firsts: Indices, dif
         return
     table, row = part.labelling.table, int(again[0])
     message = (
-        f"{table.count(again, 'row')} {verb(len(again), 'names', 'name')} a file that an earlier row names: "
+        f"{table.saying(again, 'names', 'row')} a file that an earlier row names: "
         f"{names[row]!r} at {table.place(int(firsts[row]))} and {table.place(row)}."
     )
     files = table.places(np.union1d(firsts[again], again))
@@ -139,15 +137,13 @@ def _disagreeing(part: Part, table: Part) -> Iterator[Finding]:
     ours, theirs = own_column(part, str(own)), column_of(part, table.label)
     numbers = {str(name): number for number, name in enumerate(theirs.names)}
     renumbered = np.array([numbers.get(str(name), -1) for name in ours.names] + [-1])
-    if (renumbered[:-1] < 0).any():
-        return
-    if theirs.codes is None:
+    if (renumbered[:-1] < 0).any() or theirs.codes is None:
         return
     mine, right = renumbered[np.asarray(ours.codes)], np.asarray(theirs.codes)
     if len(rows := np.flatnonzero((mine != right) & (right >= 0) & (mine >= 0))):
         row = int(rows[0])
         message = (
-            f"{part.count(rows)} {verb(len(rows), 'has', 'have')} a {own!r} that is not the table's for that file: "
+            f"{part.saying(rows, 'has')} a {own!r} that is not the table's for that file: "
             f"{part.place(row)} is {theirs.names[mine[row]]!r}, and its row says {theirs.names[right[row]]!r}. "
             "Labels that are matched by position go wrong in this way."
         )
@@ -176,12 +172,10 @@ def _guessed_key(table: Part, files: list[_Files]) -> str | None:
         top: tuple[tuple[int, int], str | None] = ((0, 0), None)
         for key in keys:
             found = [each.match(row_names(probed.raw.tree.root, key)[0]).files for each in files]
-            score = (
-                sum(len(np.unique(own[own >= 0])) for own in found),
-                sum(int((own == AMBIGUOUS).sum()) for own in found),
-            )
-            top = max(top, (score, key), key=lambda entry: entry[0])
-            if score[0] > 0.9 * probed.length:
+            named = sum(len(np.unique(own[own >= 0])) for own in found)
+            ambiguous = sum(int((own == AMBIGUOUS).sum()) for own in found)
+            top = max(top, ((named, ambiguous), key), key=lambda entry: entry[0])
+            if named > 0.9 * probed.length:
                 break
         return top
 

@@ -47,7 +47,7 @@ def _values(scan: Scan, name: str) -> Iterator[Finding]:
     if not strays:
         return
     rows, usual = found.rows(strays), sorted(found.values.keys() - strays)
-    message = f"{part.count(rows, 'mask')} {verb(len(rows), 'holds', 'hold')} {some(strays)}"
+    message = f"{part.saying(rows, 'holds', 'mask')} {some(strays)}"
     if classes:
         message += f", but the {len(classes):,} classes are numbered from 0 to {len(classes) - 1}."
     elif blends:

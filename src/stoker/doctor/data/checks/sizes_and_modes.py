@@ -13,7 +13,6 @@ from stoker.doctor.data.box_columns import are_objects, box_columns
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.digests import combined
 from stoker.doctor.data.scanning.scan import Scan
-from stoker.doctor.data.wording import verb
 from stoker.doctor.report import Finding, Severity
 
 #: The share that must agree in size before the rest are odd. Where those are a few pictures, a smaller one does.
@@ -61,7 +60,7 @@ def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
     if len(odd):
         examples = some(dict.fromkeys(size_text(sizes[row], is_picture) for row in odd[:1000]), 4)
         noun = "picture" if is_picture else f"{name!r} value"
-        message = f"{part.count(odd, noun)} {verb(len(odd), 'is', 'are')} of an odd size: {examples}, where {rule}."
+        message = f"{part.saying(odd, 'is', noun)} of an odd size: {examples}, where {rule}."
         # Sequences are padded, so they may well differ.
         fix = part.leaving_out("odd_size", odd, sure=not isinstance(part.schema[name], Sequence))
         fix = _resizing(part, name, usual) if is_picture else fix
@@ -90,9 +89,7 @@ def _modes(scan: Scan, name: str, rows: Indices, kind: str, side: int) -> Iterat
         return
     odd = rows[np.isin(seen.codes[rows], [code for form, code in seen.forms.items() if form[side] != usual])]
     listed = some(f"{count:,} {form}" for form, count in others)
-    message = (
-        f"{part.count(odd, 'picture')} {verb(len(odd), 'differs', 'differ')} from the {most:,} {usual} ones: {listed}."
-    )
+    message = f"{part.saying(odd, 'differs', 'picture')} from the {most:,} {usual} ones: {listed}."
     shape, files, fix = part.schema[name].shape, part.places(odd, name), part.leaving_out(kind, odd, sure=False)
     severity: Severity = "warning"
     if seen.glimpsed and shape:

@@ -11,11 +11,10 @@ import numpy as np
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, counted, some, warn
 from stoker.core.redaction import redacted
 from stoker.dataset.dataset import Dataset
-from stoker.doctor.data.checks.mask_pairs import check_pairs
 from stoker.doctor.data.opening.advice import advised_pairing, divides, opened_as_advised
 from stoker.doctor.data.opening.calls import Call
 from stoker.doctor.data.opening.layout import Site, sites_of, split_sites
-from stoker.doctor.data.opening.refusals import refusal, unlike_shards
+from stoker.doctor.data.opening.refusals import check_pairs, refusal, unlike_shards
 from stoker.doctor.data.opening.split_column import variable_for
 from stoker.doctor.data.opening.within_files import are_whole_arrays, as_columns, choices_after, splits_within
 from stoker.doctor.data.part import Part
@@ -73,13 +72,12 @@ class Opener:
         try:
             format = self._format(site)
         except DataError as error:
-            self._refused(error, site.where)
+            self.findings.append(refusal(error, site.where))
             return
         self._call(format, site.where).check_options()
         if site.masks and not site.doubtful and not format.pairs_masks:
-            raise DataError(
-                f"masks go with pictures or NIfTI files, but {site.where} is read with {format.reader_name}."
-            )
+            reader = format.reader_name
+            raise DataError(f"masks go with pictures or NIfTI files, but {site.where} is read with {reader}.")
         try:
             (self._open_files if format.file_is_sample or format.layout else self._open_containers)(site, format)
         except SplitsRefusal as error:
@@ -121,7 +119,7 @@ class Opener:
             findings = check_pairs(samples, masks, site.doubtful)
         except DataError as error:
             if not site.doubtful:
-                self._refused(error, str(site.masks))
+                self.findings.append(refusal(error, str(site.masks)))
             return []
         call.options |= {"masks": site.masks} | ({"missing": "drop"} if findings else {})
         return findings
@@ -152,9 +150,8 @@ class Opener:
         described = [path for path in paths if path.lower().endswith(".json")]
         if 0 < len(described) < len(paths):
             message = f"Left out {some(described)}, which is not like the tables beside it."
-            self.findings.append(
-                Finding("reader_note", "note", message, described, f"stoker doctor {shell_path(described[0])}")
-            )
+            fix = f"stoker doctor {shell_path(described[0])}"
+            self.findings.append(Finding("reader_note", "note", message, described, fix))
             paths = [path for path in paths if path not in described]
         refused = len(self.findings)
         for path in paths:
@@ -166,7 +163,7 @@ class Opener:
         self.findings += unlike_shards(list(kinds.values()), lambda alike: self._call(format, alike).code())
         for opened in kinds.values():
             whole = self._together(self._call(format, list(opened)), site) if len(opened) > 1 else None
-            pieces = [(path, data) for path, data in opened.items()] if whole is None else [(list(opened), whole)]
+            pieces = [*opened.items()] if whole is None else [(list(opened), whole)]
             for where, data in pieces:
                 name = os.path.relpath(where if isinstance(where, str) else os.path.commonpath(where), root)
                 name = some(map(os.path.basename, where), 1) if name == "." else name
@@ -187,7 +184,7 @@ class Opener:
                 raise
             # Such shards are not listed, so they would not be opened one by one.
             if "damaged at their start" in str(error):
-                self._refused(error, call.where)
+                self.findings.append(refusal(error, call.where))
             return None
         if any("may not belong together" in message for message in messages):
             return None
@@ -216,16 +213,13 @@ class Opener:
         except DataError as error:
             if not site.name and divides(error, call):
                 raise
-            self._refused(error, call.where)
+            self.findings.append(refusal(error, call.where))
             return None
         self.mended += [(finding, "readable", call) for finding in findings]
         return call, data
 
     def _call(self, format: Format, where: str | list[str]) -> Call:
         return Call(format, where, dict(self.options))
-
-    def _refused(self, error: DataError, where: str | list[str]) -> None:
-        self.findings.append(refusal(error, where if isinstance(where, str) else where[0]))
 
     def _add_columns(self, site: Site, columns: dict[str, str]) -> None:
         data = from_arrays(**{name: np.load(path, mmap_mode="r") for name, path in columns.items()})

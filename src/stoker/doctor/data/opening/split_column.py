@@ -21,7 +21,7 @@ def divided(whole: Part) -> tuple[list[Part], list[str]] | None:
     table = whole.labelling.table.cheap if whole.labelling else {}
     for column in filter(SPLIT_COLUMN.fullmatch, {**whole.cheap, **table}):
         labels = column_of(whole, column)
-        roles = {name: role_of(str(name)) for name, count in zip(labels.names, labels.counts, strict=True) if count}
+        roles = {name: role_of(str(name)) for name in labels.present}
         if labels.codes is None or set(roles.values()) != {"training", "held out"}:
             continue
         code, parts = [f"whole = {whole.variable}"], list[Part]()
@@ -30,13 +30,11 @@ def divided(whole: Part) -> tuple[list[Part], list[str]] | None:
         for name in sorted(roles, key=lambda name: roles[name] != "training"):
             own = [name] if parts else [other for other in roles if other != name]
             chosen: Array = np.isin(labels.codes, [labels.names.index(each) for each in own])
-            value = "x[0]" if column in table and whole.labelling and whole.labelling.gathers else "x"
-            test = f"[{value} in {own!r} for x in {'rows' if column in table else 'whole'}.column({column!r})]"
-            test = (
-                f"np.isin(whole.column('path'), rows.column('path')[{test}])"
-                if column in table
-                else f"np.array({test})"
-            )
+            if whole.labelling and column in table:
+                named = f"[{'x[0]' if whole.labelling.gathers else 'x'} in {own!r} for x in rows.column({column!r})]"
+                test = f"np.isin(whole.column('path'), rows.column('path')[{named}])"
+            else:
+                test = f"np.array([x in {own!r} for x in whole.column({column!r})])"
             role = roles[name] or "alone"
             variable = variable_for(name, role, parts)
             code.append(f"{variable} = whole.subset({'~' * (not parts)}{test})")

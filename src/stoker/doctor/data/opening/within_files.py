@@ -38,9 +38,8 @@ def choices_after(error: DataError, format: Format, path: str) -> list[Choice]:
     if sheets := _CHOICE.search(str(error)):
         names = ast.literal_eval(f"[{sheets[1]}]")
         roles = {name: role for (_, role), own in by_split(names).items() for name in own}
-        return [
-            (Site(path, name, roles.get(name, "alone")), {"sheet": name}) for name in dict.fromkeys([*roles, *names])
-        ]
+        roles |= {name: "alone" for name in names if name not in roles}
+        return [(Site(path, name, role), {"sheet": name}) for name, role in roles.items()]
     # COCO keeps its annotations beside other lists.
     options = dict(format.last_resort or {"key": "annotations"})
     if (format.last_resort and not isinstance(error, Refusal)) or path.lower().endswith(".json"):

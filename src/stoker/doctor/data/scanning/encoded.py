@@ -63,7 +63,7 @@ def look_at(items: Sequence[str] | Sequence[bytes], decoding: Encoded) -> list[L
         on_disk = isinstance(rest[0], str)
         sources = [os.fsencode(item) if isinstance(item, str) else item for item in rest]
         found = np.reshape(engine.open(sources, on_disk, _BYTES_AT_ONCE, pillow.pixel_limit()), (-1, 3))
-        whole = _whole_jpegs(engine, found, np.flatnonzero(found[:, 2]))
+        whole = _whole_jpegs(engine, found)
         quick = dict(zip(whole.tolist(), _jpeg_looks(engine, found, whole), strict=True))
         # A second look at one file makes the engine forget the others.
         others = {slot: engine.content(slot) or rest[slot] for slot in range(len(found)) if not quick.get(slot)}
@@ -87,8 +87,9 @@ def content_of(item: str | bytes) -> bytes:
         raise DataError(f"cannot read the file: {error.strerror}.") from error
 
 
-def _whole_jpegs(engine: Any, found: Array, slots: Array) -> Array:
+def _whole_jpegs(engine: Any, found: Array) -> Array:
     """Those whose every block is there. At an eighth of the size, little but the blocks' lengths is read."""
+    slots = np.flatnonzero(found[:, 2])
     geometry = Geometry(found[slots, :2])
     geometry.resize([[2], [2]], "bilinear")
     outs = list(np.empty((len(slots), 2, 2, 1), np.uint8))
@@ -142,7 +143,7 @@ def _is_only_padded(engine: Any, content: bytes) -> bool:
     end = len(body.rstrip(b"\0\xff"))
     for tried in (content.removesuffix(b"\xff"), *(body[: end + more] for more in range(-_SPARE_BYTES, 4))):
         found = np.reshape(engine.open([tried + _END_OF_JPEG], False, 0, pillow.pixel_limit()), (1, 3))
-        if len(_whole_jpegs(engine, found, np.flatnonzero(found[:, 2]))):
+        if len(_whole_jpegs(engine, found)):
             return True
     return False
 

@@ -47,11 +47,9 @@ class MaskValues:
             self._masks += 1
             for value, count in counts.items():
                 seen = self.values.setdefault(value, _Value())
-                seen.masks, seen.pixels, seen.solid = (
-                    seen.masks + 1,
-                    seen.pixels + count,
-                    seen.solid + solid.get(value, 0),
-                )
+                seen.masks += 1
+                seen.pixels += count
+                seen.solid += solid.get(value, 0)
                 seen.largest_share = max(seen.largest_share, count / mask.size)
                 seen.rows += [row] * (len(seen.rows) < _ROWS_KEPT)
 
@@ -60,7 +58,8 @@ class MaskValues:
 
     def blends(self) -> list[float]:
         """Values between those of solid areas that only line their edges, as smoothing or JPEG leaves them."""
-        solid = [value for value, seen in self.values.items() if self._is_solid(seen)]
+        wide = {value: seen for value, seen in self.values.items() if seen.largest_share >= _SPECK}
+        solid = [value for value, seen in wide.items() if seen.solid >= _SOLID * seen.pixels]
         thin = sorted(value for value in self.values.keys() - solid if solid and min(solid) < value < max(solid))
         return thin if len(thin) >= max(_LEAST_BLENDS, len(solid)) else []
 
@@ -69,16 +68,11 @@ class MaskValues:
         common = {value for value, seen in self.values.items() if 2 * seen.masks > self._masks}
         rare = sorted(self.values.keys() - common)
         specks = [v for v in rare if self.values[v].masks == 1 and self.values[v].largest_share < _SPECK]
-        if self._masks < _LEAST_MASKS or len(self.rows(rare)) > (1 - _AGREEING) * self._masks:
+        # Where most masks are empty, the rest show no rule.
+        if self._masks < _LEAST_MASKS or common <= {0} or len(self.rows(rare)) > (1 - _AGREEING) * self._masks:
             return []
         numbered = next(number for number in range(1, len(self.values) + 2) if number not in self.values)
-        if common <= {0}:
-            # Most masks are empty, so the rest show no rule.
-            return []
         return [value for value in rare if value in specks or not 0 <= value < numbered or max(common) >= numbered]
-
-    def _is_solid(self, seen: _Value) -> bool:
-        return seen.solid >= _SOLID * seen.pixels and seen.largest_share >= _SPECK
 
 
 def _counts(values: Array) -> dict[float, int]:

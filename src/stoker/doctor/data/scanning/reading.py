@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.kinds import Raster
 from stoker.columns.pending import Pending
 from stoker.core.errors import reason
 from stoker.core.progress import progress
@@ -32,7 +32,7 @@ def visit(
     A task that fails is called again on fewer rows. With no `names`, a batch has all the columns.
     """
     failures: dict[int, str] = {}
-    most = _MOST_PICTURES if data.schema.named(Image, Mask, Volume) else _MOST_ROWS
+    most = _MOST_PICTURES if data.schema.named(Raster) else _MOST_ROWS
 
     def attempt(piece: Indices) -> int:
         try:

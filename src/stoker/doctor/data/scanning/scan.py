@@ -92,13 +92,10 @@ class Scan:
                 if len(rows) == 1:
                     self.failures[int(rows[0])] = name, str(error)
                 raise
-        size = 0
-        for name, values in decoded.items():
-            if values is None:
-                size += self._take_files(name, rows, batch[name])
-            else:
-                size += self._take_values(name, rows, values)
-        return size
+        return sum(
+            self._take_files(name, rows, batch[name]) if values is None else self._take_values(name, rows, values)
+            for name, values in decoded.items()
+        )
 
     def _take_files(self, name: str, rows: Indices, pictures: Pending) -> int:
         seen = self.columns[name]
@@ -164,8 +161,6 @@ def flags_of(values: Any) -> Array:
 
 
 def size_of(values: Any) -> int:
-    if isinstance(values, Pending):
-        return 0
     if isinstance(values, list):
         return sum(getattr(value, "nbytes", None) or sys.getsizeof(value) for value in values)
     return int(getattr(values, "nbytes", 0))

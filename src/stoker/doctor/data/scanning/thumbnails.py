@@ -6,8 +6,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from stoker.columns import kinds
 from stoker.columns.deferred import realized
+from stoker.columns.kinds import Mask, Raster
 from stoker.core.values import Array
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.encoded import content_of
@@ -23,10 +23,9 @@ def thumbnails(parts: list[Part]) -> dict[str, bytes]:
     drawn: dict[str, bytes] = {}
     for part in parts:
         for place, (column, row) in list(part.shown.items())[:_MOST]:
-            kind = part.schema[column]
-            if isinstance(kind, kinds.Image | kinds.Mask | kinds.Volume):
+            if isinstance(kind := part.schema[column], Raster):
                 with contextlib.suppress(Exception):
-                    drawn[place] = _jpeg(_pixels(part, column, row), isinstance(kind, kinds.Mask))
+                    drawn[place] = _jpeg(_pixels(part, column, row), isinstance(kind, Mask))
     return drawn
 
 
