@@ -19,7 +19,7 @@ _MOST_COMPARED = 100_000
 
 def command(
     path: DataPath,
-    batch_size: Annotated[int, typer.Option(min=1)] = 64,
+    batch_size: Annotated[int, typer.Option(min=1, help="Samples a batch.")] = 64,
     size: Annotated[int, typer.Option(min=1, help="The side of the random crops.")] = 224,
     workers: Annotated[int | None, typer.Option(min=0, help="By default, one a core.")] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long each loader runs.")] = 5.0,

@@ -75,3 +75,11 @@ def test_a_sample_may_have_any_number_of_the_users_points():
     assert kinds(check_data(cropped)) == kinds(check_data(data.select("eyes"))) == set()
     assert kinds(check_batches(stoker.Loader(cropped, 4))) == set()
     assert "RandomCrop" in profile(cropped, batches=3).stages
+
+
+def test_a_resize_is_advised_only_if_the_boxes_follow_it():
+    images = [pixels[: 8 + row] for row, pixels in enumerate(noise(6, 16, 16, 3))]
+    data = stoker.from_arrays(image=images, boxes=8 * noise(6, 2, 2)).cast(image=stoker.Image())
+
+    assert "a resize would not move the boxes" in one(check_data(data), "mixed_sizes").fix
+    assert "Resize" in one(check_data(data.cast(boxes=Points())), "mixed_sizes").fix

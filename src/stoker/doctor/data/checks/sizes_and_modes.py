@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoker.columns.kinds import Mask, Sequence
+from stoker.columns.kinds import Mask, Sequence, follows
 from stoker.core.errors import some
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.box_columns import are_objects, box_columns
@@ -72,7 +72,8 @@ def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
 
 def _resizing(part: Part, name: str, size: Array) -> str:
     data, labelling = part.variable, part.labelling
-    if box_columns(part.raw) or (labelling and box_columns(labelling.table.raw)):
+    unmoved = [column for column in box_columns(part.raw) if not follows(part.schema[column])]
+    if unmoved or (labelling and box_columns(labelling.table.raw)):
         source = labelling.join(data) if labelling else data
         return f"loader = stoker.Loader({source}, 32, collate={{{name!r}: list}})  # a resize would not move the boxes"
     return f"{data} = {data}.transform(stoker.transforms.Resize({tuple(np.trim_zeros(size).tolist())}))"
