@@ -68,6 +68,7 @@ class ShardedSource:
 
     def __init__(self, files: Files, decoding: Decoding, is_plain: Callable[[bytes], bool]) -> None:
         self._files, self.decoding, self._shards = files, decoding, Shards(files, is_plain)
+        self.pixel_options = decoding.pixels
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -83,10 +84,6 @@ class ShardedSource:
 
     def shard_bounds(self) -> Indices:
         return np.unique(self._firsts)
-
-    @property
-    def pixel_options(self) -> PixelOptions:
-        return self.decoding.pixels
 
     def _read(self, rows: Indices, names: Sequence[str]) -> Batch:
         heavy = [name for name in names if name not in self._cheap]

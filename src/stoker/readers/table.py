@@ -72,31 +72,13 @@ def read_table(
       id      Plain(dtype='str')
       tokens  Sequence(shape=(None,), dtype='int64')
     """
+    # The other arguments are the fields of `Options`.
+    options = {name: value for name, value in locals().items() if name not in ("source", "local_copy")}
     from stoker.tables.parsing import parse_table
 
     if isinstance(source, Mapping):
         check_aligned(source)
-    options = Options(
-        columns=columns,
-        types=types,
-        missing_values=missing_values,
-        header=header,
-        names=names,
-        skip_rows=skip_rows,
-        separator=separator,
-        decimal=decimal,
-        quote=quote,
-        encoding=encoding,
-        strip=strip,
-        sheet=sheet,
-        key=key,
-        header_rows=header_rows,
-        footer_rows=footer_rows,
-        empty_rows=empty_rows,
-        pad_rows=pad_rows,
-        orient=orient,
-    )
-    return Dataset(Tabular(parse_table(source, options, local_copy)))
+    return Dataset(Tabular(parse_table(source, Options(**options), local_copy)))
 
 
 TABLES = Format(**vars(TABLE_FILES), reader=read_table, describes_others=True)

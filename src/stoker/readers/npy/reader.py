@@ -8,7 +8,6 @@ from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, 
 from stoker.readers.npy.format import NPY
 from stoker.readers.npy.survey import NpySurvey
 from stoker.storage.files.finding import Where
-from stoker.storage.files.found import Files
 from stoker.storage.remote.urls import normal
 
 
@@ -38,16 +37,11 @@ def read_npy(
     check_encoding(encoding)
     files = find_arrays(source, NPY, sample, local_copy)
     if sample is None:
-        sample = "row" if _is_one_file(source, files) else "file"
+        # A file that is found alone in a folder is a sample.
+        is_named_itself = isinstance(source, str | os.PathLike) and files.locate(0) == normal(source)
+        sample = "row" if len(files) == 1 and is_named_itself else "file"
     return open_arrays(files, NpySurvey(encoding), columns, sample, images, channels)
 
 
 def version_1_npy(source: Where, **options: Any) -> Dataset:
     return version_1_arrays(NPY, source, options)
-
-
-def _is_one_file(source: Where, files: Files) -> bool:
-    """Whether the file was named itself, rather than found alone in a folder."""
-    if len(files) > 1 or not isinstance(source, str | os.PathLike):
-        return False
-    return files.locate(0) == normal(source)

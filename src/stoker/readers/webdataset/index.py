@@ -14,7 +14,7 @@ import numpy as np
 
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
-from stoker.readers.webdataset.strays import stray_keys
+from stoker.readers.webdataset.samples import stray_keys
 from stoker.storage.cache.index_store import Index
 from stoker.storage.files.file_types import is_hidden
 
