@@ -488,6 +488,7 @@ def test_the_generators_still_work_as_their_libraries_say():
     assert 1 <= torch.compile(lambda x: x + random.random(), backend="eager", fullgraph=True)(torch.ones(())) < 2
 
 
+@pytest.mark.filterwarnings("error:Dynamo does not know")
 def test_a_torch_generator_that_a_dataset_keeps_still_works_as_torch_says():
     rng = torch.Generator().manual_seed(0)
     data = mapped(lambda row: torch.rand((), generator=rng).item())

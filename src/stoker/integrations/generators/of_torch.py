@@ -82,6 +82,8 @@ def _redirected(original: Any) -> Callable[..., Any]:
 
     # Pickles name it by its module.
     method.__module__ = "torch"
+    # `torch.compile` would trace into it, and warn of the native method. Its own decorator takes seconds to import.
+    vars(method)["_torchdynamo_disable"] = True
     return method
 
 
