@@ -504,6 +504,22 @@ def test_a_torch_generator_that_a_dataset_keeps_still_works_as_torch_says():
         assert torch.equal(torch.rand(3, generator=pickle.loads(pickler.dumps(rng.manual_seed))(5)), expected)
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo")
+@pytest.mark.parametrize("seeds", [False, True])
+def test_a_compiled_function_draws_from_a_torch_generator_as_the_plain_one_does(seeds):
+    rng = torch.Generator().manual_seed(0)
+
+    def noisy(x):
+        return x + torch.rand((), generator=rng.manual_seed(5) if seeds else rng)
+
+    def numbers(function):
+        return drawn(from_dataset(Items(lambda row, rng=rng: function(torch.zeros(())).item(), 6)), 2, workers=0)
+
+    torch.compiler.reset()
+
+    assert numbers(torch.compile(noisy, backend="eager")) == numbers(noisy)
+
+
 def test_scipy_still_spawns_from_a_generator_that_a_dataset_keeps():
     def points(rng):
         return scipy.stats.qmc.Sobol(2, seed=rng).random(2).tolist()

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, update_wrapper
+from functools import cache, cached_property, update_wrapper
 from threading import get_ident
 from types import ModuleType
 from typing import Any
@@ -26,7 +26,7 @@ class Call:
 
     @cached_property
     def keys(self) -> Keys:
-        return self.make_keys()
+        return _uncompiled()(self.make_keys) if "torch._dynamo" in sys.modules else self.make_keys()
 
     @cached_property
     def whole(self) -> object:
@@ -36,6 +36,12 @@ class Call:
     def key(self) -> int:
         sample = self.work.sample
         return int(self.keys[sample[0]]) if sample else key_of(int(self.keys[0]), "batch")
+
+
+@cache
+def _uncompiled() -> Callable[[Callable[[], Keys]], Keys]:
+    """A first draw within `torch.compile` would have it turn the keys' NumPy into torch, which cannot add uint64."""
+    return sys.modules["torch"].compiler.disable(lambda function: function())
 
 
 CALL: ContextVar[Call | None] = ContextVar("stoker_call", default=None)
