@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
-
-from stoker.integrations.patching import replaced
+from unittest.mock import patch
 
 #: Is told the function's name, and the path.
 Note = Callable[[str, Any], None]
@@ -31,7 +30,7 @@ def noted(note: Note) -> Iterator[None]:
     """
     with _lock:
         for module, name in () if _notes else _FUNCTIONS:
-            _patches.enter_context(replaced(module, name, _noting(name, getattr(module, name))))
+            _patches.enter_context(patch.object(module, name, _noting(name, getattr(module, name))))
         _notes[threading.get_ident()] = note
     try:
         yield

@@ -12,9 +12,6 @@ class Cursor(Protocol):
     #: Whether anything has chosen or advanced the place.
     moved: bool
 
-    def announce(self, epoch: int, saved: int) -> None:
-        """Follow a trainer's count of epochs. `saved` is the loader's own, in the checkpoint that was resumed from."""
-
 
 @runtime_checkable
 class Loader(Protocol):

@@ -1,9 +1,8 @@
-"""Wrapping or replacing a function of another library, where it has no hook that a loader could reach."""
+"""Wrapping a function of another library, where it has no hook that a loader could reach."""
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 
@@ -21,14 +20,3 @@ def wrap(module: str, path: str, around: Callable[..., Any]) -> None:
 
     vars(wrapped)["_stokers"] = around
     setattr(owner, name, wrapped)
-
-
-@contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Give a module or class another function for the length of a block."""
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)

@@ -5,20 +5,19 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
-
-from stoker.integrations.patching import replaced
+from unittest.mock import patch
 
 _CHECK = "_assert_input_compatibility"
 
 
-def tensorflows_python_calls(run: Callable[[Callable[[], Any], Any], Any]) -> AbstractContextManager[None]:
+def tensorflows_python_calls(run: Callable[[Callable[[], Any], Any], Any]) -> AbstractContextManager[Any]:
     """Make each call of Python by a TensorFlow graph through `run(call, the function's token)`.
 
     They run on TensorFlow's own threads, which no profiler of Python's reaches, but all pass through one method.
     """
     registry = sys.modules["tensorflow.python.ops.script_ops"].FuncRegistry
     call = registry.__call__
-    return replaced(registry, "__call__", lambda self, token, *args: run(lambda: call(self, token, *args), token))
+    return patch.object(registry, "__call__", lambda self, token, *args: run(lambda: call(self, token, *args), token))
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Giving `fit` an Accelerator of its own."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 from accelerate.state import AcceleratorState, GradientState, PartialState
 
@@ -12,13 +13,7 @@ def fresh_state() -> Iterator[None]:
 
     Inside the block it starts afresh, and afterwards it is as it was.
     """
-    states = [kind._shared_state for kind in (PartialState, AcceleratorState, GradientState)]
-    earlier_states = [dict(state) for state in states]
-    try:
-        for state in states:
-            state.clear()
+    with ExitStack() as patches:
+        for kind in (PartialState, AcceleratorState, GradientState):
+            patches.enter_context(patch.dict(kind._shared_state, clear=True))
         yield
-    finally:
-        for state, earlier in zip(states, earlier_states, strict=True):
-            state.clear()
-            state.update(earlier)

@@ -6,8 +6,8 @@ What is read there, or set in Keras's objects, must exist: a Keras that has chan
 """
 
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
-from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 from stoker.core.errors import StokerError
@@ -42,14 +42,12 @@ class Call(NamedTuple):
 def keras_calls() -> Iterator[Call]:
     """Each `Model.fit`, `evaluate` or `predict` that this thread is in, from the innermost out."""
     peeking = False
-    frame: FrameType | None = sys._getframe().f_back
-    while frame is not None:
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
         if str(frame.f_globals.get("__name__")).startswith("keras."):
             name = frame.f_code.co_name
             if name in _METHODS:
                 yield Call(name, _Variables(frame.f_locals), peeking)
             peeking = peeking or name.endswith("symbolic_build")
-        frame = frame.f_back
 
 
 def keras_call() -> Call:
