@@ -65,6 +65,9 @@ class Feed(_adapters.data_adapter.DataAdapter):  # type: ignore[misc,name-define
     `predict` take the loader's next epoch without using it up, and leave padding samples out. Each further `predict`
     has the same samples with new draws of the random transforms, unless those change the targets.
 
+    A weight for each sample applies to all its pixels or steps, in every output. A mask may have a last axis of
+    size 1, or none.
+
     Args:
         loader: A `stoker.Loader` of NumPy batches, whose `fields` are `inputs`, `(inputs, targets)` or
             `(inputs, targets, weights)`. It stays at hand as `feed.loader`.

@@ -33,6 +33,9 @@ class TrainerMixin:
     The loader reads, shards and shuffles. The model gets what the Trainer's `data_collator` makes of those samples.
     Other datasets are treated as usual.
 
+    With the default collator, tokens get the tokenizer's padding token and side, and labels -100. As usual, keys that
+    the model does not take are left out, `label` becomes `labels`, and narrow integers become int64.
+
     It adds no arguments. Build each loader with `to="torch"` and the Trainer's per-device batch size, and the
     evaluation loader without shuffling. The methods here are the Trainer's own hooks, and are not for users to call.
     """

@@ -10,10 +10,10 @@ from stoker.integrations.keras.call import keras_call
 from stoker.integrations.keras.internals import call_in_turn
 from stoker.keras import Feed
 from stoker.train.checkpoints.keras_saver import Saver
-from stoker.train.checkpoints.keras_state import as_parts, restore
+from stoker.train.checkpoints.keras_state import as_parts
 from stoker.train.checkpoints.new_data import NEW_DATA
 from stoker.train.checkpoints.store import Checkpoints
-from stoker.train.fitting.folders import Run
+from stoker.train.fitting.folders import Run, as_run
 from stoker.train.fitting.history import History
 from stoker.train.fitting.stopping import EarlyStopping
 
@@ -51,7 +51,7 @@ class Checkpoint(_keras.callbacks.Callback):  # type: ignore[misc,name-defined]
         one_of("resume", resume, (True, False, NEW_DATA))
         for module in ("safetensors", "matplotlib"):
             require(module, "keras")
-        self._run, self._stopping, self._resume = _as_run(run), stopping, resume
+        self._run, self._stopping, self._resume = as_run(run), stopping, resume
         self._save_every = None if save_every is None else whole("save_every", save_every, 1)
         self.history = History()
 
@@ -83,7 +83,7 @@ def save(run: Run | str | os.PathLike[str], name: str = "last", /, **parts: Any)
         parts: What to save, each under its keyword: a Keras model, layer, optimiser, metric or variable, a loader, or
             anything else that `Checkpoints.save` takes. Subclassed models need no `get_config`.
     """
-    Checkpoints(_as_run(run).checkpoints).save(name, **as_parts(parts))
+    Checkpoints(as_run(run).checkpoints).save(name, **as_parts(parts))
 
 
 def load(run: Run | str | os.PathLike[str], name: str = "last", /, **parts: Any) -> dict[str, Any] | None:
@@ -97,12 +97,4 @@ def load(run: Run | str | os.PathLike[str], name: str = "last", /, **parts: Any)
         name: The checkpoint's name.
         parts: The objects to load into, under the keywords that they were saved with.
     """
-    checkpoints = Checkpoints(_as_run(run).checkpoints)
-    saved = checkpoints.load(name)
-    if saved is not None:
-        restore(saved, parts, checkpoints.path(name))
-    return saved
-
-
-def _as_run(run: Run | str | os.PathLike[str]) -> Run:
-    return run if isinstance(run, Run) else Run(run)
+    return Checkpoints(as_run(run).checkpoints).load(name, **as_parts(parts))

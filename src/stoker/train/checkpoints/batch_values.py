@@ -33,18 +33,16 @@ _MOST_SECONDS = 10
 _SUMS, _MOST_NUMBERS, _TRIES = 4, 1 << 18, 8
 
 
-def record_values(**engines: Engine | None) -> dict[str, Record]:
+def record_values(**engines: Engine) -> dict[str, Record]:
     """What to save of each loader. Neither the loaders nor the global generators move, and one rank is enough."""
     with random_state.kept():
-        return {name: _record(engine) for name, engine in engines.items() if engine is not None}
+        return {name: _record(engine) for name, engine in engines.items()}
 
 
-def changed_values(saved: Mapping[str, Record], **engines: Engine | None) -> list[str]:
+def changed_values(saved: Mapping[str, Record], **engines: Engine) -> list[str]:
     """A line for each loader whose batches are no longer as recorded. It must have the rows that it had."""
     with random_state.kept():
-        changed = {
-            name: _changed(engine, saved.get(name, [])) for name, engine in engines.items() if engine is not None
-        }
+        changed = {name: _changed(engine, saved.get(name, [])) for name, engine in engines.items()}
     return [
         f"{name}.values: {column!r} holds other values than it did. A map, another function or a file has changed."
         for name, column in changed.items()

@@ -17,7 +17,6 @@ from stoker.devices.ranks import torch_job
 from stoker.integrations.keras.call import keras_calls
 from stoker.integrations.keras.internals import SWAPPED, all_layers, attributes_of, loss_weights
 from stoker.keras import Feed
-from stoker.loading.engine import Engine
 from stoker.train.checkpoints.keras_state import keras
 from stoker.train.checkpoints.termination import Termination
 from stoker.train.fitting.stopping import EarlyStopping
@@ -73,17 +72,6 @@ def layers_of(model: Any) -> dict[str, str]:
     # A callback may change what the user's own layers were made with.
     own = {f"layer {n}": _as_made(layer) for n, layer in enumerate(layers) if layer.__module__.startswith("keras.")}
     return {"layers": f"{len(layers)}, of kinds {digest(kinds)[:8]}, {frozen} frozen"} | own
-
-
-def engines_of(call: Mapping[str, Any]) -> dict[str, Engine]:
-    """The engines whose workers make the batches of this `fit`."""
-    feeds = {"training": call["x"], "validation": call["validation_data"]}
-    return {name: feed.progress.engine for name, feed in feeds.items() if isinstance(feed, Feed)}
-
-
-def optimizers_of(model: Any) -> dict[str, Any]:
-    """The compiled optimiser, and any others that a model with its own `train_step` keeps."""
-    return {name: value for name, value in vars(model).items() if isinstance(value, keras.optimizers.Optimizer)}
 
 
 def summed_over_ranks(values: Array) -> Array:

@@ -10,21 +10,20 @@ import numpy as np
 from stoker.core.errors import StokerError
 from stoker.integrations.keras.call import changed
 from stoker.integrations.keras.internals import build_metrics, finish_averaging, number_steps_from, start_at
+from stoker.keras import Feed
 from stoker.loading.plan.cursor import Place
 from stoker.train.checkpoints.batch_values import Record, changed_values, record_values
 from stoker.train.checkpoints.keras_fit import (
     DATA_SETUP,
     Callbacks,
     FitTermination,
-    engines_of,
     layers_of,
-    optimizers_of,
     setup_of,
     summed_over_ranks,
 )
-from stoker.train.checkpoints.keras_state import as_parts, assign, keras, restore, values_of, variables_of
+from stoker.train.checkpoints.keras_state import as_parts, assign, keras, values_of, variables_of
 from stoker.train.checkpoints.new_data import NEW_DATA, another_run, on_new_data
-from stoker.train.checkpoints.store import Checkpoints
+from stoker.train.checkpoints.store import Checkpoints, load_parts
 from stoker.train.fitting.folders import Run
 from stoker.train.fitting.history import History
 from stoker.train.fitting.stopping import EarlyStopping
@@ -53,7 +52,8 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
         self._validates = call["validation_data"] is not None
         self._checkpoints, self._setup = Checkpoints(run.checkpoints), setup_of(call, stopping)
         self._others, self._termination = Callbacks(call["callbacks"]), FitTermination(call["callbacks"])
-        self._engines = engines_of(call)
+        feeds = {"training": call["x"], "validation": call["validation_data"]}
+        self._engines = {name: feed.progress.engine for name, feed in feeds.items() if isinstance(feed, Feed)}
         self._values: dict[str, Record] = {}
         self._best: list[Any] | None = None
         #: The epoch under way, its steps that were done before a resume, and the steps since the last save.
@@ -87,7 +87,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
             if len(self._model.metrics_variables) != len(saved["metrics"]):
                 build_metrics(self._model, self._feed.example())
             # Keras has begun this epoch a second time: it has cleared the metrics, and may have lowered the rate again.
-            restore(saved, self._parts(), self._checkpoints.path("last"))
+            load_parts(saved, self._parts(), self._checkpoints.path("last"))
             # Keras adds up the ranks' metrics, so their saved sum goes to one of them.
             if self._run.writes or keras.config.backend() != "torch":
                 assign(self.model.metrics_variables, saved["metrics"])
@@ -131,16 +131,18 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
             self.history.plot(self._run.output / "loss.png")
         self._termination.__exit__()
 
-    def _parts(self) -> dict[str, Any]:
-        parts = {"model": self.model, **optimizers_of(self._model), "callbacks": self._others}
-        return parts | ({"stopping": self._stopping} if self._stopping else {})
+    def _parts(self, **more: Any) -> dict[str, Any]:
+        # A model with its own `train_step` may keep other optimisers than the compiled one.
+        optimizers = {name: part for name, part in vars(self._model).items() if isinstance(part, keras.Optimizer)}
+        parts = {"model": self.model, **optimizers, "callbacks": self._others}
+        return as_parts(parts | ({"stopping": self._stopping} if self._stopping else {}) | more)
 
     def _at_best(self, steps_done: int) -> bool:
         return not steps_done and self.history.best_epoch == len(self.history.rows)
 
     def _save(self, epoch: int, steps_done: int, place: Place) -> None:
-        parts, at_best = as_parts(self._parts()), self._at_best(steps_done)
-        saved: dict[str, Any] = {name: part.state_dict() for name, part in parts.items()}
+        at_best = self._at_best(steps_done)
+        saved: dict[str, Any] = {name: part.state_dict() for name, part in self._parts().items()}
         self._setup = layers_of(self._model) | self._setup
         saved |= {
             "loader": self._feed.loader.state_dict() | place._asdict(),
@@ -197,7 +199,7 @@ class Saver(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _go_on_from(self, saved: Mapping[str, Any]) -> None:
         path, saved = self._checkpoints.path("last"), self._as_this_runs(saved, saved.get("values", {}))
-        restore(saved, self._parts() | {"loader": self._feed.loader}, path)
+        load_parts(saved, self._parts(loader=self._feed.loader), path)
         # Loading may have built the model.
         self._as_this_runs(saved, {})
         self._setup, self._values, self._resumed = self._setup | saved["setup"], saved.get("values", {}), saved

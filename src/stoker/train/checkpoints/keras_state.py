@@ -1,7 +1,6 @@
 """The state of Keras objects as plain values and arrays, and putting it into objects that are not yet built."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.integrations.keras.internals import all_layers, has_own_build, inner_layers, trained_variables
 from stoker.train.checkpoints.random_state import RandomState
-from stoker.train.checkpoints.store import load_parts
 
 keras = require("keras", "keras")
 _seeds = require("keras.src.random.seed_generator", "keras")
@@ -111,10 +109,6 @@ def as_parts(given: Mapping[str, Any]) -> dict[str, Any]:
         parts |= {name: Optimizer(optimizer, parts) for name, optimizer in optimizers.items()}
         parts.setdefault("generators", Generators())
     return parts
-
-
-def restore(saved: Mapping[str, Any], given: Mapping[str, Any], path: Path) -> None:
-    load_parts(saved, as_parts(given), path)
 
 
 def values_of(variables: list[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from stoker.core.arguments import one_of, whole
 from stoker.core.extras import require
 from stoker.loading.loader import Loader
 from stoker.train.checkpoints.new_data import NEW_DATA
-from stoker.train.fitting.folders import Run
+from stoker.train.fitting.folders import Run, as_run
 from stoker.train.fitting.history import History
 from stoker.train.fitting.stopping import EarlyStopping
 
@@ -47,6 +47,8 @@ def fit(
         validation: Another such loader, scored after each epoch. It must give each of its samples once.
         epochs: The most epochs in the whole run, those before a resume included.
         loss: A mean over the batch, called as `loss(model(inputs), target)` on batches of `(inputs, target)`.
+            Where output and target differ only by axes of 1, torch's losses get the output in the target's shape.
+            Any other loss or metric is first tried on two rows in both shapes.
         step: In place of `loss`: `step(model, batch)` gives the loss, or `(loss, output, target)` for metrics.
             A loss of several values, such as one a token, is averaged over all of them on all ranks.
         metrics: Functions of `(outputs, targets)` over the whole validation set. "r2" is recorded as "val_r2".
@@ -61,7 +63,8 @@ def fit(
             "new_data" goes on even if the data, its transforms or the scores of the saved weights have changed since.
         save_every: Save after this many steps, as well as after each epoch.
         tensorboard: Whether to log each epoch for TensorBoard too, in the run's `output/tensorboard`.
-        threads: torch's CPU threads. By default, CPU ranks share the machine's cores.
+        threads: torch's CPU threads. By default, CPU ranks share the machine's cores. An `OMP_NUM_THREADS` other than
+            torchrun's 1 is kept.
         verbose: Whether to show a line an epoch, and a progress bar on a terminal.
     """
     if (loss is None) == (step is None):
@@ -85,7 +88,7 @@ def fit(
     if stopping:
         measured = [] if validation is None else [f"val_{name}" for name in ("loss", *(metrics or ()))]
         one_of("stopping's monitor", stopping.monitor, ["loss", *measured])
-    run = run if run is None or isinstance(run, Run) else Run(run)
+    run = None if run is None else as_run(run)
     for module in ("torch", "accelerate", *(["matplotlib"] * bool(run)), *(["tensorboard"] * bool(tensorboard))):
         require(module, "train")
 
@@ -107,4 +110,5 @@ def fit(
         state = State(job, learner, train, validation, metrics or {}, stopping, run)
         reporter = Reporter(run if job.rank == 0 else None, epochs, tensorboard, verbose and job.rank == 0)
         measures = {name: Metric(function) for name, function in (metrics or {}).items()}
-        return Loop(job, learner, state, reporter, train, validation, measures, save_every).run(epochs, resume)
+        with state.exclusive():
+            return Loop(job, learner, state, reporter, train, validation, measures, save_every).run(epochs, resume)

@@ -68,6 +68,10 @@ class Run:
         return path
 
 
+def as_run(run: Run | str | os.PathLike[str]) -> Run:
+    return run if isinstance(run, Run) else Run(run)
+
+
 def _sagemaker_checkpoints() -> str | None:
     # SageMaker has no variable for this folder. It is /opt/ml/checkpoints unless the job's configuration moves it.
     inputs = os.environ.get("SM_INPUT_CONFIG_DIR")

@@ -16,6 +16,10 @@ from stoker.tables.spreadsheets import as_cell
 class History:
     """A row for each finished epoch, with `epoch` counted from 1.
 
+    `fit` records `epoch`, `loss`, `val_loss`, the metrics, `lr` (the first parameter group's, at the epoch's start),
+    `seconds` (without validation) and `wait_share`. That is the share of those seconds spent waiting for data, during
+    which a GPU may still have had work queued.
+
     Args:
         rows: For each epoch, a dict of what it measured, such as "loss" and "val_loss".
         best_epoch: The epoch whose weights were kept, counted from 1; None if no epoch was judged.
@@ -42,7 +46,7 @@ class History:
         return self.rows[-1 if self.best_epoch is None else self.best_epoch - 1]
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write a line an epoch. Text that a spreadsheet would run as a formula gets an apostrophe.
+        """Write a line an epoch. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 
         Args:
             path: The file to write or replace.

@@ -43,10 +43,6 @@ class Loop:
     termination: Termination = field(default_factory=Termination)
 
     def run(self, epochs: int, resume: bool | str) -> History:
-        with self.state.exclusive():
-            return self._run(epochs, resume)
-
-    def _run(self, epochs: int, resume: bool | str) -> History:
         state, finished = self.state, False
         if self._start(resume) and state.checkpoints:
             last, done = state.checkpoints.path("last"), len(state.history.rows)

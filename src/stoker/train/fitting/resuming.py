@@ -45,7 +45,7 @@ class State:
         self._best: dict[str, Any] | None = None
         self.checkpoints = Checkpoints(run.checkpoints) if run else None
         self._settings = settings_of(learner, train, validation, list(metrics), stopping) if run else {}
-        self._engines = {"training": train.engine, "validation": None if validation is None else validation.engine}
+        self._engines = {"training": train.engine} | ({} if validation is None else {"validation": validation.engine})
         #: Only rank 0, which writes, has these.
         self._values: dict[str, Record] = {}
         # These may change between two parts of a run, as when memory runs out.
