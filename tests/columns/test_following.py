@@ -76,6 +76,15 @@ def test_what_is_made_of_points_is_not_left_behind(step, before):
     assert len(stoker.Loader(data.transform(flip, step), 8).batch(0, 0)["image"]) == 8
 
 
+@pytest.mark.parametrize("step", [T.Stack("mask"), T.Frame("mask", 4)], ids=lambda step: type(step).__name__)
+def test_what_is_made_of_a_mask_is_not_left_behind(step):
+    data, flip = paired().select("image", "mask"), T.RandomHorizontalFlip(1)
+
+    with pytest.raises(stoker.DataError, match=r"leave '.*' behind"):
+        data.transform(step, flip)
+    assert np.array_equal(data.transform(flip, step)[0]["image"], data[0]["image"][:, ::-1])
+
+
 def test_a_part_of_points_follows_once_it_is_declared():
     data = paired().transform(T.SplitChannels("eyes", {"xy": [0, 1]})).cast(xy=Keypoints(swapped=(0, 1)))
 

@@ -112,7 +112,7 @@ data[0], os.truncate("theirs.npy", 0), print(theirs.sum())
 def test_a_new_map_is_guarded_after_the_signal_was_reset(tmp_path):
     program = """
 import os, signal, numpy as np
-from stoker.storage.files.maps import Map
+from stoker.storage.maps import Map
 np.ones(9999).tofile("a")
 with open("a") as file:
     Map.of(file.fileno()), signal.signal(signal.SIGBUS, signal.getsignal(signal.SIGBUS))

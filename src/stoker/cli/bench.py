@@ -12,7 +12,7 @@ from stoker.devices.cpus import cpu_share
 from stoker.kernels import native
 from stoker.loading.loader import Loader
 from stoker.readers.images.format import PICTURES
-from stoker.storage.remote.urls import is_url
+from stoker.storage.urls import is_url
 
 _MOST_COMPARED = 100_000
 

@@ -9,11 +9,11 @@ from stoker.core.values import evenly_spread
 from stoker.dataset.dataset import Dataset
 from stoker.readers.format import Format
 from stoker.readers.registry import FORMATS
-from stoker.storage.files.file_types import HEAD_BYTES, FileType
+from stoker.storage.file_types import HEAD_BYTES, FileType
 from stoker.storage.files.finding import UnwantedError, Where
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.remote.pool import concurrently
-from stoker.storage.remote.urls import normal
+from stoker.storage.urls import normal
 
 _FILES_WEIGHED = 1000
 _FILES_OPENED = 32

@@ -15,7 +15,7 @@ from stoker.columns.kinds import Kind
 from stoker.core.extras import require
 from stoker.dataset.dataset import Dataset
 from stoker.kernels.codecs.options import Mode, PixelOptions
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from stoker.core.errors import DataError, some
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
 

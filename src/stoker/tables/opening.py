@@ -13,7 +13,7 @@ from stoker.core.file_check import open_file
 from stoker.core.redaction import redacted
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.inflating import inflated
-from stoker.storage.files.maps import Map
+from stoker.storage.maps import Map
 from stoker.tables.column_types.mixed import MIXED
 from stoker.tables.delimited import read_delimited
 from stoker.tables.formats.columnar import lost_orders, read_columnar

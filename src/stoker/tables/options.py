@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import one_of, settle, whole
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.tables.choices import Choices
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab")

@@ -3,7 +3,7 @@ import pytest
 
 import stoker
 from stoker import DataError
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.found import find_files
 from tests.samples import write_classes
 

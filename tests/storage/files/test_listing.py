@@ -4,8 +4,8 @@ import stat
 import pytest
 
 from stoker import DataError
+from stoker.storage.file_types import FileType
 from stoker.storage.files import listing, mounts
-from stoker.storage.files.file_types import FileType
 from stoker.storage.files.listing import list_tree
 
 TEXT = FileType("text", (".txt",), lambda head: head.startswith(b"text"))

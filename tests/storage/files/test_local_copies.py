@@ -6,7 +6,7 @@ import pytest
 import stoker
 from stoker import Loader, SampleError
 from stoker.storage.files import local_copies
-from stoker.storage.files.places import Disk
+from stoker.storage.places import Disk
 from tests.samples import assert_same, encoded, photo, write_classes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stoker.core.errors import Refusal
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.found import find_files
 from stoker.storage.files.shard_files import find_shards
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import stoker
 from stoker import DataError, Loader, SampleError
 from stoker.cli import build
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.remote import place as remote
 from tests.samples import assert_same, encoded, photo, write_classes

@@ -17,7 +17,7 @@ from stoker.readers.dicom.header import Header, checksum, read_header
 from stoker.readers.each_file import every_file
 from stoker.storage.cache import index_store
 from stoker.storage.files.found import Files
-from stoker.storage.files.places import Version
+from stoker.storage.places import Version
 
 _FORMAT = 7
 #: The photometric interpretations that are grey or become RGB.

@@ -21,7 +21,7 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.readers.images.metadata import metadata_labels
 from stoker.readers.images.training_tables import table_classes_beside
 from stoker.readers.images.unpaired_masks import check_no_masks, holds_pictures
-from stoker.storage.files.file_types import FileType, is_hidden
+from stoker.storage.file_types import FileType, is_hidden
 from stoker.storage.files.finding import UnwantedError, place_at
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.listing import filled_subfolders
@@ -30,7 +30,7 @@ from stoker.storage.files.split_folders import check_no_split_folders, splits_by
 from stoker.storage.files.split_names import family, may_name_a_split, splits_among, words_in
 from stoker.storage.remote.failures import NotFoundError
 from stoker.storage.remote.pool import concurrently
-from stoker.storage.remote.urls import is_url
+from stoker.storage.urls import is_url
 
 # This is matched against a name's `family`.
 _NO_CLASS = re.compile("unknown|unlabell?ed|unsorted|no(labels?|class|ne)|dummy|(to)?pred(ict)?")

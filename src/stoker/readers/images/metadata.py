@@ -17,7 +17,7 @@ from stoker.dataset.nodes.columns import Selected
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.storage.files.found import Files
-from stoker.storage.files.places import Version
+from stoker.storage.places import Version
 from stoker.storage.remote.failures import OutageError
 
 # Hugging Face's may lie in any folder.

@@ -14,9 +14,9 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.given_columns import packed
 from stoker.dataset.sources.tabular import Tabular
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.found import Files, find_files
-from stoker.storage.remote.urls import is_url
+from stoker.storage.urls import is_url
 
 
 def names_and_files(table: Node, path: str, root: Any, wanted: FileType, local_copy: bool) -> tuple[list[str], Files]:

@@ -8,7 +8,7 @@ from stoker.dataset.dataset import table_node
 from stoker.dataset.joining.label_cells import label_cells
 from stoker.dataset.joining.labels import classes_of_ids
 from stoker.readers.images.metadata import LABEL_COLUMN, TABLE_SUFFIXES
-from stoker.storage.files.file_types import is_hidden
+from stoker.storage.file_types import is_hidden
 from stoker.storage.files.finding import place_at
 from stoker.storage.files.sibling_splits import earlier_classes
 from stoker.storage.remote.failures import OutageError

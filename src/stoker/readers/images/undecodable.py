@@ -11,7 +11,7 @@ from stoker.dataset.joining.names import stem
 from stoker.kernels.codecs.page import is_installed, needs_extra
 from stoker.kernels.codecs.picture_file import is_picture
 from stoker.readers.images.format import EVERYDAY, HEIC, PICTURES, UNREAD
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import UnwantedError
 from stoker.storage.files.found import Files, find_files
 

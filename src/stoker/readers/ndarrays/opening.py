@@ -19,7 +19,7 @@ from stoker.readers.ndarrays.by_row import ByRow
 from stoker.readers.ndarrays.columns import Survey
 from stoker.readers.ndarrays.pictures import Pictures
 from stoker.readers.paths import Paths
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.shard_files import find_shards

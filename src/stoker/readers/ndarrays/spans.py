@@ -12,8 +12,8 @@ from stoker.core.file_check import status_of
 from stoker.core.locks import Lock
 from stoker.core.values import Array
 from stoker.storage.files.found import Files
-from stoker.storage.files.maps import Map
-from stoker.storage.files.places import Disk, Sighting
+from stoker.storage.maps import Map
+from stoker.storage.places import Disk, Sighting
 from stoker.storage.remote.pool import concurrently
 
 # Each of Python's maps keeps a file descriptor, so files beyond this many are read instead.

@@ -8,7 +8,7 @@ from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, 
 from stoker.readers.npy.format import NPY
 from stoker.readers.npy.survey import NpySurvey
 from stoker.storage.files.finding import Where
-from stoker.storage.remote.urls import normal
+from stoker.storage.urls import normal
 
 
 def read_npy(

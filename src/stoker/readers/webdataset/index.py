@@ -16,7 +16,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.readers.webdataset.samples import stray_keys
 from stoker.storage.cache.index_store import Index
-from stoker.storage.files.file_types import is_hidden
+from stoker.storage.file_types import is_hidden
 
 FORMAT = "tar6"
 WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")

@@ -12,7 +12,7 @@ from stoker.readers.sharded import Decoding, as_names, served_files, shard_files
 from stoker.readers.webdataset.format import TARS
 from stoker.readers.webdataset.source import Tars
 from stoker.storage.files.finding import Where
-from stoker.storage.remote.urls import normal
+from stoker.storage.urls import normal
 
 
 def read_webdataset(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stoker.storage.atomic import PRIVATE
 from stoker.storage.cache.home import cache_home
-from stoker.storage.remote.urls import is_url, is_web, normal, parted
+from stoker.storage.urls import is_url, is_web, normal, parted
 
 
 def make_folder(folder: Path) -> None:

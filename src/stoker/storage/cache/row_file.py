@@ -22,7 +22,7 @@ from stoker.storage.atomic import atomic_write
 from stoker.storage.cache.home import room
 from stoker.storage.cache.packing import ALIGNMENT
 from stoker.storage.cache.permissions import make_folder, mode_in
-from stoker.storage.files.maps import Map
+from stoker.storage.maps import Map
 
 SUFFIX = ".stoker-cache"
 

@@ -6,9 +6,9 @@ Its list of members is read once, so they would seem the same.
 import os
 
 from stoker.storage.files.finding import place_at
-from stoker.storage.files.places import Sighting, Version
+from stoker.storage.places import Sighting, Version
 from stoker.storage.remote.failures import if_readable
-from stoker.storage.remote.urls import is_url, normal, split_path
+from stoker.storage.urls import is_url, normal, split_path
 
 
 class Archive:

@@ -26,7 +26,7 @@ class FileNames:
         #: For each of those suffixes, the folders that hold it.
         self.holders: dict[str, list[str]] = {}
         for folder in [folder for folder in folders if folder.others]:
-            for suffix, (count, name) in folder.others.items():
+            for suffix, (count, name) in sorted(folder.others.items()):
                 self.left_out[suffix] += count
                 self.examples.setdefault(suffix, folder.prefix + name)
                 self.holders.setdefault(suffix, []).append(folder.prefix)

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted
-from stoker.storage.files.file_types import HEAD_BYTES, FileType, is_leftover, lies_hidden
+from stoker.storage.file_types import HEAD_BYTES, FileType, is_leftover, lies_hidden
 from stoker.storage.files.listing import Folder, folder_of, list_tree
-from stoker.storage.files.places import Disk, Version
+from stoker.storage.places import Disk, Version
 from stoker.storage.remote.failures import NotFoundError
 from stoker.storage.remote.place import Remote, listed_version
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.s3 import S3
-from stoker.storage.remote.urls import decoded, first_wildcard, is_url, is_web, normal, parted, split_path
 from stoker.storage.remote.web import Web
+from stoker.storage.urls import decoded, first_wildcard, is_url, is_web, normal, parted, split_path
 
 PathLike = str | os.PathLike[str]
 #: What every reader takes as its first argument.

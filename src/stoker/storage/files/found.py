@@ -13,17 +13,17 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
+from stoker.storage.file_types import FileType
 from stoker.storage.files.archives import Archive
 from stoker.storage.files.file_names import FileNames
-from stoker.storage.files.file_types import FileType
 from stoker.storage.files.finding import Arrange, Place, UnwantedError, Where, find, place_at
 from stoker.storage.files.listing import Folder, folder_of
 from stoker.storage.files.local_copies import copy_of, copy_path
-from stoker.storage.files.places import Disk, Version, changed
+from stoker.storage.places import Disk, Version, changed
 from stoker.storage.remote.failures import OutageError
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
-from stoker.storage.remote.urls import is_url, is_web, normal, parted
+from stoker.storage.urls import is_url, is_web, normal, parted
 
 _PROBED_FILES = 8
 _PROBED_BYTES = 4096

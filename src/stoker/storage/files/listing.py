@@ -17,9 +17,9 @@ import numpy as np
 from stoker.core.errors import DataError
 from stoker.core.progress import progress
 from stoker.storage.cache.index_store import Entry, Index
-from stoker.storage.files.file_types import FileType, is_hidden
+from stoker.storage.file_types import FileType, is_hidden
 from stoker.storage.files.mounts import keeps_folder_times
-from stoker.storage.files.places import Disk, link_loop
+from stoker.storage.places import Disk, link_loop
 
 _FORMAT = 4
 # A folder can change twice within one tick of its file system's clock, which on FAT is two seconds.

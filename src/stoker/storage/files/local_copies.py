@@ -6,7 +6,7 @@ from stoker.core.errors import DataError
 from stoker.storage.cache.derived_files import keep, kept_path
 from stoker.storage.cache.home import room, size_text
 from stoker.storage.files.finding import Place
-from stoker.storage.files.places import Version, changed
+from stoker.storage.places import Version, changed
 
 
 def copy_path(root: str, name: str, version: Version) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from stoker.core.errors import SplitsRefusal, some
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.listing import Folder, joined

@@ -19,10 +19,10 @@ from stoker.core.values import Indices
 from stoker.storage.cache.derived_files import keep, kept_path
 from stoker.storage.cache.home import announce, cache_home, room
 from stoker.storage.cache.index_store import Entry, Index
-from stoker.storage.files.file_types import HEAD_BYTES
+from stoker.storage.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
-from stoker.storage.files.places import Sighting
+from stoker.storage.places import Sighting
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from stoker.core.classes import following, places_in
 from stoker.core.errors import Refusal, some
-from stoker.storage.files.file_types import is_hidden
+from stoker.storage.file_types import is_hidden
 from stoker.storage.files.finding import Place, place_at
 from stoker.storage.files.split_names import SPLITS, family, words_in
-from stoker.storage.remote.urls import split_path
+from stoker.storage.urls import split_path
 
 # How far up a path the split's name may stand, as in val/images or val/annotations/labels.csv.
 _LEVELS = 3

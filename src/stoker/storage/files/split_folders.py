@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 
 from stoker.core.errors import Refusal, SplitsRefusal, some
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import Where
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.split_names import by_split, by_word, family, may_name_a_split, role_of, splits_among

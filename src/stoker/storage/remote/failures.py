@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from stoker.core.errors import DataError, reason
 from stoker.core.redaction import redacted
-from stoker.storage.files.places import changed
+from stoker.storage.places import changed
 
 _FAILED_CONDITION, _BEYOND_THE_END = 412, 416
 

@@ -18,12 +18,12 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.core.keys import key_of
-from stoker.storage.files.file_types import lies_hidden
-from stoker.storage.files.places import Version, changed
+from stoker.storage.file_types import lies_hidden
+from stoker.storage.places import Version, changed
 from stoker.storage.remote.failures import NotFoundError, OutageError, explained, if_readable
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.remote.ranged_file import RemoteFile
-from stoker.storage.remote.urls import parted
+from stoker.storage.urls import parted
 
 T = TypeVar("T")
 #: What a store tells about a file or a folder, under the keys that fsspec uses.

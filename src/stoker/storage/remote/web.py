@@ -10,7 +10,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from stoker.storage.remote.failures import NotFoundError
 from stoker.storage.remote.place import Info, Remote
 from stoker.storage.remote.pool import concurrently
-from stoker.storage.remote.urls import decoded, parted
+from stoker.storage.urls import decoded, parted
 
 _LINK = re.compile(r"""<a\s(?:[^>]*?\s)?href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""", re.IGNORECASE)
 _FOLDER = {"type": "directory"}

@@ -10,13 +10,13 @@ from urllib.parse import unquote
 import numpy as np
 
 from stoker.core.errors import Refusal, some
-from stoker.storage.files.file_types import FileType
+from stoker.storage.file_types import FileType
 from stoker.storage.files.finding import place_at
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.files.shard_files import find_shards
 from stoker.storage.files.split_names import words_in
 from stoker.storage.remote.failures import if_readable
-from stoker.storage.remote.urls import normal, split_path
+from stoker.storage.urls import normal, split_path
 from stoker.tables.options import TABLES
 from stoker.tables.parts.partitions import PARTITION
 

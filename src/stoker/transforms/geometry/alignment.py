@@ -37,8 +37,8 @@ def check_movable(step: object, schema: Schema) -> None:
     if made := schema.named(PerPixel):
         raise DataError(
             f"{describe(step)} would move the picture and leave {made[0]!r} behind. "
-            "Put the steps that move pixels before ClassWeights and OneHot. After SplitChannels, declare its kind, "
-            f"as in cast({made[0]}=stoker.Mask())."
+            "Put the steps that move pixels before ClassWeights, OneHot, Stack and Frame. After SplitChannels, "
+            f"declare its kind, as in cast({made[0]}=stoker.Mask())."
         )
 
 

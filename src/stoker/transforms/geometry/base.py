@@ -70,7 +70,7 @@ class Geometric(Filling):
     def bind(self, schema: Schema) -> Action:
         step, axes, own_axes = describe(self), axes_of(schema), self._axes
         names = targets(self, schema, self.columns, Image, Mask, Volume)
-        if self.columns is None:
+        if self.columns is None and not self._as_released:
             check_movable(self, schema)
         fitting = tuple(name for name in names if axes[name] >= own_axes)
         if not fitting or (self.columns and fitting != names):

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stoker.columns.action import Action
-from stoker.columns.kinds import Kind, Plain, Sequence
+from stoker.columns.kinds import Kind, Plain, Raster, Sequence
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
-from stoker.transforms.kinds import made_from
+from stoker.transforms.kinds import PerPixel, made_from
 from stoker.transforms.tabular.base import check_names
 from stoker.transforms.tabular.cells import changed
 from stoker.transforms.targets import axis_in
@@ -59,6 +59,8 @@ class Frame:
 
         kind = schema.kind(self.column)
         made = self._kind_after(replace(kind, shape=None, dtype=None) if schema.stale else kind)
+        if isinstance(kind, Raster) and isinstance(made, Plain):
+            made = PerPixel(made.shape, made.dtype)
         return Action(run, (self.column,), {self.column: made_from(kind, made)})
 
     def _kind_after(self, kind: Kind) -> Kind:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.history import Training
-from stoker.columns.kinds import Kind, Plain, follows
+from stoker.columns.kinds import Kind, Plain, Raster, follows
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
 from stoker.core.arguments import settle
@@ -18,7 +18,7 @@ from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.transforms.fitting import Learner, scanned, unfitted
-from stoker.transforms.kinds import Indicators, Unmovable
+from stoker.transforms.kinds import Indicators, PerPixel, Unmovable
 from stoker.transforms.tabular.base import check_names, check_unused, distinct_names
 from stoker.transforms.tabular.cells import blocks, numbers
 from stoker.transforms.tabular.digits import check_digits
@@ -117,7 +117,8 @@ class Stack(Learner):
                 raise DataError(f"feature {feature!r} is missing. Add T.Impute before Stack, or allow_missing=True.")
             return {self.into: matrix}
 
-        kind: Kind = Plain((None if names is None else len(names),), "float32")
+        of_pixels = any(isinstance(schema.kind(name), Raster) for name in self.columns)
+        kind: Kind = (PerPixel if of_pixels else Plain)((None if names is None else len(names),), "float32")
         for source in filter(follows, map(schema.kind, self.columns)):
             kind = Unmovable(kind.shape, kind.dtype, of=source.of)
         writes = {self.into: kind}

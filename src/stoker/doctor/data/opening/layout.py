@@ -12,11 +12,11 @@ from stoker.readers.detect import format_by_layout, format_of
 from stoker.readers.format import Format
 from stoker.readers.images.format import PICTURES
 from stoker.readers.table import TABLES
-from stoker.storage.files.file_types import is_hidden
+from stoker.storage.file_types import is_hidden
 from stoker.storage.files.found import find_files
 from stoker.storage.files.split_names import Role, by_split, by_word, role_of, split_folders, unsplit
 from stoker.storage.remote.place import Remote
-from stoker.storage.remote.urls import is_url
+from stoker.storage.urls import is_url
 
 _MASKS = re.compile(r"(labels?|masks?|annotations?|trimaps|segmentation.*|seg|gt|ground.?truths?)(tr)?", re.IGNORECASE)
 _IMAGES = re.compile(r"(jpeg|png)?(images?|imgs?|volumes?|scans?|originals?|frames|inputs?)(tr)?", re.IGNORECASE)

@@ -30,7 +30,7 @@ from stoker.readers.sharded import as_names
 from stoker.readers.table import TABLES
 from stoker.storage.files.found import find_files
 from stoker.storage.files.split_names import role_of
-from stoker.storage.remote.urls import is_url
+from stoker.storage.urls import is_url
 
 _RIVALS = re.compile(r"either may be the data\. Choose with (\w+)")
 

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from stoker.core.errors import DataError, Refusal
 from stoker.core.file_check import open_file
-from stoker.storage.remote.urls import is_url
+from stoker.storage.urls import is_url
 
 _HOST = platform.node()
 

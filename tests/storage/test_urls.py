@@ -2,7 +2,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
 
-from stoker.storage.remote.urls import path_of
+from stoker.storage.urls import path_of
 
 
 @pytest.mark.parametrize("path", [r"C:\data\big cat\café #1.png", "d:\\", r"\\server\share\100%.png"])
