@@ -61,9 +61,10 @@ class Pictures(Protocol):
 class Decoded:
     """A group of (height, width, channels) arrays, or one volume."""
 
-    def __init__(self, arrays: list[Array]) -> None:
+    def __init__(self, arrays: list[Array], sizes: Array | None = None) -> None:
+        """Give `sizes` where they are known: asking each array shows in batches of small pictures."""
         self.arrays = arrays
-        self.sizes = np.array([array.shape[:-1] for array in arrays], np.int64)
+        self.sizes = np.array([array.shape[:-1] for array in arrays], np.int64) if sizes is None else sizes
         self.channels = arrays[0].shape[-1]
         self.dtype = arrays[0].dtype
 
@@ -99,7 +100,14 @@ class InMemory:
     axes: int = 2
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
-        yield from decoded_groups(rows.tolist(), [self._picture(self.arrays[row]) for row in rows.tolist()])
+        arrays = self.arrays
+        if self.axes == 2 and isinstance(arrays, np.ndarray) and arrays.dtype != object:
+            # They are all as the first is.
+            stacked = arrays if self._picture(arrays[0]).ndim < arrays.ndim else arrays[..., None]
+            sizes = np.full((len(rows), 2), arrays.shape[1:3], np.int64)
+            yield rows, Decoded(list(map(stacked.__getitem__, rows.tolist())), sizes)
+        else:
+            yield from decoded_groups(rows.tolist(), [self._picture(arrays[row]) for row in rows.tolist()])
         if self.check is not None:
             self.check()
 

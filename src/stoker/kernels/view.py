@@ -73,7 +73,7 @@ class View:
         moved = warp([pictures[slot] for slot in slots], moves, sizes[:, slots], filter, mode, pixel)
         for slot, picture in zip(slots, moved, strict=True):
             pictures[slot] = picture
-        self.replace(pictures)
+        self.replace(pictures, np.where(chosen, sizes, self.sizes).T)
 
     def pixels(self) -> list[Array]:
         """The pictures so far, as fresh (height, width, channels) arrays."""
@@ -91,17 +91,17 @@ class View:
         """One pixel of these pictures' type that holds `fill`."""
         return pixel_of(fill, self.group.dtype, self.group.channels, "mask_fill" if self.is_mask else "fill")
 
-    def replace(self, pictures: list[Array]) -> None:
+    def replace(self, pictures: list[Array], sizes: Array | None = None) -> None:
         """Go on from these arrays, which agree in type and channels."""
-        self.group = Decoded(pictures)
+        self.group = Decoded(pictures, sizes)
         self.geometry, self._is_queued = Geometry(self.group.sizes), False
 
     def recolour(self, change: Callable[[list[Array]], list[Array]]) -> None:
         """Go on from what `change` makes of the pictures, which keeps their sizes."""
         if self._is_queued:
-            self.replace(change(self.arrays()))
+            self.replace(change(self.arrays()), self.sizes.T)
         else:
-            self.group = Decoded(change(self.arrays()))
+            self.group = Decoded(change(self.arrays()), self.group.sizes)
 
     def render(
         self, outs: list[Array], scale: Array | None = None, bias: Array | None = None, channels_first: bool = False

@@ -22,15 +22,21 @@ class VolumeView:
 
     @property
     def sizes(self) -> Array:
-        return np.reshape(self._voxels.shape[:3], (3, 1))
+        return np.array(self._voxels.shape[:3])[:, None]
 
     def crop(self, corners: Array, sizes: Array) -> None:
-        have = self.sizes[-len(sizes) :]
-        first, last = corners.clip(0, have), (corners + sizes).clip(0, have)
-        box = [slice(None)] * (3 - len(sizes)) + list(map(slice, first.ravel(), last.ravel()))
+        """Where the box sticks out, it holds zeros."""
+        box, margins = [slice(None)] * (3 - len(sizes)), []
+        sides = self._voxels.shape[len(box) : 3]
+        for corner, size, side in zip(corners.ravel().tolist(), sizes.ravel().tolist(), sides, strict=True):
+            first, last = min(max(corner, 0), side), min(max(corner + size, 0), side)
+            before = min(max(-corner, 0), size)
+            box.append(slice(first, last))
+            margins.append((before, size - before - (last - first)))
         self._voxels = self._voxels[tuple(box)]
-        before = (-corners).clip(0, sizes)
-        self.pad(before, sizes - before - (last - first), "constant", 0)
+        if any(map(any, margins)):
+            starts, ends = np.array(margins).T
+            self.pad(starts, ends, "constant", 0)
 
     def flip(self, axis: int, chosen: Array) -> None:
         if chosen[0]:

@@ -97,13 +97,14 @@ class RandomPatch(Filling):
 
     def _cuts(self, sizes: Array, chances: Array, centres: list[Array | None]) -> Iterator[Record]:
         size = np.array(self.size)[:, None]
-        spare, lacking = (sizes - size).clip(0), (size - sizes).clip(0)
+        spare, lacking = np.maximum(sizes - size, 0), np.maximum(size - sizes, 0)
         corners = (chances * (spare + 1)).astype(np.int64)
         for at, centre in enumerate(centres):
             if centre is not None:
-                corners[:, at] = (centre - size[:, 0] // 2).clip(0, spare[:, at])
+                corners[:, at] = np.minimum(np.maximum(centre - size[:, 0] // 2, 0), spare[:, at])
         yield Crop(sizes, size - lacking, corners)
-        yield Pad(size - lacking, lacking // 2, lacking - lacking // 2, "constant", self.fill, self.mask_fill)
+        if lacking.any():
+            yield Pad(size - lacking, lacking // 2, lacking - lacking // 2, "constant", self.fill, self.mask_fill)
 
     def _centre(self, mask: Array, chance: float) -> Array | None:
         wanted = mask != 0 if self.classes is None else np.isin(mask, self.classes)

@@ -157,4 +157,4 @@ def _checked(pictures: list[Array], keys: Keys) -> list[Array]:
 
 
 def _adjusted(pictures: list[Array], turn: Array) -> list[Array]:
-    return adjust(pictures, [OPERATIONS[int(number)] for number in turn[0].tolist()], turn[1])
+    return adjust(pictures, [OPERATIONS[number] for number in turn[0].astype(int).tolist()], turn[1])
