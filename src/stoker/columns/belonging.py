@@ -31,10 +31,10 @@ def followers_of(schema: Schema, moved: Collection[str]) -> dict[str, str]:
     owners = {
         name: _owner(name, schema, axes) for name, kind in schema.items() if follows(kind) or (kind.of and name in axes)
     }
-    return {name: owner for name, owner in owners.items() if not set(moved).isdisjoint(owners_above(name, owners))}
+    return {name: owner for name, owner in owners.items() if not set(moved).isdisjoint(_owners_above(name, owners))}
 
 
-def owners_above(name: str, owners: dict[str, str]) -> tuple[str, ...]:
+def _owners_above(name: str, owners: dict[str, str]) -> tuple[str, ...]:
     """A column's owner, that one's owner, and so on."""
     chain = [name]
     while chain[-1] in owners:

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from stoker import transforms as T
-from stoker.columns.action import Action, Step
+from stoker.columns.action import NO_KEYS, Action, Step
 from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
@@ -19,7 +18,6 @@ from stoker.torch.recognising import Unsure
 from stoker.torch.steps import built, flattened, picture_step, plain
 
 _TO_FLOATS = T.Normalize()
-_NO_KEYS = np.empty(0, np.uint64)
 
 
 class Recipe(NamedTuple):
@@ -35,7 +33,7 @@ class Recipe(NamedTuple):
     def applied(self, pictures: Pending, seed: int, slots: Indices) -> Pending:
         """The pictures at these slots of a batch, with the steps added."""
         for number, action in enumerate(self.actions):
-            keys = keys_at(key_of(seed, number), slots) if action.random else _NO_KEYS
+            keys = keys_at(key_of(seed, number), slots) if action.random else NO_KEYS
             pictures = action.run({"image": pictures}, keys)["image"]
         return pictures
 

@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 from stoker import transforms as T
+from stoker.columns.action import NO_KEYS
 from stoker.columns.pending import Pending
 from stoker.columns.records import HORIZONTAL, VERTICAL, Crop, Flip, Pad, Record, Resize
 from stoker.core.protocols import describe
@@ -22,7 +23,6 @@ from stoker.torch.recognising import Unsure
 from stoker.torch.steps import RandomCropV2
 
 _FLIPS = (T.RandomHorizontalFlip, T.RandomVerticalFlip)
-_NO_KEYS = np.empty(0, np.uint64)
 
 
 def check_replayable(recipe: Recipe) -> None:
@@ -51,7 +51,7 @@ class Replay:
             if number in random:
                 self._sizes[number], self._drawn[number] = sizes.tolist(), []
             if isinstance(step, T.Resize):
-                sizes = next(step.draw(sizes.T, _NO_KEYS)).after.T
+                sizes = next(step.draw(sizes.T, NO_KEYS)).after.T
             elif isinstance(step, (T.CenterCrop, T.RandomCrop, T.RandomResizedCrop)):
                 sizes = np.broadcast_to(step.size, sizes.shape)
 
@@ -64,7 +64,7 @@ class Replay:
             if action.random:
                 pictures = pictures.then(partial(_records, step, np.array(self._drawn[number])), describe(step))
             else:
-                pictures = action.run({"image": pictures}, _NO_KEYS)["image"]
+                pictures = action.run({"image": pictures}, NO_KEYS)["image"]
         return pictures
 
 

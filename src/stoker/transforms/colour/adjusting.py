@@ -15,7 +15,7 @@ from stoker.columns.schema import Schema
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.values import Array, Batch
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import adjust, check_colours
 from stoker.transforms.ranges import either_side, span, within
@@ -47,10 +47,11 @@ class _Photometric:
         names = targets(self, schema, self.columns, Image)
 
         def run(batch: Batch, keys: Keys) -> Batch:
-            def draw(sizes: Array, slots: Indices) -> list[Recolour]:
-                return [Recolour(self._change, keys[slots] if self._random else keys)]
-
-            return {name: Pending.around(values).then(draw, describe(self)) for name, values in batch.items()}
+            changed = {}
+            for name, values in batch.items():
+                change = Recolour(self._change, keys if self._random else np.zeros(len(values), np.uint64))
+                changed[name] = Pending.around(values).then(change, describe(self))
+            return changed
 
         writes = {name: self._kind_after(schema[name]) for name in names}
         return Action(run, names, writes, random=self._random, columnwise=True, deferred=True)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from stoker.columns.belonging import axes_of, followers_of, owners_above
+from stoker.columns.belonging import axes_of, followers_of
 from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.kinds import Kind, Mask, Raster
 from stoker.columns.pending import Pending
@@ -43,8 +43,8 @@ class Moving:
         self.leaders = tuple(name for name in names if name not in self._owners)
         if respaces and (spaced := spaced_volume(schema)) in (*self.leaders, *self._owners):
             self._owners[SPACING], self._kinds[SPACING] = str(spaced), Spacing()
-        #: For each follower, the columns whose sizes it needs.
-        self.guides = {name: owners_above(name, self._owners) for name in self._owners}
+        #: For each follower, the column whose sizes it needs. The runner adds that one's guide in turn.
+        self.guides: dict[str, tuple[str, ...]] = {name: (owner,) for name, owner in self._owners.items()}
 
     def kinds_after(self, axes: int, size_after: Callable[[Size], Size]) -> dict[str, Kind]:
         """What the step writes, given how it changes the last `axes` of a leader's size."""
