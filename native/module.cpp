@@ -18,7 +18,8 @@ namespace {
 
 using Table = nb::ndarray<const int32_t, nb::shape<-1, 2, 9>, nb::c_contig, nb::device::cpu>;
 using Source = nb::ndarray<const uint8_t, nb::ndim<3>, nb::device::cpu>;
-using Floats = std::vector<float>;
+// The bytes of float32 values, which cost less to pass than a list or an array.
+using Floats = nb::bytes;
 
 // An array's memory. The buffer protocol is much quicker than nb::ndarray, once an image.
 struct View : Py_buffer {
@@ -63,17 +64,23 @@ class Outs {
   std::vector<View> views_;
 };
 
+// Either no values, or `count` of them.
+const float* floats(const Floats& values, size_t count) {
+  require(!values.size() || values.size() == count * sizeof(float), "the tone does not match the output's channels");
+  return values.size() ? static_cast<const float*>(values.data()) : nullptr;
+}
+
 // One call's geometry and outputs, checked against each other.
 struct Request {
   const Table& table;
   Outs outs;
   int filter;
-  const Floats &scale, &bias;
+  const Floats &scale, &bias, &lookup;
   bool channels_first;
 
   void check(size_t pictures) const {
     require(table.shape(0) == pictures && outs.size() == pictures, "each picture needs a geometry and an output");
-    require(filter >= 0 && filter <= int(Filter::kBicubic) && scale.size() == bias.size(), "bad filter or tone");
+    require(filter >= 0 && filter <= int(Filter::kLanczos), "bad filter");
   }
 
   Geometry geometry(size_t picture, int height, int width) const {
@@ -90,9 +97,16 @@ struct Request {
     require(out.shape[channels_first] == geometry.vertical.total &&
                 out.shape[channels_first + 1] == geometry.horizontal.total && channels >= 1 && channels <= 4,
             "the output's shape does not match its geometry");
-    require(scale.empty() ? out.itemsize == 1 : out.itemsize == sizeof(float) && scale.size() == size_t(channels),
-            "the output's type does not match its tone");
-    return {out.buf, int(channels), channels_first, scale.empty() ? nullptr : scale.data(), bias.data()};
+    const Output output{out.buf,
+                        int(channels),
+                        channels_first,
+                        floats(scale, channels),
+                        floats(bias, channels),
+                        floats(lookup, 256 * channels)};
+    require(
+        !output.scale == !output.bias && size_t(out.itemsize) == (output.scale || output.lookup ? sizeof(float) : 1),
+        "the output's type does not match its tone");
+    return output;
   }
 };
 
@@ -109,8 +123,8 @@ class Engine {
   explicit Engine(const std::string& name) : resampler_(kernels_named(name)), decoder_(kernels_named(name)) {}
 
   void render_arrays(const std::vector<Source>& sources, const Table& table, const nb::list& outs, int filter,
-                     const Floats& scale, const Floats& bias, bool channels_first) {
-    const Request request{table, Outs(outs), filter, scale, bias, channels_first};
+                     const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
+    const Request request{table, Outs(outs), filter, scale, bias, lookup, channels_first};
     request.check(sources.size());
     without_gil([&] {
       for (size_t i = 0; i < sources.size(); ++i) {
@@ -129,7 +143,7 @@ class Engine {
   void resize_floats(const nb::ndarray<const float, nb::ndim<3>, nb::c_contig, nb::device::cpu>& source, int axis,
                      double first, double last, int filter,
                      const nb::ndarray<float, nb::ndim<3>, nb::c_contig, nb::device::cpu>& out) const {
-    require((axis == 0 || axis == 1) && (filter == int(Filter::kBilinear) || filter == int(Filter::kBicubic)),
+    require((axis == 0 || axis == 1) && filter >= int(Filter::kBilinear) && filter <= int(Filter::kLanczos),
             "bad axis or filter");
     require(0 <= first && first < last && last <= source.shape(axis) && out.shape(axis) > 0,
             "the span does not fit its picture");
@@ -166,12 +180,10 @@ class Engine {
   nb::bytes content(size_t slot) const { return nb::bytes(files_[slot].data, files_[slot].size); }
 
   // Gives the pictures whose streams proved irregular, and the seconds of each stage.
-  std::pair<std::vector<size_t>, std::array<double, kStages>> render_jpegs(const std::vector<size_t>& slots,
-                                                                           const std::vector<int>& reductions,
-                                                                           const Table& table, const nb::list& outs,
-                                                                           int filter, const Floats& scale,
-                                                                           const Floats& bias, bool channels_first) {
-    const Request request{table, Outs(outs), filter, scale, bias, channels_first};
+  std::pair<std::vector<size_t>, std::array<double, kStages>> render_jpegs(
+      const std::vector<size_t>& slots, const std::vector<int>& reductions, const Table& table, const nb::list& outs,
+      int filter, const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
+    const Request request{table, Outs(outs), filter, scale, bias, lookup, channels_first};
     request.check(slots.size());
     std::vector<size_t> irregular;
     Stopwatch clock;

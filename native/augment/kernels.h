@@ -19,7 +19,7 @@ struct Pixels {
 using In = Pixels<const uint8_t>;
 using Out = Pixels<uint8_t>;
 
-// These follow FILTERS, FILL_MODES and ADJUSTMENTS in stoker/kernels.
+// These follow WARP_FILTERS, FILL_MODES and ADJUSTMENTS in stoker/kernels.
 enum class Filter { kNearest, kBilinear, kBicubic };
 enum class Outside { kConstant, kNearest, kReflect, kWrap };
 enum class Adjustment {

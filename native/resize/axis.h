@@ -27,15 +27,17 @@ struct Geometry {
   Axis vertical, horizontal;
 };
 
-enum class Filter { kNearest, kBilinear, kBicubic };
+enum class Filter { kNearest, kBilinear, kBicubic, kLanczos };
 
-// A contiguous output: float32 `pixel * scale + bias` if there is a scale, else uint8.
+// A contiguous output: float32 `pixel * scale + bias` if there is a scale, float32 `lookup[channel][pixel]`
+// if there is a table of 256 values a channel, else uint8.
 struct Output {
   void* data;
   int channels;
   bool channels_first;
   const float* scale;
   const float* bias;
+  const float* lookup = nullptr;
 };
 
 }  // namespace stoker

@@ -1,6 +1,16 @@
 #include "resize/resampler.h"
 
 namespace stoker {
+namespace {
+
+// Plain loads are quicker here than vector gathers.
+void look_up(const uint8_t* __restrict from, size_t count, const float* __restrict table, float* __restrict to,
+             size_t step) {
+#pragma GCC unroll 8
+  for (size_t x = 0; x < count; ++x) to[x * step] = table[from[x]];
+}
+
+}  // namespace
 
 void Resampler::begin(const Geometry& geometry, Filter filter, int channels, int reduction, bool transposed) {
   down_.plan(geometry.vertical, filter, reduction);
@@ -88,6 +98,18 @@ void Resampler::spread_tones(int width, const Output& output) {
 void Resampler::write(Rows planes, int row, int height, int width, const Output& output) {
   if (channels_ < output.channels) planes.stride = 0;
   const size_t count = size_t(width) * output.channels;
+  if (output.lookup) {
+    for (size_t channel = 0; channel < size_t(output.channels); ++channel) {
+      const float* table = output.lookup + 256 * channel;
+      float* to = static_cast<float*>(output.data);
+      if (output.channels_first) {
+        look_up(planes[channel], width, table, to + (channel * height + row) * width, 1);
+      } else {
+        look_up(planes[channel], width, table, to + row * count + channel, output.channels);
+      }
+    }
+    return;
+  }
   uint8_t* bytes = static_cast<uint8_t*>(output.data);
   const auto floats = [&](Bytes from, size_t tone, size_t place) {
     kernels_.to_floats(from, tones_.data() + tone, tones_.data() + count + tone,

@@ -6,12 +6,17 @@
 namespace stoker {
 namespace {
 
-double support(Filter filter) { return filter == Filter::kBicubic ? 2 : 1; }
+constexpr double kPi = 3.14159265358979323846;
+
+double support(Filter filter) { return filter == Filter::kLanczos ? 3 : filter == Filter::kBicubic ? 2 : 1; }
+
+double sinc(double x) { return x ? std::sin(x * kPi) / (x * kPi) : 1; }
 
 // The order of the operations is Pillow's, since it decides the last bit.
 double response(Filter filter, double distance) {
   const double x = std::fabs(distance);
   if (filter == Filter::kBilinear) return x < 1 ? 1 - x : 0;
+  if (filter == Filter::kLanczos) return -3 <= distance && distance < 3 ? sinc(x) * sinc(x / 3) : 0;
   if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }

@@ -16,9 +16,8 @@ from stoker import transforms as T
 from stoker.kernels import native
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import ADJUSTMENTS, adjust
-from stoker.kernels.geometry import FILTERS
 from stoker.kernels.mix import mix
-from stoker.kernels.warp import FILL_MODES, warp
+from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, warp
 from tests.faults.apart import AT_LENGTH, ROOT, apart
 from tests.samples import assert_same, photo, write_classes
 
@@ -60,7 +59,7 @@ def fuzzed(rounds):
 
         channels, dtype = rng.integers(1, 10), rng.choice(["uint8", "uint8", "uint16", "float32"])
         warping = pictures(channels, dtype), numbers(2, 2, 3), rng.choice([1, 15, 17, 65, 130], (2, 2))
-        warping += rng.choice(FILTERS), rng.choice(FILL_MODES), np.arange(channels).astype(dtype)
+        warping += rng.choice(WARP_FILTERS), rng.choice(FILL_MODES), np.arange(channels).astype(dtype)
         adjusting = pictures(rng.choice([1, 3])), rng.choice(ADJUSTMENTS, 2), rng.random(2) / 2 if tame else numbers(2)
         blurring = pictures(channels), 2 * rng.integers(0, 20, 2) + 1, abs(numbers(2)) + 0.01
         mixing, kept = rng.random((3, rng.choice([1, 63, 16385]), 1, 1), np.float32), rng.random()

@@ -23,7 +23,7 @@ def random_moves(rng, height, width, longest=70):
             moves.append(("flip", int(rng.integers(2))))
         elif name == "resize":
             height, width = rng.integers(1, longest, 2).tolist()
-            moves.append(("resize", height, width, str(rng.choice(["bilinear", "bilinear", "bicubic", "nearest"]))))
+            moves.append(("resize", height, width, str(rng.choice(["bilinear", "lanczos", "bicubic", "nearest"]))))
         else:
             margin = 9 if name == "overhang" else 0
             top, bottom = sorted(rng.choice(np.arange(-margin, height + margin + 1), 2, replace=False).tolist())

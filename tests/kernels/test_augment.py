@@ -6,9 +6,8 @@ import pytest
 from stoker.kernels import native
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import ADJUSTMENTS, adjust
-from stoker.kernels.geometry import FILTERS
 from stoker.kernels.mix import mix
-from stoker.kernels.warp import FILL_MODES, warp
+from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, warp
 from tests.samples import assert_same
 
 SIZES = [(1, 1), (1, 9), (7, 1), (2, 2), (3, 70), (19, 33), (9, 260)]
@@ -32,7 +31,7 @@ def noise(rng, channels, dtype="uint8"):
 
 
 @pytest.mark.parametrize("mode", FILL_MODES)
-@pytest.mark.parametrize("filter", FILTERS)
+@pytest.mark.parametrize("filter", WARP_FILTERS)
 @pytest.mark.parametrize("dtype", ["uint8", "bool", "int16", ">u2", "float32", "int64"])
 def test_warping(same_as_twin, dtype, filter, mode):
     rng = np.random.default_rng(0)

@@ -31,7 +31,7 @@ def test_any_run_of_crops_flips_and_resizes_equals_pillow(kernels):
         np.testing.assert_array_equal(actual, by_planes(pixels, moves), err_msg=f"{pixels.shape} {moves}")
 
 
-@pytest.mark.parametrize("filter", ["bilinear", "bicubic", "nearest"])
+@pytest.mark.parametrize("filter", ["bilinear", "bicubic", "lanczos", "nearest"])
 @pytest.mark.parametrize("width", [20, 63, 90, 140, 260, 500, 1000, 3000, 9000])
 def test_any_amount_of_shrinking_equals_pillow(kernels, width, filter):
     pixels = noise(np.random.default_rng(width), 9, width, 3)
@@ -55,6 +55,9 @@ def test_tones_and_layouts_equal_numpy(kernels, channels, width, channels_first)
     assert_same(floats, (pixels.astype(np.float32) * scale + bias).transpose(order))
     assert_same(Pending.around(pixels).realize(channels_first), pixels.transpose(order))
     assert floats.flags.c_contiguous
+    table = rng.normal(size=(channels, 256)).astype(np.float32)
+    looked_up = Pending.around(pixels).toned("test", lambda *_: (table, None)).realize(channels_first)
+    assert_same(looked_up, np.stack([table[c][pixels[..., c]] for c in range(channels)], -1).transpose(order))
 
 
 def test_floats_equal_pillow(kernels):
@@ -80,4 +83,4 @@ def test_the_native_kernel_refuses_a_geometry_outside_its_picture():
     picture, out = np.zeros((8, 9, 3), np.uint8), np.zeros((9, 9, 3), np.uint8)
 
     with pytest.raises(ValueError, match="does not fit"):
-        native.engine().render_arrays([picture], table, [out], 1, [], [], False)
+        native.engine().render_arrays([picture], table, [out], 1, b"", b"", b"", False)

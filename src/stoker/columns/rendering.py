@@ -17,7 +17,8 @@ from stoker.kernels.view import View
 from stoker.kernels.volume_view import VolumeView
 
 #: Gives float32 (scale, bias), one of each a channel, for pixels of this type and number of channels.
-Tone = Callable[[np.dtype[Any], int], tuple[Array, Array]]
+#: For uint8 images it may give (table, None), with each channel's 256 results.
+Tone = Callable[[np.dtype[Any], int], tuple[Array, Any]]
 
 _LEAST_WORTH_A_THREAD = 4
 

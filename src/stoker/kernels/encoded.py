@@ -18,7 +18,8 @@ from stoker.kernels import native, pillow, plain
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
 from stoker.kernels.codecs.page import reversed_axes, turned_size
 from stoker.kernels.codecs.picture_file import opened
-from stoker.kernels.geometry import LENGTH, SIZE, START
+from stoker.kernels.geometry import START
+from stoker.kernels.jpegs import Jpegs, reductions_for
 from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_order
 
 # Bounds on the memory of one thread, and on how long it takes to notice that the loop has ended.
@@ -28,7 +29,6 @@ _DECODED_BYTES_AT_ONCE = 8 << 20
 _HELD_BYTES = 256 << 20
 
 _CHANNELS = {"RGB": 3, "L": 1, "pillow": 3}
-_NATIVE_STAGES = ("decode: entropy", "decode: pixels", "resize")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,10 @@ class Encoded:
             declined = by_channels.pop(0, [])
             for count, chosen in by_channels.items():
                 slots = np.array(chosen, np.int64)
-                yield rows.take(slots), _Jpegs(engine, slots, found.take(slots, 0)[:, :2], count, self)
+                yield (
+                    rows.take(slots),
+                    Jpegs(engine, slots, found.take(slots, 0)[:, :2], count, self.decode, self.fast_decode),
+                )
             if declined:
                 yield from others(rows, partial(_held_content, engine, items), declined)
             rows, items, sources = rows[len(found) :], items[len(found) :], sources[len(found) :]
@@ -165,34 +168,6 @@ def in_groups(decoded: Iterable[tuple[int, Array]]) -> Iterator[tuple[Indices, G
     yield from decoded_groups(list(held), list(held.values()))
 
 
-@dataclass(eq=False)
-class _Jpegs:
-    """Files that the native engine holds."""
-
-    engine: Any
-    slots: Indices
-    sizes: Array
-    channels: int
-    source: Encoded
-    dtype: np.dtype[Any] = np.dtype(np.uint8)  # noqa: RUF009
-
-    def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
-        work.enter("plan")
-        reductions = _reductions(table) if self.source.fast_decode else [1] * len(outs)
-        irregular, seconds = self.engine.render_jpegs(
-            self.slots.tolist(), reductions, table, outs, *finish.native_arguments()
-        )
-        record = work.current()
-        for stage, spent in zip(_NATIVE_STAGES, seconds, strict=True):
-            record.charge(stage, spent)
-        record.count("native", len(outs) - len(irregular))
-        for row in irregular:
-            work.enter("decode: Pillow")
-            record.count("pillow")
-            pixels = self.source.decode(self.engine.content(self.slots[row]))
-            Decoded([pixels]).render(table[row : row + 1], finish, outs[row : row + 1])
-
-
 class _Reducible:
     """One JPEG that Pillow decodes once the output's size is known: the twin of native `fast_decode`."""
 
@@ -204,7 +179,7 @@ class _Reducible:
 
     def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
         work.enter("decode: Pillow")
-        (reduction,) = _reductions(table)
+        (reduction,) = reductions_for(table)
         pixels = self.source.decode(self.content, reduction)
         if reduction == 1:
             Decoded([pixels]).render(table, finish, outs)
@@ -214,12 +189,6 @@ class _Reducible:
         axes[:, START] += -self.sizes[0] % reduction * reversed_axes(self.orientation)
         work.enter("resize")
         finish.write(plain.reshape(pixels, axes, finish.filter, reduction), outs[0])
-
-
-def _reductions(table: Array) -> list[int]:
-    """For each picture, the largest of 1, 2, 4 and 8 that leaves at least a pixel for each output pixel."""
-    spare = (table[:, :, LENGTH] // table[:, :, SIZE]).min(axis=1)
-    return list(np.array([1, 1, 2, 2, 4, 4, 4, 4, 8])[np.minimum(spare, 8)].tolist())
 
 
 def _held_content(engine: Any, items: Sequence[str | bytes], slot: int) -> bytes:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from stoker.core.values import Array
 
 START, LENGTH, MIRROR, SIZE, OFFSET, EXTENT, FLIP, BEFORE, TOTAL = range(9)
-FILTERS = ("nearest", "bilinear", "bicubic")
+FILTERS = ("nearest", "bilinear", "bicubic", "lanczos")
 
 
 class Geometry:

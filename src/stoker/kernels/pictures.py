@@ -18,23 +18,37 @@ _FORKED_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Finish:
-    """The last stages of a pass: `pixel * scale + bias` for each channel in float32, and the layout."""
+    """The last stages of a pass: `pixel * scale + bias` for each channel in float32, and the layout.
+
+    In their place, uint8 pixels can become `lookup[channel, pixel]`, which keeps another library's rounding.
+    """
 
     filter: str
     scale: Array | None = None
     bias: Array | None = None
     channels_first: bool = False
+    lookup: Array | None = None
 
-    def native_arguments(self) -> tuple[int, list[float], list[float], bool]:
-        scale = [] if self.scale is None else self.scale.tolist()
-        bias = [] if self.bias is None else self.bias.tolist()
-        return FILTERS.index(self.filter), scale, bias, self.channels_first
+    def native_arguments(self) -> tuple[int, bytes, bytes, bytes, bool]:
+        return (
+            FILTERS.index(self.filter),
+            _floats(self.scale),
+            _floats(self.bias),
+            _floats(self.lookup),
+            self.channels_first,
+        )
 
     def write(self, picture: Array, out: Array) -> None:
         """The plain twin of these stages."""
         if self.scale is not None and self.bias is not None:
             picture = picture.astype(np.float32) * self.scale + self.bias
+        if self.lookup is not None:
+            picture = self.lookup[np.arange(len(self.lookup)), picture]
         out[...] = picture.transpose(2, 0, 1) if self.channels_first else picture
+
+
+def _floats(values: Array | None) -> bytes:
+    return b"" if values is None else values.astype(np.float32, copy=False).tobytes()
 
 
 class Group(Protocol):

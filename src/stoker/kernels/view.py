@@ -106,7 +106,9 @@ class View:
     def render(
         self, outs: list[Array], scale: Array | None = None, bias: Array | None = None, channels_first: bool = False
     ) -> None:
-        finish = Finish(self.geometry.filter or "nearest", scale, bias, channels_first)
+        """A `scale` without a `bias` is a table to look each pixel up in."""
+        affine, lookup = (None, scale) if bias is None else (scale, None)
+        finish = Finish(self.geometry.filter or "nearest", affine, bias, channels_first, lookup)
         same_layout = scale is None and (not channels_first or self.group.channels == 1)
         arrays = self._unchanged() if same_layout else []
         if not (arrays and all(array.flags.c_contiguous for array in arrays)):

@@ -11,10 +11,10 @@ import numpy as np
 from stoker.core import work
 from stoker.core.values import Array
 from stoker.kernels import native
-from stoker.kernels.geometry import FILTERS
 from stoker.kernels.levels import float_for, rounded
 
 #: What lies outside a picture `abcd`: kkkk|abcd, aaaa|abcd, dcba|abcd and abcd|abcd.
+WARP_FILTERS = ("nearest", "bilinear", "bicubic")
 FILL_MODES = ("constant", "nearest", "reflect", "wrap")
 
 _PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
@@ -36,7 +36,7 @@ def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode
         [np.ascontiguousarray(picture, working).view(np.uint8) for picture in pictures],
         [out.view(np.uint8) for out in outs],
         np.ascontiguousarray(matrices, np.float64),
-        FILTERS.index(filter),
+        WARP_FILTERS.index(filter),
         FILL_MODES.index(mode),
         fill.astype(working).tobytes(),
         not direct,

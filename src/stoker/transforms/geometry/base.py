@@ -19,13 +19,13 @@ from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
-from stoker.kernels.geometry import FILTERS
+from stoker.kernels.warp import WARP_FILTERS
 from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.geometry.alignment import SizeCheck, check_movable
 from stoker.transforms.geometry.moving import Moving, Size
 from stoker.transforms.targets import column_names, targets
 
-_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 @dataclass(frozen=True)
@@ -151,11 +151,11 @@ def height_and_width(size: Any) -> tuple[int, int]:
     return whole("size", given[0], 1), whole("size", given[-1], 1)
 
 
-def filter_name(interpolation: Any, antialias: bool | None = True) -> str:
+def filter_name(interpolation: Any, antialias: bool | None = True, among: tuple[str, ...] = WARP_FILTERS) -> str:
     """A filter given by its name, as torchvision's InterpolationMode or as Pillow's constant."""
     if antialias is False:
         raise ValueError("stoker always antialiases, as torchvision does on Pillow images. Leave out antialias=False.")
     value = getattr(interpolation, "value", interpolation)
     name = "nearest" if value == "nearest-exact" else _PILLOW_FILTERS.get(value, value)
-    one_of("interpolation", name, FILTERS)
+    one_of("interpolation", name, among)
     return str(name)

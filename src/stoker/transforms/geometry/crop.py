@@ -12,6 +12,7 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
+from stoker.kernels.geometry import FILTERS
 from stoker.transforms.geometry.base import Sized, filter_name, height_and_width
 from stoker.transforms.ranges import span, within
 
@@ -100,7 +101,8 @@ class RandomResizedCrop(Sized):
         size: One number, or (height, width).
         scale: The lowest and highest share of the image's area that the box covers.
         ratio: The lowest and highest ratio of the box's width to its height.
-        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or torchvision's or Pillow's constant.
+            Masks use "nearest".
         antialias: Accepted as in torchvision. Resizing always antialiases, so it cannot be False.
         columns: The images, volumes and masks to move. By default, all of them.
     """
@@ -115,7 +117,11 @@ class RandomResizedCrop(Sized):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, size=height_and_width(self.size), interpolation=filter_name(self.interpolation, self.antialias))
+        settle(
+            self,
+            size=height_and_width(self.size),
+            interpolation=filter_name(self.interpolation, self.antialias, FILTERS),
+        )
         settle(self, scale=span("scale", self.scale, 0, strictly=True))
         settle(self, ratio=span("ratio", self.ratio, 0, strictly=True))
 

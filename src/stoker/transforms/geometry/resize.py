@@ -10,6 +10,7 @@ from stoker.columns import records
 from stoker.core.arguments import settle, whole
 from stoker.core.keys import Keys
 from stoker.core.values import Array
+from stoker.kernels.geometry import FILTERS
 from stoker.transforms.geometry.base import Geometric, filter_name, sides
 from stoker.transforms.geometry.moving import Size
 
@@ -23,7 +24,8 @@ class Resize(Geometric):
     Args:
         size: (height, width), a volume's (depth, height, width), or one number for the shorter side, which keeps the
             aspect ratio.
-        interpolation: "nearest", "bilinear" or "bicubic", or torchvision's or Pillow's constant. Masks use "nearest".
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or torchvision's or Pillow's constant.
+            Masks use "nearest".
         max_size: With a `size` of one number, the most that the longer side may have.
         antialias: Accepted as in torchvision. Resizing always antialiases, so it cannot be False.
         columns: The images, volumes and masks to move. By default, all of them.
@@ -41,7 +43,7 @@ class Resize(Geometric):
     def __post_init__(self) -> None:
         super().__post_init__()
         size = sides(self.size) if np.size(self.size) > 1 else sides(self.size)[0]
-        settle(self, size=size, interpolation=filter_name(self.interpolation, self.antialias))
+        settle(self, size=size, interpolation=filter_name(self.interpolation, self.antialias, FILTERS))
         if self.max_size is not None:
             if not isinstance(size, int):
                 raise ValueError("max_size goes with a size of one number, which is the shorter side.")
