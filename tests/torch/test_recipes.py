@@ -13,7 +13,10 @@ from torchvision.datasets import ImageFolder
 from torchvision.datasets.folder import pil_loader
 from torchvision.transforms import InterpolationMode, v2
 
+from stoker.columns.pending import Pending
 from stoker.torch import DataLoader
+from stoker.torch.recipe import recipe_of
+from stoker.torch.recognising import Unsure
 from tests.samples import encoded, photo
 from tests.torch.twins import MEAN, STD, assert_like_torch, route, training, validation
 
@@ -28,6 +31,7 @@ def cases(*makers):
 @both_versions
 @cases(
     lambda T: [T.Resize(30, BICUBIC), T.CenterCrop(25)],
+    lambda T: [T.Resize(30, InterpolationMode.LANCZOS), T.RandomResizedCrop(33, interpolation=Image.LANCZOS)],
     lambda T: [T.Resize([30], 0, max_size=33), T.CenterCrop((35, 20))],
     lambda T: [T.CenterCrop(51), T.Resize((20, 90), 2), T.Resize((9, 9)), T.Grayscale(3)],
     lambda T: [T.Grayscale(), T.RandomResizedCrop((16, 20), (0.5, 2), (0.2, 0.5), BICUBIC), T.RandomVerticalFlip(0.3)],
@@ -54,14 +58,34 @@ def test_without_workers_crops_and_flips_give_torchvisions_very_pixels(root, T, 
 def test_conversions_give_torchvisions_types_and_values(root, make):
     folder = ImageFolder(root, v1.Compose([v1.CenterCrop(30), *make()]))
 
-    assert_like_torch("inline", folder, 6)
-    assert_like_torch("inline", folder, 6, collate_fn=list)
+    assert_like_torch("inline", folder, 6, tolerance=0)
+    assert_like_torch("inline", folder, 6, collate_fn=list, tolerance=0)
+
+
+@cases(
+    lambda: [v1.ToTensor(), v1.Normalize((0.1307,), (0.3081,))],
+    lambda: [v2.ToImage(), v2.ToDtype(torch.float32, True), v2.Normalize([0.1307], [0.3081])],
+    lambda: [v1.RandomCrop(20, 2, fill=9), v1.Grayscale(3), v1.ToTensor(), v1.Normalize(MEAN, STD)],
+    lambda: [v1.ToTensor(), v1.RandomErasing(0), v1.Normalize(0.3, 0.7)],
+)
+def test_a_recipe_for_grey_pictures_gives_torchvisions_very_floats(make):
+    transform, grey = v1.Compose(make()), np.arange(256, dtype=np.uint8).reshape(16, 16)
+
+    ours = recipe_of(transform, channels=1).applied(Pending.around([grey]), 0, np.arange(1)).realize(True)
+
+    assert np.array_equal(ours[0], transform(Image.fromarray(grey)))
+
+
+@both_versions
+def test_three_means_are_not_for_grey_pictures(T):
+    with pytest.raises(Unsure):
+        recipe_of(T.Compose([v1.ToTensor(), T.Normalize(MEAN, STD)]), channels=1)
 
 
 def test_timms_evaluation_transform_is_known(root):
     from timm.data import create_transform
 
-    assert_like_torch("inline", ImageFolder(root, create_transform(24, interpolation="bicubic")), 6)
+    assert_like_torch("inline", ImageFolder(root, create_transform(24, interpolation="bicubic")), 6, tolerance=0)
 
 
 @both_versions
@@ -144,7 +168,7 @@ def with_ignored_ratio():
         ([hooked(), v1.ToTensor()], "CenterCrop"),
         ([with_ignored_ratio(), v1.ToTensor()], "changed"),
         ([v1.AutoAugment(), v1.ToTensor()], "AutoAugment"),
-        ([v1.Resize(9, InterpolationMode.LANCZOS), v1.ToTensor()], "lanczos"),
+        ([v1.Resize(9, InterpolationMode.HAMMING), v1.ToTensor()], "hamming"),
         ([v1.ToTensor(), v1.Resize(9)], "floats"),
         ([v2.ToImage(), v2.Resize(9, NEAREST)], "antialiased"),
         ([v2.ToImage(), v2.Resize(9, antialias=False)], "antialiased"),

@@ -1,12 +1,11 @@
 """A dataset's whole transform as stoker's steps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 
-from stoker import transforms as T
 from stoker.columns.action import NO_KEYS, Action, Step
 from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
@@ -14,10 +13,9 @@ from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
 from stoker.core.keys import key_of, keys_at
 from stoker.core.values import Indices
+from stoker.torch.floats import Call, Floats, LateNormalize, as_to_tensor, by_class
 from stoker.torch.recognising import Unsure
 from stoker.torch.steps import built, flattened, picture_step, plain
-
-_TO_FLOATS = T.Normalize()
 
 
 class Recipe(NamedTuple):
@@ -25,10 +23,12 @@ class Recipe(NamedTuple):
 
     steps: tuple[Any, ...]
     wrapped: bool
+    #: Those of the uint8 pictures that it takes: 3 for RGB, or 1 for Pillow's mode "L".
+    channels: int = 3
 
     @property
     def actions(self) -> tuple[Action, ...]:
-        return _actions(self.steps)
+        return _actions(self.steps, self.channels)
 
     def applied(self, pictures: Pending, seed: int, slots: Indices) -> Pending:
         """The pictures at these slots of a batch, with the steps added."""
@@ -38,13 +38,13 @@ class Recipe(NamedTuple):
         return pictures
 
 
-def recipe_of(transform: Any) -> Recipe:
+def recipe_of(transform: Any, channels: int = 3) -> Recipe:
     sample = _Sample([])
     try:
         for name, part in flattened([] if transform is None else [transform]):
             sample.undergo(name, part)
-        recipe = Recipe(tuple(sample.steps), sample.wrapped)
-        _actions(recipe.steps)
+        recipe = Recipe(tuple(sample.steps), sample.wrapped, channels)
+        _actions(recipe.steps, channels)
     except (AttributeError, DataError, TypeError, ValueError) as error:
         raise Unsure(f"stoker's steps do not take the transform's arguments ({reason(error).rstrip('.')})") from None
     if sample.dtype is None:
@@ -64,42 +64,43 @@ class _Sample:
         if name == "ImageClassification" and self.dtype is None:
             self.steps.append(built("Resize", plain(transform.resize_size), plain(transform.interpolation)))
             self.steps.append(built("CenterCrop", plain(transform.crop_size)))
-            self._convert(torch.float32, True)
-            self._normalize(transform)
+            from torchvision.transforms import ConvertImageDtype, Normalize
+
+            self._convert(torch.float32, (by_class, (ConvertImageDtype, torch.float32)))
+            self._normalize(Normalize, transform)
         elif name == "ToTensor" and self.dtype is None:
-            self._convert(torch.get_default_dtype(), True)
+            self._convert(torch.get_default_dtype(), (as_to_tensor, ()))
         elif name == "ToImage" or (name == "PILToTensor" and self.dtype is None):
             self.dtype, self.wrapped = self.dtype or torch.uint8, name == "ToImage"
         elif name == "ToPureTensor":
             self.wrapped = False
         elif name in ("ToDtype", "ConvertImageDtype") and self.dtype is not None:
-            self._convert(transform.dtype, name == "ConvertImageDtype" or transform.scale)
+            scale = (transform.scale,) if name == "ToDtype" else ()
+            self._convert(transform.dtype, (by_class, (type(transform), transform.dtype, *scale)))
         elif name == "Normalize" and self.dtype == torch.float32:
-            self._normalize(transform)
+            self._normalize(type(transform), transform)
         else:
             self.steps.append(picture_step(name, transform, self.dtype))
 
-    def _convert(self, dtype: Any, scale: bool) -> None:
+    def _convert(self, dtype: Any, call: Call) -> None:
         if dtype == self.dtype:
             return
         if dtype != torch.float32:
             raise Unsure(f"the transform converts pictures to {dtype}")
-        self.steps.append(_TO_FLOATS if scale else T.Normalize(scale=1))
+        self.steps.append(Floats((call,)))
         self.dtype = dtype
 
-    def _normalize(self, transform: Any) -> None:
-        step: Any = built("Normalize", plain(transform.mean), plain(transform.std))
-        if self.steps[-1] is _TO_FLOATS:
-            self.steps[-1] = step
-        elif self.steps[-1] == T.Normalize(scale=1):
-            self.steps[-1] = replace(step, scale=1)
+    def _normalize(self, kind: type, transform: Any) -> None:
+        numbers = plain(transform.mean), plain(transform.std)
+        if isinstance(last := self.steps[-1], Floats):
+            self.steps[-1] = Floats((*last.calls, (by_class, (kind, *numbers))))
         else:
-            self.steps.append(step)
+            self.steps.append(LateNormalize(*numbers))
 
 
 @lru_cache(maxsize=64)
-def _actions(steps: tuple[Step, ...]) -> tuple[Action, ...]:
-    schema, actions = Schema({"image": Image((None, None, 3), "uint8")}), []
+def _actions(steps: tuple[Step, ...], channels: int) -> tuple[Action, ...]:
+    schema, actions = Schema({"image": Image((None, None, channels), "uint8")}), []
     for step in steps:
         actions.append(step.bind(schema))
         schema = Schema(actions[-1].writes or {})

@@ -1,0 +1,89 @@
+"""The steps that give a recipe's floats, with torchvision's very rounding."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from stoker.columns.action import Action
+from stoker.columns.pending import Pending
+from stoker.columns.schema import Schema
+from stoker.core.errors import DataError, reason
+from stoker.core.keys import Keys
+from stoker.core.values import Array, Batch
+
+#: A function of a tensor, and its further arguments.
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Floats:
+    """Looks each uint8 pixel up in a table of what torchvision's own `calls` make of its level."""
+
+    calls: tuple[Call, ...]
+    __name__ = "Normalize"
+
+    def bind(self, schema: Schema) -> Action:
+        kind: Any = schema["image"]
+        self.table(kind.shape[-1])
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return {"image": Pending.around(batch["image"]).toned("Normalize", self._tone)}
+
+        return Action(run, ("image",), {"image": replace(kind, dtype="float32")}, columnwise=True, deferred=True)
+
+    @lru_cache(maxsize=64)  # noqa: B019
+    def table(self, channels: int) -> Array:
+        """Float32, shaped (channels, 256)."""
+        levels = torch.from_numpy(np.tile(np.arange(256, dtype=np.uint8), (channels, 1, 1)))
+        try:
+            for function, arguments in self.calls:
+                levels = function(levels, *arguments)
+        except RuntimeError as error:
+            raise DataError(reason(error)) from None
+        if levels.shape != (channels, 1, 256):
+            raise DataError(f"Normalize has values for {len(levels)} channels, but the image has {channels}.")
+        return levels[:, 0].numpy()
+
+    def _tone(self, dtype: np.dtype[Any], channels: int) -> tuple[Array, None]:
+        return self.table(channels), None
+
+
+@dataclass(frozen=True)
+class LateNormalize:
+    """Normalizes pixels that have been erased since they became floats, and so are in no table."""
+
+    mean: Any
+    std: Any
+    __name__ = "Normalize"
+
+    def bind(self, schema: Schema) -> Action:
+        kind: Any = schema["image"]
+        mean, std = (np.broadcast_to(np.float32(values), kind.shape[-1]) for values in (self.mean, self.std))
+        if not std.all():
+            raise DataError("a std is zero.")
+
+        def edit(pictures: list[Array]) -> None:
+            for picture in pictures:
+                for plane, centre, spread in zip(np.moveaxis(picture, 2, 0), mean, std, strict=True):
+                    plane -= centre
+                    plane /= spread
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return {"image": Pending.edited(batch["image"], "Normalize", edit)}
+
+        return Action(run, ("image",), {"image": kind}, columnwise=True, deferred=True)
+
+
+def as_to_tensor(levels: torch.Tensor) -> torch.Tensor:
+    from torchvision.transforms.functional import to_tensor
+
+    return torch.as_tensor(to_tensor(levels.permute(1, 2, 0).numpy()))
+
+
+def by_class(levels: torch.Tensor, kind: type, *arguments: Any) -> torch.Tensor:
+    """A transform of this class is built afresh, since the user's own may change while its table is kept."""
+    return torch.as_tensor(kind(*arguments)(levels))
