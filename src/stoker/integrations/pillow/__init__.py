@@ -1,0 +1,50 @@
+"""Pillow pictures that record crops, resizes and flips, and run them in the fused pass when pixels are needed.
+
+They exist only on a thread that is inside `lazily()`. Their pixels, attributes and errors are Pillow's own.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from PIL import ImageFile, ImageOps
+
+from stoker.integrations.patching import wrap
+from stoker.integrations.pillow import files, methods
+from stoker.integrations.pillow.picture import around, is_lazy, pixels_of, settle
+from stoker.integrations.pillow.scope import THREAD, Scope, Tally
+
+__all__ = ["Tally", "around", "is_lazily", "is_lazy", "lazily", "pixels_of"]
+
+
+@contextmanager
+def lazily(tally: Tally | None = None) -> Iterator[Tally]:
+    """Have `Image.open` give lazy pictures on this thread. Those that outlive the outermost block turn real.
+
+    Args:
+        tally: What to count in. By default that of the block around this one, or a new one.
+    """
+    _install()
+    outer = THREAD.scope
+    scope = THREAD.scope = outer or Scope(Tally(), settle)
+    before = scope.tally
+    scope.tally = tally or before
+    try:
+        yield scope.tally
+    finally:
+        THREAD.scope = outer
+        if outer is None:
+            scope.close()
+        scope.tally = before
+
+
+def is_lazily() -> bool:
+    """Whether this thread is inside `lazily()`."""
+    return THREAD.scope is not None
+
+
+@cache
+def _install() -> None:
+    # `Image.open` itself stays as it is: datasets keep it in attributes, and pickle it by name.
+    wrap(ImageFile.__name__, "ImageFile.__init__", files.opening)
+    wrap(ImageOps.__name__, "expand", methods.expanding)

@@ -1,0 +1,76 @@
+"""What a thread keeps while it is inside `lazily()`: its tally, and the lazy pictures that it has made."""
+
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+# How much a thread's pictures may take on before those that would be smaller as real ones are made real.
+_BYTES_BETWEEN_SWEEPS = 128 << 20
+_BYTES_A_PICTURE = 1 << 10
+
+
+@dataclass
+class Tally:
+    """What became of the pictures that were opened inside `lazily()`."""
+
+    opened: int = 0
+    #: Those of them that stoker decoded.
+    fused: int = 0
+    #: How often each call ("Image.rotate") or kind of file ("TIFF files") left the work to Pillow.
+    fallbacks: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Tally") -> None:
+        """Count another's pictures too.
+
+        Args:
+            other: A tally, such as a worker's.
+        """
+        self.opened += other.opened
+        self.fused += other.fused
+        self.fallbacks.update(other.fallbacks)
+
+
+class Scope:
+    """One outermost `lazily()` block.
+
+    A lazy thumbnail holds its whole file, and each use would resize that again. So a picture that the program keeps,
+    as in a cache, is made real: when the block ends, or sooner if that frees memory.
+    """
+
+    def __init__(self, tally: Tally, settle: Callable[[Any], object]) -> None:
+        self.tally = tally
+        self._settle = settle
+        self._pictures: list[weakref.ref[Any]] = []
+        self._bytes = 0
+
+    def watch(self, picture: Any, held: int = 0) -> None:
+        """Note a new lazy picture, and the bytes that only it holds so far."""
+        self._bytes += held + _BYTES_A_PICTURE
+        if self._bytes > _BYTES_BETWEEN_SWEEPS:
+            self._sweep()
+        self._pictures.append(weakref.ref(picture))
+
+    def close(self) -> None:
+        for reference in self._pictures:
+            if (picture := reference()) is not None:
+                self._settle(picture)
+
+    def _sweep(self) -> None:
+        self._bytes, pictures, self._pictures = 0, self._pictures, []
+        for reference in pictures:
+            picture = reference()
+            pending = None if picture is None else vars(picture).get("_pending")
+            if pending is not None and pending.plan.wastes_memory:
+                self._settle(picture)
+            elif picture is not None:
+                self._pictures.append(reference)
+
+
+class _Thread(threading.local):
+    scope: Scope | None = None
+
+
+THREAD = _Thread()
