@@ -83,6 +83,12 @@ void stretch(const Histogram& counts, int low, int high, size_t total, Table& ta
     table[value] = uint8_t(low < high ? (value - low) * 255 / (high - low) : value);
 }
 
+void stretch_as_pillow(const Histogram& counts, int low, int high, size_t total, Table& table) {
+  const double scale = 255. / most(high - low, 1);
+  for (int value = low; value <= high; ++value)
+    table[value] = uint8_t(low < high ? int(value * scale - low * scale) : value);
+}
+
 void equalize(const Histogram& counts, int low, int high, size_t total, Table& table) {
   const size_t step = (total - counts[high]) / 255;
   size_t below = step / 2;
@@ -129,13 +135,21 @@ void adjust(In from, Adjustment adjustment, float amount, Out to) {
     case Adjustment::kPosterize:
       return levels([mask = uint8_t(0xFF00 >> int(clamp(amount, 0.f, 8.f)))](uint8_t value) { return value & mask; });
     case Adjustment::kSolarize:
-      return levels([first = level(ceilf(amount * 255))](uint8_t value) { return value >= first ? ~value : value; });
+      return levels([first = level(ceilf(amount * 255)), mask = uint8_t(amount * 255 > 255 ? 0 : 255)](uint8_t value) {
+        return value >= first ? value ^ mask : value;
+      });
     case Adjustment::kAutocontrast:
       return by_histogram(from, stretch, to);
     case Adjustment::kEqualize:
       return by_histogram(from, equalize, to);
     case Adjustment::kGrey:
       return each<3, 1>(from.data, from.count(), to.data, [](auto in, auto out) { *out = uint8_t(luma(in)); });
+    case Adjustment::kSolarizeAdd:
+      return levels([added = int16_t(rintf(clamp(amount, -1.f, 1.f) * 255))](uint8_t value) {
+        return clamp<int16_t>(value + (value < 128 ? added : 0), 0, 255);
+      });
+    case Adjustment::kPillowAutocontrast:
+      return by_histogram(from, stretch_as_pillow, to);
   }
 }
 

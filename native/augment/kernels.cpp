@@ -4,6 +4,9 @@
 
 #include "blur.h"
 #include "colour.h"
+#include "pillow/affine.h"
+#include "pillow/box_blur.h"
+#include "pillow/hsv.h"
 #include "warp.h"
 
 namespace stoker::augment {
@@ -16,6 +19,6 @@ void mix(Span<float> to, const float* __restrict other, float kept, float taken)
 }  // namespace
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {warp, adjust, blur, mix};
+const Kernels STOKER_KERNELS = {warp, adjust, blur, mix, to_hsv, from_hsv, box_blur, affine};
 
 }  // namespace stoker::augment

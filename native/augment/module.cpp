@@ -1,7 +1,10 @@
 // stoker.kernels._augment: checks what Python passes, and runs the augmentation kernels without the GIL.
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+
+#include <cmath>
 
 #include "bindings.h"
 #include "kernels.h"
@@ -13,9 +16,11 @@ extern const Kernels kernels_portable, kernels_avx2, kernels_avx512;
 namespace {
 
 template <class Byte>
-using Pictures = std::vector<nb::ndarray<Byte, nb::ndim<3>, nb::c_contig, nb::device::cpu>>;
-using Sources = Pictures<const uint8_t>;
-using Outs = Pictures<uint8_t>;
+using Picture = nb::ndarray<Byte, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+using Source = Picture<const uint8_t>;
+using Target = Picture<uint8_t>;
+using Sources = std::vector<Source>;
+using Outs = std::vector<Target>;
 using Matrices = nb::ndarray<const double, nb::shape<-1, 2, 3>, nb::c_contig, nb::device::cpu>;
 using Weights = nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 using Rows = std::vector<nb::ndarray<float, nb::ndim<1>, nb::c_contig, nb::device::cpu>>;
@@ -24,12 +29,37 @@ using Rows = std::vector<nb::ndarray<float, nb::ndim<1>, nb::c_contig, nb::devic
 constexpr size_t kLongestSide = 1 << 22, kMostBytes = UINT32_MAX;
 
 template <class Byte>
-Pixels<Byte> pixels(const Pictures<Byte>& pictures, size_t index) {
-  const auto& array = pictures.at(index);
+Pixels<Byte> pixels(const Picture<Byte>& array) {
   require(array.size() && array.shape(0) <= kLongestSide && array.shape(1) <= kLongestSide &&
               (array.shape(0) + 2 * kBorder) * (array.shape(1) + 2 * kBorder) * array.shape(2) <= kMostBytes,
           "the picture is empty, or over 4 GB or 4 million pixels a side");
   return {array.data(), int(array.shape(0)), int(array.shape(1)), int(array.shape(2))};
+}
+
+void require_shape(In from, Out to, int depth) {
+  require(to.height == from.height && to.width == from.width && to.depth == depth,
+          "the output's shape does not match its picture");
+}
+
+size_t bordered_size(In from) {
+  return size_t(from.height + 2 * kBorder) * (from.width + 2 * kBorder) * from.depth + kSlack;
+}
+
+// The struct of Arrow's C data interface, as far as it is read here.
+struct ArrowArray {
+  int64_t length, null_count, offset, n_buffers, n_children;
+  uint8_t** buffers;
+  ArrowArray** children;
+};
+
+// The memory of a picture that Pillow has exported: an array of bytes, or of lists of bytes. It is not copied.
+nb::ndarray<nb::numpy, uint8_t> exported(const nb::capsule& capsule, size_t height, size_t width, size_t depth) {
+  const auto* array = static_cast<const ArrowArray*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array"));
+  if (!array) throw nb::python_error();
+  if (array->n_children == 1 && !array->offset) array = array->children[0];
+  require(array->n_buffers == 2 && !array->offset && size_t(array->length) == height * width * depth,
+          "the exported pixels have another layout");
+  return {array->buffers[1], {height, width, depth}, capsule};
 }
 
 // Weights that are zero add nothing.
@@ -64,12 +94,11 @@ class Checked {
     without_gil([&] {
       Scratch<uint8_t> bordered;
       for (size_t i = 0; i < sources.size(); ++i) {
-        const In from = pixels(sources, i);
-        const Out to = pixels(outs, i);
+        const In from = pixels(sources[i]);
+        const Out to = pixels(outs.at(i));
         require(size_t(from.depth) == depth && to.depth == from.depth, "the pixels differ in size from the fill");
         warp.matrix = matrices.data() + 6 * i;
-        const size_t size = size_t(from.height + 2 * kBorder) * (from.width + 2 * kBorder) * depth;
-        kernels_.warp(from, warp, bordered.reserve(size + kSlack), to);
+        kernels_.warp(from, warp, bordered.reserve(bordered_size(from)), to);
       }
     });
   }
@@ -78,15 +107,15 @@ class Checked {
               const std::vector<float>& amounts) const {
     without_gil([&] {
       for (size_t i = 0; i < sources.size(); ++i) {
-        const In from = pixels(sources, i);
-        const Out to = pixels(outs, i);
+        const In from = pixels(sources[i]);
+        const Out to = pixels(outs.at(i));
         const Adjustment kind = Adjustment(kinds.at(i));
         const bool grey = kind == Adjustment::kGrey;
         const bool needs_colour = grey || kind == Adjustment::kSaturation || kind == Adjustment::kHue;
-        require(kinds[i] <= unsigned(Adjustment::kGrey), "bad adjustment");
-        require(from.depth == 3 || (from.depth == 1 && !needs_colour), "the adjustment does not take these channels");
-        require(to.height == from.height && to.width == from.width && to.depth == (grey ? 1 : from.depth),
-                "the output's shape does not match its picture");
+        require(kinds[i] <= unsigned(Adjustment::kPillowAutocontrast), "bad adjustment");
+        require(from.depth == 3 || (from.depth == 1 && !needs_colour) || kind == Adjustment::kSharpness,
+                "the adjustment does not take these channels");
+        require_shape(from, to, grey ? 1 : from.depth);
         kernels_.adjust(from, kind, amounts.at(i), to);
       }
     });
@@ -96,10 +125,9 @@ class Checked {
     without_gil([&] {
       Scratch<float> rows;
       for (size_t i = 0; i < sources.size(); ++i) {
-        const In from = pixels(sources, i);
-        const Out to = pixels(outs, i);
-        require(to.height == from.height && to.width == from.width && to.depth == from.depth,
-                "the output's shape does not match its picture");
+        const In from = pixels(sources[i]);
+        const Out to = pixels(outs.at(i));
+        require_shape(from, to, from.depth);
         float* memory = rows.reserve(2 * (from.width + across.shape(1)) * from.depth);
         kernels_.blur(from, taps(down, i), taps(across, i), memory, to);
       }
@@ -119,6 +147,38 @@ class Checked {
                        taken);
         }
       }
+    });
+  }
+
+  void hsv(const Source& source, const Target& out, bool back) const {
+    const In from = pixels(source);
+    const Out to = pixels(out);
+    require(from.depth == 4, "HSV needs pixels of four bytes");
+    require_shape(from, to, 4);
+    without_gil([&] { (back ? kernels_.from_hsv : kernels_.to_hsv)(from, to); });
+  }
+
+  void box_blur(const Source& source, const Target& out, float across, float down) const {
+    const In from = pixels(source);
+    const Out to = pixels(out);
+    require_shape(from, to, from.depth);
+    require(across >= 0 && across <= kWidestSigma && down >= 0 && down <= kWidestSigma, "a sigma is out of range");
+    without_gil([&] {
+      Scratch<uint16_t> sums;
+      Scratch<uint8_t> memory;
+      const size_t row = (from.width + 2 * (kWidestSigma + 1)) * size_t(from.depth);
+      kernels_.box_blur(from, across, down, sums.reserve(row), memory.reserve(from.size() + row), to);
+    });
+  }
+
+  void affine(const Source& source, const Target& out, const std::array<double, 6>& matrix, bool bicubic) const {
+    const In from = pixels(source);
+    const Out to = pixels(out);
+    require(from.depth != 2 && from.depth <= 4 && to.depth == from.depth, "the pixels must be grey or RGB");
+    for (const double number : matrix) require(std::abs(number) < 1e100, "the matrix is not finite");
+    without_gil([&] {
+      Scratch<uint8_t> bordered;
+      kernels_.affine(from, matrix.data(), bicubic, bordered.reserve(bordered_size(from)), to);
     });
   }
 
@@ -142,5 +202,9 @@ NB_MODULE(_augment, module) {
            "floats"_a)
       .def("adjust", &Checked::adjust, "sources"_a, "outs"_a.noconvert(), "kinds"_a, "amounts"_a)
       .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a)
-      .def("mix", &Checked::mix, "rows"_a.noconvert(), "kept"_a, "taken"_a);
+      .def("mix", &Checked::mix, "rows"_a.noconvert(), "kept"_a, "taken"_a)
+      .def("hsv", &Checked::hsv, "source"_a, "out"_a.noconvert(), "back"_a)
+      .def("box_blur", &Checked::box_blur, "source"_a, "out"_a.noconvert(), "across"_a, "down"_a)
+      .def("affine", &Checked::affine, "source"_a, "out"_a.noconvert(), "matrix"_a, "bicubic"_a)
+      .def_static("exported", &augment::exported, "capsule"_a, "height"_a, "width"_a, "depth"_a);
 }

@@ -28,6 +28,11 @@ inline uint8_t level(float value) { return uint8_t(int(clamp(value, 0.f, 255.f))
 
 inline float between(float from, float to, float share) { return from + (to - from) * share; }
 
+// Pillow keeps RGB in four bytes, of which the last is padding.
+constexpr uint32_t kPadding = 0xFF000000;
+
+inline int band(uint32_t pixel, int channel) { return int(pixel >> 8 * channel & 255); }
+
 template <class T>
 inline T load(const uint8_t* from) {
   T value;

@@ -113,7 +113,7 @@ void bilinear(In from, const Run& run, int count, uint8_t* __restrict to) {
     const uint32_t a = uint32_t(upper[i]), b = uint32_t(upper[i] >> 8 * Channels);
     const uint32_t c = uint32_t(lower[i]), d = uint32_t(lower[i] >> 8 * Channels);
     for (int channel = 0; channel < Channels; ++channel) {
-      const auto value = [channel](uint32_t pixel) { return float(int(pixel >> 8 * channel & 255)); };
+      const auto value = [channel](uint32_t pixel) { return float(band(pixel, channel)); };
       const float top = between(value(a), value(b), run.across[i]);
       const float bottom = between(value(c), value(d), run.across[i]);
       blended[i * Channels + channel] = uint8_t(int(between(top, bottom, run.down[i]) + 0.5f));
@@ -141,7 +141,7 @@ void bicubic(In from, const Run& run, int count, uint8_t* __restrict to) {
     }
     for (int channel = 0; channel < Channels; ++channel) {
       for (int i = 0; i < padded; ++i) {
-        const auto value = [&](int tap) { return float(int(taps[tap][i] >> 8 * channel & 255)); };
+        const auto value = [&](int tap) { return float(band(taps[tap][i], channel)); };
         rows[channel][row][i] = cubic(value(0), value(1), value(2), value(3), run.across[i]);
       }
     }

@@ -1,13 +1,16 @@
 """The native augmentation kernels give the bytes of their plain twins."""
 
+import platform
+
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 from stoker.kernels import native
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import ADJUSTMENTS, adjust
 from stoker.kernels.mix import mix
-from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, warp
+from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, warp, warp_as_pillow
 from tests.samples import assert_same
 
 SIZES = [(1, 1), (1, 9), (7, 1), (2, 2), (3, 70), (19, 33), (9, 260)]
@@ -48,10 +51,44 @@ def test_warping(same_as_twin, dtype, filter, mode):
 def test_adjusting(same_as_twin, name, channels):
     rng = np.random.default_rng(1)
     pictures = [picture // divisor for divisor in (1, 3, 100, 255) for picture in noise(rng, channels)]
-    low, high = {"hue": (-0.5, 0.5), "posterize": (1, 8), "solarize": (0, 1)}.get(name, (0, 3))
+    ranges = {"hue": (-0.5, 0.5), "posterize": (0, 8), "solarize": (0, 1.1), "solarize_add": (-1, 1)}
+    low, high = ranges.get(name, (0, 3))
     amounts = rng.permutation(np.linspace(low, high, len(pictures)))
 
     same_as_twin(lambda: adjust(pictures, [name] * len(pictures), amounts))
+
+
+def test_pillows_autocontrast_stretches_every_range_as_pillow_does(kernels):
+    ranges = [(low, high) for low in range(0, 256, 15) for high in range(low, 256, 2)]
+    pictures = [np.arange(low, high + 1, dtype=np.uint8).reshape(1, -1, 1) for low, high in ranges]
+
+    made = adjust(pictures, ["pillow_autocontrast"] * len(pictures), np.zeros(len(pictures)))
+
+    assert [a.tobytes() for a in made] == [
+        ImageOps.autocontrast(Image.fromarray(a[..., 0])).tobytes() for a in pictures
+    ]
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("uint8", 255), ("uint16", 65535), ("float32", 1)])
+def test_solarize_add_lifts_only_the_darker_half(kernels, dtype, white):
+    picture = (np.array([0, 100, 127, 128, 255]) * white / 255).astype(dtype).reshape(1, -1, 1)
+
+    (made,) = adjust([picture], ["solarize_add"], np.array([140 / 255]))
+
+    assert made.dtype == dtype
+    assert made.ravel() / white * 255 == pytest.approx([140, 240, 255, 128, 255])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="Pillow may fuse multiply-adds here")
+def test_warping_as_pillow_does(same_as_twin, filter, channels):
+    rng = np.random.default_rng(4)
+    pictures, fill = noise(rng, channels), np.arange(7, 7 + channels, dtype=np.uint8)
+    for moved in ([0, 1, 0, 0, 0, 0], [0, 0, 9, 0, 0, 0], [0, 0, 0, 1, 0, 0], [0, 0, 0, 0, 0, 9], [1] * 6, [1e9] * 6):
+        coefficients = np.eye(2, 3).ravel() + rng.normal(0, 0.3, (len(SIZES), 6)).round(1) * moved
+
+        same_as_twin(lambda job=(pictures, coefficients, filter, fill): warp_as_pillow(*job))
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])

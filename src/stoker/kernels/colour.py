@@ -119,12 +119,27 @@ def _solarize(picture: Array, share: Any) -> Array:
     return np.where(picture >= share * white, white - picture, picture)
 
 
+def _solarize_add(picture: Array, share: Any) -> Array:
+    white, values = _white(picture.dtype), _floats(picture)
+    added = share if picture.dtype.kind == "f" else np.rint(share * white)
+    return np.where(values * 255 < 128 * white, np.clip(values + added, 0, white), values).astype(picture.dtype)
+
+
 def _autocontrast(picture: Array, amount: Any) -> Array:
     values = picture.astype(np.float64)
     low = values.min(axis=(0, 1))
     extent = values.max(axis=(0, 1)) - low
     stretched = (values - low) * _white(picture.dtype) / np.where(extent, extent, 1)
     return np.where(extent, stretched, values).astype(picture.dtype)
+
+
+def _pillow_autocontrast(picture: Array, amount: Any) -> Array:
+    """On uint8, Pillow multiplies by a rounded scale, which leaves some levels one lower."""
+    if picture.dtype != np.uint8:
+        return _autocontrast(picture, amount)
+    low, high = picture.min(axis=(0, 1)), picture.max(axis=(0, 1))
+    scale = 255 / np.maximum(high - low, 1)
+    return np.where(high > low, picture * scale - low * scale, picture).astype(np.uint8)
 
 
 def _equalize(picture: Array, amount: Any) -> Array:
@@ -148,6 +163,8 @@ _TWINS: dict[str, Callable[[Array, Any], Array]] = {
     "autocontrast": _autocontrast,
     "equalize": _equalize,
     "grey": _grey,
+    "solarize_add": _solarize_add,
+    "pillow_autocontrast": _pillow_autocontrast,
 }
-#: Amounts are factors, except the hue's turn, the bits that posterize keeps and solarize's share of white.
+#: Amounts are factors, except the hue's turn, the bits that posterize keeps and the solarizers' shares of white.
 ADJUSTMENTS = tuple(_TWINS)

@@ -44,6 +44,36 @@ def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode
     return outs if direct else [rounded(out, dtype) for out in outs]
 
 
+def warp_as_pillow(pictures: list[Array], coefficients: Array, filter: str, fill: Array) -> list[Array]:
+    """What `Image.transform(size, AFFINE, ...)` makes of grey or RGB uint8 pictures, each at its own size.
+
+    Args:
+        pictures: Shaped (height, width, channels).
+        coefficients: Pillow's six for each picture. Unlike `warp`'s matrices, they act on the centres of pixels.
+        filter: One of `WARP_FILTERS`.
+        fill: The pixel that stands outside the pictures.
+    """
+    kernels, outs = native.augment_kernels(), []
+    for picture, six in zip(pictures, np.reshape(coefficients, (-1, 6)).tolist(), strict=True):
+        work.checkpoint()
+        if kernels is None or filter == "nearest":
+            outs.append(_by_pillow(picture, six, filter, fill))
+        else:
+            # Filling by rows is many times quicker than by pixels.
+            outs.append(np.tile(fill, (1, picture.shape[1], 1)).repeat(len(picture), axis=0))
+            kernels.affine(np.ascontiguousarray(picture), outs[-1], six, filter == "bicubic")
+    return outs
+
+
+def _by_pillow(picture: Array, six: list[float], filter: str, fill: Array) -> Array:
+    from PIL import Image
+
+    source = Image.fromarray(picture[..., 0] if len(fill) == 1 else picture)
+    resample = Image.Resampling[filter.upper()]
+    made = source.transform(source.size, Image.Transform.AFFINE, six, resample, fillcolor=tuple(fill.tolist()))
+    return np.array(made).reshape(picture.shape)
+
+
 def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
     """A picture or volume with margins along each axis but the channels. Constant ones hold `pixel`."""
     if mode != "constant":

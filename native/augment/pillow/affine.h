@@ -1,0 +1,97 @@
+// Pillow's bilinear and bicubic affine transform, on grey, RGB or padded RGB pixels. Part of kernels.cpp.
+//
+// It goes in the stages of warp.h, but Pillow's pixels are other ones: it sums in doubles, rounds down, has a
+// sharper cubic, and does not blend the picture's edge with the fill.
+#pragma once
+
+#include "../warp.h"
+
+namespace stoker::augment {
+namespace {
+
+struct ExactRun {
+  alignas(64) uint32_t offsets[kRun];
+  alignas(64) double across[kRun], down[kRun];
+};
+
+// `tap(k)` is a level or a double. With one tap, the position is that of a pixel's centre.
+template <int Taps, class Tap>
+inline double curve(Tap tap, double share) {
+  if constexpr (Taps == 1) {
+    return tap(0);
+  } else if constexpr (Taps == 2) {
+    return tap(0) + (tap(1) - tap(0)) * share;
+  } else {
+    const auto a = tap(0), b = tap(1), c = tap(2), d = tap(3);
+    return b + share * ((c - a) + share * ((2 * (a - b) + c - d) + share * (b - a - c + d)));
+  }
+}
+
+template <int Depth, int Across, int Down>
+void sample_exactly(In from, const ExactRun& run, int count, uint8_t* __restrict to) {
+  constexpr int kChannels = Depth == 1 ? 1 : 3;
+  alignas(64) uint32_t taps[Across][kRun], blended[kRun];
+  alignas(64) double rows[kChannels][Down][kRun];
+  const int padded = (count + 15) / 16 * 16;
+  for (int row = 0; row < Down; ++row) {
+    const uint8_t* corner = from.data + (row - Down / 4) * ptrdiff_t(from.stride()) - Across / 4 * Depth;
+    for (int i = 0; i < padded; ++i) {
+      for (int tap = 0; tap < Across; ++tap) taps[tap][i] = load<uint32_t>(corner + run.offsets[i] + tap * Depth);
+    }
+    for (int channel = 0; channel < kChannels; ++channel) {
+      for (int i = 0; i < padded; ++i) {
+        rows[channel][row][i] = curve<Across>([&](int tap) { return band(taps[tap][i], channel); }, run.across[i]);
+      }
+    }
+  }
+  for (int i = 0; i < padded; ++i) {
+    blended[i] = 0;
+    for (int channel = 0; channel < kChannels; ++channel) {
+      const double value = curve<Down>([&](int row) { return rows[channel][row][i]; }, run.down[i]);
+      blended[i] |= clamp(int(value), 0, 255) << 8 * channel;
+    }
+  }
+  for (int i = 0; i < count; ++i) std::memcpy(to + i * Depth, blended + i, Depth);
+}
+
+template <int Depth, int Taps>
+void affine_rows(In bordered, const double* m, Out to) {
+  const double width = bordered.width - 2 * kBorder, height = bordered.height - 2 * kBorder;
+  const uint32_t stride = uint32_t(bordered.stride());
+  // A shear or a shift mostly leaves one axis on the pixels' centres, where one tap is the whole sum.
+  const auto still = [](double zero, double one, double shift) { return zero == 0 && one == 1 && shift == 0; };
+  const auto sample = still(m[3], m[4], m[5])   ? sample_exactly<Depth, Taps, 1>
+                      : still(m[1], m[0], m[2]) ? sample_exactly<Depth, 1, Taps>
+                                                : sample_exactly<Depth, Taps, Taps>;
+  ExactRun run;
+  for (int row = 0; row < to.height; ++row) {
+    const auto x_at = [a = m[0], b = m[1] * (row + 0.5), c = m[2]](int column) { return a * (column + 0.5) + b + c; };
+    const auto y_at = [a = m[3], b = m[4] * (row + 0.5), c = m[5]](int column) { return a * (column + 0.5) + b + c; };
+    const auto inside = [&](int i) { return x_at(i) >= 0 && x_at(i) < width && y_at(i) >= 0 && y_at(i) < height; };
+    // Rounding keeps the positions in order, so those inside the picture have no gaps.
+    int first = 0, end = to.width;
+    while (first < end && !inside(first)) ++first;
+    while (first < end && !inside(end - 1)) --end;
+    for (; first < end; first += kRun) {
+      const int count = least(kRun, end - first), padded = (count + 15) / 16 * 16;
+      for (int i = 0; i < padded; ++i) {
+        const double x = clamp(x_at(first + i), 0., width) - 0.5, y = clamp(y_at(first + i), 0., height) - 0.5;
+        const double left = floor(x), top = floor(y);
+        run.offsets[i] = uint32_t(int(top) + kBorder) * stride + uint32_t(int(left) + kBorder) * Depth;
+        run.across[i] = x - left;
+        run.down[i] = y - top;
+      }
+      sample(bordered, run, count, to[row] + size_t(first) * Depth);
+    }
+  }
+}
+
+void affine(In from, const double* matrix, bool bicubic, uint8_t* memory, Out to) {
+  const In bordered = add_border(from, {matrix, Filter::kNearest, Outside::kNearest, nullptr, false}, memory);
+  if (from.depth == 4) return (bicubic ? affine_rows<4, 4> : affine_rows<4, 2>)(bordered, matrix, to);
+  if (from.depth == 3) return (bicubic ? affine_rows<3, 4> : affine_rows<3, 2>)(bordered, matrix, to);
+  (bicubic ? affine_rows<1, 4> : affine_rows<1, 2>)(bordered, matrix, to);
+}
+
+}  // namespace
+}  // namespace stoker::augment
