@@ -10,7 +10,7 @@ from functools import cache
 from PIL import ImageFile, ImageOps
 
 from stoker.integrations.patching import wrap
-from stoker.integrations.pillow import files, methods
+from stoker.integrations.pillow import files, methods, operations
 from stoker.integrations.pillow.picture import around, is_lazy, pixels_of, settle
 from stoker.integrations.pillow.scope import THREAD, Scope, Tally
 
@@ -48,3 +48,4 @@ def _install() -> None:
     # `Image.open` itself stays as it is: datasets keep it in attributes, and pickle it by name.
     wrap(ImageFile.__name__, "ImageFile.__init__", files.opening)
     wrap(ImageOps.__name__, "expand", methods.expanding)
+    operations.install()

@@ -14,6 +14,8 @@ from PIL import Image, ImageFilter
 
 from stoker.core.values import Array
 from stoker.integrations.patching import wrap
+from stoker.integrations.pillow.picture import is_lazy, settle
+from stoker.integrations.pillow.scope import THREAD
 from stoker.kernels import native
 from stoker.kernels.colour import ADJUSTMENTS
 
@@ -26,15 +28,14 @@ _WIDEST_SIGMA = 16
 _DEPTHS = {"L": 1, "RGB": 4, "HSV": 4}
 
 
-@cache
-def install(active: Callable[[], bool]) -> None:
-    """Have Pillow's methods take the shortcuts whenever `active()`."""
+def install() -> None:
+    """Have Pillow's methods take the shortcuts on threads that are inside `lazily()`. To be called once."""
     for name, shortcut in {"convert": _convert, "filter": _filter, "transform": _transform}.items():
-        wrap("PIL.Image", f"Image.{name}", partial(_either, active, shortcut))
+        wrap("PIL.Image", f"Image.{name}", partial(_either, shortcut))
 
 
-def _either(active: Any, shortcut: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    made = shortcut(*args, **kwargs) if active() else None
+def _either(shortcut: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    made = None if THREAD.scope is None else shortcut(*args, **kwargs)
     return original(*args, **kwargs) if made is None else made
 
 
@@ -51,7 +52,7 @@ def _filter(picture: Any = None, filter: Any = None, *more: Any, **named: Any) -
         return _smooth(picture) if _suits(picture) and _matches(_try_smooth) else None
     if type(filter) is not ImageFilter.GaussianBlur:
         return None
-    sigmas: Any = filter.radius if isinstance(filter.radius, tuple | list) else (filter.radius,) * 2
+    sigmas: Any = (filter.radius,) * 2 if type(filter.radius) in (int, float) else filter.radius
     if _within(sigmas, 2, 0, _WIDEST_SIGMA) and any(sigmas) and _suits(picture) and _matches(_try_blur):
         return _blur(picture, *sigmas)
     return None
@@ -98,7 +99,7 @@ def _suits(picture: Picture) -> bool:
     mode, size = picture.mode, picture.size
     if not _fits(mode, *size):
         return False
-    picture.load()
+    (settle(picture) if is_lazy(picture) else picture).load()
     return picture.im.mode == mode and picture.im.size == size
 
 
