@@ -52,7 +52,7 @@ def drawn_calls(rng):
     sigmas = (rng.uniform(0.1, 2), rng.choice([0, 1e-30, 1e-4, 1, 2**0.5, 6**0.5, 16, rng.uniform(0, 17)]))
     resample, fill = rng.choice([2, 3]).item(), [None, 7, "teal", (1, 2, 3)][rng.integers(4)]
     moved = rng.normal(0, [0.2, 0.2, 9, 0.2, 0.2, 9]).round(rng.choice([0, 1, 15])) * (rng.random(6) < 0.4)
-    matrix, size = (np.eye(2, 3).ravel() + moved).tolist(), rng.integers(50, 150, 2).tolist()
+    matrix, size = (np.eye(2, 3).ravel() + moved).tolist(), tuple(rng.integers(50, 150, 2).tolist())
     angle, expand, factor = rng.uniform(-400, 400), rng.random() < 0.2, rng.uniform(-1, 3)
     return [
         turn_hue,
@@ -107,7 +107,18 @@ ODD_CALLS = [
     ),
     *(
         lambda picture, size=size: picture.transform(size, AFFINE, SHEAR, BICUBIC)
-        for size in (None, 60, (60,), (60.0, 60), (0, 60), (-1, 60), (NAN, 60), (True, 60), np.array([60, 60]))
+        for size in (
+            None,
+            60,
+            (60,),
+            [60, 60],
+            (60.0, 60),
+            (0, 60),
+            (-1, 60),
+            (NAN, 60),
+            (True, 60),
+            np.array([60, 60]),
+        )
     ),
     *(
         lambda picture, fill=fill: picture.transform((60, 60), AFFINE, SHEAR, BILINEAR, fillcolor=fill)

@@ -20,6 +20,7 @@ from stoker.kernels import native
 from stoker.kernels.colour import ADJUSTMENTS
 
 Picture = Image.Image
+_CORE = vars(Image)["core"]
 
 # Below this, the calls cost more than they save. Above that, Pillow may keep a picture in several blocks.
 _FEWEST_BYTES, _MOST_BYTES = 3000, 16_000_000
@@ -35,17 +36,17 @@ def install() -> None:
 
 
 def _either(shortcut: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    made = None if THREAD.scope is None else shortcut(*args, **kwargs)
+    made = shortcut(*args, **kwargs) if THREAD.scope and args else None
     return original(*args, **kwargs) if made is None else made
 
 
-def _convert(picture: Any = None, mode: Any = None, *more: Any, **named: Any) -> Picture | None:
+def _convert(picture: Any, /, mode: Any = None, *more: Any, **named: Any) -> Picture | None:
     if type(mode) is str and (picture.mode, mode) in (("RGB", "HSV"), ("HSV", "RGB")) and not (more or named):
         return _hsv(picture, mode) if _suits(picture) and _matches(_try_hsv) else None
     return None
 
 
-def _filter(picture: Any = None, filter: Any = None, *more: Any, **named: Any) -> Picture | None:
+def _filter(picture: Any, /, filter: Any = None, *more: Any, **named: Any) -> Picture | None:
     if more or named or picture.mode not in ("L", "RGB"):
         return None
     if filter is ImageFilter.SMOOTH:
@@ -59,7 +60,8 @@ def _filter(picture: Any = None, filter: Any = None, *more: Any, **named: Any) -
 
 
 def _transform(
-    picture: Any = None,
+    picture: Any,
+    /,
     size: Any = None,
     method: Any = None,
     data: Any = None,
@@ -71,7 +73,7 @@ def _transform(
 ) -> Picture | None:
     if not (isinstance(resample, int) and resample in (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)):
         return None
-    if more or named or picture.mode not in ("L", "RGB") or not isinstance(method, int):
+    if more or named or picture.mode not in ("L", "RGB") or not isinstance(method, int) or type(size) is not tuple:
         return None
     if method != Image.Transform.AFFINE or not (_within(data, 6, -1e9, 1e9) and _within(size, 2, 1, _LONGEST_SIDE)):
         return None
@@ -91,7 +93,7 @@ def _within(numbers: Any, count: int, low: float, high: float) -> bool:
 def _fits(mode: str, width: int, height: int) -> bool:
     size = width * height * _DEPTHS[mode]
     # Pillow's settings can split a picture into smaller blocks, or leave gaps between its rows.
-    whole = size <= Image.core.get_block_size() and Image.core.get_alignment() == 1
+    whole = size <= _CORE.get_block_size() and _CORE.get_alignment() == 1
     return whole and _FEWEST_BYTES <= size <= _MOST_BYTES and 16 <= width <= _LONGEST_SIDE and height <= _LONGEST_SIDE
 
 
