@@ -8,8 +8,7 @@ import torch
 from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
-from stoker.torch.folders import folders_in, is_folder
-from stoker.torch.pictures import Pictures
+from stoker.torch.pictures import Pictures, holds_pictures
 from stoker.torch.recognising import Unsure
 
 
@@ -49,7 +48,7 @@ class EngineInWorker:
             self.first(worker)
         info: Any = get_worker_info()
         dataset, pictures = info.dataset, Pictures(info.dataset, keep=2)
-        if not all(map(is_folder, folders_in(dataset))):
+        if not holds_pictures(dataset):
             return
 
         def samples(indices: Any) -> list[Any]:

@@ -1,9 +1,8 @@
-"""Making a batch of an ImageFolder's samples on the engine."""
+"""Making a batch of torchvision's picture datasets on the engine."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,19 +13,46 @@ from stoker.core.buffers import Buffers
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.core.work import CURRENT, Crew, Work
-from stoker.kernels.encoded import Encoded
-from stoker.torch.folders import located, recipe_for
-from stoker.torch.recipe import Recipe
-from stoker.torch.recognising import Unsure, stacks
-from stoker.torch.replay import Replay
+from stoker.torch.draws import Draws, draws_for
+from stoker.torch.folders import Folder, is_folder
+from stoker.torch.in_memory import Arrays, is_in_memory
+from stoker.torch.nesting import copied, located, parts_of
+from stoker.torch.recipe import Recipe, recipe_of
+from stoker.torch.recognising import Unsure, stacks, stores
+from stoker.torch.replay import Replay, replay_of
 
 
-class _File(NamedTuple):
-    path: str
-    target: Any
-    folder: Any
-    #: Its recipe's place in the batch's list of them.
-    recipe: int
+def holds_pictures(dataset: Any) -> bool:
+    return all(is_folder(part) or is_in_memory(part) for part in parts_of(dataset))
+
+
+def recognised(part: Any) -> tuple[Folder | Arrays, Recipe]:
+    """What reads a dataset's pictures, and what its transform does to them."""
+    name, in_memory = type(part).__name__, is_in_memory(part)
+    if not (in_memory or is_folder(part)):
+        raise Unsure(f"{name} is neither a TensorDataset nor one of torchvision's that stoker knows")
+    if hasattr(type(part), "__getitems__") or not stores(part, "transform", "target_transform"):
+        raise Unsure(f"{name} overrides how samples are loaded")
+    source = Arrays(part) if in_memory else Folder(part)
+    return source, part.transform if isinstance(part.transform, Recipe) else recipe_of(part.transform, source.channels)
+
+
+def frozen(part: Any) -> dict[str, Any]:
+    """The attributes of a part's snapshot. Pixels are too many to copy."""
+    source, recipe = recognised(part)
+    return {"transform": recipe} | {name: copied(vars(part)[name]) for name in source.listings}
+
+
+@dataclass
+class _Run:
+    """The pictures of a batch that go through the engine together: paths, or arrays."""
+
+    source: Folder | Arrays
+    recipe: Recipe
+    slots: Sequence[int]
+    items: Any
+    #: What each has drawn from torch's generator.
+    drawn: list[list[Any]] = field(default_factory=list)
 
 
 class Pictures:
@@ -41,80 +67,118 @@ class Pictures:
     def batch(
         self, indices: Sequence[Any], collate_fn: Callable[..., Any], seed: int | None, crew: Crew | None = None
     ) -> Any:
-        pixels, targets, wrapped = self._made(indices, seed, crew)
+        pixels, targets, runs = self._made(indices, seed, crew)
         if isinstance(pixels, np.ndarray) and stacks(collate_fn):
             return [torch.from_numpy(pixels), default_collate(targets)]
-        return collate_fn(_samples(pixels, targets, wrapped))
+        return collate_fn(_samples(pixels, targets, runs))
 
     def samples(self, indices: Sequence[Any], seed: int) -> list[tuple[Any, Any]]:
         return _samples(*self._made(indices, seed, None))
 
     def _made(
         self, indices: Sequence[Any], seed: int | None, crew: Crew | None
-    ) -> tuple[Array | list[Array], list[Any], list[bool]]:
-        files, recipes = self._files(indices)
-        slots: list[list[int]] = [[] for _ in recipes]
-        for slot, file in enumerate(files):
-            slots[file.recipe].append(slot)
-        paths = [[files[slot].path for slot in own] for own in slots]
-        with _as_torchvision_fails(files):
-            replays = [Replay(*pair) for pair in zip(recipes, paths, strict=True)] if seed is None else []
-        targets = []
-        for file in files:
-            if replays:
-                replays[file.recipe].draw()
-            relabel = file.folder.target_transform
-            targets.append(file.target if relabel is None else relabel(file.target))
-        parts = []
-        for number, own in enumerate(map(np.array, slots)):
-            part = Pending.of(Encoded(paths[number], "pillow"), len(own))
-            parts.append(
-                (own, replays[number].applied(part) if seed is None else recipes[number].applied(part, seed, own))
-            )
+    ) -> tuple[Array | list[Array], list[Any], list[_Run]]:
+        runs, targets, relabels = self._read(indices)
+        replays = [replay_of(run.recipe) for run in runs] if seed is None else []
+        _draw_and_relabel(runs, replays, targets, relabels)
         token = CURRENT.set(Work(crew, self._buffers))
         try:
-            with _as_torchvision_fails(files):
-                pixels = (parts[0][1] if len(parts) == 1 else Pending.merged(parts)).realize(channels_first=True)
+            parts = []
+            for number, run in enumerate(runs):
+                part, slots = Pending.of(run.source.unopened(run.items), len(run.slots)), np.array(run.slots)
+                part = (
+                    replays[number].applied(part, run.drawn) if seed is None else run.recipe.applied(part, seed, slots)
+                )
+                parts.append((slots, part))
+            whole = parts[0][1] if isinstance(runs[0].slots, range) else Pending.merged(parts)
+            return whole.realize(channels_first=True), targets, runs
+        except Exception as error:
+            raise _as_torchvision_fails(error, runs) from None
         finally:
             CURRENT.reset(token)
-        return pixels, targets, [recipes[file.recipe].wrapped for file in files]
 
-    def _files(self, indices: Sequence[Any]) -> tuple[list[_File], list[Recipe]]:
-        files: list[_File] = []
-        recipes: dict[Recipe, int] = {}
-        numbers: dict[int, int] = {}
-        for index in indices:
-            folder, row = located(self._dataset, index)
-            if id(folder) not in numbers:
-                numbers[id(folder)] = recipes.setdefault(recipe_for(folder), len(recipes))
-            path, target = folder.samples[row]
-            files.append(_File(os.fsdecode(path), target, folder, numbers[id(folder)]))
-        if not files:
+    def _read(self, indices: Sequence[Any]) -> tuple[list[_Run], list[Any], dict[int, Callable[[Any], Any]]]:
+        """The batch's pictures; and by slot, its labels and their `target_transform`s."""
+        if not len(indices):
             raise Unsure("the batch is empty")
-        return files, list(recipes)
+        runs: dict[Any, _Run] = {}
+        targets: list[Any] = [None] * len(indices)
+        relabels: dict[int, Callable[[Any], Any]] = {}
+        shares = located(self._dataset, indices, range(len(indices)))
+        for number, (part, slots, rows) in enumerate(shares):
+            source, recipe = recognised(part)
+            items, labels = source.read(rows)
+            if part.target_transform is not None:
+                relabels.update(dict.fromkeys(slots, part.target_transform))
+            if len(shares) == 1:
+                return [_Run(source, recipe, range(len(indices)), items)], labels, relabels
+            for slot, label in zip(slots, labels, strict=True):
+                targets[slot] = label
+            # There may be as many folders as pictures, and a run has a cost of its own.
+            if (key := recipe if isinstance(source, Folder) else number) in runs:
+                runs[key].slots, runs[key].items = [*runs[key].slots, *slots], runs[key].items + items
+            else:
+                runs[key] = _Run(source, recipe, slots, items)
+        return list(runs.values()), targets, relabels
 
 
-def _samples(pixels: Array | list[Array], targets: list[Any], wrapped: list[bool]) -> list[tuple[Any, Any]]:
+def _draw_and_relabel(
+    runs: list[_Run], replays: list[Replay], targets: list[Any], relabels: dict[int, Callable[[Any], Any]]
+) -> None:
+    """Do what uses torch's generator, in the batch's order. A `target_transform` may draw too."""
+    turns: dict[int, tuple[Replay, tuple[int, int], list[Any], int]] = {}
+    for replay in replays:
+        replay.check()
+    try:
+        for run, replay in zip(runs, replays, strict=False):
+            if replay.most:
+                run.drawn = [[]] * len(run.slots)
+                for place, (slot, size) in enumerate(zip(run.slots, run.source.sizes(run.items), strict=True)):
+                    turns[slot] = replay, size, run.drawn, place
+    except Exception as error:
+        raise _as_torchvision_fails(error, runs) from None
+    if not (turns or relabels):
+        return
+    draws = Draws() if relabels else draws_for(len(turns) * max(replay.most for replay in replays))
+    try:
+        for slot in range(len(targets)):
+            if slot in turns:
+                replay, size, drawn, place = turns[slot]
+                try:
+                    drawn[place] = replay.draw(draws, size)
+                except ValueError as error:
+                    raise _as_torchvision_fails(error, runs) from None
+            if slot in relabels:
+                targets[slot] = relabels[slot](targets[slot])
+    finally:
+        draws.finish()
+
+
+def _samples(pixels: Array | list[Array], targets: list[Any], runs: list[_Run]) -> list[tuple[Any, Any]]:
     from torchvision.tv_tensors import Image
 
-    images = map(torch.from_numpy, pixels)
-    return [(Image(x) if wrap else x, y) for x, y, wrap in zip(images, targets, wrapped, strict=True)]
+    images: list[Any] = list(map(torch.from_numpy, pixels))
+    for slot in (slot for run in runs if run.recipe.wrapped for slot in run.slots):
+        images[slot] = Image(images[slot])
+    return list(zip(images, targets, strict=True))
 
 
-@contextmanager
-def _as_torchvision_fails(files: list[_File]) -> Iterator[None]:
-    """Raise what torchvision would, which is what scripts catch, with a note that names the file."""
-    try:
-        yield
-    except Unsure:
-        raise
-    except Exception as error:
-        for file in files:
-            try:
-                pixels = np.asarray(file.folder.loader(file.path))
-                recipe_for(file.folder).applied(Pending.around([pixels]), 0, np.arange(1)).realize()
-            except Exception as cause:
-                failure = ValueError(*cause.args) if isinstance(cause, DataError) else cause
-                failure.add_note(f"The file is {file.path}")
-                raise failure from None
-        raise error
+def _as_torchvision_fails(error: Exception, runs: list[_Run]) -> Exception:
+    """What torchvision would raise, which is what scripts catch, with a note that names any file."""
+    files = [
+        (slot, path, run.source, run.recipe)
+        for run in runs
+        if isinstance(run.source, Folder)
+        for slot, path in zip(run.slots, run.items, strict=True)
+    ]
+    note = None
+    for _, path, folder, recipe in sorted(files):
+        try:
+            recipe.applied(Pending.around([folder.opened(path)]), 0, np.arange(1)).realize()
+        except Exception as cause:
+            error, note = cause, f"The file is {path}"
+            break
+    failure = ValueError(*error.args) if isinstance(error, DataError) else error
+    if note:
+        failure.add_note(note)
+    return failure

@@ -4,13 +4,13 @@ Without workers, torchvision's transforms share that generator with the sampler 
 other way would change the next epoch's order, and every dropout mask.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from stoker import transforms as T
 from stoker.columns.action import NO_KEYS
@@ -18,92 +18,139 @@ from stoker.columns.pending import Pending
 from stoker.columns.records import HORIZONTAL, VERTICAL, Crop, Flip, Pad, Record, Resize
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
+from stoker.torch.draws import Draws
 from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure
 from stoker.torch.steps import RandomCropV2
 
-_FLIPS = (T.RandomHorizontalFlip, T.RandomVerticalFlip)
+_TRIES = 10
+
+Size = tuple[int, int]
 
 
-def check_replayable(recipe: Recipe) -> None:
-    for step, action in zip(recipe.steps, recipe.actions, strict=True):
-        if action.random and not isinstance(step, (T.RandomResizedCrop, T.RandomCrop, *_FLIPS)):
-            raise Unsure(
-                f"with num_workers=0, {describe(step)} draws from torch's global generator, which stoker would leave "
-                "in another state. With num_workers=1 or more, stoker runs it"
-            )
+class _Flipping:
+    #: How many numbers it may take for one picture.
+    most = 1
+
+    def __init__(self, step: Any) -> None:
+        # torch compares in the tensor's type.
+        self._step, self._p = step, float(np.float32(step.p))
+
+    def draw(self, draws: Draws, size: Size) -> bool:
+        return draws.chance() < self._p
+
+    def records(self, drawn: Array, sizes: Array, slots: Indices) -> Iterator[Record]:
+        yield Flip(sizes, HORIZONTAL if type(self._step) is T.RandomHorizontalFlip else VERTICAL, drawn[slots])
+
+
+class _Cropping:
+    most = 2
+
+    def __init__(self, step: Any) -> None:
+        left, top, right, bottom = step.padding or (0, 0, 0, 0)
+        self._step, self._margins = step, np.array([[[top], [left]], [[bottom], [right]]])
+        self._room = top + bottom - step.size[0], left + right - step.size[1]
+        self._each_axis = type(step) is RandomCropV2
+
+    def draw(self, draws: Draws, size: Size) -> Size:
+        down, across = size[0] + self._room[0], size[1] + self._room[1]
+        if (down < 0 or across < 0) and not self._step.pad_if_needed:
+            raise ValueError(f"cannot crop {self._step.size} from a smaller picture. Pass pad_if_needed=True.")
+        # Padding on both sides by what is lacking leaves as much room again.
+        if self._each_axis:
+            return down and draws.below(abs(down) + 1), across and draws.below(abs(across) + 1)
+        return (draws.below(abs(down) + 1), draws.below(abs(across) + 1)) if down or across else (0, 0)
+
+    def records(self, drawn: Array, sizes: Array, slots: Indices) -> Iterator[Record]:
+        step, (start, end), size = self._step, self._margins, np.array(self._step.size)[:, None]
+        if step.pad_if_needed:
+            start, end = self._margins + np.maximum(size - start - sizes - end, 0)
+        if step.padding_mode == "constant" and step.fill == 0:
+            yield Crop(sizes, size, drawn[slots].T - start)
+        else:
+            yield (pad := Pad(sizes, start, end, step.padding_mode, step.fill))
+            yield Crop(pad.after, size, drawn[slots].T)
+
+
+class _Zooming:
+    most = 2 * _TRIES + 2
+
+    def __init__(self, step: Any) -> None:
+        self._step = step
+
+    def draw(self, draws: Draws, size: Size) -> tuple[int, int, int, int]:
+        (height, width), ratios = size, self._step.ratio
+        for _ in range(_TRIES):
+            area, ratio = height * width * draws.between(self._step.scale), draws.between(ratios, True)
+            down, across = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < down <= height and 0 < across <= width:
+                return draws.below(height - down + 1), draws.below(width - across + 1), down, across
+        down = round(width / ratios[0]) if width / height < ratios[0] else height
+        across = round(height * ratios[1]) if width / height > ratios[1] else width
+        return (height - down) // 2, (width - across) // 2, down, across
+
+    def records(self, drawn: Array, sizes: Array, slots: Indices) -> Iterator[Record]:
+        boxes = drawn[slots].T
+        yield Crop(sizes, boxes[2:], boxes[:2])
+        yield Resize(boxes[2:], np.array(self._step.size)[:, None], self._step.interpolation)
+
+
+_REPLAYS: dict[type, Callable[[Any], Any]] = {
+    T.RandomHorizontalFlip: _Flipping,
+    T.RandomVerticalFlip: _Flipping,
+    T.RandomCrop: _Cropping,
+    RandomCropV2: _Cropping,
+    T.RandomResizedCrop: _Zooming,
+}
 
 
 class Replay:
-    """One recipe on some of a batch's files. `draw` is called once for each, in the batch's order."""
+    """A recipe whose random steps take torchvision's numbers. It raises `Unsure` for one that cannot."""
 
-    def __init__(self, recipe: Recipe, paths: Sequence[str]) -> None:
-        check_replayable(recipe)
-        self._recipe = recipe
-        #: By the random step's number: the size of each picture that it gets, and what it has drawn.
-        self._sizes: dict[int, list[list[int]]] = {}
-        self._drawn: dict[int, list[Any]] = {}
-        random = [number for number, action in enumerate(recipe.actions) if action.random]
-        if not random:
-            return
-        sizes = np.array([_size(path) for path in paths])
-        for number, step in enumerate(recipe.steps[: random[-1] + 1]):
-            if number in random:
-                self._sizes[number], self._drawn[number] = sizes.tolist(), []
-            if isinstance(step, T.Resize):
-                sizes = next(step.draw(sizes.T, NO_KEYS)).after.T
-            elif isinstance(step, (T.CenterCrop, T.RandomCrop, T.RandomResizedCrop)):
-                sizes = np.broadcast_to(step.size, sizes.shape)
-
-    def draw(self) -> None:
-        for number, drawn in self._drawn.items():
-            drawn.append(_draw(self._recipe.steps[number], *self._sizes[number][len(drawn)]))
-
-    def applied(self, pictures: Pending) -> Pending:
-        for number, (step, action) in enumerate(zip(self._recipe.steps, self._recipe.actions, strict=True)):
+    def __init__(self, recipe: Recipe) -> None:
+        self._steps = list(zip(recipe.steps, recipe.actions, map(describe, recipe.steps), strict=True))
+        self._random: dict[int, Any] = {}
+        for number, (step, action, name) in enumerate(self._steps):
+            if action.random and type(step) not in _REPLAYS:
+                raise Unsure(
+                    f"with num_workers=0, {name} draws from torch's global generator, which stoker would leave "
+                    "in another state. With num_workers=1 or more, stoker runs it"
+                )
             if action.random:
-                pictures = pictures.then(partial(_records, step, np.array(self._drawn[number])), describe(step))
+                self._random[number] = _REPLAYS[type(step)](step)
+        #: How many numbers a picture may take.
+        self.most = sum(replay.most for replay in self._random.values())
+
+    def check(self) -> None:
+        if self.most and ((default := torch.empty(0)).dtype is not torch.float32 or not default.is_cpu):
+            raise Unsure("torchvision draws other random numbers where torch's default is not float32 on the CPU")
+
+    def draw(self, draws: Draws, size: Size) -> list[Any]:
+        """What each random step makes of one picture of this size."""
+        return [replay.draw(draws, given) for replay, given in self._sizes(size)]
+
+    def applied(self, pictures: Pending, drawn: list[list[Any]]) -> Pending:
+        columns = zip(*drawn, strict=True)
+        for number, (_, action, name) in enumerate(self._steps):
+            if action.random:
+                pictures = pictures.then(partial(self._random[number].records, np.array(next(columns))), name)
             else:
                 pictures = action.run({"image": pictures}, NO_KEYS)["image"]
         return pictures
 
-
-def _size(path: str) -> tuple[int, int]:
-    with Image.open(path) as picture:
-        return picture.height, picture.width
-
-
-def _draw(step: Any, height: int, width: int) -> Any:
-    if isinstance(step, _FLIPS):
-        return bool(torch.rand(1) < step.p)
-    if isinstance(step, T.RandomResizedCrop):
-        from torchvision.transforms import RandomResizedCrop
-
-        return RandomResizedCrop.get_params(torch.empty(0, height, width), step.scale, step.ratio)
-    left, top, right, bottom = step.padding or (0, 0, 0, 0)
-    spare = (top + height + bottom - step.size[0], left + width + right - step.size[1])
-    if min(spare) < 0 and not step.pad_if_needed:
-        return 0, 0, 0, 0
-    extra = [max(-room, 0) for room in spare]
-    # Padding on both sides by what is lacking leaves as much room again.
-    draws = [room != 0 if isinstance(step, RandomCropV2) else any(spare) for room in spare]
-    corner = [int(torch.randint(abs(room) + 1, ())) if draw else 0 for room, draw in zip(spare, draws, strict=True)]
-    return *corner, *extra
+    @lru_cache(maxsize=256)  # noqa: B019
+    def _sizes(self, size: Size) -> list[tuple[Any, Size]]:
+        """Each random step, and the size that such a picture has by then."""
+        found = []
+        for number, (step, _, _) in enumerate(self._steps[: max(self._random, default=-1) + 1]):
+            if number in self._random:
+                found.append((self._random[number], size))
+            if isinstance(step, (T.CenterCrop, T.RandomCrop, T.RandomResizedCrop)):
+                size = step.size
+            elif hasattr(step, "draw") and number not in self._random:
+                for change in step.draw(np.array(size)[:, None], NO_KEYS):
+                    size = tuple(change.after[:, 0].tolist()) if isinstance(change, Record) else size
+        return found
 
 
-def _records(step: Any, drawn: Array, sizes: Array, slots: Indices) -> Iterator[Record]:
-    drawn = drawn[slots].T
-    if isinstance(step, _FLIPS):
-        yield Flip(sizes, HORIZONTAL if isinstance(step, T.RandomHorizontalFlip) else VERTICAL, drawn)
-        return
-    size = np.array(step.size)[:, None]
-    if isinstance(step, T.RandomResizedCrop):
-        yield Crop(sizes, drawn[2:], drawn[:2])
-        yield Resize(drawn[2:], size, step.interpolation)
-        return
-    left, top, right, bottom = step.padding or (0, 0, 0, 0)
-    start, end = np.array([[[top], [left]], [[bottom], [right]]]) + drawn[2:]
-    yield (pad := Pad(sizes, start, end, step.padding_mode, step.fill))
-    if (pad.after < size).any():
-        raise ValueError(f"cannot crop {step.size} from a smaller picture. Pass pad_if_needed=True.")
-    yield Crop(pad.after, size, drawn[:2])
+replay_of = lru_cache(maxsize=64)(Replay)

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
-from torch.utils.data.dataloader import _BaseDataLoaderIter, _MultiProcessingDataLoaderIter
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from stoker.core.keys import key_of
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
-from stoker.torch.folders import folders_in, is_folder, recipe_for, snapshot
+from stoker.torch.folders import is_folder
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
-from stoker.torch.pictures import Pictures
+from stoker.torch.nesting import parts_of, snapshot
+from stoker.torch.pictures import Pictures, frozen, holds_pictures, recognised
 from stoker.torch.recognising import Unsure, is_concat, is_subset, origin, stacks
-from stoker.torch.replay import check_replayable
+from stoker.torch.replay import replay_of
+from stoker.torch.sharing import SharingIterator
 from stoker.torch.tensors import gathered, tensors_of
 from stoker.torch.threaded import Job, ThreadedIterator
 
@@ -58,7 +60,7 @@ def may_have_a_route(loader: DataLoader[Any]) -> bool:
     dataset: Any = loader.dataset
     while is_subset(dataset) or is_concat(dataset):
         dataset = dataset.dataset if isinstance(dataset, Subset) else dataset.datasets[0]
-    return stacks(loader.collate_fn) if isinstance(dataset, TensorDataset) else is_folder(dataset)
+    return stacks(loader.collate_fn) if isinstance(dataset, TensorDataset) else holds_pictures(dataset)
 
 
 def _for_tensors(loader: DataLoader[Any]) -> Route:
@@ -75,21 +77,26 @@ def _for_tensors(loader: DataLoader[Any]) -> Route:
 
 
 def _for_pictures(loader: DataLoader[Any]) -> Route:
-    folders = list(folders_in(loader.dataset))
-    recipes = list(dict.fromkeys(map(recipe_for, folders)))
+    parts = list(parts_of(loader.dataset))
+    recipes = list(dict.fromkeys(recognised(part)[1] for part in parts))
+    folders = list(filter(is_folder, parts))
     jpegs = all(map(_mostly_jpegs, folders))
     rows = min(_batch_size(loader) or _FEW_OTHERS, sum(len(f.samples) for f in folders))
-    if (rows < _FEW_JPEGS and rows * _file_bytes(folders[0]) < _FEW_BYTES) if jpegs else rows < _FEW_OTHERS:
+    if folders and (
+        (rows < _FEW_JPEGS and rows * _file_bytes(folders[0]) < _FEW_BYTES) if jpegs else rows < _FEW_OTHERS
+    ):
         raise Unsure(f"stoker gains nothing on batches of {rows}, unless the files are JPEGs of several kilobytes")
-    steps = "; ".join(", ".join(["decoding", *map(describe, recipe.steps)]) for recipe in recipes)
+    steps = "; ".join(
+        ", ".join(["decoding" if folders else "gathering", *map(describe, recipe.steps)]) for recipe in recipes
+    )
     text = f"stoker's engine makes the pictures ({steps})"
     if not loader.num_workers:
         for recipe in recipes:
-            check_replayable(recipe)
+            replay_of(recipe).check()
         return Route(f"{text} in this process, since num_workers=0.", _pictures_inline, True)
     if own := _own_code(loader):
         why = f"the loader has {own}"
-    elif any(folder.target_transform is not None for folder in folders):
+    elif any(part.target_transform is not None for part in parts):
         why = "the dataset has a target_transform"
     elif not jpegs:
         why = "files other than JPEGs go through Pillow, which holds the GIL for part of its work"
@@ -136,7 +143,7 @@ def _lightnings_rank(function: Any) -> int | None:
 
 
 def _tensors_ahead(loader: DataLoader[Any], threads: int) -> _BaseDataLoaderIter:
-    dataset = snapshot(loader.dataset)
+    dataset = snapshot(loader.dataset, lambda part: {})
     fetcher = Fetcher(partial(gathered, dataset), _MapDatasetFetcher(dataset, True, loader.collate_fn, False))
     return ThreadedIterator(loader, lambda job, crew: fetcher.fetch(job.indices), threads)
 
@@ -146,7 +153,7 @@ def _pictures_inline(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
 
 
 def _pictures_on_threads(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
-    pictures, collate_fn = Pictures(snapshot(loader.dataset), loader.num_workers + 2), loader.collate_fn
+    pictures, collate_fn = Pictures(snapshot(loader.dataset, frozen), loader.num_workers + 2), loader.collate_fn
     rank = _lightnings_rank(vars(loader)["worker_init_fn"]) or 0
 
     def make(job: Job, crew: Any) -> Any:
@@ -160,4 +167,4 @@ def _pictures_in_workers(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
     twin = copy.copy(loader)
     if not isinstance(first := vars(loader)["worker_init_fn"], EngineInWorker):
         twin.worker_init_fn = EngineInWorker(first)
-    return _MultiProcessingDataLoaderIter(twin)
+    return SharingIterator(twin)

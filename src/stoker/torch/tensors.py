@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
+from stoker.torch.nesting import through_subsets
 from stoker.torch.recognising import Unsure, is_subset, stores
 
 
@@ -30,11 +31,7 @@ def tensors_of(dataset: Any) -> Sequence[torch.Tensor]:
 
 def gathered(dataset: Any, indices: Sequence[Any]) -> list[torch.Tensor]:
     tensors = tensors_of(dataset)
-    while is_subset(dataset):
-        dataset, kept = dataset.dataset, dataset.indices
-        # Taking a tensor's elements one at a time is slow.
-        kept = kept.numpy() if type(kept) is torch.Tensor and kept.is_cpu else kept
-        indices = [kept[index] for index in indices]
+    _, indices = through_subsets(dataset, indices)
     try:
         rows = np.array(indices)
         if rows.dtype.kind == "i" and rows.ndim == 1:

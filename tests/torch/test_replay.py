@@ -1,0 +1,81 @@
+"""Numbers that are drawn a batch at a time are those that torchvision draws one at a time."""
+
+import numpy as np
+import pytest
+import torch
+from torchvision import datasets
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+from stoker.torch import DataLoader, draws
+from tests.torch.twins import LOADERS, assert_close
+
+
+def pictures(*transforms, size=(9, 12)):
+    dataset = object.__new__(datasets.CIFAR10)
+    dataset.data, dataset.targets = np.random.default_rng(0).integers(0, 256, (67, *size, 3), np.uint8), range(67)
+    dataset.transform, dataset.target_transform = v1.Compose([*transforms, v1.PILToTensor()]), None
+    return dataset
+
+
+def assert_same_stream(dataset, batch_size, seed=0, engine=True):
+    runs = []
+    for kind in LOADERS:
+        torch.manual_seed(seed)
+        # A normal number leaves another in the generator's state.
+        runs.append([(x, torch.randn(1), torch.get_rng_state()) for x, _ in kind(dataset, batch_size, True)])
+    assert DataLoader(dataset, batch_size).explain().startswith("stoker's engine makes the pictures") == engine
+    assert_close(*runs, 0)
+
+
+def some_transform(T, random):
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    size = pick(5, (9, 4), (9, 12), (13, 7))
+    padding, fill = pick(None, 0, 2, (1, 0), (0, 1, 2, 3)), pick(0, 7, (1, 2, 3))
+    return pick(
+        T.RandomHorizontalFlip(pick(0, 0.3, 0.5, 1)),
+        T.RandomVerticalFlip(),
+        T.RandomCrop(size, padding, pad_if_needed=True, fill=fill),
+        T.RandomCrop(4, padding, padding_mode=pick("constant", "edge", "reflect")),
+        T.RandomResizedCrop(size),
+        T.RandomResizedCrop(size, (0.9, 1.0), pick((2, 3), (0.2, 0.3), (1, 1))),
+        T.Resize(pick(8, (6, 11))),
+        T.CenterCrop(size),
+    )
+
+
+@pytest.mark.parametrize("T", [v1, v2])
+def test_any_chain_of_crops_and_flips_takes_torchvisions_numbers(T):
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        chain = [some_transform(T, random) for _ in range(random.integers(1, 4))]
+        assert_same_stream(pictures(*chain), (3, 16, 65)[seed % 3], seed)
+
+
+def test_a_chance_is_compared_in_float32():
+    torch.manual_seed(0)
+    iter(LOADERS[1]([]))
+    torch.empty((), dtype=torch.int64).random_()
+
+    assert_same_stream(pictures(v1.RandomHorizontalFlip(torch.rand(1).item() + 1e-12)), 16)
+
+
+def test_this_torch_spends_its_stream_as_expected():
+    assert isinstance(draws.draws_for(100), draws.DrawsAhead)
+
+
+def test_a_torch_that_spends_it_otherwise_is_asked_for_each_number(monkeypatch):
+    monkeypatch.setattr(draws.DrawsAhead, "below", lambda self, limit: 0)
+    monkeypatch.setattr(draws, "_reads_ahead_rightly", draws._reads_ahead_rightly.__wrapped__)
+
+    assert_same_stream(pictures(v1.RandomCrop(4)), 32)
+
+
+def test_with_float64_as_the_default_torchvision_draws_for_itself():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_same_stream(pictures(v1.RandomHorizontalFlip()), 32, engine=False)
+    finally:
+        torch.set_default_dtype(torch.float32)
