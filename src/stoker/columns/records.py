@@ -1,13 +1,14 @@
 """Geometry as data. A geometric step draws records, and each column follows them in its own way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker.core.values import Array, Indices
-from stoker.kernels.levels import Fill
+from stoker.kernels.levels import Fill, pixel_of
+from stoker.kernels.warp import warp_as_pillow
 
 #: Axes are counted from the last, so that they mean the same in an image and in a volume.
 DEPTH, VERTICAL, HORIZONTAL = -3, -2, -1
@@ -127,7 +128,7 @@ class Resize(_Sized):
     Args:
         before: The sizes before the change.
         size: The sizes after it.
-        interpolation: "nearest", "bilinear" or "bicubic". Masks always take the nearest value.
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos". Masks always take the nearest value.
     """
 
     interpolation: str
@@ -221,6 +222,58 @@ class Warp(_Sized):
         linear = self.matrix[:, :2]
         offset = old * (self.matrix[:, 2] + (linear * (0.5 / new - 0.5)).sum(axis=1))
         return {"size": size, "matrix": np.concatenate([old[:, None] * linear / new, offset[:, None]], axis=1)}
+
+
+@dataclass(frozen=True, eq=False)
+class QuarterTurn(Warp):
+    """A warp that turns anticlockwise by a number of right angles, and so loses and blends no pixel."""
+
+    turns: Array = field(kw_only=True)
+
+    @classmethod
+    def of(cls, sizes: Array, turns: Array) -> Self:
+        cos, sin = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])[:, turns]
+        linear = np.array([[cos, -sin], [sin, cos]])
+        # The first new pixel is read at a corner: the far one of each axis that is read backwards.
+        corner = np.where(linear.sum(axis=1) < 0, sizes[::-1] - 0.5, 0.5)
+        matrix = np.concatenate([linear, corner[:, None]], axis=1)
+        return cls(sizes, np.where(sin, sizes[::-1], sizes), matrix, turns > 0, turns=turns)
+
+    def _scaled(self, ratios: Array) -> dict[str, Any]:
+        turn = self.of(_whole(self.before * ratios), self.turns)
+        return {"size": turn.size, "matrix": turn.matrix}
+
+
+@dataclass(frozen=True, eq=False)
+class PillowWarp(Warp):
+    """A warp that keeps the size, and gives uint8 images the pixels of Pillow's `Image.transform`."""
+
+    #: As Pillow takes them. They are for a pixel's centre, and `matrix` is for its corner.
+    coefficients: Array = field(kw_only=True)
+
+    @classmethod
+    def of(cls, sizes: Array, coefficients: Array, chosen: Array, filter: str, fill: Fill, mask_fill: int) -> Self:
+        matrix = _offset(coefficients, 0.5)
+        return cls(sizes, sizes, matrix, chosen, filter, "constant", fill, mask_fill, coefficients=coefficients)
+
+    def warped(self, pictures: list[Array]) -> list[Array]:
+        """New pictures from these uint8 ones, which are only read."""
+        results, slots = list(pictures), np.flatnonzero(self.chosen).tolist()
+        fill = pixel_of(self.fill, pictures[0].dtype, pictures[0].shape[2])
+        moves = self.coefficients.transpose(2, 0, 1)[slots]
+        made = warp_as_pillow([pictures[slot] for slot in slots], moves, self.interpolation, fill)
+        for slot, picture in zip(slots, made, strict=True):
+            results[slot] = picture
+        return results
+
+    def _scaled(self, ratios: Array) -> dict[str, Any]:
+        scaled = super()._scaled(ratios)
+        return {**scaled, "coefficients": _offset(scaled["matrix"], -0.5)}
+
+
+def _offset(matrix: Array, by: float) -> Array:
+    """The matrix for new pixels whose two coordinates are less by this much."""
+    return np.concatenate([matrix[:, :2], matrix[:, 2:] + by * (matrix[:, :1] + matrix[:, 1:2])], axis=1)
 
 
 def _whole(values: Array) -> Array:
