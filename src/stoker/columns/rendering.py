@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.deferred import Draw, Recolour
-from stoker.columns.records import Crop, Flip, Pad, Record, Resize, Warp
+from stoker.columns.records import Crop, Flip, Pad, PillowWarp, Record, Resize, Warp
 from stoker.core import work
 from stoker.core.values import Array, Indices
 from stoker.kernels.pictures import Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped
@@ -141,6 +141,8 @@ def _follow(view: View | VolumeView, change: Record | Recolour) -> None:
             view.flip(change.axis, change.chosen)
         case Pad():
             view.pad(change.start, change.end, change.mode, change.mask_fill if view.is_mask else change.fill)
+        case PillowWarp() if isinstance(view, View) and not view.is_mask and view.dtype == np.uint8:
+            view.recolour(change.warped)
         case Warp():
             fill = change.mask_fill if view.is_mask else change.fill
             view.warp(change.matrix, change.after, change.chosen, change.interpolation, change.mode, fill)
