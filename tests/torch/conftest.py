@@ -15,3 +15,13 @@ def _generator_is_restored():
 
     with torch.random.fork_rng(devices=[]):
         yield
+
+
+@pytest.fixture
+def accelerator():
+    from accelerate import Accelerator
+    from accelerate.state import AcceleratorState, GradientState
+
+    yield Accelerator(cpu=True)
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()

@@ -444,25 +444,17 @@ def test_pinning_warns_without_an_accelerator_and_otherwise_happens_on_the_loops
         torch.set_num_threads(threads)
 
 
-def test_accelerates_rebuilt_loader_keeps_the_engine_in_its_workers(root, monkeypatch):
-    from accelerate import Accelerator
-    from accelerate.state import AcceleratorState, GradientState
-
+@pytest.mark.parametrize("name", ROUTES)
+def test_accelerates_rebuilt_loader_keeps_the_engine(root, accelerator, name):
     folder = ImageFolder(root, validation())
-    loader = DataLoader(folder, 5, num_workers=1)
-    assert loader.worker_init_fn is None
-    try:
-        prepared = Accelerator(cpu=True).prepare(loader)
+    loader = DataLoader(folder, 5, **ROUTES[name])
+    prepared = accelerator.prepare(loader)
 
-        assert prepared.dataset is folder
-        assert_close(list(prepared), list(data.DataLoader(folder, 5)))
-        assert "After Accelerate's prepare, the engine runs" in loader.explain()
-        assert "num_workers=1 or more" in DataLoader(folder, 5).explain()
-        monkeypatch.setattr(Pictures, "samples", lambda self, indices, seed: [-1])
-        assert [batch.item() for batch in prepared] == [-1] * 3
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
-        GradientState._reset_state()
+    assert prepared.dataset is folder
+    assert prepared.base_dataloader.worker_init_fn is loader.worker_init_fn is ROUTES[name].get("worker_init_fn")
+    assert route(prepared) == route(accelerator.skip_first_batches(prepared, 1)) == name
+    assert_close(list(prepared), list(data.DataLoader(folder, 5)))
+    assert type(accelerator.prepare(data.DataLoader(folder)).base_dataloader) is data.DataLoader
 
 
 @pytest.mark.parametrize("workers", [0, 1])

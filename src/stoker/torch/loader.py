@@ -1,13 +1,16 @@
 """The drop-in for torch's DataLoader."""
 
-import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import torch
+from torch.utils.data.dataloader import DataLoader as TorchLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from stoker.torch.inline import EngineInWorker
+from stoker.integrations.accelerate.rebuilding import carrying
+from stoker.torch.fetching.explaining import explanation
+from stoker.torch.fetching.iterators import LazyIterator, LazyWorkers, copy_of
+from stoker.torch.fetching.listening import listen, listeners
+from stoker.torch.fetching.seen import Seen
 from stoker.torch.recognising import Unsure
 from stoker.torch.routes import Route, may_have_a_route, route_for
 
@@ -15,22 +18,24 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 # There is no __init__: Lightning rebuilds a loader from its signature and its public attributes.
-class DataLoader(torch.utils.data.DataLoader[T_co]):
-    """torch's DataLoader, which runs what it recognises on stoker's engine and leaves the rest to torch.
+class DataLoader(TorchLoader[T_co]):
+    """torch's DataLoader, with the work on images done by stoker.
 
-    It takes the same arguments, delivers samples in the same order, and leaves torch's generators in the same
-    state. It looks at the dataset at the start of each loop, and `explain` says what it found.
+    It takes the same arguments, delivers samples in the same order, and leaves torch's generators in the same state.
+    Datasets that it recognises run on stoker's engine, a batch at a time. Any other runs its own code and gives
+    exactly torch's batches, while stoker decodes, crops, resizes and converts the images that it opens with Pillow.
+    `explain` says what was sped up.
 
     Args:
         dataset: Any dataset that torch's loader takes. The engine runs a `TensorDataset`, and torchvision's
-            `ImageFolder` with transforms that it knows, also inside a `Subset`, and the latter in a `ConcatDataset`.
-        batch_size: How many samples a batch has. `None` gives single samples, and leaves the work to torch.
+            `ImageFolder` and in-memory datasets with transforms that it knows, also inside a `Subset`.
+        batch_size: How many samples a batch has. `None` gives single samples.
         shuffle: Whether each epoch has a new random order.
         sampler: Gives the samples' indices, in place of `shuffle`.
         batch_sampler: Gives each batch's list of indices, in place of `batch_size`, `shuffle`, `sampler` and
             `drop_last`.
         num_workers: How many workers make batches ahead. With 0, a batch is made when it is asked for. The engine
-            uses threads for JPEGs and for large tensors, unless some of your own code expects a worker process.
+            mostly uses threads. Your own code runs in worker processes, as it does under torch.
         collate_fn: Makes a batch from a list of samples. With workers, your own runs in torch's worker processes.
         pin_memory: Whether batches are put in page-locked memory, from which they reach a GPU sooner.
         drop_last: Whether to leave out the last batch if it is smaller than the others.
@@ -44,48 +49,47 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         pin_memory_device: As in torch, which has deprecated it.
         in_order: If `False`, worker processes may deliver batches as they finish. Threads always keep the order.
 
+    >>> import torch
     >>> rows = torch.utils.data.TensorDataset(torch.arange(5))
     >>> list(DataLoader(rows, batch_size=3))
     [[tensor([0, 1, 2])], [tensor([3, 4])]]
     """
 
     def explain(self) -> str:
-        """Say whether stoker's engine or torch's own machinery makes the batches, and why.
+        """Say what stoker speeds up, and the one change that would help most with the rest.
 
-        It reads no sample and draws no random number.
+        It reads no sample and draws no random number. After a loop it also tells what that met, in workers too.
 
-        >>> DataLoader(list(range(5)), batch_size=None).explain()
-        "torch's own machinery makes the batches: batch_size=None asks for single samples."
+        >>> DataLoader(list(range(5)), batch_size=None).explain().split(". ")[0]
+        "torch's own machinery makes the batches: batch_size=None asks for single samples"
         """
-        route = self._route()
         # Persistent workers go on as they began.
-        text = (self._iterator is not None and vars(self).get("_explanation")) or route.explanation
-        if not _accelerating() or route.start is None:
-            return text
-        if route.pictures and self.num_workers:
-            return f"{text} After Accelerate's prepare, the engine runs inside torch's worker processes."
-        hint = " Give it num_workers=1 or more to keep the engine." if route.pictures else ""
-        return f"{text} Accelerate's prepare replaces this loader with torch's own.{hint}"
+        text, is_lazy = (self._iterator is not None and vars(self).get("_began")) or _summary(self._route())
+        return explanation(self, text, self._seen()) if is_lazy else text
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
-        # Accelerate builds a loader of torch's from this one's attributes. This is the one that can carry the engine.
-        given = vars(self)["worker_init_fn"]
-        if _accelerating() and self.num_workers and not isinstance(given, EngineInWorker) and self._route().pictures:
-            return EngineInWorker(given)
-        return given
+        given: Callable[[int], None] | None = vars(self)["worker_init_fn"]
+        return carrying(given, self._adopt)
 
     @worker_init_fn.setter
     def worker_init_fn(self, function: Callable[[int], None] | None) -> None:
         vars(self)["worker_init_fn"] = function
 
     def _get_iterator(self) -> _BaseDataLoaderIter:
-        if may_have_a_route(self):
-            route = self._route()
-            vars(self)["_explanation"] = route.explanation
-            if route.start is not None:
-                return route.start(self)
-        return super()._get_iterator()
+        route, seen = self._route() if self.persistent_workers or may_have_a_route(self) else None, self._seen()
+        if self.persistent_workers and route is not None:
+            vars(self)["_began"] = _summary(route)
+        if route is not None and route.start is not None:
+            iterator = route.start(self)
+        elif self.num_workers:
+            self.check_worker_number_rationality()
+            iterator = LazyWorkers(self, seen)
+        else:
+            iterator = LazyIterator(self, seen)
+        if listeners and seen.untold is not None:
+            listen(iterator, copy_of(self), seen)
+        return iterator
 
     def _route(self) -> Route:
         try:
@@ -93,8 +97,15 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         except Unsure as reason:
             return Route(f"torch's own machinery makes the batches: {reason}.", None)
 
+    def _seen(self) -> Seen:
+        return vars(self).get("_met") or vars(self).setdefault("_met", Seen())
 
-def _accelerating() -> bool:
-    """Whether the program has made an Accelerator."""
-    state = sys.modules.get("accelerate.state")
-    return state is not None and state.is_initialized()
+    def _adopt(self, rebuilt: Any) -> None:
+        """Make a drop-in of the loader that Accelerate has built from this one."""
+        if type(rebuilt) in (TorchLoader, DataLoader):
+            rebuilt.__class__ = DataLoader
+            vars(rebuilt)["_met"] = self._seen()
+
+
+def _summary(route: Route) -> tuple[str, bool]:
+    return route.explanation, route.start is None

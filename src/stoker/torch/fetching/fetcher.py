@@ -1,0 +1,35 @@
+"""torch's own fetching of a batch, with Pillow's images lazy and torchvision's conversions fused meanwhile."""
+
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from stoker.integrations.image_readers import watched
+from stoker.integrations.pillow import lazily
+from stoker.integrations.torchvision import Fusing, fused
+from stoker.torch.fetching.seen import Seen
+
+#: The first batch may spend its first calls on imports.
+WATCHED_BATCHES = 2
+
+
+class LazyFetcher:
+    def __init__(self, torchs: Any, seen: Seen, watches: int) -> None:
+        self.seen, self._torchs, self._watches = seen, torchs, watches
+        self._fusing = Fusing()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_torchs"), name)
+
+    def fetch(self, indices: Any) -> Any:
+        seen, fusing, fetch, start = self.seen, self._fusing, self._torchs.fetch, perf_counter()
+        if self._watches > 0:
+            self._watches -= 1
+            fetch = partial(watched, partial(setattr, seen, "reader"), fetch)
+        with lazily(seen.pictures):
+            batch = fused(fusing, fetch, indices)
+        seen.batches += 1
+        seen.seconds += perf_counter() - start
+        if fusing.tensors:
+            seen.tensors, seen.early, fusing.tensors = seen.tensors + fusing.tensors, fusing.early, 0
+        return batch
