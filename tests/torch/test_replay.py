@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torchvision import datasets
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from stoker.torch import DataLoader, draws
+from stoker.integrations.pillow import agreement
+from stoker.torch import DataLoader, draws, installed_pillow
 from tests.torch.twins import LOADERS, assert_close
 
 
@@ -79,3 +81,17 @@ def test_with_float64_as_the_default_torchvision_draws_for_itself():
         assert_same_stream(pictures(v1.RandomHorizontalFlip()), 32, engine=False)
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_resizing_rounds_as_a_pillow_that_always_takes_the_widths_first(monkeypatch):
+    resize = Image.Image.resize
+    monkeypatch.setattr(
+        Image.Image, "resize", lambda self, size, how: resize(resize(self, (size[0], self.height), how), size, how)
+    )
+    monkeypatch.setattr(agreement, "_agrees", agreement._agrees.__wrapped__)
+    monkeypatch.setattr(
+        installed_pillow, "_may_take_heights_first", installed_pillow._may_take_heights_first.__wrapped__
+    )
+
+    assert_same_stream(pictures(v1.RandomResizedCrop(7), v1.RandomHorizontalFlip(), size=(30, 12)), 40)
+    assert_same_stream(pictures(v1.Resize((8, 10)), v1.CenterCrop(6), size=(30, 12)), 40)

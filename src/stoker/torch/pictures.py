@@ -16,6 +16,7 @@ from stoker.core.work import CURRENT, Crew, Work
 from stoker.torch.draws import Draws, draws_for
 from stoker.torch.folders import Folder, is_folder
 from stoker.torch.in_memory import Arrays, is_in_memory
+from stoker.torch.installed_pillow import in_pillows_order
 from stoker.torch.nesting import copied, located, parts_of
 from stoker.torch.recipe import Recipe, recipe_of
 from stoker.torch.recognising import Unsure, stacks, stores
@@ -91,7 +92,7 @@ class Pictures:
                 )
                 parts.append((slots, part))
             whole = parts[0][1] if isinstance(runs[0].slots, range) else Pending.merged(parts)
-            return whole.realize(channels_first=True), targets, runs
+            return in_pillows_order(whole).realize(channels_first=True), targets, runs
         except Exception as error:
             raise _as_torchvision_fails(error, runs) from None
         finally:

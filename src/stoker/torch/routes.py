@@ -15,6 +15,7 @@ from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
 from stoker.torch.folders import is_folder
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
+from stoker.torch.installed_pillow import check_pillow
 from stoker.torch.nesting import parts_of, snapshot
 from stoker.torch.pictures import Pictures, frozen, holds_pictures, recognised
 from stoker.torch.recognising import Unsure, is_concat, is_subset, origin, stacks
@@ -79,6 +80,7 @@ def _for_tensors(loader: DataLoader[Any]) -> Route:
 def _for_pictures(loader: DataLoader[Any]) -> Route:
     parts = list(parts_of(loader.dataset))
     recipes = list(dict.fromkeys(recognised(part)[1] for part in parts))
+    check_pillow()
     folders = list(filter(is_folder, parts))
     jpegs = all(map(_mostly_jpegs, folders))
     rows = min(_batch_size(loader) or _FEW_OTHERS, sum(len(f.samples) for f in folders))
