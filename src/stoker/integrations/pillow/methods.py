@@ -75,13 +75,15 @@ def convert(picture: Any, mode: Any = None, *others: Any, **named: Any) -> Any:
 
 @lazy_method
 def crop(picture: Any, box: Any = None) -> Any:
-    plan = _plan(picture)
-    if not (plan and _are(box, 4, _NUMBERS) and all(-_FARTHEST < side < _FARTHEST for side in box)):
+    if not _are(box, 4, _NUMBERS):
         return NotImplemented
-    left, top, right, bottom = map(round, box)
-    if not _is_modest(right - left, bottom - top):
+    left, top, right, bottom = box
+    if not (-_FARTHEST < left < right < _FARTHEST and -_FARTHEST < top < bottom < _FARTHEST):
         return NotImplemented
-    return derived(plan.crop(left, top, right - left, bottom - top), picture)
+    left, top = round(left), round(top)
+    width, height = round(right) - left, round(bottom) - top
+    plan = _is_modest(width, height) and _plan(picture)
+    return derived(plan.crop(left, top, width, height), picture) if plan else NotImplemented
 
 
 @lazy_method

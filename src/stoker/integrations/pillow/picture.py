@@ -76,6 +76,10 @@ class Lazy(Image.Image):
         return settle(self).__reduce_ex__(protocol)
 
 
+# Python's own messages name the type.
+Lazy.__name__ = "Image"
+
+
 class _BoundAccess:
     # As slots, the special methods can be Pillow's own, so that a loop over pixels runs no Python of ours.
     __slots__ = ("__getitem__", "__setitem__", "_pending", "_picture", "getpixel", "putpixel")
@@ -147,17 +151,14 @@ def is_lazy(value: object) -> bool:
 def lazy_method(method: F) -> F:
     """Have lazy pictures try this function in place of Pillow's method of the same name.
 
-    Where it returns `NotImplemented`, the one that was added before it runs, and in the end Pillow's own.
+    Where it returns `NotImplemented`, Pillow's runs. It checks its arguments before it loads, if Pillow's does.
     """
     name = method.__name__
-    earlier = vars(Lazy).get(name)
 
     @functools.wraps(getattr(Image.Image, name))
     def tried(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = NotImplemented if pending_of(self) is None else method(self, *args, **kwargs)
-        if result is NotImplemented:
-            return (earlier or getattr(self.__class__, name))(self, *args, **kwargs)
-        return result
+        result = method(self, *args, **kwargs)
+        return getattr(self.__class__, name)(self, *args, **kwargs) if result is NotImplemented else result
 
     setattr(Lazy, name, tried)
     return method

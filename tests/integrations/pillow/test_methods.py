@@ -1,0 +1,122 @@
+"""Whatever a program does with a lazy picture, it sees what plain Pillow would show it."""
+
+import io
+import random
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from stoker.integrations.pillow import agreement, around, is_lazy, lazily, pixels_of
+from stoker.kernels import native
+from tests.integrations.pillow.programs import assert_as_pillow, difference, files, photo, run
+
+pytestmark = pytest.mark.skipif(native.chosen() == "plain", reason="without the native kernels no picture is lazy")
+
+
+def opened(name="plain.jpg"):
+    return Image.open(io.BytesIO(files()[name]))
+
+
+@pytest.mark.parametrize("name", files())
+def test_random_programs_see_what_pillow_shows(name, tmp_path):
+    path = tmp_path / name
+    path.write_bytes(files()[name])
+
+    for number in range(40):
+        seed, opener = f"{name} {number}", (lambda: Image.open(path)) if number % 2 else (lambda: opened(name))
+        expected = run(seed, opener)
+        with lazily():
+            got = run(seed, opener)
+
+        if got != expected:
+            pytest.fail(f'{seed}: {difference(got, expected)}')
+
+
+@pytest.mark.parametrize("name", ["plain.jpg", "grey.jpg", "plain.png"])
+def test_chains_of_geometry_stay_lazy_and_give_pillows_pixels(name, kernels):
+    def chain(seed):
+        rng, picture = random.Random(seed), opened(name)
+        for _ in range(rng.randint(1, 6)):
+            left, top = rng.randint(-20, picture.width), rng.randint(-20, picture.height)
+            picture = rng.choice(
+                [
+                    picture.crop((left, top, left + rng.randint(1, 99), top + rng.randint(1, 99))),
+                    picture.resize((rng.randint(2, 150), rng.randint(2, 150)), rng.randrange(4)),
+                    picture.transpose(rng.randrange(7)),
+                    picture.convert(rng.choice(["L", "RGB"])),
+                    ImageOps.expand(picture, rng.randrange(5)),
+                ]
+            )
+        return np.array(picture)
+
+    for seed in range(60):
+        tally = assert_as_pillow(chain, seed)
+
+        assert kernels == "plain" or name.endswith("png") or (tally.fused, tally.fallbacks) == (1, {})
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("name", ["plain.jpg", "grey.jpg", "plain.png"])
+def test_pixels_of_looks_up_and_lays_out_in_an_array_of_its_own(name, mode, lazy):
+    def made():
+        return opened(name).convert(mode).crop((-3, 4, 70, 60)).transpose(0)
+
+    real, lookup = made(), np.random.default_rng(0).random((len(mode), 256), np.float32)
+    expected = np.atleast_3d(np.array(real))
+    out = np.empty((len(mode), 56, 73), np.float32)
+
+    with lazily():
+        picture = made() if lazy else real
+        pixels_of(picture)[...] = 0
+
+        assert pixels_of(picture, lookup=lookup, channels_first=True, out=out) is out
+        np.testing.assert_array_equal(pixels_of(picture), expected, strict=True)
+    np.testing.assert_array_equal(out, lookup[np.arange(len(mode)), expected].transpose(2, 0, 1))
+
+
+def test_pixels_of_refuses_other_modes():
+    with pytest.raises(ValueError, match="mode L or RGB; got P"):
+        pixels_of(opened("palette.png"))
+
+
+def test_edits_never_reach_the_array_that_a_picture_is_around():
+    array = np.full((70, 80), 9, np.uint8)
+
+    with lazily():
+        picture = around(array, like=opened())
+        assert is_lazy(picture)
+        picture.paste(0, (0, 0, 80, 70))
+
+    assert (picture.mode, picture.size, picture.info, picture.getextrema()) == ("L", (80, 70), opened().info, (0, 0))
+    assert (array == 9).all()
+
+
+def test_a_pillow_that_resizes_otherwise_does_the_resizing(monkeypatch, request):
+    def resize(picture, size, resample):
+        picture.load()
+        return picture._new(picture.im.resize(size, Image.Resampling.HAMMING, (0, 0, *picture.size)))
+
+    monkeypatch.setattr(Image.Image, "resize", resize)
+    agreement._agrees.cache_clear()
+    request.addfinalizer(agreement._agrees.cache_clear)
+
+    assert assert_as_pillow(lambda: np.array(opened().resize((50, 40), 2))).fused == 1
+
+
+def test_a_crop_that_is_a_decompression_bomb_warns_and_raises(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 20_000)
+
+    assert_as_pillow(lambda: opened().crop((0, 0, 150, 150)))
+    assert_as_pillow(lambda: opened().crop((0, 0, 300, 300)))
+
+
+def test_a_picture_from_an_array_keeps_the_values_that_it_had():
+    def program():
+        array = np.array(photo(200, 160))
+        picture = Image.fromarray(array)
+        array[...] = 0
+        return picture, np.array(picture.crop((5, 5, 150, 150)).resize((64, 64)))
+
+    assert_as_pillow(program)
