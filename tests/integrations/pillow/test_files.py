@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile, JpegImagePlugin
+from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
 
 from stoker.integrations.pillow import is_lazy, lazily
 from stoker.kernels import native
@@ -13,7 +13,7 @@ from tests.integrations.pillow.programs import assert_as_pillow, encoded, files,
 
 pytestmark = pytest.mark.skipif(native.chosen() == "plain", reason="without the native kernels no picture is lazy")
 
-KINDS = ["plain.jpg", "restarts.jpg", "grey.jpg", "progressive.jpg", "plain.png", "palette.png", "plain.webp"]
+KINDS = ["plain.jpg", "restarts.jpg", "grey.jpg", "turned.jpg", "progressive.jpg", "plain.png", "palette.png", "plain.webp"]
 
 
 def steps(file):
@@ -21,6 +21,7 @@ def steps(file):
     calls = [
         Image.open,
         lambda picture: picture.convert("RGB"),
+        ImageOps.exif_transpose,
         lambda picture: picture.crop((30, 40, 100, 85)).resize((32, 32)),
         np.array,
     ]

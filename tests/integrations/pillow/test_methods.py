@@ -34,26 +34,37 @@ def test_random_programs_see_what_pillow_shows(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["plain.jpg", "grey.jpg", "plain.png"])
-def test_chains_of_geometry_stay_lazy_and_give_pillows_pixels(name, kernels):
+def test_chains_of_geometry_give_pillows_pixels(name, kernels):
     def chain(seed):
         rng, picture = random.Random(seed), opened(name)
         for _ in range(rng.randint(1, 6)):
             left, top = rng.randint(-20, picture.width), rng.randint(-20, picture.height)
-            picture = rng.choice(
+            call, *arguments = rng.choice(
                 [
-                    picture.crop((left, top, left + rng.randint(1, 99), top + rng.randint(1, 99))),
-                    picture.resize((rng.randint(2, 150), rng.randint(2, 150)), rng.randrange(4)),
-                    picture.transpose(rng.randrange(7)),
-                    picture.convert(rng.choice(["L", "RGB"])),
-                    ImageOps.expand(picture, rng.randrange(5)),
+                    (picture.crop, (left, top, left + rng.randint(1, 99), top + rng.randint(1, 99))),
+                    (picture.resize, (rng.randint(1, 150), rng.randint(1, 150)), rng.randrange(4)),
+                    (picture.transpose, rng.randrange(7)),
+                    (picture.convert, rng.choice(["L", "RGB"])),
+                    (ImageOps.expand, picture, rng.randrange(5)),
                 ]
             )
+            picture = call(*arguments)
         return np.array(picture)
 
     for seed in range(60):
-        tally = assert_as_pillow(chain, seed)
+        assert_as_pillow(chain, seed)
 
-        assert kernels == "plain" or name.endswith("png") or (tally.fused, tally.fallbacks) == (1, {})
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("name", ["plain.jpg", "grey.jpg", "turned.jpg", "mirrored.jpg"])
+def test_the_usual_steps_never_make_a_real_picture(name, mode):
+    def program():
+        picture = ImageOps.exif_transpose(opened(name)).convert(mode).resize((70, 80), 2).copy()
+        return np.array(ImageOps.expand(picture, 4).crop((1, 2, 65, 66)).transpose(0).resize((32, 32)).convert("RGB"))
+
+    tally = assert_as_pillow(program)
+
+    assert (tally.opened, tally.fused, tally.fallbacks) == (1, 1, {})
 
 
 @pytest.mark.parametrize("lazy", [False, True])

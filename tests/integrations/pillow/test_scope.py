@@ -93,7 +93,7 @@ def test_a_forked_process_gets_the_pixels():
 
 def test_many_crops_of_a_photo_decode_it_once(monkeypatch):
     decoded, render = [], sources._render_jpeg
-    monkeypatch.setattr(sources, "_render_jpeg", lambda *args: (decoded.append(1), render(*args)))
+    monkeypatch.setattr(sources, "_render_jpeg", lambda *args: decoded.append(1) or render(*args))
 
     with lazily():
         for _ in range(5):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from PIL import ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from stoker.integrations.patching import wrap
 from stoker.integrations.pillow import files, methods, operations
@@ -47,5 +47,6 @@ def is_lazily() -> bool:
 def _install() -> None:
     # `Image.open` itself stays as it is: datasets keep it in attributes, and pickle it by name.
     wrap(ImageFile.__name__, "ImageFile.__init__", files.opening)
+    wrap(Image.__name__, "Image.resize", methods.resizing)
     wrap(ImageOps.__name__, "expand", methods.expanding)
     operations.install()

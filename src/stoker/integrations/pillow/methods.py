@@ -9,6 +9,9 @@ from PIL import Image
 from stoker.integrations.pillow.agreement import resizes_alike
 from stoker.integrations.pillow.picture import Lazy, derived, lazy_method, pending_of
 from stoker.integrations.pillow.plan import Plan
+from stoker.integrations.pillow.scope import THREAD
+from stoker.integrations.pillow.sources import array_of
+from stoker.kernels import native
 
 _PLAIN = frozenset({int})
 _INTEGERS = _PLAIN | {np.int16, np.int32, np.int64, np.uint16, np.uint32}
@@ -28,14 +31,16 @@ _TURNS = {
 # The kernel counts in 32 bits.
 _FARTHEST = 1 << 16
 _MOST_PIXELS = 1 << 28
+_FEWEST_TO_COPY = 80 * 80
 
 
-def _plan(picture: Any, afresh: bool = False) -> Any:
-    """The plan, which with `afresh` starts from the pixels so far. None if another thread has made the picture real."""
+def _plan(picture: Any) -> Plan | None:
     pending = pending_of(picture)
-    if pending is not None and afresh:
-        pending.array()
-    return pending and pending.plan
+    return None if pending is None else pending.used()
+
+
+def _following(picture: Any, plan: Plan | None) -> Any:
+    return NotImplemented if plan is None else derived(plan, picture)
 
 
 def _is_modest(width: int, height: int) -> bool:
@@ -51,8 +56,7 @@ def _are(values: Any, count: int, types: frozenset[type]) -> bool:
 
 @lazy_method
 def copy(picture: Any) -> Any:
-    plan = _plan(picture)
-    return derived(plan, picture) if plan else NotImplemented
+    return _following(picture, _plan(picture))
 
 
 Lazy.__copy__ = Lazy.copy
@@ -66,11 +70,8 @@ def convert(picture: Any, mode: Any = None, *others: Any, **named: Any) -> Any:
     if plan and channels != plan.channels:
         if "transparency" in picture.info:
             return NotImplemented
-        # A source turns grey before it is resized, and for good. One that is grey gives the same either way.
-        if plan.source.shape[2] == 3 and (plan.filter or channels == 3 or not isinstance(plan.source.data, bytes)):
-            plan = _plan(picture, afresh=True)
-        plan = plan and plan._replace(channels=channels)
-    return derived(plan, picture) if plan else NotImplemented
+        plan = plan.grey() if channels == 1 else plan._replace(channels=3)
+    return _following(picture, plan)
 
 
 @lazy_method
@@ -87,19 +88,44 @@ def crop(picture: Any, box: Any = None) -> Any:
 
 
 @lazy_method
-def resize(picture: Any, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None) -> Any:
+def resize(picture: Any, *args: Any, **kwargs: Any) -> Any:
+    asked = _resize_asked(picture, *args, **kwargs)
+    pending = None if asked is None else pending_of(picture)
+    if asked is None or pending is None:
+        return NotImplemented
+    plan = pending.plan if pending.plan.can_resize else pending.done()
+    return derived(plan.resize(*asked), picture)
+
+
+def resizing(resize: Callable[..., Any], picture: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`Image.resize` of real pictures, such as those from arrays, caches and other formats.
+
+    Copying their pixels out and resizing them in the fused pass takes less time than Pillow's filters do.
+    """
+    is_plain = THREAD.scope is not None and type(picture).__module__.startswith("PIL.") and picture.palette is None
+    if is_plain and picture.mode in ("L", "RGB") and picture._im is not None and not getattr(picture, "tile", None):
+        asked = _resize_asked(picture, *args, **kwargs)
+        if asked and asked[2] != "nearest" and _is_worthwhile(picture, *asked[:2]):
+            array = array_of(picture)
+            return derived(Plan.of(array, array.shape).resize(*asked), picture, array.nbytes)
+    return resize(picture, *args, **kwargs)
+
+
+def _is_worthwhile(picture: Any, width: int, height: int) -> bool:
+    pixels = max(picture.width * picture.height, width * height)
+    return pixels >= _FEWEST_TO_COPY and _is_modest(*picture.size) and native.engine() is not None
+
+
+def _resize_asked(
+    picture: Any, /, size: Any = None, resample: Any = None, box: Any = None, reducing_gap: Any = None, *more: Any, **named: Any
+) -> tuple[int, int, str] | None:
+    """The width, height and filter, if the fused pass gives what Pillow would."""
     filter = _FILTERS.get(resample) if resample is None or type(resample) in _CHOICES else None
-    if not (filter and box is None and reducing_gap is None and _are(size, 2, _INTEGERS)):
-        return NotImplemented
+    if more or named or not (filter and box is None and reducing_gap is None and _are(size, 2, _INTEGERS)):
+        return None
     size = int(size[0]), int(size[1])
-    if size == picture.size:
-        return copy(picture)
-    if not (_is_modest(*size) and resizes_alike(picture.size, size, filter)):
-        return NotImplemented
-    plan = _plan(picture)
-    if plan and not plan.can_resize:
-        plan = _plan(picture, afresh=True)
-    return derived(plan.resize(*size, filter), picture) if plan else NotImplemented
+    is_fused = size != picture.size and _is_modest(*size) and resizes_alike(picture.size, size, filter)
+    return (*size, filter) if is_fused else None
 
 
 @lazy_method
@@ -109,17 +135,14 @@ def transpose(picture: Any, method: Any) -> Any:
         return NotImplemented
     vertically, horizontally, swaps = _TURNS[method]
     plan = plan.flip(vertically, horizontally)
-    if not swaps:
-        return derived(plan, picture)
-    array = plan.array().swapaxes(0, 1)
-    return derived(Plan.of(array, array.shape), picture, array.nbytes)
+    return _following(picture, plan.swap() if swaps else plan)
 
 
 @lazy_method
 def tobytes(picture: Any, *args: Any, **kwargs: Any) -> Any:
     """NumPy reads a picture through this."""
     pending = pending_of(picture)
-    return NotImplemented if args or kwargs or pending is None else pending.array().tobytes()
+    return NotImplemented if args or kwargs or pending is None else pending.done().array().tobytes()
 
 
 def expanding(expand: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

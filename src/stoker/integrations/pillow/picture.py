@@ -17,7 +17,7 @@ from PIL import Image
 from stoker.core.values import Array
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD
-from stoker.integrations.pillow.sources import real_picture
+from stoker.integrations.pillow.sources import array_of, real_picture
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,17 +30,23 @@ _copied_info = getattr(Image.Image, "_copy_info", lambda picture: picture.info.c
 class Pending:
     """One picture's pixels: a plan for them, and then Pillow's own."""
 
-    __slots__ = ("core", "plan")
+    __slots__ = ("core", "plan", "uses")
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.core: Any = None
+        self.uses = 0
 
-    def array(self) -> Array:
-        """The pixels, only to be read. The plan goes on from them."""
+    def used(self) -> Plan:
+        """The plan, for one more use. A resize that several would repeat is done once."""
+        self.uses += 1
+        return self.done() if self.uses > 1 and self.plan.filter else self.plan
+
+    def done(self) -> Plan:
+        """Run the plan, and go on from its result."""
         array = self.plan.array()
-        self.plan = Plan.of(array, array.shape)
-        return array
+        plan = self.plan = Plan.of(array, array.shape)
+        return plan
 
 
 class _Pixels:
@@ -97,7 +103,7 @@ class _Access(_BoundAccess):
         _count_fallback("Image.load")
         settle(self._picture)
         # A picture that was closed, or given other pixels, has left these to this object.
-        access = (self._pending.core or real_picture(self._pending.array()).im).pixel_access(0)
+        access = (self._pending.core or real_picture(self._pending.plan.array()).im).pixel_access(0)
         self.__class__ = _BoundAccess
         self.__getitem__, self.__setitem__ = access.__getitem__, access.__setitem__
         self.getpixel, self.putpixel = access.__getitem__, access.__setitem__
@@ -192,12 +198,6 @@ def around(array: Array, like: Image.Image | None = None) -> Image.Image:
     return derived(Plan.of(array, array.shape), like, array.nbytes)
 
 
-def pixels_to_read(picture: Image.Image) -> Array:
-    """An L or RGB picture as a contiguous (height, width, channels) array, which may be shared with it."""
-    pending = pending_of(picture)
-    return np.atleast_3d(np.asarray(picture)) if pending is None else pending.array()
-
-
 def pixels_of(
     picture: Image.Image, *, lookup: Array | None = None, channels_first: bool = False, out: Array | None = None
 ) -> Array:
@@ -211,10 +211,10 @@ def pixels_of(
     """
     pending = pending_of(picture)
     if pending is not None:
-        return pending.plan.render(lookup, channels_first, out)
+        return pending.used().render(lookup, channels_first, out)
     if picture.mode not in ("L", "RGB"):
         raise ValueError(f"expected a picture of mode L or RGB; got {picture.mode}.")
-    array = pixels_to_read(picture)
+    array = array_of(picture)
     return Plan.of(array, array.shape).render(lookup, channels_first, out)
 
 

@@ -14,7 +14,7 @@ from stoker.kernels.pictures import Finish
 
 
 class Plan(NamedTuple):
-    """A source is brought to `channels` first, and then each axis follows its row of a geometry table."""
+    """Each axis follows its row of a geometry table. A grey source can fill three `channels`."""
 
     source: Source
     rows: Axis
@@ -59,6 +59,24 @@ class Plan(NamedTuple):
         """Only while `can_resize`."""
         source, rows, columns, channels, _ = self
         return Plan(source, _resized(rows, height), _resized(columns, width), channels, filter)
+
+    def grey(self) -> "Plan | None":
+        """None unless it costs nothing. Greying does not commute with resizing, but the decoder does it first."""
+        source, rows, columns, _, filter = self
+        data, (height, width, channels) = source.data, source.shape
+        if channels == 3:
+            if filter or not isinstance(data, bytes):
+                return None
+            source = Source(data, (height, width, 1), source.swapped)
+        return Plan(source, rows, columns, 1, filter)
+
+    def swap(self) -> "Plan | None":
+        """Swap the axes. None unless the decoder can, before it resizes."""
+        source, rows, columns, channels, filter = self
+        data, (height, width, held) = source.data, source.shape
+        if filter or not isinstance(data, bytes):
+            return None
+        return Plan(Source(data, (width, height, held), not source.swapped), columns, rows, channels)
 
     def render(self, lookup: Array | None = None, channels_first: bool = False, out: Array | None = None) -> Array:
         source, rows, columns, channels, filter = self

@@ -8,7 +8,6 @@ from PIL import Image, JpegImagePlugin
 
 from stoker.core.values import Array
 from stoker.kernels import native
-from stoker.kernels.jpegs import Jpegs
 from stoker.kernels.pictures import Decoded, Finish
 
 Axis = tuple[int, int, int, int, int, int, int, int, int]
@@ -16,6 +15,8 @@ Axis = tuple[int, int, int, int, int, int, int, int, int]
 _SLOT = np.zeros(1, np.int64)
 _NO_LIMIT = 1 << 62
 _BYTES = Finish("nearest")
+#: An EXIF segment with orientation 5. The decoder follows a file's first one.
+_SWAPPING = bytes.fromhex("ffe1 0022 457869660000 4d4d002a00000008 0001 0112 0003 00000001 00050000 00000000")
 
 
 def whole(length: int) -> Axis:
@@ -24,15 +25,18 @@ def whole(length: int) -> Axis:
 
 
 class Source:
-    """A (height, width, channels) array, or the content of a JPEG that Pillow could not fail to decode."""
+    """A (height, width, channels) array, or the content of a JPEG that Pillow could not fail to decode.
 
-    __slots__ = ("data", "shape", "uses")
+    A JPEG is decoded to `shape`: to grey if that has one channel, and with its axes swapped if `swapped`.
+    """
+
+    __slots__ = ("data", "shape", "swapped", "uses")
 
     #: How often the latest JPEG was used. A program that takes several views of one photo does so of the next too.
     latest = [0]  # noqa: RUF012
 
-    def __init__(self, data: Array | bytes, shape: tuple[int, ...]) -> None:
-        self.data, self.shape, self.uses = data, shape, [0]
+    def __init__(self, data: Array | bytes, shape: tuple[int, ...], swapped: bool = False) -> None:
+        self.data, self.shape, self.swapped, self.uses = data, shape, swapped, [0]
 
     @property
     def nbytes(self) -> int:
@@ -45,10 +49,13 @@ class Source:
         self.uses[0] += 1
         if isinstance(data, bytes) and self.uses[0] == 1:
             before, Source.latest = Source.latest, self.uses
-            if before[0] < 2:
-                _render_jpeg(data, table, finish, out, channels)
+            # The decoder cannot make three channels of the grey of a colour photo.
+            if before[0] < 2 and channels == self.shape[2] and _render_jpeg(data, self.swapped, table, finish, out):
                 return
-        _render_array(self.array(), table, finish, out, channels)
+        array = self.array()
+        if channels != self.shape[2]:
+            array = np.broadcast_to(array, (*self.shape[:2], channels))
+        Decoded([array], _SLOT).render(table, finish, [out])
 
     def array(self) -> Array:
         """All the pixels, only to be read."""
@@ -56,9 +63,15 @@ class Source:
         if isinstance(data, bytes):
             pixels = np.empty(self.shape, np.uint8)
             table = np.array(((whole(self.shape[0]), whole(self.shape[1])),), np.int32)
-            _render_jpeg(data, table, _BYTES, pixels, self.shape[2])
+            if not _render_jpeg(data, self.swapped, table, _BYTES, pixels):
+                picture = _PlainJpeg(io.BytesIO(data)).convert("L" if self.shape[2] == 1 else "RGB")
+                pixels = array_of(picture.transpose(Image.Transpose.TRANSPOSE) if self.swapped else picture)
             data = self.data = pixels
         return data
+
+
+class _PlainJpeg(JpegImagePlugin.JpegImageFile):
+    """Subclasses are never made lazy."""
 
 
 def sound_jpeg(content: bytes, scan: int) -> tuple[int, int, int] | None:
@@ -73,32 +86,16 @@ def sound_jpeg(content: bytes, scan: int) -> tuple[int, int, int] | None:
     return (height, width, channels) if channels and is_whole else None
 
 
-def _render_jpeg(content: bytes, table: Array, finish: Finish, out: Array, channels: int) -> None:
+def _render_jpeg(content: bytes, swapped: bool, table: Array, finish: Finish, out: Array) -> bool:
+    """False if its stream proves irregular."""
     engine = native.engine()
-    engine.open([content], False, 0, _NO_LIMIT, False)
-    Jpegs(engine, _SLOT, _SLOT, channels, lambda _: _with_channels(_by_pillow(content), channels)).render(
-        table, finish, [out]
-    )
+    engine.open([content[:2] + _SWAPPING + content[2:] if swapped else content], False, 0, _NO_LIMIT, swapped)
+    return not engine.render_jpegs([0], [1], table, [out], *finish.native_arguments())[0]
 
 
-def _render_array(array: Array, table: Array, finish: Finish, out: Array, channels: int) -> None:
-    Decoded([_with_channels(array, channels)], _SLOT).render(table, finish, [out])
-
-
-def _with_channels(array: Array, channels: int) -> Array:
-    if array.shape[2] == channels:
-        return array
-    if channels == 3:
-        return np.broadcast_to(array, (*array.shape[:2], 3))
-    return np.asarray(real_picture(array).convert("L"))[..., None]
-
-
-class _PlainJpeg(JpegImagePlugin.JpegImageFile):
-    """Subclasses are never made lazy."""
-
-
-def _by_pillow(content: bytes) -> Array:
-    return np.atleast_3d(np.asarray(_PlainJpeg(io.BytesIO(content))))
+def array_of(picture: Image.Image) -> Array:
+    """A copy of the pixels of a real L or RGB picture, only to be read."""
+    return np.frombuffer(picture.tobytes(), np.uint8).reshape(picture.height, picture.width, -1)
 
 
 def real_picture(array: Array) -> Any:
