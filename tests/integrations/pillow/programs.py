@@ -191,7 +191,7 @@ def described(value):
         has_file = getattr(value, "fp", None) is not None
         return value.__class__, value.mode, value.size, value.format, repr(value.info), has_file, described(repr(value))
     if isinstance(value, np.ndarray):
-        return value.shape, value.dtype, value.tobytes()
+        return value.shape, value.dtype, value.dtype == object or value.tobytes()
     if isinstance(value, tuple):
         return tuple(map(described, value))
     return re.sub("0x[0-9A-Fa-f]+", "", value) if isinstance(value, str) else value

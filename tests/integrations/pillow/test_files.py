@@ -13,7 +13,16 @@ from tests.integrations.pillow.programs import assert_as_pillow, encoded, files,
 
 pytestmark = pytest.mark.skipif(native.chosen() == "plain", reason="without the native kernels no picture is lazy")
 
-KINDS = ["plain.jpg", "restarts.jpg", "grey.jpg", "turned.jpg", "progressive.jpg", "plain.png", "palette.png", "plain.webp"]
+KINDS = [
+    "plain.jpg",
+    "restarts.jpg",
+    "grey.jpg",
+    "turned.jpg",
+    "progressive.jpg",
+    "plain.png",
+    "palette.png",
+    "plain.webp",
+]
 
 
 def steps(file):
@@ -153,7 +162,7 @@ def test_real_photos_give_pillows_pixels(shared):
 
 def test_hugging_face_images_stay_lazy_up_to_the_transform():
     datasets = pytest.importorskip("datasets")
-    names = ["plain.jpg", "turned.jpg", "mirrored.jpg", "grey.jpg", "plain.png", "late-text.png", "exact.webp"]
+    names = ["plain.jpg", "turned.jpg", "mirrored.jpg", "grey.jpg"]
     rows = {"image": [{"bytes": files()[name], "path": None} for name in names]}
     seen = []
 

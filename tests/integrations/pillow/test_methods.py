@@ -30,7 +30,7 @@ def test_random_programs_see_what_pillow_shows(name, tmp_path):
             got = run(seed, opener)
 
         if got != expected:
-            pytest.fail(f'{seed}: {difference(got, expected)}')
+            pytest.fail(f"{seed}: {difference(got, expected)}")
 
 
 @pytest.mark.parametrize("name", ["plain.jpg", "grey.jpg", "plain.png"])

@@ -24,12 +24,17 @@ def resizes_alike(before: tuple[int, int], after: tuple[int, int], filter: str) 
     return before[1] <= _TALL * before[0] and _agrees(filter, heights_first)
 
 
+class _Plain(Image.Image):
+    """Subclasses are always resized by Pillow."""
+
+
 @cache
 def _agrees(filter: str, heights_first: bool) -> bool:
     noise = (np.arange(48 * 40 * 3, dtype=np.uint64) ** 3 % 251).astype(np.uint8).reshape(48, 40, 3)
     # (width, height), on either side of where the order changes.
     sizes = [(35, 37), (61, 47), (31, 9)] if heights_first else [(35, 38), (13, 17), (61, 53), (23, 71)]
     picture, plan = real_picture(noise), Plan.of(noise, noise.shape)
+    picture.__class__ = _Plain
     return all(
         picture.resize(size, Image.Resampling[filter.upper()]).tobytes() == plan.resize(*size, filter).array().tobytes()
         for size in sizes

@@ -117,7 +117,14 @@ def _is_worthwhile(picture: Any, width: int, height: int) -> bool:
 
 
 def _resize_asked(
-    picture: Any, /, size: Any = None, resample: Any = None, box: Any = None, reducing_gap: Any = None, *more: Any, **named: Any
+    picture: Any,
+    /,
+    size: Any = None,
+    resample: Any = None,
+    box: Any = None,
+    reducing_gap: Any = None,
+    *more: Any,
+    **named: Any,
 ) -> tuple[int, int, str] | None:
     """The width, height and filter, if the fused pass gives what Pillow would."""
     filter = _FILTERS.get(resample) if resample is None or type(resample) in _CHOICES else None
