@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -58,7 +59,7 @@ def test_a_cache_of_thumbnails_does_not_hold_their_sources(monkeypatch):
 
 
 def test_threads_that_share_a_lazy_picture_all_get_its_pixels(request):
-    request.addfinalizer(lambda interval=sys.getswitchinterval(): sys.setswitchinterval(interval))
+    request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(1e-6)
     uses = [
         Image.Image.tobytes,

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-import numpy as np
 from PIL import Image
 
 from stoker.core.values import Array
