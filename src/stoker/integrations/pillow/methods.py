@@ -132,7 +132,7 @@ def _resize_asked(
         return None
     size = int(size[0]), int(size[1])
     is_fused = size != picture.size and _is_modest(*size) and resizes_alike(picture.size, size, filter)
-    return (*size, filter) if is_fused else None
+    return (size[0], size[1], filter) if is_fused else None
 
 
 @lazy_method
