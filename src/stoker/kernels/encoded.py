@@ -1,10 +1,10 @@
-"""Picture files as the fused kernel's input: regular JPEGs go to the native decoder, and the rest to Pillow."""
+"""Picture files as the fused kernel's input: regular files are decoded directly, and the rest by Pillow."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,9 +15,13 @@ from stoker.core.errors import DataError
 from stoker.core.file_check import open_file
 from stoker.core.values import Array, Indices
 from stoker.kernels import native, pillow, plain
+from stoker.kernels.codecs.direct.group import Stills, channels_as_stored
+from stoker.kernels.codecs.direct.opening import loaded, still_of
+from stoker.kernels.codecs.direct.still import Still
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
 from stoker.kernels.codecs.page import reversed_axes, turned_size
 from stoker.kernels.codecs.picture_file import opened
+from stoker.kernels.codecs.png_chunks import PNG
 from stoker.kernels.geometry import START
 from stoker.kernels.jpegs import Jpegs, reductions_for
 from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_order
@@ -47,7 +51,7 @@ class Encoded:
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         if self.pages is not None:
             return in_groups(self._pages(rows, self.pages))
-        return self._opened(rows, self._through_pillow)
+        return self._opened(rows, self._others)
 
     def sizes(self, rows: Indices) -> Array:
         """Heights and widths, from the files' headers."""
@@ -63,11 +67,11 @@ class Encoded:
         return in_order((found, group.sizes) for found, group in self._opened(rows, self._headers))
 
     def _opened(
-        self, rows: Indices, others: Callable[[Indices, Callable[[int], bytes], Iterable[int]], Iterator[Any]]
+        self, rows: Indices, others: Callable[[Indices, Callable[[int], bytes], Sequence[int]], Iterator[Any]]
     ) -> Iterator[tuple[Indices, Group]]:
         """Groups of the JPEGs that the native decoder takes, and what `others` makes of the rest."""
         all_held = self._held and self._held.keys() >= set(rows.tolist())
-        items = [(self._held if all_held else self.items)[row] for row in rows.tolist()]
+        items: list[Any] = list(map((self._held if all_held else self.items).__getitem__, rows.tolist()))
         engine = native.engine()
         if engine is None or not self._is_plain:
             yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
@@ -106,36 +110,66 @@ class Encoded:
     def _turns(self) -> bool:
         return self.mode != "pillow" and self.options.exif is not False
 
+    def _still_opener(self) -> Callable[[bytes], Still | None]:
+        if self.options.version_1 or native.chosen() == "plain":
+            return lambda content: None
+        return partial(still_of, oriented=self.mode != "pillow")
+
     def _headers(
-        self, rows: Indices, content_of: Callable[[int], bytes], slots: Iterable[int]
+        self, rows: Indices, content_of: Callable[[int], bytes], slots: Sequence[int]
     ) -> Iterator[tuple[Indices, SimpleNamespace]]:
-        for slot in slots:
-            with opened(content_of(slot), self.options, self.options.wants_stored_values(self.mode)) as pages:
-                page = pages[0]()
-            size = turned_size(page.size, page.orientation if self._turns else 1)
-            yield rows[slot : slot + 1], SimpleNamespace(sizes=np.array([size]))
+        sizes, opener = [], self._still_opener()
+        for content in map(content_of, slots):
+            if still := opener(content):
+                page, size = still.form, still.size
+            else:
+                with opened(content, self.options, self.options.wants_stored_values(self.mode)) as pages:
+                    page = pages[0]()
+                size = page.size
+            sizes.append(turned_size(size, page.orientation if self._turns else 1))
+        yield rows[list(slots)], SimpleNamespace(sizes=np.array(sizes))
 
-    def _through_pillow(
-        self, rows: Indices, content_of: Callable[[int], bytes], slots: Iterable[int]
+    def _others(
+        self, rows: Indices, content_of: Callable[[int], bytes], slots: Sequence[int]
     ) -> Iterator[tuple[Indices, Group]]:
-        def read(slot: int) -> bytes:
-            work.checkpoint()
-            work.enter("read")
-            content = content_of(slot)
-            work.enter("decode: Pillow")
-            work.current().count("pillow")
-            return content
+        """Files that can wait for their geometry do. The rest are decoded now."""
+        waiting: dict[int, dict[int, Still]] = defaultdict(dict)
+        opener, is_plain, numbers = self._still_opener(), self._is_plain, rows.tolist()
 
-        if not (self.fast_decode and self._is_plain):
-            yield from in_groups((rows[slot], self.decode(read(slot))) for slot in slots)
-            return
-        for slot in slots:
-            content = read(slot)
-            header = pillow.jpeg_header(content, self.options.exif is not False)
-            yield (
-                rows[slot : slot + 1],
-                _Reducible(content, header, self) if header else Decoded([self.decode(content)]),
-            )
+        def decoded(slots: Iterable[int]) -> Iterator[tuple[int, Array]]:
+            for slot in slots:
+                still = opener(content := content_of(slot))
+                if still and is_plain and (channels := channels_as_stored(still.form, self.mode, self.options)):
+                    waiting[channels][numbers[slot]] = still
+                    continue
+                yield numbers[slot], self._decoded(content, still)
+                work.checkpoint()
+                work.enter("read")
+
+        work.enter("read")
+        if self.fast_decode and is_plain:
+            content_of, turns = lru_cache(1)(content_of), self.options.exif is not False
+            for slot in slots:
+                if header := pillow.jpeg_header(content_of(slot), turns):
+                    work.checkpoint()
+                    work.current().count("pillow")
+                    yield rows[slot : slot + 1], _Reducible(content_of(slot), header, self)
+                else:
+                    yield from in_groups(decoded([slot]))
+        else:
+            yield from in_groups(decoded(slots))
+        for channels, stills in waiting.items():
+            yield np.array(list(stills)), Stills(list(stills.values()), channels, self.decode)
+
+    def _decoded(self, content: bytes, still: Still | None) -> Array:
+        # A mask's page must say whether its compression is lossy.
+        is_direct = self.mode != "pillow" and (self.mode != "index" or content.startswith(PNG))
+        with loaded(still if is_direct else None, self.options) as page:
+            if page:
+                return pillow.page_pixels(page, self.mode, self.options)
+        work.enter("decode: Pillow")
+        work.current().count("pillow")
+        return self.decode(content)
 
     def _pages(self, rows: Indices, numbers: Indices) -> Iterator[tuple[int, Array]]:
         for own in rows_by_file(self.items, rows, numbers):

@@ -15,12 +15,13 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.node import Draw, Read, Wanted
+from stoker.kernels.codecs.direct.opening import header_pages, mask_pages
 from stoker.kernels.codecs.mask_agreement import Coding, check_agreement
 from stoker.kernels.codecs.mask_frames import aligned
 from stoker.kernels.codecs.mask_numbers import mask_numbers
 from stoker.kernels.codecs.options import DEFAULTS, PixelOptions
 from stoker.kernels.codecs.page import Page
-from stoker.kernels.codecs.picture_file import Item, opened
+from stoker.kernels.codecs.picture_file import Item
 from stoker.kernels.encoded import Encoded, in_groups, rows_by_file
 from stoker.kernels.pictures import Group
 
@@ -67,13 +68,11 @@ def masks_in(
 ) -> Iterator[tuple[Page, Array]]:
     """These pages of a mask file, or all of them, each with its numbers in its picture's frame."""
     count, frames = _frames(picture, options, pages)
-    with opened(item, replace(options, bands=None) if options.bands else options, exact=True) as stored:
+    with mask_pages(item, replace(options, bands=None) if options.bands else options) as stored:
         if count not in (0, len(stored)):
             raise Refusal(f"the mask has {len(stored):,} pages, and its picture {count:,}. Each page needs its own.")
         for at, number in enumerate(range(len(stored)) if pages is None else pages):
             work.checkpoint()
-            work.enter("decode: Pillow")
-            work.current().count("pillow")
             page = stored[number]()
             mask = mask_numbers(page, options.mask_colors)
             if sample:
@@ -84,7 +83,7 @@ def masks_in(
 def _frames(picture: Item | None, options: PixelOptions, pages: Sequence[int] | None) -> tuple[int, list[Page]]:
     """How many pages a picture has, and the headers of some. One that does not open fails in its own column."""
     if picture is not None:
-        with suppress(DataError), opened(picture, options, exact=False) as stored:
+        with suppress(DataError), header_pages(picture, options) as stored:
             return len(stored), [stored[number]() for number in (range(len(stored)) if pages is None else pages)]
     return 0, []
 

@@ -56,7 +56,7 @@ def opened(item: Item, options: PixelOptions, exact: bool, reduction: int = 1) -
     with file_of(item) as file:
         head = file.read(_HEAD_BYTES)
         file.seek(0)
-        with explaining(head), _advising(options):
+        with explaining(head), advising(options):
             every_frame = options.pages not in (None, "first")
             if head.startswith(_TIFF):
                 pages = tiff_pages(file, options, exact)
@@ -86,7 +86,8 @@ def explaining(head: bytes) -> Iterator[None]:
 
 
 @contextmanager
-def _advising(options: PixelOptions) -> Iterator[None]:
+def advising(options: PixelOptions) -> Iterator[None]:
+    """Keep a refusal from advising an argument that the reader does not take."""
     try:
         yield
     except Refusal as error:

@@ -1,0 +1,74 @@
+"""Files as the fused kernel's input, each decoded once it is known which part of it is needed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stoker.core import work
+from stoker.core.values import Array
+from stoker.kernels.codecs.direct.still import Box, Still
+from stoker.kernels.codecs.options import Mode, PixelOptions
+from stoker.kernels.codecs.page import Page
+from stoker.kernels.geometry import EXTENT, LENGTH, MIRROR, OFFSET, SIZE, START
+from stoker.kernels.pictures import Decoded, Finish
+
+#: Pixels are resized while they are still in the processor's cache.
+_BYTES_AT_ONCE = 256 << 10
+
+
+def channels_as_stored(form: Page, mode: Mode, options: PixelOptions) -> int:
+    """How many channels the mode has, if it only repeats, drops or looks up the stored values; or else 0."""
+    if form.top != 255 or form.transparent is not None or (form.orientation != 1 and options.exif is not False):
+        return 0
+    if form.palette is not None:
+        return 3 if form.palette.shape[1] == 3 and mode != "L" else 0
+    if mode is None:
+        return form.channels
+    if form.alpha and mode != "pillow" and options.background is not None:
+        return 0
+    return 3 if mode != "L" else int(form.colours == "L")
+
+
+class Stills:
+    """Files that `channels_as_stored` gives the same number for. `decode` takes one whose data proves irregular."""
+
+    dtype: np.dtype[Any] = np.dtype(np.uint8)
+
+    def __init__(self, stills: list[Still], channels: int, decode: Callable[[bytes], Array]) -> None:
+        self.stills, self.channels, self.decode = stills, channels, decode
+        self.sizes = np.array([still.size for still in stills], np.int64)
+
+    def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
+        record, arrays, size = work.current(), list[Array](), 0
+        for stop, (still, box) in enumerate(zip(self.stills, _boxes(table), strict=True), 1):
+            if not arrays:
+                work.checkpoint()
+                record.enter(f"decode: {still.decoder}")
+            stored = still.read(still, box)
+            record.count("pillow" if stored is None else still.decoder.lower())
+            if stored is None:
+                record.enter("decode: Pillow")
+            arrays.append(self.decode(still.content) if stored is None else self._in_mode(stored, still.form, box))
+            size += arrays[-1].size
+            if size > _BYTES_AT_ONCE or stop == len(self.stills):
+                done = slice(stop - len(arrays), stop)
+                Decoded(arrays, self.sizes[done]).render(table[done], finish, outs[done])
+                arrays, size = [], 0
+
+    def _in_mode(self, stored: Array, form: Page, box: Box) -> Array:
+        if form.palette is not None:
+            colours = np.empty((*stored.shape[:2], 3), np.uint8)
+            form.palette.take(stored[box[0] : box[1], :, 0], 0, colours[box[0] : box[1]], "clip")
+            return colours
+        if form.channels == self.channels:
+            return stored
+        return np.broadcast_to(stored[..., : form.colour_channels], (*stored.shape[:2], self.channels))
+
+
+def _boxes(table: Array) -> list[Box]:
+    """The part of each picture that its row of the geometry table reads."""
+    is_cut = (table[..., SIZE] == table[..., LENGTH]) & (table[..., MIRROR] == 0)
+    starts = table[..., START] + is_cut * table[..., OFFSET]
+    stops = starts + np.where(is_cut, table[..., EXTENT], table[..., LENGTH])
+    return list(zip(starts[:, 0].tolist(), *stops.T.tolist(), strict=True))

@@ -1,0 +1,74 @@
+"""Progressive JPEGs, through Pillow's own decoder: in one call, into an array, and only down to the crop."""
+
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from stoker.core.values import Array
+from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough
+
+_PROGRESSIVE, _SCAN, _END = 0xC2, 0xDA, 0xD9
+_TABLES_AND_NOTES = frozenset([0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)])
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+#: Colour is stored at down to a quarter of the height, and a row of it is blended with the next.
+_ROWS_BLENDED = 4
+#: Skipping less than this share of the rows saves less than looking through the scans costs.
+_LEAST_SKIPPED = 0.05
+
+
+def progressive_still(content: bytes, oriented: bool) -> Still | None:
+    from PIL import JpegImagePlugin
+
+    marker, frame = next(segment for segment in _segments(content, 2) if segment[0] not in _TABLES_AND_NOTES)
+    if marker != _PROGRESSIVE:
+        return None
+    picture = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+    size = picture.height, picture.width
+    if picture.mode not in ("L", "RGB") or "mp" in picture.info or not is_small_enough(*size):
+        return None
+    return Still(content, size, form_of(picture, oriented), "Pillow", partial(_read, frame))
+
+
+def _segments(content: bytes, at: int) -> Iterator[tuple[int, int]]:
+    """Each marker, and where its segment's body starts, as libjpeg finds them."""
+    while found := _MARKER.search(content, at):
+        at = found.end()
+        yield content[at - 1], at + 2
+        at += max(int.from_bytes(content[at : at + 2]), 2)
+
+
+def _is_complete(content: bytes, frame: int) -> bool:
+    """Whether the scans give every bit of every coefficient. If not, libjpeg guesses them from the blocks around."""
+    known = dict.fromkeys(content[frame + 6 : frame + 6 + 3 * content[frame + 5] : 3], 0)
+    for marker, at in _segments(content, frame + 6 + 3 * len(known)):
+        if marker == _SCAN:
+            end = at + 1 + 2 * content[at]
+            first, last, bits = content[end : end + 3]
+            band = (2 << last) - (1 << first)
+            for component in content[at + 1 : end : 2]:
+                known[component] = known[component] & ~band if bits & 15 else known[component] | band
+        elif marker not in _TABLES_AND_NOTES:
+            return marker == _END and len(known) == content[frame + 5] and set(known.values()) == {2**64 - 1}
+    return False
+
+
+def _read(frame: int, still: Still, box: Box) -> Array | None:
+    from PIL import Image
+
+    (height, width), content, rows = still.size, still.content, box[1] + _ROWS_BLENDED
+    held, wanted, step = ("L", "L", 1) if still.form.channels == 1 else ("RGBX", "RGB", 4)
+    pixels = np.empty((height, width, step), np.uint8)
+    try:
+        if rows < (1 - _LEAST_SKIPPED) * height and _is_complete(content, frame):
+            # Told of a lower picture, libjpeg passes over the rest of each scan. Damage there is no error to it.
+            view = memoryview(content)
+            content, height = b"".join([view[: frame + 1], rows.to_bytes(2), view[frame + 3 :]]), rows
+        picture = Image.frombuffer(held, (width, height), pixels, "raw", held, 0, 1)
+        picture.frombytes(content, "jpeg", wanted, "")
+    except (ValueError, LookupError):
+        return None
+    # A picture that is no longer read-only has moved out of the array.
+    return pixels[..., :3] if picture.readonly else None
