@@ -18,6 +18,7 @@ class Points(stoker.Kind):
 
 
 FLAT = [
+    T.AutoAugment("svhn"),
     T.CenterCrop(30),
     T.CenterCrop((50, 31)),
     T.PadToSize((45, 61), 7, mask_fill=2),
@@ -27,10 +28,13 @@ FLAT = [
     T.RandomHorizontalFlip(),
     T.RandomPatch((30, 50), foreground=0.7),
     T.RandomResizedCrop((60, 50), (0.6, 1.0), interpolation="nearest"),
+    T.RandomRotate90(),
     T.RandomRotation(90, expand=True),
     T.RandomVerticalFlip(),
     T.Resize((60, 50), "nearest"),
     T.Resize(80, "nearest"),
+    T.Resize(scale=(2, 1.5), interpolation="nearest"),
+    T.TimmRandAugment("rand-m4-n4"),
     T.TrivialAugmentWide(),
     T.RandomApply([T.RandomVerticalFlip(), T.Resize(60, "nearest")]),
     T.RandomChoice([T.RandomRotation(40), T.RandomCrop(36)]),
@@ -44,8 +48,9 @@ DEEP = [
     T.Resize((24, 60, 50), "nearest"),
 ]
 COLOURS = [T.ColorJitter(0.3, 0.3), T.GaussianBlur(3), T.Grayscale(3), T.Normalize(), T.RandomErasing(1)]
+COLOURS += [T.RandomSolarize(128)]
 UNRECORDED = [T.CutMix(num_classes=COUNT), T.MixUp(num_classes=COUNT), T.Wrap(lambda image: image)]
-POLICIES = (T.RandAugment, T.TrivialAugmentWide)
+POLICIES = (T.AutoAugment, T.RandAugment, T.TimmRandAugment, T.TrivialAugmentWide)
 
 
 def marked(axes):

@@ -40,6 +40,10 @@ PICTURE_STEPS = [
     T.TrivialAugmentWide(interpolation="bilinear"),
     T.RandomApply([T.RandomCrop(24)]),
     T.RandomChoice([T.RandomVerticalFlip(1), T.RandomCrop(24), T.Grayscale(3)]),
+    T.RandomRotate90(),
+    T.RandomSolarize(100),
+    T.AutoAugment(interpolation="bilinear"),
+    T.TimmRandAugment("rand-m9-mstd0.5-n3-inc1"),
 ]
 MIXERS = [T.MixUp(num_classes=2), T.CutMix(num_classes=2)]
 VOLUME_STEPS = [T.RandomDepthFlip(), T.RandomPatch((2, 3, 3))]

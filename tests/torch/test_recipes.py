@@ -1,6 +1,8 @@
 """torchvision's transforms and odd files, on the engine and in torchvision."""
 
 import io
+import itertools
+import random
 import re
 
 import numpy as np
@@ -99,6 +101,8 @@ def on_both(root, transform, count):
     loader = DataLoader(folder, max(count, 4), sampler=[3] * count, num_workers=1)
     assert route(loader) == "threads", loader.explain()
     torch.manual_seed(0)
+    random.seed(0)
+    np.random.seed(0)
     picture = folder.loader(folder.samples[3][0])
     return next(iter(loader))[0].float(), torch.stack([transform(picture) for _ in range(count)]).float()
 
@@ -113,6 +117,7 @@ def on_both(root, transform, count):
         (lambda T: T.ColorJitter(hue=(0.2, 0.2)), 2),
         (lambda T: T.GaussianBlur((3, 7), (1.5, 1.5)), 0.1),
         (lambda T: T.RandomGrayscale(1), 0),
+        (lambda T: T.RandomSolarize(99.5, 1), 0),
         (lambda T: T.RandomApply([T.Compose([T.RandomVerticalFlip(1), T.Grayscale(3)])], 1), 0),
         (lambda T: T.RandomChoice([T.Grayscale(3), T.RandomHorizontalFlip(1)], [0, 1]), 0),
         (lambda T: T.RandomRotation((25, 25), fill=(200, 0, 90)), 0.5),
@@ -136,12 +141,73 @@ def test_random_steps_held_to_one_amount_do_what_torchvisions_do(root, T, make, 
     lambda: v2.Compose([*validation(12).transforms, v2.RandomErasing(0.7, (0.3, 0.5), value="random")]),
 )
 def test_random_steps_have_torchvisions_distributions(root, make):
-    count = 400
-    ours, theirs = on_both(root, make(), count)
+    assert_same_distribution(root, make())
+
+
+def assert_same_distribution(root, transform, count=400):
+    ours, theirs = on_both(root, transform, count)
 
     for power in (1, 2):
         a, b = (torch.nn.functional.adaptive_avg_pool2d(x**power, 3) for x in (ours, theirs))
         assert ((a.mean(0) - b.mean(0)).abs() <= 4 * ((a.var(0) + b.var(0)) / count).sqrt() + 1e-5).all()
+
+
+@pytest.mark.parametrize(("T", "policy"), [(v1, v1.AutoAugmentPolicy.CIFAR10), (v2, v1.AutoAugmentPolicy.IMAGENET)])
+def test_auto_augment_gives_only_pictures_that_torchvisions_gives(root, T, policy):
+    augment, start = T.AutoAugment(policy, BILINEAR, fill=(9, 80, 200)), T.Resize((61, 41))
+    folder = ImageFolder(root, T.Compose([start, augment, T.PILToTensor()]))
+    images, _ = next(iter(DataLoader(folder, 300, sampler=[3] * 300, num_workers=1)))
+
+    picture, possible = start(folder.loader(folder.samples[3][0])), set()
+    name = "policies" if T is v1 else "_policies"
+    for pair, *chances in itertools.product(getattr(augment, name), (-1, 1), (-1, 1)):
+        setattr(
+            augment, name, [[(operation, p, level) for (operation, _, level), p in zip(pair, chances, strict=True)]]
+        )
+        for seed in range(12):
+            torch.manual_seed(seed)
+            possible.add(np.asarray(augment(picture)).transpose(2, 0, 1).tobytes())
+    assert {image.numpy().tobytes() for image in images} <= possible
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic", "re_prob": 0.5, "re_mode": "pixel"},
+        {"auto_augment": "rand-n3-p0.9-tweights", "interpolation": "random", "use_prefetcher": True},
+        {"color_jitter_prob": 0.8, "grayscale_prob": 0.3, "vflip": 0.5, "re_prob": 1, "re_mode": "rand", "re_count": 3},
+    ],
+)
+def test_timms_training_transform_has_timms_distribution(root, options):
+    from timm.data import create_transform
+
+    assert_same_distribution(root, create_transform(16, is_training=True, **options))
+
+
+def test_timms_fast_collate_gets_uint8(root):
+    from timm.data import create_transform
+    from timm.data.loader import fast_collate
+
+    transform = create_transform(16, is_training=True, auto_augment="rand", use_prefetcher=True)
+    loader = DataLoader(ImageFolder(root, transform), 8, collate_fn=fast_collate, num_workers=1)
+
+    images, labels = next(iter(loader))
+
+    assert "TimmRandAugment" in loader.explain()
+    assert (images.dtype, images.shape, labels.tolist()) == (torch.uint8, (8, 3, 16, 16), [0] * 5 + [1] * 3)
+
+
+def test_without_workers_timms_crop_draws_from_pythons_generator(root):
+    from timm.data import create_transform
+
+    folder, runs = ImageFolder(root, create_transform(16, is_training=True, color_jitter=None)), []
+    for kind in (DataLoader, torch.utils.data.DataLoader):
+        random.seed(0)
+        torch.manual_seed(0)
+        runs.append(next(iter(kind(folder, 8)))[0])
+
+    assert torch.equal(*runs)
 
 
 class Mine(v1.CenterCrop):
@@ -151,6 +217,12 @@ class Mine(v1.CenterCrop):
 def hooked():
     transform = v2.CenterCrop(8)
     transform.register_forward_hook(lambda module, given, result: result.rotate(90))
+    return transform
+
+
+def with_other_pairs():
+    transform = v1.AutoAugment()
+    del transform.policies[3:]
     return transform
 
 
@@ -167,7 +239,9 @@ def with_ignored_ratio():
         ([Mine(8), v1.ToTensor()], "Mine"),
         ([hooked(), v1.ToTensor()], "CenterCrop"),
         ([with_ignored_ratio(), v1.ToTensor()], "changed"),
-        ([v1.AutoAugment(), v1.ToTensor()], "AutoAugment"),
+        ([v1.AugMix(), v1.ToTensor()], "AugMix"),
+        ([with_other_pairs(), v1.ToTensor()], "other operations"),
+        ([v1.RandomSolarize(0.5), v1.ToTensor()], "threshold"),
         ([v1.Resize(9, InterpolationMode.HAMMING), v1.ToTensor()], "hamming"),
         ([v1.ToTensor(), v1.Resize(9)], "floats"),
         ([v2.ToImage(), v2.Resize(9, NEAREST)], "antialiased"),

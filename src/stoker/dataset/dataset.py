@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from stoker.columns.source import Source
 from stoker.columns.traits import suited
 from stoker.core.arguments import whole
 from stoker.core.errors import Refusal, counted, some
+from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined
@@ -102,6 +104,8 @@ class Dataset:
         lines += [f"  {name:{width}}  {kind}" for name, kind in self.schema.items()]
         if name := self._class_column:
             lines.append(f"  classes: {some(self.schema[name].classes or ())}")
+        if steps := [describe(step) for step in self.tree.steps() if not isinstance(step, Declare)]:
+            lines.append(f"  steps: {', '.join(steps)}")
         if self.schema.stale:
             lines.append("  (as they were before map, which may change and add columns)")
         return "\n".join(lines)
@@ -238,20 +242,22 @@ class Dataset:
         """
         return Dataset(Spread(self._node, column, into))
 
-    def transform(self, *steps: Step) -> "Dataset":
+    def transform(self, *steps: Step | Callable[..., Any]) -> "Dataset":
         """Apply transforms, in order. They run when samples are read.
 
+        torchvision's and timm's transforms are taken too, in a `Compose` or one by one. Those that stoker has become
+        its own, and the rest are wrapped in `T.Wrap`; printing the dataset shows which. `ToTensor` scales as it does
+        in torchvision, but images stay channels last until a loader delivers them to torch.
+
         Args:
-            steps: Transforms from `stoker.transforms`, or your own that follow `stoker.Step`.
+            steps: Transforms from `stoker.transforms`, or your own that follow `stoker.Step`, or torchvision's.
         """
         node = self._node
-        for step in steps:
-            if isinstance(step, type) or not isinstance(step, Step):
-                raise TypeError(
-                    f"transform takes steps, such as T.Resize(256); got {step!r}. For your own function, use map."
-                )
-            check_fitted_apart(step, node)
-            node = Stepped(node, suited(step, Dataset(node)))
+        for are_steps, group in groupby(steps, lambda step: isinstance(step, Step) and not isinstance(step, type)):
+            given: list[Any] = list(group)
+            for step in given if are_steps else _translated(given, node.schema):
+                check_fitted_apart(step, node)
+                node = Stepped(node, suited(step, Dataset(node)))
         return Dataset(node)
 
     def map(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
@@ -393,6 +399,20 @@ def table_node(table: Any, local_copy: bool = False) -> Node:
     from stoker.tables.parsing import parse_table
 
     return Leaf(Tabular(parse_table(table, Options(), local_copy)))
+
+
+def _translated(given: list[Any], schema: Schema) -> list[Step]:
+    """Among torchvision's transforms, a function is one of them, as it would be in a Compose."""
+    from stoker.transforms.foreign.compose import steps_of
+    from stoker.transforms.foreign.parts import is_foreign
+
+    for step in given:
+        if isinstance(step, type) or not callable(step) or not any(map(is_foreign, given)):
+            raise TypeError(
+                f"transform takes steps, such as T.Resize(256); got {step!r}. For your own function, use map, and for "
+                "another library's transform, T.Wrap."
+            )
+    return steps_of(given, schema)
 
 
 def _names(reads: str | Sequence[str] | None) -> tuple[str, ...] | None:

@@ -1,11 +1,9 @@
 """A dataset's whole transform as stoker's steps."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import torch
-
+from stoker import transforms as T
 from stoker.columns.action import NO_KEYS, Action, Step
 from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
@@ -13,9 +11,10 @@ from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
 from stoker.core.keys import key_of, keys_at
 from stoker.core.values import Indices
-from stoker.torch.floats import Call, Floats, LateNormalize, as_to_tensor, by_class
 from stoker.torch.recognising import Unsure
-from stoker.torch.steps import built, flattened, picture_step, plain
+from stoker.torch.steps import Floats, LateNormalize, call_of, variant_of
+from stoker.transforms.foreign.known import ERASERS, Form, translated
+from stoker.transforms.foreign.parts import Part, Unknown, leaves, parts_of
 
 
 class Recipe(NamedTuple):
@@ -39,63 +38,37 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(transform: Any, channels: int = 3) -> Recipe:
-    sample = _Sample([])
+    steps: list[Step] = []
+    form = Form(channels=channels)
     try:
-        for name, part in flattened([] if transform is None else [transform]):
-            sample.undergo(name, part)
-        recipe = Recipe(tuple(sample.steps), sample.wrapped, channels)
+        for part in parts_of([] if transform is None else [transform]):
+            form = _add(steps, part, form)
+        recipe = Recipe(tuple(steps), form.wrapped, channels)
         _actions(recipe.steps, channels)
+    except Unknown as error:
+        raise Unsure(*error.args) from None
     except (AttributeError, DataError, TypeError, ValueError) as error:
         raise Unsure(f"stoker's steps do not take the transform's arguments ({reason(error).rstrip('.')})") from None
-    if sample.dtype is None:
+    if form.dtype is None:
         raise Unsure("the transform does not end in a tensor")
     return recipe
 
 
-@dataclass
-class _Sample:
-    """What a picture has been through, and what it is by now. A `dtype` of None is a picture of Pillow's."""
-
-    steps: list[Step]
-    dtype: torch.dtype | None = None
-    wrapped: bool = False
-
-    def undergo(self, name: str, transform: Any) -> None:
-        if name == "ImageClassification" and self.dtype is None:
-            self.steps.append(built("Resize", plain(transform.resize_size), plain(transform.interpolation)))
-            self.steps.append(built("CenterCrop", plain(transform.crop_size)))
-            from torchvision.transforms import ConvertImageDtype, Normalize
-
-            self._convert(torch.float32, (by_class, (ConvertImageDtype, torch.float32)))
-            self._normalize(Normalize, transform)
-        elif name == "ToTensor" and self.dtype is None:
-            self._convert(torch.get_default_dtype(), (as_to_tensor, ()))
-        elif name == "ToImage" or (name == "PILToTensor" and self.dtype is None):
-            self.dtype, self.wrapped = self.dtype or torch.uint8, name == "ToImage"
-        elif name == "ToPureTensor":
-            self.wrapped = False
-        elif name in ("ToDtype", "ConvertImageDtype") and self.dtype is not None:
-            scale = (transform.scale,) if name == "ToDtype" else ()
-            self._convert(transform.dtype, (by_class, (type(transform), transform.dtype, *scale)))
-        elif name == "Normalize" and self.dtype == torch.float32:
-            self._normalize(type(transform), transform)
+def _add(steps: list[Step], part: Part, form: Form) -> Form:
+    step, after = translated(part, form)
+    if isinstance(step, T.Normalize):
+        call = call_of(part)
+        if form.dtype != "float32":
+            steps.append(Floats((call,)))
+        elif isinstance(steps[-1], Floats):
+            steps[-1] = Floats((*steps[-1].calls, call))
         else:
-            self.steps.append(picture_step(name, transform, self.dtype))
-
-    def _convert(self, dtype: Any, call: Call) -> None:
-        if dtype == self.dtype:
-            return
-        if dtype != torch.float32:
-            raise Unsure(f"the transform converts pictures to {dtype}")
-        self.steps.append(Floats((call,)))
-        self.dtype = dtype
-
-    def _normalize(self, kind: type, transform: Any) -> None:
-        numbers = plain(transform.mean), plain(transform.std)
-        if isinstance(last := self.steps[-1], Floats):
-            self.steps[-1] = Floats((*last.calls, (by_class, (kind, *numbers))))
-        else:
-            self.steps.append(LateNormalize(*numbers))
+            steps.append(LateNormalize(step.mean, step.std))
+    elif step is not None:
+        if form.dtype == "float32" and any(leaf.name not in ERASERS for leaf in leaves([part])):
+            raise Unsure(f"{part.name} comes after the picture has become floats")
+        steps.append(variant_of(step, part, form))
+    return after
 
 
 @lru_cache(maxsize=64)

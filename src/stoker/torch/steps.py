@@ -1,9 +1,7 @@
-"""stoker's step for each torchvision transform that it has, from the attributes that the transform really uses."""
+"""The drop-in's own steps, which keep torchvision's very rounding and its use of the generators."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,29 +9,18 @@ import numpy as np
 import torch
 
 from stoker import transforms as T
-from stoker.columns.action import Step
-from stoker.torch.recognising import Unsure
-from stoker.transforms.mixing.policies import OPERATIONS
+from stoker.columns.action import Action
+from stoker.columns.pending import Pending
+from stoker.columns.schema import Schema
+from stoker.core.errors import DataError, reason
+from stoker.core.keys import Keys
+from stoker.core.values import Array, Batch
+from stoker.transforms.foreign.known import TO_FLOATS, Form
+from stoker.transforms.foreign.parts import Part, plain
+from stoker.transforms.mixing.auto_augment import AutoAugmentV2
 
-_V2 = "torchvision.transforms.v2."
-_MODULES = ("torchvision.transforms.", "torch.nn.modules.")
-_ARGUMENTS = {
-    "Resize": ("size", "interpolation", "max_size"),
-    "CenterCrop": ("size",),
-    "RandomCrop": ("size", "padding", "pad_if_needed", "fill", "padding_mode"),
-    "RandomResizedCrop": ("size", "scale", "ratio", "interpolation"),
-    "RandomHorizontalFlip": ("p",),
-    "RandomVerticalFlip": ("p",),
-    "RandomRotation": ("degrees", "interpolation", "expand", "center", "fill"),
-    "RandomAffine": ("degrees", "translate", "scale", "shear", "interpolation", "fill", "center"),
-    "ColorJitter": ("brightness", "contrast", "saturation", "hue"),
-    "Grayscale": ("num_output_channels",),
-    "GaussianBlur": ("kernel_size", "sigma"),
-    "RandAugment": ("num_ops", "magnitude", "num_magnitude_bins", "interpolation", "fill"),
-    "TrivialAugmentWide": ("num_magnitude_bins", "interpolation", "fill"),
-    "RandomErasing": ("p", "scale", "ratio", "value"),
-}
-_RESIZES = ("Resize", "RandomResizedCrop")
+#: A function of a tensor, and its further arguments.
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -41,99 +28,99 @@ class RandomCropV2(T.RandomCrop):
     """v2's, which takes a number from torch's generator only for an axis that has room."""
 
 
-def name_of(transform: Any) -> str:
-    """The name of one of torchvision's own transforms. A subclass, or one with hooks, may do anything."""
-    kind = type(transform)
-    if (kind.__module__, kind.__name__) == ("timm.data.transforms", "MaybeToTensor"):
-        return "ToTensor"
-    if not kind.__module__.startswith(_MODULES):
-        raise unknown(transform)
-    own = vars(transform)
-    if own.get("_forward_hooks") or own.get("_forward_pre_hooks") or any(map(callable, own.values())):
-        raise unknown(transform)
-    return kind.__name__
+@dataclass(frozen=True)
+class TimmResizedCrop(T.RandomResizedCrop):
+    """timm's, which draws from Python's generator and not from torch's."""
 
 
-def unknown(transform: Any) -> Unsure:
-    return Unsure(f"stoker has no step for the transform {getattr(transform, '__name__', type(transform).__name__)}")
+@dataclass(frozen=True)
+class Floats:
+    """Looks each uint8 pixel up in a table of what torchvision's own `calls` make of its level."""
+
+    calls: tuple[Call, ...]
+    __name__ = "Normalize"
+
+    def bind(self, schema: Schema) -> Action:
+        kind: Any = schema["image"]
+        self.table(kind.shape[-1])
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return {"image": Pending.around(batch["image"]).toned("Normalize", self._tone)}
+
+        return Action(run, ("image",), {"image": replace(kind, dtype="float32")}, columnwise=True, deferred=True)
+
+    @lru_cache(maxsize=64)  # noqa: B019
+    def table(self, channels: int) -> Array:
+        """Float32, shaped (channels, 256)."""
+        levels = torch.from_numpy(np.tile(np.arange(256, dtype=np.uint8), (channels, 1, 1)))
+        try:
+            for function, arguments in self.calls:
+                levels = function(levels, *arguments)
+        except RuntimeError as error:
+            raise DataError(reason(error)) from None
+        if levels.shape != (channels, 1, 256):
+            raise DataError(f"Normalize has values for {len(levels)} channels, but the image has {channels}.")
+        return levels[:, 0].numpy()
+
+    def _tone(self, dtype: np.dtype[Any], channels: int) -> tuple[Array, None]:
+        return self.table(channels), None
 
 
-def flattened(transforms: Any) -> Iterator[tuple[str, Any]]:
-    """Each transform and its name, with those inside a Compose in its place."""
-    for transform in transforms:
-        name = name_of(transform)
-        if name in ("Compose", "Sequential"):
-            yield from flattened(transform.transforms if name == "Compose" else transform)
-        elif name != "Identity":
-            yield name, transform
+@dataclass(frozen=True)
+class LateNormalize:
+    """Normalizes pixels that have been erased since they became floats, and so are in no table."""
+
+    mean: Any
+    std: Any
+    __name__ = "Normalize"
+
+    def bind(self, schema: Schema) -> Action:
+        kind: Any = schema["image"]
+        mean, std = (np.broadcast_to(np.float32(values), kind.shape[-1]) for values in (self.mean, self.std))
+        if not std.all():
+            raise DataError("a std is zero.")
+
+        def edit(pictures: list[Array]) -> None:
+            for picture in pictures:
+                for plane, centre, spread in zip(np.moveaxis(picture, 2, 0), mean, std, strict=True):
+                    plane -= centre
+                    plane /= spread
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return {"image": Pending.edited(batch["image"], "Normalize", edit)}
+
+        return Action(run, ("image",), {"image": kind}, columnwise=True, deferred=True)
 
 
-def picture_step(name: str, transform: Any, dtype: torch.dtype | None) -> Step:
-    """The step for a transform of tensors of this type; None is for Pillow's pictures."""
-    if name == "RandomGrayscale" and dtype != torch.float32:
-        return T.RandomApply([T.Grayscale(3)], transform.p)
-    if name == "RandomApply":
-        return T.RandomApply(_run(transform.transforms, dtype), transform.p)
-    if name == "RandomChoice":
-        return T.RandomChoice([T.RandomApply(_run([t], dtype), 1) for t in transform.transforms], transform.p)
-    if name not in _ARGUMENTS:
-        raise unknown(transform)
-    if (name == "RandomErasing") != (dtype == torch.float32):
-        raise Unsure(f"{name} comes {'after' if dtype == torch.float32 else 'before'} the picture has become floats")
-    given = {argument: plain(getattr(transform, argument)) for argument in _ARGUMENTS[name]}
-    if type(transform).__module__.startswith(_V2):
-        given |= _private_arguments(name, transform)
-        name = "RandomCropV2" if name == "RandomCrop" else name
-    smooth = given.get("interpolation") in ("bilinear", 2)
-    if name in _RESIZES and dtype is not None and not (smooth and transform.antialias):
-        raise Unsure(f"stoker has {name} on tensors only as antialiased bilinear")
-    if name not in _RESIZES and not smooth and given.get("interpolation", 0) not in ("nearest", 0):
-        raise Unsure(f"stoker has torchvision's {name} only as nearest and bilinear")
-    if given.get("expand") or given.get("center"):
-        raise Unsure(f"stoker rounds otherwise than torchvision in {name} with expand or center")
-    if given.get("pad_if_needed") and given["padding_mode"] != "constant":
-        raise Unsure("stoker has torchvision's pad_if_needed only with a constant fill")
-    fill = given.get("fill") or 0
-    if not all(level in range(256) for level in (fill if isinstance(fill, tuple) else [fill])):
-        raise Unsure(f"the fill of {name} is not made of whole numbers from 0 to 255")
-    return built(name, *given.values())
+def variant_of(step: Any, part: Part, form: Form) -> Any:
+    """The drop-in's own kind of this step if it has one, and else the step."""
+    kinds: dict[type, type] = {}
+    if part.is_v2:
+        kinds = {T.RandomCrop: RandomCropV2, T.AutoAugment: T.AutoAugment if form.dtype else AutoAugmentV2}
+    elif part.name.startswith("timm."):
+        kinds = {T.RandomResizedCrop: TimmResizedCrop}
+    return _rebuilt(step, kinds[type(step)]) if type(step) in kinds else step
 
 
-@lru_cache(maxsize=256)
-def built(name: str, *arguments: Any) -> Step:
-    """Checking a step's arguments takes too long to do for every batch."""
-    return (RandomCropV2 if name == "RandomCropV2" else getattr(T, name))(*arguments)
+@lru_cache(maxsize=64)
+def _rebuilt(step: Any, kind: type) -> Any:
+    return kind(**{field.name: getattr(step, field.name) for field in fields(step)})
 
 
-def plain(value: Any) -> Any:
-    """An argument as something that hashes."""
-    if isinstance(value, (list, tuple)):
-        return tuple(map(plain, value))
-    if isinstance(value, Enum):
-        return value.value
-    return plain(value.tolist()) if isinstance(value, (np.ndarray, torch.Tensor)) else value
+def call_of(part: Part) -> Call:
+    """What does to a tensor of levels what this conversion or Normalize does."""
+    if part.name in TO_FLOATS:
+        return _as_to_tensor, ()
+    names = {"Normalize": ("mean", "std"), "ToDtype": ("dtype", "scale")}.get(part.name, ("dtype",))
+    return _by_class, (type(part.transform), *(plain(getattr(part.transform, name)) for name in names))
 
 
-def _run(transforms: Any, dtype: torch.dtype | None) -> list[Step]:
-    return [picture_step(name, transform, dtype) for name, transform in flattened(transforms)]
+def _as_to_tensor(levels: torch.Tensor) -> torch.Tensor:
+    from torchvision.transforms.functional import to_tensor
+
+    return torch.as_tensor(to_tensor(levels.permute(1, 2, 0).numpy()))
 
 
-def _private_arguments(name: str, transform: Any) -> dict[str, Any]:
-    """v2 keeps some arguments in another form, and ignores later changes to the public attribute."""
-    given = {}
-    if "fill" in _ARGUMENTS[name]:
-        if set(transform._fill) != {"others"}:
-            raise Unsure(f"{name} has a fill for each type")
-        given["fill"] = plain(transform._fill["others"])
-    if "ratio" in _ARGUMENTS[name]:
-        pairs = zip(transform._log_ratio.tolist(), transform.ratio, strict=True)
-        if any(abs(logarithm - math.log(ratio)) > 1e-6 for logarithm, ratio in pairs):
-            raise Unsure(f"the ratio of {name} was changed after it was built")
-    if len(getattr(transform, "_AUGMENTATION_SPACE", OPERATIONS)) != len(OPERATIONS):
-        raise Unsure(f"{name} has other operations than the usual")
-    if name == "RandomCrop" and transform.padding is not None:
-        left, right, top, bottom = transform.padding
-        given["padding"] = (left, top, right, bottom)
-    if name == "RandomErasing" and transform.value is None:
-        given["value"] = "random"
-    return given
+def _by_class(levels: torch.Tensor, kind: type, *arguments: Any) -> torch.Tensor:
+    """A transform of this class is built afresh, since the user's own may change while its table is kept."""
+    return torch.as_tensor(kind(*arguments)(levels))

@@ -1,19 +1,21 @@
 """Built-in steps, for `Dataset.transform`. They take torchvision's names and arguments."""
 
-from stoker.transforms.colour.adjusting import ColorJitter, GaussianBlur, Grayscale
+from stoker.transforms.colour.adjusting import ColorJitter, GaussianBlur, Grayscale, RandomSolarize
 from stoker.transforms.colour.channels import SplitChannels
 from stoker.transforms.colour.erasing import RandomErasing
 from stoker.transforms.colour.normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
 from stoker.transforms.fitting import fit
-from stoker.transforms.geometry.affine import RandomAffine, RandomRotation
+from stoker.transforms.geometry.affine import RandomAffine, RandomRotate90, RandomRotation
 from stoker.transforms.geometry.crop import CenterCrop, RandomCrop, RandomResizedCrop
 from stoker.transforms.geometry.flip import RandomDepthFlip, RandomHorizontalFlip, RandomVerticalFlip
 from stoker.transforms.geometry.pad import PadToSize
 from stoker.transforms.geometry.patch import RandomPatch
 from stoker.transforms.geometry.resize import Resize
+from stoker.transforms.mixing.auto_augment import AutoAugment
 from stoker.transforms.mixing.blending import CutMix, MixUp
 from stoker.transforms.mixing.choosing import RandomApply, RandomChoice
 from stoker.transforms.mixing.policies import RandAugment, TrivialAugmentWide
+from stoker.transforms.mixing.timm_rand_augment import TimmRandAugment
 from stoker.transforms.saving import from_json, load, save, to_json
 from stoker.transforms.tabular.bucketize import Bucketize
 from stoker.transforms.tabular.cast import Cast
@@ -29,6 +31,7 @@ from stoker.transforms.wrap import Wrap
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "AutoAugment",
     "Bucketize",
     "Cast",
     "CenterCrop",
@@ -55,12 +58,15 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomPatch",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "SplitChannels",
     "Stack",
     "Standardize",
+    "TimmRandAugment",
     "TrivialAugmentWide",
     "Vocabulary",
     "Wrap",

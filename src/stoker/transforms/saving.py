@@ -19,6 +19,8 @@ from stoker.core.protocols import describe
 from stoker.storage.atomic import atomic_write
 
 FORMAT, VERSION = "stoker.steps", 1
+#: The metadata of a keyword that a released step has gained. It is saved only if used, so older releases load the rest.
+ADDED = {"added": True}
 
 
 def to_json(steps: Step | Sequence[Step]) -> str:
@@ -97,7 +99,11 @@ def _step(step: Any) -> dict[str, Any]:
     name = type(step).__name__
     if not dataclasses.is_dataclass(step) or built_in().get(name) is not type(step):
         raise TypeError(f"only built-in steps can be saved, and {describe(step)} runs code that a file cannot hold.")
-    arguments = {field.name: _encoded(getattr(step, field.name)) for field in dataclasses.fields(step) if field.init}
+    arguments = {
+        field.name: _encoded(getattr(step, field.name))
+        for field in dataclasses.fields(step)
+        if field.init and not (field.metadata == ADDED and getattr(step, field.name) == field.default)
+    }
     return {"step": name, "arguments": arguments}
 
 

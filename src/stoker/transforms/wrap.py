@@ -73,10 +73,11 @@ class Wrap:
             check_unfollowed(self, schema, names)
         if len(images) != 1 or len(masks) > 1:
             raise DataError(f"Wrap acts on one image and at most one mask, not on {names}. Choose with columns=.")
-        if masks and not (_is_from(self.transform, _ALBUMENTATIONS) or _is_from(self.transform, _V2)):
+        if masks and not moves_masks(self.transform):
             raise DataError(
                 f"{describe(self.transform)} takes an image alone, and would leave {masks[0]!r} behind. Use "
-                f"torchvision.transforms.v2 or Albumentations, or if no pixel moves, pass columns={images[0]!r}."
+                "torchvision.transforms.v2 or Albumentations, or if no pixel moves, "
+                f"use T.Wrap(transform, columns={images[0]!r})."
             )
         names, caller = (*images, *masks), _Caller(self.transform, self.takes)
         left = [name for name in followers_of(schema, names) if follows(schema[name])]
@@ -173,6 +174,12 @@ def _image(made: Any, channels: int) -> Array:
             "Return a tensor channels first, or an array channels last."
         )
     return np.moveaxis(pixels, 0, 2) if is_tensor(made) else pixels
+
+
+def moves_masks(transform: Any) -> bool:
+    """Whether it takes a mask beside the image."""
+    is_run = _is_from(transform, "stoker.") and getattr(transform, "moves_masks", False)
+    return is_run or _is_from(transform, _ALBUMENTATIONS) or _is_from(transform, _V2)
 
 
 def _is_from(transform: Any, package: str) -> bool:

@@ -1,7 +1,10 @@
+import random
+
 import numpy as np
 import pytest
 import torch
 from scipy.stats import kstest
+from timm.data import random_erasing
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
@@ -55,3 +58,19 @@ def test_noise_is_normal_in_floats_and_even_in_bytes():
 
     assert kstest(floats[floats != 99], "norm").pvalue > 0.001
     assert_alike(levels[floats != 99], np.arange(25_600) % 256)
+
+
+@pytest.mark.parametrize(("mode", "value"), [("const", 0), ("rand", "random_color"), ("pixel", "random")])
+def test_several_boxes_cover_and_hold_what_timms_do(monkeypatch, mode, value):
+    monkeypatch.setattr(random_erasing, "random", random.Random(0))
+    torch.manual_seed(0)
+    blank = np.full((600, 20, 30, 3), 99, np.float32)
+    reference = random_erasing.RandomErasing(0.8, mode=mode, max_count=3, device="cpu")
+
+    ours = whole_batch(dataset(blank), T.RandomErasing(0.8, (0.02, 1 / 3), (0.3, 1 / 0.3), value, count=(1, 3)))[
+        "image"
+    ]
+    theirs = np.array([on_tensor(reference, picture) for picture in blank])
+
+    for measure in (lambda x: (x != 99).mean(), lambda x: len(np.unique(x)) // 2, lambda x: x.min()):
+        assert_alike(list(map(measure, ours)), list(map(measure, theirs)))

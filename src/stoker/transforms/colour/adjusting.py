@@ -12,13 +12,14 @@ from stoker.columns.deferred import Recolour
 from stoker.columns.kinds import Image, Kind
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
-from stoker.core.arguments import one_of, settle, whole
+from stoker.core.arguments import one_of, probability, settle, whole
+from stoker.core.errors import Refusal
 from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import adjust, check_colours
-from stoker.transforms.ranges import either_side, span, within
+from stoker.transforms.ranges import either_side, finite, span, within
 from stoker.transforms.targets import column_names, targets
 
 _JITTERS = ("brightness", "contrast", "saturation", "hue")
@@ -128,6 +129,49 @@ class Grayscale(_Photometric):
         check_colours(pictures, bounded=False)
         greys = adjust(pictures, ["grey"] * len(pictures), np.zeros(len(pictures)))
         return [np.broadcast_to(grey, (*grey.shape[:2], self.num_output_channels)) for grey in greys]
+
+
+@dataclass(frozen=True)
+class RandomSolarize(_Photometric):
+    """In some of the images, invert the levels that reach a threshold. It takes the pixels that `ColorJitter` takes.
+
+    Args:
+        threshold: The lowest level that is inverted, in the pixels' own units: 128 is half of uint8's white, and 0.5
+            of floats'.
+        p: The probability that an image is changed.
+        columns: The images to change. By default, all of them.
+    """
+
+    threshold: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        (threshold,) = finite("threshold", self.threshold, "a number", 1)
+        settle(self, threshold=threshold, p=probability("p", self.p))
+
+    def bind(self, schema: Schema) -> Action:
+        action = super().bind(schema)
+        for kind in (action.writes or {}).values():
+            if kind.dtype in ("uint8", "uint16", "float32", "float64") and not schema.stale:
+                self._share(np.dtype(kind.dtype))
+        return action
+
+    def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
+        check_colours(pictures)
+        share = self._share(pictures[0].dtype)
+        names = np.where((uniform(keys, 1)[0] < self.p) & (share <= 1), "solarize", "").tolist()
+        return adjust(pictures, names, np.full(len(pictures), share))
+
+    def _share(self, dtype: np.dtype[Any]) -> float:
+        """The threshold as a share of white. For integers it lies between two levels, where rounding cannot move it."""
+        white = 1 if dtype.kind == "f" else np.iinfo(dtype).max
+        if self.threshold > white + (white > 1) or (white > 1 and 0 < self.threshold < 1):
+            raise Refusal(
+                f"RandomSolarize has the threshold {self.threshold:g}, and {dtype} pixels run from 0 to {white}. "
+                f"Give it in those units, such as {(white + 1) // 2 if white > 1 else 0.5} for half of white."
+            )
+        return self.threshold if white == 1 else (math.ceil(self.threshold) - 0.5) / white
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoker.columns.records import Record, Warp
-from stoker.core.arguments import one_of, settle, whole
+from stoker.columns.records import QuarterTurn, Record, Warp
+from stoker.core.arguments import one_of, probability, settle, whole
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
 from stoker.kernels.warp import FILL_MODES
@@ -133,6 +133,36 @@ class RandomRotation(Geometric):
 
     def _angles(self, keys: Keys) -> Array:
         return within(self.degrees, uniform(keys, 1)[0])
+
+
+@dataclass(frozen=True)
+class RandomRotate90(Geometric):
+    """Turn each sample by none, one, two or three right angles, all equally likely. No pixel changes its value.
+
+    An odd number swaps the height and the width, so crop or resize afterwards unless the images are square.
+    A volume turns about its depth axis.
+
+    Args:
+        p: The probability that a sample draws a number of turns, which may be none, as in Albumentations.
+        columns: The images, volumes and masks to move. By default, all of them.
+    """
+
+    p: float = 1.0
+
+    _random = True
+    _respaces = True
+    _needs_equal_sizes = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, p=probability("p", self.p))
+
+    def _size_after(self, size: Size) -> Size:
+        return size if size[0] == size[1] else (None, None)
+
+    def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
+        chances = uniform(keys, 2)
+        yield QuarterTurn.of(sizes, (4 * chances[1]).astype(np.int64) * (chances[0] < self.p))
 
 
 def matrices(

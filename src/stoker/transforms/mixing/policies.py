@@ -1,26 +1,23 @@
 """RandAugment and TrivialAugmentWide: operations picked at random from a fixed list."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import update_wrapper
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stoker.columns.action import Action
 from stoker.columns.deferred import Recolour
-from stoker.columns.kinds import Image, Volume
 from stoker.columns.records import Record, Warp
-from stoker.columns.schema import Schema
 from stoker.core.arguments import settle, whole
-from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
-from stoker.core.protocols import describe
 from stoker.core.values import Array
-from stoker.kernels.colour import adjust, check_colours
+from stoker.kernels.colour import adjust
 from stoker.transforms.geometry.affine import matrices
-from stoker.transforms.geometry.base import Geometric, filter_name
+from stoker.transforms.geometry.base import filter_name
+from stoker.transforms.mixing.policy import Policy, checked
+from stoker.transforms.mixing.timm_rand_augment import TimmRandAugment
 from stoker.transforms.ranges import fill_of
-from stoker.transforms.targets import targets
 
 _MOVES = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _FACTORS = ("brightness", "saturation", "contrast", "sharpness")
@@ -41,10 +38,7 @@ def _ranges(shear: float, shift: float, angle: float, factor: float, bits: int) 
 
 
 @dataclass(frozen=True)
-class _Policy(Geometric):
-    mask_fill: int = field(default=0, kw_only=True)
-
-    _random = True
+class _Policy(Policy):
     _amounts: ClassVar[Mapping[str, tuple[float, float]]]
     #: Shifts are shares of the picture's size, not pixels.
     _shifts_scale: ClassVar[bool]
@@ -54,18 +48,10 @@ class _Policy(Geometric):
         step: Any = self
         settle(self, num_magnitude_bins=whole("num_magnitude_bins", step.num_magnitude_bins, 2))
         settle(self, fill=fill_of("fill", step.fill), interpolation=filter_name(step.interpolation))
-        settle(self, mask_fill=whole("mask_fill", self.mask_fill, None))
-
-    def bind(self, schema: Schema) -> Action:
-        targets(self, schema, None, Image)
-        action = super().bind(schema)
-        for name in set(action.writes or ()).intersection(schema.named(Volume)):
-            raise DataError(f"{describe(self)} acts on images, and {name!r} is a volume. Name the images in columns=.")
-        return action
 
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record | Recolour]:
         step: Any = self
-        yield Recolour(_checked, keys)
+        yield Recolour(checked, keys)
         for operations, amounts in zip(*step._turns(keys), strict=True):
             yield Recolour(_adjusted, np.array([operations, amounts]))
             moves, chosen = self._matrices(sizes, operations, amounts).transpose(1, 2, 0), operations < len(_MOVES)
@@ -93,7 +79,8 @@ class RandAugment(_Policy):
     """Apply some of fourteen operations, picked at random. Masks follow those that move pixels.
 
     The operations are shear and shift along each axis, rotation, brightness, saturation, contrast, sharpness,
-    posterize, solarize, autocontrast, equalize and none.
+    posterize, solarize, autocontrast, equalize and none. These are torchvision's. For timm's, pass one of its strings,
+    as in `RandAugment("rand-m9-mstd0.5-inc1")`, which gives a `TimmRandAugment`.
 
     Args:
         num_ops: How many operations each image gets.
@@ -114,6 +101,10 @@ class RandAugment(_Policy):
     _amounts = _ranges(shear=0.3, shift=150 / 331, angle=30, factor=0.9, bits=4)
     _shifts_scale = True
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        is_timms = arguments and isinstance(arguments[0], str)
+        return TimmRandAugment(*arguments, **options) if is_timms else super().__new__(cls)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         settle(self, num_ops=whole("num_ops", self.num_ops), magnitude=whole("magnitude", self.magnitude))
@@ -124,6 +115,10 @@ class RandAugment(_Policy):
         """Places in `OPERATIONS` and amounts, both shaped (turn, picture)."""
         chances = uniform(keys, 2 * self.num_ops).reshape(self.num_ops, 2, len(keys)).swapaxes(0, 1)
         return self._pick(chances, self.magnitude / (self.num_magnitude_bins - 1))
+
+
+# So that `help` shows the arguments.
+update_wrapper(RandAugment.__new__, RandAugment.__init__, ())
 
 
 @dataclass(frozen=True)
@@ -149,11 +144,6 @@ class TrivialAugmentWide(_Policy):
         """As `RandAugment._turns`."""
         chances = uniform(keys, 3)[:, None]
         return self._pick(chances, np.floor(chances[2] * self.num_magnitude_bins) / (self.num_magnitude_bins - 1))
-
-
-def _checked(pictures: list[Array], keys: Keys) -> list[Array]:
-    check_colours(pictures)
-    return pictures
 
 
 def _adjusted(pictures: list[Array], turn: Array) -> list[Array]:

@@ -1,0 +1,195 @@
+"""stoker's step for each torchvision transform that it has, from the attributes that the transform really uses."""
+
+import math
+import sys
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from stoker import transforms as T
+from stoker.columns.action import Step
+from stoker.core.errors import reason
+from stoker.transforms.foreign import of_timm
+from stoker.transforms.foreign.parts import Part, Unknown, parts_of, plain
+from stoker.transforms.mixing.auto_augment import pairs_of
+from stoker.transforms.mixing.policies import OPERATIONS
+
+_ARGUMENTS = {
+    "Resize": ("size", "interpolation", "max_size"),
+    "CenterCrop": ("size",),
+    "RandomCrop": ("size", "padding", "pad_if_needed", "fill", "padding_mode"),
+    "RandomResizedCrop": ("size", "scale", "ratio", "interpolation"),
+    "RandomHorizontalFlip": ("p",),
+    "RandomVerticalFlip": ("p",),
+    "RandomRotation": ("degrees", "interpolation", "expand", "center", "fill"),
+    "RandomAffine": ("degrees", "translate", "scale", "shear", "interpolation", "fill", "center"),
+    "ColorJitter": ("brightness", "contrast", "saturation", "hue"),
+    "Grayscale": ("num_output_channels",),
+    "GaussianBlur": ("kernel_size", "sigma"),
+    "RandomSolarize": ("threshold", "p"),
+    "AutoAugment": ("policy", "interpolation", "fill"),
+    "RandAugment": ("num_ops", "magnitude", "num_magnitude_bins", "interpolation", "fill"),
+    "TrivialAugmentWide": ("num_magnitude_bins", "interpolation", "fill"),
+    "RandomErasing": ("p", "scale", "ratio", "value"),
+}
+_RESIZES = ("Resize", "RandomResizedCrop")
+_POLICIES = ("AutoAugment", "RandAugment", "TrivialAugmentWide")
+_ON_ANY_TYPE = (*_RESIZES, "CenterCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip")
+
+ERASERS = ("RandomErasing", "timm.RandomErasing")
+#: Those that make a tensor of a Pillow image: of floats from 0 to 1, and of the levels as they are.
+TO_FLOATS = ("ToTensor", "timm.MaybeToTensor")
+TO_LEVELS = ("PILToTensor", "ToImage", "timm.MaybePILToTensor")
+TO_DTYPE = ("ToDtype", "ConvertImageDtype")
+
+
+class Form(NamedTuple):
+    """What the other library would hold of an image by now."""
+
+    #: A tensor's type. None stands for a Pillow image.
+    dtype: str | None = None
+    #: Whether the tensor is a `tv_tensors.Image`.
+    wrapped: bool = False
+    channels: int | None = 3
+
+
+def translated(part: Part, form: Form) -> tuple[Step | None, Form]:
+    """The step for a part, if it changes any value, and the form afterwards. It raises `Unknown` if there is none."""
+    try:
+        if (after := _converted(part, form)) is not None:
+            if after.dtype != "float32" or form.dtype == "float32":
+                return None, after
+            return _built("Normalize", scale=None if getattr(part.transform, "scale", True) else 1), after
+        if part.name == "Normalize" and form.dtype == "float32":
+            return _built("Normalize", plain(part.transform.mean), plain(part.transform.std)), form
+        step = _step(part, form)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise Unknown(f"stoker's steps do not take the transform's arguments ({reason(error).rstrip('.')})") from None
+    return step, form._replace(channels=getattr(step, "num_output_channels", form.channels))
+
+
+def _converted(part: Part, form: Form) -> Form | None:
+    """The form after a part that changes nothing else."""
+    name, is_pillow = part.name, form.dtype is None
+    if name in TO_DTYPE and not is_pillow:
+        return _of_type(part.transform.dtype, form)
+    if name in TO_FLOATS and is_pillow:
+        return _of_type(sys.modules["torch"].get_default_dtype(), form)
+    if name == "ToImage" or (name in TO_LEVELS and is_pillow):
+        return form._replace(dtype=form.dtype or "uint8", wrapped=name == "ToImage")
+    if name == "ToPILImage" and form.dtype == "uint8" and part.transform.mode is None:
+        return Form(channels=form.channels)
+    if name == "ToPureTensor":
+        return form._replace(wrapped=False)
+    return form if name.startswith("timm.Maybe") else None
+
+
+def _of_type(dtype: Any, form: Form) -> Form:
+    name = str(dtype).removeprefix("torch.")
+    if name != form.dtype and (name != "float32" or form.dtype not in (None, "uint8")):
+        raise Unknown(f"the transform converts pictures to {dtype}")
+    return form._replace(dtype=name)
+
+
+def _step(part: Part, form: Form) -> Step:
+    name, transform = part
+    if name == "RandomApply":
+        return T.RandomApply(_steps(transform.transforms, form), transform.p)
+    if name == "RandomChoice":
+        return T.RandomChoice([T.RandomApply(_steps([t], form), 1) for t in transform.transforms], transform.p)
+    if name in ERASERS and form.dtype != "float32":
+        raise Unknown(f"{name} comes before the picture has become floats")
+    if name in _ARGUMENTS and name not in (*_ON_ANY_TYPE, *ERASERS) and form.dtype not in (None, "uint8"):
+        raise Unknown(f"{name} comes after the picture has become {form.dtype}")
+    match name, form.dtype:
+        case "RandomGrayscale", None | "uint8" if form.channels == 3:
+            return T.RandomApply([_built("Grayscale", 3)], transform.p)
+        case "timm.RandomResizedCropAndInterpolation", None:
+            return of_timm.resized_crop(transform)
+        case "timm.RandAugment", None:
+            return of_timm.rand_augment(transform)
+        case "timm.RandomErasing", _:
+            return of_timm.erasing(transform)
+    if name not in _ARGUMENTS:
+        raise part.unknown()
+    given = {argument: plain(getattr(transform, argument)) for argument in _ARGUMENTS[name]}
+    given |= _private_arguments(part, form) if part.is_v2 else {}
+    _check(part, given, form)
+    return _built(name, **given)
+
+
+def _steps(transforms: Any, form: Form) -> list[Step]:
+    return [_step(part, form) for part in parts_of(transforms)]
+
+
+@lru_cache(maxsize=256)
+def _built(name: str, /, *arguments: Any, **options: Any) -> Step:
+    """Checking a step's arguments takes too long to do for every batch."""
+    step: Step = getattr(T, name)(*arguments, **options)
+    return step
+
+
+def _check(part: Part, given: dict[str, Any], form: Form) -> None:
+    """Raise for the arguments with which stoker's namesake would give other pixels."""
+    name, transform = part
+    filter = given.get("interpolation", "nearest")
+    if name in _RESIZES and form.dtype and not (filter in ("bilinear", 2) and transform.antialias):
+        raise Unknown(f"stoker has {name} on tensors only as antialiased bilinear")
+    is_pillows = name in _RESIZES or (name == "AutoAugment" and form.dtype is None)
+    if not is_pillows and filter not in ("nearest", 0, "bilinear", 2):
+        raise Unknown(f"stoker has torchvision's {name} only as nearest and bilinear")
+    if given.get("expand") or given.get("center"):
+        raise Unknown(f"stoker rounds otherwise than torchvision in {name} with expand or center")
+    if given.get("pad_if_needed") and given["padding_mode"] != "constant":
+        raise Unknown("stoker has torchvision's pad_if_needed only with a constant fill")
+    fill = given.get("fill") or 0
+    if not all(level in range(256) for level in (fill if isinstance(fill, tuple) else [fill])):
+        raise Unknown(f"the fill of {name} is not made of whole numbers from 0 to 255")
+    if not (given.get("threshold", 0) == 0 or 1 <= given["threshold"] <= 255):
+        raise Unknown(f"the threshold of {name} is not a level from 0 to 255")
+    if name == "AutoAugment":
+        pairs = tuple(transform._policies if part.is_v2 else transform.policies)
+        if not _are_pairs_of(given["policy"], pairs):
+            raise Unknown("AutoAugment has other operations than its policy's")
+
+
+@lru_cache(maxsize=16)
+def _are_pairs_of(policy: str, pairs: Any) -> bool:
+    def spelt(name: str, p: float, level: int | None) -> tuple[str, float, int]:
+        return name.lower().replace("color", "saturation").replace("_", ""), p, level or 0
+
+    ours, theirs = ([[spelt(*operation) for operation in pair] for pair in each] for each in (pairs_of(policy), pairs))
+    return ours == theirs
+
+
+def _private_arguments(part: Part, form: Form) -> dict[str, Any]:
+    """v2 keeps some arguments in another form, and ignores later changes to the public attribute."""
+    name, transform = part
+    given = _fills(part, form) if "fill" in _ARGUMENTS[name] else {}
+    if "ratio" in _ARGUMENTS[name]:
+        pairs = zip(transform._log_ratio.tolist(), transform.ratio, strict=True)
+        if any(abs(logarithm - math.log(ratio)) > 1e-6 for logarithm, ratio in pairs):
+            raise Unknown(f"the ratio of {name} was changed after it was built")
+    if len(getattr(transform, "_AUGMENTATION_SPACE", OPERATIONS)) != len(OPERATIONS):
+        raise Unknown(f"{name} has other operations than the usual")
+    if name == "RandomCrop" and transform.padding is not None:
+        left, right, top, bottom = transform.padding
+        given["padding"] = (left, top, right, bottom)
+    if name == "RandomErasing" and transform.value is None:
+        given["value"] = "random"
+    return given
+
+
+def _fills(part: Part, form: Form) -> dict[str, Any]:
+    """v2 looks a fill up by the very type of what it fills, and gives masks the one for "others" too."""
+    fills, types = part.transform._fill, sys.modules["torchvision.tv_tensors"]
+    if form.dtype is None and any(getattr(key, "__module__", "").startswith("PIL.") for key in fills):
+        raise Unknown(f"{part.name} has a fill for a class of Pillow's")
+    image = form.dtype and (types.Image if form.wrapped else sys.modules["torch"].Tensor)
+    others = plain(fills.get("others"))
+    # torchvision fails on a mask in a policy, and with a fill for each channel.
+    for_masks = None if part.name in _POLICIES or isinstance(others, tuple) else others
+    return {"fill": plain(fills.get(image, others)) or 0, "mask_fill": _whole(fills.get(types.Mask, for_masks) or 0)}
+
+
+def _whole(number: Any) -> Any:
+    return int(number) if isinstance(number, float) and number.is_integer() else number
