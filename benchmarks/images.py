@@ -23,7 +23,7 @@ from PIL import Image
 
 import stoker
 from benchmarks.compare import SHARED, race, report
-from benchmarks.peers import BATCH, dali_epoch, torch_epoch
+from benchmarks.peers import BATCH, dali_epoch, torch_epoch, turbo_epoch
 from stoker import transforms as T
 from stoker.columns.pending import Pending
 from stoker.devices.cpus import cpu_share
@@ -103,6 +103,8 @@ def train(count=2048):
         {
             "stoker": partial(stoker_epoch, PHOTOS, count),
             "DALI on the CPU": partial(dali_epoch, paths, "train", CORES),
+            "TurboLoader, not antialiased": partial(turbo_epoch, paths, False, CORES),
+            "TurboLoader": partial(turbo_epoch, paths, True, CORES),
             "DataLoader, torchvision v2 on uint8": partial(torch_epoch, paths, True, CORES, tensors=True),
             "DataLoader, torchvision on Pillow": partial(torch_epoch, paths, True, CORES),
         },

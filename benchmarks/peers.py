@@ -1,5 +1,7 @@
 """The image recipes on other loaders, each tuned as far as it goes: float32 NCHW batches of 64 at 224 pixels."""
 
+import tarfile
+import tempfile
 from collections.abc import Callable
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -58,3 +60,16 @@ def dali_epoch(paths: list[str], arrangement: str, threads: int) -> Callable[[],
     pipeline = recipe()
     pipeline.build()
     return lambda: sum(len(pipeline.run()[0]) for _ in range(len(paths) // BATCH))
+
+
+def turbo_epoch(paths: list[str], antialias: bool, threads: int) -> Callable[[], int]:
+    """TurboLoader's fused training recipe. It reads only tar files, and by default does not antialias."""
+    import turboloader
+
+    file = tempfile.NamedTemporaryFile(suffix=".tar")  # noqa: SIM115
+    with tarfile.open(file.name, "w", format=tarfile.USTAR_FORMAT, dereference=True) as archive:
+        for number, path in enumerate(paths):
+            archive.add(path, f"{number}.jpg")
+    options = {"image_size": 224, "output_format": "pytorch", "train_aug": True, "antialias": antialias}
+    loader = turboloader.DataLoader(file.name, BATCH, threads, True, turboloader.ImageNetNormalize(), **options)
+    return lambda file=file: sum(len(images) for images, _ in loader)

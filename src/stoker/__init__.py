@@ -50,6 +50,7 @@ __all__ = [
     "from_arrays",
     "from_dataset",
     "geometry",
+    "imread",
     "read",
     "read_dicom",
     "read_hdf5",
@@ -67,6 +68,7 @@ _MODULES = ("doctor", "geometry", "keras", "tensorflow", "torch", "train", "tran
 _READERS = {
     "from_arrays": "arrays",
     "from_dataset": "foreign",
+    "imread": "imread",
     "read": "detect",
     "read_dicom": "dicom.reader",
     "read_hdf5": "hdf5.reader",
@@ -91,6 +93,7 @@ if typing.TYPE_CHECKING:
     from stoker.readers.foreign import from_dataset
     from stoker.readers.hdf5.reader import read_hdf5
     from stoker.readers.images.reader import read_images
+    from stoker.readers.imread import imread
     from stoker.readers.nifti.reader import read_nifti
     from stoker.readers.npy.reader import read_npy
     from stoker.readers.table import read_table
@@ -102,7 +105,8 @@ else:
         if name in _MODULES:
             return importlib.import_module(f"stoker.{name}")
         if name in _READERS:
-            return getattr(importlib.import_module(f"stoker.readers.{_READERS[name]}"), name)
+            globals()[name] = getattr(importlib.import_module(f"stoker.readers.{_READERS[name]}"), name)
+            return globals()[name]
         raise AttributeError(f"module 'stoker' has no attribute {name!r}")
 
 

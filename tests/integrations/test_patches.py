@@ -96,4 +96,4 @@ def test_the_table_lists_each_file_that_does_and_its_tests_exist(trees):
     listed = set(re.findall(r"^(\S+\.py) +(?:patch|stack|both) ", TABLE, re.MULTILINE))
 
     assert found - TOOLS <= listed <= own.keys()
-    assert [test for test in re.findall(r" (\w+/\w+\.py)", TABLE) if not (TESTS / test).exists()] == []
+    assert [test for test in re.findall(r" (\w+/[\w/]+\.py)", TABLE) if not (TESTS / test).exists()] == []

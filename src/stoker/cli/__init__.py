@@ -17,11 +17,12 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for module in pkgutil.iter_modules(__path__):
-        command = getattr(importlib.import_module(f"{__name__}.{module.name}"), "command", None)
+        file = importlib.import_module(f"{__name__}.{module.name}")
+        command = getattr(file, "command", None)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=module.name)
         elif command is not None:
-            app.command(module.name)(command)
+            app.command(module.name, context_settings=getattr(file, "CONTEXT", None))(command)
     return app
 
 

@@ -31,6 +31,17 @@ keras/call.py              both   Keras tells its input and callbacks none of th
 keras/internals.py         patch  Keras has no public way to resume within an epoch, nor to give epochs other lengths.
                                   keras/resuming.py, keras/killing.py
 keras/weights.py           patch  Only a private method pairs losses with their weights. keras/weighing.py
+pillow/files.py            patch  Pillow has no hook for the images that it opens.
+                                  integrations/pillow/test_files.py
+pillow/methods.py          patch  Some of Pillow's functions would make a lazy image real.
+                                  integrations/pillow/test_methods.py
+pillow/picture.py          stack  It names the call that made a lazy image real. integrations/pillow/test_scope.py
+pillow/operations.py       patch  Pillow has no hook for its inner loops. integrations/test_operations.py
+torchvision/diverting.py   patch  A `Compose` and `to_tensor` have no hook for fusing. integrations/test_torchvision.py
+torch_worker.py            patch  torch has no hook around a worker's fetching. torch/test_drop_in.py
+image_readers.py           stack  Only a profiler's hook shows a call of `cv2.imread`. torch/test_drop_in.py
+accelerate/rebuilding.py   both   `prepare` would replace the drop-in with torch's loader. torch/test_drop_in.py
+startup/sitecustomize.py   patch  `stoker run` changes no line of the program. cli/test_run.py
 file_calls.py              both   Python's audit hooks cannot be removed again. integrations/test_file_calls.py
 watching.py                patch  Keras's layers and TensorFlow's calls of Python have no hooks. doctor/test_on_keras.py
 =========================  =====  ======================================================================================

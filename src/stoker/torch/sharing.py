@@ -4,7 +4,6 @@ torch gives every tensor fresh shared memory, which costs a page fault for each 
 Here small tensors travel inside the batch's pickle, and large ones in blocks that are used again.
 """
 
-import copy
 import ctypes
 import io
 import math
@@ -25,6 +24,8 @@ from stoker.torch.shared_blocks import Block, Borrower, Lender
 _WORTH_A_BLOCK = 256 << 10
 # Beyond those that are fetched ahead: the batch that a loop holds, the one before, and one that is being pinned.
 _HELD_BATCHES = 3
+# Packing a batch without tensors only costs time, so after one of those, some go as they are.
+_SKIPPED_BATCHES = 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _senders: "weakref.WeakValueDictionary[int, Sharing]" = weakref.WeakValueDictionary()
@@ -34,13 +35,20 @@ class SharingIterator(_MultiProcessingDataLoaderIter):
     """torch's iterator with workers, whose batches come through `Sharing`."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        twin = copy.copy(loader)
-        vars(twin)["collate_fn"] = sharing(loader.collate_fn, loader)
-        super().__init__(twin)
+        self._sharing = sharing(loader.collate_fn, loader)
+        super().__init__(loader)
+
+    @property
+    def _collate_fn(self) -> Callable[[Any], Any]:
+        return self._sharing
+
+    @_collate_fn.setter
+    def _collate_fn(self, loaders: Callable[[Any], Any]) -> None:
+        """torch copies the loader's here, and `_sharing` has that already."""
 
     def _shutdown_workers(self) -> None:
         super()._shutdown_workers()
-        if isinstance(collate_fn := getattr(self, "_collate_fn", None), Sharing):
+        if isinstance(collate_fn := getattr(self, "_sharing", None), Sharing):
             collate_fn.borrower.clear()
 
 
@@ -58,13 +66,15 @@ class Sharing:
         self.collate_fn, self.borrower = collate_fn, Borrower(keep * workers)
         self._keep, self._workers, self._name = keep, workers, name or id(self)
         self._lender: Lender | None = None
+        self._skips = 0
         _senders[self._name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sharing, (self.collate_fn, self._keep, self._workers, self._name)
 
     def __call__(self, samples: Any) -> Any:
-        if get_worker_info() is None:
+        self._skips -= 1
+        if self._skips >= 0 or get_worker_info() is None:
             return self.collate_fn(samples)
         if self._lender is None:
             self._lender = Lender(self._keep)
@@ -74,6 +84,7 @@ class Sharing:
             return _Parcel(self._name, packer.packed(self.collate_fn, samples))
         finally:
             self._lender.end_batch()
+            self._skips = 0 if packer.helped else _SKIPPED_BATCHES
 
 
 class _Parcel(NamedTuple):
@@ -90,6 +101,7 @@ class _Packer(ForkingPickler):
     def __init__(self, lender: Lender) -> None:
         self._file, self._lender = io.BytesIO(), lender
         super().__init__(self._file)
+        self.helped = False
         #: By address: the storages to send our way, and the block that holds each, if one does yet.
         self._ours: dict[int, Block | None] = {}
 
@@ -133,7 +145,7 @@ class _Packer(ForkingPickler):
         return NotImplemented
 
     def _reduced(self, storage: torch.UntypedStorage, block: Block | None) -> Any:
-        size = storage.nbytes()
+        size, self.helped = storage.nbytes(), True
         if size < _WORTH_A_BLOCK:
             return _storage_of, (ctypes.string_at(storage.data_ptr(), size),)
         if block is None:
