@@ -32,10 +32,11 @@ def exif(orientation):
     return tags.tobytes()
 
 
-def with_text_after_pixels(png):
+def with_text_after_pixels(png, *more):
     tail = io.BytesIO()
     PngImagePlugin.putchunk(tail, b"tEXt", b"note\0late")
-    PngImagePlugin.putchunk(tail, b"eXIf", exif(6)[6:])
+    for chunk in more:
+        PngImagePlugin.putchunk(tail, *chunk)
     return png[:-12] + tail.getvalue() + png[-12:]
 
 
@@ -64,6 +65,8 @@ def files():
         "grey.png": encoded(grey, "PNG"),
         "keyed.png": encoded(rgb, "PNG", transparency=rgb.getpixel((3, 3))),
         "late-text.png": with_text_after_pixels(encoded(rgb, "PNG")),
+        "late-exif.png": with_text_after_pixels(encoded(rgb, "PNG"), (b"eXIf", exif(6)[6:])),
+        "grey-alpha.png": encoded(clear.convert("LA"), "PNG"),
         "palette.png": encoded(palette, "PNG", bits=8),
         "few-bits.png": encoded(rgb.quantize(4), "PNG"),
         "clear-palette.png": encoded(palette, "PNG", transparency=bytes(range(20))),

@@ -6,20 +6,27 @@ Only `load` differs. It reads the file at the same moment, and hands it back to 
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from PIL import Image, ImageFile
+from PIL import ImageFile
 
-from stoker.integrations.pillow.agreement import decodes_alike
+from stoker.integrations.pillow.formats import FORMATS, Format, shape_of
 from stoker.integrations.pillow.picture import Lazy, Pending, set_class
 from stoker.integrations.pillow.plan import Plan
-from stoker.integrations.pillow.scope import THREAD
-from stoker.integrations.pillow.sources import sound_jpeg
+from stoker.integrations.pillow.scope import THREAD, Scope
+from stoker.integrations.pillow.sources import real_picture
 from stoker.kernels import native
 
-# Below this, recording calls costs about what it saves.
-_FEWEST_PIXELS = 64 * 64
-_CLASSES = {"PIL.JpegImagePlugin"}
+#: Below these, recording calls costs more than it saves.
+FEWEST_PIXELS = {"RGB": 128 * 128, "L": 180 * 180}
+
+
+class _Opened(NamedTuple):
+    format: Format
+    #: The length of the header, and the parts that Pillow meant to decode.
+    header: int
+    tiles: list[Any]
+    content: bytes | None
 
 
 def opening(read_header: Callable[..., None], picture: Any, *args: Any, **kwargs: Any) -> None:
@@ -29,15 +36,21 @@ def opening(read_header: Callable[..., None], picture: Any, *args: Any, **kwargs
     if scope is None or kind.__module__.startswith("stoker."):
         return
     scope.tally.opened += 1
-    width, height = picture.size
-    if width * height < _FEWEST_PIXELS:
+    format = FORMATS.get(kind.__module__)
+    if format is None or "mp" in picture.info:
+        scope.tally.fallbacks[f"{'MPO' if format else picture.format} files"] += 1
+    elif picture.format != "PNG" and _is_small(picture):
         scope.tally.fallbacks["small pictures"] += 1
-    elif kind.__module__ not in _CLASSES or "mp" in picture.info:
-        scope.tally.fallbacks[f"{'MPO' if 'mp' in picture.info else picture.format} files"] += 1
     elif native.engine() is not None:
-        picture._opened = picture.fp.tell(), picture.tile[:]
+        header = picture.fp.tell()
+        picture._opened = _Opened(format, header, picture.tile[:], _content(picture) if format.reads_at_once else None)
         set_class(picture, _lazy_class(kind))
         scope.watch(picture)
+
+
+def _is_small(picture: Any) -> bool:
+    width, height = picture._size
+    return width * height < FEWEST_PIXELS.get(picture._mode, FEWEST_PIXELS["RGB"])
 
 
 @cache
@@ -46,50 +59,55 @@ def _lazy_class(real: type[ImageFile.ImageFile]) -> type:
 
 
 class _LazyFile(Lazy):
-    """Until it is loaded it has `_opened`: where its header ends, and the tiles that Pillow meant to decode."""
+    """It has `_opened` until it is loaded. If its mode is not L or RGB, it turns real then."""
 
-    def load(self: Any) -> Any:
-        state, scope = vars(self), THREAD.scope
-        opened = state.pop("_opened", None)
-        if opened is not None and scope is not None and state["_im"] is None:
-            plan = _plan_for(self, *opened)
-            if plan is None:
-                scope.tally.fallbacks[_kind_of(self)] += 1
-            else:
+    def load(self) -> Any:
+        opened, scope = self.__dict__.pop("_opened", None), THREAD.scope
+        if opened is not None and scope is not None and self._im is None:
+            if _loads(self, opened, scope):
                 scope.tally.fused += 1
-                state["_pending"] = Pending(plan)
-                del state["_im"]
-                _end_loading(self)
-                scope.watch(self, plan.source.nbytes)
+            else:
+                scope.tally.fallbacks[_kind_of(self)] += 1
         return Lazy.load(self)
 
 
-def _plan_for(picture: Any, header_end: int, tiles: list[Any]) -> Plan | None:
-    if picture.tile != tiles or picture.decoderconfig or "jpeg" in Image.DECODERS or not decodes_alike():
-        return None
+def _loads(picture: Any, opened: _Opened, scope: Scope) -> bool:
+    """Load a picture, and leave it and its file as `ImageFile.load` does. False if Pillow is to."""
+    format, header, tiles, content = opened
+    if picture.tile != tiles or picture.decoderconfig:
+        return False
+    if not format.reads_at_once:
+        content = _content(picture)
+    if not content or (data := format.data(picture, content, header)) is None:
+        return False
+    if isinstance(data, bytes) or (picture.mode in FEWEST_PIXELS and not _is_small(picture)):
+        plan = Plan.of(data, shape_of(picture))
+        picture._pending = Pending(plan)
+        del picture._im
+        scope.watch(picture, plan.source.nbytes)
+    else:
+        picture.im = real_picture(data, picture.mode).im
+    picture.map, picture.tile, picture.readonly = None, [], 0
+    if format.finish:
+        format.finish(picture, content, header)
+    if picture._exclusive_fp and picture.fp:
+        picture.fp.close()
+    picture.fp = None
+    return True
+
+
+def _content(picture: Any) -> bytes | None:
     try:
         picture.fp.seek(0)
-        content = bytes(picture.fp.read())
+        return bytes(picture.fp.read())
     except Exception:
         # Pillow meets the same trouble, and words it its own way.
         return None
-    shape = picture.height, picture.width, len(picture.mode)
-    return Plan.of(content, shape) if sound_jpeg(content, header_end) == shape else None
-
-
-def _end_loading(picture: Any) -> None:
-    """Leave the picture and its file as `ImageFile.load` does."""
-    picture.map, picture.tile, picture.readonly = None, [], 0
-    if picture._exclusive_fp:
-        picture.fp.close()
-    picture.fp = None
 
 
 def _kind_of(picture: Any) -> str:
     if picture.decoderconfig:
         return "Image.draft"
-    return (
-        f"{picture.format} files of mode {picture.mode}"
-        if picture.mode == "CMYK"
-        else f"unusual {picture.format} files"
-    )
+    if picture.mode in ("CMYK", "1", "I;16"):
+        return f"{picture.format} files of mode {picture.mode}"
+    return f"unusual {picture.format} files"

@@ -31,7 +31,8 @@ _TURNS = {
 # The kernel counts in 32 bits.
 _FARTHEST = 1 << 16
 _MOST_PIXELS = 1 << 28
-_FEWEST_TO_COPY = 80 * 80
+#: The pixels, before or after a resize, that repay taking a real picture's out.
+_FEWEST_TO_COPY = {"RGB": 112 * 112, "L": 180 * 180}
 
 
 def _plan(picture: Any) -> Plan | None:
@@ -102,18 +103,23 @@ def resizing(resize: Callable[..., Any], picture: Any, /, *args: Any, **kwargs: 
 
     Copying their pixels out and resizing them in the fused pass takes less time than Pillow's filters do.
     """
-    is_plain = THREAD.scope is not None and type(picture).__module__.startswith("PIL.") and picture.palette is None
-    if is_plain and picture.mode in ("L", "RGB") and picture._im is not None and not getattr(picture, "tile", None):
+    if THREAD.scope is not None and _is_worth_copying(picture, args[0] if args else kwargs.get("size")):
         asked = _resize_asked(picture, *args, **kwargs)
-        if asked and asked[2] != "nearest" and _is_worthwhile(picture, *asked[:2]):
+        if asked and asked[2] != "nearest":
             array = array_of(picture)
             return derived(Plan.of(array, array.shape).resize(*asked), picture, array.nbytes)
     return resize(picture, *args, **kwargs)
 
 
-def _is_worthwhile(picture: Any, width: int, height: int) -> bool:
-    pixels = max(picture.width * picture.height, width * height)
-    return pixels >= _FEWEST_TO_COPY and _is_modest(*picture.size) and native.engine() is not None
+def _is_worth_copying(picture: Any, size: Any) -> bool:
+    width, height = picture.size
+    fewest = _FEWEST_TO_COPY.get(picture.mode)
+    if not fewest or (width * height < fewest and not (_are(size, 2, _PLAIN) and size[0] * size[1] >= fewest)):
+        return False
+    is_plain = type(picture).__module__.startswith("PIL.") and picture.palette is None
+    # Loading can change a picture's size or mode.
+    is_loaded = is_plain and picture._im is not None and not getattr(picture, "tile", None)
+    return is_loaded and _is_modest(width, height) and native.engine() is not None
 
 
 def _resize_asked(

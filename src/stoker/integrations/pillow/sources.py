@@ -98,8 +98,8 @@ def array_of(picture: Image.Image) -> Array:
     return np.frombuffer(picture.tobytes(), np.uint8).reshape(picture.height, picture.width, -1)
 
 
-def real_picture(array: Array) -> Any:
+def real_picture(array: Array, mode: str | None = None) -> Any:
     """A plain Pillow picture with a copy of these pixels."""
-    picture = Image.new("L" if array.shape[2] == 1 else "RGB", array.shape[1::-1], None)
+    picture = Image.new(mode or ("L" if array.shape[2] == 1 else "RGB"), array.shape[1::-1], None)
     picture.frombytes(np.ascontiguousarray(array).data)
     return picture

@@ -1,0 +1,84 @@
+"""For each format that stoker decodes: what stands for a file's pixels, and what Pillow's `load` leaves besides them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from stoker.core.values import Array
+from stoker.integrations.pillow.agreement import decodes_alike
+from stoker.integrations.pillow.scope import THREAD
+from stoker.integrations.pillow.sources import sound_jpeg
+from stoker.kernels.codecs.direct.opening import direct_pixels
+
+_CHANNELS = {"L": 1, "P": 1, "LA": 2, "RGB": 3, "RGBA": 4}
+
+
+class Format(NamedTuple):
+    #: From a picture, its file's content and the header's length: an array, the content of a JPEG, or None if in doubt.
+    data: Callable[[Any, bytes, int], Array | bytes | None]
+    #: Called with the same, once the picture has its pixels.
+    finish: Callable[[Any, bytes, int], None] | None = None
+    #: Whether Pillow reads the whole file as it opens it.
+    reads_at_once: bool = False
+
+
+def shape_of(picture: Any) -> tuple[int, int, int]:
+    width, height = picture._size
+    return height, width, _CHANNELS.get(picture._mode, 0)
+
+
+def _decoded(picture: Any, content: bytes, header: int) -> Array | None:
+    if picture.mode not in _CHANNELS:
+        return None
+    # It may have Pillow read the header again, which is no picture of the program's.
+    scope, THREAD.scope = THREAD.scope, None
+    try:
+        pixels = direct_pixels(content)
+    finally:
+        THREAD.scope = scope
+    if pixels is not None and pixels.ndim == 2:
+        pixels = pixels[..., None]
+    return pixels if pixels is not None and pixels.shape == shape_of(picture) and pixels.itemsize == 1 else None
+
+
+def _jpeg(picture: Any, content: bytes, header: int) -> Array | bytes | None:
+    if "jpeg" in Image.DECODERS:
+        return None
+    if "progressive" in picture.info:
+        return _decoded(picture, content, header)
+    return content if decodes_alike() and sound_jpeg(content, header) == shape_of(picture) else None
+
+
+def _png(picture: Any, content: bytes, header: int) -> Array | None:
+    # The file may have changed since it was opened.
+    length = vars(picture).get("_PngImageFile__prepare_idat")
+    is_same = length is not None and content[header - 8 : header] == length.to_bytes(4) + b"IDAT"
+    return _decoded(picture, content, header) if is_same and "zip" not in Image.DECODERS else None
+
+
+def _finish_png(picture: Any, content: bytes, header: int) -> None:
+    """Have Pillow read the chunks that follow the pixels."""
+    at = header - 8
+    while content.startswith(b"IDAT", at + 4):
+        at += 12 + int.from_bytes(content[at : at + 4])
+    picture.fp.seek(at - 4)
+    picture._PngImageFile__idat = 0
+    picture.load_end()
+
+
+def _webp(picture: Any, content: bytes, header: int) -> Array | None:
+    return _decoded(picture, content, header) if "_WebPImageFile__loaded" in vars(picture) else None
+
+
+def _finish_webp(picture: Any, content: bytes, header: int) -> None:
+    picture.info.update(timestamp=0, duration=0)
+    picture._WebPImageFile__loaded, picture._WebPImageFile__physical_frame = 0, 1
+
+
+#: By the module of Pillow's class.
+FORMATS = {
+    "PIL.JpegImagePlugin": Format(_jpeg),
+    "PIL.PngImagePlugin": Format(_png, _finish_png),
+    "PIL.WebPImagePlugin": Format(_webp, _finish_webp, reads_at_once=True),
+}
