@@ -162,7 +162,7 @@ def test_real_photos_give_pillows_pixels(shared):
 
 def test_hugging_face_images_stay_lazy_up_to_the_transform():
     datasets = pytest.importorskip("datasets")
-    names = ["plain.jpg", "turned.jpg", "mirrored.jpg", "grey.jpg", "progressive.jpg", "plain.png", "late-text.png", "plain.webp"]
+    names = ["plain.jpg", "turned.jpg", "mirrored.jpg", "grey.jpg", "plain.png", "late-text.png", "plain.webp"]
     rows = {"image": [{"bytes": files()[name], "path": None} for name in names]}
     seen = []
 

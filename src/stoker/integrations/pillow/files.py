@@ -10,15 +10,12 @@ from typing import Any, NamedTuple
 
 from PIL import ImageFile
 
-from stoker.integrations.pillow.formats import FORMATS, Format, shape_of
+from stoker.integrations.pillow.formats import FORMATS, Format, is_small, shape_of
 from stoker.integrations.pillow.picture import Lazy, Pending, set_class
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD, Scope
 from stoker.integrations.pillow.sources import real_picture
 from stoker.kernels import native
-
-#: Below these, recording calls costs more than it saves.
-FEWEST_PIXELS = {"RGB": 128 * 128, "L": 180 * 180}
 
 
 class _Opened(NamedTuple):
@@ -37,20 +34,14 @@ def opening(read_header: Callable[..., None], picture: Any, *args: Any, **kwargs
         return
     scope.tally.opened += 1
     format = FORMATS.get(kind.__module__)
-    if format is None or "mp" in picture.info:
-        scope.tally.fallbacks[f"{'MPO' if format else picture.format} files"] += 1
-    elif picture.format != "PNG" and _is_small(picture):
-        scope.tally.fallbacks["small pictures"] += 1
-    elif native.engine() is not None:
+    spared = f"{picture.format} files" if format is None else format.spared(picture)
+    if spared:
+        scope.tally.fallbacks[spared] += 1
+    elif format and native.engine() is not None:
         header = picture.fp.tell()
         picture._opened = _Opened(format, header, picture.tile[:], _content(picture) if format.reads_at_once else None)
         set_class(picture, _lazy_class(kind))
         scope.watch(picture)
-
-
-def _is_small(picture: Any) -> bool:
-    width, height = picture._size
-    return width * height < FEWEST_PIXELS.get(picture._mode, FEWEST_PIXELS["RGB"])
 
 
 @cache
@@ -80,7 +71,7 @@ def _loads(picture: Any, opened: _Opened, scope: Scope) -> bool:
         content = _content(picture)
     if not content or (data := format.data(picture, content, header)) is None:
         return False
-    if isinstance(data, bytes) or (picture.mode in FEWEST_PIXELS and not _is_small(picture)):
+    if isinstance(data, bytes) or (picture.mode in ("L", "RGB") and not is_small(picture)):
         plan = Plan.of(data, shape_of(picture))
         picture._pending = Pending(plan)
         del picture._im

@@ -12,9 +12,14 @@ from stoker.integrations.pillow.sources import sound_jpeg
 from stoker.kernels.codecs.direct.opening import direct_pixels
 
 _CHANNELS = {"L": 1, "P": 1, "LA": 2, "RGB": 3, "RGBA": 4}
+_SMALL = "small pictures"
+#: Below these, Pillow is quicker. A mode's is the pixels that repay recording calls.
+FEWEST = {"RGB": 128 * 128, "L": 180 * 180, "PNG bytes": 6000, "WebP pixels": 256 * 256}
 
 
 class Format(NamedTuple):
+    #: From an opened picture: what kind of file it is, if Pillow decodes those as quickly.
+    spared: Callable[[Any], str | None]
     #: From a picture, its file's content and the header's length: an array, the content of a JPEG, or None if in doubt.
     data: Callable[[Any, bytes, int], Array | bytes | None]
     #: Called with the same, once the picture has its pixels.
@@ -28,7 +33,12 @@ def shape_of(picture: Any) -> tuple[int, int, int]:
     return height, width, _CHANNELS.get(picture._mode, 0)
 
 
-def _decoded(picture: Any, content: bytes, header: int) -> Array | None:
+def is_small(picture: Any) -> bool:
+    width, height = picture._size
+    return width * height < FEWEST.get(picture._mode, 0)
+
+
+def _decoded(picture: Any, content: bytes) -> Array | None:
     if picture.mode not in _CHANNELS:
         return None
     # It may have Pillow read the header again, which is no picture of the program's.
@@ -42,19 +52,27 @@ def _decoded(picture: Any, content: bytes, header: int) -> Array | None:
     return pixels if pixels is not None and pixels.shape == shape_of(picture) and pixels.itemsize == 1 else None
 
 
-def _jpeg(picture: Any, content: bytes, header: int) -> Array | bytes | None:
-    if "jpeg" in Image.DECODERS:
-        return None
+def _jpeg_spared(picture: Any) -> str | None:
     if "progressive" in picture.info:
-        return _decoded(picture, content, header)
-    return content if decodes_alike() and sound_jpeg(content, header) == shape_of(picture) else None
+        # No decoder of all its scans is quicker than Pillow's. Its resize goes through the fused pass even so.
+        return "progressive JPEG files"
+    return "MPO files" if "mp" in picture.info else _SMALL if is_small(picture) else None
+
+
+def _jpeg(picture: Any, content: bytes, header: int) -> bytes | None:
+    is_usual = "jpeg" not in Image.DECODERS and decodes_alike()
+    return content if is_usual and sound_jpeg(content, header) == shape_of(picture) else None
+
+
+def _png_spared(picture: Any) -> str | None:
+    # Inflating is what is quicker, and a first chunk that is this short is the only one.
+    return _SMALL if vars(picture).get("_PngImageFile__prepare_idat", 0) < FEWEST["PNG bytes"] else None
 
 
 def _png(picture: Any, content: bytes, header: int) -> Array | None:
     # The file may have changed since it was opened.
-    length = vars(picture).get("_PngImageFile__prepare_idat")
-    is_same = length is not None and content[header - 8 : header] == length.to_bytes(4) + b"IDAT"
-    return _decoded(picture, content, header) if is_same and "zip" not in Image.DECODERS else None
+    is_same = content[header - 8 : header] == picture._PngImageFile__prepare_idat.to_bytes(4) + b"IDAT"
+    return _decoded(picture, content) if is_same and "zip" not in Image.DECODERS else None
 
 
 def _finish_png(picture: Any, content: bytes, header: int) -> None:
@@ -67,8 +85,12 @@ def _finish_png(picture: Any, content: bytes, header: int) -> None:
     picture.load_end()
 
 
+def _webp_spared(picture: Any) -> str | None:
+    return _SMALL if picture.width * picture.height < FEWEST["WebP pixels"] else None
+
+
 def _webp(picture: Any, content: bytes, header: int) -> Array | None:
-    return _decoded(picture, content, header) if "_WebPImageFile__loaded" in vars(picture) else None
+    return _decoded(picture, content) if "_WebPImageFile__loaded" in vars(picture) else None
 
 
 def _finish_webp(picture: Any, content: bytes, header: int) -> None:
@@ -78,7 +100,7 @@ def _finish_webp(picture: Any, content: bytes, header: int) -> None:
 
 #: By the module of Pillow's class.
 FORMATS = {
-    "PIL.JpegImagePlugin": Format(_jpeg),
-    "PIL.PngImagePlugin": Format(_png, _finish_png),
-    "PIL.WebPImagePlugin": Format(_webp, _finish_webp, reads_at_once=True),
+    "PIL.JpegImagePlugin": Format(_jpeg_spared, _jpeg),
+    "PIL.PngImagePlugin": Format(_png_spared, _png, _finish_png),
+    "PIL.WebPImagePlugin": Format(_webp_spared, _webp, _finish_webp, reads_at_once=True),
 }
