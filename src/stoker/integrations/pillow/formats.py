@@ -1,4 +1,4 @@
-"""For each format that stoker decodes: what stands for a file's pixels, and what Pillow's `load` leaves besides them."""
+"""For each format that stoker decodes: what stands for its pixels, and what else Pillow's `load` does."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
