@@ -6,6 +6,7 @@
 
 #include "kernels.h"
 #include "numbers.h"
+#include "pillow/hue.h"
 
 namespace stoker::augment {
 namespace {
@@ -150,6 +151,8 @@ void adjust(In from, Adjustment adjustment, float amount, Out to) {
       });
     case Adjustment::kPillowAutocontrast:
       return by_histogram(from, stretch_as_pillow, to);
+    case Adjustment::kPillowHue:
+      return turn_hue_as_pillow(from, amount, to);
   }
 }
 

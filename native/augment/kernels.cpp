@@ -6,7 +6,6 @@
 #include "colour.h"
 #include "pillow/affine.h"
 #include "pillow/box_blur.h"
-#include "pillow/hsv.h"
 #include "warp.h"
 
 namespace stoker::augment {
@@ -19,6 +18,6 @@ void mix(Span<float> to, const float* __restrict other, float kept, float taken)
 }  // namespace
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {warp, adjust, blur, mix, to_hsv, from_hsv, box_blur, affine};
+const Kernels STOKER_KERNELS = {warp, adjust, blur, mix, box_blur, affine};
 
 }  // namespace stoker::augment

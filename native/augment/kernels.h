@@ -34,13 +34,14 @@ enum class Adjustment {
   kEqualize,
   kGrey,
   kSolarizeAdd,
-  kPillowAutocontrast
+  kPillowAutocontrast,
+  kPillowHue
 };
 
 // A picture is warped from a copy with a border this wide, so that no tap needs a test of its own.
 constexpr int kBorder = 4;
 
-// The time of `box_blur` grows with its sigma, and Pillow's does not.
+// Of `box_blur`, whose box is never wider than its sigma.
 constexpr int kWidestSigma = 16;
 
 struct Warp {
@@ -60,11 +61,9 @@ struct Kernels {
   void (*blur)(In from, Span<const float> down, Span<const float> across, float* rows, Out to);
   void (*mix)(Span<float> to, const float* other, float kept, float taken);
 
-  // These have Pillow as their twin, and take its layout: one byte for grey and four for colour.
-  void (*to_hsv)(In from, Out to);
-  void (*from_hsv)(In from, Out to);
+  // These have Pillow as their twin.
   // `sums` has room for a row, and `memory` for the picture and a row with margins of kWidestSigma + 1 pixels.
-  void (*box_blur)(In from, float across, float down, uint16_t* sums, uint8_t* memory, Out to);
+  void (*box_blur)(In from, float sigma, uint16_t* sums, uint8_t* memory, Out to);
   // `bordered` is as for `warp`. Pixels that would be read from outside the picture are left as they are.
   void (*affine)(In from, const double* matrix, bool bicubic, uint8_t* bordered, Out to);
 };

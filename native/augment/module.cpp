@@ -45,23 +45,6 @@ size_t bordered_size(In from) {
   return size_t(from.height + 2 * kBorder) * (from.width + 2 * kBorder) * from.depth + kSlack;
 }
 
-// The struct of Arrow's C data interface, as far as it is read here.
-struct ArrowArray {
-  int64_t length, null_count, offset, n_buffers, n_children;
-  uint8_t** buffers;
-  ArrowArray** children;
-};
-
-// The memory of a picture that Pillow has exported: an array of bytes, or of lists of bytes. It is not copied.
-nb::ndarray<nb::numpy, uint8_t> exported(const nb::capsule& capsule, size_t height, size_t width, size_t depth) {
-  const auto* array = static_cast<const ArrowArray*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array"));
-  if (!array) throw nb::python_error();
-  if (array->n_children == 1 && !array->offset) array = array->children[0];
-  require(array->n_buffers == 2 && !array->offset && size_t(array->length) == height * width * depth,
-          "the exported pixels have another layout");
-  return {array->buffers[1], {height, width, depth}, capsule};
-}
-
 // Weights that are zero add nothing.
 Span<const float> taps(const Weights& weights, size_t index) {
   require(index < weights.shape(0) && weights.shape(1), "each picture needs its weights");
@@ -111,10 +94,10 @@ class Checked {
         const Out to = pixels(outs.at(i));
         const Adjustment kind = Adjustment(kinds.at(i));
         const bool grey = kind == Adjustment::kGrey;
-        const bool needs_colour = grey || kind == Adjustment::kSaturation || kind == Adjustment::kHue;
-        require(kinds[i] <= unsigned(Adjustment::kPillowAutocontrast), "bad adjustment");
-        require(from.depth == 3 || (from.depth == 1 && !needs_colour) || kind == Adjustment::kSharpness,
-                "the adjustment does not take these channels");
+        const bool needs_colour =
+            grey || kind == Adjustment::kSaturation || kind == Adjustment::kHue || kind == Adjustment::kPillowHue;
+        require(kinds[i] <= unsigned(Adjustment::kPillowHue), "bad adjustment");
+        require(from.depth == 3 || (from.depth == 1 && !needs_colour), "the adjustment does not take these channels");
         require_shape(from, to, grey ? 1 : from.depth);
         kernels_.adjust(from, kind, amounts.at(i), to);
       }
@@ -150,31 +133,23 @@ class Checked {
     });
   }
 
-  void hsv(const Source& source, const Target& out, bool back) const {
-    const In from = pixels(source);
-    const Out to = pixels(out);
-    require(from.depth == 4, "HSV needs pixels of four bytes");
-    require_shape(from, to, 4);
-    without_gil([&] { (back ? kernels_.from_hsv : kernels_.to_hsv)(from, to); });
-  }
-
-  void box_blur(const Source& source, const Target& out, float across, float down) const {
+  void box_blur(const Source& source, const Target& out, float sigma) const {
     const In from = pixels(source);
     const Out to = pixels(out);
     require_shape(from, to, from.depth);
-    require(across >= 0 && across <= kWidestSigma && down >= 0 && down <= kWidestSigma, "a sigma is out of range");
+    require(sigma >= 0 && sigma <= kWidestSigma, "the sigma is out of range");
     without_gil([&] {
       Scratch<uint16_t> sums;
       Scratch<uint8_t> memory;
       const size_t row = (from.width + 2 * (kWidestSigma + 1)) * size_t(from.depth);
-      kernels_.box_blur(from, across, down, sums.reserve(row), memory.reserve(from.size() + row), to);
+      kernels_.box_blur(from, sigma, sums.reserve(row), memory.reserve(from.size() + row), to);
     });
   }
 
   void affine(const Source& source, const Target& out, const std::array<double, 6>& matrix, bool bicubic) const {
     const In from = pixels(source);
     const Out to = pixels(out);
-    require(from.depth != 2 && from.depth <= 4 && to.depth == from.depth, "the pixels must be grey or RGB");
+    require((from.depth == 1 || from.depth == 3) && to.depth == from.depth, "the pixels must be grey or RGB");
     for (const double number : matrix) require(std::abs(number) < 1e100, "the matrix is not finite");
     without_gil([&] {
       Scratch<uint8_t> bordered;
@@ -203,8 +178,6 @@ NB_MODULE(_augment, module) {
       .def("adjust", &Checked::adjust, "sources"_a, "outs"_a.noconvert(), "kinds"_a, "amounts"_a)
       .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a)
       .def("mix", &Checked::mix, "rows"_a.noconvert(), "kept"_a, "taken"_a)
-      .def("hsv", &Checked::hsv, "source"_a, "out"_a.noconvert(), "back"_a)
-      .def("box_blur", &Checked::box_blur, "source"_a, "out"_a.noconvert(), "across"_a, "down"_a)
-      .def("affine", &Checked::affine, "source"_a, "out"_a.noconvert(), "matrix"_a, "bicubic"_a)
-      .def_static("exported", &augment::exported, "capsule"_a, "height"_a, "width"_a, "depth"_a);
+      .def("box_blur", &Checked::box_blur, "source"_a, "out"_a.noconvert(), "sigma"_a)
+      .def("affine", &Checked::affine, "source"_a, "out"_a.noconvert(), "matrix"_a, "bicubic"_a);
 }

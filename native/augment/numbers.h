@@ -4,8 +4,13 @@
 #include <cstdint>
 #include <cstring>
 
+#include "hints.h"
+
 namespace stoker::augment {
 namespace {
+
+// How many pixels go through the stages of a loop together.
+constexpr int kRun = 128;
 
 template <class T>
 inline T least(T a, T b) {
@@ -28,9 +33,6 @@ inline uint8_t level(float value) { return uint8_t(int(clamp(value, 0.f, 255.f))
 
 inline float between(float from, float to, float share) { return from + (to - from) * share; }
 
-// Pillow keeps RGB in four bytes, of which the last is padding.
-constexpr uint32_t kPadding = 0xFF000000;
-
 inline int band(uint32_t pixel, int channel) { return int(pixel >> 8 * channel & 255); }
 
 template <class T>
@@ -38,6 +40,15 @@ inline T load(const uint8_t* from) {
   T value;
   std::memcpy(&value, from, sizeof value);
   return value;
+}
+
+// Writes the low `Depth` bytes of each word. A whole word is quicker than three bytes, and the next overwrites the
+// excess.
+template <int Depth>
+inline void store_words(const uint32_t* __restrict words, int count, uint8_t* __restrict to) {
+  STOKER_UNROLL
+  for (int i = 0; i < count - 1; ++i) std::memcpy(to + i * Depth, words + i, Depth == 3 ? 4 : Depth);
+  std::memcpy(to + (count - 1) * Depth, words + count - 1, Depth);
 }
 
 }  // namespace

@@ -12,8 +12,6 @@
 namespace stoker::augment {
 namespace {
 
-constexpr int kRun = 128;
-
 // Where a run's pixels are read: the byte offset of the tap at or before each, and how far past it they lie.
 struct Run {
   alignas(64) uint32_t offsets[kRun];

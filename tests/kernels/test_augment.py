@@ -7,13 +7,17 @@ import pytest
 from PIL import Image, ImageOps
 
 from stoker.kernels import native
-from stoker.kernels.blur import blur
+from stoker.kernels.blur import blur, blur_as_pillow
 from stoker.kernels.colour import ADJUSTMENTS, adjust
 from stoker.kernels.mix import mix
 from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, warp, warp_as_pillow
 from tests.samples import assert_same
 
 SIZES = [(1, 1), (1, 9), (7, 1), (2, 2), (3, 70), (19, 33), (9, 260)]
+
+rounds_each_step = pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "AMD64"), reason="Pillow may fuse multiply-adds on this processor"
+)
 
 
 @pytest.fixture
@@ -52,7 +56,7 @@ def test_adjusting(same_as_twin, name, channels):
     rng = np.random.default_rng(1)
     pictures = [picture // divisor for divisor in (1, 3, 100, 255) for picture in noise(rng, channels)]
     ranges = {"hue": (-0.5, 0.5), "posterize": (0, 8), "solarize": (0, 1.1), "solarize_add": (-1, 1)}
-    low, high = ranges.get(name, (0, 3))
+    low, high = ranges.get(name.removeprefix("pillow_"), (0, 3))
     amounts = rng.permutation(np.linspace(low, high, len(pictures)))
 
     same_as_twin(lambda: adjust(pictures, [name] * len(pictures), amounts))
@@ -81,7 +85,7 @@ def test_solarize_add_lifts_only_the_darker_half(kernels, dtype, white):
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="Pillow may fuse multiply-adds here")
+@rounds_each_step
 def test_warping_as_pillow_does(same_as_twin, filter, channels):
     rng = np.random.default_rng(4)
     pictures, fill = noise(rng, channels), np.arange(7, 7 + channels, dtype=np.uint8)
@@ -89,6 +93,21 @@ def test_warping_as_pillow_does(same_as_twin, filter, channels):
         coefficients = np.eye(2, 3).ravel() + rng.normal(0, 0.3, (len(SIZES), 6)).round(1) * moved
 
         same_as_twin(lambda job=(pictures, coefficients, filter, fill): warp_as_pillow(*job))
+
+
+@rounds_each_step
+@pytest.mark.parametrize("channels", [1, 3])
+def test_blurring_as_pillow_does(same_as_twin, channels):
+    rng = np.random.default_rng(5)
+    pictures = noise(rng, channels)
+    for sigma in [0, 1e-30, 1e-4, 2**0.5, 6**0.5, 16, 17, *rng.uniform(0.1, 2, 20), *rng.uniform(2, 16, 10)]:
+        same_as_twin(lambda sigma=sigma: [blur_as_pillow(picture, sigma) for picture in pictures])
+
+
+def test_turning_the_hue_of_a_million_colours_as_pillow_does(same_as_twin):
+    pictures = list(np.random.default_rng(6).integers(0, 256, (100, 100, 100, 3), np.uint8))
+
+    same_as_twin(lambda: adjust(pictures, ["pillow_hue"] * 100, np.linspace(-0.5, 0.5, 100)))
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])

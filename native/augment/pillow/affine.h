@@ -1,8 +1,10 @@
-// Pillow's bilinear and bicubic affine transform, on grey, RGB or padded RGB pixels. Part of kernels.cpp.
+// Pillow's bilinear and bicubic affine transform, on grey or RGB pixels. Part of kernels.cpp.
 //
 // It goes in the stages of warp.h, but Pillow's pixels are other ones: it sums in doubles, rounds down, has a
 // sharper cubic, and does not blend the picture's edge with the fill.
 #pragma once
+
+#include <type_traits>
 
 #include "../warp.h"
 
@@ -16,7 +18,7 @@ struct ExactRun {
 
 // `tap(k)` is a level or a double. With one tap, the position is that of a pixel's centre.
 template <int Taps, class Tap>
-inline double curve(Tap tap, double share) {
+inline auto curve(Tap tap, double share) {
   if constexpr (Taps == 1) {
     return tap(0);
   } else if constexpr (Taps == 2) {
@@ -29,16 +31,16 @@ inline double curve(Tap tap, double share) {
 
 template <int Depth, int Across, int Down>
 void sample_exactly(In from, const ExactRun& run, int count, uint8_t* __restrict to) {
-  constexpr int kChannels = Depth == 1 ? 1 : 3;
   alignas(64) uint32_t taps[Across][kRun], blended[kRun];
-  alignas(64) double rows[kChannels][Down][kRun];
+  // Levels stay whole numbers for as long as they can, since twice as many of those fit in a vector.
+  alignas(64) std::conditional_t<Across == 1, int, double> rows[Depth][Down][kRun];
   const int padded = (count + 15) / 16 * 16;
   for (int row = 0; row < Down; ++row) {
     const uint8_t* corner = from.data + (row - Down / 4) * ptrdiff_t(from.stride()) - Across / 4 * Depth;
     for (int i = 0; i < padded; ++i) {
       for (int tap = 0; tap < Across; ++tap) taps[tap][i] = load<uint32_t>(corner + run.offsets[i] + tap * Depth);
     }
-    for (int channel = 0; channel < kChannels; ++channel) {
+    for (int channel = 0; channel < Depth; ++channel) {
       for (int i = 0; i < padded; ++i) {
         rows[channel][row][i] = curve<Across>([&](int tap) { return band(taps[tap][i], channel); }, run.across[i]);
       }
@@ -46,12 +48,12 @@ void sample_exactly(In from, const ExactRun& run, int count, uint8_t* __restrict
   }
   for (int i = 0; i < padded; ++i) {
     blended[i] = 0;
-    for (int channel = 0; channel < kChannels; ++channel) {
+    for (int channel = 0; channel < Depth; ++channel) {
       const double value = curve<Down>([&](int row) { return rows[channel][row][i]; }, run.down[i]);
       blended[i] |= clamp(int(value), 0, 255) << 8 * channel;
     }
   }
-  for (int i = 0; i < count; ++i) std::memcpy(to + i * Depth, blended + i, Depth);
+  store_words<Depth>(blended, count, to);
 }
 
 template <int Depth, int Taps>
@@ -88,7 +90,6 @@ void affine_rows(In bordered, const double* m, Out to) {
 
 void affine(In from, const double* matrix, bool bicubic, uint8_t* memory, Out to) {
   const In bordered = add_border(from, {matrix, Filter::kNearest, Outside::kNearest, nullptr, false}, memory);
-  if (from.depth == 4) return (bicubic ? affine_rows<4, 4> : affine_rows<4, 2>)(bordered, matrix, to);
   if (from.depth == 3) return (bicubic ? affine_rows<3, 4> : affine_rows<3, 2>)(bordered, matrix, to);
   (bicubic ? affine_rows<1, 4> : affine_rows<1, 2>)(bordered, matrix, to);
 }

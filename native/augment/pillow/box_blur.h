@@ -68,13 +68,13 @@ void box_down(In from, Box box, uint16_t* sums, Out to) {
   }
 }
 
-void box_blur(In from, float across, float down, uint16_t* sums, uint8_t* memory, Out to) {
+void box_blur(In from, float sigma, uint16_t* sums, uint8_t* memory, Out to) {
+  const Box box = box_for(sigma);
   // The passes take turns to write here and to the output, where the last one ends.
   const Out sides[] = {{memory, to.height, to.width, to.depth}, to};
   for (int pass = 0; pass < 2 * kPasses; ++pass) {
     const Out next = sides[pass % 2];
-    pass < kPasses ? box_across(from, box_for(across), sums, memory + to.size(), next)
-                   : box_down(from, box_for(down), sums, next);
+    pass < kPasses ? box_across(from, box, sums, memory + to.size(), next) : box_down(from, box, sums, next);
     from.data = next.data;
   }
 }

@@ -9,6 +9,8 @@ from stoker.kernels.levels import float_for, rounded
 
 # Smaller weights are lost in a float32 sum, so their taps are skipped.
 _NEGLIGIBLE = 1e-8
+#: The time of the native box blur grows with its sigma, and Pillow's does not.
+WIDEST_SIGMA = 16
 
 
 def blur(pictures: list[Array], size: tuple[int, int], sigmas: Array) -> list[Array]:
@@ -20,6 +22,19 @@ def blur(pictures: list[Array], size: tuple[int, int], sigmas: Array) -> list[Ar
     outs = [np.empty(picture.shape, np.uint8) for picture in pictures]
     kernels.blur([np.ascontiguousarray(picture) for picture in pictures], outs, down, across)
     return outs
+
+
+def blur_as_pillow(picture: Array, sigma: float) -> Array:
+    """What `ImageFilter.GaussianBlur(sigma)` makes of a grey or RGB uint8 picture: three box blurs each way."""
+    kernels = native.augment_kernels()
+    if kernels is None or not 0 <= sigma <= WIDEST_SIGMA:
+        from PIL import Image, ImageFilter
+
+        source = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+        return np.atleast_3d(np.array(source.filter(ImageFilter.GaussianBlur(float(sigma)))))
+    out = np.empty(picture.shape, np.uint8)
+    kernels.box_blur(np.ascontiguousarray(picture), out, sigma)
+    return out
 
 
 def _weights(side: int, sigmas: Array) -> Array:

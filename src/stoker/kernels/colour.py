@@ -24,7 +24,7 @@ def adjust(pictures: list[Array], names: Sequence[str], amounts: Array) -> list[
     The pictures agree in type and channels, and have passed `check_colours`.
     """
     dtype, channels = pictures[0].dtype, pictures[0].shape[2]
-    idle = ("saturation", "hue", "grey") if channels == 1 else ()
+    idle = ("saturation", "hue", "grey", "pillow_hue") if channels == 1 else ()
     slots = [slot for slot, name in enumerate(names) if name in _TWINS and name not in idle]
     kernels, results = native.augment_kernels(), list(pictures)
     amounts = amounts.astype(np.float32)
@@ -98,6 +98,17 @@ def _hue(picture: Array, turn: Any) -> Array:
     return rounded(high - extent * np.clip(np.minimum(away, np.abs(6 - away)) - 1, 0, 1), picture.dtype)
 
 
+def _pillow_hue(picture: Array, turn: Any) -> Array:
+    """On uint8, torchvision goes through Pillow's HSV, whose hue is a byte."""
+    if picture.dtype != np.uint8:
+        return _hue(picture, turn)
+    from PIL import Image
+
+    hsv = np.array(Image.fromarray(picture).convert("HSV"))
+    hsv[..., 0] += int(np.rint(turn * 255)) % 256
+    return np.array(Image.frombytes("HSV", hsv.shape[1::-1], hsv.tobytes()).convert("RGB"))
+
+
 def _sharpness(picture: Array, factor: Any) -> Array:
     values = _floats(picture)
     columns = values[:-2] + values[1:-1] + values[2:]
@@ -165,6 +176,7 @@ _TWINS: dict[str, Callable[[Array, Any], Array]] = {
     "grey": _grey,
     "solarize_add": _solarize_add,
     "pillow_autocontrast": _pillow_autocontrast,
+    "pillow_hue": _pillow_hue,
 }
-#: Amounts are factors, except the hue's turn, the bits that posterize keeps and the solarizers' shares of white.
+#: Amounts are factors, except the hues' turns, the bits that posterize keeps and the solarizers' shares of white.
 ADJUSTMENTS = tuple(_TWINS)

@@ -5,6 +5,7 @@ in a frame whose origin is the source's top left corner, so that the first pixel
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +21,8 @@ FILL_MODES = ("constant", "nearest", "reflect", "wrap")
 _PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
 # Positions are folded to within 1.5 pixels of the picture, so no tap reaches past a border this wide.
 _BORDER = 4
+# Up to here, picking each pixel takes less time than `np.pad` needs to start.
+_FEW_VALUES = 8192
 
 
 def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode: str, fill: Array) -> list[Array]:
@@ -44,44 +47,57 @@ def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode
     return outs if direct else [rounded(out, dtype) for out in outs]
 
 
-def warp_as_pillow(pictures: list[Array], coefficients: Array, filter: str, fill: Array) -> list[Array]:
-    """What `Image.transform(size, AFFINE, ...)` makes of grey or RGB uint8 pictures, each at its own size.
+def warp_as_pillow(
+    pictures: list[Array], coefficients: Array, filter: str, fill: Array, size: tuple[int, int] | None = None
+) -> list[Array]:
+    """What `Image.transform(..., AFFINE)` makes of grey or RGB uint8 pictures.
 
     Args:
         pictures: Shaped (height, width, channels).
         coefficients: Pillow's six for each picture. Unlike `warp`'s matrices, they act on the centres of pixels.
         filter: One of `WARP_FILTERS`.
         fill: The pixel that stands outside the pictures.
+        size: The (height, width) of the results. By default each has its picture's.
     """
     kernels, outs = native.augment_kernels(), []
     for picture, six in zip(pictures, np.reshape(coefficients, (-1, 6)).tolist(), strict=True):
         work.checkpoint()
+        height, width = size or picture.shape[:2]
         if kernels is None or filter == "nearest":
-            outs.append(_by_pillow(picture, six, filter, fill))
+            outs.append(_by_pillow(picture, (width, height), six, filter, fill))
         else:
-            # Filling by rows is many times quicker than by pixels.
-            outs.append(np.tile(fill, (1, picture.shape[1], 1)).repeat(len(picture), axis=0))
+            # Repeating bytes is many times quicker than broadcasting a pixel.
+            outs.append(np.ndarray((height, width, len(fill)), np.uint8, bytearray(fill.data) * (height * width)))
             kernels.affine(np.ascontiguousarray(picture), outs[-1], six, filter == "bicubic")
     return outs
 
 
-def _by_pillow(picture: Array, six: list[float], filter: str, fill: Array) -> Array:
+def _by_pillow(picture: Array, size: tuple[int, int], six: list[float], filter: str, fill: Array) -> Array:
     from PIL import Image
 
     source = Image.fromarray(picture[..., 0] if len(fill) == 1 else picture)
     resample = Image.Resampling[filter.upper()]
-    made = source.transform(source.size, Image.Transform.AFFINE, six, resample, fillcolor=tuple(fill.tolist()))
-    return np.array(made).reshape(picture.shape)
+    made = source.transform(size, Image.Transform.AFFINE, six, resample, fillcolor=tuple(fill.tolist()))
+    return np.atleast_3d(np.array(made))
 
 
 def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
     """A picture or volume with margins along each axis but the channels. Constant ones hold `pixel`."""
+    if mode != "constant" and array.size <= _FEW_VALUES:
+        for axis, margins in enumerate(zip(before, after, strict=True)):
+            array = array.take(_padded_range(array.shape[axis], margins, mode), axis)
+        return array
     if mode != "constant":
         return np.pad(array, [*zip(before, after, strict=True), (0, 0)], mode)  # type: ignore[call-overload]
     ends = np.add(before, array.shape[:-1])
     canvas = np.full((*ends + after, len(pixel)), pixel)
     canvas[tuple(map(slice, before, ends))] = array
     return canvas
+
+
+@lru_cache(maxsize=64)
+def _padded_range(length: int, margins: tuple[int, int], mode: str) -> Array:
+    return np.pad(np.arange(length), margins, mode)  # type: ignore[call-overload]
 
 
 def _plain(picture: Array, matrix: Array, size: list[int], filter: str, mode: str, fill: Array) -> Array:

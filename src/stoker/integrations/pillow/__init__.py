@@ -25,6 +25,7 @@ def lazily(tally: Tally | None = None) -> Iterator[Tally]:
         tally: What to count in. By default that of the block around this one, or a new one.
     """
     _install()
+    operations.install()
     outer = THREAD.scope
     scope = THREAD.scope = outer or Scope(Tally(), settle)
     before = scope.tally
@@ -49,4 +50,3 @@ def _install() -> None:
     wrap(ImageFile.__name__, "ImageFile.__init__", files.opening)
     wrap(Image.__name__, "Image.resize", methods.resizing)
     wrap(ImageOps.__name__, "expand", methods.expanding)
-    operations.install()

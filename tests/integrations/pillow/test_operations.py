@@ -1,20 +1,30 @@
 """Inside `lazily()`, Pillow's slow loops run on stoker's kernels, and nothing else about them changes."""
 
+import copy
 import io
 import platform
 import threading
 
 import numpy as np
 import pytest
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from torchvision.transforms import functional as v1
+from torchvision.transforms.v2 import functional as v2
 
 from stoker.integrations.pillow import around, lazily, operations
 from stoker.kernels import native
 
 AFFINE, BILINEAR, BICUBIC = Image.Transform.AFFINE, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
 NAN, INF = float("nan"), float("inf")
-SIZES = [(0, 5), (1, 1), (2, 700), (16, 200), (3100, 1), (1600, 2), (32, 32), (61, 67), (300, 19)]
+SIZES = [(0, 5), (1, 1), (2, 700), (16, 1), (17, 2), (16, 3), (16, 400), (2600, 2), (32, 32), (91, 67), (300, 19)]
+ENHANCERS = [ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness]
 SHEAR = (1, 0.3, 0, 0, 1, 0)
+
+
+@pytest.fixture(autouse=True)
+def _small_pictures_take_the_shortcuts(monkeypatch):
+    suits = operations._suits
+    monkeypatch.setattr(operations, "_suits", lambda picture, fewest: suits(picture, 1))
 
 
 def noise(rng, mode, size):
@@ -29,9 +39,9 @@ def noise(rng, mode, size):
 def outcome(call, picture):
     try:
         made = call(picture)
+        return made.__class__, made.mode, made.size, made.info, bool(made.readonly), made.tobytes()
     except Exception as error:
         return type(error), str(error)
-    return made.__class__, made.mode, made.size, made.info, bool(made.readonly), made.tobytes()
 
 
 def check(call, picture):
@@ -43,28 +53,25 @@ def check(call, picture):
     assert picture.tobytes() == before
 
 
-def turn_hue(picture):
-    hue, *rest = picture.convert("HSV").split()
-    return Image.merge("HSV", (Image.fromarray(np.array(hue) + 200), *rest)).convert("RGB")
-
-
 def drawn_calls(rng):
-    sigmas = (rng.uniform(0.1, 2), rng.choice([0, 1e-30, 1e-4, 1, 2**0.5, 6**0.5, 16, rng.uniform(0, 17)]))
+    sigmas = (rng.uniform(0.1, 2), rng.choice([0, 1e-30, 1, 16, rng.uniform(0, 17)]).item())
     resample, fill = rng.choice([2, 3]).item(), [None, 7, "teal", (1, 2, 3)][rng.integers(4)]
     moved = rng.normal(0, [0.2, 0.2, 9, 0.2, 0.2, 9]).round(rng.choice([0, 1, 15])) * (rng.random(6) < 0.4)
     matrix, size = (np.eye(2, 3).ravel() + moved).tolist(), tuple(rng.integers(50, 150, 2).tolist())
     angle, expand, factor = rng.uniform(-400, 400), rng.random() < 0.2, rng.uniform(-1, 3)
+    turn, levels = rng.uniform(-0.5, 0.5), rng.integers(0, 256, 768).tolist()
     return [
-        turn_hue,
+        lambda picture: v1.adjust_hue(picture, turn),
+        lambda picture: v2.adjust_hue(picture, round(turn * 255) / 255),
+        lambda picture: ImageOps.solarize(picture, 100 * factor),
+        lambda picture: picture.point(levels[:256] * len(picture.getbands())),
+        lambda picture: picture.point(levels),
         lambda picture: picture.filter(ImageFilter.GaussianBlur(sigmas[0])),
-        lambda picture: picture.filter(filter=ImageFilter.GaussianBlur(sigmas[::-1])),
+        lambda picture: picture.filter(filter=ImageFilter.GaussianBlur(sigmas[1])),
         lambda picture: picture.transform(picture.size, AFFINE, matrix, resample, fillcolor=fill),
         lambda picture: picture.transform(size, AFFINE, data=matrix, resample=resample, fill=0),
         lambda picture: picture.rotate(angle, resample, expand and max(picture.size) < 400, fillcolor=fill),
-        *(
-            lambda picture, kind=kind: getattr(ImageEnhance, kind)(picture).enhance(factor)
-            for kind in ("Brightness", "Color", "Contrast", "Sharpness")
-        ),
+        *(lambda picture, kind=kind: kind(picture).enhance(factor) for kind in ENHANCERS),
     ]
 
 
@@ -81,14 +88,38 @@ def test_drawn_operations_give_pillows_pictures(kernels, mode):
 def test_other_modes_are_pillows(mode):
     rng = np.random.default_rng(1)
     for call in drawn_calls(rng):
-        check(call, noise(rng, mode, (61, 67)))
+        check(call, noise(rng, mode, (91, 67)))
 
 
-@pytest.mark.parametrize(("source", "target"), [("RGB", "HSV"), ("HSV", "RGB")])
-def test_a_million_colours_convert_as_in_pillow(kernels, source, target):
-    colours = np.random.default_rng(2).integers(0, 256, (1000, 1000, 3), np.uint8)
+@pytest.mark.parametrize("kind", ENHANCERS)
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_an_enhancer_can_be_looked_into_changed_and_used_again(mode, kind):
+    def changed(picture, change):
+        enhancer = kind(picture := picture.copy())
+        first = enhancer.enhance(0.4)
+        change(enhancer, picture)
+        return Image.merge("LA", [each.getchannel(0) for each in (first, enhancer.enhance(1.7))])
 
-    check(lambda picture: picture.convert(target), Image.frombytes(source, (1000, 1000), colours.tobytes()))
+    class Halving(kind):
+        def __init__(self, image):
+            super().__init__(image)
+            self.degenerate = self.degenerate.point(lambda level: level // 2)
+
+    picture = noise(np.random.default_rng(2), mode, (91, 67))
+    for change in [
+        lambda enhancer, picture: None,
+        lambda enhancer, picture: picture.paste(9, (0, 0, 40, 40)),
+        lambda enhancer, picture: picture.close(),
+        lambda enhancer, picture: enhancer.degenerate.paste(9, (0, 0, 40, 40)),
+        lambda enhancer, picture: setattr(enhancer, "degenerate", ImageOps.invert(picture)),
+        lambda enhancer, picture: setattr(enhancer, "image", ImageOps.mirror(picture)),
+        lambda enhancer, picture: enhancer.intermediate_mode,
+    ]:
+        check(lambda picture, change=change: changed(picture, change), picture)
+    check(lambda picture: Halving(picture).enhance(0.5), picture)
+    check(lambda picture: copy.deepcopy(kind(picture)).enhance(0.5), picture)
+    picture.info["transparency"] = 7 if mode == "L" else (7, 80, 9)
+    check(lambda picture: kind(picture).enhance(0.5), picture)
 
 
 class Twice(ImageFilter.GaussianBlur):
@@ -126,8 +157,8 @@ ODD_CALLS = [
     ),
     *(lambda picture, resample=resample: picture.rotate(9, resample) for resample in (0, 1, 2.0, "bicubic", None)),
     *(
-        lambda picture, kind=kind, factor=factor: getattr(ImageEnhance, kind)(picture).enhance(factor)
-        for kind in ("Brightness", "Color", "Contrast", "Sharpness")
+        lambda picture, kind=kind, factor=factor: kind(picture).enhance(factor)
+        for kind in ENHANCERS
         for factor in (0, 1, 1e-50, -1e30, 1e300, NAN, INF, "1", None, np.float32(0.3))
     ),
     lambda picture: picture.transform((60, 60), AFFINE, (1, 0, INF, 0, 1, 0), BILINEAR),
@@ -136,15 +167,23 @@ ODD_CALLS = [
     lambda picture: picture.filter(Twice(1)),
     lambda picture: picture.filter(ImageFilter.GaussianBlur),
     lambda picture: picture.filter(),
-    lambda picture: picture.filter(ImageFilter.SMOOTH, picture=1),
-    lambda picture: picture.convert("HSV", (1, 0, 0, 0)),
-    lambda picture: picture.convert(["HSV"]),
+    lambda picture: picture.filter(ImageFilter.GaussianBlur(1), picture=1),
+    *(
+        lambda picture, turn=turn: v1.adjust_hue(picture, turn)
+        for turn in (0, 0.5, -0.5, 0.6, NAN, "0", np.float32(0.2))
+    ),
+    *(
+        lambda picture, lut=lut, count=count: picture.point(lut * count)
+        for lut in ([], [300] * 256, [-1] * 256, [1.6] * 256, [True] * 256, [5] * 255, (5,) * 256)
+        for count in (1, 3)
+    ),
+    lambda picture: picture.point([5] * 256, "F"),
 ]
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_odd_and_bad_arguments_do_what_they_do_in_pillow(mode):
-    picture = noise(np.random.default_rng(3), mode, (61, 67))
+    picture = noise(np.random.default_rng(3), mode, (91, 67))
     for call in ODD_CALLS:
         check(call, picture)
 
@@ -153,14 +192,14 @@ def test_pictures_in_borrowed_memory_and_in_files_are_read_right(tmp_path):
     rng = np.random.default_rng(4)
     grey = rng.integers(0, 256, (70, 80), np.uint8)
     Image.fromarray(grey).save(tmp_path / "mapped.bmp")
-    noise(rng, "RGB", (80, 70)).save(content := io.BytesIO(), "JPEG")
+    noise(rng, "RGB", (140, 130)).save(content := io.BytesIO(), "JPEG")
 
     def closed():
         with Image.open(tmp_path / "mapped.bmp") as picture:
             return picture
 
     sources = [
-        lambda: Image.frombuffer("L", (60, 70), grey, "raw", "L", 80, -1),
+        lambda: Image.frombuffer("L", (76, 70), grey, "raw", "L", 80, -1),
         lambda: Image.open(tmp_path / "mapped.bmp"),
         lambda: Image.open(io.BytesIO(content.getvalue())),
         lambda: Image.open(io.BytesIO(content.getvalue()[:-900])),
@@ -169,17 +208,6 @@ def test_pictures_in_borrowed_memory_and_in_files_are_read_right(tmp_path):
     for call in drawn_calls(rng):
         for source in sources:
             check(lambda _, call=call, source=source: call(source()), Image.new("1", (1, 1)))
-
-
-@pytest.mark.parametrize(("setting", "value"), [("alignment", 64), ("block_size", 4096)])
-def test_pillows_memory_settings_change_no_pixel(setting, value):
-    rng, before = np.random.default_rng(5), getattr(Image.core, f"get_{setting}")()
-    getattr(Image.core, f"set_{setting}")(value)
-    try:
-        for call in drawn_calls(rng):
-            check(call, noise(rng, "RGB", (61, 67)))
-    finally:
-        getattr(Image.core, f"set_{setting}")(before)
 
 
 class Spy:
@@ -192,9 +220,10 @@ class Spy:
         def call(*args):
             self.calls.append(name)
             getattr(self.kernels, name)(*args)
-            (args[1][0] if isinstance(args[1], list) else args[1])[9, 9, 0] ^= self.faulty
+            for out in args[1] if isinstance(args[1], list) else [args[1]]:
+                out[9, 9, 0] ^= self.faulty
 
-        return self.kernels.exported if name == "exported" else call
+        return call
 
 
 @pytest.fixture
@@ -203,16 +232,17 @@ def spy(monkeypatch):
         pytest.skip("needs the native kernels, and a Pillow without fused multiply-adds")
     spy = Spy(native.augment_kernels())
     monkeypatch.setattr(native, "augment_kernels", lambda: spy)
-    operations._matched.cache_clear()
+    operations._agree.cache_clear()
     yield spy
-    operations._matched.cache_clear()
+    operations._agree.cache_clear()
 
 
 SHORTCUTS = [
-    (turn_hue, ["hsv", "hsv"]),
+    (lambda picture: v1.adjust_hue(picture, 0.1), ["adjust"]),
+    (lambda picture: v2.adjust_hue(picture, 0.1), ["adjust"]),
     (lambda picture: picture.filter(ImageFilter.GaussianBlur(1.5)), ["box_blur"]),
     (lambda picture: picture.rotate(10, BICUBIC), ["affine"]),
-    (lambda picture: ImageEnhance.Sharpness(picture).enhance(1.5), ["adjust"]),
+    *((lambda picture, kind=kind: kind(around(np.array(picture))).enhance(1.5), ["adjust"]) for kind in ENHANCERS),
 ]
 
 
