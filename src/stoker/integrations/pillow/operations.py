@@ -83,7 +83,11 @@ def _agree(fast: Shortcut, original: Any, trials: tuple[tuple[Any, ...], ...], k
         return False
     for picture in _noise():
         for args in trials:
-            made, expected = fast(picture, *args), original(picture, *args)
+            try:
+                made, expected = fast(picture, *args), original(picture, *args)
+            except Exception:
+                # A trial that another version refuses must not fail the program's own call.
+                return False
             if made is not None and (made.tobytes(), made.info) != (expected.tobytes(), expected.info):
                 return False
     return True
