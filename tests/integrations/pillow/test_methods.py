@@ -2,12 +2,14 @@
 
 import io
 import random
+from functools import wraps
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from stoker.integrations.pillow import agreement, around, is_lazy, lazily, pixels_of
+from stoker.integrations.pillow.plan import Plan
 from stoker.kernels import native
 from tests.integrations.pillow.programs import assert_as_pillow, difference, files, photo, run
 
@@ -105,15 +107,39 @@ def test_edits_never_reach_the_array_that_a_picture_is_around():
 
 
 def test_a_pillow_that_resizes_otherwise_does_the_resizing(monkeypatch, request):
-    def resize(picture, size, resample):
-        picture.load()
-        return picture._new(picture.im.resize(size, Image.Resampling.HAMMING, (0, 0, *picture.size)))
-
-    monkeypatch.setattr(Image.Image, "resize", resize)
+    resize = Plan.resize
+    monkeypatch.setattr(Plan, "resize", lambda plan, width, height, filter: resize(plan, width, height, "nearest"))
     agreement._agrees.cache_clear()
     request.addfinalizer(agreement._agrees.cache_clear)
 
     assert assert_as_pillow(lambda: np.array(opened().resize((50, 40), 2))).fused == 1
+
+
+@pytest.mark.parametrize("name", ["convert", "crop", "resize", "transpose", "tobytes", "load"])
+def test_a_method_that_the_program_has_patched_is_called(name, monkeypatch):
+    with lazily():
+        calls, original = [], getattr(Image.Image, name)
+    patched = wraps(original)(lambda *args: calls.append(name) or original(*args))
+    monkeypatch.setattr(Image.Image, name, patched)
+
+    def program():
+        calls.clear()
+        np.array(opened().convert("RGB").crop((1, 2, 99, 88)).resize((70, 70)).transpose(0))
+        return tuple(calls)
+
+    assert assert_as_pillow(program).fallbacks == {"a patch of Pillow's functions": 1}
+
+
+def test_a_picture_can_be_given_another_class():
+    class Own(Image.Image):
+        pass
+
+    def program():
+        picture = opened().resize((50, 40))
+        picture.__class__ = Own
+        return type(picture), np.array(picture)
+
+    assert_as_pillow(program)
 
 
 def test_a_crop_that_is_a_decompression_bomb_warns_and_raises(monkeypatch):

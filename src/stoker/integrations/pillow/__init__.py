@@ -11,8 +11,10 @@ from PIL import Image, ImageFile, ImageOps
 
 from stoker.integrations.patching import wrap
 from stoker.integrations.pillow import files, methods, operations
+from stoker.integrations.pillow.agreement import is_unpatched
 from stoker.integrations.pillow.picture import around, is_lazy, pixels_of, settle
 from stoker.integrations.pillow.scope import THREAD, Scope, Tally
+from stoker.kernels import native
 
 __all__ = ["Tally", "around", "is_lazily", "is_lazy", "lazily", "pixels_of"]
 
@@ -27,7 +29,7 @@ def lazily(tally: Tally | None = None) -> Iterator[Tally]:
     _install()
     operations.install()
     outer = THREAD.scope
-    scope = THREAD.scope = outer or Scope(Tally(), settle)
+    scope = THREAD.scope = outer or Scope(tally or Tally(), settle, _hindrance())
     before = scope.tally
     scope.tally = tally or before
     try:
@@ -42,6 +44,12 @@ def lazily(tally: Tally | None = None) -> Iterator[Tally]:
 def is_lazily() -> bool:
     """Whether this thread is inside `lazily()`."""
     return THREAD.scope is not None
+
+
+def _hindrance() -> str | None:
+    if native.chosen() == "plain":
+        return "stoker's plain kernels"
+    return None if is_unpatched() else "a patch of Pillow's functions"
 
 
 @cache

@@ -15,7 +15,6 @@ from stoker.integrations.pillow.picture import Lazy, Pending, set_class
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD, Scope
 from stoker.integrations.pillow.sources import real_picture
-from stoker.kernels import native
 
 
 class _Opened(NamedTuple):
@@ -34,10 +33,10 @@ def opening(read_header: Callable[..., None], picture: Any, *args: Any, **kwargs
         return
     scope.tally.opened += 1
     format = FORMATS.get(kind.__module__)
-    spared = f"{picture.format} files" if format is None else format.spared(picture)
+    spared = scope.hindrance or (f"{picture.format} files" if format is None else format.spared(picture))
     if spared:
         scope.tally.fallbacks[spared] += 1
-    elif format and native.engine() is not None:
+    elif format:
         header = picture.fp.tell()
         picture._opened = _Opened(format, header, picture.tile[:], _content(picture) if format.reads_at_once else None)
         set_class(picture, _lazy_class(kind))

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from stoker.integrations.pillow.agreement import resizes_alike
+from stoker.integrations.pillow.agreement import resizes_alike, takes_widths_first
 from stoker.integrations.pillow.picture import Lazy, derived, lazy_method, pending_of
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD
 from stoker.integrations.pillow.sources import array_of
-from stoker.kernels import native
 
 _PLAIN = frozenset({int})
 _INTEGERS = _PLAIN | {np.int16, np.int32, np.int64, np.uint16, np.uint32}
@@ -95,7 +94,7 @@ def resize(picture: Any, *args: Any, **kwargs: Any) -> Any:
     if asked is None or pending is None:
         return NotImplemented
     plan = pending.plan if pending.plan.can_resize else pending.done()
-    return derived(plan.resize(*asked), picture)
+    return _resized(picture, plan, *asked)
 
 
 def resizing(resize: Callable[..., Any], picture: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,12 +102,20 @@ def resizing(resize: Callable[..., Any], picture: Any, /, *args: Any, **kwargs: 
 
     Copying their pixels out and resizing them in the fused pass takes less time than Pillow's filters do.
     """
-    if THREAD.scope is not None and _is_worth_copying(picture, args[0] if args else kwargs.get("size")):
+    scope = THREAD.scope
+    if scope and not scope.hindrance and _is_worth_copying(picture, args[0] if args else kwargs.get("size")):
         asked = _resize_asked(picture, *args, **kwargs)
         if asked and asked[2] != "nearest":
             array = array_of(picture)
-            return derived(Plan.of(array, array.shape).resize(*asked), picture, array.nbytes)
+            return _resized(picture, Plan.of(array, array.shape), *asked)
     return resize(picture, *args, **kwargs)
+
+
+def _resized(picture: Any, plan: Plan, width: int, height: int, filter: str, apart: bool) -> Image.Image:
+    if apart:
+        plan = plan.resize(width, picture.height, filter).run()
+    source = plan.source
+    return derived(plan.resize(width, height, filter), picture, 0 if isinstance(source.data, bytes) else source.nbytes)
 
 
 def _is_worth_copying(picture: Any, size: Any) -> bool:
@@ -119,7 +126,7 @@ def _is_worth_copying(picture: Any, size: Any) -> bool:
     is_plain = type(picture).__module__.startswith("PIL.") and picture.palette is None
     # Loading can change a picture's size or mode.
     is_loaded = is_plain and picture._im is not None and not getattr(picture, "tile", None)
-    return is_loaded and _is_modest(width, height) and native.engine() is not None
+    return is_loaded and _is_modest(width, height)
 
 
 def _resize_asked(
@@ -131,14 +138,16 @@ def _resize_asked(
     reducing_gap: Any = None,
     *more: Any,
     **named: Any,
-) -> tuple[int, int, str] | None:
-    """The width, height and filter, if the fused pass gives what Pillow would."""
+) -> tuple[int, int, str, bool] | None:
+    """The width, the height, the filter and whether the passes go apart, if that gives what Pillow would."""
     filter = _FILTERS.get(resample) if resample is None or type(resample) in _CHOICES else None
     if more or named or not (filter and box is None and reducing_gap is None and _are(size, 2, _INTEGERS)):
         return None
     size = int(size[0]), int(size[1])
-    is_fused = size != picture.size and _is_modest(*size) and resizes_alike(picture.size, size, filter)
-    return (size[0], size[1], filter) if is_fused else None
+    if size == picture.size or not _is_modest(*size):
+        return None
+    apart = not resizes_alike(picture.size, size, filter)
+    return None if apart and not takes_widths_first(picture.size, filter) else (size[0], size[1], filter, apart)
 
 
 @lazy_method

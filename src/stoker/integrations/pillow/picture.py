@@ -43,8 +43,7 @@ class Pending:
 
     def done(self) -> Plan:
         """Run the plan, and go on from its result."""
-        array = self.plan.array()
-        plan = self.plan = Plan.of(array, array.shape)
+        plan = self.plan = self.plan.run()
         return plan
 
 
@@ -64,8 +63,10 @@ class Lazy(Image.Image):
 
     _real: type[Image.Image] = Image.Image
     _im = _Pixels()
-    # Pillow compares classes in `==`, and names them in `repr`.
-    __class__ = property(lambda self: getattr(type(self), "_real", type(self)), set_class)
+    # Pillow compares classes in `==`, and names them in `repr`. fastai gives pictures classes of its own.
+    __class__ = property(
+        lambda self: getattr(type(self), "_real", type(self)), lambda self, kind: set_class(settle(self), kind)
+    )
 
     def load(self) -> Any:
         pending = _pending(self)

@@ -86,6 +86,11 @@ class Plan(NamedTuple):
         source.render((rows, columns), Finish(filter or "nearest", None, None, channels_first, lookup), out, channels)
         return out
 
+    def run(self) -> "Plan":
+        """A plan that goes on from this one's result."""
+        array = self.array()
+        return Plan.of(array, array.shape)
+
     def array(self) -> Array:
         """The result, contiguous and only to be read."""
         return np.ascontiguousarray(self.source.array()) if self.changes_nothing else self.render()

@@ -40,8 +40,10 @@ class Scope:
     as in a cache, is made real: when the block ends, or sooner if that frees memory.
     """
 
-    def __init__(self, tally: Tally, settle: Callable[[Any], object]) -> None:
+    def __init__(self, tally: Tally, settle: Callable[[Any], object], hindrance: str | None) -> None:
         self.tally = tally
+        #: Why no picture is to be lazy.
+        self.hindrance = hindrance
         self._settle = settle
         self._pictures: list[weakref.ref[Any]] = []
         self._bytes = 0
