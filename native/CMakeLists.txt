@@ -4,8 +4,9 @@ project(stoker_native CXX)
 
 add_library(stoker_core STATIC
   files.cpp guard.cpp
-  jpeg/decoder.cpp jpeg/finder.cpp jpeg/header.cpp jpeg/plane.cpp jpeg/stream.cpp jpeg/tables.cpp
-  jpeg/values.cpp
+  index/digest.cpp index/index.cpp
+  jpeg/decoder.cpp jpeg/finder.cpp jpeg/header.cpp jpeg/marks.cpp jpeg/plane.cpp jpeg/rows.cpp jpeg/runs.cpp
+  jpeg/stream.cpp jpeg/tables.cpp jpeg/values.cpp
   resize/floats.cpp resize/resampler.cpp resize/taps.cpp
   simd/dispatch.cpp
 )

@@ -120,7 +120,11 @@ const Kernels& kernels_named(const std::string& name) {
 // Scratch memory and the files last opened, for one thread.
 class Engine {
  public:
-  explicit Engine(const std::string& name) : resampler_(kernels_named(name)), decoder_(kernels_named(name)) {}
+  // `index` gives the Index to use, or None. It is asked only once a file is worth it.
+  Engine(const std::string& name, nb::callable index)
+      : resampler_(kernels_named(name)), decoder_(kernels_named(name)), index_(std::move(index)) {}
+
+  size_t marked() const { return decoder_.marked; }
 
   void render_arrays(const std::vector<Source>& sources, const Table& table, const nb::list& outs, int filter,
                      const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
@@ -185,6 +189,9 @@ class Engine {
       int filter, const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
     const Request request{table, Outs(outs), filter, scale, bias, lookup, channels_first};
     request.check(slots.size());
+    const auto is_worth_it = [&](size_t slot) { return Decoder::is_worth_marking(headers_.at(slot).value()); };
+    const nb::object held = std::any_of(slots.begin(), slots.end(), is_worth_it) ? index_() : nb::none();
+    Index* const index = held.is_none() ? nullptr : nb::cast<Index*>(held);
     std::vector<size_t> irregular;
     Stopwatch clock;
     without_gil([&] {
@@ -194,7 +201,7 @@ class Engine {
         const Output output = request.output(i, geometry);
         const int reduction = reductions.at(i);
         require(output.channels % 2 && reduction > 0 && 8 % reduction == 0, "bad channels or reduction");
-        if (!decoder_.render(header, geometry, Filter(filter), reduction, output, resampler_, clock))
+        if (!decoder_.render(header, geometry, Filter(filter), reduction, output, resampler_, clock, index))
           irregular.push_back(i);
       }
     });
@@ -206,6 +213,7 @@ class Engine {
   std::vector<std::optional<Header>> headers_;
   Resampler resampler_;
   Decoder decoder_;
+  nb::callable index_;
 };
 
 }  // namespace
@@ -222,8 +230,12 @@ NB_MODULE(_native, module) {
   });
   module.def("join", &join);
   nb::class_<Guard>(module, "Guard").def(nb::init<uintptr_t, size_t>()).def("broken", &Guard::broken);
+  nb::class_<Index>(module, "Index")
+      .def(nb::init<int, int, Digest, uint64_t>())
+      .def_static("is_local", [](const nb::bytes& folder) { return Index::is_local(folder.c_str()); });
   nb::class_<Engine>(module, "Engine")
-      .def(nb::init<const std::string&>())
+      .def(nb::init<const std::string&, nb::callable>())
+      .def_prop_ro("marked", &Engine::marked)
       .def("render_arrays", &Engine::render_arrays)
       .def("resize_floats", &Engine::resize_floats)
       .def("open", &Engine::open, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("turn") = true)

@@ -9,6 +9,10 @@ constexpr int kLookupBits = 11;
 constexpr int kLookups = 1 << kLookupBits;
 constexpr int kStepsPerPeek = 3;
 
+// Codes longer than a lookup are the last in the code space, so in practice they begin with five ones.
+// Any that does not is a fault, which sends the file to Pillow.
+constexpr int kLongPrefix = 16 - kLookupBits;
+
 struct Code {
   uint32_t bits;
   int length;
@@ -22,6 +26,9 @@ inline Code code_of(uint32_t bits, int length, int symbol, bool is_dc) {
   if (is_dc) return {bits, length, size, 1, size <= 11};
   return {bits, length, size, symbol ? run + 1 : 0, size ? size <= 10 : run == 0 || run == 15};
 }
+
+// T.81 F.2.2.1: a value whose first bit is 0 is negative.
+inline int16_t value_of(int bits, int size) { return int16_t(2 * bits >> size ? bits : bits + 1 - (1 << size)); }
 
 struct Codes {
   Code codes[256];

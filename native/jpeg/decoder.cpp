@@ -26,47 +26,121 @@ void to_grey(Rows rgb, Span<uint8_t> to) {
 }  // namespace
 
 bool Decoder::render(const Header& header, Geometry geometry, Filter filter, int reduction, const Output& output,
-                     Resampler& resampler, Stopwatch& clock) {
+                     Resampler& resampler, Stopwatch& clock, Index* index) {
   header_ = &header;
   reduction_ = reduction;
   to_grey_ = output.channels < header.channels;
   if (!stream_.load(header)) return false;
-  tables_.prepare(header);
   clock.lap(kEntropy);
   resampler.begin(as_stored(geometry, header), filter, to_grey_ ? 1 : header.channels, reduction, header.transposed());
   clock.lap(kResize);
-  if (resampler.rows().size() && resampler.columns().size() && !decode(resampler, clock)) return false;
+  if (resampler.rows().size() && resampler.columns().size() && !decode(resampler, clock, index)) return false;
   resampler.finish(output);
   clock.lap(kResize);
   return true;
 }
 
-bool Decoder::decode(Resampler& resampler, Stopwatch& clock) {
+bool Decoder::decode(Resampler& resampler, Stopwatch& clock, Index* index) {
   const Header& header = *header_;
-  Range mcu_rows{header.mcus_down(), 0};
-  size_t widest = 0;
-  for (int c = 0; c < header.channels; ++c) {
-    Plane& plane = planes_[c];
-    plane.plan(kernels_, header, c, reduction_, resampler.rows(), resampler.columns());
-    const int down = header.components[c].down;
-    mcu_rows = {std::min(mcu_rows.begin, plane.block_rows.begin / down),
-                std::max(mcu_rows.end, (plane.block_rows.end - 1) / down + 1)};
-    widest = std::max(widest, row_blocks(plane));
-  }
-  const int across = header.mcus_across();
-  if (!finder_.find(header, stream_, tables_, {mcu_rows.begin * across, mcu_rows.end * across})) return false;
+  const Index::Search search = index && is_worth_marking(header) ? index->find(header.file, entry_) : Index::Search{};
+  if (Marks marks; marks.open(header, search.found) && read_from(marks, resampler, clock)) return ++marked, true;
 
-  dcs_.reserve(size_t(mcu_rows.end * across - finder_.first_mcu()) * header.blocks_per_mcu());
+  plan(resampler);
+  tables_.prepare(header);
+  // A fault beyond the crop keeps the file out of the index, and changes nothing else.
+  const bool marks = search.vacancy && finder_.find(header, stream_, tables_, {0, int(header.mcus())}) && place_marks();
+  const int across = header.mcus_across();
+  if (!marks && !finder_.find(header, stream_, tables_, {mcu_rows_.begin * across, mcu_rows_.end * across}))
+    return false;
+  if (!read_found(resampler, clock)) return false;
+  if (marks) index->add(search, packed_marks(), entry_);
+  clock.lap(kEntropy);
+  return true;
+}
+
+void Decoder::plan(const Resampler& resampler) {
+  const Header& header = *header_;
+  const auto widen = [](Range& mcus, Range blocks, int per_mcu) {
+    mcus = {std::min(mcus.begin, blocks.begin / per_mcu), std::max(mcus.end, (blocks.end - 1) / per_mcu + 1)};
+  };
+  mcu_rows_ = {header.mcus_down(), 0}, mcu_columns_ = {header.mcus_across(), 0};
+  for (int c = 0; c < header.channels; ++c) {
+    planes_[c].plan(kernels_, header, c, reduction_, resampler.rows(), resampler.columns());
+    widen(mcu_rows_, planes_[c].block_rows, header.components[c].down);
+    widen(mcu_columns_, planes_[c].block_columns, header.components[c].across);
+  }
+  next_row_ = resampler.rows().begin;
+}
+
+bool Decoder::read_from(const Marks& marks, Resampler& resampler, Stopwatch& clock) {
+  const Header& header = *header_;
+  plan(resampler);
+  row_reader_.begin(header, stream_, marks, mcu_rows_, mcu_columns_);
+  const int mcu = 64 * header.blocks_per_mcu();
+  for (int mcu_row = mcu_rows_.begin; mcu_row < mcu_rows_.end; ++mcu_row) {
+    int16_t* blocks = row_reader_.next();
+    if (!blocks) return false;
+    clock.lap(kEntropy);
+    int ready = resampler.rows().end;
+    for (int c = 0; c < header.channels; ++c) {
+      Plane& plane = planes_[c];
+      const int across = header.components[c].across, down = header.components[c].down;
+      const ptrdiff_t skipped = ptrdiff_t(plane.block_columns.begin / across - mcu_columns_.begin) * mcu;
+      for (int row = mcu_row * down; row < (mcu_row + 1) * down; ++row, blocks += 64 * across) {
+        if (row < plane.block_rows.begin || row >= plane.block_rows.end) continue;
+        if (!plane.add_blocks(row, {blocks + skipped, across == 2 ? 64 : mcu, 2 * mcu / across, false})) return false;
+      }
+      ready = std::min(ready, plane.rows_ready());
+    }
+    feed(resampler, ready, clock);
+  }
+  return true;
+}
+
+// Takes the marks' positions, before reading moves the blocks' starts.
+bool Decoder::place_marks() {
+  const Header& header = *header_;
+  const size_t across = header.mcus_across(), blocks = header.blocks_per_mcu(), spacing = Marks::spacing(header);
+  marks_.clear();
+  for (size_t left = 0; left < header.mcus(); left += across) {
+    const uint32_t* const starts = finder_.starts() + left * blocks;
+    // Where `read_strip` could decline a file, so must later epochs.
+    if (starts[across * blocks] - starts[0] > job::kPositionMask / (2 * kStripBlockRows)) return false;
+    for (size_t column = 0; column < across; column += spacing) marks_.push_back({starts[column * blocks], {}});
+  }
+  return true;
+}
+
+Bytes Decoder::packed_marks() {
+  const Header& header = *header_;
+  const size_t across = header.mcus_across(), blocks = header.blocks_per_mcu(), spacing = Marks::spacing(header);
+  read_dcs(int(header.mcus()));
+  Mark* mark = marks_.data();
+  for (size_t left = 0; left < header.mcus(); left += across) {
+    for (size_t mcu = left; mcu < left + across; mcu += spacing, ++mark) {
+      // An MCU ends with the last block of each component.
+      if (mcu) std::copy_n(dcs_.data() + mcu * blocks - header.channels, header.channels, mark->predictions);
+    }
+  }
+  Marks::pack(header, {marks_.data(), marks_.size()}, packed_);
+  return {packed_.data(), packed_.size()};
+}
+
+bool Decoder::read_found(Resampler& resampler, Stopwatch& clock) {
+  const Header& header = *header_;
+  const int across = header.mcus_across();
+  size_t widest = 0;
+  for (int c = 0; c < header.channels; ++c) widest = std::max(widest, row_blocks(planes_[c]));
+  dcs_.reserve((header.mcus() - finder_.first_mcu()) * header.blocks_per_mcu());
   jobs_.reserve(kStripBlockRows * widest + kReadingLanes);
   const size_t blocks = 1 + kStripBlockRows * widest;
   coefficients_.reserve(blocks * kBlockPlaces);
   for (size_t block = 0; block < blocks; ++block) std::fill_n(coefficients_.data() + block * kBlockPlaces, 64, 0);
   next_mcu_ = finder_.first_mcu();
-  next_row_ = resampler.rows().begin;
 
   const int strip = kStripBlockRows / header.components[0].down;
-  for (int top = mcu_rows.begin; top < mcu_rows.end; top += strip) {
-    const int bottom = std::min(top + strip, mcu_rows.end);
+  for (int top = mcu_rows_.begin; top < mcu_rows_.end; top += strip) {
+    const int bottom = std::min(top + strip, mcu_rows_.end);
     read_dcs(bottom * across);
     int ready = resampler.rows().end;
     for (int c = 0; c < header.channels; ++c) {
@@ -76,8 +150,8 @@ bool Decoder::decode(Resampler& resampler, Stopwatch& clock) {
       if (rows.size() > 0 && !read_strip(c, rows)) return false;
       clock.lap(kEntropy);
       for (int row = rows.begin; row < rows.end; ++row) {
-        if (!plane.add_blocks(row, coefficients_.data() + (1 + (row - rows.begin) * row_blocks(plane)) * kBlockPlaces))
-          return false;
+        int16_t* const first = coefficients_.data() + (1 + (row - rows.begin) * row_blocks(plane)) * kBlockPlaces;
+        if (!plane.add_blocks(row, {first, kBlockPlaces, 2 * kBlockPlaces, true})) return false;
       }
       clock.lap(kPixels);
       ready = std::min(ready, plane.rows_ready());

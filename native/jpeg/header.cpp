@@ -69,6 +69,7 @@ class Parser {
  public:
   std::optional<Header> parse(Bytes file) {
     if (!begins(file, "\xFF\xD8"sv)) return {};
+    header_.file = file;
     for (Bytes rest = file.from(2); rest.size >= 4 && rest[0] == 0xFF;) {
       const int marker = rest[1];
       const size_t length = big16(rest, 2);

@@ -25,6 +25,7 @@ struct Header {
   // MCUs between restart markers; 0 if there are none.
   int restart_interval = 0;
   std::array<Component, 3> components;
+  Bytes file;
   // From the start of the entropy-coded data to the end of the file.
   Bytes scan;
 

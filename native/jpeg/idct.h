@@ -65,10 +65,10 @@ struct Unzigzag {
 };
 constexpr Unzigzag kUnzigzag;
 
-inline void load_rows(const int16_t* from, const int16_t* steps, Vec (&rows)[8]) {
+inline void load_rows(const int16_t* from, const Blocks& blocks, const int16_t* steps, Vec (&rows)[8]) {
   Vec parts[8];
   STOKER_UNROLL for (int i = 0; i < 8; ++i) parts[i] =
-      mul16(load_lanes(from + 8 * i, 2 * kBlockPlaces), repeat_lane(steps + 8 * i));
+      mul16(load_lanes(from + 8 * i, 2 * blocks.stride, 2 * blocks.pair_stride), repeat_lane(steps + 8 * i));
   STOKER_UNROLL for (int row = 0; row < 8; ++row) {
     rows[row] = splat32(0);
     STOKER_UNROLL for (int i = 0; i < 8; ++i) {
@@ -90,16 +90,18 @@ inline void store_columns(const Vec (&columns)[8], Rows to) {
   }
 }
 
-// One row of blocks to eight rows of pixels, leaving the coefficients zero. `steps` is the quantisation
+// One row of blocks to eight rows of pixels. `steps` is the quantisation
 // table, in zigzag order. False for values that no picture has, on which libjpeg's own versions disagree.
-bool inverse_dct(int16_t* coefficients, const int16_t* steps, int blocks, Rows to) {
+bool inverse_dct(const Blocks& row, const int16_t* steps, int count, Rows to) {
+  const Blocks blocks = row;
   Vec excess = splat32(0);
-  for (int block = 0; block < blocks; block += kBytes / 16) {
-    int16_t* from = coefficients + size_t(block) * kBlockPlaces;
+  for (int block = 0; block < count; block += kBytes / 16) {
+    int16_t* from = blocks[block];
     Vec r[8];
-    load_rows(from, steps, r);
-    for (int lane = 0; lane < kBytes / 16; ++lane) {
-      for (int k = 0; k < 64; k += kBytes / 2) store(from + lane * kBlockPlaces + k, splat32(0));
+    load_rows(from, blocks, steps, r);
+    for (int lane = 0; blocks.clears && lane < kBytes / 16; ++lane) {
+      for (int k = 0; k < 64; k += kBytes / 2)
+        store(from + lane / 2 * blocks.pair_stride + lane % 2 * blocks.stride + k, splat32(0));
     }
     transform<11>(r);
     for (int i = 0; i < 8; ++i) excess = bit_or(excess, add16(r[i], splat16(1 << 14)));

@@ -2,9 +2,10 @@
 //
 // Each symbol's position depends on the one before, so one stream leaves a core mostly waiting on
 // loads. These loops advance independent lanes in turn, with no branch that depends on the data, so
-// the waits overlap. tables.h and values.h describe the lanes.
+// the waits overlap. tables.h, values.h and runs.h describe the lanes.
 #pragma once
 
+#include "jpeg/runs.h"
 #include "jpeg/stream.h"
 #include "jpeg/tables.h"
 
@@ -142,6 +143,46 @@ int16_t read_dcs(const ValueTable& table, const uint8_t* stream, const DcRun& bl
     for (int block = 1; block < run.own; ++block) read(first + block);
   }
   return prediction;
+}
+
+template <int Lanes>
+bool read_runs_on(const RunMachine& machine, Span<Run> runs, const uint8_t* stream_end, int16_t* coefficients) {
+  using namespace run;
+  if constexpr (Lanes > 1) {
+    if (runs.size < Lanes) return read_runs_on<Lanes - 1>(machine, runs, stream_end, coefficients);
+  }
+  uint64_t lanes[Lanes], bits[Lanes];
+  const uint8_t* from[Lanes];
+  STOKER_UNROLL for (int i = 0; i < Lanes; ++i) lanes[i] = runs[i].lane, from[i] = runs[i].from;
+  bool is_done = false, is_outside = false;
+  while (!(is_done | is_outside)) {
+    for (int round = 0; round < run::kPeeksPerBurst; ++round) {
+      STOKER_UNROLL for (int i = 0; i < Lanes; ++i) bits[i] = peek(from[i], lanes[i] >> kBitsShift & kMostBits);
+      STOKER_UNROLL for (int step = 0; step < run::kStepsPerPeek; ++step) {
+        STOKER_UNROLL for (int i = 0; i < Lanes; ++i) {
+          const uint64_t now = uint16_t(lanes[i]), index = bits[i] >> machine.shift[now];
+          uint32_t* const steps = machine.steps[now];
+          const uint32_t entry = steps[index];
+          lanes[i] += machine.fix[now];
+          std::memcpy(coefficients + (lanes[i] >> kPlaceShift), RunTable::values_of(steps) + index, 8);
+          lanes[i] += entry;
+          bits[i] <<= entry >> kBitsShift & 63;
+        }
+      }
+    }
+    STOKER_UNROLL for (int i = 0; i < Lanes; ++i) {
+      const uint64_t whole_bytes = lanes[i] & (kMostBits & ~7) << kBitsShift;
+      lanes[i] -= whole_bytes, from[i] += whole_bytes >> (kBitsShift + 3);
+      is_done |= lanes[i] >= runs[i].end, is_outside |= from[i] > stream_end + Stream::kPadding / 2;
+    }
+  }
+  STOKER_UNROLL for (int i = 0; i < Lanes; ++i) runs[i].lane = lanes[i], runs[i].from = from[i];
+  return !is_outside;
+}
+
+// Goes on until one of the runs is done. False if one has left the stream.
+bool read_runs(const RunMachine& machine, Span<Run> runs, const uint8_t* stream_end, int16_t* coefficients) {
+  return read_runs_on<run::kLanes>(machine, runs, stream_end, coefficients);
 }
 
 }  // namespace

@@ -26,6 +26,8 @@ void Plane::plan(const Kernels& kernels, const Header& header, int component, in
   height_ = divide_up(header.height, down * shrink_down_);
   block_rows = blocks_under(rows, grow_down_, height_, 8 / shrink_down_);
   block_columns = blocks_under(columns, grow_across_, width_, 8 / shrink_across_);
+  // The inverse DCT takes blocks in pairs, which must not straddle MCUs.
+  block_columns.begin -= block_columns.begin % own.across;
   columns_ = columns;
   done_ = 0;
 
@@ -39,13 +41,13 @@ void Plane::plan(const Kernels& kernels, const Header& header, int component, in
   upsampled_ = blocks_[8];
 }
 
-bool Plane::add_blocks(int block_row, int16_t* coefficients) {
+bool Plane::add_blocks(int block_row, const Blocks& coefficients) {
   const int blocks = block_columns.size(), rows = 8 / shrink_down_, first = block_row * rows;
   done_ = first + rows;
   if (is_dc_only()) {
     uint8_t* to = samples(first);
     for (int block = 0; block < blocks; ++block) {
-      int16_t& dc = coefficients[size_t(block) * kBlockPlaces];
+      int16_t& dc = *coefficients[block];
       to[block] = uint8_t(std::clamp(((dc * steps_[0] + 4) >> 3) + 128, 0, 255));
       dc = 0;
     }

@@ -18,7 +18,7 @@ class Plane {
   // Each block makes one sample, which its DC coefficient gives.
   bool is_dc_only() const { return shrink_across_ * shrink_down_ == 64; }
   // Turns a row of the wanted blocks into samples. False if they are irregular.
-  bool add_blocks(int block_row, int16_t* coefficients);
+  bool add_blocks(int block_row, const Blocks& coefficients);
   // How many of the picture's rows can be had so far.
   int rows_ready() const;
   // The crop's columns of one row of the picture, upsampled.

@@ -19,6 +19,7 @@ class Stream {
   bool load(const Header& header);
 
   const uint8_t* data() const { return bytes_.data(); }
+  const uint8_t* end() const { return data() + edges_.back() / 8; }
   size_t intervals() const { return edges_.size() - 1; }
   // The bit at which an interval begins, and so the one before it ends.
   uint32_t edge(size_t interval) const { return edges_[interval]; }

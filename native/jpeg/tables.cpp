@@ -3,10 +3,6 @@
 namespace stoker {
 namespace {
 
-// Codes longer than a lookup are the last in the code space, so in practice they begin with five ones.
-// Any that does not is a fault, which sends the file to Pillow.
-constexpr int kLongPrefix = 16 - kLookupBits;
-
 uint16_t entry(int bits, int advance) { return uint16_t(bits << state::kPositionShift | advance); }
 
 uint16_t fault(bool is_dc) { return entry(8, state::kFull + is_dc); }

@@ -9,9 +9,6 @@ uint32_t step_of(const Code& code) {
   return uint32_t(code.advance ? code.advance : 64) << job::kPlaceShift | (code.length + code.size);
 }
 
-// T.81 F.2.2.1: a value whose first bit is 0 is negative.
-int16_t value_of(int bits, int size) { return int16_t(2 * bits >> size ? bits : bits + 1 - (1 << size)); }
-
 // Lets `code` be the last symbol of the entries whose first `taken` bits are `prefix`.
 void add_last(ValueTable& table, const Code& code, uint32_t prefix, int taken, uint32_t step) {
   const uint32_t bits = prefix << code.length | code.bits;

@@ -48,6 +48,17 @@ struct DcRun {
   int mcus, own, all;
 };
 
+// Where the coefficients of a row of blocks are, each block's in zigzag order.
+struct Blocks {
+  int16_t* first;
+  // In coefficients: from an even block to the next block, and to the next even one.
+  int stride, pair_stride;
+  // Whether they are to be left zero once they have been used.
+  bool clears;
+
+  STOKER_INLINE int16_t* operator[](size_t block) const { return first + block / 2 * pair_stride + block % 2 * stride; }
+};
+
 // T.81 figure A.6: each coefficient's place in the order of the stream, which walks the diagonals.
 static constexpr int zigzag(int row, int column) {
   const int diagonal = row + column, along = diagonal % 2 ? row : column;

@@ -47,7 +47,7 @@ template <int N> inline Vec right32(Vec a) { return _mm256_srai_epi32(a, N); }
 
 inline __m128i load_lane(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 inline Vec repeat_lane(const void* from) { return _mm256_broadcastsi128_si256(load_lane(from)); }
-inline Vec load_lanes(const void* from, int stride) {
+inline Vec load_lanes(const void* from, int stride, int pair_stride) {
   return _mm256_blend_epi32(repeat_lane(from), repeat_lane(static_cast<const uint8_t*>(from) + stride), 0xF0);
 }
 inline Vec shuffle16(Vec a, Vec choice) { return _mm256_shuffle_epi8(a, choice); }

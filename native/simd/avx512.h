@@ -49,11 +49,11 @@ inline __m128i load_lane(const void* from) { return _mm_loadu_si128(static_cast<
 inline Vec repeat_lane(const void* from) { return _mm512_broadcast_i32x4(load_lane(from)); }
 inline Vec shuffle16(Vec a, Vec choice) { return _mm512_shuffle_epi8(a, choice); }
 
-inline Vec load_lanes(const void* from, int stride) {
+inline Vec load_lanes(const void* from, int stride, int pair_stride) {
   const uint8_t* bytes = static_cast<const uint8_t*>(from);
   Vec v = _mm512_inserti32x4(_mm512_castsi128_si512(load_lane(bytes)), load_lane(bytes + stride), 1);
-  v = _mm512_inserti32x4(v, load_lane(bytes + 2 * stride), 2);
-  return _mm512_inserti32x4(v, load_lane(bytes + 3 * stride), 3);
+  v = _mm512_inserti32x4(v, load_lane(bytes + pair_stride), 2);
+  return _mm512_inserti32x4(v, load_lane(bytes + pair_stride + stride), 3);
 }
 
 inline Vec add_dot16(Vec sum, Vec a, Vec b) { return _mm512_dpwssd_epi32(sum, a, b); }

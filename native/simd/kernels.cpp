@@ -19,8 +19,8 @@
 namespace stoker {
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {kInstructionSet, kBytes,    kWindow,       filter_rows, blend_rows,  split_channels,
-                                join_channels,   to_floats, end_streaming, find_blocks, read_blocks, read_dcs,
-                                inverse_dct,     upsample,  shrink,        to_rgb};
+const Kernels STOKER_KERNELS = {kInstructionSet, kBytes,      kWindow,       filter_rows, blend_rows,  split_channels,
+                                join_channels,   to_floats,   end_streaming, find_blocks, read_blocks, read_dcs,
+                                read_runs,       inverse_dct, upsample,      shrink,      to_rgb};
 
 }  // namespace stoker

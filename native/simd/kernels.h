@@ -12,6 +12,9 @@ struct Machine;
 struct Segment;
 struct DcRun;
 struct ValueTable;
+struct Run;
+struct RunMachine;
+struct Blocks;
 
 struct Kernels {
   const char* name;
@@ -29,8 +32,9 @@ struct Kernels {
   void (*find_blocks)(const Machine&, const uint8_t* stream, Span<Segment>, uint32_t* records);
   void (*read_blocks)(const ValueTable&, const uint8_t* stream, Span<uint64_t> jobs, int16_t* coefficients);
   int16_t (*read_dcs)(const ValueTable&, const uint8_t* stream, const DcRun&, int16_t prediction);
+  bool (*read_runs)(const RunMachine&, Span<Run>, const uint8_t* stream_end, int16_t* coefficients);
   // jpeg/idct.h
-  bool (*inverse_dct)(int16_t* coefficients, const int16_t* steps, int blocks, Rows to);
+  bool (*inverse_dct)(const Blocks&, const int16_t* steps, int count, Rows to);
   // jpeg/colour.h
   void (*upsample)(const uint8_t* near, const uint8_t* far, int across, int down, bool lower, Span<uint8_t> to);
   void (*shrink)(Rows from, int across, int down, Span<uint8_t> to);

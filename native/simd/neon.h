@@ -25,7 +25,7 @@ inline uint16x8_t u16(Vec v) { return vreinterpretq_u16_u8(v); }
 inline uint32x4_t u32(Vec v) { return vreinterpretq_u32_u8(v); }
 
 inline Vec load(const void* from) { return vld1q_u8(static_cast<const uint8_t*>(from)); }
-inline Vec load_lanes(const void* from, int stride) { return load(from); }
+inline Vec load_lanes(const void* from, int stride, int pair_stride) { return load(from); }
 inline Vec repeat_lane(const void* from) { return load(from); }
 inline Vec shuffle16(Vec a, Vec choice) { return vqtbl1q_u8(a, choice); }
 inline void store(void* to, Vec v) { vst1q_u8(static_cast<uint8_t*>(to), v); }

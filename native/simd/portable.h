@@ -73,12 +73,13 @@ inline void transform(const int16_t (&in)[8][8], int16_t (&out)[8][8]) {
   for (int i = 0; i < 64; ++i) out[i / 8][i % 8] = narrow[i % 8][i / 8];
 }
 
-bool inverse_dct(int16_t* coefficients, const int16_t* steps, int blocks, Rows to) {
+bool inverse_dct(const Blocks& blocks, const int16_t* steps, int count, Rows to) {
   int16_t excess = 0;
-  for (int block = 0; block < blocks; ++block, coefficients += kBlockPlaces) {
+  for (int block = 0; block < count; ++block) {
+    int16_t* const coefficients = blocks[block];
     int16_t scaled[64], first[8][8], second[8][8];
     for (int k = 0; k < 64; ++k) scaled[k] = int16_t(coefficients[k] * steps[k]);
-    std::fill_n(coefficients, 64, 0);
+    if (blocks.clears) std::fill_n(coefficients, 64, 0);
     STOKER_UNROLL for (int row = 0; row < 8; ++row) {
       STOKER_UNROLL for (int x = 0; x < 8; ++x) first[row][x] = scaled[zigzag(row, x)];
     }

@@ -4,12 +4,13 @@ import importlib
 import os
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from stoker.core.arguments import one_of
 from stoker.core.errors import warn
 from stoker.core.values import Array
+from stoker.kernels import jpeg_index
 
 
 def _built(name: str) -> Any:
@@ -67,6 +68,6 @@ def engine() -> Any:
             warn(
                 "stoker was installed without its native code, so images load slowly. Reinstall with a C++17 compiler."
             )
-        _local.engine = None if name == "plain" else _module.Engine(name)
+        _local.engine = None if name == "plain" else _module.Engine(name, partial(jpeg_index.current, _module.Index))
         _local.name = name
     return _local.engine

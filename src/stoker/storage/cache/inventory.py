@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from stoker.kernels import jpeg_index
 from stoker.storage.cache.derived_files import ORIGIN
 from stoker.storage.cache.home import cache_home
 from stoker.storage.cache.row_file import SUFFIX, filled_rows, read_head
 
 _OF_FILES = ("copies", "inflated", "indexes")
-KINDS = ("results", *_OF_FILES, "listings")
+KINDS = ("results", *_OF_FILES, "listings", "jpegs")
 _NAME_LENGTH = 8
 
 
@@ -54,3 +55,5 @@ def items_in(folder: Path | None = None) -> Iterator[Item]:
                 yield Item(kind, origin.parent, os.fsdecode(origin.read_bytes()))
         if (cache_home() / "listings").is_dir():
             yield Item("listings", cache_home() / "listings")
+        for path in filter(os.path.isdir, jpeg_index.folders()):
+            yield Item("jpegs", path, detail="where JPEGs' blocks start, which speeds up later epochs")
