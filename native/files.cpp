@@ -10,6 +10,7 @@
 #include <windows.h>
 #else
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #endif
 
@@ -44,7 +45,18 @@ void Files::reset(size_t budget) {
 }
 
 uint8_t* Files::room_for(size_t size) {
-  if (!used_) return memory_.reserve(std::max(budget_, size));
+  if (!used_) {
+    const size_t wanted = std::max(budget_, size);
+    uint8_t* const memory = memory_.reserve(wanted);
+#ifdef MADV_HUGEPAGE
+    // Each epoch's new threads would otherwise fault it in again, a small page at a time.
+    constexpr size_t kHuge = 2 << 20;
+    const size_t skipped = -reinterpret_cast<uintptr_t>(memory) % kHuge;
+    if (wanted > advised_ && wanted >= 2 * kHuge)
+      madvise(memory + skipped, (advised_ = wanted) - skipped, MADV_HUGEPAGE);
+#endif
+    return memory;
+  }
   return used_ + size <= budget_ ? memory_.data() + used_ : nullptr;
 }
 

@@ -22,7 +22,7 @@ class Files {
 
   Scratch<uint8_t> memory_;
   std::vector<Bytes> held_;
-  size_t budget_ = 0, used_ = 0;
+  size_t budget_ = 0, used_ = 0, advised_ = 0;
 };
 
 }  // namespace stoker

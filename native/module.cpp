@@ -1,6 +1,7 @@
 // stoker.kernels._native: checks what Python passes, and runs the kernels without the GIL.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -12,33 +13,24 @@
 #include "guard.h"
 #include "jpeg/decoder.h"
 #include "resize/floats.h"
+#include "resize/plans.h"
 
 namespace stoker {
 namespace {
 
-using Table = nb::ndarray<const int32_t, nb::shape<-1, 2, 9>, nb::c_contig, nb::device::cpu>;
-using Source = nb::ndarray<const uint8_t, nb::ndim<3>, nb::device::cpu>;
 // The bytes of float32 values, which cost less to pass than a list or an array.
 using Floats = nb::bytes;
 
-// An array's memory. The buffer protocol is much quicker than nb::ndarray, once an image.
-struct View : Py_buffer {
-  View() : Py_buffer{} {}
-  View(const View&) = delete;
-  ~View() { PyBuffer_Release(this); }
-  void hold(const nb::object& array, int flags) {
-    if (PyObject_GetBuffer(array.ptr(), this, PyBUF_C_CONTIGUOUS | flags)) throw nb::python_error();
-  }
-};
+Bytes view_of(const nb::bytes& bytes) { return {static_cast<const uint8_t*>(bytes.data()), bytes.size()}; }
 
 // Copies contiguous arrays end to end.
 void join(const nb::list& arrays, const nb::object& array) {
   View out;
-  out.hold(array, PyBUF_WRITABLE);
+  out.hold(array, Arrays::kToWrite);
   std::vector<View> parts(arrays.size());
   Py_ssize_t size = 0;
   for (size_t i = 0; i < parts.size(); ++i) {
-    parts[i].hold(arrays[i], 0);
+    parts[i].hold(arrays[i], PyBUF_C_CONTIGUOUS);
     size += parts[i].len;
   }
   require(size == out.len, "the output's size does not match its parts");
@@ -48,22 +40,6 @@ void join(const nb::list& arrays, const nb::object& array) {
   });
 }
 
-// A list of contiguous arrays to write to.
-class Outs {
- public:
-  explicit Outs(const nb::list& arrays) : views_(arrays.size()) {
-    for (size_t i = 0; i < views_.size(); ++i) {
-      views_[i].hold(arrays[i], PyBUF_WRITABLE);
-      require(views_[i].ndim == 3, "an output has three axes");
-    }
-  }
-  size_t size() const { return views_.size(); }
-  const Py_buffer& operator[](size_t index) const { return views_[index]; }
-
- private:
-  std::vector<View> views_;
-};
-
 // Either no values, or `count` of them.
 const float* floats(const Floats& values, size_t count) {
   require(!values.size() || values.size() == count * sizeof(float), "the tone does not match the output's channels");
@@ -72,27 +48,25 @@ const float* floats(const Floats& values, size_t count) {
 
 // One call's geometry and outputs, checked against each other.
 struct Request {
-  const Table& table;
-  Outs outs;
+  Table table;
+  Arrays outs;
   int filter;
   const Floats &scale, &bias, &lookup;
   bool channels_first;
 
   void check(size_t pictures) const {
-    require(table.shape(0) == pictures && outs.size() == pictures, "each picture needs a geometry and an output");
+    require(table.size() == pictures && outs.size() == pictures, "each picture needs a geometry and an output");
     require(filter >= 0 && filter <= int(Filter::kLanczos), "bad filter");
   }
 
   Geometry geometry(size_t picture, int height, int width) const {
-    static_assert(sizeof(Geometry) == 2 * 9 * sizeof(int32_t));
-    Geometry geometry;
-    std::memcpy(&geometry, table.data() + 2 * 9 * picture, sizeof geometry);
+    const Geometry geometry = table[picture];
     require(geometry.vertical.fits(height) && geometry.horizontal.fits(width), "the geometry does not fit its picture");
     return geometry;
   }
 
   Output output(size_t picture, const Geometry& geometry) const {
-    const Py_buffer& out = outs[picture];
+    const Arrays::One out = outs[picture];
     const Py_ssize_t channels = out.shape[channels_first ? 0 : 2];
     require(out.shape[channels_first] == geometry.vertical.total &&
                 out.shape[channels_first + 1] == geometry.horizontal.total && channels >= 1 && channels <= 4,
@@ -126,15 +100,14 @@ class Engine {
 
   size_t marked() const { return decoder_.marked; }
 
-  void render_arrays(const std::vector<Source>& sources, const Table& table, const nb::list& outs, int filter,
-                     const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
-    const Request request{table, Outs(outs), filter, scale, bias, lookup, channels_first};
+  void render_arrays(nb::handle arrays, nb::handle table, nb::handle outs, int filter, const Floats& scale,
+                     const Floats& bias, const Floats& lookup, bool channels_first) {
+    const Request request{Table(table), {outs, Arrays::kToWrite}, filter, scale, bias, lookup, channels_first};
+    const Arrays sources(arrays, Arrays::kToRead);
     request.check(sources.size());
     without_gil([&] {
       for (size_t i = 0; i < sources.size(); ++i) {
-        const Source& s = sources[i];
-        const Picture picture{s.data(),    int(s.shape(0)), int(s.shape(1)), int(s.shape(2)),
-                              s.stride(0), s.stride(1),     s.stride(2)};
+        const Picture picture = sources.picture(i);
         const Geometry geometry = request.geometry(i, picture.height, picture.width);
         const Output output = request.output(i, geometry);
         require(output.channels == picture.channels, "the output's channels do not match its picture");
@@ -162,10 +135,16 @@ class Engine {
 
   // Takes as many of the paths or contents as fit the budget, and at least one. Gives each one's upright
   // height, width and channels, or zeros if the decoder does not take it. Without `turn`, EXIF is ignored.
-  std::vector<int> open(const std::vector<nb::bytes>& items, bool are_paths, size_t budget, uint64_t pixel_limit,
-                        bool turn) {
+  std::vector<int> open(const nb::list& given, bool are_paths, size_t budget, uint64_t pixel_limit, bool turn) {
     std::vector<Bytes> views;
-    for (const nb::bytes& item : items) views.push_back({static_cast<const uint8_t*>(item.data()), item.size()});
+    std::vector<nb::bytes> items;
+    for (nb::handle item : given) {
+      PyObject* bytes =
+          PyUnicode_Check(item.ptr()) ? PyUnicode_EncodeFSDefault(item.ptr()) : PyObject_Bytes(item.ptr());
+      if (!bytes) throw nb::python_error();
+      items.push_back(nb::steal<nb::bytes>(bytes));
+      views.push_back(view_of(items.back()));
+    }
     std::vector<int> found;
     without_gil([&] {
       files_.reset(budget);
@@ -185,30 +164,58 @@ class Engine {
 
   // Gives the pictures whose streams proved irregular, and the seconds of each stage.
   std::pair<std::vector<size_t>, std::array<double, kStages>> render_jpegs(
-      const std::vector<size_t>& slots, const std::vector<int>& reductions, const Table& table, const nb::list& outs,
+      const std::vector<size_t>& slots, const std::vector<int>& reductions, nb::handle table, nb::handle outs,
       int filter, const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
-    const Request request{table, Outs(outs), filter, scale, bias, lookup, channels_first};
+    const Request request{Table(table), {outs, Arrays::kToWrite}, filter, scale, bias, lookup, channels_first};
     request.check(slots.size());
     const auto is_worth_it = [&](size_t slot) { return Decoder::is_worth_marking(headers_.at(slot).value()); };
-    const nb::object held = std::any_of(slots.begin(), slots.end(), is_worth_it) ? index_() : nb::none();
-    Index* const index = held.is_none() ? nullptr : nb::cast<Index*>(held);
+    const auto [index, held] = index_if(std::any_of(slots.begin(), slots.end(), is_worth_it));
     std::vector<size_t> irregular;
     Stopwatch clock;
-    without_gil([&] {
+    without_gil([&, index = index] {
       for (size_t i = 0; i < slots.size(); ++i) {
-        const Header& header = headers_.at(slots[i]).value();
-        const Geometry geometry = request.geometry(i, header.upright_height(), header.upright_width());
-        const Output output = request.output(i, geometry);
-        const int reduction = reductions.at(i);
-        require(output.channels % 2 && reduction > 0 && 8 % reduction == 0, "bad channels or reduction");
-        if (!decoder_.render(header, geometry, Filter(filter), reduction, output, resampler_, clock, index))
-          irregular.push_back(i);
+        if (!render(*headers_[slots[i]], request, i, reductions.at(i), clock, index)) irregular.push_back(i);
       }
     });
     return {irregular, clock.seconds};
   }
 
+  // The stored height, width and channels of a JPEG that the decoder takes, if it has no marker out of place.
+  std::optional<std::array<int, 3>> whole_jpeg(const nb::bytes& content) {
+    const std::optional<Header> header = parse_header(view_of(content), UINT64_MAX);
+    if (!header || !decoder_.is_whole(*header)) return {};
+    return {{header->height, header->width, header->channels}};
+  }
+
+  // One such file, as it is stored or with its axes swapped. False if its stream proves irregular.
+  bool render_jpeg(const nb::bytes& content, bool swapped, nb::handle table, nb::handle outs, int filter,
+                   const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
+    const Request request{Table(table), {outs, Arrays::kToWrite}, filter, scale, bias, lookup, channels_first};
+    request.check(1);
+    Header header = parse_header(view_of(content), UINT64_MAX).value();
+    header.orientation = swapped ? 5 : 1;
+    const auto [index, held] = index_if(Decoder::is_worth_marking(header));
+    bool is_regular = false;
+    Stopwatch clock;
+    without_gil([&, index = index] { is_regular = render(header, request, 0, 1, clock, index); });
+    return is_regular;
+  }
+
  private:
+  // The object keeps the index alive.
+  std::pair<Index*, nb::object> index_if(bool is_wanted) const {
+    const nb::object held = is_wanted ? index_() : nb::none();
+    return {held.is_none() ? nullptr : nb::cast<Index*>(held), held};
+  }
+
+  bool render(const Header& header, const Request& request, size_t picture, int reduction, Stopwatch& clock,
+              Index* index) {
+    const Geometry geometry = request.geometry(picture, header.upright_height(), header.upright_width());
+    const Output output = request.output(picture, geometry);
+    require(output.channels % 2 && reduction > 0 && 8 % reduction == 0, "bad channels or reduction");
+    return decoder_.render(header, geometry, Filter(request.filter), reduction, output, resampler_, clock, index);
+  }
+
   Files files_;
   std::vector<std::optional<Header>> headers_;
   Resampler resampler_;
@@ -229,6 +236,7 @@ NB_MODULE(_native, module) {
     return names;
   });
   module.def("join", &join);
+  plans::bind(module.def_submodule("plans"));
   nb::class_<Guard>(module, "Guard").def(nb::init<uintptr_t, size_t>()).def("broken", &Guard::broken);
   nb::class_<Index>(module, "Index")
       .def(nb::init<int, int, Digest, uint64_t>())
@@ -240,5 +248,7 @@ NB_MODULE(_native, module) {
       .def("resize_floats", &Engine::resize_floats)
       .def("open", &Engine::open, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("turn") = true)
       .def("content", &Engine::content)
+      .def("whole_jpeg", &Engine::whole_jpeg)
+      .def("render_jpeg", &Engine::render_jpeg)
       .def("render_jpegs", &Engine::render_jpegs);
 }

@@ -17,6 +17,8 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
+# The index of JPEGs lives in the cache folder, which the fixtures below replace.
+os.environ.pop("STOKER_JPEG_INDEX", None)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -30,7 +30,7 @@ bool Decoder::render(const Header& header, Geometry geometry, Filter filter, int
   header_ = &header;
   reduction_ = reduction;
   to_grey_ = output.channels < header.channels;
-  if (!stream_.load(header)) return false;
+  if (!is_whole(header)) return false;
   clock.lap(kEntropy);
   resampler.begin(as_stored(geometry, header), filter, to_grey_ ? 1 : header.channels, reduction, header.transposed());
   clock.lap(kResize);

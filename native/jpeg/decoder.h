@@ -23,6 +23,8 @@ class Decoder {
   // A smaller picture is found sooner than it is looked up.
   static bool is_worth_marking(const Header& header) { return header.scan.size >= 4096 && header.mcus_down() >= 4; }
 
+  bool is_whole(const Header& header) { return stream_.load(kernels_, header); }
+
   // `geometry` is for the upright picture at full size. False if the stream is irregular.
   bool render(const Header& header, Geometry geometry, Filter filter, int reduction, const Output& output,
               Resampler& resampler, Stopwatch& clock, Index* index = nullptr);

@@ -18,11 +18,8 @@ class RowReader {
   int16_t* next();
 
  private:
-#ifndef HELD
-#define HELD 8
-#endif
   // Rows are read ahead, so that a slow one leaves no lane idle.
-  static constexpr int kHeldRows = HELD;
+  static constexpr int kHeldRows = 10;
 
   struct Row {
     int16_t predictions[3];

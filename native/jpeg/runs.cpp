@@ -6,7 +6,7 @@ namespace {
 using namespace run;
 
 // Narrow tables stay in the first-level cache, and are quick to build.
-constexpr int kSeveralBits = WIDE, kDcBits = DCW, kSingleBits = 8;
+constexpr int kSeveralBits = 10, kDcBits = 8, kSingleBits = 8;
 
 constexpr uint32_t step_of(int bits, int advance, int mode) {
   return uint32_t(advance) << kPlaceShift | bits << kBitsShift | (64 * mode + advance);

@@ -23,16 +23,7 @@ constexpr uint32_t kMostBits = (1 << (kPlaceShift - kBitsShift)) - 1;
 // A block's last coefficient carries into the mode, which makes it kEnded too. kValue + n awaits a value of n bits.
 enum Mode { kSymbol, kEnded, kMedium, kLong, kValue = kLong, kModes = kValue + 12 };
 constexpr int kStatesPerBlock = 64 * kModes;
-#ifndef LANES
-#define LANES 6
-#endif
-#ifndef WIDE
-#define WIDE 10
-#endif
-#ifndef DCW
-#define DCW 8
-#endif
-constexpr int kLanes = LANES, kPlaces = 4;
+constexpr int kLanes = 6, kPlaces = 4;
 constexpr int kStepsPerPeek = 57 / kLookupBits, kPeeksPerBurst = 4;
 // How many blocks a lane may write to beyond its end, which is looked for only between bursts.
 constexpr int kOverrun = 2 * kStepsPerPeek * kPeeksPerBurst + 1;

@@ -2,7 +2,7 @@
 
 namespace stoker {
 
-bool Stream::load(const Header& header) {
+bool Stream::load(const Kernels& kernels, const Header& header) {
   constexpr int kFirstRestart = 0xD0, kEndOfImage = 0xD9;
   if (header.scan.size > kLongest) return false;
   const size_t expected = header.restart_interval ? (header.mcus() - 1) / header.restart_interval + 1 : 1;
@@ -10,6 +10,7 @@ bool Stream::load(const Header& header) {
   uint8_t* to = begin;
   edges_.assign(1, 0);
   for (Bytes rest = header.scan; rest.size >= 2;) {
+    rest = kernels.unstuff(rest, to);
     const void* found = std::memchr(rest.data, 0xFF, rest.size - 1);
     if (!found) return false;
     const size_t plain = static_cast<const uint8_t*>(found) - rest.data;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "jpeg/header.h"
+#include "simd/kernels.h"
 
 namespace stoker {
 
@@ -16,7 +17,7 @@ class Stream {
 
   // False unless the restart markers are all there in order, and the end marker follows. This reads the
   // whole file, so one that is cut short fails whichever part of it is wanted.
-  bool load(const Header& header);
+  bool load(const Kernels& kernels, const Header& header);
 
   const uint8_t* data() const { return bytes_.data(); }
   const uint8_t* end() const { return data() + edges_.back() / 8; }

@@ -64,6 +64,11 @@ inline void store_halves(uint8_t* low, uint8_t* high, Vec v) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(high), _mm256_extracti128_si256(v, 1));
 }
 
+inline uint64_t full_bytes(const uint8_t* from) {
+  const auto half = [](Vec v) { return uint64_t(uint32_t(_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, splat32(-1))))); };
+  return half(load(from)) | half(load(from + 32)) << 32;
+}
+
 inline Vec pick(const uint8_t* row, const int32_t* starts, Vec choice) {
   const Vec first = _mm256_castsi128_si256(load_lane(row + starts[0]));
   return _mm256_shuffle_epi8(_mm256_inserti128_si256(first, load_lane(row + starts[1]), 1), choice);

@@ -56,6 +56,8 @@ inline Vec load_lanes(const void* from, int stride, int pair_stride) {
   return _mm512_inserti32x4(v, load_lane(bytes + pair_stride + stride), 3);
 }
 
+inline uint64_t full_bytes(const uint8_t* from) { return _mm512_cmpeq_epi8_mask(load(from), splat32(-1)); }
+
 inline Vec add_dot16(Vec sum, Vec a, Vec b) { return _mm512_dpwssd_epi32(sum, a, b); }
 inline Vec widen(const uint8_t* from) {
   return _mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));

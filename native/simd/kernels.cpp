@@ -13,14 +13,15 @@
 #ifndef STOKER_PORTABLE
 #include "jpeg/colour.h"
 #include "jpeg/idct.h"
+#include "jpeg/unstuff.h"
 #include "resize/passes.h"
 #endif
 
 namespace stoker {
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {kInstructionSet, kBytes,      kWindow,       filter_rows, blend_rows,  split_channels,
-                                join_channels,   to_floats,   end_streaming, find_blocks, read_blocks, read_dcs,
-                                read_runs,       inverse_dct, upsample,      shrink,      to_rgb};
+const Kernels STOKER_KERNELS = {kInstructionSet, kBytes,    kWindow,       filter_rows, blend_rows,  split_channels,
+                                join_channels,   to_floats, end_streaming, unstuff,     find_blocks, read_blocks,
+                                read_dcs,        read_runs, inverse_dct,   upsample,    shrink,      to_rgb};
 
 }  // namespace stoker

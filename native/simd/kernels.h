@@ -28,6 +28,8 @@ struct Kernels {
   void (*join_channels)(Rows from, int channels, int width, uint8_t* to);
   void (*to_floats)(Bytes from, const float* scale, const float* bias, float* to);
   void (*end_floats)();
+  // jpeg/unstuff.h
+  Bytes (*unstuff)(Bytes from, uint8_t*& to);
   // jpeg/lockstep.h
   void (*find_blocks)(const Machine&, const uint8_t* stream, Span<Segment>, uint32_t* records);
   void (*read_blocks)(const ValueTable&, const uint8_t* stream, Span<uint64_t> jobs, int16_t* coefficients);

@@ -64,6 +64,13 @@ inline Vec add_dot16(Vec sum, Vec a, Vec b) { return add32(sum, dot16(a, b)); }
 inline Vec widen(const uint8_t* from) { return vreinterpretq_u8_u16(vmovl_u8(vld1_u8(from))); }
 inline Vec fold32(Vec a, Vec b) { return of32(vpaddq_s32(s32(a), s32(b))); }
 inline Vec in_order(Vec packed) { return packed; }
+inline uint64_t full_bytes(const uint8_t* from) {
+  const Vec bits = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
+  const auto part = [&](int i) { return vandq_u8(vceqq_u8(load(from + 16 * i), vdupq_n_u8(0xFF)), bits); };
+  const Vec pairs = vpaddq_u8(vpaddq_u8(part(0), part(1)), vpaddq_u8(part(2), part(3)));
+  return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(pairs, pairs)), 0);
+}
+
 inline Vec pick(const uint8_t* row, const int32_t* starts, Vec choice) {
   return vqtbl1q_u8(load(row + starts[0]), choice);
 }

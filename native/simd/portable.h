@@ -51,6 +51,9 @@ void blend_rows(Rows from, Span<const int32_t> weights, Span<uint8_t> to) {
   }
 }
 
+// Stream::load does it all.
+Bytes unstuff(Bytes from, uint8_t*& to) { return from; }
+
 // Transforms the columns of `in`, and writes them as the rows of `out`.
 template <int Shift>
 inline void transform(const int16_t (&in)[8][8], int16_t (&out)[8][8]) {

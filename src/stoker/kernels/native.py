@@ -54,6 +54,11 @@ def join(parts: Sequence[Array], out: Array) -> bool:
     return True
 
 
+def plans() -> Any:
+    """The native drawing of crops and filling of geometry tables; None if the twins are to run."""
+    return None if chosen() == "plain" else _module.plans
+
+
 def augment_kernels() -> Any:
     """The augmentation kernels for the chosen instruction set; None if the twins are to run."""
     name = chosen()
