@@ -75,6 +75,8 @@ def assert_same_tensor(ours, theirs):
         ([v2.ToImage(), v2.RandomCrop((44, 60), 2, fill={tv_tensors.Image: 7, "others": 99})], "RandomCrop"),
         ([v2.RandomCrop((44, 60), 2, fill={tv_tensors.Image: 7, "others": 99}), v2.ToImage()], "RandomCrop"),
         ([v1.Grayscale(), v1.RandomGrayscale(1), v1.ToTensor()], "Grayscale, Wrap(RandomGrayscale), Normalize"),
+        ([v1.Grayscale(), v1.PILToTensor(), v1.Grayscale(3)], "Grayscale, Wrap(Grayscale)"),
+        ([v2.RandomErasing(0), v1.ToTensor()], "Wrap(RandomErasing), Normalize"),
         ([v1.ToTensor(), v1.ToPILImage(), v1.PILToTensor()], "Wrap(ToTensor, ToPILImage, PILToTensor)"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -107,6 +109,15 @@ def test_to_tensor_does_not_scale_floats_again(last, is_mapped):
     data = dataset([PICTURE]).map(lambda sample: {"image": floats}) if is_mapped else dataset([floats])
 
     assert_same_tensor(to_torch(data.transform(v1.ToTensor(), last)), last(v1.ToTensor()(floats)))
+
+
+def test_after_a_map_a_conversion_to_uint8_is_run():
+    floats = PICTURE / np.float32(300)
+    compose = v2.Compose([v2.ToImage(), v2.ToDtype(torch.uint8, True), v2.CenterCrop(9), v2.ToDtype(torch.float32)])
+
+    data = dataset([PICTURE]).map(lambda sample: {"image": floats}).transform(compose)
+
+    assert_same_tensor(to_torch(data), compose(floats))
 
 
 def test_parts_go_among_stokers_steps_and_across_calls():

@@ -134,14 +134,23 @@ def _start(parts: list[Part], schema: Schema) -> tuple[list[Part], Form]:
         if at is not None and names[at] in ("ToTensor", "PILToTensor"):
             del parts[at]
         return parts, Form(dtype, False, channels)
-    first = next((name for name in names if name in (*_CONVERTING, "Normalize", *ERASERS)), "ToTensor")
+    if dtype is None:
+        # Only running it shows whether such a conversion has work to do.
+        parts = [part._replace(name="") if _dtype_of(part) == "torch.uint8" else part for part in parts]
+    first = next((name for name in names if name in _CONVERTING and name != "ToPureTensor"), None)
     if first in (*TO_DTYPE, "ToPILImage"):
         return parts, Form("uint8", first == "ToDtype" and "ToImage" not in names, channels)
-    if first in _CONVERTING or "" in names[: names.index(first)]:
+    # Without a conversion, those that take only tensors tell, unless the user's code before them may convert.
+    tells = next((name for name in names if name in ("", "Normalize", *ERASERS)), "")
+    if first or not tells:
         return parts, Form(None, False, channels)
-    if dtype and first == "Normalize":
+    if dtype and tells == "Normalize":
         raise DataError("torchvision's Normalize takes floats, and these pixels are uint8. Put ToTensor() before it.")
     return parts, Form(dtype or "float32", False, channels)
+
+
+def _dtype_of(part: Part) -> str:
+    return str(part.transform.dtype) if part.name in TO_DTYPE else ""
 
 
 def _only(values: list[Any]) -> Any:

@@ -144,6 +144,8 @@ def _check(part: Part, given: dict[str, Any], form: Form) -> None:
     fill = given.get("fill") or 0
     if not all(level in range(256) for level in (fill if isinstance(fill, tuple) else [fill])):
         raise Unknown(f"the fill of {name} is not made of whole numbers from 0 to 255")
+    if name == "Grayscale" and form.dtype and form.channels != 3 and not part.is_v2:
+        raise Unknown("v1's Grayscale leaves a tensor of one channel as it is")
     if not (given.get("threshold", 0) == 0 or 1 <= given["threshold"] <= 255):
         raise Unknown(f"the threshold of {name} is not a level from 0 to 255")
     if name == "AutoAugment":
