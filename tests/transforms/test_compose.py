@@ -16,7 +16,9 @@ from torchvision.transforms import v2
 
 import stoker
 from stoker import transforms as T
+from stoker.train.serving.raw import read_raw
 from tests.samples import photo
+from tests.train.serving.bundles import recipe_for
 from tests.transforms.pictures import dataset
 
 PICTURE, MEAN, STD = photo(40, 56), T.IMAGENET_MEAN, T.IMAGENET_STD
@@ -139,6 +141,19 @@ def test_known_parts_become_steps_that_can_be_saved():
     assert (erase.p, erase.value, *erase.scale, *erase.ratio) == pytest.approx(
         (0.25, "random", 0.02, 1 / 3, 0.3, 10 / 3)
     )
+
+
+def test_a_bundle_holds_the_known_parts_and_refuses_wrapped_ones(tmp_path):
+    Image.fromarray(PICTURE).save(file := tmp_path / "a.png")
+    compose = v1.Compose([v1.Resize(30, Image.LANCZOS), v1.CenterCrop(24), *FLOATS])
+    data = stoker.read_images([file]).transform(T.Resize(scale=1.5, interpolation="lanczos"), compose)
+
+    recipe = recipe_for(data, ["image"])
+
+    served = to_torch(recipe.applied(read_raw([file], recipe, None)))
+    assert_same_tensor(served, compose(Image.open(file).resize((84, 60), Image.LANCZOS)))
+    with pytest.raises(stoker.StokerError, match=r"cannot export Wrap\(Pad\)"):
+        recipe_for(stoker.read_images([file]).transform(v1.Pad(1)), ["image"])
 
 
 @pytest.mark.parametrize(

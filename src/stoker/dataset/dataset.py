@@ -247,7 +247,8 @@ class Dataset:
 
         torchvision's and timm's transforms are taken too, in a `Compose` or one by one. Those that stoker has become
         its own, and the rest are wrapped in `T.Wrap`; printing the dataset shows which. `ToTensor` scales as it does
-        in torchvision, but images stay channels last until a loader delivers them to torch.
+        in torchvision, but images stay channels last until a loader delivers them to torch. stoker's own
+        steps round as they always do, and move any masks too.
 
         Args:
             steps: Transforms from `stoker.transforms`, or your own that follow `stoker.Step`, or torchvision's.

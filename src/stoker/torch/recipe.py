@@ -55,7 +55,7 @@ def recipe_of(transform: Any, channels: int = 3) -> Recipe:
 
 
 def _add(steps: list[Step], part: Part, form: Form) -> Form:
-    step, after = translated(part, form)
+    step, after = translated(part, form, variant_of)
     if isinstance(step, T.Normalize):
         call = call_of(part)
         if form.dtype != "float32":
@@ -67,7 +67,7 @@ def _add(steps: list[Step], part: Part, form: Form) -> Form:
     elif step is not None:
         if form.dtype == "float32" and any(leaf.name not in ERASERS for leaf in leaves([part])):
             raise Unsure(f"{part.name} comes after the picture has become floats")
-        steps.append(variant_of(step, part, form))
+        steps.append(step)
     return after
 
 

@@ -15,6 +15,7 @@ from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
+from stoker.transforms.colour.adjusting import PillowColorJitter
 from stoker.transforms.foreign.known import TO_FLOATS, Form
 from stoker.transforms.foreign.parts import Part, plain
 from stoker.transforms.mixing.auto_augment import AutoAugmentV2
@@ -94,12 +95,17 @@ class LateNormalize:
 
 def variant_of(step: Any, part: Part, form: Form) -> Any:
     """The drop-in's own kind of this step if it has one, and else the step."""
-    kinds: dict[type, type] = {}
-    if part.is_v2:
-        kinds = {T.RandomCrop: RandomCropV2, T.AutoAugment: T.AutoAugment if form.dtype else AutoAugmentV2}
-    elif part.name.startswith("timm."):
-        kinds = {T.RandomResizedCrop: TimmResizedCrop}
-    return _rebuilt(step, kinds[type(step)]) if type(step) in kinds else step
+    kind: type | None = None
+    match step:
+        case T.RandomCrop() if part.is_v2:
+            kind = RandomCropV2
+        case T.RandomResizedCrop() if part.name.startswith("timm."):
+            kind = TimmResizedCrop
+        case T.AutoAugment() if part.is_v2 and form.dtype is None:
+            kind = AutoAugmentV2
+        case T.ColorJitter() if step.hue and form.dtype is None:
+            kind = PillowColorJitter
+    return _rebuilt(step, kind) if kind else step
 
 
 @lru_cache(maxsize=64)

@@ -17,6 +17,7 @@ from tests.samples import assert_same, photo
 from tests.transforms.pictures import KEYS, assert_alike, dataset, on_pillow, whole_batch
 
 PICTURE = photo(47, 66) // 4 * 3 + 20
+RGB, GREY = (47, 66, 3), (47, 66, 1)
 
 
 @pytest.mark.parametrize("choices", CHOICES)
@@ -27,20 +28,22 @@ def test_the_sets_of_operations_are_timms(choices):
 
 
 @pytest.mark.parametrize(
-    ("config", "options", "channels"),
+    ("config", "options", "shape"),
     [
-        ("rand-m9-mstd0.5-inc1", {"fill": (124, 116, 104)}, 3),
-        ("rand-n3-p0.9-mstd101", {"interpolation": "nearest"}, 3),
-        ("rand-m15-mmax30-mstd9-p1", {}, 1),
-        ("rand-m15-mmax30-mstd9-p1-inc1", {"interpolation": "bicubic"}, 3),
-        ("rand-m0-p1", {}, 3),
-        ("rand-m7-mstd4-t3aw-p1", {}, 3),
-        ("rand-t3a-mstd3", {}, 1),
+        ("rand-m9-mstd0.5-inc1", {"fill": (124, 116, 104)}, RGB),
+        ("rand-n3-p0.9-mstd101", {"interpolation": "nearest"}, RGB),
+        ("rand-m15-mmax30-mstd9-p1", {}, GREY),
+        ("rand-m15-mmax30-mstd9-p1-inc1", {"interpolation": "bicubic"}, RGB),
+        ("rand-m0-p1", {}, RGB),
+        ("rand-m7-mstd4-t3aw-p1", {}, RGB),
+        ("rand-t3a-mstd3", {}, GREY),
+        ("rand-n4-p1-mstd5-inc1", {}, (1, 1, 3)),
+        ("rand-n4-p1-mstd5-t3aw", {}, (2, 9, 3)),
     ],
 )
-def test_the_same_draw_gives_timms_very_pixels(kernels, monkeypatch, config, options, channels):
-    step, picture, count = T.RandAugment(config, **options), PICTURE[..., :channels], 90
-    fill = tuple(np.broadcast_to(step.fill, channels).tolist())
+def test_the_same_draw_gives_timms_very_pixels(kernels, monkeypatch, config, options, shape):
+    step, picture, count = T.RandAugment(config, **options), PICTURE[tuple(map(slice, shape))], 90
+    fill = tuple(np.broadcast_to(step.fill, shape[2]).tolist())
 
     images = whole_batch(dataset([picture] * count), step)["image"]
 

@@ -105,6 +105,16 @@ class ColorJitter(_Photometric):
 
 
 @dataclass(frozen=True)
+class PillowColorJitter(ColorJitter):
+    """Turns the hue as torchvision does on a Pillow image: by whole 255ths, in HSV of eight bits."""
+
+    def _turns(self, keys: Keys) -> tuple[Array, Array]:
+        names, amounts = super()._turns(keys)
+        is_hue = names == "hue"
+        return np.where(is_hue, "pillow_hue", names), np.where(is_hue, np.trunc(amounts * 255) / 255, amounts)
+
+
+@dataclass(frozen=True)
 class Grayscale(_Photometric):
     """Keep only the luminance. uint8 pixels equal those of Pillow's mode "L".
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -52,7 +53,11 @@ class Form(NamedTuple):
     channels: int | None = 3
 
 
-def translated(part: Part, form: Form) -> tuple[Step | None, Form]:
+#: Gives the step to use in place of the one that a part was translated to.
+Variant = Callable[[Step, Part, Form], Step]
+
+
+def translated(part: Part, form: Form, variant: Variant = lambda step, part, form: step) -> tuple[Step | None, Form]:
     """The step for a part, if it changes any value, and the form afterwards. It raises `Unknown` if there is none."""
     try:
         if (after := _converted(part, form)) is not None:
@@ -61,7 +66,7 @@ def translated(part: Part, form: Form) -> tuple[Step | None, Form]:
             return _built("Normalize", scale=None if getattr(part.transform, "scale", True) else 1), after
         if part.name == "Normalize" and form.dtype == "float32":
             return _built("Normalize", plain(part.transform.mean), plain(part.transform.std)), form
-        step = _step(part, form)
+        step = _nested(part, form, variant)
     except (AttributeError, TypeError, ValueError) as error:
         raise Unknown(f"stoker's steps do not take the transform's arguments ({reason(error).rstrip('.')})") from None
     return step, form._replace(channels=getattr(step, "num_output_channels", form.channels))
@@ -90,12 +95,20 @@ def _of_type(dtype: Any, form: Form) -> Form:
     return form._replace(dtype=name)
 
 
-def _step(part: Part, form: Form) -> Step:
+def _nested(part: Part, form: Form, variant: Variant) -> Step:
+    def run(transforms: Any) -> list[Step]:
+        return [_nested(inner, form, variant) for inner in parts_of(transforms)]
+
     name, transform = part
     if name == "RandomApply":
-        return T.RandomApply(_steps(transform.transforms, form), transform.p)
+        return T.RandomApply(run(transform.transforms), transform.p)
     if name == "RandomChoice":
-        return T.RandomChoice([T.RandomApply(_steps([t], form), 1) for t in transform.transforms], transform.p)
+        return T.RandomChoice([T.RandomApply(run([each]), 1) for each in transform.transforms], transform.p)
+    return variant(_step(part, form), part, form)
+
+
+def _step(part: Part, form: Form) -> Step:
+    name, transform = part
     if name in ERASERS and form.dtype != "float32":
         raise Unknown(f"{name} comes before the picture has become floats")
     if name in _ARGUMENTS and name not in (*_ON_ANY_TYPE, *ERASERS) and form.dtype not in (None, "uint8"):
@@ -115,10 +128,6 @@ def _step(part: Part, form: Form) -> Step:
     given |= _private_arguments(part, form) if part.is_v2 else {}
     _check(part, given, form)
     return _built(name, **given)
-
-
-def _steps(transforms: Any, form: Form) -> list[Step]:
-    return [_step(part, form) for part in parts_of(transforms)]
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ import numpy as np
 from stoker.columns.deferred import Recolour
 from stoker.columns.records import PillowWarp, Record
 from stoker.core.values import Array
+from stoker.kernels.blur import blur_as_pillow
 from stoker.kernels.colour import ADJUSTMENTS, adjust
 from stoker.kernels.levels import Fill
 
@@ -68,12 +69,5 @@ def _adjusted(pictures: list[Array], turn: Array) -> list[Array]:
     results = adjust(pictures, names, turn[1])
     for slot, name in enumerate(names):
         if name == "blur":
-            results[slot] = _blurred(pictures[slot], float(turn[1, slot]))
+            results[slot] = blur_as_pillow(pictures[slot], float(turn[1, slot]))
     return results
-
-
-def _blurred(picture: Array, sigma: float) -> Array:
-    from PIL import Image, ImageFilter
-
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
-    return np.atleast_3d(np.asarray(image.filter(ImageFilter.GaussianBlur(sigma))))
