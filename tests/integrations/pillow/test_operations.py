@@ -1,6 +1,7 @@
 """Inside `lazily()`, Pillow's slow loops run on stoker's kernels, and nothing else about them changes."""
 
 import copy
+import inspect
 import io
 import platform
 import threading
@@ -208,6 +209,22 @@ def test_pictures_in_borrowed_memory_and_in_files_are_read_right(tmp_path):
     for call in drawn_calls(rng):
         for source in sources:
             check(lambda _, call=call, source=source: call(source()), Image.new("1", (1, 1)))
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [("point", ImageOps.solarize), ("filter", lambda picture: picture.filter(ImageFilter.GaussianBlur(1)))],
+)
+def test_a_programs_own_patch_of_pillow_is_called_as_often_as_before(monkeypatch, name, call):
+    calls, original = [], inspect.unwrap(getattr(Image.Image, name))
+    monkeypatch.setattr(Image.Image, name, lambda *args: calls.append(name) or original(*args))
+    operations._install.cache_clear()
+
+    with lazily():
+        call(around(np.zeros((96, 96, 3), np.uint8)))
+    operations._install.cache_clear()
+
+    assert calls == [name]
 
 
 class Spy:

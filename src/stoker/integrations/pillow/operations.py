@@ -79,7 +79,7 @@ def _shortcut(fewest: int, *trials: tuple[Any, ...]) -> Callable[[Shortcut], Sho
 
 @cache
 def _agree(fast: Shortcut, original: Any, trials: tuple[tuple[Any, ...], ...], kernels: str) -> bool:
-    if native.augment_kernels() is None or not _rounds_each_step():
+    if native.augment_kernels() is None or not _is_unpatched(original) or not _rounds_each_step():
         return False
     for picture in _noise():
         for args in trials:
@@ -91,6 +91,11 @@ def _agree(fast: Shortcut, original: Any, trials: tuple[tuple[Any, ...], ...], k
             if made is not None and (made.tobytes(), made.info) != (expected.tobytes(), expected.info):
                 return False
     return True
+
+
+def _is_unpatched(function: Any) -> bool:
+    """A program's own version may do more than make pixels, such as draw random numbers."""
+    return getattr(function, "__globals__", {}).get("__name__", "").startswith(("PIL.", "torchvision.", __name__))
 
 
 def _noise() -> list[Image.Image]:
@@ -107,7 +112,8 @@ def _rounds_each_step() -> bool:
 
 def _suits(picture: Any, fewest: int) -> bool:
     # Until it is loaded, a file may be wrong about its mode and size.
-    if not (isinstance(picture, Lazy) or (isinstance(picture, Image.Image) and picture._im is not None)):
+    is_loaded = isinstance(picture, Image.Image) and not getattr(picture, "tile", None)
+    if not (isinstance(picture, Lazy) or (is_loaded and picture._im is not None)):
         return False
     (width, height), mode = picture.size, picture.mode
     is_large = width * height * len(mode) >= fewest and width >= _SIDES[0]
@@ -177,7 +183,9 @@ def _adjusted(array: Array, name: str, amount: float) -> Array:
 @lazy_method
 def point(picture: Any, /, lut: Any = None, *others: Any, **named: Any) -> Any:
     """`ImageOps` solarizes, posterizes and inverts through this, with one table for all channels."""
-    if others or named or type(lut) is not list or set(map(type, lut)) != {int} or pending_of(picture) is None:
+    if others or named or type(lut) is not list or set(map(type, lut)) != {int}:
+        return NotImplemented
+    if not _is_unpatched(Image.Image.point) or pending_of(picture) is None:
         return NotImplemented
     try:
         table = bytes(lut)
@@ -193,7 +201,7 @@ def _starting(start: Any, enhancer: Any, /, *args: Any, **kwargs: Any) -> None:
     """An enhancer first makes the picture that it blends with. The kernels need none, so for a lazy one that waits."""
     picture: Any = args[0] if THREAD.scope and len(args) == 1 and not kwargs else None
     pending = pending_of(picture) if isinstance(picture, Lazy) else None
-    if pending is None or not _can_wait(type(enhancer), picture):
+    if pending is None or not (_is_unpatched(start) and _can_wait(type(enhancer), picture)):
         return start(enhancer, *args, **kwargs)
     # A lazy picture cannot change without turning real, and the copy keeps its pixels if it does.
     enhancer.image, enhancer._waiting = picture, (pending, derived(pending.done(), picture))
@@ -225,7 +233,7 @@ def _enhancing(enhance: Any, enhancer: Any, /, *args: Any, **kwargs: Any) -> Any
     state = vars(enhancer)
     if state.keys() == {"image", "_waiting"} and _are(args, 1, -1e9, 1e9) and not kwargs:
         pending, copy = state["_waiting"]
-        if isinstance(enhancer.image, Lazy) and pending_of(enhancer.image) is pending:
+        if isinstance(enhancer.image, Lazy) and pending_of(enhancer.image) is pending and _is_unpatched(enhance):
             return _enhanced(copy, type(enhancer), *args)
     return enhance(enhancer, *args, **kwargs)
 
