@@ -1,6 +1,7 @@
 """Picture files as the fused kernel's input: regular files are decoded directly, and the rest by Pillow."""
 
 import os
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -83,7 +84,15 @@ class Encoded:
             work.enter("read")
             # Height, width and channels of as many as fit; no channels where the decoder declines.
             numbers = engine.open(sources, on_disk, _ENCODED_BYTES_AT_ONCE, pillow.pixel_limit(), self._turns)
-            found = np.array(numbers, np.int64).reshape(-1, 3)
+            found = np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), np.int64).reshape(-1, 3)
+            kinds = set(numbers[2::3])
+            if len(found) == len(rows) and 0 not in kinds and (wanted or len(kinds) == 1):
+                count = wanted or kinds.pop()
+                yield (
+                    rows,
+                    Jpegs(engine, np.array(range(len(rows))), found[:, :2], count, self.decode, self.fast_decode),
+                )
+                return
             by_channels: dict[int, list[int]] = defaultdict(list)
             for slot, stored in enumerate(numbers[2::3]):
                 by_channels[stored and (wanted or stored)].append(slot)

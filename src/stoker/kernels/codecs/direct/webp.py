@@ -10,8 +10,10 @@ import numpy as np
 
 from stoker.core.values import Array
 from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough
+from stoker.kernels.codecs.page import Page
 
 _CHUNK = struct.Struct("<4sI").unpack_from
+_LOSSY = struct.Struct("<4sI8s10xHH").unpack_from
 _ANIMATED, _HAS_ALPHA = 2, 16
 
 
@@ -20,11 +22,21 @@ def webp_still(content: bytes, oriented: bool) -> Still | None:
 
     if not (_decoders() and (frame := _frame(content))):
         return None
-    picture = WebPImagePlugin.WebPImageFile(io.BytesIO(content))
-    size = picture.height, picture.width
-    if not is_small_enough(*size):
-        return None
-    return Still(content, size, form_of(picture, oriented), "libwebp", partial(_read, frame))
+    start, length, name, width, height = _LOSSY(content)
+    if (start, name) == (b"RIFF", b"WEBPVP8 ") and length + 8 == frame.stop == len(content):
+        # Nothing but lossy pixels. Pillow would clear two canvases to tell that.
+        size, form = (height & 0x3FFF, width & 0x3FFF), _plain_form()
+    else:
+        picture = WebPImagePlugin.WebPImageFile(io.BytesIO(content))
+        size, form = (picture.height, picture.width), form_of(picture, oriented)
+    return Still(content, size, form, "libwebp", partial(_read, frame)) if is_small_enough(*size) else None
+
+
+@cache
+def _plain_form() -> Page:
+    from PIL import Image
+
+    return form_of(Image.new("RGB", (1, 1)), oriented=False)
 
 
 def _frame(content: bytes) -> slice | None:
