@@ -98,6 +98,6 @@ def _content(picture: Any) -> bytes | None:
 def _kind_of(picture: Any) -> str:
     if picture.decoderconfig:
         return "Image.draft"
-    if picture.mode in ("CMYK", "1", "I;16"):
+    if picture.mode in ("CMYK", "1"):
         return f"{picture.format} files of mode {picture.mode}"
     return f"unusual {picture.format} files"

@@ -8,10 +8,10 @@ from PIL import Image
 from stoker.core.values import Array
 from stoker.integrations.pillow.agreement import decodes_alike
 from stoker.integrations.pillow.scope import THREAD
-from stoker.integrations.pillow.sources import sound_jpeg
+from stoker.kernels import native
 from stoker.kernels.codecs.direct.opening import direct_pixels
 
-_CHANNELS = {"L": 1, "P": 1, "LA": 2, "RGB": 3, "RGBA": 4}
+_CHANNELS = {"L": 1, "P": 1, "I;16": 1, "LA": 2, "RGB": 3, "RGBA": 4}
 _SMALL = "small pictures"
 #: Below these, Pillow is quicker. A mode's is the pixels that repay recording calls.
 FEWEST = {"RGB": 128 * 128, "L": 180 * 180, "PNG bytes": 6000, "WebP pixels": 256 * 256}
@@ -47,9 +47,11 @@ def _decoded(picture: Any, content: bytes) -> Array | None:
         pixels = direct_pixels(content)
     finally:
         THREAD.scope = scope
-    if pixels is not None and pixels.ndim == 2:
-        pixels = pixels[..., None]
-    return pixels if pixels is not None and pixels.shape == shape_of(picture) and pixels.itemsize == 1 else None
+    if pixels is None:
+        return None
+    pixels = pixels if pixels.ndim == 3 else pixels[..., None]
+    fits = pixels.shape == shape_of(picture) and pixels.dtype == ("<u2" if picture.mode == "I;16" else "u1")
+    return pixels if fits else None
 
 
 def _jpeg_spared(picture: Any) -> str | None:
@@ -60,8 +62,9 @@ def _jpeg_spared(picture: Any) -> str | None:
 
 
 def _jpeg(picture: Any, content: bytes, header: int) -> bytes | None:
-    is_usual = "jpeg" not in Image.DECODERS and decodes_alike()
-    return content if is_usual and sound_jpeg(content, header) == shape_of(picture) else None
+    """libjpeg only warns of damage to a scan that has its markers in order, so Pillow could not fail to load it."""
+    found = "jpeg" not in Image.DECODERS and decodes_alike() and native.engine().whole_jpeg(content)
+    return content if found and tuple(found) == shape_of(picture) else None
 
 
 def _png_spared(picture: Any) -> str | None:

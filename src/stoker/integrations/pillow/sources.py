@@ -12,11 +12,7 @@ from stoker.kernels.pictures import Decoded, Finish
 
 Axis = tuple[int, int, int, int, int, int, int, int, int]
 
-_SLOT = np.zeros(1, np.int64)
-_NO_LIMIT = 1 << 62
 _BYTES = Finish("nearest")
-#: An EXIF segment with orientation 5. The decoder follows a file's first one.
-_SWAPPING = bytes.fromhex("ffe1 0022 457869660000 4d4d002a00000008 0001 0112 0003 00000001 00050000 00000000")
 
 
 def whole(length: int) -> Axis:
@@ -55,7 +51,7 @@ class Source:
         array = self.array()
         if channels != self.shape[2]:
             array = np.broadcast_to(array, (*self.shape[:2], channels))
-        Decoded([array], _SLOT).render(table, finish, [out])
+        Decoded([array]).render(table, finish, [out])
 
     def array(self) -> Array:
         """All the pixels, only to be read."""
@@ -74,23 +70,9 @@ class _PlainJpeg(JpegImagePlugin.JpegImageFile):
     """Subclasses are never made lazy."""
 
 
-def sound_jpeg(content: bytes, scan: int) -> tuple[int, int, int] | None:
-    """The shape of a JPEG that the native decoder takes, if no marker but restarts lies between `scan` and its end.
-
-    libjpeg only warns of any other damage, so Pillow would load such a file without an error.
-    """
-    height, width, channels = native.engine().open([content], False, 0, _NO_LIMIT, False)
-    stream = np.frombuffer(content, np.uint8)[scan:]
-    markers = stream[1:].take((stream[:-1] == 0xFF).nonzero()[0]).tobytes()
-    is_whole = markers.translate(None, b"\0\xd0\xd1\xd2\xd3\xd4\xd5\xd6\xd7").startswith(b"\xd9")
-    return (height, width, channels) if channels and is_whole else None
-
-
 def _render_jpeg(content: bytes, swapped: bool, table: Array, finish: Finish, out: Array) -> bool:
     """False if its stream proves irregular."""
-    engine = native.engine()
-    engine.open([content[:2] + _SWAPPING + content[2:] if swapped else content], False, 0, _NO_LIMIT, swapped)
-    return not engine.render_jpegs([0], [1], table, [out], *finish.native_arguments())[0]
+    return native.engine().render_jpeg(content, swapped, table, [out], *finish.native_arguments())
 
 
 def array_of(picture: Image.Image) -> Array:
