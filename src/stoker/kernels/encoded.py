@@ -87,11 +87,8 @@ class Encoded:
             found = np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), np.int64).reshape(-1, 3)
             kinds = set(numbers[2::3])
             if len(found) == len(rows) and 0 not in kinds and (wanted or len(kinds) == 1):
-                count = wanted or kinds.pop()
-                yield (
-                    rows,
-                    Jpegs(engine, np.array(range(len(rows))), found[:, :2], count, self.decode, self.fast_decode),
-                )
+                count, slots = wanted or kinds.pop(), np.array(range(len(rows)))
+                yield rows, Jpegs(engine, slots, found[:, :2], count, self.decode, self.fast_decode)
                 return
             by_channels: dict[int, list[int]] = defaultdict(list)
             for slot, stored in enumerate(numbers[2::3]):
@@ -127,16 +124,18 @@ class Encoded:
     def _headers(
         self, rows: Indices, content_of: Callable[[int], bytes], slots: Sequence[int]
     ) -> Iterator[tuple[Indices, SimpleNamespace]]:
-        sizes, opener = [], self._still_opener()
-        for content in map(content_of, slots):
-            if still := opener(content):
-                page, size = still.form, still.size
-            else:
-                with opened(content, self.options, self.options.wants_stored_values(self.mode)) as pages:
-                    page = pages[0]()
-                size = page.size
-            sizes.append(turned_size(size, page.orientation if self._turns else 1))
+        opener = self._still_opener()
+        sizes = [self._size(content, opener(content)) for content in map(content_of, slots)]
         yield rows[list(slots)], SimpleNamespace(sizes=np.array(sizes))
+
+    def _size(self, content: bytes, still: Still | None) -> tuple[int, int]:
+        if still:
+            return turned_size(still.size, still.form.orientation if self._turns else 1)
+        if self.mode == "pillow":
+            return pillow.opened_size(content)
+        with opened(content, self.options, self.options.wants_stored_values(self.mode)) as pages:
+            page = pages[0]()
+        return turned_size(page.size, page.orientation if self._turns else 1)
 
     def _others(
         self, rows: Indices, content_of: Callable[[int], bytes], slots: Sequence[int]

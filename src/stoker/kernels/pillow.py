@@ -18,7 +18,7 @@ from stoker.kernels.codecs.version_1 import version_1_pixels
 if TYPE_CHECKING:
     from PIL import Image
 
-__all__ = ["Mode", "decode", "is_picture", "jpeg_header", "page_pixels", "pixel_limit", "upright"]
+__all__ = ["Mode", "decode", "is_picture", "jpeg_header", "opened_size", "page_pixels", "pixel_limit", "upright"]
 
 
 def decode(content: bytes, mode: Mode, reduction: int = 1, options: PixelOptions = DEFAULTS) -> Array:
@@ -55,6 +55,14 @@ def jpeg_header(content: bytes, turn: bool = True) -> tuple[int, int, int, int] 
         page = pages[0]()
         orientation = page.orientation if turn else 1
         return *turned_size(page.size, orientation), page.channels, orientation
+
+
+def opened_size(content: bytes) -> tuple[int, int]:
+    """The height and width in the mode "pillow". Pillow itself turns a TIFF upright."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(content)) as picture:
+        return picture.height, picture.width
 
 
 def _converted(content: bytes) -> Array:

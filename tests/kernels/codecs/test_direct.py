@@ -14,6 +14,7 @@ from stoker.dataset.sources.masks import masks_in
 from stoker.kernels import native, pillow
 from stoker.kernels.codecs.direct.opening import direct_pixels, still_of
 from stoker.kernels.codecs.options import PixelOptions
+from stoker.kernels.encoded import Encoded
 from tests.kernels.codecs.files import noise, png
 from tests.kernels.jpegs import oriented, photo
 from tests.kernels.references import by_pillow, decoded, random_moves
@@ -143,6 +144,15 @@ def test_regular_files_are_decoded_directly_and_mean_what_they_did():
         assert outcome(mask_of, content) == outcome(mask_of, io.BytesIO(content))
         if (pixels := direct_pixels(content)) is not None:
             assert outcome(lambda pixels=pixels: pixels) == outcome(np.asarray, Image.open(io.BytesIO(content)))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "pillow"])
+def test_sizes_from_headers_are_those_of_the_pixels(mode):
+    contents = [*regular_files(), encoded(np.asarray(photo(9, 14)), "TIFF", exif=oriented(6))]
+
+    sizes = Encoded(contents, mode).sizes(np.arange(len(contents)))
+
+    assert sizes.tolist() == [list(outcome(pillow.decode, content, mode)[1][:2]) for content in contents]
 
 
 def test_irregular_files_are_left_to_pillow():
