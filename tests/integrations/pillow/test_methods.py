@@ -5,6 +5,7 @@ import random
 from functools import wraps
 
 import numpy as np
+import PIL
 import pytest
 from PIL import Image, ImageOps
 
@@ -113,6 +114,25 @@ def test_a_pillow_that_resizes_otherwise_does_the_resizing(monkeypatch, request)
     request.addfinalizer(agreement._agrees.cache_clear)
 
     assert assert_as_pillow(lambda: np.array(opened().resize((50, 40), 2))).fused == 1
+
+
+def test_a_pillow_that_takes_the_widths_first_is_followed_in_two_passes(monkeypatch, request):
+    with lazily():
+        resize = Image.Image.resize.__wrapped__
+
+    def widths_first(picture, size, resample):
+        return resize(resize(picture, (size[0], picture.height), resample), size, resample)
+
+    newest = np.array(opened().resize((100, 20), 2))
+    monkeypatch.setattr(Image.Image, "resize", widths_first)
+    monkeypatch.setattr("stoker.integrations.pillow.is_unpatched", lambda: True)
+    agreement._agrees.cache_clear()
+    request.addfinalizer(agreement._agrees.cache_clear)
+
+    tally = assert_as_pillow(lambda: np.array(opened().resize((100, 20), 2)))
+
+    assert (tally.fused, tally.fallbacks) == (1, {})
+    assert PIL.__version__ < "13" or (np.array(opened().resize((100, 20), 2)) != newest).any()
 
 
 @pytest.mark.parametrize("name", ["convert", "crop", "resize", "transpose", "tobytes", "load"])
