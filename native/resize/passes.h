@@ -15,57 +15,83 @@ inline Vec to_levels(Vec a, Vec b, Vec c, Vec d) {
                          pack32(right32<kWeightBits>(c), right32<kWeightBits>(d)));
 }
 
-// Walks a RowFilter's stream. `Steps` is 0 when it is known only at run time.
-template <int Split, int Steps>
+template <int Count>
+struct Vecs {
+  Vec of[Count];
+};
+
+// Walks a RowFilter's stream for `Count` rows at once, which share the loads of its weights. `Steps` is 0 when it is
+// known only at run time. With `OneWindow`, all the steps pick from the same load of pixels.
+template <int Count, int Split, int Steps, bool OneWindow>
 struct RowSums {
-  const uint8_t* row;
+  Rows rows;
   const int32_t* starts;
   const uint8_t* vectors;
   int steps;
 
-  // The next vector of whole outputs, folded together from `Vectors` vectors of slots.
+  // Each row's next vector of whole outputs, folded together from `Vectors` vectors of slots.
   template <int Vectors = Split>
-  Vec next() {
+  STOKER_INLINE Vecs<Count> next() {
+    Vecs<Count> sums;
     if constexpr (Vectors > 1) {
-      const Vec first = next<Vectors / 2>();
-      return fold32(first, next<Vectors / 2>());
+      const Vecs<Count> first = next<Vectors / 2>(), second = next<Vectors / 2>();
+      for (int i = 0; i < Count; ++i) sums.of[i] = fold32(first.of[i], second.of[i]);
     } else {
-      const Vec choice = load(vectors);
-      Vec pixels = pick(row, starts, choice);
-      Vec high = dot16(pixels, load(vectors + kBytes));
-      Vec low = add_dot16(splat32((1 << (kWeightBits - 1)) / Split), pixels, load(vectors + 2 * kBytes));
+      Vec choice = load(vectors), high[Count];
+      for (int i = 0; i < Count; ++i) {
+        const Vec pixels = pick(rows[i], starts, choice);
+        high[i] = dot16(pixels, load(vectors + kBytes));
+        sums.of[i] = add_dot16(splat32((1 << (kWeightBits - 1)) / Split), pixels, load(vectors + 2 * kBytes));
+      }
       vectors += 3 * kBytes;
       for (int step = 1; step < (Steps ? Steps : steps); ++step, vectors += 2 * kBytes) {
-        pixels = pick(row + 2 * Split * step, starts, choice);
-        high = add_dot16(high, pixels, load(vectors));
-        low = add_dot16(low, pixels, load(vectors + kBytes));
+        if (OneWindow) choice = add16(choice, splat16(2 * Split));
+        for (int i = 0; i < Count; ++i) {
+          const Vec pixels = pick(rows[i] + (OneWindow ? 0 : 2 * Split * step), starts, choice);
+          high[i] = add_dot16(high[i], pixels, load(vectors));
+          sums.of[i] = add_dot16(sums.of[i], pixels, load(vectors + kBytes));
+        }
       }
       starts += kBytes / kWindow;
-      return add32(left32<8>(high), low);
+      for (int i = 0; i < Count; ++i) sums.of[i] = add32(left32<8>(high[i]), sums.of[i]);
     }
+    return sums;
+  }
+
+  // Two of those, as 16-bit levels.
+  STOKER_INLINE Vecs<Count> next_levels() {
+    Vecs<Count> a = next();
+    const Vecs<Count> b = next();
+    for (int i = 0; i < Count; ++i) a.of[i] = pack32(right32<kWeightBits>(a.of[i]), right32<kWeightBits>(b.of[i]));
+    return a;
   }
 };
 
-template <int Split, int Steps>
+template <int Split, int Steps, bool OneWindow, int Count = (Split > 2 ? 1 : 3)>
 void filter_rows_as(const RowFilter filter, Rows from, Rows to, int rows) {
-  for (int row = 0; row < rows; ++row) {
-    RowSums<Split, Steps> sums{from[row], filter.starts, filter.vectors, filter.steps};
+  int row = 0;
+  for (; row + Count <= rows; row += Count) {
+    RowSums<Count, Split, Steps, OneWindow> sums{from.from(row), filter.starts, filter.vectors, filter.steps};
     for (int x = 0; x < filter.outputs; x += kBytes) {
-      const Vec a = sums.next(), b = sums.next(), c = sums.next(), d = sums.next();
-      store(to[row] + x, in_order(to_levels(a, b, c, d)));
+      const Vecs<Count> a = sums.next_levels(), b = sums.next_levels();
+      for (int i = 0; i < Count; ++i) store(to[row + i] + x, in_order(pack16_unsigned(a.of[i], b.of[i])));
     }
   }
+  if (Count > 1 && row < rows)
+    filter_rows_as<Split, Steps, OneWindow, 1>(filter, from.from(row), to.from(row), rows - row);
 }
 
 // The horizontal pass.
 void filter_rows(const RowFilter& filter, Rows from, Rows to, int rows) {
-  constexpr decltype(&filter_rows_as<1, 0>) kBySteps[] = {filter_rows_as<1, 0>, filter_rows_as<1, 1>,
-                                                          filter_rows_as<1, 2>, filter_rows_as<1, 3>};
-  if (filter.split == 1) return kBySteps[filter.steps < 4 ? filter.steps : 0](filter, from, to, rows);
-  if (filter.split == 2) return filter_rows_as<2, 0>(filter, from, to, rows);
-  if (filter.split == 4) return filter_rows_as<4, 0>(filter, from, to, rows);
+  constexpr decltype(&filter_rows_as<1, 0, true>) kBySteps[] = {filter_rows_as<1, 0, true>, filter_rows_as<1, 1, true>,
+                                                                filter_rows_as<1, 2, true>, filter_rows_as<1, 3, true>};
+  if (filter.split == 1 && filter.one_window)
+    return kBySteps[filter.steps < 4 ? filter.steps : 0](filter, from, to, rows);
+  if (filter.split == 1) return filter_rows_as<1, 0, false>(filter, from, to, rows);
+  if (filter.split == 2) return filter_rows_as<2, 0, false>(filter, from, to, rows);
+  if (filter.split == 4) return filter_rows_as<4, 0, false>(filter, from, to, rows);
   if constexpr (kWindow > 16)
-    (filter.split == 8 ? filter_rows_as<8, 0> : filter_rows_as<16, 0>)(filter, from, to, rows);
+    (filter.split == 8 ? filter_rows_as<8, 0, false> : filter_rows_as<16, 0, false>)(filter, from, to, rows);
 }
 
 struct WeightPair {

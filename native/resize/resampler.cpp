@@ -1,20 +1,36 @@
 #include "resize/resampler.h"
 
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
 namespace stoker {
 namespace {
 
 // Plain loads are quicker here than vector gathers.
 void look_up(const uint8_t* __restrict from, size_t count, const float* __restrict table, float* __restrict to,
              size_t step) {
-#pragma GCC unroll 8
-  for (size_t x = 0; x < count; ++x) to[x * step] = table[from[x]];
+  size_t x = 0;
+#ifdef __SSE2__
+  // As in `to_floats`, whole lines are written past the cache.
+  if (step == 1 && reinterpret_cast<uintptr_t>(to) % 64 == 0 && count % 16 == 0) {
+    STOKER_UNROLL
+    for (uint32_t four; x < count; x += 4) {
+      std::memcpy(&four, from + x, 4);
+      _mm_stream_ps(to + x,
+                    _mm_setr_ps(table[four & 255], table[four >> 8 & 255], table[four >> 16 & 255], table[four >> 24]));
+    }
+  }
+#endif
+  STOKER_UNROLL
+  for (; x < count; ++x) to[x * step] = table[from[x]];
 }
 
 }  // namespace
 
 void Resampler::begin(const Geometry& geometry, Filter filter, int channels, int reduction, bool transposed) {
   down_.plan(geometry.vertical, filter, reduction);
-  across_.plan(geometry.horizontal, filter, reduction);
+  if (across_.plan(geometry.horizontal, filter, reduction)) filter_ = {};
   channels_ = channels;
   transposed_ = transposed;
 
@@ -23,11 +39,12 @@ void Resampler::begin(const Geometry& geometry, Filter filter, int channels, int
   const bool heights_first = heights.shrinkage > std::max(0, 2 * widths.shrinkage);
   filters_early_ = !across_.copies && heights_first == transposed;
   filters_late_ = !across_.copies && !filters_early_;
-  if (!across_.copies) filter_ = plan_.plan(across_, kernels_.vector_bytes, kernels_.window_bytes);
+  if (!across_.copies && !filter_.steps) filter_ = plan_.plan(across_, kernels_.vector_bytes, kernels_.window_bytes);
 
-  const size_t source = round_up(columns().size(), kSlack), result = round_up(across_.outputs(), kSlack);
+  const size_t source = round_up(columns().size(), kSlack);
+  const size_t result = round_up(across_.outputs(), kernels_.vector_bytes >= 16 ? kernels_.vector_bytes : kSlack);
   const size_t kept = filters_early_ ? result : source;
-  const size_t sizes[] = {source * kRowsAtOnce, kept * rows().size(), kept, result};
+  const size_t sizes[] = {source * (kRowsAtOnce + 1), kept * rows().size(), kept, result};
   // Taps of weight zero are read too, so the filter may look this far past a row.
   const size_t overread = across_.most + 2 * kSlack;
   uint8_t* memory = memory_.reserve((sizes[0] + sizes[1] + sizes[2] + sizes[3]) * channels + overread);
@@ -131,23 +148,34 @@ void Resampler::write(Rows planes, int row, int height, int width, const Output&
   }
 }
 
+void Resampler::split_row(const Picture& picture, const uint8_t* from, Rows to) {
+  const int width = columns().size();
+  if (picture.pixel_stride == channels_ && (picture.channel_stride == 1 || channels_ == 1))
+    return kernels_.split_channels(from, channels_, width, to);
+  int done = 0;
+  if (picture.pixel_stride == 4 && picture.channel_stride == 1 && channels_ == 3) {
+    // Pillow's layout. The fourth plane lands where the next row will. The last pixel may have no fourth byte.
+    done = width - 1;
+    kernels_.split_channels(from, 4, done, to);
+  }
+  for (int channel = 0; channel < channels_; ++channel) {
+    const uint8_t* plane = from + channel * picture.channel_stride;
+    if (picture.pixel_stride == 1) {
+      std::memcpy(to[channel], plane, width);
+    } else {
+      for (int x = done; x < width; ++x) to[channel][x] = plane[x * picture.pixel_stride];
+    }
+  }
+}
+
 void Resampler::render(const Picture& picture, const Geometry& geometry, Filter filter, const Output& output) {
   begin(geometry, filter, picture.channels);
-  const int width = columns().size();
-  const bool interleaved = picture.pixel_stride == channels_ && (picture.channel_stride == 1 || channels_ == 1);
-  for (int row = rows().begin; row < rows().end && width; ++row) {
-    const uint8_t* from = picture.data + row * picture.row_stride + columns().begin * picture.pixel_stride;
-    const Rows to = stage(row);
-    if (interleaved) kernels_.split_channels(from, channels_, width, to);
-    for (int channel = 0; channel < channels_ && !interleaved; ++channel) {
-      const uint8_t* plane = from + channel * picture.channel_stride;
-      if (picture.pixel_stride == 1) {
-        std::memcpy(to[channel], plane, width);
-      } else {
-        for (int x = 0; x < width; ++x) to[channel][x] = plane[x * picture.pixel_stride];
-      }
-    }
-    commit(row, 1);
+  const uint8_t* left = picture.data + columns().begin * picture.pixel_stride;
+  for (int row = rows().begin; row < rows().end && columns().size(); row += kRowsAtOnce) {
+    const int count = std::min(kRowsAtOnce, rows().end - row);
+    for (int i = 0; i < count; ++i)
+      split_row(picture, left + (row + i) * picture.row_stride, stage(row).from(i * channels_));
+    commit(row, count);
   }
   finish(output);
 }

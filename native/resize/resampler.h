@@ -34,6 +34,7 @@ class Resampler {
   void render(const Picture& picture, const Geometry& geometry, Filter filter, const Output& output);
 
  private:
+  void split_row(const Picture& picture, const uint8_t* from, Rows to);
   Rows output_row(int row);
   void write(Rows planes, int row, int height, int width, const Output& output);
   void spread_tones(int width, const Output& output);

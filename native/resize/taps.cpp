@@ -13,9 +13,9 @@ double support(Filter filter) { return filter == Filter::kLanczos ? 3 : filter =
 double sinc(double x) { return x ? std::sin(x * kPi) / (x * kPi) : 1; }
 
 // The order of the operations is Pillow's, since it decides the last bit.
-double response(Filter filter, double distance) {
+inline double response(Filter filter, double distance) {
   const double x = std::fabs(distance);
-  if (filter == Filter::kBilinear) return x < 1 ? 1 - x : 0;
+  if (filter == Filter::kBilinear) return std::max(1 - x, 0.0);
   if (filter == Filter::kLanczos) return -3 <= distance && distance < 3 ? sinc(x) * sinc(x / 3) : 0;
   if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
@@ -31,13 +31,16 @@ Range firsts(const Taps& taps, int output, int count) {
   return range;
 }
 
-bool reaches(const Taps& taps, int split, int window_bytes) {
-  const int sharing = window_bytes / 4 / split;
-  for (int output = 0; output < taps.outputs(); output += sharing) {
-    if (firsts(taps, output, sharing).size() + 2 * split > window_bytes) return false;
-  }
-  return true;
+// The furthest that first taps lie apart, among outputs that share a window.
+int widest(const Taps& taps, int sharing) {
+  int widest = 0;
+  for (int output = 0; output < taps.outputs(); output += sharing)
+    widest = std::max(widest, firsts(taps, output, sharing).size());
+  return widest;
 }
+
+// Which output a kept pixel is.
+int place(const Axis& axis, int kept) { return axis.before + (axis.flip ? axis.extent - 1 - kept : kept); }
 
 }  // namespace
 
@@ -52,16 +55,45 @@ Range exact_weights(Filter filter, double centre, double width, int pixels, doub
   return taps;
 }
 
-int Taps::weigh(Filter filter, double centre, double width, int pixels, int32_t* weights, int& first) {
-  const Range taps = exact_weights(filter, centre, width, pixels, exact_.data());
-  int count = taps.size();
-  first = taps.begin;
-  for (int i = 0; i < count; ++i) weights[i] = int32_t((exact_[i] < 0 ? -0.5 : 0.5) + exact_[i] * (1 << kWeightBits));
-  while (count > 1 && weights[count - 1] == 0) --count;
-  return count;
+// As `exact_weights` for each kept output, but a tap at a time, so that the loops have no branches and are vectorised.
+template <Filter filter>
+void Taps::weigh(const Axis& axis, double origin, double step, int pixels) {
+  const double width = std::max(step, 1.0), reach = support(filter) * width, inverse = 1 / width;
+  constexpr int kRun = 32;
+  exact_.resize(pitch_ * kRun);
+  for (int done = 0; done < axis.extent; done += kRun) {
+    double centres[kRun], begins[kRun], ends[kRun], sums[kRun] = {};
+    int firsts[kRun], counts[kRun], fixed[kRun], most = 0;
+    for (int i = 0; i < kRun; ++i) {
+      centres[i] = origin + (axis.offset + std::min(done + i, axis.extent - 1) + 0.5) * step;
+      const int end = std::min(int(centres[i] + reach + 0.5), pixels);
+      firsts[i] = std::max(int(centres[i] - reach + 0.5), 0);
+      begins[i] = firsts[i], ends[i] = end, counts[i] = 1;
+      most = std::max(most, end - firsts[i]);
+    }
+    for (int tap = 0; tap < most; ++tap) {
+      double* __restrict exact = &exact_[size_t(tap) * kRun];
+      for (int i = 0; i < kRun; ++i) {
+        const double pixel = begins[i] + tap, weight = response(filter, (pixel - centres[i] + 0.5) * inverse);
+        sums[i] += exact[i] = pixel < ends[i] ? weight : 0;
+      }
+    }
+    const int run = std::min(kRun, axis.extent - done), output = place(axis, done), next = axis.flip ? -1 : 1;
+    for (int tap = 0; tap < most; ++tap) {
+      for (int i = 0; i < kRun; ++i) {
+        const double weight = exact_[size_t(tap) * kRun + i] / sums[i];
+        fixed[i] = int32_t(std::copysign(0.5, weight) + weight * (1 << kWeightBits));
+      }
+      for (int i = 0; i < kRun; ++i) counts[i] = fixed[i] ? tap + 1 : counts[i];
+      for (int i = 0; i < run; ++i) weights_[(output + next * i) * pitch_ + tap] = fixed[i];
+    }
+    for (int i = 0; i < run; ++i) first_[output + next * i] = firsts[i], count_[output + next * i] = counts[i];
+  }
 }
 
-void Taps::plan(const Axis& axis, Filter filter, int reduction) {
+bool Taps::plan(const Axis& axis, Filter filter, int reduction) {
+  if (!std::memcmp(&axis, &axis_, sizeof axis) && filter == filter_ && reduction == reduction_) return false;
+  reduction_ = 0;
   const int low = axis.start / reduction, high = (axis.start + axis.length + reduction - 1) / reduction;
   const int pixels = high - low;
   const double length = double(axis.length) / reduction, start = double(axis.start) / reduction;
@@ -71,26 +103,30 @@ void Taps::plan(const Axis& axis, Filter filter, int reduction) {
 
   shrinkage = pixels - axis.size;
   pitch_ = single ? 1 : most_taps(filter, width);
-  exact_.resize(pitch_);
   weights_.resize(pitch_ * axis.total);
   first_.resize(axis.total);
   count_.assign(axis.total, 0);
   needed = {axis.extent ? INT_MAX : 0, 0};
   most = 0;
 
-  // Pillow finds the nearest pixel by adding up steps, and its rounding decides the ties.
-  double nearest = origin + step / 2;
-  for (int i = 0; single && i < axis.offset; ++i) nearest += step;
-  for (int i = 0; i < axis.extent; ++i, nearest += step) {
-    const int output = axis.before + (axis.flip ? axis.extent - 1 - i : i);
+  if (single) {
+    // Pillow finds the nearest pixel by adding up steps, and its rounding decides the ties.
+    double nearest = origin + step / 2;
+    for (int i = 0; i < axis.offset; ++i) nearest += step;
+    for (int i = 0; i < axis.extent; ++i, nearest += step) {
+      const int output = place(axis, i);
+      first_[output] = std::min(int(nearest), pixels - 1), count_[output] = 1, weights_[output] = 1 << kWeightBits;
+    }
+  } else {
+    (this->*(filter == Filter::kBilinear  ? &Taps::weigh<Filter::kBilinear>
+             : filter == Filter::kBicubic ? &Taps::weigh<Filter::kBicubic>
+                                          : &Taps::weigh<Filter::kLanczos>))(axis, origin, step, pixels);
+  }
+  for (int output = axis.before; output < axis.before + axis.extent; ++output) {
     int32_t* weights = &weights_[output * pitch_];
-    int first = std::min(int(nearest), pixels - 1), count = 1;
-    weights[0] = 1 << kWeightBits;
-    if (!single) count = weigh(filter, origin + (axis.offset + i + 0.5) * step, width, pixels, weights, first);
+    const int count = count_[output], first = axis.mirror ? high - first_[output] - count : low + first_[output];
     if (axis.mirror) std::reverse(weights, weights + count);
-    first = axis.mirror ? high - first - count : low + first;
     first_[output] = first;
-    count_[output] = count;
     needed = {std::min(needed.begin, first), std::max(needed.end, first + count)};
     most = std::max(most, count);
   }
@@ -102,11 +138,14 @@ void Taps::plan(const Axis& axis, Filter filter, int reduction) {
       first_[output] = axis.extent ? first_[std::clamp(output, axis.before, axis.before + axis.extent - 1)] : 0;
     copies &= first(output) == output;
   }
+  axis_ = axis, filter_ = filter, reduction_ = reduction;
+  return true;
 }
 
 RowFilter RowFilterPlan::plan(const Taps& taps, int vector_bytes, int window_bytes) {
   int split = 1;
-  while (!reaches(taps, split, window_bytes)) split *= 2;
+  int apart;
+  while ((apart = widest(taps, window_bytes / 4 / split)) + 2 * split > window_bytes) split *= 2;
   const int steps = std::max(1, (taps.most + 2 * split - 1) / (2 * split));
   const int outputs = int(round_up(taps.outputs(), vector_bytes)), sharing = window_bytes / 4 / split;
   const size_t words = vector_bytes / 2, per_vector = words * (1 + 2 * steps), per_output = 2 * split;
@@ -132,7 +171,9 @@ RowFilter RowFilterPlan::plan(const Taps& taps, int vector_bytes, int window_byt
     }
     if (word == words) word = 0, vector += per_vector;
   }
-  return {split, steps, outputs, starts, reinterpret_cast<const uint8_t*>(vectors_.data())};
+  return {split,   steps,
+          outputs, apart + 2 * split * steps <= window_bytes,
+          starts,  reinterpret_cast<const uint8_t*>(vectors_.data())};
 }
 
 }  // namespace stoker

@@ -17,8 +17,8 @@ Range exact_weights(Filter filter, double centre, double width, int pixels, doub
 
 class Taps {
  public:
-  // The source is `reduction` times smaller than the axis assumes.
-  void plan(const Axis& axis, Filter filter, int reduction);
+  // The source is `reduction` times smaller than the axis assumes. Returns whether the taps have changed.
+  bool plan(const Axis& axis, Filter filter, int reduction);
 
   int outputs() const { return int(first_.size()); }
   // Counted from `needed.begin`.
@@ -34,8 +34,13 @@ class Taps {
   bool copies = false;
 
  private:
-  int weigh(Filter filter, double centre, double width, int pixels, int32_t* weights, int& first);
+  template <Filter filter>
+  void weigh(const Axis& axis, double origin, double step, int pixels);
 
+  // What the taps are for. Pictures of one size often follow one another.
+  Axis axis_{};
+  Filter filter_{};
+  int reduction_ = 0;
   std::vector<int> first_, count_;
   std::vector<int32_t> weights_;
   std::vector<double> exact_;
@@ -48,6 +53,8 @@ class Taps {
 // outputs that share a window reach their pixels within it.
 struct RowFilter {
   int split, steps, outputs;
+  // Whether the first step's window holds the pixels of all the steps.
+  bool one_window;
   const int32_t* starts;
   // For each vector: the choice of bytes, then for each step the weights' high bits and their low 8.
   const uint8_t* vectors;
