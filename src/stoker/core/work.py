@@ -36,7 +36,7 @@ class Work:
     """A stopwatch that charges all time to the current stage. When a batch fails, that stage is to blame."""
 
     __slots__ = (
-        *("_since", "behind", "buffers", "counts", "crew", "keyed", "positions"),
+        *("_since", "behind", "buffers", "counts", "crew", "is_piece", "keyed", "positions"),
         *("sample", "seconds", "stage", "task", "thread"),
     )
 
@@ -59,6 +59,7 @@ class Work:
         self.behind: Work | None = None
         #: Whether the user's code draws by the samples' keys, or else as it would without stoker.
         self.keyed = True
+        self.is_piece = False
 
     def whereabouts(self) -> tuple[Any, int | None, float]:
         """For another thread: the positions, the slot among them if one is known, and since when."""
@@ -104,7 +105,7 @@ class Piece:
 
     def run(self) -> None:
         self.work = work = Work(self.owner.crew, self.owner.buffers, self.owner.stage, self.owner.task)
-        work.positions = self.owner.positions
+        work.positions, work.is_piece = self.owner.positions, True
         token = CURRENT.set(work)
         try:
             checkpoint()

@@ -53,7 +53,7 @@ class Workers:
     def delivery(self) -> Delivery:
         given, collator = self._settings, self.collator(self.target)
         class_column = getattr(given.order, "class_column", None)
-        maker = Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.threads + 3)
+        maker = Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.enough_ahead + 2)
         return Delivery(self._supplier(maker), collator, self.target)
 
     def collator(self, target: Target | None = None) -> Collator:

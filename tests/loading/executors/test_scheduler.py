@@ -120,3 +120,41 @@ def test_cancelling_tells_the_job_under_way_and_starts_no_other(start):
 
     assert seen == [(0, True)]
     assert list(iter(scheduler.take, 0)) == []
+
+
+def pieces_of(job, crew):
+    return crew.spread(lambda start, stop: (start, stop), 64, 4)
+
+
+def test_the_last_jobs_are_cut_up_though_every_thread_is_busy(start):
+    meeting = threading.Barrier(4, timeout=30)
+
+    def run(job, crew):
+        meeting.wait()
+        pieces = pieces_of(job, crew)
+        meeting.wait()
+        return pieces
+
+    results = list(iter(start(range(12), run, 4, 12).take, None))
+
+    assert results[:8] == [[(0, 64)]] * 8
+    assert results[8:] == [[(row, row + 8) for row in range(0, 64, 8)]] * 4
+
+
+def test_jobs_are_cut_up_if_fewer_fit_in_memory_than_there_are_threads(start):
+    scheduler = start(itertools.count(), pieces_of, 8, 2)
+
+    assert [len(scheduler.take()) for _ in range(20)] == [8] * 20
+
+
+def test_jobs_that_nobody_waits_for_stay_whole(start):
+    done = threading.Semaphore(0)
+    scheduler = start(itertools.count(), lambda job, crew: (pieces_of(job, crew), done.release())[0], 4, 6)
+    for _ in range(5):
+        assert done.acquire(timeout=30)
+    counts = []
+    for _ in range(30):
+        assert done.acquire(timeout=30)
+        counts.append(len(scheduler.take()))
+
+    assert counts[6:] == [1] * 24

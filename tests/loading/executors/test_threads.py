@@ -127,13 +127,30 @@ def test_the_pace_is_the_fewest_workers_that_keep_up(making, using, workers):
     assert (pace.workers, fixed.workers) == (workers, 16)
 
 
+def test_a_new_loop_starts_on_all_the_workers():
+    pace = Pace(16, True, 1 << 30)
+    pace.made(1, 1 << 25)
+    pace.used(10)
+    assert (pace.workers, pace.ahead) == (1, 2)
+
+    pace.begin()
+
+    assert pace.workers == 16 < pace.ahead <= 32
+
+
 def test_stats_hold_the_wait_each_stage_and_the_decoders(photos):
     loader = Loader(photos, 8)
     list(loader)
     stats = loader.stats
 
-    assert (stats.batches, stats.samples, stats.decoded) == (6, 43, {"native": 42, "pillow": 1})
-    assert {"read", "decode: entropy", "decode: Pillow", "resize", "RandomResizedCrop"} <= stats.stage_seconds.keys()
+    assert (stats.batches, stats.samples, stats.decoded) == (6, 43, {"native": 42, "libdeflate": 1})
+    assert {
+        "read",
+        "decode: entropy",
+        "decode: libdeflate",
+        "resize",
+        "RandomResizedCrop",
+    } <= stats.stage_seconds.keys()
     assert min(stats.stage_seconds.values()) >= 0
     assert 0 < stats.wait_share <= 1
     assert "42 native" in str(stats)

@@ -166,15 +166,12 @@ class Scheduler(Generic[J, R]):
 
     def spread(self, task: Callable[[int, int], T], count: int, least: int) -> list[T]:
         """Run `task(start, stop)` over `count` rows, in pieces of at least `least` if threads are idle."""
-        if not self._helps:
-            return [task(0, count)]
-        # Near the end the busy threads are about to be idle too.
-        ending = self._started == len(self._tasks) and not length_hint(self._jobs, 1)
-        helpers = self._limits.threads - (1 if ending else self._busy)
-        shares = min(count // least, 2 * (helpers + 1))
-        if helpers < 1 or shares < 2:
+        if not self._helps or count < 2 * least:
             return [task(0, count)]
         owner = current()
+        shares = min(count // least, self._shares(owner.is_piece))
+        if shares < 2:
+            return [task(0, count)]
         owner.enter(owner.stage)
         pieces = [Piece(partial(task, count * i // shares, count * (i + 1) // shares), owner) for i in range(shares)]
         with self._lock:
@@ -189,6 +186,18 @@ class Scheduler(Generic[J, R]):
                 self._helped.wait(0.2)
         owner.behind = None
         return results_of(pieces, owner)
+
+    def _shares(self, is_nested: bool) -> int:
+        """Into how many pieces to cut a job. Each holds the GIL about as long as a whole job, so as few as will do."""
+        threads, ahead, drawn = self._limits.threads, self._limits.ahead, len(self._tasks)
+        # With fewer jobs than threads, as near the end or for want of memory, those that are busy now will be idle.
+        jobs = min(ahead, 1 + drawn - self._started + length_hint(self._jobs, ahead))
+        if jobs < threads and not is_nested:
+            return -(-2 * threads // max(jobs, 1))
+        # The first result is worth hurrying. Later, only threads that have no job of their own to start may help.
+        idle = threads - self._busy - len(self._pieces) - (self._taken and max(0, min(ahead, drawn) - self._started))
+        is_awaited = not self._taken or (self._wanted is not None and self._wanted.context is not None)
+        return 2 * (idle + 1) if idle > 0 and is_awaited else 1
 
     def _draw(self, until: int) -> None:
         while self._asked < until:
@@ -217,8 +226,10 @@ class Scheduler(Generic[J, R]):
             if (left := deadline - monotonic()) <= 0:
                 raise Late
             # Windows delivers Ctrl-C only between waits.
-            with contextlib.suppress(Empty):
+            try:
                 self._bell.get(timeout=min(left, 0.2))
+            except Empty:
+                continue
 
     def _withdraw(self, piece: Piece) -> bool:
         with self._lock:
@@ -244,13 +255,14 @@ class Scheduler(Generic[J, R]):
     def _next_work(self) -> Callable[[], None] | None:
         if self.stopped or self._busy >= self._limits.threads:
             return None
-        if self._pieces:
-            return partial(self._help, self._pieces.pop())
-        if self._started >= self._limits.ahead:
-            return None
         try:
-            task = self._tasks[self._started]
+            task = self._tasks[self._started] if self._started < self._limits.ahead else None
         except IndexError:
+            task = None
+        # A job of its own comes first, since one that is helped waits for its last piece. The first is hurried though.
+        if self._pieces and (task is None or not self._taken):
+            return partial(self._help, self._pieces.popleft())
+        if task is None:
             return None
         self._started += 1
         return partial(self._complete, task)

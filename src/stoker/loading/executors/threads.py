@@ -54,6 +54,7 @@ class Threads:
         if self._scheduler is not None:
             self._scheduler.stop()
         self._scope = jax_scope()
+        self._pace.begin()
         jobs, make = iter(range(n, len(self._schedule))), partial(_make, self._maker, self._schedule, self._pace)
         around = within(self._scope) if self._scope else None
         self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around)
