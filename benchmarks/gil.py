@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +30,7 @@ from benchmarks.compare import SHARED, machine
 from stoker import transforms as T
 
 PHOTOS = Path(os.environ.get("PHOTOS", SHARED / "imagenet" / "images"))
-BATCHES, ROUNDS = int(os.environ.get("BATCHES", "24")), int(os.environ.get("ROUNDS", "5"))
+BATCHES, ROUNDS = int(os.environ.get("BATCHES", "32")), int(os.environ.get("ROUNDS", "5"))
 WORKERS = int(os.environ.get("WORKERS", "2"))
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
 TRAINING = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), NORMALIZE]
@@ -42,6 +43,8 @@ class Clock:
         self._library = ctypes.CDLL(library)
         self._library.note_dropped()
         ctypes.PyDLL(library).note_taken()
+        # One reading of the clock falls inside each stretch that it times.
+        self._reading = min(timeit.repeat(time.thread_time, number=1000)) / 1000
         held, _, spent = self.during(lambda: sum(range(2_000_000)))
         free, _, hashed = self.during(partial(hashlib.sha512, bytes(16 << 20)))
         if not (0.95 < held / spent < 1.05 and free / hashed < 0.05):
@@ -57,7 +60,7 @@ class Clock:
         # Dropping the GIL brings the totals up to date.
         time.sleep(0)
         held, drops = (ctypes.c_long.in_dll(self._library, name).value for name in ("held_nanoseconds", "drops"))
-        return np.array([held / 1e9, drops, time.process_time()])
+        return np.array([held / 1e9 - drops * self._reading, drops, time.process_time()])
 
 
 def class_folders():

@@ -1,4 +1,4 @@
-// Drawing a batch's crops and filling in its geometry table. stoker/kernels/{draws,geometry}.py have the twins.
+// Naming a batch's files, drawing its crops and filling in its geometry table. Each twin is beside its caller.
 //
 // Decoding leaves the caches cold, and then each of the twins' hundred small NumPy calls holds the GIL for longer
 // than one of these functions does. Many of those calls also drop it, and have to queue for it again.
@@ -151,10 +151,37 @@ inline bool is_padded(nb::handle array) {
   return false;
 }
 
+// `before`, a folder's prefix and a name, for each of some rows of a `FileNames`.
+inline nb::list paths(nb::handle given_rows, nb::handle given_names, nb::handle given_zeros, nb::handle given_ends,
+                      const nb::list& prefixes, const nb::str& before) {
+  const Py_ssize_t count = nb::len(given_rows), files = nb::len(given_zeros), folders = nb::len(given_ends);
+  const Grid<const int64_t> rows(given_rows, 1, count), zeros(given_zeros, 1, files), ends(given_ends, 1, folders);
+  View names;
+  names.hold(given_names, PyBUF_SIMPLE);
+  const auto owned = [](PyObject* made) { return made ? nb::steal(made) : throw nb::python_error(); };
+  nb::list paths;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    const int64_t row = rows(0, i);
+    if (row < 0 || row >= files) throw nb::index_error("there is no such file");
+    const int64_t start = row ? zeros(0, row - 1) + 1 : 0, stop = zeros(0, row);
+    require(0 <= start && start <= stop && stop < names.len, "the names do not match their ends");
+    Py_ssize_t folder = 0;
+    for (Py_ssize_t last = folders; folder < last;) {
+      const Py_ssize_t middle = (folder + last) / 2;
+      ends(0, middle) <= row ? folder = middle + 1 : last = middle;
+    }
+    require(size_t(folder) < prefixes.size(), "a file is in no folder");
+    const nb::object name =
+        owned(PyUnicode_DecodeFSDefaultAndSize(static_cast<char*>(names.buf) + start, stop - start));
+    paths.append(before + prefixes[folder] + name);
+  }
+  return paths;
+}
+
 inline void bind(nb::module_ module) {
   module.def("keys_at", &keys_at).def("uniform", &uniform).def("random_boxes", &random_boxes);
   module.def("begin", &begin).def("crop", &crop).def("resize", &resize).def("flip", &flip);
-  module.def("sizes", &sizes).def("is_padded", &is_padded);
+  module.def("sizes", &sizes).def("is_padded", &is_padded).def("paths", &paths);
 }
 
 }  // namespace stoker::plans

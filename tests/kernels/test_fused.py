@@ -78,6 +78,24 @@ def test_sources_may_have_any_strides(kernels):
         assert_same(moved(Pending.around([source]), moves).realize()[0], by_planes(source, moves))
 
 
+@pytest.mark.parametrize("width", [1, 2, 33, 64, 65, 130])
+@pytest.mark.parametrize("moves", [[], [("flip", 1)], [("resize", 5, 70, "bilinear")], [("resize", 40, 9, "bicubic")]])
+def test_three_channels_may_lie_four_bytes_apart(kernels, width, moves):
+    pixels = noise(np.random.default_rng(4), 19, width, 4)
+
+    for source in (pixels[..., :3], pixels[..., 1:]):
+        assert_same(moved(Pending.around([source]), moves).realize()[0], by_planes(source, moves))
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2, 3], [1, 2], [0, 2, 3]])
+def test_pictures_may_be_rows_of_one_array(kernels, rows):
+    pixels, moves = noise(np.random.default_rng(5), 4, 9, 11, 3)[::-1], [("flip", 1), ("resize", 5, 6, "bilinear")]
+
+    actual = moved(Pending.around(pixels), moves).take(np.array(rows)).realize()
+
+    assert_same(actual, np.stack([by_planes(pixels[row], moves) for row in rows]))
+
+
 def test_the_native_kernel_refuses_a_geometry_outside_its_picture():
     table = np.array([[[0, 9, 0, 9, 0, 9, 0, 0, 9]] * 2], np.int32)
     picture, out = np.zeros((8, 9, 3), np.uint8), np.zeros((9, 9, 3), np.uint8)

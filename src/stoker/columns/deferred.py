@@ -1,6 +1,6 @@
 """Columns whose values are not read yet: what steps and the loader may do with one."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +26,8 @@ class Recolour(NamedTuple):
 Draw = Callable[[Array, Indices], Iterable[Record | Recolour]]
 
 
-class Deferred(ABC):
+# It is no ABC, since each batch tests for it many times, and that would be a call of Python code.
+class Deferred:
     """A batch's images, masks or volumes, with the changes that are yet to be made to them. It never changes."""
 
     @abstractmethod

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from stoker.columns.records import Record
 from stoker.columns.rendering import Output, Part, Tone, render
 from stoker.core import work
 from stoker.core.errors import DataError
-from stoker.core.values import Array, Indices
+from stoker.core.values import Array, Indices, counting
 from stoker.kernels.pictures import Forked, InMemory, Pictures
 
 #: Changes finished pictures in place. It gets all that the column had when it was added, channels last.
 Edit = Callable[[list[Array]], None]
+_tone_of = attrgetter("tone")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Pending(Deferred):
     """The `Deferred` of the fused kernel. Its changes come first, then one tone, and then any edits."""
 
@@ -32,7 +34,7 @@ class Pending(Deferred):
 
     @classmethod
     def of(cls, pictures: Pictures, count: int, is_mask: bool = False, axes: int = 2) -> "Pending":
-        return cls((Part(pictures, np.arange(count)),), is_mask, (), axes)
+        return cls((Part(pictures, counting(0, count)),), is_mask, (), axes)
 
     @classmethod
     def around(cls, values: Any, is_mask: bool = False, axes: int = 2) -> "Pending":
@@ -62,11 +64,14 @@ class Pending(Deferred):
         for (column, first), result in zip(columns, results, strict=True):
             for step, edit, slots in column.edits:
                 work.enter(step)
-                edit([result[slot].transpose(1, 2, 0) if first else result[slot] for slot in slots.tolist()])
+                edit(list(map(_channels_last(result, first).__getitem__, slots.tolist())))
         return results
 
     def __len__(self) -> int:
-        return sum(len(part.slots) for part in self.parts)
+        count = 0
+        for part in self.parts:
+            count += len(part.slots)
+        return count
 
     def sizes(self) -> Array:
         sizes = np.empty((self.axes, len(self)), np.int64)
@@ -86,7 +91,7 @@ class Pending(Deferred):
     def then(self, change: Record | Recolour | Draw, step: str) -> "Pending":
         draw: Draw = change if callable(change) else partial(_recorded, change)
         parts = []
-        for part in self.around(self, self.is_mask, self.axes).parts:
+        for part in self.around(self, self.is_mask, self.axes).parts if self._finished else self.parts:
             sizes = part.sizes if isinstance(change, Recolour) else None
             if isinstance(change, Record) and len(change.before) == self.axes:
                 sizes = change.after[:, part.slots]
@@ -119,7 +124,15 @@ class Pending(Deferred):
     @property
     def _finished(self) -> bool:
         """Whether a change or a tone would have to follow what is run last."""
-        return bool(self.edits) or any(part.tone for part in self.parts)
+        return bool(self.edits) or any(map(_tone_of, self.parts))
+
+
+def _channels_last(pictures: Array | list[Array], are_first: bool) -> Array | list[Array]:
+    if not are_first:
+        return pictures
+    return (
+        [one.transpose(1, 2, 0) for one in pictures] if isinstance(pictures, list) else pictures.transpose(0, 2, 3, 1)
+    )
 
 
 def _recorded(change: Record | Recolour, sizes: Array, slots: Indices) -> list[Record | Recolour]:

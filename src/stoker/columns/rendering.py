@@ -11,8 +11,8 @@ import numpy as np
 from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.records import Crop, Flip, Pad, PillowWarp, Record, Resize, Warp
 from stoker.core import work
-from stoker.core.values import Array, Indices
-from stoker.kernels.pictures import Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped
+from stoker.core.values import Array, Indices, counting
+from stoker.kernels.pictures import Arrays, Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped, views_at
 from stoker.kernels.view import View
 from stoker.kernels.volume_view import VolumeView
 
@@ -23,9 +23,12 @@ Tone = Callable[[np.dtype[Any], int], tuple[Array, Any]]
 _LEAST_WORTH_A_THREAD = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Part:
-    """Pictures that share a source and their steps, and their slots in the batch."""
+    """Pictures that share a source and their steps, and their slots in the batch.
+
+    It is never changed, but a frozen class takes three times as long to make.
+    """
 
     pictures: Pictures
     slots: Indices
@@ -64,20 +67,19 @@ class Output:
         self._apart: dict[int, Array] = {}
         self._lock = threading.Lock()
 
-    def claim(self, slots: list[int], sizes: Array, channels: int, dtype: np.dtype[Any]) -> list[Array]:
+    def claim(self, slots: Indices, sizes: Array, channels: int, dtype: np.dtype[Any]) -> Arrays:
         """Where to write these samples. A mask's arrays have one channel, which the result lacks."""
-        sides, counts = sizes.tolist(), [] if self.is_mask else [[channels] * len(slots)]
-        shapes = list(zip(*(counts + sides if self.channels_first else sides + counts), strict=True))
-        alike = len(set(shapes)) == 1
+        before, after = ((channels,), ()) if self.channels_first else ((), () if self.is_mask else (channels,))
+        shape = (*before, *sizes[:, 0].tolist(), *after)
+        alike = sizes[:, 1:].tobytes() == sizes[:, :-1].tobytes()
         with self._lock:
             if self._block is None and alike and not self._apart:
-                self._block = work.allocate((self._count, *shapes[0]), dtype)
+                self._block = work.allocate((self._count, *shape), dtype)
             block = self._block
-            if alike and block is not None and (block.shape[1:], block.dtype) == (shapes[0], dtype):
-                outs = list(map(block.__getitem__, slots))
-            else:
-                outs = [np.empty(shape, dtype) for shape in shapes]
-                self._apart.update(zip(slots, outs, strict=True))
+            if alike and block is not None and (block.shape[1:], block.dtype) == (shape, dtype):
+                return views_at(block[..., None] if self.is_mask else block, slots)
+            outs = [np.empty((*before, *size, *after), dtype) for size in sizes.T.tolist()]
+            self._apart.update(zip(slots.tolist(), outs, strict=True))
         return [out[..., None] for out in outs] if self.is_mask else outs
 
     def result(self) -> Array | list[Array]:
@@ -90,7 +92,7 @@ def render(jobs: Sequence[tuple[Part, Output]]) -> None:
     """Write each part to its column's output."""
     forks: dict[Forked, list[tuple[Part, Output, Indices]]] = {}
     for part, output in jobs:
-        source, rows = unwrapped(part.pictures, np.arange(len(part.slots)))
+        source, rows = unwrapped(part.pictures, counting(0, len(part.slots)))
         if isinstance(source, Forked):
             forks.setdefault(source, []).append((part, output, rows))
         else:
@@ -101,7 +103,7 @@ def render(jobs: Sequence[tuple[Part, Output]]) -> None:
 
 
 def _render_alone(part: Part, output: Output, start: int, stop: int) -> None:
-    for rows, group in part.pictures.groups(np.arange(start, stop)):
+    for rows, group in part.pictures.groups(counting(start, stop)):
         _render_group(part, rows, group, output)
 
 
@@ -127,7 +129,7 @@ def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> No
         scale, bias = part.tone[1](dtype, view.channels)
         dtype = np.dtype(np.float32)
     work.enter("plan")
-    outs = output.claim(part.slots[rows].tolist(), view.sizes, view.channels, dtype)
+    outs = output.claim(part.slots[rows], view.sizes, view.channels, dtype)
     view.render(outs, scale, bias, output.channels_first)
 
 

@@ -26,6 +26,8 @@ Wanted = frozenset[str] | None
 #: Changes a batch, which holds these rows of a dataset, and returns it.
 Run = Callable[[Batch, Indices, Draws], Batch]
 
+_SIZED = (list, Deferred)
+
 
 class Nested(ABC):
     """The `run` of an action that runs other steps. It is told what is wanted, so that they do no more than that."""
@@ -111,7 +113,7 @@ class Bound:
             keys = draw.keys(number) if random else NO_KEYS
             written = run(inputs, keys) if invoke is None else invoke(inputs, keys, rows, draw)
             for column, values in written.items():
-                length = len(values) if isinstance(values, list | Deferred) or np.ndim(values) else "a single value"
+                length = len(values) if isinstance(values, _SIZED) or np.ndim(values) else "a single value"
                 if length != len(rows):
                     raise DataError(
                         f"column {column!r} must have one row for each of {len(rows)} samples; got {length}."

@@ -5,7 +5,6 @@ steps draw from SplitMix64 instead.
 """
 
 import hashlib
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -39,8 +38,8 @@ def key_of(*parts: int | str) -> int:
 
 def keys_at(key: int, positions: ArrayLike) -> Keys:
     """A key of its own for each position."""
-    mixed = _mixed_range(positions) if isinstance(positions, range) else _mixed(np.asarray(positions))
-    return _mix(mixed ^ np.uint64(key))
+    numbers = np.arange(positions.start, positions.stop, positions.step) if isinstance(positions, range) else positions
+    return _mix(_mix(np.asarray(numbers).astype(np.uint64) + _GOLDEN) ^ np.uint64(key))
 
 
 def uniform(keys: Keys, count: int) -> NDArray[np.float64]:
@@ -70,16 +69,6 @@ def permutation(key: int, count: int) -> NDArray[np.int64]:
 def generator(key: int) -> np.random.Generator:
     """A NumPy generator for the user's own code."""
     return np.random.Generator(np.random.PCG64(int(key)))
-
-
-def _mixed(positions: NDArray[np.integer]) -> Keys:
-    return _mix(positions.astype(np.uint64) + _GOLDEN)
-
-
-@lru_cache(maxsize=16)
-def _mixed_range(positions: range) -> Keys:
-    """Every random step of a batch asks for the same positions."""
-    return _mixed(np.arange(positions.start, positions.stop, positions.step))
 
 
 def _mix(x: Keys) -> Keys:

@@ -17,6 +17,8 @@ Indices = NDArray[np.int64]
 Batch = dict[str, Any]
 
 _NUMBERS = (numbers.Number, np.number, np.bool_, np.datetime64, np.timedelta64)
+_COUNTED = np.arange(4096)
+_COUNTED.flags.writeable = False
 #: float64 holds every whole number up to this one.
 EXACT_IN_FLOATS = 1 << 53
 
@@ -227,3 +229,8 @@ def common_shape(shapes: Iterable[Sequence[int | None]]) -> tuple[int | None, ..
     (2, None, 3)
     """
     return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+
+
+def counting(start: int, stop: int) -> Indices:
+    """`np.arange`, only to be read. That would drop the GIL, however few the numbers are."""
+    return _COUNTED[start:stop] if stop <= len(_COUNTED) else np.arange(start, stop)

@@ -11,60 +11,81 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker.core.values import Array
+from stoker.kernels import native
 
 START, LENGTH, MIRROR, SIZE, OFFSET, EXTENT, FLIP, BEFORE, TOTAL = range(9)
 FILTERS = ("nearest", "bilinear", "bicubic", "lanczos")
 
 
 class Geometry:
-    """What to make of each of several pictures. `table` is shaped (field, axis, picture)."""
+    """What to make of each of several pictures. Each change is one native call, and its twin follows it."""
 
     def __init__(self, sizes: Array) -> None:
-        self.table = np.zeros((9, 2, len(sizes)), np.int64)
-        self.table[LENGTH] = self.table[SIZE] = self.table[EXTENT] = self.table[TOTAL] = sizes.T
+        self._rows = np.empty((len(sizes), 2, 9), np.int32)
+        self._plans = native.plans()
         self.filter: str | None = None
+        if self._plans:
+            self._plans.begin(self._rows, np.asarray(sizes.T, np.int64))
+        else:
+            self._rows[...] = sizes[..., None] * np.isin(range(9), (LENGTH, SIZE, EXTENT, TOTAL))
 
     @property
     def sizes(self) -> Array:
         """The heights and the widths so far, shaped (2, pictures)."""
-        return self.table[TOTAL].copy()
+        sizes = np.empty((2, len(self._rows)), np.int64)
+        if self._plans:
+            self._plans.sizes(self._rows, sizes)
+        else:
+            sizes[...] = self._rows.T[TOTAL]
+        return sizes
 
     @property
     def can_resize(self) -> bool:
-        return self.filter is None and bool((self.table[EXTENT] == self.table[TOTAL]).all())
+        rows = self._rows
+        padded = self._plans.is_padded(rows) if self._plans else (rows[..., EXTENT] != rows[..., TOTAL]).any()
+        return self.filter is None and not padded
 
     def crop(self, corners: ArrayLike, sizes: ArrayLike) -> None:
         """Keep a box, given as (2, pictures) or (2, 1). Where it sticks out it holds zeros."""
-        table = self.table
-        first = np.asarray(corners) - table[BEFORE]
-        low = np.minimum(np.maximum(first, 0), table[EXTENT])
-        high = np.minimum(np.maximum(first + sizes, 0), table[EXTENT])
+        corners, sizes = np.asarray(corners, np.int64), np.asarray(sizes, np.int64)
+        if self._plans:
+            self._plans.crop(self._rows, corners, sizes)
+            return
+        table = self._rows.T
+        first = corners - table[BEFORE]
+        low, high = np.clip(first, 0, table[EXTENT]), np.clip(first + sizes, 0, table[EXTENT])
         table[OFFSET] += np.where(table[FLIP], table[EXTENT] - high, low)
         table[EXTENT] = high - low
-        table[BEFORE] = np.minimum(np.maximum(-first, 0), sizes)
+        table[BEFORE] = np.clip(-first, 0, sizes)
         table[TOTAL] = sizes
 
     def flip(self, axis: int, chosen: Array) -> None:
-        table = self.table[:, axis]
+        if self._plans:
+            self._plans.flip(self._rows, axis % 2 == 1, np.asarray(chosen, bool))
+            return
+        table = self._rows.T[:, axis]
         table[FLIP] ^= chosen
         table[BEFORE] = np.where(chosen, table[TOTAL] - table[EXTENT] - table[BEFORE], table[BEFORE])
 
     def resize(self, sizes: ArrayLike, filter: str) -> None:
         """Only while `can_resize`."""
-        table = self.table
+        self.filter = filter
+        if self._plans:
+            self._plans.resize(self._rows, np.asarray(sizes, np.int64))
+            return
+        table = self._rows.T
         table[START : MIRROR + 1] = table[OFFSET : FLIP + 1]
         table[OFFSET] = table[FLIP] = 0
         table[SIZE] = table[EXTENT] = table[TOTAL] = sizes
-        self.filter = filter
 
     def rows(self) -> Array:
-        """The table as the kernel takes it, shaped (picture, axis, field)."""
-        return np.ascontiguousarray(self.table.T, np.int32)
+        """The table as the kernel takes it, shaped (picture, axis, field). Later changes show in it."""
+        return self._rows
 
 
 def changes_nothing(rows: Array, sizes: Array) -> bool:
     """Whether a table, as `Geometry.rows` gives it, leaves pictures of these sizes as they are."""
-    return np.array_equal(rows, Geometry(sizes).rows())
+    return rows.tobytes() == Geometry(sizes).rows().tobytes()
 
 
 def same_shape(size: Sequence[int], other: Sequence[int]) -> bool:

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from stoker.core import work
 from stoker.core.errors import DataError
-from stoker.core.values import Array, Indices
+from stoker.core.values import Array, Indices, counting
 from stoker.kernels import native, plain
 from stoker.kernels.geometry import FILTERS, Geometry, changes_nothing
 
 # How many pictures are held at their full size for the forks that share them.
 _FORKED_AT_ONCE = 8
 
+#: Arrays of three axes. One array that holds them all spares the making of a view of each.
+Arrays = list[Array] | Array
 
-@dataclass(frozen=True)
-class Finish:
+
+class Finish(NamedTuple):
     """The last stages of a pass: `pixel * scale + bias` for each channel in float32, and the layout.
 
     In their place, uint8 pixels can become `lookup[channel, pixel]`, which keeps another library's rounding.
@@ -59,8 +61,8 @@ class Group(Protocol):
     channels: int
     dtype: np.dtype[Any]
 
-    def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
-        """Write each picture, as its row of the geometry table says, to its contiguous output."""
+    def render(self, table: Array, finish: Finish, outs: Any) -> None:
+        """Write each picture, as its row of the geometry table says, to its contiguous output among the `Arrays`."""
         ...
 
 
@@ -75,14 +77,14 @@ class Pictures(Protocol):
 class Decoded:
     """A group of (height, width, channels) arrays, or one volume."""
 
-    def __init__(self, arrays: list[Array], sizes: Array | None = None) -> None:
+    def __init__(self, arrays: Arrays, sizes: Array | None = None) -> None:
         """Give `sizes` where they are known: asking each array shows in batches of small pictures."""
         self.arrays = arrays
         self.sizes = np.array([array.shape[:-1] for array in arrays], np.int64) if sizes is None else sizes
-        self.channels = arrays[0].shape[-1]
-        self.dtype = arrays[0].dtype
+        first = arrays[0]
+        self.channels, self.dtype = first.shape[-1], first.dtype
 
-    def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
+    def render(self, table: Array, finish: Finish, outs: Arrays) -> None:
         work.enter("resize")
         engine = native.engine()
         if engine is not None and self.dtype == np.uint8 and self.channels <= 4:
@@ -92,6 +94,13 @@ class Decoded:
         for array, axes, out in zip(self.arrays, table, outs, strict=True):
             work.checkpoint()
             finish.write(array if unchanged else plain.reshape(array, axes, finish.filter), out)
+
+
+def views_at(stacked: Array, rows: Indices) -> Arrays:
+    """These rows of an array, without a copy."""
+    first = rows.item(0)
+    is_run = rows.tobytes() == counting(first, first + len(rows)).tobytes()
+    return stacked[first : first + len(rows)] if is_run else list(map(stacked.__getitem__, rows.tolist()))
 
 
 def decoded_groups(rows: Sequence[int], arrays: Sequence[Array]) -> Iterator[tuple[Indices, Decoded]]:
@@ -118,8 +127,9 @@ class InMemory:
         if self.axes == 2 and isinstance(arrays, np.ndarray) and arrays.dtype != object:
             # They are all as the first is.
             stacked = arrays if self._picture(arrays[0]).ndim < arrays.ndim else arrays[..., None]
-            sizes = np.full((len(rows), 2), arrays.shape[1:3], np.int64)
-            yield rows, Decoded(list(map(stacked.__getitem__, rows.tolist())), sizes)
+            sizes = np.empty((len(rows), 2), np.int64)
+            sizes[:] = arrays.shape[1:3]
+            yield rows, Decoded(views_at(stacked, rows), sizes)
         else:
             yield from decoded_groups(rows.tolist(), [self._picture(arrays[row]) for row in rows.tolist()])
         if self.check is not None:

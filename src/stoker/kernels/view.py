@@ -10,7 +10,7 @@ from stoker.core import work
 from stoker.core.values import Array
 from stoker.kernels.geometry import Geometry, changes_nothing
 from stoker.kernels.levels import Fill, pixel_of
-from stoker.kernels.pictures import Decoded, Finish, Group
+from stoker.kernels.pictures import Arrays, Decoded, Finish, Group
 from stoker.kernels.warp import padded, warp
 
 
@@ -54,14 +54,14 @@ class View:
         self.geometry.resize(sizes, "nearest" if self.is_mask else filter)
         self._is_queued = True
 
-    def pad(self, before: ArrayLike, after: ArrayLike, mode: str, fill: Fill) -> None:
+    def pad(self, before: Array, after: Array, mode: str, fill: Fill) -> None:
         """Add margins, in one of `np.pad`'s modes. `fill` is a constant margin's value, or one a channel."""
-        if not (np.any(before) or np.any(after)):
+        if mode == "constant" and not (any(fill) if isinstance(fill, tuple) else fill):
+            self.crop(-before, before + self.sizes + after)
             return
-        before, after, sizes = np.broadcast_arrays(before, after, self.sizes)
-        if mode == "constant" and not np.any(fill):
-            self.crop(-before, before + sizes + after)
+        if not (before.any() or after.any()):
             return
+        before, after, _ = np.broadcast_arrays(before, after, self.sizes)
         pixel = self.pixel(fill if mode == "constant" else 0)
         self.replace([padded(*each, mode, pixel) for each in zip(self.arrays(), before.T, after.T, strict=True)])
 
@@ -104,7 +104,7 @@ class View:
             self.group = Decoded(change(self.arrays()), self.group.sizes)
 
     def render(
-        self, outs: list[Array], scale: Array | None = None, bias: Array | None = None, channels_first: bool = False
+        self, outs: Arrays, scale: Array | None = None, bias: Array | None = None, channels_first: bool = False
     ) -> None:
         """A `scale` without a `bias` is a table to look each pixel up in."""
         affine, lookup = (None, scale) if bias is None else (scale, None)

@@ -7,7 +7,7 @@ import numpy as np
 from stoker.core import work
 from stoker.core.values import Array
 from stoker.kernels.levels import Fill, pixel_of
-from stoker.kernels.pictures import Decoded, Group
+from stoker.kernels.pictures import Arrays, Decoded, Group
 from stoker.kernels.view import View
 from stoker.kernels.warp import padded
 
@@ -17,7 +17,7 @@ class VolumeView:
 
     def __init__(self, group: Group, is_mask: bool) -> None:
         assert isinstance(group, Decoded)
-        (self._voxels,) = group.arrays
+        self._voxels: Array = group.arrays[0]
         self.is_mask, self.channels, self.dtype = is_mask, group.channels, group.dtype
 
     @property
@@ -60,7 +60,7 @@ class VolumeView:
     def warp(self, matrices: Array, sizes: Array, chosen: Array, filter: str, mode: str, fill: Fill) -> None:
         self._by_slice(lambda view, each: view.warp(each(matrices), each(sizes), each(chosen), filter, mode, fill))
 
-    def render(self, outs: list[Array], scale: Array | None, bias: Array | None, channels_first: bool) -> None:
+    def render(self, outs: Arrays, scale: Array | None, bias: Array | None, channels_first: bool) -> None:
         work.enter("collate")
         out = np.moveaxis(outs[0], 0, -1) if channels_first else outs[0]
         if scale is None or bias is None:
@@ -72,8 +72,8 @@ class VolumeView:
     def _by_slice(self, move: Callable[[View, Callable[[Array], Array]], None]) -> None:
         """Move the slices as pictures. `move` also gets a function that repeats the volume's values for each."""
         count, stage = len(self._voxels), work.current().stage
-        view = View(Decoded(list(np.ascontiguousarray(self._voxels))), self.is_mask)
+        view = View(Decoded(np.ascontiguousarray(self._voxels)), self.is_mask)
         move(view, lambda values: values.repeat(count, -1))
         self._voxels = np.empty((count, *view.sizes[:, 0], self.channels), self.dtype)
-        view.render(list(self._voxels))
+        view.render(self._voxels)
         work.enter(stage)

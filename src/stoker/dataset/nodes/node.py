@@ -1,17 +1,22 @@
 """A dataset is a tree of nodes: sources at the leaves, and a node for each method called on it."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from stoker.columns.schema import Schema
 from stoker.core.digest import digest
-from stoker.core.keys import Keys, key_of, keys_at
+from stoker.core.keys import Keys, key_of
 from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.runs import Division
 from stoker.dataset.nodes.stamps import stamp_of
+from stoker.kernels.draws import keys_at
+
+# Every batch of an epoch asks for the same ones.
+_key_of = lru_cache(maxsize=256)(key_of)
 
 
 class Draw(NamedTuple):
@@ -23,7 +28,7 @@ class Draw(NamedTuple):
 
     def keys(self, purpose: int | str) -> Keys:
         """A key a sample, for the random step with this number or for another purpose."""
-        return keys_at(key_of(self.seed, self.epoch, purpose), self.positions)
+        return keys_at(_key_of(self.seed, self.epoch, purpose), self.positions)
 
     def at(self, slots: Indices) -> "Draw":
         """The draw of some of the samples, which keep their keys."""

@@ -30,8 +30,8 @@ class Rows(Node):
         return bool((np.diff(np.sort(self.rows)) == 0).any())
 
     def reader(self, wanted: Wanted) -> Read:
-        read, take = self.parents[0].reader(wanted), self.rows.take
-        return lambda rows, draw: read(take(rows), draw)
+        read, chosen = self.parents[0].reader(wanted), self.rows
+        return lambda rows, draw: read(chosen[rows], draw)
 
     def stored(self, name: str) -> Array | None:
         values = self.parents[0].stored(name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.core.digest import digest
 from stoker.core.values import Array, Indices
+from stoker.kernels import native
 from stoker.storage.files.listing import Folder
 
 
@@ -41,6 +42,10 @@ class FileNames:
     def names(self, rows: Indices | None = None, before: str = "") -> list[str]:
         """Paths relative to the root, with forward slashes, each after `before`. By default, all of them."""
         rows = np.arange(len(self)) if rows is None else rows
+        if plans := native.plans():
+            numbers = np.asarray(rows, np.int64), self._names, np.asarray(self._zeros, np.int64), self._ends
+            paths: list[str] = plans.paths(*numbers, self.prefixes, before)
+            return paths
         folders = self._ends.searchsorted(rows, side="right").tolist()
         starts = np.where(rows > 0, self._zeros[rows - 1] + 1, 0).tolist()
         stops = self._zeros[rows].tolist()

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -130,10 +130,18 @@ class Sized(Geometric):
 
     @property
     def _sizes(self) -> Array:
-        return np.array(self.size)[:, None]
+        return for_all(self.size)
 
     def _size_after(self, size: Size) -> Size:
         return tuple(self.size)
+
+
+@lru_cache(maxsize=256)
+def for_all(values: Sequence[int]) -> Array:
+    """A tuple with a value for each axis, as a record has one that all its samples share."""
+    column = np.array(values)[:, None]
+    column.flags.writeable = False
+    return column
 
 
 def sides(size: Any) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """Crops."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,13 +9,12 @@ import numpy as np
 from stoker.columns.records import Crop, Pad, Record, Resize
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, uniform
+from stoker.core.keys import Keys
 from stoker.core.values import Array
+from stoker.kernels.draws import random_boxes, uniform
 from stoker.kernels.geometry import FILTERS
-from stoker.transforms.geometry.base import Sized, filter_name, height_and_width
-from stoker.transforms.ranges import span, within
-
-_ATTEMPTS = 10
+from stoker.transforms.geometry.base import Sized, filter_name, for_all, height_and_width
+from stoker.transforms.ranges import span
 
 
 @dataclass(frozen=True)
@@ -75,20 +73,21 @@ class RandomCrop(Sized):
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
         filling = self.padding_mode, self.fill, self.mask_fill
         if self.padding is not None:
-            margins = np.reshape(self.padding, (-1, 1))
+            margins = for_all(self.padding)
             start, end = (margins, margins) if self._axes == 3 else (margins[1::-1], margins[:1:-1])
             yield Pad(sizes, start, end, *filling)
             sizes = start + sizes + end
-        lacking = np.maximum(self._sizes - sizes, 0)
-        if lacking.any():
+        spare = sizes - self._sizes
+        if spare.min(initial=0) < 0:
+            lacking = np.maximum(-spare, 0)
             if not self.pad_if_needed:
                 have = tuple(sizes[:, lacking.any(axis=0).argmax()].tolist())
                 what = f"{self.size[1]}x{self.size[0]} from a picture of {have[1]}x{have[0]}"
                 what = f"{self.size} from a volume of {have}" if self._axes == 3 else what
                 raise DataError(f"cannot crop {what}. Resize it first, or pass pad_if_needed=True.")
             yield Pad(sizes, lacking, lacking, *filling)
-            sizes = sizes + 2 * lacking
-        yield Crop(sizes, self._sizes, (uniform(keys, len(self.size)) * (sizes - self._sizes + 1)).astype(np.int64))
+            sizes, spare = sizes + 2 * lacking, spare + 2 * lacking
+        yield Crop(sizes, self._sizes, (uniform(keys, len(self.size)) * (spare + 1)).astype(np.int64))
 
 
 @dataclass(frozen=True)
@@ -132,16 +131,4 @@ class RandomResizedCrop(Sized):
 
     def _boxes(self, sizes: Array, keys: Keys) -> tuple[Array, Array]:
         """The corner and size of the box for each picture, all shaped (2, pictures)."""
-        height, width = sizes
-        chances = uniform(keys, 2 + 2 * _ATTEMPTS)
-        areas = height * width * within(self.scale, chances[2::2])
-        ratios = np.exp(within(tuple(map(math.log, self.ratio)), chances[3::2]))
-        tries = np.rint(np.sqrt([areas / ratios, areas * ratios])).astype(np.int64)
-        fits = ((tries > 0) & (tries <= sizes[:, None])).all(axis=0)
-        boxes = tries[:, fits.argmax(axis=0), np.arange(len(keys))]
-        corners = (chances[:2] * (sizes - boxes + 1)).astype(np.int64)
-        found = fits.any(axis=0)
-        if found.all():
-            return corners, boxes
-        largest = np.clip(np.rint([width / self.ratio[0], height * self.ratio[1]]).astype(np.int64), 1, sizes)
-        return np.where(found, corners, (sizes - largest) // 2), np.where(found, boxes, largest)
+        return random_boxes(sizes, keys, self.scale, self.ratio)

@@ -6,8 +6,9 @@ from typing import ClassVar
 
 from stoker.columns.records import DEPTH, HORIZONTAL, VERTICAL, Flip, Record
 from stoker.core.arguments import probability, settle
-from stoker.core.keys import Keys, uniform
+from stoker.core.keys import Keys
 from stoker.core.values import Array
+from stoker.kernels.draws import uniform
 from stoker.transforms.geometry.base import Geometric
 
 
