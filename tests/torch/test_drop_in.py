@@ -288,7 +288,7 @@ def test_a_subclass_that_only_lists_differently_is_sped_up(root):
         (lambda root: ImageFolder(root, training(), loader=lambda p: Image.open(p).rotate(9)), {}, "a loader"),
         (lambda root: ImageFolder(root, training()) + WithPaths(root, training()), {"batch_size": 1}, "WithPaths"),
         (lambda root: ImageFolder(root, training()), {"batch_size": None}, "batch_size=None"),
-        (lambda root: ImageFolder(root, training()), {"batch_size": 1}, "gains nothing on batches of 1"),
+        (lambda root: ImageFolder(root, training()), {"batch_size": 1}, "batches of 1 are made sooner"),
         (lambda root: Doubled(torch.arange(9)), {}, "Doubled overrides"),
         (lambda root: rows(), {"collate_fn": list}, "collate_fn"),
         (lambda root: data.TensorDataset(torch.ones(9, requires_grad=True)), {}, "gradient"),

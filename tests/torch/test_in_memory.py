@@ -123,7 +123,7 @@ def test_every_dataset_gives_torchs_batches_without_being_asked_for_samples(open
     assert_equals_torch(opened(name), 4, True, num_workers=1)
 
     monkeypatch.setattr("PIL.Image.fromarray", None)
-    assert list(DataLoader(opened(name, augmenting()), 1))
+    assert list(DataLoader(opened(name, augmenting()), 2))
 
 
 @pytest.mark.parametrize(

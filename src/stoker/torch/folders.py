@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from stoker.kernels.encoded import Encoded
 from stoker.torch.recognising import Unsure, origin, stores
 
 _MODULE = "torchvision.datasets.folder"
+_FILES_SAMPLED = 8
+# Python reads the header of each PNG or WebP file, which takes about as long as decoding this much of one.
+_BYTES_FOR_A_THREAD = 4 << 10
 
 
 class Folder:
@@ -41,8 +43,8 @@ class Folder:
     def unopened(self, paths: Sequence[str]) -> Encoded:
         return Encoded(paths, "pillow")
 
-    def sizes(self, paths: Sequence[str]) -> list[tuple[int, int]]:
-        return list(map(_size, paths))
+    def sizes(self, pictures: Any) -> list[tuple[int, int]]:
+        return list(map(tuple, pictures.sizes(np.arange(len(pictures.items))).tolist()))
 
     def opened(self, path: str) -> Any:
         return np.asarray(self._dataset.loader(path))
@@ -52,6 +54,14 @@ def is_folder(dataset: Any) -> bool:
     return isinstance(dataset, getattr(sys.modules.get(_MODULE), "DatasetFolder", ()))
 
 
-def _size(path: str) -> tuple[int, int]:
-    with Image.open(path) as picture:
-        return picture.height, picture.width
+def suits_threads(folder: Any, threads: int) -> bool:
+    """Whether most of its files take so little of the GIL that this many threads seldom wait for it."""
+    paths = [os.fsdecode(sample[0]) for sample in folder.samples[:: len(folder.samples) // _FILES_SAMPLED + 1]]
+    return 2 * sum(_frees_the_gil(path, threads) for path in paths) >= len(paths)
+
+
+def _frees_the_gil(path: str, threads: int) -> bool:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in (".png", ".webp"):
+        return os.path.isfile(path) and os.path.getsize(path) >= (threads - 1) * _BYTES_FOR_A_THREAD
+    return suffix in (".jpg", ".jpeg")

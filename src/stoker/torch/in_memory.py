@@ -66,7 +66,7 @@ class Arrays:
         return InMemory(pictures)
 
     def sizes(self, pictures: Any) -> list[tuple[int, int]]:
-        return [self._pixels.shape[1:3]] * len(pictures)
+        return [self._pixels.shape[1:3]] * len(pictures.arrays)
 
     def _targets(self, rows: Sequence[int], chosen: Array) -> list[Any]:
         labels, first = self._labels, self._layout is _QMNIST and self._dataset.compat

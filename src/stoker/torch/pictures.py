@@ -52,6 +52,7 @@ class _Run:
     recipe: Recipe
     slots: Sequence[int]
     items: Any
+    pictures: Any = None
     #: What each has drawn from torch's generator.
     drawn: list[list[Any]] = field(default_factory=list)
 
@@ -80,13 +81,15 @@ class Pictures:
         self, indices: Sequence[Any], seed: int | None, crew: Crew | None
     ) -> tuple[Array | list[Array], list[Any], list[_Run]]:
         runs, targets, relabels = self._read(indices)
+        for run in runs:
+            run.pictures = run.source.unopened(run.items)
         replays = [replay_of(run.recipe) for run in runs] if seed is None else []
         _draw_and_relabel(runs, replays, targets, relabels)
         token = CURRENT.set(Work(crew, self._buffers))
         try:
             parts = []
             for number, run in enumerate(runs):
-                part, slots = Pending.of(run.source.unopened(run.items), len(run.slots)), np.array(run.slots)
+                part, slots = Pending.of(run.pictures, len(run.slots)), np.array(run.slots)
                 part = (
                     replays[number].applied(part, run.drawn) if seed is None else run.recipe.applied(part, seed, slots)
                 )
@@ -134,7 +137,7 @@ def _draw_and_relabel(
         for run, replay in zip(runs, replays, strict=False):
             if replay.most:
                 run.drawn = [[]] * len(run.slots)
-                for place, (slot, size) in enumerate(zip(run.slots, run.source.sizes(run.items), strict=True)):
+                for place, (slot, size) in enumerate(zip(run.slots, run.source.sizes(run.pictures), strict=True)):
                     turns[slot] = replay, size, run.drawn, place
     except Exception as error:
         raise _as_torchvision_fails(error, runs) from None

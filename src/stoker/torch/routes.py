@@ -1,9 +1,8 @@
 """Choosing what makes a loader's batches."""
 
-import copy
-import os
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple
 
 from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
@@ -13,7 +12,8 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from stoker.core.keys import key_of
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
-from stoker.torch.folders import is_folder
+from stoker.torch.fetching.iterators import copy_of
+from stoker.torch.folders import is_folder, suits_threads
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
 from stoker.torch.installed_pillow import check_pillow
 from stoker.torch.nesting import parts_of, snapshot
@@ -25,9 +25,8 @@ from stoker.torch.tensors import gathered, tensors_of
 from stoker.torch.threaded import Job, ThreadedIterator
 
 _BYTES_WORTH_A_THREAD = 1 << 20
-_FILES_SAMPLED = 8
-# The engine spends about as long on setting up a batch as torchvision does on a small picture.
-_FEW_JPEGS, _FEW_OTHERS, _FEW_BYTES = 4, 8, 8 << 10
+# Setting up a batch takes the engine as long as a small picture or two take torchvision, and holds the GIL.
+_FEWEST_FILES, _FEWEST_ARRAYS, _ROWS_FOR_A_THREAD = 4, 2, 2
 _LIGHTNING_SEEDING = "fabric.utilities.seed.pl_worker_init_function"
 
 
@@ -35,7 +34,6 @@ class Route(NamedTuple):
     explanation: str
     #: None leaves the loop to torch.
     start: Callable[[DataLoader[Any]], _BaseDataLoaderIter] | None
-    pictures: bool = False
 
 
 def route_for(loader: DataLoader[Any]) -> Route:
@@ -81,30 +79,27 @@ def _for_pictures(loader: DataLoader[Any]) -> Route:
     parts = list(parts_of(loader.dataset))
     recipes = list(dict.fromkeys(recognised(part)[1] for part in parts))
     check_pillow()
-    folders = list(filter(is_folder, parts))
-    jpegs = all(map(_mostly_jpegs, folders))
-    rows = min(_batch_size(loader) or _FEW_OTHERS, sum(len(f.samples) for f in folders))
-    if folders and (
-        (rows < _FEW_JPEGS and rows * _file_bytes(folders[0]) < _FEW_BYTES) if jpegs else rows < _FEW_OTHERS
-    ):
-        raise Unsure(f"stoker gains nothing on batches of {rows}, unless the files are JPEGs of several kilobytes")
-    steps = "; ".join(
-        ", ".join(["decoding" if folders else "gathering", *map(describe, recipe.steps)]) for recipe in recipes
-    )
+    folders, rows = list(filter(is_folder, parts)), _batch_size(loader) or inf
+    if rows < (_FEWEST_FILES if folders else _FEWEST_ARRAYS):
+        raise Unsure(f"batches of {rows} are made sooner a sample at a time")
+    first = "decoding" if folders else "gathering"
+    steps = "; ".join(", ".join([first, *map(describe, recipe.steps)]) for recipe in recipes)
     text = f"stoker's engine makes the pictures ({steps})"
     if not loader.num_workers:
         for recipe in recipes:
             replay_of(recipe).check()
-        return Route(f"{text} in this process, since num_workers=0.", _pictures_inline, True)
+        return Route(f"{text} in this process, since num_workers=0.", _pictures_inline)
     if own := _own_code(loader):
         why = f"the loader has {own}"
     elif any(part.target_transform is not None for part in parts):
         why = "the dataset has a target_transform"
-    elif not jpegs:
-        why = "files other than JPEGs go through Pillow, which holds the GIL for part of its work"
+    elif rows < _ROWS_FOR_A_THREAD * loader.num_workers or not all(
+        suits_threads(f, loader.num_workers) for f in folders
+    ):
+        why = "threads would wait for the GIL over such files or batches"
     else:
-        return Route(f"{text} on {_threads(loader)}.", _pictures_on_threads, True)
-    return Route(f"{text} inside torch's worker processes, since {why}.", _pictures_in_workers, True)
+        return Route(f"{text} on {_threads(loader)}.", _pictures_on_threads)
+    return Route(f"{text} inside torch's worker processes, since {why}.", _pictures_in_workers)
 
 
 def _own_code(loader: DataLoader[Any]) -> str | None:
@@ -122,19 +117,6 @@ def _batch_size(loader: DataLoader[Any]) -> int | None:
 
 def _threads(loader: DataLoader[Any]) -> str:
     return f"{loader.num_workers} threads" if loader.num_workers > 1 else "a thread"
-
-
-def _some_paths(folder: Any) -> list[str]:
-    return [os.fsdecode(sample[0]) for sample in folder.samples[:: len(folder.samples) // _FILES_SAMPLED + 1]]
-
-
-def _mostly_jpegs(folder: Any) -> bool:
-    paths = _some_paths(folder)
-    return 2 * sum(path.lower().endswith((".jpg", ".jpeg")) for path in paths) >= len(paths)
-
-
-def _file_bytes(folder: Any) -> int:
-    return max((os.path.getsize(path) for path in _some_paths(folder)[:2] if os.path.isfile(path)), default=0)
 
 
 def _lightnings_rank(function: Any) -> int | None:
@@ -166,7 +148,6 @@ def _pictures_on_threads(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
 
 
 def _pictures_in_workers(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
-    twin = copy.copy(loader)
-    if not isinstance(first := vars(loader)["worker_init_fn"], EngineInWorker):
-        twin.worker_init_fn = EngineInWorker(first)
+    twin = copy_of(loader)
+    twin.worker_init_fn = EngineInWorker(vars(loader)["worker_init_fn"])
     return SharingIterator(twin)
