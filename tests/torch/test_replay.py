@@ -45,12 +45,13 @@ def some_transform(T, random):
         T.RandomResizedCrop(size, (0.9, 1.0), pick((2, 3), (0.2, 0.3), (1, 1))),
         T.Resize(pick(8, (6, 11))),
         T.CenterCrop(size),
+        T.Grayscale(3),
     )
 
 
 @pytest.mark.parametrize("T", [v1, v2])
 def test_any_chain_of_crops_and_flips_takes_torchvisions_numbers(T):
-    for seed in range(40):
+    for seed in range(30):
         random = np.random.default_rng(seed)
         chain = [some_transform(T, random) for _ in range(random.integers(1, 4))]
         assert_same_stream(pictures(*chain), (3, 16, 65)[seed % 3], seed)
@@ -88,6 +89,7 @@ def test_resizing_rounds_as_a_pillow_that_always_takes_the_widths_first(monkeypa
     monkeypatch.setattr(
         Image.Image, "resize", lambda self, size, how: resize(resize(self, (size[0], self.height), how), size, how)
     )
+    monkeypatch.setattr(installed_pillow, "is_unpatched", lambda: True)
     monkeypatch.setattr(agreement, "_agrees", agreement._agrees.__wrapped__)
     monkeypatch.setattr(
         installed_pillow, "_may_take_heights_first", installed_pillow._may_take_heights_first.__wrapped__

@@ -53,3 +53,10 @@ def test_a_pillow_with_another_jpeg_library_decodes_for_itself(root, monkeypatch
     monkeypatch.setattr("stoker.torch.installed_pillow.decodes_alike", lambda: False)
 
     assert route(DataLoader(ImageFolder(root, training()), 4)) == "torch"
+
+
+def test_a_patched_pillow_is_obeyed(root, monkeypatch):
+    convert = Image.Image.convert
+    monkeypatch.setattr(Image.Image, "convert", lambda self, mode: convert(convert(self, "L"), mode))
+
+    assert_like_torch("torch", ImageFolder(root, validation()), 4, tolerance=0)

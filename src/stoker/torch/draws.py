@@ -23,7 +23,7 @@ class Draws:
     def between(self, span: tuple[float, float], logarithmic: bool = False) -> float:
         return _uniform(1, span, logarithmic, self._generator).item()
 
-    def finish(self) -> None:
+    def close(self) -> None:
         """Leave the generator as these draws would have."""
 
 
@@ -57,7 +57,7 @@ class DrawsAhead(Draws):
         self._place += 1
         return self._spans[span, logarithmic][self._place]
 
-    def finish(self) -> None:
+    def close(self) -> None:
         torch.rand(self._place + 1, generator=self._generator)
 
     def _copy(self) -> torch.Generator:
@@ -79,7 +79,7 @@ def _reads_ahead_rightly() -> bool:
             (draws.chance(), draws.below(limit), draws.between((0.08, 1.0)), draws.between((0.75, 1.5), True))
             for limit in range(1, 64)
         ]
-        draws.finish()
+        draws.close()
         outcomes.append((numbers, generator.get_state().numpy().tobytes()))
     return outcomes[0] == outcomes[1]
 

@@ -14,11 +14,13 @@ from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record, Resize
 from stoker.core.values import Array, Indices
-from stoker.integrations.pillow.agreement import decodes_alike, resizes_alike
+from stoker.integrations.pillow.agreement import decodes_alike, is_unpatched, resizes_alike
 from stoker.torch.recognising import Unsure
 
 
 def check_pillow() -> None:
+    if not is_unpatched():
+        raise Unsure("the program has replaced some of Pillow's methods")
     if not (decodes_alike() and resizes_alike((8, 8), (4, 4), "bilinear")):
         raise Unsure("this build of Pillow decodes or resizes otherwise than the usual ones")
 

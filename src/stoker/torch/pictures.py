@@ -1,7 +1,9 @@
 """Making a batch of torchvision's picture datasets on the engine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from stoker.torch.installed_pillow import in_pillows_order
 from stoker.torch.nesting import copied, located, parts_of
 from stoker.torch.recipe import Recipe, recipe_of
 from stoker.torch.recognising import Unsure, stacks, stores
-from stoker.torch.replay import Replay, replay_of
+from stoker.torch.replay import Replay, Size, replay_of
 
 
 def holds_pictures(dataset: Any) -> bool:
@@ -44,17 +46,21 @@ def frozen(part: Any) -> dict[str, Any]:
     return {"transform": recipe} | {name: copied(vars(part)[name]) for name in source.listings}
 
 
+_Relabels = dict[int, Callable[[Any], Any]]
+
+
 @dataclass
 class _Run:
-    """The pictures of a batch that go through the engine together: paths, or arrays."""
+    """The pictures of a batch that go through the engine together."""
 
     source: Folder | Arrays
     recipe: Recipe
     slots: Sequence[int]
+    #: Paths, or arrays.
     items: Any
-    pictures: Any = None
-    #: What each has drawn from torch's generator.
-    drawn: list[list[Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.pictures = self.source.unopened(self.items)
 
 
 class Pictures:
@@ -81,19 +87,18 @@ class Pictures:
         self, indices: Sequence[Any], seed: int | None, crew: Crew | None
     ) -> tuple[Array | list[Array], list[Any], list[_Run]]:
         runs, targets, relabels = self._read(indices)
-        for run in runs:
-            run.pictures = run.source.unopened(run.items)
         replays = [replay_of(run.recipe) for run in runs] if seed is None else []
-        _draw_and_relabel(runs, replays, targets, relabels)
+        turns = _turns(runs, replays)
+        drawn = _draw_and_relabel(turns, targets, relabels, runs) if turns or relabels else {}
         token = CURRENT.set(Work(crew, self._buffers))
         try:
             parts = []
             for number, run in enumerate(runs):
                 part, slots = Pending.of(run.pictures, len(run.slots)), np.array(run.slots)
-                part = (
-                    replays[number].applied(part, run.drawn) if seed is None else run.recipe.applied(part, seed, slots)
-                )
-                parts.append((slots, part))
+                if seed is None:
+                    parts.append((slots, replays[number].applied(part, map(drawn.get, run.slots))))
+                else:
+                    parts.append((slots, run.recipe.applied(part, seed, slots)))
             whole = parts[0][1] if isinstance(runs[0].slots, range) else Pending.merged(parts)
             return in_pillows_order(whole).realize(channels_first=True), targets, runs
         except Exception as error:
@@ -101,13 +106,13 @@ class Pictures:
         finally:
             CURRENT.reset(token)
 
-    def _read(self, indices: Sequence[Any]) -> tuple[list[_Run], list[Any], dict[int, Callable[[Any], Any]]]:
+    def _read(self, indices: Sequence[Any]) -> tuple[list[_Run], list[Any], _Relabels]:
         """The batch's pictures; and by slot, its labels and their `target_transform`s."""
         if not len(indices):
             raise Unsure("the batch is empty")
         runs: dict[Any, _Run] = {}
         targets: list[Any] = [None] * len(indices)
-        relabels: dict[int, Callable[[Any], Any]] = {}
+        relabels: _Relabels = {}
         shares = located(self._dataset, indices, range(len(indices)))
         for number, (part, slots, rows) in enumerate(shares):
             source, recipe = recognised(part)
@@ -120,42 +125,41 @@ class Pictures:
                 targets[slot] = label
             # There may be as many folders as pictures, and a run has a cost of its own.
             if (key := recipe if isinstance(source, Folder) else number) in runs:
-                runs[key].slots, runs[key].items = [*runs[key].slots, *slots], runs[key].items + items
-            else:
-                runs[key] = _Run(source, recipe, slots, items)
+                slots, items = [*runs[key].slots, *slots], runs[key].items + items
+            runs[key] = _Run(source, recipe, slots, items)
         return list(runs.values()), targets, relabels
 
 
+def _turns(runs: list[_Run], replays: list[Replay]) -> dict[int, tuple[Replay, Size]]:
+    """By slot, the pictures that take numbers from torch's generator."""
+    turns: dict[int, tuple[Replay, Size]] = {}
+    for run, replay in zip(runs, replays, strict=False):
+        if replay.most:
+            replay.check()
+            try:
+                turns.update(zip(run.slots, zip(repeat(replay), run.source.sizes(run.pictures)), strict=True))
+            except Exception as error:
+                raise _as_torchvision_fails(error, runs) from None
+    return turns
+
+
 def _draw_and_relabel(
-    runs: list[_Run], replays: list[Replay], targets: list[Any], relabels: dict[int, Callable[[Any], Any]]
-) -> None:
+    turns: dict[int, tuple[Replay, Size]], targets: list[Any], relabels: _Relabels, runs: list[_Run]
+) -> dict[int, list[Any]]:
     """Do what uses torch's generator, in the batch's order. A `target_transform` may draw too."""
-    turns: dict[int, tuple[Replay, tuple[int, int], list[Any], int]] = {}
-    for replay in replays:
-        replay.check()
-    try:
-        for run, replay in zip(runs, replays, strict=False):
-            if replay.most:
-                run.drawn = [[]] * len(run.slots)
-                for place, (slot, size) in enumerate(zip(run.slots, run.source.sizes(run.pictures), strict=True)):
-                    turns[slot] = replay, size, run.drawn, place
-    except Exception as error:
-        raise _as_torchvision_fails(error, runs) from None
-    if not (turns or relabels):
-        return
-    draws = Draws() if relabels else draws_for(len(turns) * max(replay.most for replay in replays))
-    try:
-        for slot in range(len(targets)):
+    drawn = {}
+    draws = Draws() if relabels else draws_for(sum(replay.most for replay, _ in turns.values()))
+    with closing(draws):
+        for slot in sorted(turns.keys() | relabels.keys()):
             if slot in turns:
-                replay, size, drawn, place = turns[slot]
+                replay, size = turns[slot]
                 try:
-                    drawn[place] = replay.draw(draws, size)
+                    drawn[slot] = replay.draw(draws, size)
                 except ValueError as error:
                     raise _as_torchvision_fails(error, runs) from None
             if slot in relabels:
                 targets[slot] = relabels[slot](targets[slot])
-    finally:
-        draws.finish()
+    return drawn
 
 
 def _samples(pixels: Array | list[Array], targets: list[Any], runs: list[_Run]) -> list[tuple[Any, Any]]:

@@ -5,7 +5,7 @@ other way would change the next epoch's order, and every dropout mask.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -129,8 +129,8 @@ class Replay:
         """What each random step makes of one picture of this size."""
         return [replay.draw(draws, given) for replay, given in self._sizes(size)]
 
-    def applied(self, pictures: Pending, drawn: list[list[Any]]) -> Pending:
-        columns = zip(*drawn, strict=True)
+    def applied(self, pictures: Pending, drawn: Iterable[Any]) -> Pending:
+        columns = zip(*drawn, strict=True) if self.most else iter(())
         for number, (_, action, name) in enumerate(self._steps):
             if action.random:
                 pictures = pictures.then(partial(self._random[number].records, np.array(next(columns))), name)
@@ -138,18 +138,17 @@ class Replay:
                 pictures = action.run({"image": pictures}, NO_KEYS)["image"]
         return pictures
 
-    @lru_cache(maxsize=256)  # noqa: B019
+    @lru_cache(maxsize=4096)  # noqa: B019
     def _sizes(self, size: Size) -> list[tuple[Any, Size]]:
         """Each random step, and the size that such a picture has by then."""
         found = []
-        for number, (step, _, _) in enumerate(self._steps[: max(self._random, default=-1) + 1]):
-            if number in self._random:
+        for number, (step, action, _) in enumerate(self._steps[: max(self._random) + 1]):
+            if action.random:
                 found.append((self._random[number], size))
-            if isinstance(step, (T.CenterCrop, T.RandomCrop, T.RandomResizedCrop)):
-                size = step.size
-            elif hasattr(step, "draw") and number not in self._random:
-                for change in step.draw(np.array(size)[:, None], NO_KEYS):
-                    size = tuple(change.after[:, 0].tolist()) if isinstance(change, Record) else size
+                size = getattr(step, "size", size)
+            else:
+                blank = Pending.around(np.broadcast_to(np.uint8(0), (1, *size, 1)))
+                size = tuple(action.run({"image": blank}, NO_KEYS)["image"].sizes()[:, 0].tolist())
         return found
 
 
