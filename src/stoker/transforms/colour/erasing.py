@@ -13,8 +13,9 @@ from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.core.arguments import one_of, probability, settle, whole
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, key_of, keys_at, uniform, uniforms
+from stoker.core.keys import Keys, key_of, keys_at, uniforms
 from stoker.core.values import Array, Batch
+from stoker.kernels.draws import uniform
 from stoker.kernels.levels import pixel_of
 from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.ranges import fill_of, span, within
@@ -105,6 +106,9 @@ class RandomErasing(Filling):
             box[...] = _noise(key_of(key, "noise"), box.size, box.dtype).reshape(box.shape)
             return
         levels = _noise(key_of(key, "noise"), box.shape[2], box.dtype) if pixel is None else pixel
+        if pixel is not None and not isinstance(self.value, tuple):
+            box[...] = pixel[0]
+            return
         # A channel at a time, since NumPy is slow on an innermost axis of three.
         for channel, level in enumerate(levels):
             box[..., channel] = level

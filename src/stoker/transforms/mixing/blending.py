@@ -14,9 +14,10 @@ from stoker.columns.pending import Edit, Pending
 from stoker.columns.schema import Schema
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, uniform
+from stoker.core.keys import Keys
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
+from stoker.kernels.draws import uniform
 from stoker.kernels.mix import mix
 from stoker.transforms.geometry.alignment import check_unfollowed
 from stoker.transforms.kinds import PerPixel, Weights
@@ -163,8 +164,8 @@ class CutMix(Mixer):
 
 
 def _alike(pictures: list[Array]) -> list[Array]:
-    forms = sorted({f"{picture.dtype} {picture.shape}" for picture in pictures})
-    if len(forms) > 1:
+    if len(found := {(picture.dtype, picture.shape) for picture in pictures}) > 1:
+        forms = sorted(f"{dtype} {shape}" for dtype, shape in found)
         raise DataError(f"cannot mix images of {forms[0]} and {forms[1]}. Crop or resize them to one size first.")
     return pictures
 
