@@ -1,6 +1,5 @@
 """Picture files as the fused kernel's input: regular files are decoded directly, and the rest by Pillow."""
 
-import os
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -78,12 +77,11 @@ class Encoded:
             yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
             return
         on_disk, wanted = isinstance(items[0], str), _CHANNELS.get(self.mode or "")
-        sources = os.fsencode("\0".join(map(str, items))).split(b"\0") if on_disk else items
         while len(rows):
             work.checkpoint()
             work.enter("read")
             # Height, width and channels of as many as fit; no channels where the decoder declines.
-            numbers = engine.open(sources, on_disk, _ENCODED_BYTES_AT_ONCE, pillow.pixel_limit(), self._turns)
+            numbers = engine.open(items, on_disk, _ENCODED_BYTES_AT_ONCE, pillow.pixel_limit(), self._turns)
             found = np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), np.int64).reshape(-1, 3)
             kinds = set(numbers[2::3])
             if len(found) == len(rows) and 0 not in kinds and (wanted or len(kinds) == 1):
@@ -102,7 +100,7 @@ class Encoded:
                 )
             if declined:
                 yield from others(rows, partial(_held_content, engine, items), declined)
-            rows, items, sources = rows[len(found) :], items[len(found) :], sources[len(found) :]
+            rows, items = rows[len(found) :], items[len(found) :]
 
     def decode(self, content: bytes, reduction: int = 1) -> Array:
         return pillow.decode(content, self.mode, reduction, self.options)
