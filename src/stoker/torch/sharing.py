@@ -67,24 +67,40 @@ class Sharing:
         self._keep, self._workers, self._name = keep, workers, name or id(self)
         self._lender: Lender | None = None
         self._skips = 0
+        self._taken: dict[int, Block | None] = {}
         _senders[self._name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sharing, (self.collate_fn, self._keep, self._workers, self._name)
 
     def __call__(self, samples: Any) -> Any:
+        return self.parcel(self.collate_fn, samples)
+
+    def parcel(self, collate_fn: Callable[[Any], Any], samples: Any) -> Any:
         self._skips -= 1
-        if self._skips >= 0 or get_worker_info() is None:
-            return self.collate_fn(samples)
+        if (self._skips >= 0 and not self._taken) or get_worker_info() is None:
+            return collate_fn(samples)
+        lender = self._lend()
+        packer, self._taken = _Packer(lender, self._taken), {}
+        try:
+            return _Parcel(self._name, packer.packed(collate_fn, samples))
+        finally:
+            lender.end_batch()
+            self._skips = 0 if packer.helped else _SKIPPED_BATCHES
+
+    def empty(self, size: int) -> torch.Tensor | None:
+        """Bytes that the next parcel takes along without a copy, if a tensor of its batch is on all of them."""
+        if (taken := self._lend().take(size)) is None:
+            return None
+        block, room = taken
+        self._taken[room.data_ptr()] = block
+        return room
+
+    def _lend(self) -> Lender:
         if self._lender is None:
             self._lender = Lender(self._keep)
             _keep_freed_memory()
-        packer = _Packer(self._lender)
-        try:
-            return _Parcel(self._name, packer.packed(self.collate_fn, samples))
-        finally:
-            self._lender.end_batch()
-            self._skips = 0 if packer.helped else _SKIPPED_BATCHES
+        return self._lender
 
 
 class _Parcel(NamedTuple):
@@ -98,12 +114,12 @@ class _Parcel(NamedTuple):
 class _Packer(ForkingPickler):
     """Pickles one batch as torch's queue would, except for the storage of plain tensors."""
 
-    def __init__(self, lender: Lender) -> None:
+    def __init__(self, lender: Lender, taken: dict[int, Block | None]) -> None:
         self._file, self._lender = io.BytesIO(), lender
         super().__init__(self._file)
         self.helped = False
         #: By address: the storages to send our way, and the block that holds each, if one does yet.
-        self._ours: dict[int, Block | None] = {}
+        self._ours = taken
 
     def packed(self, collate_fn: Callable[[Any], Any], samples: Any) -> bytes:
         # This is torch's hook for stacking, so it also serves a `collate_fn` that calls `default_collate`.

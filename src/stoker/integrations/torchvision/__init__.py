@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from stoker.integrations.torchvision import composing, converting
-from stoker.integrations.torchvision.diverting import THREAD, Fusing, divert
+from stoker.integrations.torchvision.diverting import THREAD, Fusing, divert, fresh
 
-__all__ = ["Fusing", "fused"]
+__all__ = ["Fusing", "fresh", "fused"]
 
 _WAITING: list[tuple[str, str, Callable[..., Any]]] = [
     ("torchvision.transforms.transforms", "Compose.__call__", composing.call_compose),

@@ -29,15 +29,10 @@ class Conversion(NamedTuple):
 
     def __call__(self, fusing: Fusing, picture: Image.Image) -> torch.Tensor:
         channels, (width, height) = CHANNELS[picture.mode], picture.size
-        dtype = np.uint8 if self.lookup is None else np.float32
-        if self.planar:
-            out = fusing.empty((channels, height, width), dtype)
-        elif channels == 1:
-            out = fusing.empty((1, height, width), dtype).reshape(height, width, 1)
-        else:
-            out = np.empty((height, width, channels), dtype)
+        array = fusing.empty((channels, height, width), np.uint8 if self.lookup is None else np.float32, self.planar)
+        out = array if self.planar else array.transpose(1, 2, 0)
         pixels_of(picture, lookup=self.lookup, channels_first=self.planar, out=out)
-        tensor = torch.from_numpy(out if self.planar else out.transpose(2, 0, 1))
+        tensor = torch.from_numpy(array)
         fusing.tensors += 1
         return tensor if self.kind is torch.Tensor else tensor.as_subclass(self.kind)
 

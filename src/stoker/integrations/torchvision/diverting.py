@@ -21,12 +21,17 @@ _THEIRS = ("torchvision.", "timm.", "torch.")
 _LOCK = threading.Lock()
 
 
+def fresh(shape: tuple[int, int, int], dtype: Any, planar: bool) -> Array:
+    """An array shaped (channels, height, width). Unless it is `planar`, each pixel's channels lie together."""
+    return np.empty(shape, dtype) if planar else np.empty((*shape[1:], shape[0]), dtype).transpose(2, 0, 1)
+
+
 @dataclass
 class Fusing:
     """What one thread's fetching has to offer, and what it has met."""
 
-    #: Gives the memory for a tensor, by its shape and type.
-    empty: Callable[[tuple[int, ...], Any], Array] = np.empty
+    #: Gives the memory for a tensor, which will refer to that very array.
+    empty: Callable[[tuple[int, int, int], Any, bool], Array] = fresh
     tensors: int = 0
     #: A conversion, and the crop or resize of tensors that followed it.
     early: tuple[str, str] | None = None

@@ -7,6 +7,7 @@ from typing import Any
 from stoker.integrations.image_readers import watched
 from stoker.integrations.pillow import lazily
 from stoker.integrations.torchvision import Fusing, fused
+from stoker.torch.fetching.placing import Placing
 from stoker.torch.fetching.seen import Seen
 
 #: The first batch may spend its first calls on imports.
@@ -16,13 +17,15 @@ WATCHED_BATCHES = 2
 class LazyFetcher:
     def __init__(self, torchs: Any, seen: Seen, watches: int) -> None:
         self.seen, self._torchs, self._watches = seen, torchs, watches
-        self._fusing = Fusing()
+        self._placing = Placing(torchs.collate_fn)
+        self._fusing = Fusing(self._placing.empty)
+        torchs.collate_fn = _held
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_torchs"), name)
 
     def fetch(self, indices: Any) -> Any:
-        seen, fusing, fetch, start = self.seen, self._fusing, self._torchs.fetch, perf_counter()
+        seen, fusing, fetch, start = self.seen, self._fusing, self._fetch, perf_counter()
         if self._watches > 0:
             self._watches -= 1
             fetch = partial(watched, partial(setattr, seen, "reader"), fetch)
@@ -33,3 +36,11 @@ class LazyFetcher:
         if fusing.tensors:
             seen.tensors, seen.early, fusing.tensors = seen.tensors + fusing.tensors, fusing.early, 0
         return batch
+
+    def _fetch(self, indices: Any) -> Any:
+        self._placing.begin(len(indices) if type(indices) is list and self._torchs.auto_collation else 0)
+        return self._placing.collate(self._torchs.fetch(indices))
+
+
+def _held(samples: Any) -> list[Any]:
+    return [samples]
