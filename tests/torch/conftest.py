@@ -1,12 +1,21 @@
 import pytest
 
-from tests.samples import write_classes
+from tests.samples import encoded, photo, write_classes
 
 
 @pytest.fixture(scope="session")
 def root(tmp_path_factory):
     """Thirteen JPEGs of many sizes, in classes whose names torchvision does not sort as numbers."""
     return write_classes(tmp_path_factory.mktemp("pictures"), {"10": 5, "2": 4, "9": 4})
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """The paths of nine JPEGs that are large enough to be opened lazily."""
+    folder = tmp_path_factory.mktemp("photos")
+    for number in range(9):
+        (folder / f"{number}.jpg").write_bytes(encoded(photo(70 + 3 * number, 120 - 5 * number)))
+    return sorted(folder.iterdir())
 
 
 @pytest.fixture(autouse=True)

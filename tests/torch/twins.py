@@ -1,6 +1,7 @@
 """Running torch's loader and the drop-in side by side."""
 
 import torch
+from PIL import Image
 from torchvision import transforms as v1
 
 from stoker.torch import DataLoader
@@ -17,6 +18,19 @@ def validation(size=24):
     return v1.Compose([v1.Resize(size + 4), v1.CenterCrop(size), v1.ToTensor(), v1.Normalize(MEAN, STD)])
 
 
+class Photos(torch.utils.data.Dataset):
+    """A dataset as people write them, which the drop-in cannot recognise."""
+
+    def __init__(self, paths, transform):
+        self.paths, self.transform = paths, transform
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        return self.transform(Image.open(self.paths[index]).convert("RGB")), index
+
+
 def route(loader):
     text = loader.explain()
     if text.startswith("torch's own"):
@@ -31,6 +45,8 @@ def assert_close(ours, theirs, tolerance=1e-6):
             assert_close(mine, other, tolerance)
     elif isinstance(theirs, torch.Tensor):
         torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance)
+    elif isinstance(theirs, dict):
+        assert_close(list(ours.items()), list(theirs.items()), tolerance)
     else:
         assert ours == theirs
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from stoker.integrations.torchvision import composing, converting
+from stoker.integrations.torchvision import composing, converting, normalizing
 from stoker.integrations.torchvision.diverting import THREAD, Fusing, divert, fresh
 
 __all__ = ["Fusing", "fresh", "fused"]
@@ -17,6 +17,7 @@ _WAITING: list[tuple[str, str, Callable[..., Any]]] = [
     ("torchvision.transforms.v2._container", "Compose.forward", composing.call_compose),
     ("torchvision.transforms.functional", "to_tensor", converting.call_function),
     ("torchvision.transforms.functional", "pil_to_tensor", converting.call_function),
+    ("torchvision.transforms.functional", "normalize", normalizing.call_normalize),
 ]
 
 

@@ -5,25 +5,36 @@ Every attribute is read at every call, so edits take effect as they would. Subcl
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
+from PIL import Image
 from torch.nn.modules import module as modules
 
-from stoker.integrations.torchvision.converting import conversion_by, is_convertible
+from stoker.integrations.torchvision.converting import ARRAY, conversion_by, frozen, mode_of, mode_once_loaded
 from stoker.integrations.torchvision.diverting import Fusing, function_at, is_theirs
+from stoker.integrations.torchvision.moving import flipped, resized_crop
 
 
 class _Known(NamedTuple):
     #: "holds" other transforms, "starts" a conversion, "follows" in one, or "moves" pixels.
     role: str
     settings: tuple[str, ...] = ()
+    #: A shorter way to what it makes of a Pillow image.
+    direct: Callable[[Any, Any], Any] | None = None
 
 
 _V1, _V2, _TIMM = "torchvision.transforms.transforms", "torchvision.transforms.v2", "timm.data.transforms"
 _NORMALIZE = _Known("follows", ("mean", "std", "inplace"))
+_MOVES = {
+    "Resize": _Known("moves"),
+    "CenterCrop": _Known("moves"),
+    "RandomCrop": _Known("moves"),
+    "RandomResizedCrop": _Known("moves", direct=resized_crop),
+    "RandomHorizontalFlip": _Known("", direct=partial(flipped, Image.Transpose.FLIP_LEFT_RIGHT)),
+    "RandomVerticalFlip": _Known("", direct=partial(flipped, Image.Transpose.FLIP_TOP_BOTTOM)),
+}
 _KNOWN = {
     (_V1, "Compose"): _Known("holds"),
     (_V1, "ToTensor"): _Known("starts"),
@@ -40,39 +51,52 @@ _KNOWN = {
     (_V2, "Normalize"): _NORMALIZE,
     (_TIMM, "MaybeToTensor"): _Known("starts"),
     (_TIMM, "MaybePILToTensor"): _Known("starts"),
-    **{
-        (module, name): _Known("moves")
-        for module in (_V1, _V2)
-        for name in ("Resize", "RandomResizedCrop", "CenterCrop", "RandomCrop")
-    },
+    **{(module, name): known for module in (_V1, _V2) for name, known in _MOVES.items()},
 }
 _UNKNOWN = _Known("")
-_METHODS = ("__call__", "forward", "transform", "check_inputs", "make_params")
+_METHODS = ("__call__", "forward", "transform", "check_inputs", "make_params", "get_params")
 _FUNCTIONS = {
-    "torchvision.transforms.functional": ("to_tensor", "pil_to_tensor", "convert_image_dtype", "normalize"),
-    "torchvision.transforms._functional_tensor": ("convert_image_dtype", "normalize"),
-    "torchvision.transforms.v2.functional": ("to_image", "pil_to_tensor", "to_dtype", "normalize"),
+    "torchvision.transforms.functional": "to_tensor pil_to_tensor convert_image_dtype normalize resized_crop crop resize "
+    "hflip vflip",
+    "torchvision.transforms._functional_tensor": "convert_image_dtype normalize",
+    "torchvision.transforms._functional_pil": "crop resize hflip vflip",
+    "torchvision.transforms.v2.functional": "to_image pil_to_tensor to_dtype normalize resized_crop horizontal_flip "
+    "vertical_flip",
 }
-_NUMBERS = frozenset({bool, int, float, np.float32, np.float64})
 #: The known classes that have been met.
 _met: list[type] = []
 
 
-def call_compose(fusing: Fusing, original: Callable[..., Any], compose: Any, *inputs: Any) -> Any:
-    if len(inputs) != 1 or not _is_listed(compose) or _has_global_hooks():
-        return original(compose, *inputs)
-    steps, value, at = _flattened(compose.transforms, []), inputs[0], 0
+def call_compose(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    if keywords or len(arguments) != 2 or not _is_listed(arguments[0]) or _has_global_hooks():
+        return original(*arguments, **keywords)
+    steps, value, at = _flattened(arguments[0].transforms, []), arguments[1], 0
     while at < len(steps):
         step, known = steps[at]
-        if known.role == "starts" and is_convertible(value) and _is_intact(fusing):
-            run, settings = _run_in(steps[at:])
-            if run and (conversion := conversion_by(run, settings, value.mode)):
-                value, at = conversion(fusing, value), at + len(run)
-                if at < len(steps) and steps[at][1].role == "moves":
-                    fusing.early = type(step).__name__, type(steps[at][0]).__name__
+        mode = mode_once_loaded(value) if known.role == "starts" else known.direct and mode_of(value)
+        if mode and _is_intact(fusing):
+            count, result = _converted(fusing, steps[at:], value, mode) or (1, _directly(step, known, value, mode))
+            if result is not None:
+                value, at = result, at + count
                 continue
         value, at = step(value), at + 1
     return value
+
+
+def _converted(fusing: Fusing, steps: list[tuple[Any, _Known]], value: Any, mode: str) -> tuple[int, Any] | None:
+    """How many of the first steps make one conversion, and its result."""
+    run, settings = _run_in(steps)
+    conversion = conversion_by(run, settings, mode) if run else None
+    if conversion is None:
+        return None
+    if len(run) < len(steps) and steps[len(run)][1].role == "moves" and mode != ARRAY:
+        fusing.early = type(run[0]).__name__, type(steps[len(run)][0]).__name__
+    return len(run), conversion(fusing, value, mode)
+
+
+def _directly(step: Any, known: _Known, value: Any, mode: str) -> Any:
+    is_usual = mode != ARRAY and _is_bare(step) and torch.get_default_dtype() == torch.float32
+    return known.direct(step, value) if known.direct and is_usual else None
 
 
 @lru_cache(maxsize=1024)
@@ -104,23 +128,13 @@ def _run_in(steps: list[tuple[Any, _Known]]) -> tuple[list[Any], tuple[Any, ...]
         # What v1 makes of a `tv_tensors.Image` depends on `set_return_type`.
         if known.role not in ("starts", "follows") or not _is_bare(step) or (wrapped and kind.__module__ == _V1):
             break
-        own = [_frozen(getattr(step, name, None)) for name in known.settings]
+        own = [frozen(getattr(step, name, None)) for name in known.settings]
         if None in own:
             break
         run.append(step)
         settings += kind, *own
         wrapped = wrapped or kind.__name__ == "ToImage"
     return run, tuple(settings)
-
-
-def _frozen(value: Any) -> Any:
-    """A setting as a key, or None unless it is the same for all of a channel's pixels."""
-    kind = type(value)
-    if kind is tuple or kind is list:
-        return tuple(value) if _NUMBERS.issuperset(map(type, value)) else None
-    if kind is np.ndarray or (kind is torch.Tensor and not value.requires_grad and value.is_cpu):
-        return (kind, value.dtype, value.ndim, *value.reshape(-1).tolist()) if value.ndim <= 1 else None
-    return value if kind in _NUMBERS or kind is torch.dtype else None
 
 
 def _is_listed(compose: Any) -> bool:
@@ -145,7 +159,8 @@ def _is_original(kind: type) -> bool:
 
 def _is_intact(fusing: Fusing) -> bool:
     if fusing.intact != len(_met):
-        functions = (function_at(at, name) for at, names in _FUNCTIONS.items() if at in sys.modules for name in names)
+        loaded = ((vars(sys.modules[at]), names) for at, names in _FUNCTIONS.items() if at in sys.modules)
+        functions = (module.get(name) for module, names in loaded for name in names.split())
         intact = all(map(is_theirs, functions)) and all(map(_is_original, _met))
         fusing.intact = len(_met) if intact else None
     return fusing.intact is not None

@@ -74,8 +74,8 @@ def _replace_code(function: Any, instead: Callable[..., Any]) -> None:
     original.__kwdefaults__ = function.__kwdefaults__
 
     def call(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if not is_compiling() and (fusing := THREAD.fusing) is not None and not keywords:
-            return instead(fusing, original, *arguments)
+        if not is_compiling() and (fusing := THREAD.fusing) is not None:
+            return instead(fusing, original, *arguments, **keywords)
         return original(*arguments, **keywords)
 
     function.__signature__, function.__wrapped__ = inspect.signature(function), original

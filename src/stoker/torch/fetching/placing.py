@@ -35,6 +35,9 @@ class _Column:
     #: The block as a part of the batch, if that is what stacking would have given.
     stacked: torch.Tensor | None = None
 
+    def is_held(self) -> bool:
+        return any(row() is not None for row in self.rows)
+
 
 class Placing:
     """It guesses that each sample makes as many tensors as in the last batch. A wrong guess only costs the copy."""
@@ -44,12 +47,15 @@ class Placing:
         self._collate_fn = self._sharing.collate_fn if self._sharing else collate_fn
         self._buffers = Buffers(_KEPT_BLOCKS)
         self._columns: dict[int, _Column] = {}
+        #: The places of tensors that are gone before the batch is collated. Fresh memory for those stays in the cache.
+        self._passing: set[int] = set()
         self._rows = self._made = 0
         self._each, self._stacks, self._is_kept = 1, False, False
 
     def begin(self, rows: int) -> None:
         if self._made:
-            self._each = 0 if not self._rows or self._made % self._rows else self._made // self._rows
+            each = 0 if not self._rows or self._made % self._rows else self._made // self._rows
+            self._each, self._passing = each, self._passing if each == self._each else set()
         self._rows, self._made, self._columns, self._stacks = rows, 0, {}, stacks(self._collate_fn)
 
     def empty(self, shape: tuple[int, int, int], dtype: Any, planar: bool) -> Array:
@@ -57,7 +63,7 @@ class Placing:
         row, place = divmod(self._made, self._each) if self._each else (self._rows, 0)
         self._made += 1
         form = shape, dtype, planar
-        if row == 0 and not self._is_kept and (block := self._block(*form)) is not None:
+        if row == 0 and not self._is_kept and place not in self._passing and (block := self._block(*form)) is not None:
             self._columns[place] = _Column(form, block)
         column = self._columns.get(place)
         if column is None or row >= self._rows or column.form != form:
@@ -83,13 +89,15 @@ class Placing:
         return block.view(dtype).reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
 
     def _collated(self, held: list[Any]) -> Any:
+        if self._columns:
+            self._passing.update(place for place, column in self._columns.items() if not column.is_held())
         if self._stacks:
             batch = collate(held.pop(), collate_fn_map={**default_collate_fn_map, torch.Tensor: self._stacked})
         else:
             batch = self._collate_fn(held.pop())
         for column in self._columns.values():
             # The dataset has kept a sample, as in a cache. The loop may write to the batch, so they must not be one.
-            if any(row() is not None for row in column.rows):
+            if column.is_held():
                 self._is_kept = True
                 if column.stacked is not None:
                     column.stacked.set_(column.stacked.clone())  # type: ignore[call-overload]
