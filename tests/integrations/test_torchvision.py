@@ -24,7 +24,7 @@ from tests.samples import encoded, photo
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor", "ignore:Anti-alias", "ignore:.*torch.jit")
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-JPEG = encoded(photo(70, 93))
+JPEG = encoded(photo(130, 153))
 
 
 def opened(mode="RGB"):
@@ -88,7 +88,7 @@ def some_move(choose):
     scale, ratio = choose([(0.08, 1.0), (1, 3), (0, 0.01), [0.5, 0.5]]), choose([(0.75, 4 / 3), (3, 4), (0.1, 0.2)])
     return choose(
         [
-            kind.RandomResizedCrop(choose([9, (70, 93), (1, 5)]), scale, ratio, choose(modes), choose([True, False])),
+            kind.RandomResizedCrop(choose([9, (130, 153), (1, 5)]), scale, ratio, choose(modes), choose([True, False])),
             kind.RandomResizedCrop((17, 12), scale, ratio),
             kind.RandomHorizontalFlip(choose([0, 0.3, 1])),
             kind.RandomVerticalFlip(0.7),
@@ -154,7 +154,7 @@ def test_normalize_gives_torchvisions_result_and_leaves_its_input_alone(numbers)
 def test_several_inputs_give_torchvisions_result():
     recipe = v2.Compose([v2.RandomResizedCrop(20), *RECIPES["v2"]()])
 
-    assert fused_count(lambda picture: recipe(picture, tv_tensors.Mask(torch.eye(70, 93)), 3)) == 1
+    assert fused_count(lambda picture: recipe(picture, tv_tensors.Mask(torch.eye(130, 153)), 3)) == 1
     assert fused_count(lambda picture: recipe([picture, picture])) == 2
 
 

@@ -14,7 +14,7 @@ def photos(tmp_path_factory):
     """The paths of nine JPEGs that are large enough to be opened lazily."""
     folder = tmp_path_factory.mktemp("photos")
     for number in range(9):
-        (folder / f"{number}.jpg").write_bytes(encoded(photo(70 + 3 * number, 120 - 5 * number)))
+        (folder / f"{number}.jpg").write_bytes(encoded(photo(130 + 3 * number, 180 - 5 * number)))
     return sorted(folder.iterdir())
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._C._autograd import _profiler_enabled
 from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
@@ -12,7 +13,18 @@ from stoker.torch.pictures import Pictures, holds_pictures
 from stoker.torch.recognising import Unsure
 
 
-class InlineIterator(_SingleProcessDataLoaderIter):
+class UnmarkedIterator(_SingleProcessDataLoaderIter):
+    """torch marks each batch for its profiler, even if none is running. That takes longer than a small batch does."""
+
+    def __next__(self) -> Any:
+        if _profiler_enabled() or self._IterableDataset_len_called is not None:
+            return super().__next__()
+        batch = self._next_data()  # type: ignore[no-untyped-call]
+        self._num_yielded += 1
+        return batch
+
+
+class InlineIterator(UnmarkedIterator):
     """torch's iterator without workers. A batch that `make` is unsure of is made torch's way."""
 
     def __init__(self, loader: DataLoader[Any], make: Callable[[Any], Any]) -> None:

@@ -1,5 +1,6 @@
 """The drop-in for torch's DataLoader."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from stoker.integrations.accelerate.rebuilding import carrying
 from stoker.torch.fetching.explaining import explanation
-from stoker.torch.fetching.iterators import LazyIterator, LazyWorkers, copy_of
+from stoker.torch.fetching.iterators import LazyIterator, LazyWorkers
 from stoker.torch.fetching.listening import listen, listeners
 from stoker.torch.fetching.seen import Seen
 from stoker.torch.recognising import Unsure
@@ -88,7 +89,7 @@ class DataLoader(TorchLoader[T_co]):
         else:
             iterator = LazyIterator(self, seen)
         if listeners and seen.untold is not None:
-            listen(iterator, copy_of(self), seen)
+            listen(iterator, self._weakly(), seen)
         return iterator
 
     def _route(self) -> Route:
@@ -99,6 +100,15 @@ class DataLoader(TorchLoader[T_co]):
 
     def _seen(self) -> Seen:
         return vars(self).get("_met") or vars(self).setdefault("_met", Seen())
+
+    def _weakly(self) -> Callable[[], "DataLoader[Any]"]:
+        """Gives this loader without keeping its workers alive, or one like it if a loop has outlived it."""
+        weak, twin = weakref.ref(self), object.__new__(DataLoader)
+        vars(twin).update(
+            (name, value) for name, value in vars(self).items() if not isinstance(value, _BaseDataLoaderIter)
+        )
+        vars(twin)["_iterator"] = None
+        return lambda: twin if (loader := weak()) is None else loader
 
     def _adopt(self, rebuilt: Any) -> None:
         """Make a drop-in of the loader that Accelerate has built from this one."""

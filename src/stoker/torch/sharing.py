@@ -32,11 +32,23 @@ _senders: "weakref.WeakValueDictionary[int, Sharing]" = weakref.WeakValueDiction
 
 
 class SharingIterator(_MultiProcessingDataLoaderIter):
-    """torch's iterator with workers, whose batches come through `Sharing`."""
+    """torch's iterator with workers, whose batches come through `Sharing`.
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._sharing = sharing(loader.collate_fn, loader)
+    `start` makes the workers' `worker_init_fn` of the loader's. A copy of the loader would run a subclass's `__del__`.
+    """
+
+    def __init__(self, loader: DataLoader[Any], start: Callable[[Any], Any] | None = None) -> None:
+        self._sharing, self._start = _sharing(loader), start
         super().__init__(loader)
+
+    @property
+    def _worker_init_fn(self) -> Any:
+        return self._init_fn
+
+    @_worker_init_fn.setter
+    def _worker_init_fn(self, function: Any) -> None:
+        # For a DataPipe, torch then sets it again, to a function around this one.
+        self._init_fn, self._start = self._start(function) if self._start else function, None
 
     @property
     def _collate_fn(self) -> Callable[[Any], Any]:
@@ -52,11 +64,11 @@ class SharingIterator(_MultiProcessingDataLoaderIter):
             collate_fn.borrower.clear()
 
 
-def sharing(collate_fn: Callable[[Any], Any], loader: DataLoader[Any]) -> Callable[[Any], Any]:
-    """A `collate_fn` for the workers of a loader like this one. Only Linux has memory files."""
-    if isinstance(collate_fn, Sharing) or not hasattr(os, "memfd_create"):
-        return collate_fn
-    return Sharing(collate_fn, (loader.prefetch_factor or 2) + _HELD_BATCHES, loader.num_workers)
+def _sharing(loader: DataLoader[Any]) -> Callable[[Any], Any]:
+    """A `collate_fn` for the loader's workers. Only Linux has memory files."""
+    if not hasattr(os, "memfd_create"):
+        return loader.collate_fn
+    return Sharing(loader.collate_fn, (loader.prefetch_factor or 2) + _HELD_BATCHES, loader.num_workers)
 
 
 class Sharing:

@@ -13,10 +13,12 @@ import torch
 from PIL import Image
 from torch.utils import data
 from torchvision import transforms as v1
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from stoker.integrations.pillow import is_lazily
 from stoker.torch import DataLoader
+from stoker.torch import loader as loader_module
 from stoker.torch.fetching import listeners
 from tests.torch.twins import LOADERS, MEAN, STD, Photos, assert_close, training
 
@@ -222,6 +224,20 @@ def test_subclasses_and_rebuilt_loaders_stay_fast(photos, accelerator, workers):
         assert_close(list(loader), list(data.DataLoader(dataset, 4)), 0)
         assert "stoker made 9 tensors" in loader.explain()
     assert first.explain() == rebuilt[0].explain() == pickle.loads(pickle.dumps(first)).explain()
+
+
+@pytest.mark.parametrize("recognised", [False, True])
+def test_a_subclass_is_never_copied_since_its_del_may_end_the_workers(root, photos, recognised, monkeypatch):
+    class Tidy(DataLoader):
+        def __del__(self):
+            ended.append(id(self))
+
+    ended = []
+    monkeypatch.setattr(loader_module, "listeners", [id])
+    dataset = ImageFolder(root, training()) if recognised else Photos(photos, training())
+    loader = Tidy(dataset, 8, num_workers=1, worker_init_fn=int)
+
+    assert (len(list(loader)), ended) == (2, [])
 
 
 def test_the_profiler_still_sees_each_batch():

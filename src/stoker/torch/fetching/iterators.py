@@ -3,56 +3,39 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from torch._C._autograd import _profiler_enabled
 from torch.utils.data import DataLoader
-from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
 from stoker.integrations.torch_worker import wrap_fetchers
 from stoker.torch.fetching.fetcher import WATCHED_BATCHES, LazyFetcher
 from stoker.torch.fetching.seen import Seen
+from stoker.torch.inline import UnmarkedIterator
 from stoker.torch.sharing import SharingIterator
 
 _receivers: "weakref.WeakValueDictionary[int, Seen]" = weakref.WeakValueDictionary()
 
 
-class LazyIterator(_SingleProcessDataLoaderIter):
+class LazyIterator(UnmarkedIterator):
     def __init__(self, loader: DataLoader[Any], seen: Seen) -> None:
         super().__init__(loader)
         self._dataset_fetcher = LazyFetcher(self._dataset_fetcher, seen, WATCHED_BATCHES - seen.batches)
-
-    def __next__(self) -> Any:
-        # torch marks each batch for its profiler, even if none is running. That takes longer than a small batch does.
-        if _profiler_enabled() or self._IterableDataset_len_called is not None:
-            return super().__next__()
-        batch = self._next_data()  # type: ignore[no-untyped-call]
-        self._num_yielded += 1
-        return batch
 
 
 class LazyWorkers(SharingIterator):
     def __init__(self, loader: DataLoader[Any], seen: Seen) -> None:
         _receivers[id(seen)] = self._seen = seen
-        twin = copy_of(loader)
-        vars(twin)["worker_init_fn"] = _Start(loader.worker_init_fn, id(seen), WATCHED_BATCHES - seen.batches)
-        super().__init__(twin)
-
-
-def copy_of(loader: DataLoader[Any]) -> Any:
-    """It does not hold the persistent workers, so that they may hold it."""
-    twin = object.__new__(type(loader))
-    vars(twin).update(vars(loader), _iterator=None)
-    return twin
+        super().__init__(loader, partial(_Start, id(seen), WATCHED_BATCHES - seen.batches))
 
 
 @dataclass
 class _Start:
     """A `worker_init_fn` that runs the user's first."""
 
-    first: Callable[[int], None] | None
     receiver: int
     watches: int
+    first: Callable[[int], None] | None
 
     def __call__(self, worker: int) -> None:
         if self.first is not None:

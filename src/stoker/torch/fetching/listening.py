@@ -6,11 +6,11 @@ from typing import Any
 
 from stoker.torch.fetching.seen import Seen
 
-#: Each is called once for each loader, with a copy of it, after its first few batches or at the end of a loop.
+#: Each is called once for each loader, with the loader, after its first few batches or at the end of a loop.
 listeners: list[Callable[[Any], None]] = []
 
 
-def listen(iterator: Any, loader: Any, seen: Seen) -> None:
+def listen(iterator: Any, loader: Callable[[], Any], seen: Seen) -> None:
     # Workers stop when the last reference to their iterator goes, so nothing here may hold it.
     weak = weakref.ref(iterator)
 
@@ -21,7 +21,7 @@ def listen(iterator: Any, loader: Any, seen: Seen) -> None:
         is_first, seen.untold = seen.untold is not None, None
         vars(weak()).pop("_next_data", None)
         for listener in listeners if is_first else ():
-            listener(loader)
+            listener(loader())
 
     def next_data() -> Any:
         owner: Any = weak()
