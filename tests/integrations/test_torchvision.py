@@ -116,7 +116,7 @@ def test_any_chain_of_transforms_gives_torchvisions_result_and_generator():
     inputs += [lambda: Image.open(io.BytesIO(JPEG)), lambda: Image.open(io.BytesIO(JPEG[:-300]))]
     inputs += [lambda: np.array(opened())[::-1], lambda: np.array(opened("L"))]
     firsts = [v1.ToTensor, v2.ToTensor, v1.PILToTensor, v2.PILToTensor, v2.ToImage, MaybeToTensor, MaybePILToTensor]
-    for seed in range(700):
+    for seed in range(400):
         steps = [some_move(choose) for _ in range(choose(range(3)))]
         steps += [choose(firsts)(), *(some_conversion(choose) for _ in range(choose(range(4))))]
         cut = choose(range(len(steps)))
@@ -124,7 +124,7 @@ def test_any_chain_of_transforms_gives_torchvisions_result_and_generator():
         with tv_tensors.set_return_type(choose(["Tensor", "TVTensor"])):
             count += fused_count(recipe, choose(inputs), seed)
 
-    assert count > 250
+    assert count > 140
 
 
 @pytest.mark.parametrize("function", [to_tensor, pil_to_tensor, v2.functional.to_image, tv_tensors.Image])

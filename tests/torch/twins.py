@@ -31,6 +31,14 @@ class Photos(torch.utils.data.Dataset):
         return self.transform(Image.open(self.paths[index]).convert("RGB")), index
 
 
+class Stream(torch.utils.data.IterableDataset):
+    def __init__(self, photos):
+        self.photos = photos
+
+    def __iter__(self):
+        return map(self.photos.__getitem__, range(len(self.photos)))
+
+
 def route(loader):
     text = loader.explain()
     if text.startswith("torch's own"):

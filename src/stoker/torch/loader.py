@@ -71,7 +71,7 @@ class DataLoader(TorchLoader[T_co]):
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
         given: Callable[[int], None] | None = vars(self)["worker_init_fn"]
-        return carrying(given, self._adopt)
+        return carrying(given, DataLoader, {"_met": self._seen()})
 
     @worker_init_fn.setter
     def worker_init_fn(self, function: Callable[[int], None] | None) -> None:
@@ -105,16 +105,9 @@ class DataLoader(TorchLoader[T_co]):
         """Gives this loader without keeping its workers alive, or one like it if a loop has outlived it."""
         weak, twin = weakref.ref(self), object.__new__(DataLoader)
         vars(twin).update(
-            (name, value) for name, value in vars(self).items() if not isinstance(value, _BaseDataLoaderIter)
+            {name: None if isinstance(own, _BaseDataLoaderIter) else own for name, own in vars(self).items()}
         )
-        vars(twin)["_iterator"] = None
         return lambda: twin if (loader := weak()) is None else loader
-
-    def _adopt(self, rebuilt: Any) -> None:
-        """Make a drop-in of the loader that Accelerate has built from this one."""
-        if type(rebuilt) in (TorchLoader, DataLoader):
-            rebuilt.__class__ = DataLoader
-            vars(rebuilt)["_met"] = self._seen()
 
 
 def _summary(route: Route) -> tuple[str, bool]:

@@ -12,7 +12,6 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from stoker.core.keys import key_of
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
-from stoker.torch.fetching.iterators import copy_of
 from stoker.torch.folders import is_folder, suits_threads
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
 from stoker.torch.installed_pillow import check_pillow
@@ -148,6 +147,4 @@ def _pictures_on_threads(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
 
 
 def _pictures_in_workers(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
-    twin = copy_of(loader)
-    twin.worker_init_fn = EngineInWorker(vars(loader)["worker_init_fn"])
-    return SharingIterator(twin)
+    return SharingIterator(loader, EngineInWorker)

@@ -21,6 +21,8 @@ from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
 from stoker.torch.shared_blocks import Block, Borrower, Lender
 
+#: Only Linux has memory files.
+CAN_SHARE = hasattr(os, "memfd_create")
 _WORTH_A_BLOCK = 256 << 10
 # Beyond those that are fetched ahead: the batch that a loop holds, the one before, and one that is being pinned.
 _HELD_BATCHES = 3
@@ -65,8 +67,8 @@ class SharingIterator(_MultiProcessingDataLoaderIter):
 
 
 def _sharing(loader: DataLoader[Any]) -> Callable[[Any], Any]:
-    """A `collate_fn` for the loader's workers. Only Linux has memory files."""
-    if not hasattr(os, "memfd_create"):
+    """A `collate_fn` for the loader's workers."""
+    if not CAN_SHARE:
         return loader.collate_fn
     return Sharing(loader.collate_fn, (loader.prefetch_factor or 2) + _HELD_BATCHES, loader.num_workers)
 

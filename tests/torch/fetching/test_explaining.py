@@ -14,9 +14,9 @@ from torchvision.transforms import v2
 
 from stoker.torch import DataLoader
 from stoker.torch.fetching import explaining
-from tests.torch.twins import Photos, training
+from tests.torch.twins import Photos, Stream, training
 
-pytestmark = pytest.mark.filterwarnings("ignore:This process .* multi-threaded")
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* multi-threaded", "ignore:The image decoding")
 
 
 @pytest.fixture(autouse=True)
@@ -99,6 +99,7 @@ def test_it_gives_one_change_and_workers_come_first_if_batches_are_slow(photos, 
 
     assert text.endswith("To go faster, set num_workers=4.")
     assert text.count("faster") == 1
+    assert after_a_loop(Stream(slow)).endswith("and give each worker its own share of the stream.")
 
 
 def test_workers_are_not_worth_it_for_batches_that_take_no_time(monkeypatch):

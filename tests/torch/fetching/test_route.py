@@ -20,7 +20,7 @@ from stoker.integrations.pillow import is_lazily
 from stoker.torch import DataLoader
 from stoker.torch import loader as loader_module
 from stoker.torch.fetching import listeners
-from tests.torch.twins import LOADERS, MEAN, STD, Photos, assert_close, training
+from tests.torch.twins import LOADERS, MEAN, STD, Photos, Stream, assert_close, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process .* multi-threaded")
 
@@ -44,14 +44,6 @@ class Noisy(Photos):
         info = data.get_worker_info()
         where = [info.id, info.seed % 1000, info.dataset is self] if info else []
         return *super().__getitem__(index), np.random.rand(), random.random(), where
-
-
-class Stream(data.IterableDataset):
-    def __init__(self, photos):
-        self.photos = photos
-
-    def __iter__(self):
-        return map(self.photos.__getitem__, range(len(self.photos)))
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -159,6 +151,8 @@ def test_errors_are_torchs_and_the_loop_goes_on(photos, tmp_path, workers):
                 yield next(batches)
             except OSError as error:
                 yield type(error), str(error).splitlines()[-1]
+        # The errors' tracebacks would keep the workers until the next collection.
+        assert list(batches) == []
 
     assert_close(*(list(outcomes(kind)) for kind in LOADERS), tolerance=0)
 

@@ -6,6 +6,7 @@ Every attribute is read at every call, so edits take effect as they would. Subcl
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -55,22 +56,29 @@ _KNOWN = {
 }
 _UNKNOWN = _Known("")
 _METHODS = ("__call__", "forward", "transform", "check_inputs", "make_params", "get_params")
+_OVERRIDES = frozenset({*_METHODS, "_transformed_types"})
 _FUNCTIONS = {
-    "torchvision.transforms.functional": "to_tensor pil_to_tensor convert_image_dtype normalize resized_crop crop resize "
-    "hflip vflip",
+    "torchvision.transforms.functional": "to_tensor pil_to_tensor convert_image_dtype normalize resized_crop crop "
+    "resize hflip vflip",
     "torchvision.transforms._functional_tensor": "convert_image_dtype normalize",
     "torchvision.transforms._functional_pil": "crop resize hflip vflip",
     "torchvision.transforms.v2.functional": "to_image pil_to_tensor to_dtype normalize resized_crop horizontal_flip "
     "vertical_flip",
 }
-#: The known classes that have been met.
+_LISTS = (list, tuple)
+_MOST_CLASSES = 1024
+#: The known classes that have been met, and the others.
 _met: list[type] = []
+_strangers: set[type] = set()
 
 
 def call_compose(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    if keywords or len(arguments) != 2 or not _is_listed(arguments[0]) or _has_global_hooks():
+    if keywords or len(arguments) != 2 or not _is_listed(arguments[0]):
         return original(*arguments, **keywords)
-    steps, value, at = _flattened(arguments[0].transforms, []), arguments[1], 0
+    compose, value = arguments
+    if _strangers.issuperset(map(type, compose.transforms)) or _has_global_hooks():
+        return original(compose, value)
+    steps, at = _flattened(compose.transforms, []), 0
     while at < len(steps):
         step, known = steps[at]
         mode = mode_once_loaded(value) if known.role == "starts" else known.direct and mode_of(value)
@@ -99,12 +107,15 @@ def _directly(step: Any, known: _Known, value: Any, mode: str) -> Any:
     return known.direct(step, value) if known.direct and is_usual else None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_MOST_CLASSES)
 def _known(kind: type) -> _Known:
     place = _V2 if kind.__module__.startswith(_V2) else kind.__module__, kind.__name__
     if place not in _KNOWN or function_at(*place) is not kind:
+        if len(_strangers) < _MOST_CLASSES:
+            _strangers.add(kind)
         return _UNKNOWN
-    _met.append(kind)
+    if kind not in _met:
+        _met.append(kind)
     return _KNOWN[place]
 
 
@@ -138,15 +149,16 @@ def _run_in(steps: list[tuple[Any, _Known]]) -> tuple[list[Any], tuple[Any, ...]
 
 
 def _is_listed(compose: Any) -> bool:
-    transforms = vars(compose).get("transforms")
-    return type(transforms) in (list, tuple) and bool(transforms) and not hasattr(type(compose), "transforms")
+    """A property, or a list that is a module, would have to be read as torchvision reads it."""
+    transforms = compose.__dict__.get("transforms")
+    return type(transforms) in _LISTS and bool(transforms)
 
 
 def _is_bare(transform: Any) -> bool:
     """Whether nothing has been hung on this one transform."""
     own = vars(transform)
     hooks = own.get("_forward_hooks") or own.get("_forward_pre_hooks") or own.get("_compiled_call_impl")
-    return not hooks and own.keys().isdisjoint(_METHODS) and "_transformed_types" not in own
+    return not hooks and own.keys().isdisjoint(_OVERRIDES)
 
 
 def _has_global_hooks() -> bool:
@@ -158,9 +170,21 @@ def _is_original(kind: type) -> bool:
 
 
 def _is_intact(fusing: Fusing) -> bool:
+    """Whether the program has replaced none of the code that is being passed over."""
     if fusing.intact != len(_met):
-        loaded = ((vars(sys.modules[at]), names) for at, names in _FUNCTIONS.items() if at in sys.modules)
-        functions = (module.get(name) for module, names in loaded for name in names.split())
-        intact = all(map(is_theirs, functions)) and all(map(_is_original, _met))
-        fusing.intact = len(_met) if intact else None
+        getters, originals = _code_of(len(_met))
+        code = [get(owner) for get, owner in getters]
+        if code != originals and all(is_theirs(function) for functions in code for function in functions):
+            originals[:] = code
+        fusing.intact = len(_met) if code == originals else None
     return fusing.intact is not None
+
+
+@lru_cache(maxsize=1)
+def _code_of(classes: int) -> tuple[list[tuple[Any, Any]], list[Any]]:
+    """How to get the functions of the first so many known classes, and a list for what they were when last checked."""
+    owners: list[tuple[Any, Any]] = [(sys.modules.get(at), names.split()) for at, names in _FUNCTIONS.items()]
+    # With one name alone, `attrgetter` would give no tuple.
+    owners += [(kind, ("__call__", *_METHODS)) for kind in _met[:classes]]
+    found = [([name for name in names if hasattr(owner, name)], owner) for owner, names in owners]
+    return [(attrgetter(*names), owner) for names, owner in found if names], []

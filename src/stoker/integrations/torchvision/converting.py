@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from stoker.core.values import Array
-from stoker.integrations.pillow import around, pixels_of
+from stoker.integrations.pillow import around, is_lazy, pixels_of
 from stoker.integrations.torchvision.diverting import THREAD, Fusing
 
 #: Stands for a mode, for a uint8 array of three channels.
@@ -35,7 +35,11 @@ class Conversion(NamedTuple):
         channels, (width, height) = _CHANNELS[mode], picture.size
         array = fusing.empty((channels, height, width), np.uint8 if self.lookup is None else np.float32, self.planar)
         out = array if self.planar else array.transpose(1, 2, 0)
-        pixels_of(picture, lookup=self.lookup, channels_first=self.planar, out=out)
+        if self.lookup is None and not self.planar and not is_lazy(picture):
+            # There is nothing to fuse, and the pass takes a while to set up.
+            out.data.cast("B")[:] = picture.tobytes()
+        else:
+            pixels_of(picture, lookup=self.lookup, channels_first=self.planar, out=out)
         tensor = torch.from_numpy(array)
         fusing.tensors += 1
         return tensor if self.kind is torch.Tensor else tensor.as_subclass(self.kind)
@@ -107,7 +111,7 @@ def _tried(calls: Sequence[Callable[[Any], Any]], mode: str) -> Conversion | Non
         return None
     finally:
         THREAD.fusing = fusing
-    layouts = {(256, _WIDTH, 1): True, (1, _WIDTH * channels, channels): False}
+    layouts: dict[tuple[int, ...], bool] = {(256, _WIDTH, 1): True, (1, _WIDTH * channels, channels): False}
     if not torch.is_tensor(value) or value.shape != (channels, _HEIGHT, _WIDTH) or value.stride() not in layouts:
         return None
     table = value.as_subclass(torch.Tensor).reshape(channels, 256)

@@ -1,27 +1,31 @@
 """What `explain` says of a dataset that torch fetches from: what stoker does for it, and what would help most."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
-from torch.utils.data import ConcatDataset, DataLoader, Dataset
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset
 
 from stoker.devices.cpus import cpu_share
 from stoker.integrations.image_readers import reader_named_in
 from stoker.torch.fetching.seen import Seen
+from stoker.torch.sharing import CAN_SHARE
 
-# A worker's batch costs the loop about a tenth of this to receive.
+# Between these two, a batch takes about as long to make as to pass on from a worker.
 _SECONDS_WORTH_A_WORKER = 2e-3
 _SECONDS_NOT_WORTH_ONE = 1e-4
 _DEEPEST = 4
-_FAST_FILES = "baseline JPEGs"
+_MOST_WORKERS = 8
+#: Calls that say little about where they stand in a recipe.
+_NOT_STEPS = ("Image.draft", "Image.load", "Image.im", "Image.resize", "Image.crop", "Image.copy")
 
 
 def explanation(loader: DataLoader[Any], route: str, seen: Seen) -> str:
     reader = seen.reader if seen.batches else next(filter(None, map(reader_named_in, _code_of(loader.dataset))), None)
     sentences = [route, *(_what_happened(seen) if seen.batches else _what_will_happen(reader))]
-    if loader.num_workers:
-        sentences.append("stoker passes the workers' batches on with fewer copies.")
-    return " ".join([*sentences, *_advice(loader, seen, reader)][: len(sentences) + 1])
+    if loader.num_workers and CAN_SHARE:
+        sentences.append("stoker brings tensors from the workers at less cost than torch would.")
+    return " ".join([*sentences, *islice(_advice(loader, seen, reader), 1)])
 
 
 def _what_will_happen(reader: str | None) -> Iterator[str]:
@@ -43,7 +47,7 @@ def _what_happened(seen: Seen) -> Iterator[str]:
     elif not pictures.opened:
         yield "The dataset has opened no image with Pillow."
     if cause := _commonest_fallback(seen):
-        yield f"Pillow was needed most often for {cause}."
+        yield f"The commonest reason to leave work to Pillow was {cause}."
 
 
 def _advice(loader: DataLoader[Any], seen: Seen, reader: str | None) -> Iterator[str]:
@@ -51,7 +55,9 @@ def _advice(loader: DataLoader[Any], seen: Seen, reader: str | None) -> Iterator
     seconds = seen.seconds / seen.batches if seen.batches else None
     is_slow = bool(reader) if seconds is None else seconds > _SECONDS_WORTH_A_WORKER
     if not loader.num_workers and is_slow and (cores := cpu_share()) > 1:
-        yield f"To go faster, set num_workers={min(cores, 8)}."
+        # Each worker would otherwise deliver the whole stream.
+        split = ", and give each worker its own share of the stream" * isinstance(loader.dataset, IterableDataset)
+        yield f"To go faster, set num_workers={min(cores, _MOST_WORKERS)}{split}."
     if loader.num_workers and seconds is not None and seconds < _SECONDS_NOT_WORTH_ONE:
         yield "To go faster, set num_workers=0: a batch is made sooner than a worker can send it."
     if reader and reader.startswith("torchvision"):
@@ -61,10 +67,10 @@ def _advice(loader: DataLoader[Any], seen: Seen, reader: str | None) -> Iterator
         yield f'To go faster, read colour images with stoker.imread({source}, "{mode}").'
     cause = _commonest_fallback(seen) or ""
     if " files" in cause:
-        yield f"To go faster, save the {cause} as {_FAST_FILES}."
+        yield f"To go faster, save the {cause} as baseline JPEGs."
     if seen.early:
         yield "To go faster, move {} after {}.".format(*seen.early)
-    if cause.startswith("Image") and cause not in ("Image.draft", "Image.resize", "Image.crop"):
+    if cause.startswith("Image") and cause not in _NOT_STEPS:
         yield f"If {cause} comes before the crop or resize, moving it after them would be faster."
 
 
