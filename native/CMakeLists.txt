@@ -35,7 +35,8 @@ stoker_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
   target_compile_definitions(stoker_core PRIVATE STOKER_X86)
   set(avx2 -mavx2 -mbmi -mbmi2 -mmovbe)
-  stoker_kernels(avx2 ${avx2})
+  # These two passes of GCC put off the sums of the inverse DCT until its terms no longer fit sixteen registers.
+  stoker_kernels(avx2 ${avx2} "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>")
   stoker_kernels(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vnni -mprefer-vector-width=512
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 12 warns of its own intrinsics.
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

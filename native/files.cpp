@@ -1,15 +1,17 @@
 #include "files.h"
 
-#include <cstdio>
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <string>
 
 #ifdef _WIN32
 #ifndef NOMINMAX
 #define NOMINMAX
 #endif
+#include <io.h>
 #include <windows.h>
 #else
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #endif
@@ -19,22 +21,43 @@
 namespace stoker {
 namespace {
 
-std::FILE* open_at_once(const char* path) {
+// Descriptors take half the system calls that the C library's streams do.
+class File {
+ public:
+  explicit File(const char* path) {
 #ifdef _WIN32
-  // Python gives names in UTF-8, and fopen would take them to be in the machine's code page.
-  const int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, nullptr, 0);
-  if (!length) return nullptr;
-  std::wstring wide(length, L'\0');
-  MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide.data(), length);
-  return _wfopen(wide.c_str(), L"rb");
+    // Python gives names in UTF-8, and open would take them to be in the machine's code page.
+    const int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, nullptr, 0);
+    std::wstring wide(length, L'\0');
+    MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide.data(), length);
+    descriptor_ = _wopen(wide.c_str(), _O_RDONLY | _O_BINARY | _O_NOINHERIT);
 #else
-  // Opening a pipe in the usual way would wait for a writer.
-  const int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  std::FILE* file = descriptor < 0 ? nullptr : fdopen(descriptor, "rb");
-  if (!file && descriptor >= 0) close(descriptor);
-  return file;
+    // Opening a pipe in the usual way would wait for a writer.
+    descriptor_ = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 #endif
-}
+  }
+  File(const File&) = delete;
+  ~File() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  size_t size() const {
+    struct stat status;
+    return descriptor_ >= 0 && fstat(descriptor_, &status) == 0 ? size_t(status.st_size) : 0;
+  }
+
+  bool fill(Span<uint8_t> to) {
+    while (to.size) {
+      const ptrdiff_t count = read(descriptor_, to.data, unsigned(to.size));
+      if (count <= 0) return false;
+      to = to.from(count);
+    }
+    return true;
+  }
+
+ private:
+  int descriptor_;
+};
 
 }  // namespace
 
@@ -61,16 +84,13 @@ uint8_t* Files::room_for(size_t size) {
 }
 
 bool Files::read(const char* path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(open_at_once(path), std::fclose);
-  long size = 0;
-  if (file && std::setvbuf(file.get(), nullptr, _IONBF, 0) == 0 && std::fseek(file.get(), 0, SEEK_END) == 0)
-    size = std::ftell(file.get());
-  if (size <= 0 || size_t(size) > Stream::kLongest) return copy({});
+  File file(path);
+  const size_t size = file.size();
+  if (!size || size > Stream::kLongest) return copy({});
   uint8_t* to = room_for(size);
   if (!to) return false;
-  std::rewind(file.get());
-  if (std::fread(to, 1, size, file.get()) != size_t(size)) return copy({});
-  held_.push_back({to, size_t(size)});
+  if (!file.fill({to, size})) return copy({});
+  held_.push_back({to, size});
   used_ += size;
   return true;
 }

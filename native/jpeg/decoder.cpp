@@ -82,16 +82,20 @@ bool Decoder::read_from(const Marks& marks, Resampler& resampler, Stopwatch& clo
     if (!blocks) return false;
     clock.lap(kEntropy);
     int ready = resampler.rows().end;
+    bool is_cleared = true;
     for (int c = 0; c < header.channels; ++c) {
       Plane& plane = planes_[c];
       const int across = header.components[c].across, down = header.components[c].down;
       const ptrdiff_t skipped = ptrdiff_t(plane.block_columns.begin / across - mcu_columns_.begin) * mcu;
       for (int row = mcu_row * down; row < (mcu_row + 1) * down; ++row, blocks += 64 * across) {
-        if (row < plane.block_rows.begin || row >= plane.block_rows.end) continue;
-        if (!plane.add_blocks(row, {blocks + skipped, across == 2 ? 64 : mcu, 2 * mcu / across, false})) return false;
+        const bool is_wanted = row >= plane.block_rows.begin && row < plane.block_rows.end;
+        is_cleared &= is_wanted && !plane.is_dc_only();
+        if (is_wanted && !plane.add_blocks(row, {blocks + skipped, across == 2 ? 64 : mcu, 2 * mcu / across}))
+          return false;
       }
       ready = std::min(ready, plane.rows_ready());
     }
+    row_reader_.release(is_cleared);
     feed(resampler, ready, clock);
   }
   return true;
@@ -151,7 +155,7 @@ bool Decoder::read_found(Resampler& resampler, Stopwatch& clock) {
       clock.lap(kEntropy);
       for (int row = rows.begin; row < rows.end; ++row) {
         int16_t* const first = coefficients_.data() + (1 + (row - rows.begin) * row_blocks(plane)) * kBlockPlaces;
-        if (!plane.add_blocks(row, {first, kBlockPlaces, 2 * kBlockPlaces, true})) return false;
+        if (!plane.add_blocks(row, {first, kBlockPlaces, 2 * kBlockPlaces})) return false;
       }
       clock.lap(kPixels);
       ready = std::min(ready, plane.rows_ready());

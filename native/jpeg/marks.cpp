@@ -36,13 +36,16 @@ void Marks::pack(const Header& header, Span<const Mark> marks, std::vector<uint8
   int count = 0;
   const auto put = [&](uint32_t number, int width) {
     held = held << width | number, count += width;
-    for (int i = 0; i < 5; ++i) to[i] = uint8_t(held << (64 - count) >> (56 - 8 * i));
-    to += count / 8, count %= 8;
+    if (count < 32) return;
+    const uint32_t word = uint32_t(held >> (count -= 32));
+    to[0] = uint8_t(word >> 24), to[1] = uint8_t(word >> 16), to[2] = uint8_t(word >> 8), to[3] = uint8_t(word);
+    to += 4;
   };
   for (const Mark& mark : marks) {
     put(mark.position, head.widths[0]);
     for (int c = 0; c < header.channels; ++c) put(mark.predictions[c] - head.least[c], head.widths[1 + c]);
   }
+  put(0, 31);
 }
 
 bool Marks::open(const Header& header, Bytes packed) {

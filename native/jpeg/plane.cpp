@@ -29,6 +29,7 @@ void Plane::plan(const Kernels& kernels, const Header& header, int component, in
   // The inverse DCT takes blocks in pairs, which must not straddle MCUs.
   block_columns.begin -= block_columns.begin % own.across;
   columns_ = columns;
+  skipped_ = columns.begin / grow_across_ - block_columns.begin * (8 / shrink_across_);
   done_ = 0;
 
   for (int k = 0; k < 64; ++k) {
@@ -73,17 +74,16 @@ bool Plane::add_blocks(int block_row, const Blocks& coefficients) {
 int Plane::rows_ready() const { return done_ * grow_down_ - (done_ < height_ ? grow_down_ - 1 : 0); }
 
 const uint8_t* Plane::row(int y) {
-  const int skipped = columns_.begin / grow_across_ - block_columns.begin * (8 / shrink_across_);
-  const uint8_t* near = samples(y / grow_down_) + skipped;
+  const uint8_t* near = samples(grow_down_ > 1 ? y / 2 : y) + skipped_;
   if (grow_across_ * grow_down_ == 1) return near;
-  const int odd = columns_.begin % grow_across_;
+  const int odd = columns_.begin & (grow_across_ - 1);
   const Span<uint8_t> to{upsampled_, size_t(columns_.size() + odd)};
   if (grow_across_ > 1 && width_ <= 2) {
     // libjpeg does not smooth so narrow a picture.
     for (size_t x = 0; x < to.size; ++x) to[x] = near[x / 2];
   } else {
     const int far = grow_down_ > 1 ? std::clamp(y / 2 + (y % 2 ? 1 : -1), 0, height_ - 1) : y;
-    kernels_->upsample(near, samples(far) + skipped, grow_across_, grow_down_, y % 2, to);
+    kernels_->upsample(near, samples(far) + skipped_, grow_across_, grow_down_, y % 2, to);
   }
   return upsampled_ + odd;
 }

@@ -37,6 +37,8 @@ class Plane {
   int grow_across_ = 1, grow_down_ = 1, shrink_across_ = 1, shrink_down_ = 1;
   int width_ = 0, height_ = 0, done_ = 0;
   Range columns_;
+  // The samples of a row that lie before the crop.
+  int skipped_ = 0;
   alignas(64) int16_t steps_[64];
   Rows kept_, blocks_;
   uint8_t* upsampled_ = nullptr;

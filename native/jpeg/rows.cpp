@@ -3,6 +3,7 @@
 namespace stoker {
 
 void RowReader::begin(const Header& header, const Stream& stream, const Marks& marks, Range rows, Range columns) {
+  if (given_ < rows_.size()) zeros_ = 0;
   machine_ = &tables_.prepare(header);
   header_ = &header, stream_ = &stream, marks_ = &marks;
   rows_ = rows, columns_ = columns;
@@ -10,7 +11,11 @@ void RowReader::begin(const Header& header, const Stream& stream, const Marks& m
   started_ = given_ = running_ = 0;
   mcu_places_ = 64 * header.blocks_per_mcu();
   row_places_ = (columns.end - first_column_) * mcu_places_ + 64 * run::kOverrun;
-  coefficients_.reserve(kHeldRows * row_places_);
+  if (const size_t places = kHeldRows * row_places_; places > zeros_) {
+    zeros_ = 0;
+    std::fill_n(coefficients_.reserve(places), places, 0);
+    zeros_ = places;
+  }
 }
 
 int16_t* RowReader::next() {
@@ -35,7 +40,14 @@ int16_t* RowReader::next() {
     }
     reads = !wanted.is_read || running_ == run::kLanes || can_start();
   }
-  return coefficients_.data() + given_++ % kHeldRows * row_places_ + (columns_.begin - first_column_) * mcu_places_;
+  return coefficients_.data() + given_ % kHeldRows * row_places_ + (columns_.begin - first_column_) * mcu_places_;
+}
+
+void RowReader::release(bool is_cleared) {
+  int16_t* const row = coefficients_.data() + given_++ % kHeldRows * row_places_;
+  const size_t mcus = columns_.end - first_column_, leading = is_cleared ? columns_.begin - first_column_ + 1 : mcus;
+  std::fill_n(row, leading * mcu_places_, 0);
+  std::fill_n(row + (mcus - 1) * mcu_places_, mcu_places_, 0);
 }
 
 bool RowReader::start_row(int lane) {
@@ -44,8 +56,6 @@ bool RowReader::start_row(int lane) {
   Row& row = *(row_of_[lane] = &held_[slot]);
   row = {{}, left + first_column_, 0, left + columns_.end, slot * row_places_, false};
   std::copy_n(mark.predictions, 3, row.predictions);
-  // The inverse DCT may take up to three MCUs too many.
-  std::fill_n(coefficients_.data() + row.place, (row.end - row.mcu + 3) * mcu_places_, 0);
   return start_run(lane, mark.position);
 }
 

@@ -16,6 +16,8 @@ class RowReader {
   void begin(const Header& header, const Stream& stream, const Marks& marks, Range rows, Range columns);
   // The next row's blocks from its first wanted MCU on, in the stream's order. Null if a mark leads out of the stream.
   int16_t* next();
+  // Ends the use of that row. `is_cleared` says that its blocks are zero again, but for the first and the last MCU's.
+  void release(bool is_cleared);
 
  private:
   // Rows are read ahead, so that a slow one leaves no lane idle.
@@ -45,7 +47,9 @@ class RowReader {
   Row held_[kHeldRows];
   Run runs_[run::kLanes];
   Row* row_of_[run::kLanes];
+  // Runs of zeros are not written, so this has to be zero beforehand. `zeros_` of it are known to be, between pictures.
   Scratch<int16_t> coefficients_;
+  size_t zeros_ = 0;
 };
 
 }  // namespace stoker

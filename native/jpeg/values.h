@@ -53,8 +53,6 @@ struct Blocks {
   int16_t* first;
   // In coefficients: from an even block to the next block, and to the next even one.
   int stride, pair_stride;
-  // Whether they are to be left zero once they have been used.
-  bool clears;
 
   STOKER_INLINE int16_t* operator[](size_t block) const { return first + block / 2 * pair_stride + block % 2 * stride; }
 };

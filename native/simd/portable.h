@@ -82,7 +82,7 @@ bool inverse_dct(const Blocks& blocks, const int16_t* steps, int count, Rows to)
     int16_t* const coefficients = blocks[block];
     int16_t scaled[64], first[8][8], second[8][8];
     for (int k = 0; k < 64; ++k) scaled[k] = int16_t(coefficients[k] * steps[k]);
-    if (blocks.clears) std::fill_n(coefficients, 64, 0);
+    std::fill_n(coefficients, 64, 0);
     STOKER_UNROLL for (int row = 0; row < 8; ++row) {
       STOKER_UNROLL for (int x = 0; x < 8; ++x) first[row][x] = scaled[zigzag(row, x)];
     }
