@@ -12,15 +12,15 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from stoker.core.keys import key_of
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
-from stoker.torch.folders import is_folder, suits_threads
+from stoker.torch.datasets.folders import is_folder, suits_threads
+from stoker.torch.datasets.nesting import parts_of, snapshot
+from stoker.torch.datasets.tensors import gathered, tensors_of
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
 from stoker.torch.installed_pillow import check_pillow
-from stoker.torch.nesting import parts_of, snapshot
 from stoker.torch.pictures import Pictures, frozen, holds_pictures, recognised
 from stoker.torch.recognising import Unsure, is_concat, is_subset, origin, stacks
 from stoker.torch.replay import replay_of
 from stoker.torch.sharing import SharingIterator
-from stoker.torch.tensors import gathered, tensors_of
 from stoker.torch.threaded import Job, ThreadedIterator
 
 _BYTES_WORTH_A_THREAD = 1 << 20

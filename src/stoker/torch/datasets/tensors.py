@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
-from stoker.torch.nesting import through_subsets
+from stoker.torch.datasets.nesting import through_subsets
 from stoker.torch.recognising import Unsure, is_subset, stores
 
 
