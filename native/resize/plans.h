@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdlib>
 
 #include "resize/arrays.h"
 
@@ -178,10 +179,16 @@ inline nb::list paths(nb::handle given_rows, nb::handle given_names, nb::handle 
   return paths;
 }
 
+// `os.environ.get` takes four Python calls and two exceptions to say that a setting is missing.
+inline nb::object setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? nb::steal(PyUnicode_DecodeFSDefault(value)) : nb::none();
+}
+
 inline void bind(nb::module_ module) {
   module.def("keys_at", &keys_at).def("uniform", &uniform).def("random_boxes", &random_boxes);
   module.def("begin", &begin).def("crop", &crop).def("resize", &resize).def("flip", &flip);
-  module.def("sizes", &sizes).def("is_padded", &is_padded).def("paths", &paths);
+  module.def("sizes", &sizes).def("is_padded", &is_padded).def("paths", &paths).def("setting", &setting);
 }
 
 }  // namespace stoker::plans

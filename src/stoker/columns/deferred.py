@@ -1,7 +1,7 @@
 """Columns whose values are not read yet: what steps and the loader may do with one."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -72,15 +72,15 @@ def realized(values: Any, channels_first: bool = False) -> Any:
     return values.realize(channels_first) if isinstance(values, Deferred) else values
 
 
-def realized_together(columns: Mapping[str, Any], channels_first: Iterable[str] = ()) -> Batch:
+def realized_together(columns: Mapping[str, Any], channels_first: Container[str] = ()) -> Batch:
     """Several columns with their deferred work done, so that forks share it."""
-    made, first = dict(columns), set(channels_first)
-    waiting: dict[type[Deferred], list[str]] = {}
+    made = dict(columns)
+    waiting: dict[type[Deferred], dict[str, tuple[Any, bool]]] = {}
     for name, values in made.items():
         if isinstance(values, Deferred):
-            waiting.setdefault(type(values), []).append(name)
-    for form, names in waiting.items():
-        made.update(zip(names, form.realize_together([(made[name], name in first) for name in names]), strict=True))
+            waiting.setdefault(type(values), {})[name] = values, name in channels_first
+    for form, own in waiting.items():
+        made.update(zip(own, form.realize_together(list(own.values())), strict=True))
     return made
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from stoker.kernels.pictures import Forked, InMemory, Pictures
 
 #: Changes finished pictures in place. It gets all that the column had when it was added, channels last.
 Edit = Callable[[list[Array]], None]
-_tone_of = attrgetter("tone")
 
 
 @dataclass(eq=False, slots=True)
@@ -39,8 +38,13 @@ class Pending(Deferred):
     @classmethod
     def around(cls, values: Any, is_mask: bool = False, axes: int = 2) -> "Pending":
         """A column's values, ready for one more change."""
-        if isinstance(values, Pending) and (values.is_mask, values.axes) == (is_mask, axes) and not values._finished:
-            return values
+        if isinstance(values, Pending) and values.is_mask == is_mask and values.axes == axes and not values.edits:
+            # No change or tone can follow what is run last.
+            for part in values.parts:
+                if part.tone:
+                    break
+            else:
+                return values
         return cls.of(InMemory(realized(values), is_mask, axes=axes), len(values), is_mask, axes)
 
     @classmethod
@@ -58,9 +62,12 @@ class Pending(Deferred):
 
     @classmethod
     def realize_together(cls, columns: Sequence[tuple["Pending", bool]]) -> list[Array | list[Array]]:
-        outputs = [Output(len(column), column.is_mask, first) for column, first in columns]
-        render([(part, output) for (column, _), output in zip(columns, outputs, strict=True) for part in column.parts])
-        results = [output.result() for output in outputs]
+        outputs, jobs = [], []
+        for column, first in columns:
+            outputs.append(Output(len(column), column.is_mask, first))
+            jobs += zip(column.parts, repeat(outputs[-1]))
+        render(jobs)
+        results = list(map(Output.result, outputs))
         for (column, first), result in zip(columns, results, strict=True):
             for step, edit, slots in column.edits:
                 work.enter(step)
@@ -91,7 +98,7 @@ class Pending(Deferred):
     def then(self, change: Record | Recolour | Draw, step: str) -> "Pending":
         draw: Draw = change if callable(change) else partial(_recorded, change)
         parts = []
-        for part in self.around(self, self.is_mask, self.axes).parts if self._finished else self.parts:
+        for part in self.around(self, self.is_mask, self.axes).parts:
             sizes = part.sizes if isinstance(change, Recolour) else None
             if isinstance(change, Record) and len(change.before) == self.axes:
                 sizes = change.after[:, part.slots]
@@ -120,11 +127,6 @@ class Pending(Deferred):
         if tone is None or self.edits or any(part.tone != tone for part in self.parts):
             return self, None
         return replace(self, parts=tuple(replace(part, tone=None) for part in self.parts)), tone[1]
-
-    @property
-    def _finished(self) -> bool:
-        """Whether a change or a tone would have to follow what is run last."""
-        return bool(self.edits) or any(map(_tone_of, self.parts))
 
 
 def _channels_last(pictures: Array | list[Array], are_first: bool) -> Array | list[Array]:

@@ -21,6 +21,7 @@ from stoker.kernels.volume_view import VolumeView
 Tone = Callable[[np.dtype[Any], int], tuple[Array, Any]]
 
 _LEAST_WORTH_A_THREAD = 4
+_FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(eq=False, slots=True)
@@ -119,18 +120,18 @@ def _render_forks(
 
 def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> None:
     view = View(group, output.is_mask) if group.sizes.shape[1] == 2 else VolumeView(group, output.is_mask)
+    enter = work.current().enter
     for step, draw, slots in part.moves:
-        work.enter(step)
+        enter(step)
         for change in draw(view.sizes, slots[rows]):
             _follow(view, change)
-    dtype, scale, bias = view.dtype, None, None
+    dtype, channels, scale, bias = view.dtype, view.channels, None, None
     if part.tone is not None:
-        work.enter(part.tone[0])
-        scale, bias = part.tone[1](dtype, view.channels)
-        dtype = np.dtype(np.float32)
-    work.enter("plan")
-    outs = output.claim(part.slots[rows], view.sizes, view.channels, dtype)
-    view.render(outs, scale, bias, output.channels_first)
+        enter(part.tone[0])
+        scale, bias = part.tone[1](dtype, channels)
+        dtype = _FLOAT32
+    enter("plan")
+    view.render(output.claim(part.slots[rows], view.sizes, channels, dtype), scale, bias, output.channels_first)
 
 
 def _follow(view: View | VolumeView, change: Record | Recolour) -> None:

@@ -137,6 +137,8 @@ class Collator:
         return made, size
 
     def _pixels(self, columns: dict[str, Any]) -> Batch:
+        if not self._late and self._turned == self._fused_layout:
+            return realized_together(columns, self._turned)
         late = {name: images for name, images in columns.items() if name in self._late and isinstance(images, Pending)}
         tones = {}
         for name, images in late.items():

@@ -166,7 +166,7 @@ class Scheduler(Generic[J, R]):
 
     def spread(self, task: Callable[[int, int], T], count: int, least: int) -> list[T]:
         """Run `task(start, stop)` over `count` rows, in pieces of at least `least` if threads are idle."""
-        if not self._helps or count < 2 * least:
+        if not self._helps or count < 2 * least or self._limits.threads < 2:
             return [task(0, count)]
         owner = current()
         shares = min(count // least, self._shares(owner.is_piece))

@@ -64,8 +64,10 @@ class Normalize:
                 self._tone(np.dtype(kind.dtype), kind.shape[-1])
 
         def run(batch: Batch, keys: Keys) -> Batch:
-            pixels = {name: Pending.around(values, axes=3 if name in volumes else 2) for name, values in batch.items()}
-            return {name: column.toned("Normalize", self._tone) for name, column in pixels.items()}
+            return {
+                name: Pending.around(values, axes=3 if name in volumes else 2).toned("Normalize", self._tone)
+                for name, values in batch.items()
+            }
 
         writes = {name: replace(schema[name], dtype="float32") for name in names}
         return Action(run, names, writes, columnwise=True, deferred=True)

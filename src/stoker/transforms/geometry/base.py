@@ -89,12 +89,12 @@ class Geometric(Filling):
 
         def run(batch: Batch, keys: Keys) -> Batch:
             check = SizeCheck(self._needs_equal_sizes) if compared and len(batch) > 1 else None
-            masked = [masks[name] for name in masks if name in batch]
             moved: Batch = {}
             for name in moving.leaders:
                 if name in batch:
-                    is_checked = name in compared and axes[name] in masked
-                    own = partial(check.add, name in masks) if check and is_checked else None
+                    own = None
+                    if check and name in compared and axes[name] in (masks[mask] for mask in masks if mask in batch):
+                        own = partial(check.add, name in masks)
                     moved.update(moving.moved(name, batch, partial(draw, keys, own)))
             return moved
 

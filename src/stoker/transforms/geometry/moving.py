@@ -69,7 +69,7 @@ class Moving:
     def moved(self, name: str, batch: Batch, draw: Draw) -> Batch:
         """One column of pixels with the records of `draw`, and those of the batch that follow it."""
         column, is_named = self.deferred(name, batch), name in self._names
-        followers = [follower for follower, owner in self._owners.items() if owner == name and follower in batch]
+        followers = self._owners and [each for each, owner in self._owners.items() if owner == name and each in batch]
         if not followers:
             return {name: column.then(draw if is_named else partial(_records, draw), self._step)}
         changes = list(draw(column.sizes(), np.arange(len(column))))
