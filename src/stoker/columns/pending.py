@@ -62,7 +62,8 @@ class Pending(Deferred):
 
     @classmethod
     def realize_together(cls, columns: Sequence[tuple["Pending", bool]]) -> list[Array | list[Array]]:
-        outputs, jobs = [], []
+        outputs: list[Output] = []
+        jobs: list[tuple[Part, Output]] = []
         for column, first in columns:
             outputs.append(Output(len(column), column.is_mask, first))
             jobs += zip(column.parts, repeat(outputs[-1]))

@@ -122,7 +122,8 @@ def taker(values: Column) -> Callable[[Indices], Any]:
         return lambda rows: values[rows].tolist()
     if not values.dtype.isnative:
         return lambda rows: values[rows].astype(values.dtype.newbyteorder("="), order="C")
-    # `take` is the quickest, but first copies the whole of an array that is not contiguous.
-    if values.flags.c_contiguous and values.flags.aligned:
+    # `take` is the quickest, but first copies the whole of an array that is not contiguous. It also drops the
+    # GIL, which is not worth it for one number a row.
+    if values.ndim > 1 and values.flags.c_contiguous and values.flags.aligned:
         return partial(values.take, axis=0)
     return values.__getitem__

@@ -27,9 +27,10 @@ class Pace:
 
     def made(self, seconds: float, nbytes: int) -> None:
         # Text and objects are not counted in `nbytes`.
-        self._batch_bytes = max(nbytes, int(self._batch_bytes * _MEMORY), 1)
+        if nbytes != self._batch_bytes or not nbytes:
+            self._batch_bytes = max(nbytes, int(self._batch_bytes * _MEMORY), 1)
+            self._look_ahead()
         self._making = _blend(self._making, seconds)
-        self._look_ahead()
 
     def used(self, seconds: float) -> None:
         """The consumer was busy this long between two batches."""

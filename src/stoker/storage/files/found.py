@@ -5,6 +5,7 @@ import copy
 import errno
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
@@ -29,6 +30,8 @@ _PROBED_FILES = 8
 _PROBED_BYTES = 4096
 _STAMPED_AT_ONCE = 50_000
 _LASTING = (errno.ENOENT, errno.EACCES, errno.ELOOP, errno.EINVAL)
+# Every batch asks for the same.
+_joined = lru_cache(os.path.join)
 
 
 class Files(FileNames):
@@ -87,7 +90,7 @@ class Files(FileNames):
         """Full paths or URLs."""
         if isinstance(self.place, Remote):
             return [self.place.locate(name) for name in self.names(rows)]
-        return self.names(rows, os.path.join(self.root, ""))
+        return self.names(rows, _joined(self.root, ""))
 
     def locate(self, row: int) -> str:
         """A file's full name, for messages."""
