@@ -14,6 +14,7 @@ from PIL import Image
 from timm.data.transforms import MaybePILToTensor, MaybeToTensor
 from torchvision import transforms as v1
 from torchvision import tv_tensors
+from torchvision.models import ResNet18_Weights
 from torchvision.transforms import functional, v2
 from torchvision.transforms.functional import normalize, pil_to_tensor, to_tensor
 
@@ -149,6 +150,18 @@ def test_normalize_gives_torchvisions_result_and_leaves_its_input_alone(numbers)
     for change in torch.clone, torch.Tensor.double, torch.Tensor.requires_grad_, lambda x: x.mT, lambda x: x[:1]:
         fused_count(both, lambda change=change: change(torch.rand(3, 5, 37)))
     fused_count(lambda x: (normalize(x, *numbers, inplace=True), x), lambda: torch.rand(3, 5, 37))
+
+
+def test_the_transform_of_a_classifiers_weights_is_fused_and_still_scripts():
+    preset = ResNet18_Weights.DEFAULT.transforms(crop_size=20, resize_size=24)
+    tensor = pil_to_tensor(opened())
+
+    assert fused_count(preset) == 1
+    for make in lambda: opened("L"), lambda: opened("RGBA"), lambda: np.array(opened()), tensor.clone:
+        fused_count(preset, make)
+    preset.mean[0] = 0.0
+    assert fused_count(preset) == 1
+    assert torch.equal(torch.jit.script(preset)(tensor), preset(tensor))
 
 
 def test_several_inputs_give_torchvisions_result():

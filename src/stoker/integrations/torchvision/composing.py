@@ -27,6 +27,7 @@ class _Known(NamedTuple):
 
 
 _V1, _V2, _TIMM = "torchvision.transforms.transforms", "torchvision.transforms.v2", "timm.data.transforms"
+_FUNCTIONAL = "torchvision.transforms.functional"
 _NORMALIZE = _Known("follows", ("mean", "std", "inplace"))
 _MOVES = {
     "Resize": _Known("moves"),
@@ -58,8 +59,7 @@ _UNKNOWN = _Known("")
 _METHODS = ("__call__", "forward", "transform", "check_inputs", "make_params", "get_params")
 _OVERRIDES = frozenset({*_METHODS, "_transformed_types"})
 _FUNCTIONS = {
-    "torchvision.transforms.functional": "to_tensor pil_to_tensor convert_image_dtype normalize resized_crop crop "
-    "resize hflip vflip",
+    _FUNCTIONAL: "to_tensor pil_to_tensor convert_image_dtype normalize resized_crop crop resize hflip vflip",
     "torchvision.transforms._functional_tensor": "convert_image_dtype normalize",
     "torchvision.transforms._functional_pil": "crop resize hflip vflip",
     "torchvision.transforms.v2.functional": "to_image pil_to_tensor to_dtype normalize resized_crop horizontal_flip "
@@ -88,6 +88,30 @@ def call_compose(fusing: Fusing, original: Callable[..., Any], *arguments: Any, 
                 value, at = result, at + count
                 continue
         value, at = step(value), at + 1
+    return value
+
+
+def call_classification(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """In place of the `forward` of a classifier's `weights.transforms()`."""
+    if keywords or len(arguments) != 2:
+        return original(*arguments, **keywords)
+    preset, picture = arguments
+    mode = mode_of(picture)
+    numbers = (frozen(preset.mean), frozen(preset.std)) if mode and mode != ARRAY else (None,)
+    if None in numbers or not _is_intact(fusing):
+        return original(*arguments, **keywords)
+    functional = sys.modules[_FUNCTIONAL]
+    calls = [
+        functional.pil_to_tensor,
+        partial(functional.convert_image_dtype, dtype=torch.float32),
+        partial(functional.normalize, mean=preset.mean, std=preset.std),
+    ]
+    value = functional.resize(picture, preset.resize_size, preset.interpolation, antialias=preset.antialias)
+    value = functional.center_crop(value, preset.crop_size)
+    if (mode := mode_once_loaded(value)) and (conversion := conversion_by(calls, (original, *numbers), mode)):
+        return conversion(fusing, value, mode)
+    for call in calls:
+        value = call(value)
     return value
 
 

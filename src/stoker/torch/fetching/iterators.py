@@ -8,6 +8,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from stoker.integrations.pillow import lazily
 from stoker.integrations.torch_worker import wrap_fetchers
 from stoker.torch.fetching.fetcher import WATCHED_BATCHES, LazyFetcher
 from stoker.torch.fetching.seen import Seen
@@ -26,6 +27,9 @@ class LazyIterator(UnmarkedIterator):
 class LazyWorkers(SharingIterator):
     def __init__(self, loader: DataLoader[Any], seen: Seen) -> None:
         _receivers[id(seen)] = self._seen = seen
+        # What this sets up, each forked worker would otherwise set up again in each epoch.
+        with lazily():
+            pass
         super().__init__(loader, partial(_Start, id(seen), WATCHED_BATCHES - seen.batches))
 
 
