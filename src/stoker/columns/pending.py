@@ -58,7 +58,8 @@ class Pending(Deferred):
     def edited(cls, values: Any, step: str, edit: Edit) -> "Pending":
         """A column of images with one more edit, which costs no copy and keeps the tone and layout fused."""
         images = values if isinstance(values, Pending) else cls.around(values)
-        return replace(images, edits=(*images.edits, (step, edit, np.arange(len(images)))))
+        edits = (*images.edits, (step, edit, counting(0, len(images))))
+        return Pending(images.parts, images.is_mask, edits, images.axes)
 
     @classmethod
     def realize_together(cls, columns: Sequence[tuple["Pending", bool]]) -> list[Array | list[Array]]:

@@ -71,15 +71,16 @@ class Output:
     def claim(self, slots: Indices, sizes: Array, channels: int, dtype: np.dtype[Any]) -> Arrays:
         """Where to write these samples. A mask's arrays have one channel, which the result lacks."""
         before, after = ((channels,), ()) if self.channels_first else ((), () if self.is_mask else (channels,))
+        sides = sizes.tolist()
         shape = (*before, *sizes[:, 0].tolist(), *after)
-        alike = sizes[:, 1:].tobytes() == sizes[:, :-1].tobytes()
+        alike = sides == [side[:1] * len(side) for side in sides]
         with self._lock:
             if self._block is None and alike and not self._apart:
                 self._block = work.allocate((self._count, *shape), dtype)
             block = self._block
             if alike and block is not None and (block.shape[1:], block.dtype) == (shape, dtype):
                 return views_at(block[..., None] if self.is_mask else block, slots)
-            outs = [np.empty((*before, *size, *after), dtype) for size in sizes.T.tolist()]
+            outs = [np.empty((*before, *size, *after), dtype) for size in zip(*sides, strict=True)]
             self._apart.update(zip(slots.tolist(), outs, strict=True))
         return [out[..., None] for out in outs] if self.is_mask else outs
 

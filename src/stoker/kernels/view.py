@@ -77,7 +77,8 @@ class View:
 
     def pixels(self) -> list[Array]:
         """The pictures so far, as fresh (height, width, channels) arrays."""
-        outs = [np.empty((*size, self.group.channels), self.group.dtype) for size in self.sizes.T.tolist()]
+        channels, dtype = self.group.channels, self.group.dtype
+        outs = [np.empty((height, width, channels), dtype) for height, width in zip(*self.sizes.tolist(), strict=True)]
         stage = work.current().stage
         self.render(outs)
         work.enter(stage)
