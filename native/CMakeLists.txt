@@ -31,6 +31,10 @@ function(stoker_kernels name)
 endfunction()
 
 stoker_settings(stoker_core)
+if(STOKER_FUZZ)
+  # Small files, which fuzz quickly, then go through the index too.
+  target_compile_definitions(stoker_core PUBLIC STOKER_FUZZ)
+endif()
 stoker_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
   target_compile_definitions(stoker_core PRIVATE STOKER_X86)

@@ -13,6 +13,7 @@
 #endif
 
 #include <cerrno>
+#include <chrono>
 #include <cstdlib>
 #include <ctime>
 
@@ -65,6 +66,9 @@ constexpr uint64_t level_at(int level) { return level ? kFirstLevelBytes + kGrow
 // first miss after this long, so that it does not stay full of files that are no longer read.
 constexpr time_t kSecondsFull = 3 * 3600;
 
+// After a longer wait for the disk, enough others are skipped to bring their mean down to the second of these.
+constexpr std::chrono::microseconds kLongestWait{300}, kMeanWait{20};
+
 }  // namespace
 
 Index::Index(int slots, int entries, Digest secret, uint64_t limit)
@@ -105,20 +109,26 @@ Index::Search Index::find(Bytes content, std::vector<uint8_t>& memory) {
   return search;
 }
 
-// False if it is not in memory. Decoding without it is quicker than waiting for a disk, which fetches it for next time.
+// False if it is on a disk that is slower than decoding without it. It is then fetched for the next time.
 bool Index::copy_entry(uint64_t slot, std::vector<uint8_t>& memory) {
   const off_t place = off_t(slot % (uint64_t(1) << kPlaceBits));
   memory.resize((slot >> kPlaceBits) % (1 << kSizeBits) * kSizeUnit);
-  ptrdiff_t count = -1;
+  bool is_on_disk = false;
 #ifdef RWF_NOWAIT
-  if (can_decline_to_wait_) {
-    const iovec whole{memory.data(), memory.size()};
-    count = preadv2(entries_, &whole, 1, place, RWF_NOWAIT);
-    if (count < 0 && errno == EAGAIN) return posix_fadvise(entries_, place, memory.size(), POSIX_FADV_WILLNEED), false;
-    if (count < 0) can_decline_to_wait_ = false;
+  const iovec whole{memory.data(), memory.size()};
+  const ptrdiff_t at_once = preadv2(entries_, &whole, 1, place, RWF_NOWAIT);
+  if (at_once == ptrdiff_t(memory.size())) return true;
+  is_on_disk = at_once < 0 && errno == EAGAIN;
+  if (is_on_disk && waits_to_skip_ > 0) {
+    --waits_to_skip_;
+    posix_fadvise(entries_, place, memory.size(), POSIX_FADV_WILLNEED);
+    return false;
   }
 #endif
-  if (count < ptrdiff_t(memory.size())) count = pread(entries_, memory.data(), memory.size(), place);
+  const auto start = std::chrono::steady_clock::now();
+  const ptrdiff_t count = pread(entries_, memory.data(), memory.size(), place);
+  const auto wait = std::chrono::steady_clock::now() - start;
+  if (is_on_disk && wait > kLongestWait) waits_to_skip_ = wait / kMeanWait;
   memory.resize(std::max<ptrdiff_t>(count, 0));
   return count >= 0;
 }

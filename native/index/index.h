@@ -52,7 +52,8 @@ class Index {
   uint64_t log_limit_ = 0;
   // Threads share the log's file position, which is how each learns where its entry went.
   std::mutex appending_;
-  std::atomic<bool> can_decline_to_wait_{true}, has_failed_{false};
+  std::atomic<bool> has_failed_{false};
+  std::atomic<int64_t> waits_to_skip_{0};
 };
 
 }  // namespace stoker

@@ -21,7 +21,12 @@ class Decoder {
   explicit Decoder(const Kernels& kernels) : kernels_(kernels), finder_(kernels), row_reader_(kernels) {}
 
   // A smaller picture is found sooner than it is looked up.
-  static bool is_worth_marking(const Header& header) { return header.scan.size >= 4096 && header.mcus_down() >= 4; }
+  static bool is_worth_marking(const Header& header) {
+#ifdef STOKER_FUZZ
+    return true;
+#endif
+    return header.scan.size >= 4096 && header.mcus_down() >= 4;
+  }
 
   bool is_whole(const Header& header) { return stream_.load(kernels_, header); }
 

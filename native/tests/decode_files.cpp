@@ -2,7 +2,8 @@
 //
 // Usage: decode_files KERNELS < requests > pixels. A request is a line: the filter's number, the
 // reduction, 1 for normalised channels-first floats or 0 for RGB bytes, the 18 numbers of a geometry,
-// and a path.
+// and a path. Each is decoded twice, the second time from an index if it is large enough, and both have to agree.
+#include <cstdio>
 #include <iostream>
 #include <string>
 
@@ -20,6 +21,7 @@ int main(int count, char** arguments) {
   const auto decoder = std::make_unique<Decoder>(*kernels);
   Resampler resampler(*kernels);
   Files files;
+  Index index(fileno(std::tmpfile()), fileno(std::tmpfile()), {1, 2}, 1 << 30);
   const float scale[] = {0.017f, 0.018f, 0.019f}, bias[] = {-2.1f, -2.0f, -1.8f};
   for (int filter, reduction, floats; std::cin >> filter >> reduction >> floats;) {
     Geometry geometry;
@@ -36,9 +38,14 @@ int main(int count, char** arguments) {
     std::vector<float> pixels(values);
     const Output output{pixels.data(), 3, floats == 1, floats ? scale : nullptr, bias};
     Stopwatch clock;
-    if (!header || !decoder->render(*header, geometry, Filter(filter), reduction, output, resampler, clock)) {
-      return std::cerr << "declined " << path << "\n", 1;
-    }
+    const auto render = [&] {
+      return decoder->render(*header, geometry, Filter(filter), reduction, output, resampler, clock, &index);
+    };
+    if (!header || !render()) return std::cerr << "declined " << path << "\n", 1;
+    const std::vector<float> first = pixels;
+    if (!render() || std::memcmp(first.data(), pixels.data(), values * sizeof(float)))
+      return std::cerr << "the index changed " << path << "\n", 1;
     std::cout.write(reinterpret_cast<const char*>(pixels.data()), values * (floats ? sizeof(float) : 1));
   }
+  if (!decoder->marked) return std::cerr << "nothing was read from the index\n", 1;
 }

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import sys
+import tarfile
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,9 @@ from functools import cache
 import numpy as np
 import pytest
 
+import stoker
 from stoker import DataError
+from stoker import transforms as T
 from stoker.kernels import jpeg_index, native
 from stoker.storage.cache.inventory import items_in
 from tests.kernels.jpegs import SAMPLINGS, jpeg, oriented, real_jpegs
@@ -331,3 +334,25 @@ def test_a_setting_that_is_not_a_size_is_refused(monkeypatch):
 
     with pytest.raises(ValueError, match="STOKER_JPEG_INDEX is 'lots'"):
         decoded(photos())
+
+
+@pytest.mark.parametrize("stored", ["files", "tar"])
+def test_a_loaders_batches_do_not_depend_on_the_index(stored, tmp_path, folder, monkeypatch):
+    (tmp_path / "photos").mkdir()
+    with tarfile.open(tmp_path / "photos.tar", "w") as archive:
+        for number, content in enumerate(photos()):
+            (tmp_path / "photos" / f"{number}.jpg").write_bytes(content)
+            archive.add(tmp_path / "photos" / f"{number}.jpg", f"{number}.jpg")
+    data = stoker.read_images(tmp_path / "photos") if stored == "files" else stoker.read(tmp_path / "photos.tar")
+    name = next(name for name, kind in data.schema.items() if isinstance(kind, stoker.Image))
+
+    def epochs():
+        loader = stoker.Loader(data.transform(T.RandomResizedCrop(32)), 4, shuffle=True, fields=name, workers=0)
+        return np.array([list(loader) for _ in range(3)])
+
+    before = native.engine().marked
+    indexed = epochs()
+    monkeypatch.setenv("STOKER_JPEG_INDEX", "off")
+
+    assert_same(indexed, epochs())
+    assert native.engine().marked - before == 24
