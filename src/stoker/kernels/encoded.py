@@ -1,6 +1,5 @@
 """Picture files as the fused kernel's input: regular files are decoded directly, and the rest by Pillow."""
 
-import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import numpy as np
 from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.file_check import open_file
-from stoker.core.values import Array, Indices
+from stoker.core.values import Array, Indices, counting
 from stoker.kernels import native, pillow, plain
 from stoker.kernels.codecs.direct.group import Stills, channels_as_stored
 from stoker.kernels.codecs.direct.opening import loaded, still_of
@@ -27,17 +26,19 @@ from stoker.kernels.jpegs import Jpegs, reductions_for
 from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_order
 
 # Bounds on the memory of one thread, and on how long it takes to notice that the loop has ended.
-_ENCODED_BYTES_AT_ONCE = 12 << 20
+_ENCODED_BYTES_AT_ONCE = 12 << 20, 48 << 20
 _DECODED_BYTES_AT_ONCE = 8 << 20
+# Within those, a whole batch of usual photos is opened at once, since each further group holds the GIL anew.
+_USUAL_FILE_BYTES = 160 << 10
 # The most of a batch's files that is kept from measuring them to decoding them. The rest are read again.
 _HELD_BYTES = 256 << 20
 
 _CHANNELS = {"RGB": 3, "L": 1, "pillow": 3}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Encoded:
-    """Pictures given by their paths (str) or their files' contents (bytes)."""
+    """Pictures given by their paths (str) or their files' contents (bytes). Its fields are never changed."""
 
     items: Sequence[str] | Sequence[bytes]
     mode: Mode = "RGB"
@@ -77,15 +78,17 @@ class Encoded:
             yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
             return
         on_disk, wanted = isinstance(items[0], str), _CHANNELS.get(self.mode or "")
+        least, most = _ENCODED_BYTES_AT_ONCE
+        room = min(max(len(rows) * _USUAL_FILE_BYTES, least), most)
         while len(rows):
             work.checkpoint()
             work.enter("read")
             # Height, width and channels of as many as fit; no channels where the decoder declines.
-            numbers = engine.open(items, on_disk, _ENCODED_BYTES_AT_ONCE, pillow.pixel_limit(), self._turns)
-            found = np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), np.int64).reshape(-1, 3)
+            numbers = engine.open(items, on_disk, room, pillow.pixel_limit(), self._turns)
+            found = np.fromiter(numbers, np.int64, len(numbers)).reshape(-1, 3)
             kinds = set(numbers[2::3])
             if len(found) == len(rows) and 0 not in kinds and (wanted or len(kinds) == 1):
-                count, slots = wanted or kinds.pop(), np.array(range(len(rows)))
+                count, slots = wanted or kinds.pop(), counting(0, len(rows))
                 yield rows, Jpegs(engine, slots, found[:, :2], count, self.decode, self.fast_decode)
                 return
             by_channels: dict[int, list[int]] = defaultdict(list)
@@ -94,10 +97,7 @@ class Encoded:
             declined = by_channels.pop(0, [])
             for count, chosen in by_channels.items():
                 slots = np.array(chosen, np.int64)
-                yield (
-                    rows.take(slots),
-                    Jpegs(engine, slots, found.take(slots, 0)[:, :2], count, self.decode, self.fast_decode),
-                )
+                yield rows[slots], Jpegs(engine, slots, found[slots, :2], count, self.decode, self.fast_decode)
             if declined:
                 yield from others(rows, partial(_held_content, engine, items), declined)
             rows, items = rows[len(found) :], items[len(found) :]
