@@ -61,6 +61,13 @@ inline void uniform(nb::handle given, nb::handle chances) {
   }
 }
 
+inline void happens(nb::handle given, double probability, nb::handle chosen) {
+  const Py_ssize_t count = nb::len(given);
+  const Grid<const uint64_t> keys(given, 1, count);
+  const Grid<uint8_t> out(chosen, 1, count);
+  for (Py_ssize_t i = 0; i < count; ++i) out(0, i) = chance(keys(0, i), 0) < probability;
+}
+
 // Writes each picture's top, left, height and width.
 inline void random_boxes(nb::handle given_sizes, nb::handle given_keys, double least, double most, double narrowest,
                          double widest, int attempts, nb::handle boxes) {
@@ -186,7 +193,7 @@ inline nb::object setting(const char* name) {
 }
 
 inline void bind(nb::module_ module) {
-  module.def("keys_at", &keys_at).def("uniform", &uniform).def("random_boxes", &random_boxes);
+  module.def("keys_at", &keys_at).def("uniform", &uniform).def("happens", &happens).def("random_boxes", &random_boxes);
   module.def("begin", &begin).def("crop", &crop).def("resize", &resize).def("flip", &flip);
   module.def("sizes", &sizes).def("is_padded", &is_padded).def("paths", &paths).def("setting", &setting);
 }

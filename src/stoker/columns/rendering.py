@@ -11,7 +11,7 @@ import numpy as np
 from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.records import Crop, Flip, Pad, PillowWarp, Record, Resize, Warp
 from stoker.core import work
-from stoker.core.values import Array, Indices, counting
+from stoker.core.values import Array, Indices, counting, picked
 from stoker.kernels.pictures import Arrays, Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped, views_at
 from stoker.kernels.view import View
 from stoker.kernels.volume_view import VolumeView
@@ -124,7 +124,7 @@ def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> No
     enter = work.current().enter
     for step, draw, slots in part.moves:
         enter(step)
-        for change in draw(view.sizes, slots[rows]):
+        for change in draw(view.sizes, picked(slots, rows)):
             _follow(view, change)
     dtype, channels, scale, bias = view.dtype, view.channels, None, None
     if part.tone is not None:
@@ -132,7 +132,8 @@ def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> No
         scale, bias = part.tone[1](dtype, channels)
         dtype = _FLOAT32
     enter("plan")
-    view.render(output.claim(part.slots[rows], view.sizes, channels, dtype), scale, bias, output.channels_first)
+    outs = output.claim(picked(part.slots, rows), view.sizes, channels, dtype)
+    view.render(outs, scale, bias, output.channels_first)
 
 
 def _follow(view: View | VolumeView, change: Record | Recolour) -> None:

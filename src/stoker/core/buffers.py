@@ -24,15 +24,16 @@ class Buffers:
         self._free: deque[Array] = deque(maxlen=keep)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size < _WORTH_REUSING or np.dtype(dtype).hasobject:
+        dtype = np.dtype(dtype)
+        count = math.prod(shape)
+        if count * dtype.itemsize < _WORTH_REUSING or dtype.hasobject:
             return np.empty(shape, dtype)
-        block = self._find(size)
+        block = self._find(count * dtype.itemsize)
         # Every view of `lent`, and every tensor made from one, refers to it. The memoryview stops NumPy
         # from pointing them at `block` instead.
-        lent = np.frombuffer(block.data, np.uint8, size)
+        lent = np.frombuffer(block.data, dtype, count)
         weakref.finalize(lent, _give_back, weakref.ref(self), block).atexit = False
-        return lent.view(dtype).reshape(shape)
+        return lent.reshape(shape)
 
     def clear(self) -> None:
         self._free.clear()

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,6 @@ Indices = NDArray[np.int64]
 Batch = dict[str, Any]
 
 _NUMBERS = (numbers.Number, np.number, np.bool_, np.datetime64, np.timedelta64)
-_COUNTED = np.arange(4096)
-_COUNTED.flags.writeable = False
 #: float64 holds every whole number up to this one.
 EXACT_IN_FLOATS = 1 << 53
 
@@ -231,6 +230,14 @@ def common_shape(shapes: Iterable[Sequence[int | None]]) -> tuple[int | None, ..
     return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
 
 
+@lru_cache(maxsize=256)
 def counting(start: int, stop: int) -> Indices:
-    """`np.arange`, only to be read. That would drop the GIL, however few the numbers are."""
-    return _COUNTED[start:stop] if stop <= len(_COUNTED) else np.arange(start, stop)
+    """`np.arange` for a batch's slots, only to be read. That would drop the GIL, however few the numbers are."""
+    numbers = np.arange(start, stop)
+    numbers.flags.writeable = False
+    return numbers
+
+
+def picked(values: Array, slots: Indices) -> Array:
+    """`values[slots]`, only to be read. It costs nothing if `counting` gave them all."""
+    return values if slots is counting(0, len(values)) else values[slots]

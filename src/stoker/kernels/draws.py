@@ -33,6 +33,15 @@ def uniform(keys: Keys, count: int) -> Array:
     return chances
 
 
+def happens(keys: Keys, probability: float) -> Array:
+    """For each key, whether something of this probability does."""
+    if (plans := native.plans()) is None:
+        return np.asarray(plain.uniform(keys, 1)[0] < probability)
+    chosen = np.empty(len(keys), bool)
+    plans.happens(keys, probability, chosen)
+    return chosen
+
+
 def random_boxes(
     sizes: Array, keys: Keys, scale: tuple[float, float], ratio: tuple[float, float]
 ) -> tuple[Array, Array]:

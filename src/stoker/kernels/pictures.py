@@ -98,8 +98,10 @@ class Decoded:
 
 def views_at(stacked: Array, rows: Indices) -> Arrays:
     """These rows of an array, without a copy."""
+    if len(rows) == len(stacked) and rows is counting(0, len(rows)):
+        return stacked
     first = rows.item(0)
-    is_run = rows.tobytes() == counting(first, first + len(rows)).tobytes()
+    is_run = rows.tolist() == list(range(first, first + len(rows)))
     return stacked[first : first + len(rows)] if is_run else list(map(stacked.__getitem__, rows.tolist()))
 
 

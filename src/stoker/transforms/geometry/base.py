@@ -18,7 +18,7 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.protocols import describe
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.values import Array, Batch, Indices, picked
 from stoker.kernels.warp import WARP_FILTERS
 from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.geometry.alignment import SizeCheck, check_movable
@@ -85,7 +85,7 @@ class Geometric(Filling):
         def draw(keys: Keys, check: Any, sizes: Array, slots: Indices) -> Iterable[Record | Recolour]:
             if check is not None:
                 check(sizes, slots)
-            return self.draw(sizes[-own_axes:], keys[slots] if self._random else keys)
+            return self.draw(sizes[-own_axes:], picked(keys, slots) if self._random else keys)
 
         def run(batch: Batch, keys: Keys) -> Batch:
             check = SizeCheck(self._needs_equal_sizes) if compared and len(batch) > 1 else None

@@ -8,7 +8,7 @@ from stoker.columns.records import DEPTH, HORIZONTAL, VERTICAL, Flip, Record
 from stoker.core.arguments import probability, settle
 from stoker.core.keys import Keys
 from stoker.core.values import Array
-from stoker.kernels.draws import uniform
+from stoker.kernels.draws import happens
 from stoker.transforms.geometry.base import Geometric
 
 
@@ -25,7 +25,7 @@ class _Flip(Geometric):
         settle(self, p=probability("p", self.p))
 
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
-        yield Flip(sizes, self._axis, uniform(keys, 1)[0] < self.p)
+        yield Flip(sizes, self._axis, happens(keys, self.p))
 
 
 @dataclass(frozen=True)
