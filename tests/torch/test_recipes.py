@@ -121,9 +121,9 @@ def on_both(root, transform, count):
         (lambda T: T.RandomSolarize(99.5, 1), 0),
         (lambda T: T.RandomApply([T.Compose([T.RandomVerticalFlip(1), T.Grayscale(3)])], 1), 0),
         (lambda T: T.RandomChoice([T.Grayscale(3), T.RandomHorizontalFlip(1)], [0, 1]), 0),
-        (lambda T: T.RandomRotation((25, 25), fill=(200, 0, 90)), 0.5),
-        (lambda T: T.RandomAffine((10, 10), None, (1.2, 1.2), (5, 5, -9, -9), fill=77), 0.5),
-        (lambda T: T.RandomRotation((25, 25), BILINEAR), 2),
+        (lambda T: T.RandomRotation((25, 25), fill=(200, 0, 90)), 0),
+        (lambda T: T.RandomAffine((10, 10), None, (1.2, 1.2), (5, 5, -9, -9), fill=77), 0),
+        (lambda T: T.RandomRotation((25, 25), BILINEAR), 0),
         (lambda T: T.RandomCrop((65, 44), (1, 2, 2, 2), fill=50), 0),
     ],
 )
@@ -138,6 +138,7 @@ def test_random_steps_held_to_one_amount_do_what_torchvisions_do(root, T, make, 
     lambda: v2.Compose([v2.ToImage(), v2.RandomCrop(16, (9, 0, 0, 3)), v2.RandomVerticalFlip(0.2)]),
     lambda: v1.Compose([v1.Resize((12, 12)), v1.RandAugment(2, 20, fill=255), v1.ToTensor()]),
     lambda: v2.Compose([v2.Resize((40, 40)), v2.TrivialAugmentWide(), v2.ToImage()]),
+    lambda: v1.Compose([v1.Resize((12, 12)), v1.RandomAffine(40, (0.3, 0), (0.5, 1), (0, 30)), v1.ToTensor()]),
     lambda: v1.Compose([*validation(12).transforms, v1.RandomErasing(0.7, value=(3, 0, -3))]),
     lambda: v2.Compose([*validation(12).transforms, v2.RandomErasing(0.7, (0.3, 0.5), value="random")]),
 )
@@ -250,7 +251,7 @@ def with_ignored_ratio():
         ([v2.ToImage(), v2.ToDtype(torch.float16, True)], "float16"),
         ([v2.ToImage(), v2.RandomErasing(1, value="random")], "before"),
         ([v1.RandomCrop(30, 2, fill=0.5), v1.ToTensor()], "whole numbers"),
-        ([v1.ColorJitter(0.4), v1.ToTensor()], "num_workers=1"),
+        ([v1.GaussianBlur(3), v1.ToTensor()], "num_workers=1"),
     ],
 )
 def test_other_transforms_are_left_to_torch_with_the_reason(root, steps, why):

@@ -1,5 +1,7 @@
 """Numbers that are drawn a batch at a time are those that torchvision draws one at a time."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -10,13 +12,16 @@ from torchvision.transforms import v2
 
 from stoker.integrations.pillow import agreement
 from stoker.torch import DataLoader, draws, installed_pillow
-from tests.torch.twins import LOADERS, assert_close
+from tests.torch.twins import LOADERS, assert_close, assert_like_torch
 
 
-def pictures(*transforms, size=(9, 12)):
+def pictures(*transforms, size=(9, 12), then=(), channels=(3,)):
     dataset = object.__new__(datasets.CIFAR10)
-    dataset.data, dataset.targets = np.random.default_rng(0).integers(0, 256, (67, *size, 3), np.uint8), range(67)
-    dataset.transform, dataset.target_transform = v1.Compose([*transforms, v1.PILToTensor()]), None
+    dataset.data, dataset.targets = (
+        np.random.default_rng(0).integers(0, 256, (67, *size, *channels), np.uint8),
+        range(67),
+    )
+    dataset.transform, dataset.target_transform = v1.Compose([*transforms, *(then or [v1.PILToTensor()])]), None
     return dataset
 
 
@@ -24,6 +29,7 @@ def assert_same_stream(dataset, batch_size, seed=0, engine=True):
     runs = []
     for kind in LOADERS:
         torch.manual_seed(seed)
+        np.random.seed(seed)
         # A normal number leaves another in the generator's state.
         runs.append([(x, torch.randn(1), torch.get_rng_state()) for x, _ in kind(dataset, batch_size, True)])
     assert DataLoader(dataset, batch_size).explain().startswith("stoker's engine makes the pictures") == engine
@@ -55,6 +61,77 @@ def test_any_chain_of_crops_and_flips_takes_torchvisions_numbers(T):
         random = np.random.default_rng(seed)
         chain = [some_transform(T, random) for _ in range(random.integers(1, 4))]
         assert_same_stream(pictures(*chain), (3, 16, 65)[seed % 3], seed)
+
+
+@pytest.mark.parametrize("T", [v1, v2])
+@pytest.mark.parametrize("filter", [v1.InterpolationMode.NEAREST, v1.InterpolationMode.BILINEAR])
+@pytest.mark.parametrize(("channels", "fill"), [((3,), (9, 80, 200)), ((), 7)], ids=["RGB", "L"])
+def test_warps_colours_and_policies_give_torchvisions_very_pixels(T, filter, channels, fill):
+    moving = {"interpolation": filter, "fill": fill}
+    for seed, step in enumerate(
+        [
+            T.RandomRotation(170, **moving),
+            T.RandomRotation((90, 90), **moving),
+            T.RandomAffine(0, (0.2, 0.1), **moving),
+            T.RandomAffine(30, (0.1, 0.3), (0.7, 1.4), 10, **moving),
+            T.RandomAffine(0, shear=(0, 0, -20, 5), **moving),
+            T.ColorJitter(0.4, 0.4, 0.4, 0.3),
+            T.ColorJitter(contrast=0.9),
+            T.ColorJitter(),
+            T.RandAugment(3, 10, **moving),
+            T.RandAugment(2, 4, 9, **moving),
+            T.TrivialAugmentWide(**moving),
+            *(T.AutoAugment(policy, **moving) for policy in v1.AutoAugmentPolicy),
+        ]
+    ):
+        dataset = pictures(step, T.RandomHorizontalFlip(), size=(24, 30 - seed % 2 * 6), channels=channels)
+        dataset.data = dataset.data // 4 * 3 + 17
+        assert_same_stream(dataset, 33, seed)
+
+
+@pytest.mark.parametrize("T", [v1, v2])
+@pytest.mark.parametrize("value", [0, 0.3, (0.1, 0.2, 0.7), "random"])
+def test_erasing_takes_torchvisions_boxes_and_noise(T, value):
+    then = [v1.ToTensor(), T.RandomErasing(0.8, value=value), T.Normalize([0.4], [0.3]), T.RandomErasing(1, (0.5, 1))]
+
+    assert_same_stream(pictures(T.RandomCrop(11, 2), then=then), 33)
+
+
+@dataclass
+class Cutout:
+    length: int
+
+    def __call__(self, image):
+        top, left = np.random.randint(8, size=2)
+        image[:, top : top + self.length, left : left + self.length] *= 0
+        return image
+
+
+def noisy(image):
+    return image + torch.randn(1) if np.random.rand() < 0.1 else image
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        [Cutout(3), v1.Normalize(0.5, 0.2)],
+        [v1.Lambda(lambda x: x.view(-1))],
+        [noisy],
+        [lambda x: x + torch.rand(1, generator=torch.Generator().set_state(torch.get_rng_state()))],
+        [v1.Resize(5), v2.RandomVerticalFlip()],
+        [lambda x: {"a": x, "b": -x}],
+    ],
+)
+@pytest.mark.parametrize("first", [[], [v1.RandomCrop(9, 2), v1.AutoAugment()]], ids=["fixed", "random"])
+def test_the_rest_of_a_transform_meets_the_generators_as_in_torch(first, rest):
+    assert_same_stream(pictures(*first, then=[v1.ToTensor(), *rest]), 16)
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process .* multi-threaded")
+def test_with_workers_the_rest_of_a_transform_runs_in_them():
+    dataset = pictures(then=[v1.ToTensor(), Cutout(3)])
+
+    assert_like_torch("processes", dataset, 16, num_workers=2, tolerance=0)
 
 
 def test_a_chance_is_compared_in_float32():

@@ -1,15 +1,19 @@
 """The numbers that torchvision's transforms would take from torch's global generator."""
 
 from functools import cache, lru_cache
+from math import inf
 
 import numpy as np
 import torch
 
-_FEWEST_AHEAD = 8
+from stoker.core.values import Array
 
 
 class Draws:
     """One tiny tensor at a time, as torchvision draws. Other code may draw in between."""
+
+    #: How many words the generator is behind.
+    used = 0
 
     def __init__(self, generator: torch.Generator = torch.default_generator) -> None:
         self._generator = generator
@@ -23,8 +27,28 @@ class Draws:
     def between(self, span: tuple[float, float], logarithmic: bool = False) -> float:
         return _uniform(1, span, logarithmic, self._generator).item()
 
+    def order(self, count: int) -> list[int]:
+        return torch.randperm(count, generator=self._generator).tolist()
+
+    def noise(self, *shape: int) -> Array:
+        """How many words this takes is not known, so it cannot be drawn ahead."""
+        return torch.empty(shape).normal_(generator=self._generator).numpy()
+
     def close(self) -> None:
         """Leave the generator as these draws would have."""
+
+
+class Listed(Draws):
+    """Numbers of the same distributions, made of the engine's own chances."""
+
+    def __init__(self, chances: list[float]) -> None:
+        self.chance = iter(chances).__next__  # type: ignore[method-assign]
+
+    def below(self, limit: int) -> int:
+        return int(self.chance() * limit)
+
+    def between(self, span: tuple[float, float], logarithmic: bool = False) -> float:
+        return span[0] + (span[1] - span[0]) * self.chance()
 
 
 class DrawsAhead(Draws):
@@ -36,37 +60,50 @@ class DrawsAhead(Draws):
 
     def __init__(self, most: int, generator: torch.Generator = torch.default_generator) -> None:
         super().__init__(generator)
-        self._state, self._place = generator.get_state(), -1
+        self._state = generator.get_state()
         # No call gives single words whole, but an int64 of the full range is two of them, the high one first.
         pairs = torch.empty(most // 2 + 1, dtype=torch.int64).random_(-(2**63), None, generator=self._copy())
         self._words: list[int] = pairs.numpy().astype(">i8").view(">u4").tolist()
         self._spans: dict[tuple[tuple[float, float], bool], list[float]] = {}
 
     def chance(self) -> float:
-        self._place += 1
-        return (self._words[self._place] & 0xFFFFFF) * 2.0**-24
+        self.used += 1
+        return (self._words[self.used - 1] & 0xFFFFFF) * 2.0**-24
 
     def below(self, limit: int) -> int:
-        self._place += 1
-        return self._words[self._place] % limit
+        self.used += 1
+        return self._words[self.used - 1] % limit
 
     def between(self, span: tuple[float, float], logarithmic: bool = False) -> float:
         # How these are rounded depends on how torch was compiled, so torch makes one for every place.
         if (span, logarithmic) not in self._spans:
             self._spans[span, logarithmic] = _uniform(len(self._words), span, logarithmic, self._copy()).tolist()
-        self._place += 1
-        return self._spans[span, logarithmic][self._place]
+        self.used += 1
+        return self._spans[span, logarithmic][self.used - 1]
+
+    def order(self, count: int) -> list[int]:
+        order = list(range(count))
+        for at in range(count - 1):
+            other = at + self.below(count - at)
+            order[at], order[other] = order[other], order[at]
+        return order
 
     def close(self) -> None:
-        torch.rand(self._place + 1, generator=self._generator)
+        torch.rand(self.used, generator=self._generator)
 
     def _copy(self) -> torch.Generator:
         return torch.Generator().set_state(self._state)
 
 
-def draws_for(most: int) -> Draws:
+def draws_for(most: float, fewest_ahead: int = 8) -> Draws:
     """The quickest way to up to `most` numbers in a row."""
-    return DrawsAhead(most) if most >= _FEWEST_AHEAD and _reads_ahead_rightly() else Draws()
+    return DrawsAhead(int(most)) if fewest_ahead <= most < inf and _reads_ahead_rightly() else Draws()
+
+
+@lru_cache(maxsize=256)
+def as_float32(p: float) -> float:
+    """torch compares a chance with a probability in the tensor's type."""
+    return float(np.float32(p))
 
 
 @cache
@@ -74,13 +111,14 @@ def _reads_ahead_rightly() -> bool:
     """torch does not promise how it spends its stream, so that is tried once."""
     outcomes = []
     first, second = torch.Generator().manual_seed(0), torch.Generator().manual_seed(0)
-    for draws, generator in (Draws(first), first), (DrawsAhead(256, second), second):
+    for draws, generator in (Draws(first), first), (DrawsAhead(512, second), second):
         numbers = [
             (draws.chance(), draws.below(limit), draws.between((0.08, 1.0)), draws.between((0.75, 1.5), True))
             for limit in range(1, 64)
         ]
+        orders = [draws.order(4) for _ in range(16)]
         draws.close()
-        outcomes.append((numbers, generator.get_state().numpy().tobytes()))
+        outcomes.append((numbers, orders, generator.get_state().numpy().tobytes()))
     return outcomes[0] == outcomes[1]
 
 

@@ -1,7 +1,6 @@
 """Making a batch of torchvision's picture datasets on the engine."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -15,14 +14,15 @@ from stoker.core.buffers import Buffers
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.core.work import CURRENT, Crew, Work
+from stoker.torch.augments import Size
 from stoker.torch.datasets.folders import Folder, is_folder
 from stoker.torch.datasets.in_memory import Arrays, is_in_memory
 from stoker.torch.datasets.nesting import copied, located, parts_of
-from stoker.torch.draws import Draws, draws_for
+from stoker.torch.draws import Draws, DrawsAhead, draws_for
 from stoker.torch.installed_pillow import in_pillows_order
 from stoker.torch.recipe import Recipe, recipe_of
 from stoker.torch.recognising import Unsure, stacks, stores
-from stoker.torch.replay import Replay, Size, replay_of
+from stoker.torch.replay import Replay, replay_of
 
 
 def holds_pictures(dataset: Any) -> bool:
@@ -37,7 +37,10 @@ def recognised(part: Any) -> tuple[Folder | Arrays, Recipe]:
     if hasattr(type(part), "__getitems__") or not stores(part, "transform", "target_transform"):
         raise Unsure(f"{name} overrides how samples are loaded")
     source = Arrays(part) if in_memory else Folder(part)
-    return source, part.transform if isinstance(part.transform, Recipe) else recipe_of(part.transform, source.channels)
+    if isinstance(part.transform, Recipe):
+        return source, part.transform
+    # With files, running all of the dataset's code on lazy pictures gains about as much.
+    return source, recipe_of(part.transform, source.channels, may_leave_rest=in_memory)
 
 
 def frozen(part: Any) -> dict[str, Any]:
@@ -46,7 +49,8 @@ def frozen(part: Any) -> dict[str, Any]:
     return {"transform": recipe} | {name: copied(vars(part)[name]) for name in source.listings}
 
 
-_Relabels = dict[int, Callable[[Any], Any]]
+#: By slot, the user's code for a sample: the rest of its transform, and its `target_transform`.
+_Finishes = dict[int, tuple[tuple[Any, ...], Callable[[Any], Any] | None]]
 
 
 @dataclass
@@ -71,70 +75,113 @@ class Pictures:
 
     def __init__(self, dataset: Any, keep: int) -> None:
         self._dataset, self._buffers = dataset, Buffers(keep)
+        #: Whether the user's code has been seen to take numbers from torch's generator between those of the steps.
+        self._draws_between = False
 
     def batch(
         self, indices: Sequence[Any], collate_fn: Callable[..., Any], seed: int | None, crew: Crew | None = None
     ) -> Any:
-        pixels, targets, runs = self._made(indices, seed, crew)
-        if isinstance(pixels, np.ndarray) and stacks(collate_fn):
+        runs, targets, finishes = self._read(indices)
+        drawn, owed = self._drawn(runs, bool(finishes)) if seed is None else ({}, {})
+        pixels = self._pixels(runs, seed, drawn, crew)
+        if isinstance(pixels, np.ndarray) and stacks(collate_fn) and not finishes:
             return [torch.from_numpy(pixels), default_collate(targets)]
-        return collate_fn(_samples(pixels, targets, runs))
+        samples = _samples(pixels, targets, runs)
+        return collate_fn(self._finished(samples, finishes, owed, indices) if finishes else samples)
 
-    def samples(self, indices: Sequence[Any], seed: int) -> list[tuple[Any, Any]]:
-        return _samples(*self._made(indices, seed, None))
+    def samples(self, indices: Sequence[Any], seed: int) -> Any:
+        return self.batch(indices, list, seed)
 
-    def _made(
-        self, indices: Sequence[Any], seed: int | None, crew: Crew | None
-    ) -> tuple[Array | list[Array], list[Any], list[_Run]]:
-        runs, targets, relabels = self._read(indices)
-        replays = [replay_of(run.recipe) for run in runs] if seed is None else []
-        turns = _turns(runs, replays)
-        drawn = _draw_and_relabel(turns, targets, relabels, runs) if turns or relabels else {}
+    def _drawn(self, runs: list[_Run], is_shared: bool) -> tuple[dict[int, list[Any]], dict[int, int]]:
+        """By slot, what the random steps drew, and how many numbers that has yet to take from torch's generator.
+
+        They are taken at once, unless the generator `is_shared` with code that runs between the pictures.
+        """
+        turns = _turns(runs)
+        if not turns:
+            return {}, {}
+        most = sum(replay.most for replay, _ in turns.values())
+        draws: Draws = draws_for(most, 0) if is_shared else draws_for(most)
+        if is_shared and (self._draws_between or not isinstance(draws, DrawsAhead)):
+            raise Unsure("the dataset's own code may draw between the pictures")
+        drawn, owed = {}, {}
+        try:
+            for slot, (replay, size) in sorted(turns.items()):
+                before, drawn[slot] = draws.used, replay.draw(draws, size)
+                owed[slot] = draws.used - before
+        except ValueError as error:
+            raise _as_torchvision_fails(error, runs) from None
+        finally:
+            if not is_shared:
+                draws.close()
+        return drawn, owed
+
+    def _finished(
+        self, samples: list[Any], finishes: _Finishes, owed: dict[int, int], indices: Sequence[Any]
+    ) -> list[Any]:
+        """Run the user's code on each sample, with torch's generator where torchvision would have it."""
+        for slot, (image, target) in enumerate(samples):
+            if owed:
+                torch.rand(owed.get(slot, 0))
+                state = _generators_state()
+            rest, relabel = finishes.get(slot, ((), None))
+            for transform in rest:
+                image = transform(image)
+            samples[slot] = image, target if relabel is None else relabel(target)
+            if owed and _generators_state() != state:
+                # The later pictures were made of numbers that are no longer theirs.
+                self._draws_between = True
+                return samples[: slot + 1] + [self._dataset[index] for index in indices[slot + 1 :]]
+        return samples
+
+    def _pixels(
+        self, runs: list[_Run], seed: int | None, drawn: dict[int, list[Any]], crew: Crew | None
+    ) -> Array | list[Array]:
         token = CURRENT.set(Work(crew, self._buffers))
         try:
             parts = []
-            for number, run in enumerate(runs):
+            for run in runs:
                 part, slots = Pending.of(run.pictures, len(run.slots)), np.array(run.slots)
                 if seed is None:
-                    parts.append((slots, replays[number].applied(part, map(drawn.get, run.slots))))
+                    parts.append((slots, replay_of(run.recipe).applied(part, map(drawn.get, run.slots))))
                 else:
                     parts.append((slots, run.recipe.applied(part, seed, slots)))
             whole = parts[0][1] if isinstance(runs[0].slots, range) else Pending.merged(parts)
-            return in_pillows_order(whole).realize(channels_first=True), targets, runs
+            return in_pillows_order(whole).realize(channels_first=True)
         except Exception as error:
             raise _as_torchvision_fails(error, runs) from None
         finally:
             CURRENT.reset(token)
 
-    def _read(self, indices: Sequence[Any]) -> tuple[list[_Run], list[Any], _Relabels]:
-        """The batch's pictures; and by slot, its labels and their `target_transform`s."""
+    def _read(self, indices: Sequence[Any]) -> tuple[list[_Run], list[Any], _Finishes]:
+        """The batch's pictures; and by slot, its labels and the user's code."""
         if not len(indices):
             raise Unsure("the batch is empty")
         runs: dict[Any, _Run] = {}
         targets: list[Any] = [None] * len(indices)
-        relabels: _Relabels = {}
+        finishes: _Finishes = {}
         shares = located(self._dataset, indices, range(len(indices)))
         for number, (part, slots, rows) in enumerate(shares):
             source, recipe = recognised(part)
             items, labels = source.read(rows)
-            if part.target_transform is not None:
-                relabels.update(dict.fromkeys(slots, part.target_transform))
+            if recipe.rest or part.target_transform is not None:
+                finishes.update(dict.fromkeys(slots, (recipe.rest, part.target_transform)))
             if len(shares) == 1:
-                return [_Run(source, recipe, range(len(indices)), items)], labels, relabels
+                return [_Run(source, recipe, range(len(indices)), items)], labels, finishes
             for slot, label in zip(slots, labels, strict=True):
                 targets[slot] = label
             # There may be as many folders as pictures, and a run has a cost of its own.
             if (key := recipe if isinstance(source, Folder) else number) in runs:
                 slots, items = [*runs[key].slots, *slots], runs[key].items + items
             runs[key] = _Run(source, recipe, slots, items)
-        return list(runs.values()), targets, relabels
+        return list(runs.values()), targets, finishes
 
 
-def _turns(runs: list[_Run], replays: list[Replay]) -> dict[int, tuple[Replay, Size]]:
+def _turns(runs: list[_Run]) -> dict[int, tuple[Replay, Size]]:
     """By slot, the pictures that take numbers from torch's generator."""
     turns: dict[int, tuple[Replay, Size]] = {}
-    for run, replay in zip(runs, replays, strict=False):
-        if replay.most:
+    for run in runs:
+        if (replay := replay_of(run.recipe)).most:
             replay.check()
             try:
                 turns.update(zip(run.slots, zip(repeat(replay), run.source.sizes(run.pictures)), strict=True))
@@ -143,23 +190,8 @@ def _turns(runs: list[_Run], replays: list[Replay]) -> dict[int, tuple[Replay, S
     return turns
 
 
-def _draw_and_relabel(
-    turns: dict[int, tuple[Replay, Size]], targets: list[Any], relabels: _Relabels, runs: list[_Run]
-) -> dict[int, list[Any]]:
-    """Do what uses torch's generator, in the batch's order. A `target_transform` may draw too."""
-    drawn = {}
-    draws = Draws() if relabels else draws_for(sum(replay.most for replay, _ in turns.values()))
-    with closing(draws):
-        for slot in sorted(turns.keys() | relabels.keys()):
-            if slot in turns:
-                replay, size = turns[slot]
-                try:
-                    drawn[slot] = replay.draw(draws, size)
-                except ValueError as error:
-                    raise _as_torchvision_fails(error, runs) from None
-            if slot in relabels:
-                targets[slot] = relabels[slot](targets[slot])
-    return drawn
+def _generators_state() -> bytes:
+    return torch.default_generator.get_state().numpy().tobytes()
 
 
 def _samples(pixels: Array | list[Array], targets: list[Any], runs: list[_Run]) -> list[tuple[Any, Any]]:

@@ -24,6 +24,8 @@ class Recipe(NamedTuple):
     wrapped: bool
     #: Those of the uint8 pictures that it takes: 3 for RGB, or 1 for Pillow's mode "L".
     channels: int = 3
+    #: The transforms that are then called on each tensor, since stoker has no steps for them.
+    rest: tuple[Any, ...] = ()
 
     @property
     def actions(self) -> tuple[Action, ...]:
@@ -37,13 +39,19 @@ class Recipe(NamedTuple):
         return pictures
 
 
-def recipe_of(transform: Any, channels: int = 3) -> Recipe:
+def recipe_of(transform: Any, channels: int = 3, may_leave_rest: bool = False) -> Recipe:
     steps: list[Step] = []
-    form = Form(channels=channels)
+    form, rest = Form(channels=channels), list(parts_of([] if transform is None else [transform]))
     try:
-        for part in parts_of([] if transform is None else [transform]):
-            form = _add(steps, part, form)
-        recipe = Recipe(tuple(steps), form.wrapped, channels)
+        while rest:
+            try:
+                form = _add(steps, rest[0], form)
+            except Unknown:
+                if may_leave_rest and form.dtype is not None:
+                    break
+                raise
+            del rest[0]
+        recipe = Recipe(tuple(steps), form.wrapped, channels, tuple(part.transform for part in rest))
         _actions(recipe.steps, channels)
     except Unknown as error:
         raise Unsure(*error.args) from None
@@ -66,7 +74,7 @@ def _add(steps: list[Step], part: Part, form: Form) -> Form:
             steps.append(LateNormalize(step.mean, step.std))
     elif step is not None:
         if form.dtype == "float32" and any(leaf.name not in ERASERS for leaf in leaves([part])):
-            raise Unsure(f"{part.name} comes after the picture has become floats")
+            raise Unknown(f"{part.name} comes after the picture has become floats")
         steps.append(step)
     return after
 

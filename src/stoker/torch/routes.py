@@ -15,6 +15,8 @@ from stoker.dataset.dataset import Dataset
 from stoker.torch.datasets.folders import is_folder, suits_threads
 from stoker.torch.datasets.nesting import parts_of, snapshot
 from stoker.torch.datasets.tensors import gathered, tensors_of
+from stoker.torch.fetching.iterators import LazyIterator
+from stoker.torch.fetching.seen import Seen
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
 from stoker.torch.installed_pillow import check_pillow
 from stoker.torch.pictures import Pictures, frozen, holds_pictures, recognised
@@ -76,20 +78,24 @@ def _for_tensors(loader: DataLoader[Any]) -> Route:
 
 def _for_pictures(loader: DataLoader[Any]) -> Route:
     parts = list(parts_of(loader.dataset))
-    recipes = list(dict.fromkeys(recognised(part)[1] for part in parts))
+    recipes = [recognised(part)[1] for part in parts]
     check_pillow()
     folders, rows = list(filter(is_folder, parts)), _batch_size(loader) or inf
     if rows < (_FEWEST_FILES if folders else _FEWEST_ARRAYS):
         raise Unsure(f"batches of {rows} are made sooner a sample at a time")
     first = "decoding" if folders else "gathering"
-    steps = "; ".join(", ".join([first, *map(describe, recipe.steps)]) for recipe in recipes)
+    steps = "; ".join(dict.fromkeys(", ".join([first, *map(describe, recipe.steps)]) for recipe in recipes))
     text = f"stoker's engine makes the pictures ({steps})"
+    if rest := ", ".join(dict.fromkeys(describe(each) for recipe in recipes for each in recipe.rest)):
+        text += f" and calls {rest} on each,"
     if not loader.num_workers:
         for recipe in recipes:
             replay_of(recipe).check()
-        return Route(f"{text} in this process, since num_workers=0.", _pictures_inline)
+        return Route(f"{text} in this process, since num_workers=0.", _PicturesInline)
     if own := _own_code(loader):
         why = f"the loader has {own}"
+    elif rest:
+        why = "stoker has no step for that"
     elif any(part.target_transform is not None for part in parts):
         why = "the dataset has a target_transform"
     elif rows < _ROWS_FOR_A_THREAD * loader.num_workers or not all(
@@ -131,8 +137,13 @@ def _tensors_ahead(loader: DataLoader[Any], threads: int) -> _BaseDataLoaderIter
     return ThreadedIterator(loader, lambda job, crew: fetcher.fetch(job.indices), threads)
 
 
-def _pictures_inline(loader: DataLoader[Any]) -> _BaseDataLoaderIter:
-    return InlineIterator(loader, partial(Pictures(loader.dataset, 2).batch, collate_fn=loader.collate_fn, seed=None))
+class _PicturesInline(LazyIterator):
+    """A batch that the engine is unsure of takes the route of any other dataset."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader, Seen())
+        make = partial(Pictures(loader.dataset, 2).batch, collate_fn=loader.collate_fn, seed=None)
+        self._dataset_fetcher = Fetcher(make, self._dataset_fetcher)
 
 
 def _pictures_on_threads(loader: DataLoader[Any]) -> _BaseDataLoaderIter:

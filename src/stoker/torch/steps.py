@@ -15,10 +15,10 @@ from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
+from stoker.torch.augments import Affine, Policy, Rotation
 from stoker.transforms.colour.adjusting import PillowColorJitter
-from stoker.transforms.foreign.known import TO_FLOATS, Form
+from stoker.transforms.foreign.known import ERASERS, TO_FLOATS, Form
 from stoker.transforms.foreign.parts import Part, plain
-from stoker.transforms.mixing.auto_augment import AutoAugmentV2
 
 #: A function of a tensor, and its further arguments.
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -32,6 +32,11 @@ class RandomCropV2(T.RandomCrop):
 @dataclass(frozen=True)
 class TimmResizedCrop(T.RandomResizedCrop):
     """timm's, which draws from Python's generator and not from torch's."""
+
+
+@dataclass(frozen=True)
+class TimmErasing(T.RandomErasing):
+    """timm's, which draws from Python's generator too."""
 
 
 @dataclass(frozen=True)
@@ -95,17 +100,21 @@ class LateNormalize:
 
 def variant_of(step: Any, part: Part, form: Form) -> Any:
     """The drop-in's own kind of this step if it has one, and else the step."""
-    kind: type | None = None
+    is_timms, is_pillow = part.name.startswith("timm."), form.dtype is None
     match step:
         case T.RandomCrop() if part.is_v2:
-            kind = RandomCropV2
-        case T.RandomResizedCrop() if part.name.startswith("timm."):
-            kind = TimmResizedCrop
-        case T.AutoAugment() if part.is_v2 and form.dtype is None:
-            kind = AutoAugmentV2
-        case T.ColorJitter() if step.hue and form.dtype is None:
-            kind = PillowColorJitter
-    return _rebuilt(step, kind) if kind else step
+            return _rebuilt(step, RandomCropV2)
+        case T.RandomResizedCrop() | T.RandomErasing() if is_timms:
+            return _rebuilt(step, TimmErasing if part.name in ERASERS else TimmResizedCrop)
+        case T.ColorJitter() if is_pillow:
+            return _rebuilt(step, PillowColorJitter)
+        case T.RandomRotation() if is_pillow:
+            return Rotation(step)
+        case T.RandomAffine() if is_pillow:
+            return Affine(step, len(part.transform.shear or ()) // 2)
+        case T.AutoAugment() | T.RandAugment() | T.TrivialAugmentWide() if is_pillow:
+            return Policy(step, type(part.transform), part.is_v2)
+    return step
 
 
 @lru_cache(maxsize=64)

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Step
+from stoker.core.added_fields import used_fields
 from stoker.core.arguments import nearest, settle
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
 from stoker.storage.atomic import atomic_write
 
 FORMAT, VERSION = "stoker.steps", 1
-#: The metadata of a keyword that a released step has gained. It is saved only if used, so older releases load the rest.
-ADDED = {"added": True}
 
 
 def to_json(steps: Step | Sequence[Step]) -> str:
@@ -99,11 +98,7 @@ def _step(step: Any) -> dict[str, Any]:
     name = type(step).__name__
     if not dataclasses.is_dataclass(step) or built_in().get(name) is not type(step):
         raise TypeError(f"only built-in steps can be saved, and {describe(step)} runs code that a file cannot hold.")
-    arguments = {
-        field.name: _encoded(getattr(step, field.name))
-        for field in dataclasses.fields(step)
-        if field.init and not (field.metadata == ADDED and getattr(step, field.name) == field.default)
-    }
+    arguments = {field.name: _encoded(getattr(step, field.name)) for field in used_fields(step) if field.init}
     return {"step": name, "arguments": arguments}
 
 

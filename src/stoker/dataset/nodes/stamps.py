@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.added_fields import used_fields
 from stoker.core.digest import digest
 from stoker.core.values import Array
 
@@ -49,7 +50,7 @@ def _spelt(value: Any, trusting: bool) -> object:
     if isinstance(value, type) and (issubclass(value, np.generic) or value in (bool, int, float, str, bytes)):
         return "type", value.__name__
     if dataclasses.is_dataclass(value) and type(value).__module__.startswith("stoker."):
-        fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+        fields = {field.name: getattr(value, field.name, None) for field in used_fields(value)}
         return type(value).__qualname__, _spelt(fields, trusting)
     if trusting:
         return getattr(value, "__qualname__", type(value).__qualname__)

@@ -23,7 +23,7 @@ from stoker.kernels.draws import uniform
 from stoker.transforms.ranges import either_side, finite, span, within
 from stoker.transforms.targets import column_names, targets
 
-_JITTERS = ("brightness", "contrast", "saturation", "hue")
+JITTERS = ("brightness", "contrast", "saturation", "hue")
 _WIDEST_BLUR = 10_001
 
 
@@ -79,7 +79,7 @@ class ColorJitter(_Photometric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in _JITTERS:
+        for name in JITTERS:
             value = getattr(self, name)
             if value is None:
                 continue
@@ -98,11 +98,11 @@ class ColorJitter(_Photometric):
 
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
         """The adjustments' names and amounts, both shaped (turn, picture)."""
-        used = [row for row, name in enumerate(_JITTERS) if getattr(self, name)]
+        used = [row for row, name in enumerate(JITTERS) if getattr(self, name)]
         chances = uniform(keys, 8)
-        bounds = np.reshape([getattr(self, _JITTERS[row]) for row in used], (-1, 2, 1)).swapaxes(0, 1)
+        bounds = np.reshape([getattr(self, JITTERS[row]) for row in used], (-1, 2, 1)).swapaxes(0, 1)
         order = chances[4:][used].argsort(axis=0)
-        return np.array(_JITTERS)[used][order], np.take_along_axis(within(bounds, chances[used]), order, axis=0)
+        return np.array(JITTERS)[used][order], np.take_along_axis(within(bounds, chances[used]), order, axis=0)
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,10 @@ class PillowColorJitter(ColorJitter):
     """Turns the hue as torchvision does on a Pillow image: by whole 255ths, in HSV of eight bits."""
 
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
-        names, amounts = super()._turns(keys)
+        return self.as_pillow(*super()._turns(keys))
+
+    @staticmethod
+    def as_pillow(names: Array, amounts: Array) -> tuple[Array, Array]:
         is_hue = names == "hue"
         return np.where(is_hue, "pillow_hue", names), np.where(is_hue, np.trunc(amounts * 255) / 255, amounts)
 

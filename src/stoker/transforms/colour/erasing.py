@@ -11,6 +11,7 @@ from stoker.columns.action import Action
 from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
+from stoker.core.added_fields import ADDED
 from stoker.core.arguments import one_of, probability, settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of, keys_at, uniforms
@@ -19,7 +20,6 @@ from stoker.kernels.draws import uniform
 from stoker.kernels.levels import pixel_of
 from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.ranges import fill_of, span, within
-from stoker.transforms.saving import ADDED
 from stoker.transforms.targets import column_names, targets
 
 _ATTEMPTS = 10

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns import records
+from stoker.core.added_fields import ADDED
 from stoker.core.arguments import settle, whole
 from stoker.core.keys import Keys
 from stoker.core.values import Array
@@ -14,7 +15,6 @@ from stoker.kernels.geometry import FILTERS
 from stoker.transforms.geometry.base import Geometric, filter_name, sides
 from stoker.transforms.geometry.moving import Size
 from stoker.transforms.ranges import finite
-from stoker.transforms.saving import ADDED
 
 
 @dataclass(frozen=True)

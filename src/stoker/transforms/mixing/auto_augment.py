@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -76,9 +76,6 @@ class AutoAugment(Policy):
     interpolation: Any = "nearest"
     fill: Any = 0
 
-    #: Two of solarize's thresholds are the whole levels 85 and 170. This decides on which side those fall.
-    _lean: ClassVar[float] = -1e-6
-
     def __post_init__(self) -> None:
         super().__post_init__()
         settle(self, policy=getattr(self.policy, "value", self.policy))
@@ -111,19 +108,13 @@ class AutoAugment(Policy):
             case "posterize":
                 return Operation(name, 8 - round(level * 4 / 9))
             case "solarize":
-                return Operation(name, 1 - level / 9 + (self._lean if level in (3, 6) else 0))
+                # Two thresholds are the whole levels 85 and 170, which are inverted.
+                return Operation(name, 1 - level / 9 - (1e-6 if level in (3, 6) else 0))
             case "invert":
                 return INVERT
             case "autocontrast":
                 return Operation("pillow_autocontrast")
         return Operation(name, 1 + sign * _magnitude(_LARGEST_FACTOR, level))
-
-
-@dataclass(frozen=True)
-class AutoAugmentV2(AutoAugment):
-    """On Pillow images, the rounding in torchvision's v2 puts those two thresholds just above their levels."""
-
-    _lean = 1e-6
 
 
 @cache
