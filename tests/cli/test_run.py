@@ -74,7 +74,7 @@ def test_a_script_gives_what_it_does_alone_and_each_loader_is_reported_once(tmp_
 
     assert (sped_up.returncode, sped_up.stdout) == (3, alone.stdout)
     inline, with_workers, peeked = reports(sped_up)
-    assert inline.startswith("stoker: Pets: ") and "8 tensors" in inline and "workers" in with_workers
+    assert inline.startswith("stoker: Pets: ") and "converting 8 images" in inline and "workers" in with_workers
     assert peeked.startswith("stoker: range: ")
 
 
@@ -102,7 +102,7 @@ def test_a_module_starts_as_it_does_alone(tmp_path):
     )
 
     assert sped_up.stdout == alone.stdout != ""
-    assert sped_up.stderr == "stoker: nothing was sped up, since the program looped over no torch DataLoader.\n"
+    assert sped_up.stderr == "stoker: nothing was changed, since the program looped over no torch DataLoader.\n"
 
 
 def test_a_missing_script_is_named(tmp_path):

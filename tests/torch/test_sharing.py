@@ -1,7 +1,7 @@
-import gc
 import multiprocessing
 import os
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,13 +152,20 @@ def test_samples_that_do_not_stack_fail_as_in_torch():
         next(SharingIterator(loader))
 
 
+def test_batches_that_are_kept_hold_no_file_descriptors():
+    """Programs choose torch's file_system strategy for that."""
+    batches = SharingIterator(DataLoader(Rows(120), 2, num_workers=1))
+    before, kept = len(os.listdir("/proc/self/fd")), list(batches)
+
+    assert len(os.listdir("/proc/self/fd")) <= before
+    assert torch.cat(kept)[:, 0].tolist() == list(range(120))
+
+
 def test_no_block_outlasts_its_loop():
     def blocks():
-        with os.scandir("/proc/self/fd") as entries:
-            return sum("stoker-batch" in os.readlink(entry) for entry in entries)
+        return {line for line in Path("/proc/self/maps").read_text().splitlines() if "stoker-batch" in line}
 
-    gc.collect()
     before, batches = blocks(), SharingIterator(DataLoader(Rows(), 2, num_workers=2))
 
-    assert max(blocks() for _ in batches) > before
-    assert blocks() == before
+    assert max(len(blocks() - before) for _ in batches) > 0
+    assert blocks() <= before

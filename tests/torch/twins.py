@@ -41,7 +41,7 @@ class Stream(torch.utils.data.IterableDataset):
 
 def route(loader):
     text = loader.explain()
-    if text.startswith("torch's own"):
+    if not text.startswith("stoker's engine"):
         return "torch"
     return "processes" if "worker processes" in text else "inline" if "in this process" in text else "threads"
 

@@ -24,10 +24,13 @@ def command(
 ) -> None:
     """Run a program unchanged, with torch's DataLoader sped up in all of its processes."""
     first = program[0]
-    if first.startswith("-") or os.path.exists(first):
-        arguments = [sys.executable, *program]
-    elif launcher := shutil.which(first, path=os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])):
+    places = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
+    # A script or a package here goes before a program of its name. A path may also lead to a Python or a shell script.
+    is_python = first.startswith("-") or first.endswith(".py") or os.path.exists(os.path.join(first, "__main__.py"))
+    if launcher := not is_python and shutil.which(first, path=places):
         arguments = [launcher, *program[1:]]
+    elif first.startswith("-") or os.path.exists(first):
+        arguments = [sys.executable, *program]
     else:
         raise DataError(f"there is no file or program named {first}.")
     folders = filter(None, [os.path.dirname(startup.__file__), os.environ.get("PYTHONPATH")])

@@ -1,8 +1,7 @@
 """The drop-in for torch's DataLoader."""
 
-import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from torch.utils.data.dataloader import DataLoader as TorchLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
@@ -10,7 +9,6 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from stoker.integrations.accelerate.rebuilding import carrying
 from stoker.torch.fetching.explaining import explanation
 from stoker.torch.fetching.iterators import LazyIterator, LazyWorkers
-from stoker.torch.fetching.listening import listen, listeners
 from stoker.torch.fetching.seen import Seen
 from stoker.torch.recognising import Unsure
 from stoker.torch.routes import Route, may_have_a_route, route_for
@@ -61,12 +59,12 @@ class DataLoader(TorchLoader[T_co]):
 
         It reads no sample and draws no random number. After a loop it also tells what that met, in workers too.
 
-        >>> DataLoader(list(range(5)), batch_size=None).explain().split(". ")[0]
-        "torch's own machinery makes the batches: batch_size=None asks for single samples"
+        >>> DataLoader(range(5)).explain().split(". ")[0]
+        'stoker will speed up decoding and transforming the images that the dataset opens with Pillow, if any'
         """
         # Persistent workers go on as they began.
-        text, is_lazy = (self._iterator is not None and vars(self).get("_began")) or _summary(self._route())
-        return explanation(self, text, self._seen()) if is_lazy else text
+        route: Route = (self._iterator is not None and vars(self).get("_began")) or self._route()
+        return route.explanation if route.start else explanation(self, route.explanation, self._seen())
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
@@ -78,37 +76,21 @@ class DataLoader(TorchLoader[T_co]):
         vars(self)["worker_init_fn"] = function
 
     def _get_iterator(self) -> _BaseDataLoaderIter:
-        route, seen = self._route() if self.persistent_workers or may_have_a_route(self) else None, self._seen()
-        if self.persistent_workers and route is not None:
-            vars(self)["_began"] = _summary(route)
+        route = self._route() if self.persistent_workers or may_have_a_route(self) else None
+        if self.persistent_workers:
+            vars(self)["_began"] = route
         if route is not None and route.start is not None:
-            iterator = route.start(self)
-        elif self.num_workers:
-            self.check_worker_number_rationality()
-            iterator = LazyWorkers(self, seen)
-        else:
-            iterator = LazyIterator(self, seen)
-        if listeners and seen.untold is not None:
-            listen(iterator, self._weakly(), seen)
-        return iterator
+            return route.start(self)
+        if not self.num_workers:
+            return LazyIterator(self, self._seen())
+        self.check_worker_number_rationality()
+        return LazyWorkers(self, self._seen())
 
     def _route(self) -> Route:
         try:
             return route_for(self)
         except Unsure as reason:
-            return Route(f"torch's own machinery makes the batches: {reason}.", None)
+            return Route(str(reason), None)
 
     def _seen(self) -> Seen:
         return vars(self).get("_met") or vars(self).setdefault("_met", Seen())
-
-    def _weakly(self) -> Callable[[], "DataLoader[Any]"]:
-        """Gives this loader without keeping its workers alive, or one like it if a loop has outlived it."""
-        weak, twin = weakref.ref(self), object.__new__(DataLoader)
-        vars(twin).update(
-            {name: None if isinstance(own, _BaseDataLoaderIter) else own for name, own in vars(self).items()}
-        )
-        return lambda: twin if (loader := weak()) is None else loader
-
-
-def _summary(route: Route) -> tuple[str, bool]:
-    return route.explanation, route.start is None

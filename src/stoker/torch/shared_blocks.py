@@ -13,9 +13,13 @@ from typing import Any
 
 import torch
 
+from stoker.core.values import Array
+
+#: Only Linux has memory files, and this folder of a process's open files.
+CAN_SHARE = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
 _FREE, _LENT = 0, 1
 _HEADER = 64
-# Each block costs the worker two file descriptors, and the main process one.
+# Each block costs the worker two file descriptors.
 _MOST_BLOCKS = 24
 
 _forks = 0
@@ -26,8 +30,9 @@ def _count_fork() -> None:
     _forks += 1
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_count_fork)
+if CAN_SHARE:
+    # Another thread may receive a batch between the first of these and the fork.
+    os.register_at_fork(before=_count_fork, after_in_parent=_count_fork, after_in_child=_count_fork)
 
 
 @dataclass(eq=False)
@@ -76,7 +81,7 @@ class Borrower:
     """The main process's maps of the blocks that the last `keep` batches came in. Mapping one anew is slow."""
 
     keep: int
-    _maps: dict[int, tuple[int, mmap.mmap]] = field(default_factory=dict)
+    _maps: dict[int, tuple[int, Array]] = field(default_factory=dict)
     _batches: int = 0
 
     def storage(self, lent: Any, size: int) -> torch.UntypedStorage:
@@ -84,9 +89,9 @@ class Borrower:
         with open(lent.detach(), "r+b", buffering=0) as file:
             name = os.fstat(file.fileno()).st_ino
             known = self._maps.get(name)
-            memory = known[1] if known else mmap.mmap(file.fileno(), 0)
+            memory = known[1] if known else _mapped(file.fileno())
         self._maps[name] = self._batches, memory
-        view = memoryview(memory)[_HEADER : _HEADER + size]
+        view = memory.data[_HEADER : _HEADER + size]
         weakref.finalize(view, _give_back, memory, _forks).atexit = False
         return torch.frombuffer(view, dtype=torch.uint8).untyped_storage()
 
@@ -110,7 +115,13 @@ def _new_block(size: int) -> Block:
     return block
 
 
-def _give_back(memory: mmap.mmap, forks: int) -> None:
+def _mapped(file: int) -> Array:
+    """Python's `mmap` would hold a file descriptor for each batch that the program keeps."""
+    path, size = f"/proc/self/fd/{file}", os.fstat(file).st_size
+    return torch.from_file(path, shared=True, size=size, dtype=torch.uint8, device="cpu").numpy()
+
+
+def _give_back(memory: Array, forks: int) -> None:
     # After a fork two processes hold the batch, and neither knows when the other is done with it.
     if forks == _forks:
         memory[0] = _FREE

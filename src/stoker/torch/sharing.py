@@ -7,7 +7,6 @@ Here small tensors travel inside the batch's pickle, and large ones in blocks th
 import ctypes
 import io
 import math
-import os
 import pickle
 import weakref
 from collections.abc import Callable
@@ -19,10 +18,8 @@ from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
-from stoker.torch.shared_blocks import Block, Borrower, Lender
+from stoker.torch.shared_blocks import CAN_SHARE, Block, Borrower, Lender
 
-#: Only Linux has memory files.
-CAN_SHARE = hasattr(os, "memfd_create")
 _WORTH_A_BLOCK = 256 << 10
 # Beyond those that are fetched ahead: the batch that a loop holds, the one before, and one that is being pinned.
 _HELD_BATCHES = 3

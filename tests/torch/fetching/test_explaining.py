@@ -13,7 +13,7 @@ from torchvision.io import read_image
 from torchvision.transforms import v2
 
 from stoker.torch import DataLoader
-from stoker.torch.fetching import explaining
+from stoker.torch.fetching import explaining, fetcher
 from tests.torch.twins import Photos, Stream, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* multi-threaded", "ignore:The image decoding")
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This process .* multi-threaded",
 @pytest.fixture(autouse=True)
 def _speed_does_not_matter(monkeypatch):
     monkeypatch.setattr(explaining, "cpu_share", lambda: 1)
-    monkeypatch.setattr(explaining, "_SECONDS_NOT_WORTH_ONE", 0)
+    monkeypatch.setattr(fetcher, "_QUICK_SECONDS", 0)
 
 
 class WithOpenCV(Photos):
@@ -50,8 +50,8 @@ def after_a_loop(dataset, **options):
 def test_it_counts_what_was_sped_up_and_then_has_no_advice(photos, workers):
     text = after_a_loop(Photos(photos, training()), num_workers=workers)
 
-    assert "stoker decoded 9 of the 9 images that Pillow opened. stoker made 9 tensors" in text
-    assert "faster" not in text
+    assert text.startswith("stoker sped up decoding 9 of 9 images and converting 9 images to tensors.")
+    assert "go faster" not in text
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -67,9 +67,9 @@ def test_before_a_loop_it_goes_by_the_code_and_reads_and_draws_nothing():
     state, missing = torch.get_rng_state(), ["missing.jpg"]
     wrapped = data.Subset(Photos(missing, None) + WithOpenCV(missing, None), [0])
 
-    assert "names cv2.imread" in DataLoader(wrapped, shuffle=True).explain()
-    assert "names torchvision.io.read_image" in DataLoader(WithTorchvision(missing, None)).explain()
-    assert "No batch has been loaded yet." in DataLoader(Photos(missing, None)).explain()
+    assert "uses cv2.imread" in DataLoader(wrapped, shuffle=True).explain()
+    assert "uses torchvision.io.read_image" in DataLoader(WithTorchvision(missing, None)).explain()
+    assert DataLoader(Photos(missing, None)).explain().startswith("stoker will speed up")
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -87,7 +87,7 @@ def test_it_names_the_file_call_or_order_that_costs_most(photos, tmp_path):
     spread = v1.Compose([lambda picture: picture.effect_spread(1), training()])
     early = v2.Compose([v2.ToImage(), v2.Resize((9, 9))])
 
-    assert "save the TIFF files as" in after_a_loop(Photos([tmp_path / "one.tiff"], training()))
+    assert "If the TIFF files are photos" in after_a_loop(Photos([tmp_path / "one.tiff"], training()))
     assert "If Image.effect_spread comes before the crop" in after_a_loop(Photos(photos, spread))
     assert "move ToImage after Resize" in after_a_loop(Photos(photos, early))
 
@@ -102,7 +102,13 @@ def test_it_gives_one_change_and_workers_come_first_if_batches_are_slow(photos, 
     assert after_a_loop(Stream(slow)).endswith("and give each worker its own share of the stream.")
 
 
+def test_one_slow_batch_is_no_reason_for_workers(monkeypatch):
+    monkeypatch.setattr(explaining, "cpu_share", lambda: 4)
+
+    assert "faster" not in after_a_loop(range(40), collate_fn=lambda rows: time.sleep(0.1) if 0 in rows else None)
+
+
 def test_workers_are_not_worth_it_for_batches_that_take_no_time(monkeypatch):
-    monkeypatch.setattr(explaining, "_SECONDS_NOT_WORTH_ONE", 60)
+    monkeypatch.setattr(fetcher, "_QUICK_SECONDS", 60)
 
     assert "set num_workers=0" in after_a_loop(range(9), num_workers=1)

@@ -6,6 +6,7 @@ import pickle
 import random
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,9 +18,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from stoker.integrations.pillow import is_lazily
-from stoker.torch import DataLoader
-from stoker.torch import loader as loader_module
-from stoker.torch.fetching import listeners
+from stoker.torch import DataLoader, everywhere
 from tests.torch.twins import LOADERS, MEAN, STD, Photos, Stream, assert_close, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process .* multi-threaded")
@@ -65,7 +64,7 @@ def test_workers_that_start_afresh_are_sped_up_too(photos, context):
     loader = DataLoader(dataset, 4, num_workers=1, multiprocessing_context=context)
 
     assert_close(list(loader), expected, 0)
-    assert "stoker made 9 tensors" in loader.explain()
+    assert "converting 9 images" in loader.explain()
 
 
 class Views(Photos):
@@ -109,7 +108,12 @@ def test_a_batch_shares_memory_with_nothing_that_torchs_does_not(photos, use, pl
         for batch in (batch for _ in range(2) for batch in loader):
             for tensor in batch if isinstance(batch, list) else [batch]:
                 seen.append(
-                    [tensor.clone(), tensor.stride(), tensor.neg_() if len(seen) % 3 else tensor.neg_().clone()]
+                    [
+                        tensor.clone(),
+                        tensor.stride(),
+                        tensor._is_view(),
+                        tensor.neg_() if len(seen) % 3 else tensor.neg_().clone(),
+                    ]
                 )
         return seen
 
@@ -193,7 +197,7 @@ def test_hugging_faces_set_transform_is_sped_up(photos):
 
     assert_same(lambda: table, 4, True)
     assert len(list(loader)) == 3
-    assert "stoker made 9 tensors" in loader.explain()
+    assert "converting 9 images" in loader.explain()
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -216,18 +220,17 @@ def test_subclasses_and_rebuilt_loaders_stay_fast(photos, accelerator, workers):
 
     for loader in *rebuilt, Endless(dataset, 4, num_workers=workers):
         assert_close(list(loader), list(data.DataLoader(dataset, 4)), 0)
-        assert "stoker made 9 tensors" in loader.explain()
+        assert "converting 9 images" in loader.explain()
     assert first.explain() == rebuilt[0].explain() == pickle.loads(pickle.dumps(first)).explain()
 
 
 @pytest.mark.parametrize("recognised", [False, True])
-def test_a_subclass_is_never_copied_since_its_del_may_end_the_workers(root, photos, recognised, monkeypatch):
+def test_a_subclass_is_never_copied_since_its_del_may_end_the_workers(root, photos, recognised):
     class Tidy(DataLoader):
         def __del__(self):
             ended.append(id(self))
 
     ended = []
-    monkeypatch.setattr(loader_module, "listeners", [id])
     dataset = ImageFolder(root, training()) if recognised else Photos(photos, training())
     loader = Tidy(dataset, 8, num_workers=1, worker_init_fn=int)
 
@@ -243,22 +246,23 @@ def test_the_profiler_still_sees_each_batch():
 
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("batches", [2, 9])
-def test_listeners_hear_of_a_loader_once_and_keep_no_worker_alive(place, batches):
-    told, before = [], set(multiprocessing.active_children())
-    listeners.append(lambda loader: told.append(loader.explain()))
+def test_stoker_run_reports_a_loader_once_and_keeps_no_worker_alive(place, batches, monkeypatch, capsys):
+    for name, value in ("_printed", set()), ("_owed", {}), ("_begin", int):
+        monkeypatch.setattr(everywhere, name, value)
+    loop, before = partial(everywhere.loop, data.DataLoader.__iter__), set(multiprocessing.active_children())
     gc.disable()
     try:
-        loader = DataLoader(range(batches), **PLACES[place])
-        next(iter(loader))
-        assert not told
-        assert [len(list(loader)) for _ in range(2)] == [batches] * 2
-        next(iter(DataLoader(range(9), **PLACES[place])))
+        loader = data.DataLoader(data.Subset(range(9), range(batches)), **PLACES[place])
+        next(loop(loader))
+        assert not capsys.readouterr().err
+        assert [len(list(loop(loader))) for _ in range(2)] == [batches] * 2
+        next(loop(data.DataLoader(range(9), **PLACES[place])))
         del loader
         assert set(multiprocessing.active_children()) <= before
     finally:
         gc.enable()
-        listeners.pop()
-    assert ["has opened no image" in text for text in told] == [True]
+    (report,) = capsys.readouterr().err.splitlines()
+    assert report.startswith("stoker: range: stoker found no Pillow image files")
 
 
 def test_torchvision_may_be_imported_late_and_torchs_loader_replaced(photos):
@@ -278,4 +282,4 @@ print([torch.equal(first, other) for other in others], loader.explain())
     printed = subprocess.run([sys.executable, "-c", program, photos[0]], capture_output=True, text=True, timeout=300)
 
     assert printed.stdout.startswith("[True, True]"), printed.stderr
-    assert "stoker made 2 tensors" in printed.stdout
+    assert "converting 2 images" in printed.stdout

@@ -43,7 +43,9 @@ def _say_if_unused(marker: str, process: int) -> None:
     """The first loop of any of the program's processes removes the marker."""
     if os.getpid() == process and os.path.exists(marker):
         os.remove(marker)
-        print("stoker: nothing was sped up, since the program looped over no torch DataLoader.", file=sys.stderr)
+        # Under `torchrun -m stoker run`, each rank has a marker of its own.
+        if os.environ.get("LOCAL_RANK", "0") == "0":
+            print("stoker: nothing was changed, since the program looped over no torch DataLoader.", file=sys.stderr)
 
 
 def _run_the_one_that_this_hides() -> None:

@@ -12,9 +12,9 @@ from stoker.integrations.torchvision.diverting import THREAD, Fusing, divert, fr
 
 __all__ = ["Fusing", "fresh", "fused"]
 
-_WAITING: list[tuple[str, str, Callable[..., Any]]] = [
-    ("torchvision.transforms.transforms", "Compose.__call__", composing.call_compose),
-    ("torchvision.transforms.v2._container", "Compose.forward", composing.call_compose),
+_WAITING: list[tuple[Any, ...]] = [
+    ("torchvision.transforms.transforms", "Compose.__call__", composing.call_steps, composing.STRANGERS),
+    ("torchvision.transforms.v2._container", "Compose.forward", composing.call_steps, composing.STRANGERS),
     ("torchvision.transforms._presets", "ImageClassification.forward", composing.call_classification),
     ("torchvision.transforms.functional", "to_tensor", converting.call_function),
     ("torchvision.transforms.functional", "pil_to_tensor", converting.call_function),

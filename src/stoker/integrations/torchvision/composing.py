@@ -69,16 +69,12 @@ _LISTS = (list, tuple)
 _MOST_CLASSES = 1024
 #: The known classes that have been met, and the others.
 _met: list[type] = []
-_strangers: set[type] = set()
+STRANGERS: set[type] = set()
 
 
-def call_compose(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    if keywords or len(arguments) != 2 or not _is_listed(arguments[0]):
-        return original(*arguments, **keywords)
-    compose, value = arguments
-    if _strangers.issuperset(map(type, compose.transforms)) or _has_global_hooks():
-        return original(compose, value)
-    steps, at = _flattened(compose.transforms, []), 0
+def call_steps(fusing: Fusing, transforms: Sequence[Any], value: Any) -> Any:
+    has_hooks = modules._global_forward_hooks or modules._global_forward_pre_hooks
+    steps, at = [(step, _UNKNOWN) for step in transforms] if has_hooks else _flattened(transforms, []), 0
     while at < len(steps):
         step, known = steps[at]
         mode = mode_once_loaded(value) if known.role == "starts" else known.direct and mode_of(value)
@@ -91,7 +87,7 @@ def call_compose(fusing: Fusing, original: Callable[..., Any], *arguments: Any, 
     return value
 
 
-def call_classification(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def call_classification(fusing: Fusing, original: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     """In place of the `forward` of a classifier's `weights.transforms()`."""
     if keywords or len(arguments) != 2:
         return original(*arguments, **keywords)
@@ -135,8 +131,8 @@ def _directly(step: Any, known: _Known, value: Any, mode: str) -> Any:
 def _known(kind: type) -> _Known:
     place = _V2 if kind.__module__.startswith(_V2) else kind.__module__, kind.__name__
     if place not in _KNOWN or function_at(*place) is not kind:
-        if len(_strangers) < _MOST_CLASSES:
-            _strangers.add(kind)
+        if len(STRANGERS) < _MOST_CLASSES:
+            STRANGERS.add(kind)
         return _UNKNOWN
     if kind not in _met:
         _met.append(kind)
@@ -146,7 +142,7 @@ def _known(kind: type) -> _Known:
 def _flattened(transforms: Sequence[Any], steps: list[tuple[Any, _Known]]) -> list[tuple[Any, _Known]]:
     for transform in transforms:
         known = _known(kind := type(transform))  # type: ignore[arg-type]
-        if known.role == "holds" and _is_listed(transform) and _is_bare(transform) and _is_original(kind):
+        if known.role == "holds" and _listed(transform) and _is_bare(transform) and _is_original(kind):
             _flattened(transform.transforms, steps)
         else:
             steps.append((transform, known))
@@ -172,10 +168,10 @@ def _run_in(steps: list[tuple[Any, _Known]]) -> tuple[list[Any], tuple[Any, ...]
     return run, tuple(settings)
 
 
-def _is_listed(compose: Any) -> bool:
+def _listed(compose: Any) -> Any:
     """A property, or a list that is a module, would have to be read as torchvision reads it."""
     transforms = compose.__dict__.get("transforms")
-    return type(transforms) in _LISTS and bool(transforms)
+    return transforms if type(transforms) in _LISTS else None
 
 
 def _is_bare(transform: Any) -> bool:
@@ -183,10 +179,6 @@ def _is_bare(transform: Any) -> bool:
     own = vars(transform)
     hooks = own.get("_forward_hooks") or own.get("_forward_pre_hooks") or own.get("_compiled_call_impl")
     return not hooks and own.keys().isdisjoint(_OVERRIDES)
-
-
-def _has_global_hooks() -> bool:
-    return bool(modules._global_forward_hooks or modules._global_forward_pre_hooks)
 
 
 def _is_original(kind: type) -> bool:

@@ -121,7 +121,7 @@ def _tried(calls: Sequence[Callable[[Any], Any]], mode: str) -> Conversion | Non
     return Conversion(None, layouts[value.stride()], type(value)) if unchanged else None
 
 
-def call_function(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def call_function(fusing: Fusing, original: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     """In place of `to_tensor` and `pil_to_tensor`."""
     mode = mode_once_loaded(arguments[0]) if len(arguments) == 1 and not keywords else None
     if mode and (conversion := conversion_by([original], original, mode)):

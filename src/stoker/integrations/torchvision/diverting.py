@@ -5,6 +5,7 @@ its place would be missed by some and would break others.
 """
 
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-from torch.compiler import is_compiling
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from stoker.core.values import Array
 
@@ -44,6 +46,9 @@ class _Thread(threading.local):
 
 
 THREAD = _Thread()
+if hasattr(os, "register_at_fork"):
+    # A process that a dataset forks must not write to the rows of its parent's batch.
+    os.register_at_fork(after_in_child=lambda: setattr(THREAD, "fusing", None))
 
 
 def function_at(module: str, path: str) -> Any:
@@ -58,30 +63,45 @@ def is_theirs(function: Any) -> bool:
     return type(function) is FunctionType and function.__globals__.get("__name__", "").startswith(_THEIRS)
 
 
-def divert(module: str, path: str, instead: Callable[..., Any]) -> bool:
-    """Have it call `instead(fusing, original, ...)` while its thread fuses. False if it is not there to divert."""
+def divert(module: str, path: str, instead: Callable[..., Any], passed: set[type] | None = None) -> bool:
+    """Have it call `instead(fusing, original, arguments, keywords)` while its thread fuses. False if it is missing.
+
+    A `Compose` calls `instead(fusing, transforms, image)` from the first step whose class is not among the `passed`,
+    unless the image is a tensor there.
+    """
     function = function_at(module, path)
     if not is_theirs(function) or function.__closure__:
         return False
     with _LOCK:
-        if "_stokers" not in (function.__kwdefaults__ or ()):
-            _replace_code(function, instead)
+        if "_stokers" in (function.__kwdefaults__ or ()):
+            return True
+        original = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+        original.__kwdefaults__ = function.__kwdefaults__
+        function.__signature__, function.__wrapped__ = inspect.signature(function), original
+        body, more = (_diverted, ()) if passed is None else (_composed, (passed, Tensor))
+        function.__kwdefaults__ = {"_stokers": (THREAD, is_dynamo_compiling, instead, original, *more)}
+        function.__code__ = body.__code__.replace(co_name=function.__name__)
     return True
 
 
-def _replace_code(function: Any, instead: Callable[..., Any]) -> None:
-    original = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
-    original.__kwdefaults__ = function.__kwdefaults__
-
-    def call(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if not is_compiling() and (fusing := THREAD.fusing) is not None:
-            return instead(fusing, original, *arguments, **keywords)
-        return original(*arguments, **keywords)
-
-    function.__signature__, function.__wrapped__ = inspect.signature(function), original
-    function.__kwdefaults__ = {"_stokers": call}
-    function.__code__ = _diverted.__code__.replace(co_name=function.__name__)
-
-
+# These two run with torchvision's globals.
 def _diverted(*arguments: Any, _stokers: Any, **keywords: Any) -> Any:
-    return _stokers(arguments, keywords)
+    thread, is_compiling, instead, original = _stokers
+    if is_compiling() or (fusing := thread.fusing) is None:
+        return original(*arguments, **keywords)
+    return instead(fusing, original, arguments, keywords)
+
+
+def _composed(self: Any, img: Any, *others: Any, _stokers: Any) -> Any:
+    """`Compose`'s own loop, since one of cheap functions would feel the cost of any further call."""
+    thread, is_compiling, instead, original, passed, tensor = _stokers
+    if others:
+        return original(self, img, *others)
+    steps = iter(transforms := self.transforms)
+    for step in steps:
+        is_plain = type(img) is tensor or is_compiling() or type(step) in passed
+        # Another kind of iterable may draw its next step at random.
+        if not is_plain and thread.fusing and type(transforms) in (list, tuple):
+            return instead(thread.fusing, [step, *steps], img)
+        img = step(img)
+    return img

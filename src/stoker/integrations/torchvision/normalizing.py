@@ -11,7 +11,7 @@ from stoker.integrations.torchvision.converting import frozen, is_unwatched
 from stoker.integrations.torchvision.diverting import Fusing, function_at, is_theirs
 
 
-def call_normalize(fusing: Fusing, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def call_normalize(fusing: Fusing, original: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     try:
         tensor, mean, std, inplace = _named(*arguments, **keywords)
     except TypeError:

@@ -1,5 +1,1 @@
 """The drop-in's route for any dataset: torch fetches, and stoker does the work on images that the dataset asks for."""
-
-from stoker.torch.fetching.listening import listeners
-
-__all__ = ["listeners"]

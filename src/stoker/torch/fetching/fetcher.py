@@ -12,6 +12,8 @@ from stoker.torch.fetching.seen import Seen
 
 #: The first batch may spend its first calls on imports.
 WATCHED_BATCHES = 2
+# Between these two, a batch takes about as long to make as to pass on from a worker.
+_SLOW_SECONDS, _QUICK_SECONDS = 2e-3, 1e-4
 
 
 class LazyFetcher:
@@ -31,8 +33,10 @@ class LazyFetcher:
             fetch = partial(watched, partial(setattr, seen, "reader"), fetch)
         with lazily(seen.pictures):
             batch = fused(fusing, fetch, indices)
+        seconds = perf_counter() - start
         seen.batches += 1
-        seen.seconds += perf_counter() - start
+        seen.slow += seconds > _SLOW_SECONDS
+        seen.quick += seconds < _QUICK_SECONDS
         if fusing.tensors:
             seen.tensors, seen.early, fusing.tensors = seen.tensors + fusing.tensors, fusing.early, 0
         return batch

@@ -55,10 +55,15 @@ class _Start:
 class _Reporting:
     fetcher: LazyFetcher
     receiver: int
+    #: How many more batches are reported even if they had no image. A report takes longer than the smallest batches.
+    plain: int = 8
 
-    def fetch(self, indices: Any) -> "_Report":
-        batch = self.fetcher.fetch(indices)
-        seen, self.fetcher.seen = self.fetcher.seen, Seen()
+    def fetch(self, indices: Any) -> Any:
+        batch, seen = self.fetcher.fetch(indices), self.fetcher.seen
+        self.plain -= 1
+        if self.plain < 0 and not (seen.pictures.opened or seen.tensors):
+            return batch
+        self.fetcher.seen = Seen()
         return _Report(batch, seen, self.receiver)
 
 

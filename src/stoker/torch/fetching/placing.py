@@ -109,12 +109,17 @@ class Placing:
         if _is_plain(first) and len(tensors) * first.nbytes >= _FEWEST_BYTES and _are_alike(tensors):
             for column in self._columns.values():
                 if column.stacked is None and _lie_in(tensors, column.block):
-                    column.stacked = torch.from_numpy(column.block.reshape(-1)).view(column.block.shape)
+                    column.stacked = _tensor_on(column.block, first)
                     return column.stacked
             if self._sharing is None and first.ndim <= 3:
-                room = torch.from_numpy(self._buffers.empty((len(tensors) * first.nbytes,), np.uint8))
-                return torch.stack(tensors, out=room.view(first.dtype).view(len(tensors), *first.shape))
+                room = self._buffers.empty((len(tensors), first.nbytes), np.uint8)
+                return torch.stack(tensors, out=_tensor_on(room, first))
         return default_collate_fn_map[torch.Tensor](tensors, **options)
+
+
+def _tensor_on(block: Array, row: torch.Tensor) -> torch.Tensor:
+    """A stack of such rows. Like torch's it is no view, since `detach_` refuses those."""
+    return torch.from_numpy(block.reshape(-1)).view(row.dtype).view(-1, *row.shape).detach()
 
 
 def _is_plain(tensor: Any) -> bool:
