@@ -63,6 +63,20 @@ def check_twins(root):
         np.testing.assert_array_equal(native["image"], plain["image"])
 
 
+def check_decoders(folder):
+    """Without libdeflate the pixels would still be right, and nobody would notice."""
+    folder.mkdir()
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 56, 3), dtype=np.uint8)
+    for name in ("a.jpg", "b.png", "c.webp"):
+        Image.fromarray(pixels).save(folder / name, progressive=True)
+    with stoker.Loader(stoker.read_images(folder, labels=False), 3) as loader:
+        [batch] = loader
+        assert loader.stats.decoded["libdeflate"] == 1
+    for path, image in zip(batch["path"], batch["image"], strict=True):
+        with Image.open(folder / path) as picture:
+            np.testing.assert_array_equal(image, np.asarray(picture))
+
+
 def check_table(path):
     path.write_bytes("town;size\nKöln;3\nOslo;4\n".encode("windows-1252"))
     [batch] = stoker.Loader(stoker.read_table(path), 2)
@@ -96,6 +110,7 @@ def main(kernels):
         check_executors(folder / "pictures")
         if kernels == "native":
             check_twins(folder / "pictures")
+            check_decoders(folder / "encodings")
         check_table(folder / "towns.csv")
         check_commands(folder)
         check_page(folder)

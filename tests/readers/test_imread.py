@@ -1,4 +1,5 @@
 import io
+from itertools import product
 
 import cv2
 import numpy as np
@@ -6,6 +7,9 @@ import pytest
 from PIL import Image
 
 import stoker
+from stoker.kernels import pillow
+from stoker.kernels.codecs.options import PixelOptions
+from tests.kernels.codecs.test_direct import regular_files
 
 
 @pytest.fixture
@@ -13,20 +17,41 @@ def photo():
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (5, 8, 3), np.uint8)).resize((83, 50))
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "progressive.jpg", "png", "webp", "bmp", "tif"])
 @pytest.mark.parametrize("stored", ["RGB", "L"])
 def test_pixels_are_pillows_and_opencvs(kernels, tmp_path, photo, suffix, stored):
-    photo.convert(stored).save(path := tmp_path / f"café.{suffix}")
+    photo.convert(stored).save(path := tmp_path / f"café.{suffix}", progressive="progressive" in suffix)
+    array = np.fromfile(path, np.uint8)
 
     for mode in ("RGB", "L"):
-        for source in (path, str(path), path.read_bytes(), bytearray(path.read_bytes())):
-            assert np.array_equal(stoker.imread(source, mode), np.asarray(Image.open(path).convert(mode)))
+        for source in (path, str(path), path.read_bytes(), bytearray(array), array, array[:, None]):
+            pixels = stoker.imread(source, mode)
+            assert np.array_equal(pixels, np.asarray(Image.open(path).convert(mode)))
+            assert pixels.flags.c_contiguous and pixels.flags.writeable
     swapped = stoker.imread(path, "BGR")
     assert np.array_equal(swapped, cv2.imread(str(path)))
     assert swapped.flags.c_contiguous and swapped.flags.writeable and swapped.dtype == np.uint8
 
 
-@pytest.mark.parametrize(("size", "pillows"), [((20, 31), (31, 20)), (25, (41, 25)), (100, (166, 100))])
+def test_every_kind_of_file_gives_what_it_does_through_pillow():
+    for number, content in enumerate(regular_files()):
+        for mode, options in product(["RGB", "L"], [{}, {"background": None, "exif": False}, {"bands": [0]}]):
+            expected = pillow.decode(content, mode, options=PixelOptions(**options))
+
+            assert np.array_equal(np.atleast_3d(stoker.imread(content, mode, **options)), expected), number
+            if mode == "RGB":
+                assert np.array_equal(stoker.imread(content, "BGR", **options), expected[..., ::-1]), number
+
+
+def test_pixels_are_not_taken_for_a_files_content():
+    for array in (np.zeros((4, 4, 3), np.uint8), np.zeros(48, np.float32)):
+        with pytest.raises(TypeError, match="flat uint8 array"):
+            stoker.imread(array, "RGB")
+
+
+@pytest.mark.parametrize(
+    ("size", "pillows"), [((20, 31), (31, 20)), ([9, 8], (8, 9)), (25, (41, 25)), (100, (166, 100))]
+)
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
 def test_resizing_is_pillows(tmp_path, photo, size, pillows, suffix):
     photo.save(path := tmp_path / f"a.{suffix}")
@@ -59,7 +84,7 @@ def test_a_bad_file_is_named(tmp_path, photo):
 
     with pytest.raises(stoker.DataError, match=r"short\.jpg: .*cut short"):
         stoker.imread(path, "RGB")
-    with pytest.raises(stoker.DataError, match=r"absent\.jpg: cannot read"):
+    with pytest.raises(FileNotFoundError, match=r"absent\.jpg"):
         stoker.imread(tmp_path / "absent.jpg", "L")
     with pytest.raises(stoker.DataError, match="empty"):
         stoker.imread(b"", "L")

@@ -1,6 +1,11 @@
-"""Reading one image, for code that does its own loading."""
+"""Reading one image, for code that does its own loading.
+
+It joins the decoders as `kernels/encoded.py` does for a batch, whose planning costs more than a small image's pixels.
+"""
 
 import os
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -9,32 +14,37 @@ from stoker.columns.action import NO_KEYS
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
 from stoker.core.values import Array
+from stoker.kernels import native, pillow
+from stoker.kernels.codecs.colours import contiguous, pixels_in
+from stoker.kernels.codecs.direct.group import channels_as_stored, with_channels
+from stoker.kernels.codecs.direct.opening import still_of
 from stoker.kernels.codecs.options import PixelOptions
-from stoker.kernels.encoded import Encoded
 from stoker.kernels.geometry import Geometry
+from stoker.kernels.jpegs import Jpegs
 from stoker.kernels.pictures import Decoded, Finish, Group
 from stoker.transforms.geometry.resize import Resize
 
-_ONLY_ROW = np.arange(1)
-_USUAL = PixelOptions()
+_ONLY_SLOT = np.arange(1)
 
 
 def imread(
-    source: str | os.PathLike[str] | bytes,
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Array,
     mode: Literal["RGB", "BGR", "L"],
     *,
     size: int | tuple[int, int] | None = None,
     **options: Any,
 ) -> Array:
-    """Decode one image to a uint8 array, with the pixels that `read_images` gives.
+    """Decode one image to a new uint8 array, with the pixels that `read_images` gives.
 
-    A photo is turned upright, as in `cv2.imread`. Unlike there, transparent pixels are laid on white, and a missing or
-    damaged file raises `DataError`. It may be called from many threads at once.
+    A photo is turned upright, as in `cv2.imread`. Unlike there, transparent pixels are laid on white, and the result
+    is never None: a missing file raises `FileNotFoundError`, and a damaged one `DataError`. It may be called from many
+    threads at once.
 
     Args:
-        source: A local file's path, or its content.
+        source: A local file's path, or its content: bytes, or a flat uint8 array as `cv2.imdecode` takes.
         mode: "RGB", or "BGR" for code that called `cv2.imread`, give (height, width, 3). "L" gives (height, width).
         size: Resize as `T.Resize` does, in the same pass: to (height, width), or the shorter side to one number.
+            `cv2.resize` takes the width first, and does not antialias.
         options: `exif`, `background`, `pages` and `bands`, as in `read_images`. `background=None` drops alpha, as
             OpenCV does.
 
@@ -42,37 +52,87 @@ def imread(
     [[[0, 0, 255], [255, 0, 0]]]
     """
     one_of("mode", mode, ("RGB", "BGR", "L"))
-    item: Any = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else os.fsdecode(source)
-    resize = None if size is None else Resize(size)
-    if size is not None and np.size(size) > 2:
-        raise ValueError(f"size must be one number or (height, width); got {size!r}.")
-    encoded = Encoded([item], "L" if mode == "L" else "RGB", options=_checked(options, mode) if options else _USUAL)
+    resize = None if size is None else _call_cached(_resize, size=size)
+    checked = _call_cached(_options, **options)
+    checked.check_mode(mode)
+    item = _item(source)
     try:
-        _, group = next(encoded.groups(_ONLY_ROW))
-        geometry = Geometry(group.sizes)
-        if resize is not None:
-            geometry.resize(next(resize.draw(geometry.sizes, NO_KEYS)).after, "bilinear")
-        pixels = _rendered(group, geometry, channels_first=mode == "BGR")
+        group = _opened(item, "L" if mode == "L" else "RGB", checked)
+        if mode == "BGR":
+            # The kernel joins planes several times as fast as NumPy reverses channels.
+            planes = _rendered(group, resize, channels_first=True)
+            return _rendered(Decoded([planes[::-1].transpose(1, 2, 0)]), None)
+        if resize is None and isinstance(group, Decoded):
+            pixels = contiguous(group.arrays[0])
+            pixels = pixels if pixels.flags.writeable else pixels.copy()
+        else:
+            pixels = _rendered(group, resize)
     except DataError as error:
         raise type(error)(f"{item if isinstance(item, str) else 'the image'}: {error}") from error
-    if mode == "BGR":
-        # The kernel joins planes several times as fast as NumPy reverses channels.
-        planes = Decoded([pixels[::-1].transpose(1, 2, 0)])
-        return _rendered(planes, Geometry(planes.sizes), channels_first=False)
     return pixels[..., 0] if mode == "L" else pixels
 
 
-def _checked(options: dict[str, Any], mode: str) -> PixelOptions:
+def _call_cached(function: Any, **arguments: Any) -> Any:
+    try:
+        return function(**arguments)
+    except TypeError:  # A list cannot be a cache's key. Any other error comes again.
+        pass
+    return function.__wrapped__(**arguments)
+
+
+@lru_cache(64, typed=True)
+def _resize(size: Any) -> Resize:
+    if np.size(size) > 2:
+        raise ValueError(f"size must be one number or (height, width); got {size!r}.")
+    return Resize(size)
+
+
+@lru_cache(64, typed=True)
+def _options(**options: Any) -> PixelOptions:
     for name in options.keys() - {"exif", "background", "pages", "bands"}:
         raise TypeError(f"imread() got an unexpected keyword argument {name!r}")
     one_of("pages", options.get("pages"), (None, "first", "channels"))
-    checked = PixelOptions(**options)
-    checked.check_mode(mode)
-    return checked
+    return PixelOptions(**options)
 
 
-def _rendered(group: Group, geometry: Geometry, channels_first: bool) -> Array:
-    size = geometry.sizes[:, 0].tolist()
+def _item(source: Any) -> str | bytes:
+    """A path as str, or a content as bytes."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if not isinstance(source, np.ndarray):
+        return os.fsdecode(source)
+    if source.dtype != np.uint8 or source.squeeze().ndim > 1:
+        raise TypeError(f"a file's content is a flat uint8 array; got {source.dtype} shaped {source.shape}.")
+    return source.tobytes()
+
+
+def _opened(item: str | bytes, mode: str, options: PixelOptions) -> Group:
+    decode, content = partial(pillow.decode, mode=mode, options=options), item
+    engine = None if options.bands else native.engine()
+    if engine:
+        *size, is_jpeg = engine.open([item], isinstance(item, str), 0, pillow.pixel_limit(), options.exif is not False)
+        if is_jpeg:
+            return Jpegs(engine, _ONLY_SLOT, np.array([size]), len(mode), decode)
+        content = engine.content(0) or item
+    if isinstance(content, str):
+        content = Path(content).read_bytes()
+    if engine and (still := still_of(content)) and (stored := still.whole()) is not None:
+        if channels := channels_as_stored(still.form, mode, options):
+            return Decoded([with_channels(stored, still.form, channels)])
+        return Decoded([pixels_in(still.page(stored), mode, options)])
+    return Decoded([decode(content)])
+
+
+def _rendered(group: Group, resize: Resize | None, channels_first: bool = False) -> Array:
+    table, size = _planned(*group.sizes.tolist()[0], resize)
     out = np.empty((group.channels, *size) if channels_first else (*size, group.channels), np.uint8)
-    group.render(geometry.rows(), Finish(geometry.filter or "nearest", channels_first=channels_first), [out])
+    group.render(table, Finish("bilinear" if resize else "nearest", None, None, channels_first), [out])
     return out
+
+
+@lru_cache(256)
+def _planned(height: int, width: int, resize: Resize | None) -> tuple[Array, list[int]]:
+    geometry = Geometry(np.array([(height, width)]))
+    if resize is not None:
+        geometry.resize(next(resize.draw(geometry.sizes, NO_KEYS)).after, "bilinear")
+    return geometry.rows(), geometry.sizes[:, 0].tolist()

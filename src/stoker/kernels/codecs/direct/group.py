@@ -49,21 +49,25 @@ class Stills:
             record.count("pillow" if stored is None else still.decoder.lower())
             if stored is None:
                 record.enter("decode: Pillow")
-            arrays.append(self.decode(still.content) if stored is None else self._in_mode(stored, still.form, box))
+                arrays.append(self.decode(still.content))
+            else:
+                arrays.append(with_channels(stored, still.form, self.channels, slice(*box[:2])))
             size += arrays[-1].size
             if size > _BYTES_AT_ONCE or stop == len(self.stills):
                 done = slice(stop - len(arrays), stop)
                 Decoded(arrays, self.sizes[done]).render(table[done], finish, outs[done])
                 arrays, size = [], 0
 
-    def _in_mode(self, stored: Array, form: Page, box: Box) -> Array:
-        if form.palette is not None:
-            colours = np.empty((*stored.shape[:2], 3), np.uint8)
-            form.palette.take(stored[box[0] : box[1], :, 0], 0, colours[box[0] : box[1]], "clip")
-            return colours
-        if form.channels == self.channels:
-            return stored
-        return np.broadcast_to(stored[..., : form.colour_channels], (*stored.shape[:2], self.channels))
+
+def with_channels(stored: Array, form: Page, channels: int, rows: slice = slice(None)) -> Array:
+    """Stored values in a mode that `channels_as_stored` gives this number for. Only `rows` are sure to be right."""
+    if form.palette is not None:
+        colours = np.empty((*stored.shape[:2], 3), np.uint8)
+        form.palette.take(stored[rows, :, 0], 0, colours[rows], "clip")
+        return colours
+    if form.channels == channels:
+        return stored
+    return np.broadcast_to(stored[..., : form.colour_channels], (*stored.shape[:2], channels))
 
 
 def _boxes(table: Array) -> list[Box]:

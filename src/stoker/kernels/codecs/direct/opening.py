@@ -48,7 +48,7 @@ def loaded(still: Still | None, options: PixelOptions) -> Iterator[Page | None]:
         return
     work.current().count(still.decoder.lower())
     with explaining(still.content), advising(options):
-        yield replace(still.form, size=still.size, load=lambda: pixels)
+        yield still.page(pixels)
 
 
 @contextmanager

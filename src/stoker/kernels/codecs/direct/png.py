@@ -5,13 +5,13 @@ import io
 import struct
 import zlib
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough
+from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough, remembered
 from stoker.kernels.codecs.page import Page
 from stoker.kernels.codecs.png_chunks import ORIENTING, PNG
 
@@ -34,7 +34,6 @@ _BITS = {
 _IRREGULAR = frozenset([b"IHDR", b"IEND", b"acTL", b"fcTL", b"fdAT"])
 #: Pillow keeps texts among its own facts about a picture, so these keywords change what it does.
 _ACTIVE_TEXTS = (*ORIENTING, b"exif\0", b"xmp\0", b"transparency\0")
-_LONGEST_REMEMBERED = 8 << 10
 _LONGEST_TAIL = 64 << 10
 _GREATEST_INFLATION = 1032
 
@@ -58,7 +57,7 @@ def png_still(content: bytes, oriented: bool) -> Still | None:
         length, name = _CHUNK(content, at)
     if not (is_small_enough(height, width) and (content.startswith(_END, at) or _is_inert(content, at))):
         return None
-    form = (_remembered_form if len(notes) <= _LONGEST_REMEMBERED else _form)(layout, notes, oriented, _leniency())
+    form = _form(notes, layout, oriented, _leniency())
     return Still(content, (height, width), form, "libdeflate", partial(_read, pieces, bits)) if form else None
 
 
@@ -80,7 +79,8 @@ def _leniency() -> bool:
     return ImageFile.LOAD_TRUNCATED_IMAGES
 
 
-def _form(layout: bytes, notes: bytes, oriented: bool, leniency: bool) -> Page | None:
+@remembered
+def _form(notes: bytes, layout: bytes, oriented: bool, leniency: bool) -> Page | None:
     """What Pillow makes of the chunks before the pixels. It checks fewer of them with `leniency`."""
     from PIL import PngImagePlugin
 
@@ -93,10 +93,6 @@ def _form(layout: bytes, notes: bytes, oriented: bool, leniency: bool) -> Page |
     if form.palette is not None:
         form.palette.setflags(write=False)
     return replace(form, top=2 ** layout[0] - 1) if form.colours == "L" else form
-
-
-# The files of a dataset mostly have the same notes, and Pillow takes longer over them than a small file's pixels do.
-_remembered_form = lru_cache(64)(_form)
 
 
 def _read(pieces: list[memoryview], bits: int, still: Still, box: Box) -> Array | None:

@@ -2,16 +2,20 @@
 
 import io
 import re
+import struct
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough
+from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough, remembered
+from stoker.kernels.codecs.page import Page
 
 _PROGRESSIVE, _SCAN, _END = 0xC2, 0xDA, 0xD9
-_TABLES_AND_NOTES = frozenset([0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)])
+_TABLES = frozenset([0xC4, 0xDB, 0xDD])
+_TABLES_AND_NOTES = _TABLES | {0xFE, *range(0xE0, 0xF0)}
+_FRAME = struct.Struct(">HxHH").unpack_from
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 #: Colour is stored at down to a quarter of the height, and a row of it is blended with the next.
 _ROWS_BLENDED = 4
@@ -20,16 +24,24 @@ _LEAST_SKIPPED = 0.05
 
 
 def progressive_still(content: bytes, oriented: bool) -> Still | None:
+    segments = _segments(content, 2)
+    marker, frame = next(segment for segment in segments if segment[0] not in _TABLES_AND_NOTES)
+    if marker != _PROGRESSIVE or next(marker for marker, _ in segments if marker not in _TABLES) != _SCAN:
+        return None
+    length, height, width = _FRAME(content, frame - 2)
+    form = _form(content[: frame + 1] + b"\0\1\0\1" + content[frame + 5 : frame - 2 + length], oriented)
+    if not (form and is_small_enough(height, width)):
+        return None
+    return Still(content, (height, width), form, "Pillow", partial(_read, frame))
+
+
+@remembered
+def _form(header: bytes, oriented: bool) -> Page | None:
     from PIL import JpegImagePlugin
 
-    marker, frame = next(segment for segment in _segments(content, 2) if segment[0] not in _TABLES_AND_NOTES)
-    if marker != _PROGRESSIVE:
-        return None
-    picture = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
-    size = picture.height, picture.width
-    if picture.mode not in ("L", "RGB") or "mp" in picture.info or not is_small_enough(*size):
-        return None
-    return Still(content, size, form_of(picture, oriented), "Pillow", partial(_read, frame))
+    picture = JpegImagePlugin.JpegImageFile(io.BytesIO(header + b"\xff\xda\0\2"))
+    is_regular = picture.size == (1, 1) and picture.mode in ("L", "RGB") and "mp" not in picture.info
+    return form_of(picture, oriented) if is_regular else None
 
 
 def _segments(content: bytes, at: int) -> Iterator[tuple[int, int]]:

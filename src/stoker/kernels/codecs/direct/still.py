@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from stoker.core.values import Array
@@ -10,6 +11,8 @@ from stoker.kernels.codecs.pillow_pages import orientation_of, page_of
 
 #: The rows from the first number up to the second, and the columns up to the third.
 Box = tuple[int, int, int]
+
+_LONGEST_REMEMBERED = 8 << 10
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +30,18 @@ class Still:
 
     def whole(self) -> Array | None:
         return self.read(self, (0, *self.size))
+
+    def page(self, stored: Array) -> Page:
+        return replace(self.form, size=self.size, load=lambda: stored)
+
+
+def remembered(read: Callable[..., Page | None]) -> Callable[..., Page | None]:
+    """For a function that asks Pillow what a header means, which takes longer than decoding a small file.
+
+    It is given the header with a size of one pixel, so that most files of a dataset have the same.
+    """
+    cached = lru_cache(64)(read)
+    return lambda header, *more: (cached if len(header) <= _LONGEST_REMEMBERED else read)(header, *more)
 
 
 def form_of(picture: Any, oriented: bool) -> Page:

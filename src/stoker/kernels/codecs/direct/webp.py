@@ -1,6 +1,7 @@
 """WebP stills, through the libwebp that Pillow is linked to: without its canvases, its copies or the GIL."""
 
 import ctypes
+import importlib
 import io
 import struct
 from functools import cache, partial
@@ -65,9 +66,7 @@ def _read(frame: slice, still: Still, box: Box) -> Array | None:
 def _decoders() -> dict[int, Any]:
     """libwebp's functions, by their number of channels. There are none where Pillow links it statically."""
     try:
-        from PIL import _webp
-
-        library = ctypes.CDLL(_webp.__file__)
+        library = ctypes.CDLL(importlib.import_module("PIL._webp").__file__)
         decoders = {3: library.WebPDecodeRGBInto, 4: library.WebPDecodeRGBAInto}
     except (ImportError, OSError, AttributeError):
         return {}
