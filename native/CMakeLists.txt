@@ -5,8 +5,8 @@ project(stoker_native CXX)
 add_library(stoker_core STATIC
   files.cpp guard.cpp
   index/digest.cpp index/index.cpp
-  jpeg/decoder.cpp jpeg/finder.cpp jpeg/header.cpp jpeg/marks.cpp jpeg/plane.cpp jpeg/rows.cpp jpeg/runs.cpp
-  jpeg/stream.cpp jpeg/tables.cpp jpeg/values.cpp
+  jpeg/decoder.cpp jpeg/finder.cpp jpeg/header.cpp jpeg/plane.cpp jpeg/stream.cpp jpeg/tables.cpp
+  jpeg/values.cpp jpeg/marked/marks.cpp jpeg/marked/rows.cpp jpeg/marked/runs.cpp
   resize/floats.cpp resize/resampler.cpp resize/taps.cpp
   simd/dispatch.cpp
 )

@@ -17,7 +17,7 @@ namespace stoker {
 
 class Index {
  public:
-  // The log begins with the secret.
+  // The log begins with the secret, which whoever opens it writes.
   static constexpr size_t kSecretBytes = sizeof(Digest);
 
   // Takes over both descriptors, that of `entries` being opened to append. `limit` is in bytes, for both together.

@@ -78,9 +78,11 @@ bool Decoder::read_from(const Marks& marks, Resampler& resampler, Stopwatch& clo
   row_reader_.begin(header, stream_, marks, mcu_rows_, mcu_columns_);
   const int mcu = 64 * header.blocks_per_mcu();
   for (int mcu_row = mcu_rows_.begin; mcu_row < mcu_rows_.end; ++mcu_row) {
+    const bool reads = !row_reader_.is_next_read();
+    if (reads && mcu_row > mcu_rows_.begin) clock.lap(kPixels);
     int16_t* blocks = row_reader_.next();
     if (!blocks) return false;
-    clock.lap(kEntropy);
+    if (reads) clock.lap(kEntropy);
     int ready = resampler.rows().end;
     bool is_cleared = true;
     for (int c = 0; c < header.channels; ++c) {
@@ -96,7 +98,7 @@ bool Decoder::read_from(const Marks& marks, Resampler& resampler, Stopwatch& clo
       ready = std::min(ready, plane.rows_ready());
     }
     row_reader_.release(is_cleared);
-    feed(resampler, ready, clock);
+    if (mcu_row + 1 == mcu_rows_.end || ready - next_row_ >= 2 * Resampler::kRowsAtOnce) feed(resampler, ready, clock);
   }
   return true;
 }

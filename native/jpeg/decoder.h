@@ -9,8 +9,8 @@
 
 #include "index/index.h"
 #include "jpeg/finder.h"
+#include "jpeg/marked/rows.h"
 #include "jpeg/plane.h"
-#include "jpeg/rows.h"
 #include "resize/resampler.h"
 #include "stopwatch.h"
 

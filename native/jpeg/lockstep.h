@@ -5,7 +5,7 @@
 // the waits overlap. tables.h, values.h and runs.h describe the lanes.
 #pragma once
 
-#include "jpeg/runs.h"
+#include "jpeg/marked/runs.h"
 #include "jpeg/stream.h"
 #include "jpeg/tables.h"
 

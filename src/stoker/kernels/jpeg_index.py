@@ -9,7 +9,7 @@ import re
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -26,9 +26,9 @@ _FILES = {"slots-1": 0, "entries-1": os.O_APPEND}
 _SECRET_BYTES = 16
 
 
-def current(index_class: Any) -> Any:
+def current(index_class: Any, setting: Callable[[str], str | None] = os.environ.get) -> Any:
     """This process's index, or None."""
-    return _opened(index_class, os.environ.get(_SETTING, ""), os.environ.get("STOKER_CACHE"), os.getpid())
+    return _opened(index_class, setting(_SETTING) or "", setting("STOKER_CACHE"), os.getpid())
 
 
 def folders() -> Iterator[Path]:

@@ -28,7 +28,6 @@ class Jpegs:
     dtype: np.dtype[Any] = np.dtype(np.uint8)  # noqa: RUF009
 
     def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
-        work.enter("plan")
         reductions = reductions_for(table) if self.fast_decode else [1] * len(outs)
         irregular, seconds = self.engine.render_jpegs(
             self.slots.tolist(), reductions, table, outs, *finish.native_arguments()

@@ -22,6 +22,8 @@ def _built(name: str) -> Any:
 
 _module, _augment = _built("_native"), _built("_augment")
 _local = threading.local()
+# Each batch asks for settings nine times, under the GIL.
+_setting = _module.plans.setting if _module else os.environ.get
 
 
 def available() -> list[str]:
@@ -31,7 +33,7 @@ def available() -> list[str]:
 
 def chosen() -> str:
     """`$STOKER_KERNELS`, or the fastest. All give the same values, except with `fast_decode`."""
-    return _checked(os.environ.get("STOKER_KERNELS"))
+    return _checked(_setting("STOKER_KERNELS"))
 
 
 @cache
@@ -73,6 +75,8 @@ def engine() -> Any:
             warn(
                 "stoker was installed without its native code, so images load slowly. Reinstall with a C++17 compiler."
             )
-        _local.engine = None if name == "plain" else _module.Engine(name, partial(jpeg_index.current, _module.Index))
+        _local.engine = (
+            None if name == "plain" else _module.Engine(name, partial(jpeg_index.current, _module.Index, _setting))
+        )
         _local.name = name
     return _local.engine

@@ -1,4 +1,4 @@
-#include "jpeg/marks.h"
+#include "jpeg/marked/marks.h"
 
 #include "jpeg/stream.h"
 

@@ -1,8 +1,8 @@
 // Reads the coefficients of a crop from its file's marks, with no finding: each lane takes one row of MCUs.
 #pragma once
 
-#include "jpeg/marks.h"
-#include "jpeg/runs.h"
+#include "jpeg/marked/marks.h"
+#include "jpeg/marked/runs.h"
 #include "jpeg/stream.h"
 #include "simd/kernels.h"
 
@@ -14,6 +14,7 @@ class RowReader {
 
   // The ranges are in MCUs.
   void begin(const Header& header, const Stream& stream, const Marks& marks, Range rows, Range columns);
+  bool is_next_read() const { return started_ > given_ && held_[given_ % kHeldRows].is_read; }
   // The next row's blocks from its first wanted MCU on, in the stream's order. Null if a mark leads out of the stream.
   int16_t* next();
   // Ends the use of that row. `is_cleared` says that its blocks are zero again, but for the first and the last MCU's.

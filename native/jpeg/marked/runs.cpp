@@ -1,4 +1,4 @@
-#include "jpeg/runs.h"
+#include "jpeg/marked/runs.h"
 
 namespace stoker {
 namespace {

@@ -1,4 +1,4 @@
-#include "jpeg/rows.h"
+#include "jpeg/marked/rows.h"
 
 namespace stoker {
 
@@ -19,10 +19,9 @@ void RowReader::begin(const Header& header, const Stream& stream, const Marks& m
 }
 
 int16_t* RowReader::next() {
-  const Row& wanted = held_[given_ % kHeldRows];
   const auto can_start = [&] { return started_ < std::min(rows_.size(), given_ + kHeldRows); };
   // Once begun, reading goes on for as long as every lane has work, while the tables are in the cache.
-  for (bool reads = started_ == given_ || !wanted.is_read; reads;) {
+  for (bool reads = !is_next_read(); reads;) {
     while (running_ < run::kLanes && can_start()) {
       if (!start_row(running_++)) return nullptr;
     }
@@ -38,7 +37,7 @@ int16_t* RowReader::next() {
         return nullptr;
       }
     }
-    reads = !wanted.is_read || running_ == run::kLanes || can_start();
+    reads = !is_next_read() || running_ == run::kLanes || can_start();
   }
   return coefficients_.data() + given_ % kHeldRows * row_places_ + (columns_.begin - first_column_) * mcu_places_;
 }
