@@ -65,7 +65,7 @@ struct Kernels {
   // `sums` has room for a row, and `memory` for the picture and a row with margins of kWidestSigma + 1 pixels.
   void (*box_blur)(In from, float sigma, uint16_t* sums, uint8_t* memory, Out to);
   // `bordered` is as for `warp`. Pixels that would be read from outside the picture are left as they are.
-  void (*affine)(In from, const double* matrix, bool bicubic, uint8_t* bordered, Out to);
+  void (*affine)(In from, const double* matrix, Filter, uint8_t* bordered, Out to);
 };
 
 }  // namespace stoker::augment

@@ -146,14 +146,19 @@ class Checked {
     });
   }
 
-  void affine(const Source& source, const Target& out, const std::array<double, 6>& matrix, bool bicubic) const {
-    const In from = pixels(source);
-    const Out to = pixels(out);
-    require((from.depth == 1 || from.depth == 3) && to.depth == from.depth, "the pixels must be grey or RGB");
-    for (const double number : matrix) require(std::abs(number) < 1e100, "the matrix is not finite");
+  void affine(const Sources& sources, const Outs& outs, const Matrices& matrices, unsigned filter) const {
+    require(matrices.shape(0) == sources.size(), "each picture needs a matrix");
+    require(filter <= unsigned(Filter::kBicubic), "bad filter");
+    for (size_t i = 0; i < matrices.size(); ++i)
+      require(std::abs(matrices.data()[i]) < 1e100, "a matrix is not finite");
     without_gil([&] {
       Scratch<uint8_t> bordered;
-      kernels_.affine(from, matrix.data(), bicubic, bordered.reserve(bordered_size(from)), to);
+      for (size_t i = 0; i < sources.size(); ++i) {
+        const In from = pixels(sources[i]);
+        const Out to = pixels(outs.at(i));
+        require((from.depth == 1 || from.depth == 3) && to.depth == from.depth, "the pixels must be grey or RGB");
+        kernels_.affine(from, matrices.data() + 6 * i, Filter(filter), bordered.reserve(bordered_size(from)), to);
+      }
     });
   }
 
@@ -179,5 +184,5 @@ NB_MODULE(_augment, module) {
       .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a)
       .def("mix", &Checked::mix, "rows"_a.noconvert(), "kept"_a, "taken"_a)
       .def("box_blur", &Checked::box_blur, "source"_a, "out"_a.noconvert(), "sigma"_a)
-      .def("affine", &Checked::affine, "source"_a, "out"_a.noconvert(), "matrix"_a, "bicubic"_a);
+      .def("affine", &Checked::affine, "sources"_a, "outs"_a.noconvert(), "matrices"_a, "filter"_a);
 }

@@ -84,12 +84,12 @@ def test_solarize_add_lifts_only_the_darker_half(kernels, dtype, white):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("filter", WARP_FILTERS)
 @rounds_each_step
 def test_warping_as_pillow_does(same_as_twin, filter, channels):
     rng = np.random.default_rng(4)
     pictures, fill = noise(rng, channels), np.arange(7, 7 + channels, dtype=np.uint8)
-    for moved in ([0, 1, 0, 0, 0, 0], [0, 0, 9, 0, 0, 0], [0, 0, 0, 1, 0, 0], [0, 0, 0, 0, 0, 9], [1] * 6, [1e9] * 6):
+    for moved in [*np.diag([1, 1, 9, 1, 1, 9]), [1] * 6, [1, 0, 9, 0, 1, 9], [1, 1e5, 1, 1, 1, 1], [1e9] * 6]:
         coefficients = np.eye(2, 3).ravel() + rng.normal(0, 0.3, (len(SIZES), 6)).round(1) * moved
 
         same_as_twin(lambda job=(pictures, coefficients, filter, fill): warp_as_pillow(*job))

@@ -1,4 +1,4 @@
-// Pillow's bilinear and bicubic affine transform, on grey or RGB pixels. Part of kernels.cpp.
+// Pillow's affine transform, on grey or RGB pixels. Part of kernels.cpp.
 //
 // It goes in the stages of warp.h, but Pillow's pixels are other ones: it sums in doubles, rounds down, has a
 // sharper cubic, and does not blend the picture's edge with the fill.
@@ -88,7 +88,43 @@ void affine_rows(In bordered, const double* m, Out to) {
   }
 }
 
-void affine(In from, const double* matrix, bool bicubic, uint8_t* memory, Out to) {
+// Positions advance by adding up, as Pillow's do. `Number` is a double, or an integer that counts in `unit`s.
+template <int Depth, class Number>
+void nearest_rows(In from, const Number (&m)[6], Number unit, Out to) {
+  const Number width = from.width * unit, height = from.height * unit, across = m[0], down = m[3];
+  const size_t stride = from.stride();
+  Number left = m[2], top = m[5];
+  for (int row = 0; row < to.height; ++row, left += m[1], top += m[4]) {
+    uint8_t* __restrict pixel = to[row];
+    Number x = left, y = top;
+    for (int column = 0; column < to.width; ++column, x += across, y += down, pixel += Depth) {
+      if (x >= 0 && x < width && y >= 0 && y < height) {
+        memcpy(pixel, from.data + int(y / unit) * stride + size_t(int(x / unit)) * Depth, Depth);
+      }
+    }
+  }
+}
+
+template <int Depth>
+void affine_nearest(In from, const double* m, Out to) {
+  // Pillow turns and shears in 16.16 fixed point, if the corners fit.
+  bool fixed = m[1] != 0 || m[3] != 0;
+  for (int corner = 0; corner < 8; ++corner) {
+    const double* line = m + corner / 4 * 3;
+    fixed &= fabs(corner % 2 * to.width * line[0] + corner / 2 % 2 * to.height * line[1] + line[2]) < 32768;
+  }
+  if (!fixed) {
+    const double x = m[2] + m[1] * 0.5 + m[0] * 0.5, y = m[5] + m[4] * 0.5 + m[3] * 0.5;
+    return nearest_rows<Depth, double>(from, {m[0], m[1], x, m[3], m[4], y}, 1, to);
+  }
+  const auto fix = [](double value) { return int64_t(floor(value * 65536 + 0.5)); };
+  const int64_t x = fix(m[2] + m[0] * 0.5 + m[1] * 0.5), y = fix(m[5] + m[3] * 0.5 + m[4] * 0.5);
+  nearest_rows<Depth, int64_t>(from, {fix(m[0]), fix(m[1]), x, fix(m[3]), fix(m[4]), y}, 65536, to);
+}
+
+void affine(In from, const double* matrix, Filter filter, uint8_t* memory, Out to) {
+  if (filter == Filter::kNearest) return (from.depth == 3 ? affine_nearest<3> : affine_nearest<1>)(from, matrix, to);
+  const bool bicubic = filter == Filter::kBicubic;
   const In bordered = add_border(from, {matrix, Filter::kNearest, Outside::kNearest, nullptr, false}, memory);
   if (from.depth == 3) return (bicubic ? affine_rows<3, 4> : affine_rows<3, 2>)(bordered, matrix, to);
   (bicubic ? affine_rows<1, 4> : affine_rows<1, 2>)(bordered, matrix, to);

@@ -59,25 +59,24 @@ def warp_as_pillow(
         fill: The pixel that stands outside the pictures.
         size: The (height, width) of the results. By default each has its picture's.
     """
-    kernels, outs = native.augment_kernels(), []
-    for picture, six in zip(pictures, np.reshape(coefficients, (-1, 6)).tolist(), strict=True):
-        work.checkpoint()
-        height, width = size or picture.shape[:2]
-        if kernels is None or filter == "nearest":
-            outs.append(_by_pillow(picture, (width, height), six, filter, fill))
-        else:
-            # Repeating bytes is many times quicker than broadcasting a pixel.
-            outs.append(np.ndarray((height, width, len(fill)), np.uint8, bytearray(fill.data) * (height * width)))
-            kernels.affine(np.ascontiguousarray(picture), outs[-1], six, filter == "bicubic")
+    kernels, matrices = native.augment_kernels(), np.ascontiguousarray(coefficients, np.float64).reshape(-1, 2, 3)
+    sizes = [size or picture.shape[:2] for picture in pictures]
+    if kernels is None:
+        return [_by_pillow(*job, filter, fill) for job in zip(pictures, sizes, matrices, strict=True)]
+    # Repeating bytes is many times quicker than broadcasting a pixel.
+    pixel = bytearray(fill.data)
+    outs = [np.ndarray((height, width, len(fill)), np.uint8, pixel * (height * width)) for height, width in sizes]
+    kernels.affine([np.ascontiguousarray(picture) for picture in pictures], outs, matrices, WARP_FILTERS.index(filter))
     return outs
 
 
-def _by_pillow(picture: Array, size: tuple[int, int], six: list[float], filter: str, fill: Array) -> Array:
+def _by_pillow(picture: Array, size: tuple[int, int], matrix: Array, filter: str, fill: Array) -> Array:
     from PIL import Image
 
+    work.checkpoint()
     source = Image.fromarray(picture[..., 0] if len(fill) == 1 else picture)
-    resample = Image.Resampling[filter.upper()]
-    made = source.transform(size, Image.Transform.AFFINE, six, resample, fillcolor=tuple(fill.tolist()))
+    six, resample = matrix.ravel().tolist(), Image.Resampling[filter.upper()]
+    made = source.transform(size[::-1], Image.Transform.AFFINE, six, resample, fillcolor=tuple(fill.tolist()))
     return np.atleast_3d(np.array(made))
 
 

@@ -192,7 +192,7 @@ def described(value):
     """What can be seen of a value without asking for a picture's pixels."""
     if isinstance(value, Image.Image):
         has_file = getattr(value, "fp", None) is not None
-        return value.__class__, value.mode, value.size, value.format, repr(value.info), has_file, described(repr(value))
+        return type(value), value.mode, value.size, value.format, repr(value.info), has_file, described(repr(value))
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype, value.dtype == object or value.tobytes()
     if isinstance(value, tuple):

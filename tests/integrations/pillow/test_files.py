@@ -74,7 +74,7 @@ def test_damage_shows_at_the_same_call(name, tolerant, monkeypatch):
 def test_a_file_has_pillows_attributes_before_and_after_loading(name):
     def attributes(picture):
         simple = (int, str, bytes, tuple, list, dict, type(None))
-        state = {key: value for key, value in vars(picture).items() if key not in ("_im", "_opened", "_pending")}
+        state = {key: value for key, value in vars(picture).items() if key not in ("_im", "_lazy")}
         return {key: repr(value) if isinstance(value, simple) else type(value) for key, value in state.items()}
 
     def program():

@@ -2,14 +2,15 @@
 
 import io
 import random
+import subprocess
+import sys
 from functools import wraps
 
 import numpy as np
-import PIL
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, JpegImagePlugin
 
-from stoker.integrations.pillow import agreement, around, is_lazy, lazily, pixels_of
+from stoker.integrations.pillow import around, installed, is_lazy, lazily, pixels_of
 from stoker.integrations.pillow.plan import Plan
 from stoker.kernels import native
 from tests.integrations.pillow.programs import assert_as_pillow, difference, files, photo, run
@@ -109,30 +110,36 @@ def test_edits_never_reach_the_array_that_a_picture_is_around():
 
 def test_a_pillow_that_resizes_otherwise_does_the_resizing(monkeypatch, request):
     resize = Plan.resize
-    monkeypatch.setattr(Plan, "resize", lambda plan, width, height, filter: resize(plan, width, height, "nearest"))
-    agreement._agrees.cache_clear()
-    request.addfinalizer(agreement._agrees.cache_clear)
+    monkeypatch.setattr(Plan, "resize", lambda plan, size, filter, halfway: resize(plan, size, "nearest"))
+    installed._order.cache_clear()
+    request.addfinalizer(installed._order.cache_clear)
 
     assert assert_as_pillow(lambda: np.array(opened().resize((50, 40), 2))).fused == 1
 
 
-def test_a_pillow_that_takes_the_widths_first_is_followed_in_two_passes(monkeypatch, request):
+@pytest.mark.parametrize("tall", [100, 10**9], ids=["Pillow 12.3", "Pillow 11.3"])
+@pytest.mark.parametrize("size", [(60, 40), (2, 700)])
+def test_an_older_pillows_order_of_passes_is_followed(size, tall, monkeypatch, request):
     with lazily():
-        resize = Image.Image.resize.__wrapped__
+        hooked = Image.Image.resize.__kwdefaults__
+    resize, *others = hooked["_stokers"]
 
-    def widths_first(picture, size, resample):
-        return resize(resize(picture, (size[0], picture.height), resample), size, resample)
+    def older(picture, size, resample):
+        is_tall = picture.height > tall * picture.width and size[1] < picture.height
+        first = (picture.width, size[1]) if is_tall else (size[0], picture.height)
+        return resize(resize(picture, first, resample), size, resample)
 
-    newest = np.array(opened().resize((100, 20), 2))
-    monkeypatch.setattr(Image.Image, "resize", widths_first)
-    monkeypatch.setattr("stoker.integrations.pillow.is_unpatched", lambda: True)
-    agreement._agrees.cache_clear()
-    request.addfinalizer(agreement._agrees.cache_clear)
+    monkeypatch.setitem(hooked, "_stokers", (older, *others))
+    installed._order.cache_clear()
+    request.addfinalizer(installed._order.cache_clear)
+    array = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
 
-    tally = assert_as_pillow(lambda: np.array(opened().resize((100, 20), 2)))
+    for after in [(55, 9), (9, 35), (70, 39), (1, 699)]:
+        with lazily():
+            made = around(array).resize(after, 2)
+            assert is_lazy(made)
 
-    assert (tally.fused, tally.fallbacks) == (1, {})
-    assert PIL.__version__ < "13" or (np.array(opened().resize((100, 20), 2)) != newest).any()
+        assert made == older(Image.fromarray(array), after, 2)
 
 
 @pytest.mark.parametrize("name", ["convert", "crop", "resize", "transpose", "tobytes", "load"])
@@ -148,6 +155,24 @@ def test_a_method_that_the_program_has_patched_is_called(name, monkeypatch):
         return tuple(calls)
 
     assert assert_as_pillow(program).fallbacks == {"a patch of Pillow's functions": 1}
+
+
+def test_a_lazy_picture_is_of_pillows_own_class():
+    with lazily():
+        pictures = opened(), opened().convert("RGB")
+
+        assert list(map(type, pictures)) == [JpegImagePlugin.JpegImageFile, Image.Image]
+        assert all(map(is_lazy, pictures))
+
+
+def test_functions_that_were_taken_before_the_first_block_can_be_pickled_after_it():
+    program = (
+        "import pickle; from PIL import JpegImagePlugin, Image, ImageOps; from stoker.integrations.pillow import lazily\n"
+        "taken = [ImageOps.expand, Image.Image.resize, Image.Image.filter, Image.Image.convert]\n"
+        "with lazily(): assert pickle.loads(pickle.dumps(taken)) == taken"
+    )
+
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_picture_can_be_given_another_class():

@@ -56,7 +56,7 @@ def check(call, picture):
 
 def drawn_calls(rng):
     sigmas = (rng.uniform(0.1, 2), rng.choice([0, 1e-30, 1, 16, rng.uniform(0, 17)]).item())
-    resample, fill = rng.choice([2, 3]).item(), [None, 7, "teal", (1, 2, 3)][rng.integers(4)]
+    resample, fill = rng.choice([0, 2, 3]).item(), [None, 7, "teal", (1, 2, 3)][rng.integers(4)]
     moved = rng.normal(0, [0.2, 0.2, 9, 0.2, 0.2, 9]).round(rng.choice([0, 1, 15])) * (rng.random(6) < 0.4)
     matrix, size = (np.eye(2, 3).ravel() + moved).tolist(), tuple(rng.integers(50, 150, 2).tolist())
     angle, expand, factor = rng.uniform(-400, 400), rng.random() < 0.2, rng.uniform(-1, 3)
@@ -218,11 +218,10 @@ def test_pictures_in_borrowed_memory_and_in_files_are_read_right(tmp_path):
 def test_a_programs_own_patch_of_pillow_is_called_as_often_as_before(monkeypatch, name, call):
     calls, original = [], inspect.unwrap(getattr(Image.Image, name))
     monkeypatch.setattr(Image.Image, name, lambda *args: calls.append(name) or original(*args))
-    operations._install.cache_clear()
+    operations.install()
 
     with lazily():
         call(around(np.zeros((96, 96, 3), np.uint8)))
-    operations._install.cache_clear()
 
     assert calls == [name]
 
@@ -285,3 +284,10 @@ def test_a_kernel_that_differs_from_pillow_by_one_bit_is_not_used(spy, call):
     check(call, noise(np.random.default_rng(7), "RGB", (96, 96)))
 
     assert spy.calls
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_the_steps_can_ask_whether_their_kernels_give_pillows_pixels(spy, faulty):
+    spy.faulty = faulty
+
+    assert operations.augments_alike() is not faulty

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, JpegImagePlugin
 
 from stoker.integrations.pillow import Tally, is_lazily, is_lazy, lazily, scope, sources
 from stoker.kernels import native
-from tests.integrations.pillow.programs import files
+from tests.integrations.pillow.programs import encoded, files
 
 pytestmark = pytest.mark.skipif(native.chosen() == "plain", reason="without the native kernels no picture is lazy")
 
@@ -56,6 +56,19 @@ def test_a_cache_of_thumbnails_does_not_hold_their_sources(monkeypatch):
 
         assert not any(map(is_lazy, cache[:30]))
     assert cache == [thumbnail()] * 40
+
+
+def test_thumbnails_do_not_hold_the_photos_that_small_files_were_decoded_to(monkeypatch):
+    monkeypatch.setattr(scope, "_BYTES_BETWEEN_SWEEPS", 5_000_000)
+    content, cache = encoded(Image.new("RGB", (1200, 900), "teal"), "JPEG"), []
+
+    with lazily():
+        for _ in range(12):
+            picture = Image.open(io.BytesIO(content)).convert("RGB")
+            picture.crop((0, 0, 9, 9)).tobytes(), picture.crop((9, 9, 18, 18)).tobytes()
+            cache.append(picture.resize((20, 16)))
+
+        assert not any(map(is_lazy, cache[:8]))
 
 
 def test_threads_that_share_a_lazy_picture_all_get_its_pixels(request):

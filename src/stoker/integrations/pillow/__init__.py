@@ -3,15 +3,13 @@
 They exist only on a thread that is inside `lazily()`. Their pixels, attributes and errors are Pillow's own.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from PIL import Image, ImageFile, ImageOps
-
-from stoker.integrations.patching import wrap
 from stoker.integrations.pillow import files, methods, operations
-from stoker.integrations.pillow.agreement import is_unpatched
+from stoker.integrations.pillow.installed import is_unpatched
 from stoker.integrations.pillow.picture import around, is_lazy, pixels_of, settle
 from stoker.integrations.pillow.scope import THREAD, Scope, Tally
 from stoker.kernels import native
@@ -26,10 +24,10 @@ def lazily(tally: Tally | None = None) -> Iterator[Tally]:
     Args:
         tally: What to count in. By default that of the block around this one, or a new one.
     """
-    _install()
-    operations.install()
+    unpatched = is_unpatched()
+    _install(unpatched, operations.TORCHVISION in sys.modules)
     outer = THREAD.scope
-    scope = THREAD.scope = outer or Scope(tally or Tally(), settle, _hindrance())
+    scope = THREAD.scope = outer or Scope(tally or Tally(), settle, _hindrance(unpatched))
     before = scope.tally
     scope.tally = tally or before
     try:
@@ -46,15 +44,15 @@ def is_lazily() -> bool:
     return THREAD.scope is not None
 
 
-def _hindrance() -> str | None:
+def _hindrance(unpatched: bool) -> str | None:
     if native.chosen() == "plain":
         return "stoker's plain kernels"
-    return None if is_unpatched() else "a patch of Pillow's functions"
+    return None if unpatched else "a patch of Pillow's functions"
 
 
 @cache
-def _install() -> None:
-    # `Image.open` itself stays as it is: datasets keep it in attributes, and pickle it by name.
-    wrap(ImageFile.__name__, "ImageFile.__init__", files.opening)
-    wrap(Image.__name__, "Image.resize", methods.resizing)
-    wrap(ImageOps.__name__, "expand", methods.expanding)
+def _install(unpatched: bool, has_torchvision: bool) -> None:
+    """Hook what is there to hook, again whenever that may have changed. Other threads run as they did."""
+    files.install()
+    methods.install()
+    operations.install()

@@ -43,7 +43,7 @@ def _agrees(filter: str, heights_first: bool, apart: bool = False) -> bool:
     picture.__class__ = _Plain
     # On either side of where the order changes.
     for width, height in [(35, 37), (61, 47), (31, 9)] if heights_first else [(35, 38), (13, 17), (61, 53), (23, 71)]:
-        ours = (plan.resize(width, 48, filter).run() if apart else plan).resize(width, height, filter)
+        ours = (plan.resize((width, 48), filter).run() if apart else plan).resize((width, height), filter)
         if picture.resize((width, height), Image.Resampling[filter.upper()]).tobytes() != ours.array().tobytes():
             return False
     return True

@@ -5,30 +5,40 @@ Only `load` differs. It reads the file at the same moment, and hands it back to 
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
-from PIL import ImageFile
+from PIL import Image, ImageFile
 
+from stoker.integrations.patching import wrap
 from stoker.integrations.pillow.formats import FORMATS, Format, is_small, shape_of
-from stoker.integrations.pillow.picture import Lazy, Pending, set_class
+from stoker.integrations.pillow.hooks import hook_if_lazy
+from stoker.integrations.pillow.picture import Pending, access
 from stoker.integrations.pillow.plan import Plan
-from stoker.integrations.pillow.scope import THREAD, Scope
+from stoker.integrations.pillow.scope import THREAD
 from stoker.integrations.pillow.sources import real_picture
 
 
+def install() -> None:
+    # Every format's opener calls this.
+    wrap(ImageFile.__name__, "ImageFile.__init__", _opening)
+    hook_if_lazy(ImageFile.ImageFile.load, _load)
+    hook_if_lazy(Image.Image.load, access)
+
+
 class _Opened(NamedTuple):
+    """A picture's `_lazy` until it is loaded. If its mode is not L or RGB, it turns real then."""
+
     format: Format
     #: The length of the header, and the parts that Pillow meant to decode.
     header: int
     tiles: list[Any]
     content: bytes | None
+    plan: None = None
 
 
-def opening(read_header: Callable[..., None], picture: Any, *args: Any, **kwargs: Any) -> None:
-    """`ImageFile.__init__`, which every format's opener calls."""
+def _opening(read_header: Callable[..., None], picture: Any, /, *args: Any, **kwargs: Any) -> None:
     read_header(picture, *args, **kwargs)
-    scope, kind = THREAD.scope, picture.__class__
+    scope, kind = THREAD.scope, type(picture)
     if scope is None or kind.__module__.startswith("stoker."):
         return
     scope.tally.opened += 1
@@ -38,32 +48,30 @@ def opening(read_header: Callable[..., None], picture: Any, *args: Any, **kwargs
         scope.tally.fallbacks[spared] += 1
     elif format:
         header = picture.fp.tell()
-        picture._opened = _Opened(format, header, picture.tile[:], _content(picture) if format.reads_at_once else None)
-        set_class(picture, _lazy_class(kind))
+        picture._lazy = _Opened(format, header, picture.tile[:], _content(picture) if format.reads_at_once else None)
+        if "load" in vars(kind):
+            wrap(kind.__module__, f"{kind.__name__}.load", _loading)
         scope.watch(picture)
 
 
-@cache
-def _lazy_class(real: type[ImageFile.ImageFile]) -> type:
-    return type(real.__name__, (_LazyFile, real), {"_real": real, "__module__": __name__})
+def _loading(load: Callable[[Any], Any], picture: Any) -> Any:
+    """The `load` of a format that has its own."""
+    return (picture._lazy and _load(picture)) or load(picture)
 
 
-class _LazyFile(Lazy):
-    """It has `_opened` until it is loaded. If its mode is not L or RGB, it turns real then."""
-
-    def load(self) -> Any:
-        opened, scope = self.__dict__.pop("_opened", None), THREAD.scope
-        if opened is not None and scope is not None and self._im is None:
-            if _loads(self, opened, scope):
-                scope.tally.fused += 1
-            else:
-                scope.tally.fallbacks[_kind_of(self)] += 1
-        return Lazy.load(self)
+def _load(picture: Any) -> Any:
+    opened, scope = picture._lazy, THREAD.scope
+    if isinstance(opened, _Opened) and vars(picture).pop("_lazy", None) and scope and picture._im is None:
+        if _loads(picture, opened):
+            scope.tally.fused += 1
+        else:
+            scope.tally.fallbacks[_kind_of(picture)] += 1
+    return access(picture)
 
 
-def _loads(picture: Any, opened: _Opened, scope: Scope) -> bool:
+def _loads(picture: Any, opened: _Opened) -> bool:
     """Load a picture, and leave it and its file as `ImageFile.load` does. False if Pillow is to."""
-    format, header, tiles, content = opened
+    format, header, tiles, content, _ = opened
     if picture.tile != tiles or picture.decoderconfig:
         return False
     if not format.reads_at_once:
@@ -71,10 +79,8 @@ def _loads(picture: Any, opened: _Opened, scope: Scope) -> bool:
     if not content or (data := format.data(picture, content, header)) is None:
         return False
     if isinstance(data, bytes) or (picture.mode in ("L", "RGB") and not is_small(picture)):
-        plan = Plan.of(data, shape_of(picture))
-        picture._pending = Pending(plan)
+        picture._lazy = Pending(Plan.of(data, shape_of(picture)))
         del picture._im
-        scope.watch(picture, plan.source.nbytes)
     else:
         picture.im = real_picture(data, picture.mode).im
     picture.map, picture.tile, picture.readonly = None, [], 0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from stoker.core.values import Array
-from stoker.integrations.pillow.agreement import decodes_alike
+from stoker.integrations.pillow.installed import decodes_alike
 from stoker.integrations.pillow.scope import THREAD
 from stoker.kernels import native
 from stoker.kernels.codecs.direct.opening import direct_pixels
@@ -29,13 +29,13 @@ class Format(NamedTuple):
 
 
 def shape_of(picture: Any) -> tuple[int, int, int]:
-    width, height = picture._size
-    return height, width, _CHANNELS.get(picture._mode, 0)
+    width, height = picture.size
+    return height, width, _CHANNELS.get(picture.mode, 0)
 
 
 def is_small(picture: Any) -> bool:
-    width, height = picture._size
-    return width * height < FEWEST.get(picture._mode, 0)
+    width, height = picture.size
+    return width * height < FEWEST.get(picture.mode, 0)
 
 
 def _decoded(picture: Any, content: bytes) -> Array | None:
@@ -61,7 +61,7 @@ def _jpeg_spared(picture: Any) -> str | None:
     return "MPO files" if "mp" in picture.info else _SMALL if is_small(picture) else None
 
 
-def _jpeg(picture: Any, content: bytes, header: int) -> bytes | None:
+def _jpeg_data(picture: Any, content: bytes, header: int) -> bytes | None:
     """libjpeg only warns of damage to a scan that has its markers in order, so Pillow could not fail to load it."""
     found = "jpeg" not in Image.DECODERS and decodes_alike() and native.engine().whole_jpeg(content)
     return content if found and tuple(found) == shape_of(picture) else None
@@ -69,10 +69,10 @@ def _jpeg(picture: Any, content: bytes, header: int) -> bytes | None:
 
 def _png_spared(picture: Any) -> str | None:
     # Inflating is what is quicker, and a first chunk that is this short is the only one.
-    return _SMALL if vars(picture).get("_PngImageFile__prepare_idat", 0) < FEWEST["PNG bytes"] else None
+    return _SMALL if getattr(picture, "_PngImageFile__prepare_idat", 0) < FEWEST["PNG bytes"] else None
 
 
-def _png(picture: Any, content: bytes, header: int) -> Array | None:
+def _png_data(picture: Any, content: bytes, header: int) -> Array | None:
     # The file may have changed since it was opened.
     is_same = content[header - 8 : header] == picture._PngImageFile__prepare_idat.to_bytes(4) + b"IDAT"
     return _decoded(picture, content) if is_same and "zip" not in Image.DECODERS else None
@@ -89,10 +89,11 @@ def _finish_png(picture: Any, content: bytes, header: int) -> None:
 
 
 def _webp_spared(picture: Any) -> str | None:
-    return _SMALL if picture.width * picture.height < FEWEST["WebP pixels"] else None
+    width, height = picture.size
+    return _SMALL if width * height < FEWEST["WebP pixels"] else None
 
 
-def _webp(picture: Any, content: bytes, header: int) -> Array | None:
+def _webp_data(picture: Any, content: bytes, header: int) -> Array | None:
     return _decoded(picture, content) if "_WebPImageFile__loaded" in vars(picture) else None
 
 
@@ -103,7 +104,7 @@ def _finish_webp(picture: Any, content: bytes, header: int) -> None:
 
 #: By the module of Pillow's class.
 FORMATS = {
-    "PIL.JpegImagePlugin": Format(_jpeg_spared, _jpeg),
-    "PIL.PngImagePlugin": Format(_png_spared, _png, _finish_png),
-    "PIL.WebPImagePlugin": Format(_webp_spared, _webp, _finish_webp, reads_at_once=True),
+    "PIL.JpegImagePlugin": Format(_jpeg_spared, _jpeg_data),
+    "PIL.PngImagePlugin": Format(_png_spared, _png_data, _finish_png),
+    "PIL.WebPImagePlugin": Format(_webp_spared, _webp_data, _finish_webp, reads_at_once=True),
 }

@@ -1,13 +1,13 @@
 """The methods that a lazy picture only records. Arguments that are out of the ordinary are left to Pillow."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from stoker.integrations.pillow.agreement import resizes_alike, takes_widths_first
-from stoker.integrations.pillow.picture import Lazy, derived, lazy_method, pending_of
+from stoker.integrations.pillow.hooks import hook_if_lazy, hook_in_scope
+from stoker.integrations.pillow.installed import halfway, resizes_alike
+from stoker.integrations.pillow.picture import derived, pending_of, settle
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD
 from stoker.integrations.pillow.sources import array_of
@@ -34,13 +34,21 @@ _MOST_PIXELS = 1 << 28
 _FEWEST_TO_COPY = {"RGB": 112 * 112, "L": 180 * 180}
 
 
+def install() -> None:
+    for shortcut in (_copy, _convert, _crop, _transpose, _tobytes, _putpalette):
+        hook_if_lazy(getattr(Image.Image, shortcut.__name__[1:]), shortcut)
+    hook_in_scope(Image.Image.resize, _resize)
+    # torchvision pads through this.
+    hook_in_scope(ImageOps.expand, _expand)
+
+
 def _plan(picture: Any) -> Plan | None:
     pending = pending_of(picture)
     return None if pending is None else pending.used()
 
 
 def _following(picture: Any, plan: Plan | None) -> Any:
-    return NotImplemented if plan is None else derived(plan, picture)
+    return plan and derived(plan, picture)
 
 
 def _is_modest(width: int, height: int) -> bool:
@@ -54,68 +62,56 @@ def _are(values: Any, count: int, types: frozenset[type]) -> bool:
     return isinstance(values, (tuple, list)) and len(values) == count and types.issuperset(map(type, values))
 
 
-@lazy_method
-def copy(picture: Any) -> Any:
+def _copy(picture: Any) -> Any:
     return _following(picture, _plan(picture))
 
 
-Lazy.__copy__ = Lazy.copy
-
-
-@lazy_method
-def convert(picture: Any, mode: Any = None, *others: Any, **named: Any) -> Any:
+def _convert(picture: Any, mode: Any = None, *others: Any, **named: Any) -> Any:
     if others or named or not (mode is None or (type(mode) is str and mode in ("L", "RGB"))):
-        return NotImplemented
+        return None
     plan, channels = _plan(picture), 1 if (mode or picture.mode) == "L" else 3
     if plan and channels != plan.channels:
         if "transparency" in picture.info:
-            return NotImplemented
+            return None
         plan = plan.grey() if channels == 1 else plan._replace(channels=3)
     return _following(picture, plan)
 
 
-@lazy_method
-def crop(picture: Any, box: Any = None) -> Any:
+def _crop(picture: Any, box: Any = None) -> Any:
     if not _are(box, 4, _NUMBERS):
-        return NotImplemented
+        return None
     left, top, right, bottom = box
     if not (-_FARTHEST < left < right < _FARTHEST and -_FARTHEST < top < bottom < _FARTHEST):
-        return NotImplemented
+        return None
     left, top = round(left), round(top)
     width, height = round(right) - left, round(bottom) - top
     plan = _is_modest(width, height) and _plan(picture)
-    return derived(plan.crop(left, top, width, height), picture) if plan else NotImplemented
+    return derived(plan.crop(left, top, width, height), picture) if plan else None
 
 
-@lazy_method
-def resize(picture: Any, *args: Any, **kwargs: Any) -> Any:
-    asked = _resize_asked(picture, *args, **kwargs)
-    pending = None if asked is None else pending_of(picture)
-    if asked is None or pending is None:
-        return NotImplemented
-    plan = pending.plan if pending.plan.can_resize else pending.done()
-    return _resized(picture, plan, *asked)
-
-
-def resizing(resize: Callable[..., Any], picture: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`Image.resize` of real pictures, such as those from arrays, caches and other formats.
+def _resize(
+    picture: Any, size: Any = None, resample: Any = None, box: Any = None, reducing_gap: Any = None, **others: Any
+) -> Image.Image | None:
+    """Also of real pictures, such as those from arrays, caches and other formats.
 
     Copying their pixels out and resizing them in the fused pass takes less time than Pillow's filters do.
     """
-    scope = THREAD.scope
-    if scope and not scope.hindrance and _is_worth_copying(picture, args[0] if args else kwargs.get("size")):
-        asked = _resize_asked(picture, *args, **kwargs)
-        if asked and asked[2] != "nearest":
-            array = array_of(picture)
-            return _resized(picture, Plan.of(array, array.shape), *asked)
-    return resize(picture, *args, **kwargs)
-
-
-def _resized(picture: Any, plan: Plan, width: int, height: int, filter: str, apart: bool) -> Image.Image:
-    if apart:
-        plan = plan.resize(width, picture.height, filter).run()
-    source = plan.source
-    return derived(plan.resize(width, height, filter), picture, 0 if isinstance(source.data, bytes) else source.nbytes)
+    if not (picture._lazy or _is_worth_copying(picture, size)):
+        return None
+    filter = _FILTERS.get(resample) if resample is None or type(resample) in _CHOICES else None
+    if others or not (filter and box is None and reducing_gap is None and _are(size, 2, _INTEGERS)):
+        return None
+    size = int(size[0]), int(size[1])
+    if size == picture.size or not (_is_modest(*size) and resizes_alike(filter)):
+        return None
+    if pending := pending_of(picture):
+        plan = pending.plan if pending.plan.can_resize else pending.done()
+    elif filter != "nearest" and _is_worth_copying(picture, size):
+        array = array_of(picture)
+        plan = Plan.of(array, array.shape)
+    else:
+        return None
+    return derived(plan.resize(size, filter, halfway(picture.size, size, filter)), picture)
 
 
 def _is_worth_copying(picture: Any, size: Any) -> bool:
@@ -126,55 +122,33 @@ def _is_worth_copying(picture: Any, size: Any) -> bool:
     is_plain = type(picture).__module__.startswith("PIL.") and picture.palette is None
     # Loading can change a picture's size or mode.
     is_loaded = is_plain and picture._im is not None and not getattr(picture, "tile", None)
-    return is_loaded and _is_modest(width, height)
+    return is_loaded and _is_modest(width, height) and not (THREAD.scope and THREAD.scope.hindrance)
 
 
-def _resize_asked(
-    picture: Any,
-    /,
-    size: Any = None,
-    resample: Any = None,
-    box: Any = None,
-    reducing_gap: Any = None,
-    *more: Any,
-    **named: Any,
-) -> tuple[int, int, str, bool] | None:
-    """The width, the height, the filter and whether the passes go apart, if that gives what Pillow would."""
-    filter = _FILTERS.get(resample) if resample is None or type(resample) in _CHOICES else None
-    if more or named or not (filter and box is None and reducing_gap is None and _are(size, 2, _INTEGERS)):
-        return None
-    size = int(size[0]), int(size[1])
-    if size == picture.size or not _is_modest(*size):
-        return None
-    apart = not resizes_alike(picture.size, size, filter)
-    return None if apart and not takes_widths_first(picture.size, filter) else (size[0], size[1], filter, apart)
-
-
-@lazy_method
-def transpose(picture: Any, method: Any) -> Any:
+def _transpose(picture: Any, method: Any) -> Any:
     plan = _plan(picture)
     if not (plan and type(method) in _CHOICES and method in _TURNS):
-        return NotImplemented
+        return None
     vertically, horizontally, swaps = _TURNS[method]
     plan = plan.flip(vertically, horizontally)
     return _following(picture, plan.swap() if swaps else plan)
 
 
-@lazy_method
-def tobytes(picture: Any, *args: Any, **kwargs: Any) -> Any:
+def _tobytes(picture: Any, *args: Any, **kwargs: Any) -> Any:
     """NumPy reads a picture through this."""
     pending = pending_of(picture)
-    return NotImplemented if args or kwargs or pending is None else pending.done().array().tobytes()
+    return None if args or kwargs or pending is None else pending.done().array().tobytes()
 
 
-def expanding(expand: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """`ImageOps.expand`, through which torchvision pads."""
-    is_tried = args and isinstance(args[0], Lazy)
-    return (_expanded(*args, **kwargs) if is_tried else None) or expand(*args, **kwargs)
+def _putpalette(picture: Any, *args: Any, **kwargs: Any) -> None:
+    """It changes the mode without asking for the pixels."""
+    settle(picture)
 
 
-def _expanded(picture: Any, border: Any = 0, fill: Any = 0) -> Image.Image | None:
+def _expand(picture: Any, border: Any = 0, fill: Any = 0) -> Image.Image | None:
     """A black border is a crop that sticks out."""
+    if not (isinstance(picture, Image.Image) and vars(picture).get("_lazy")):
+        return None
     sides = (border,) * 4 if type(border) is int else border * 2 if _are(border, 2, _INTEGERS) else border
     channels = len(picture.mode)
     is_black = fill == 0 if type(fill) is int else _are(fill, channels, _PLAIN) and fill == (0,) * channels

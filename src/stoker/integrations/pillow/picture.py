@@ -1,15 +1,13 @@
 """The lazy picture, and how it turns into a real one.
 
-Pillow keeps a picture's pixels in the attribute `_im`. A lazy picture has none, only a plan for them. So whatever
-reaches for `_im`, be it a method, a module or a C extension, finds the descriptor below, which makes the pixels and
-gives the picture its real class back. Methods that can do without are added with `lazy_method`.
+It is of Pillow's own class, which keeps pixels in the attribute `_im`. A lazy picture has none, only a plan for them in
+`_lazy`. So whatever reaches for `_im`, be it a method, a module or a C extension, finds the descriptor below, which
+makes the pixels. Methods that can do without them are hooked.
 """
 
-import functools
 import sys
-from collections.abc import Callable
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from PIL import Image
 
@@ -18,9 +16,6 @@ from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD
 from stoker.integrations.pillow.sources import array_of, real_picture
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-set_class = vars(object)["__class__"].__set__
 _BLANK = {name: value for name, value in vars(Image.Image()).items() if name != "_im"}
 # Pillow 13 copies the lists in `info` too.
 _copied_info = getattr(Image.Image, "_copy_info", lambda picture: picture.info.copy())
@@ -54,36 +49,12 @@ class _Pixels:
         if picture is None:
             return self
         _count_fallback(_pillow_call(sys._getframe(1)))
-        settle(picture)
-        return vars(picture)["_im"]
+        if "_im" not in vars(settle(picture)):
+            raise AttributeError(f"{type(picture).__name__!r} object has no attribute '_im'")
+        return picture._im
 
 
-class Lazy(Image.Image):
-    """A picture of mode L or RGB that stands for one of the class `_real`."""
-
-    _real: type[Image.Image] = Image.Image
-    _im = _Pixels()
-    # Pillow compares classes in `==`, and names them in `repr`. fastai gives pictures classes of its own.
-    __class__ = property(
-        lambda self: getattr(type(self), "_real", type(self)), lambda self, kind: set_class(settle(self), kind)
-    )
-
-    def load(self) -> Any:
-        pending = _pending(self)
-        if pending is None or self.palette is not None:
-            return settle(self).load()
-        return _Access(self, pending)
-
-    def putpalette(self, *args: Any, **kwargs: Any) -> None:
-        # It changes the mode without asking for the pixels.
-        settle(self).putpalette(*args, **kwargs)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return settle(self).__reduce_ex__(protocol)
-
-
-# Python's own messages name the type.
-Lazy.__name__ = "Image"
+Image.Image._im, Image.Image._lazy = _Pixels(), None  # type: ignore[assignment, attr-defined]
 
 
 class _BoundAccess:
@@ -119,30 +90,32 @@ class _Access(_BoundAccess):
     getpixel, putpixel = __getitem__, __setitem__
 
 
+def access(picture: Any) -> Any:
+    """What `load` returns for a picture that stays lazy."""
+    pending = _pending(picture)
+    return _Access(picture, pending) if pending and picture.palette is None else None
+
+
 def settle(picture: Any) -> Any:
     """Make a picture real, in place. Several threads may do so at once."""
     state, pending = vars(picture), _pending(picture)
     if pending is not None:
         pending.core = state.setdefault("_im", real_picture(pending.plan.array()).im)
-    state.pop("_pending", None)
-    state.pop("_opened", None)
-    set_class(picture, picture.__class__)
+    state.pop("_lazy", None)
     return picture
 
 
 def _pending(picture: Any) -> Pending | None:
-    state = picture.__dict__
-    pending = state.get("_pending")
-    return None if "_im" in state else pending
+    # A file that is yet to be loaded has an `_im` of None, and a picture that was given other pixels has those.
+    lazy = picture._lazy
+    return None if lazy is None or "_im" in picture.__dict__ else lazy
 
 
 def pending_of(picture: Any) -> Pending | None:
     """None if Pillow holds the pixels. An opened file is loaded first, which raises what Pillow would."""
-    state = picture.__dict__
-    if "_opened" in state:
+    if (lazy := picture._lazy) and lazy.plan is None:
         picture.load()
-    pending = state.get("_pending")
-    return None if "_im" in state else pending
+    return _pending(picture)
 
 
 def is_lazy(value: object) -> bool:
@@ -151,39 +124,23 @@ def is_lazy(value: object) -> bool:
     Args:
         value: Anything.
     """
-    return isinstance(value, Lazy) and pending_of(value) is not None
+    return isinstance(value, Image.Image) and pending_of(value) is not None
 
 
-def lazy_method(method: F) -> F:
-    """Have lazy pictures try this function in place of Pillow's method of the same name.
-
-    Where it returns `NotImplemented`, Pillow's runs. It checks its arguments before it loads, if Pillow's does.
-    """
-    name = method.__name__
-
-    @functools.wraps(getattr(Image.Image, name))
-    def tried(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = method(self, *args, **kwargs)
-        return getattr(self.__class__, name)(self, *args, **kwargs) if result is NotImplemented else result
-
-    setattr(Lazy, name, tried)
-    return method
-
-
-def derived(plan: Plan, like: Image.Image | None, held: int = 0) -> Image.Image:
-    """A new picture with a copy of another's `info`. `held` is the size of its source, if that is new."""
-    picture = object.__new__(Lazy)
+def derived(plan: Plan, like: Image.Image | None) -> Image.Image:
+    """A new picture with a copy of another's `info`."""
+    picture = object.__new__(Image.Image)
     picture.__dict__ = {
         **_BLANK,
         "_mode": "L" if plan.channels == 1 else "RGB",
         "_size": (plan.columns[-1], plan.rows[-1]),
         "info": {} if like is None else _copied_info(like),
-        "_pending": Pending(plan),
+        "_lazy": Pending(plan),
     }
     scope = THREAD.scope
     if scope is None:
         return settle(picture)
-    scope.watch(picture, held)
+    scope.watch(picture)
     return picture
 
 
@@ -195,7 +152,7 @@ def around(array: Array, like: Image.Image | None = None) -> Image.Image:
         like: A picture whose `info` the new one copies.
     """
     array = array if array.ndim == 3 else array[..., None]
-    return derived(Plan.of(array, array.shape), like, array.nbytes)
+    return derived(Plan.of(array, array.shape), like)
 
 
 def pixels_of(

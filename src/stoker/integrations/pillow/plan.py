@@ -3,6 +3,7 @@
 For one picture, plain integers take a tenth of the time of that table's arrays.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,10 +56,10 @@ class Plan(NamedTuple):
         rows, columns = _flipped(rows) if vertically else rows, _flipped(columns) if horizontally else columns
         return Plan(source, rows, columns, channels, filter)
 
-    def resize(self, width: int, height: int, filter: str) -> "Plan":
-        """Only while `can_resize`."""
-        source, rows, columns, channels, _ = self
-        return Plan(source, _resized(rows, height), _resized(columns, width), channels, filter)
+    def resize(self, size: Sequence[int], filter: str, halfway: Sequence[int] | None = None) -> "Plan":
+        """Only while `can_resize`. Sizes are (width, height)."""
+        source, rows, columns, channels, _ = self.resize(halfway, filter).run() if halfway else self
+        return Plan(source, _resized(rows, size[1]), _resized(columns, size[0]), channels, filter)
 
     def grey(self) -> "Plan | None":
         """None unless it costs nothing. Greying does not commute with resizing, but the decoder does it first."""

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-# How much a thread's pictures may take on before those that would be smaller as real ones are made real.
-_BYTES_BETWEEN_SWEEPS = 128 << 20
+# How much memory a thread's pictures may take on before those that would be smaller as real ones are made real.
+_BYTES_BETWEEN_SWEEPS = 64 << 20
 _BYTES_A_PICTURE = 1 << 10
 
 
@@ -36,7 +36,7 @@ class Tally:
 class Scope:
     """One outermost `lazily()` block.
 
-    A lazy thumbnail holds its whole file, and each use would resize that again. So a picture that the program keeps,
+    A lazy thumbnail holds its whole source, and each use would resize that again. So a picture that the program keeps,
     as in a cache, is made real: when the block ends, or sooner if that frees memory.
     """
 
@@ -46,12 +46,13 @@ class Scope:
         self.hindrance = hindrance
         self._settle = settle
         self._pictures: list[weakref.ref[Any]] = []
-        self._bytes = 0
+        #: The size of the sources that were made or decoded since the last sweep.
+        self.bytes = 0
 
-    def watch(self, picture: Any, held: int = 0) -> None:
-        """Note a new lazy picture, and the bytes that only it holds so far."""
-        self._bytes += held + _BYTES_A_PICTURE
-        if self._bytes > _BYTES_BETWEEN_SWEEPS:
+    def watch(self, picture: Any) -> None:
+        """Note a new lazy picture."""
+        self.bytes += _BYTES_A_PICTURE
+        if self.bytes > _BYTES_BETWEEN_SWEEPS:
             self._sweep()
         self._pictures.append(weakref.ref(picture))
 
@@ -61,14 +62,16 @@ class Scope:
                 self._settle(picture)
 
     def _sweep(self) -> None:
-        self._bytes, pictures, self._pictures = 0, self._pictures, []
+        pictures, self._pictures = self._pictures, []
         for reference in pictures:
             picture = reference()
-            pending = None if picture is None else vars(picture).get("_pending")
-            if pending is not None and pending.plan.wastes_memory:
+            if picture is None or (lazy := picture._lazy) is None:
+                continue
+            if lazy.plan and lazy.plan.wastes_memory:
                 self._settle(picture)
-            elif picture is not None:
+            else:
                 self._pictures.append(reference)
+        self.bytes = 0
 
 
 class _Thread(threading.local):

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from stoker.core.values import Array
+from stoker.integrations.pillow.scope import THREAD
 from stoker.kernels import native
 from stoker.kernels.pictures import Decoded, Finish
 
@@ -32,7 +33,13 @@ class Source:
     latest = [0]  # noqa: RUF012
 
     def __init__(self, data: Array | bytes, shape: tuple[int, ...], swapped: bool = False) -> None:
-        self.data, self.shape, self.swapped, self.uses = data, shape, swapped, [0]
+        self.shape, self.swapped, self.uses = shape, swapped, [0]
+        self._hold(data)
+
+    def _hold(self, data: Array | bytes) -> None:
+        self.data = data
+        if scope := THREAD.scope:
+            scope.bytes += self.nbytes
 
     @property
     def nbytes(self) -> int:
@@ -62,7 +69,7 @@ class Source:
             if not _render_jpeg(data, self.swapped, table, _BYTES, pixels):
                 picture = _PlainJpeg(io.BytesIO(data)).convert("L" if self.shape[2] == 1 else "RGB")
                 pixels = array_of(picture.transpose(Image.Transpose.TRANSPOSE) if self.swapped else picture)
-            data = self.data = pixels
+            self._hold(data := pixels)
         return data
 
 
