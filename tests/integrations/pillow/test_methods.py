@@ -167,7 +167,7 @@ def test_a_lazy_picture_is_of_pillows_own_class():
 
 def test_functions_that_were_taken_before_the_first_block_can_be_pickled_after_it():
     program = (
-        "import pickle; from PIL import JpegImagePlugin, Image, ImageOps; from stoker.integrations.pillow import lazily\n"
+        "import pickle; from PIL import Image, ImageOps; from stoker.integrations.pillow import lazily\n"
         "taken = [ImageOps.expand, Image.Image.resize, Image.Image.filter, Image.Image.convert]\n"
         "with lazily(): assert pickle.loads(pickle.dumps(taken)) == taken"
     )
