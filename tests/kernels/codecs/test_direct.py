@@ -11,6 +11,7 @@ from PIL import Image, ImageFile
 
 from stoker import Loader, read_images
 from stoker.dataset.sources.masks import masks_in
+from stoker.doctor.data.scanning.encoded import look_at
 from stoker.kernels import native, pillow
 from stoker.kernels.codecs.direct.opening import direct_pixels, still_of
 from stoker.kernels.codecs.options import PixelOptions
@@ -73,6 +74,7 @@ def regular_files():
     for subsampling in (0, 1, 2):
         yield encoded(colours, "JPEG", progressive=True, subsampling=subsampling)
     yield encoded(colours[..., 0], "JPEG", progressive=True, restart_marker_blocks=3)
+    yield encoded(colours, "JPEG", progressive=True, keep_rgb=True, xmp=b'tiff:Orientation="6"')
     for pixels, lossless in [(colours, False), (colours, True), (clear, False), (clear, True)]:
         yield encoded(pixels, "WEBP", lossless=lossless, method=0)
     for format, orientation in [("PNG", 6), ("JPEG", 3), ("WEBP", 8)]:
@@ -212,6 +214,13 @@ def test_the_pixel_limit_and_its_warning_hold(monkeypatch):
             decoded([content])
         monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 49)
         assert "more than the limit of 98 pixels" in outcome(ours, content, "RGB", PixelOptions())[1]
+
+
+def test_the_doctor_sees_a_png_upright_whatever_tells_its_orientation():
+    texts = [chunk(b"iTXt", b'XML:com.adobe.xmp\0\0\0\0\0tiff:Orientation="%d"' % turn) for turn in (1, 6)]
+    contents = [annotated(before=texts[0]), annotated(before=texts[1]), annotated(behind=texts[1])]
+
+    assert [look.size for look in look_at(contents, Encoded(contents))] == [(9, 14), (14, 9), (14, 9)]
 
 
 def test_stats_name_each_decoder(tmp_path):

@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -114,9 +115,18 @@ def top_of(dtype: np.dtype[Any], bits: int) -> int:
 
 def pixel_limit() -> int:
     """The most pixels in one picture: twice `PIL.Image.MAX_IMAGE_PIXELS`, where Pillow itself refuses."""
-    from PIL import Image
+    limit = warning_limit()
+    return 1 << 62 if limit is None else int(2 * limit)
 
-    return 1 << 62 if Image.MAX_IMAGE_PIXELS is None else int(2 * Image.MAX_IMAGE_PIXELS)
+
+def warning_limit() -> Any:
+    """`PIL.Image.MAX_IMAGE_PIXELS`. It is asked for so often that an import statement would show."""
+    return _pillow().MAX_IMAGE_PIXELS
+
+
+@cache
+def _pillow() -> Any:
+    return importlib.import_module("PIL.Image")
 
 
 def too_large() -> DataError:

@@ -20,7 +20,8 @@ from PIL import Image
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.kernels import native, pillow
-from stoker.kernels.codecs.png_chunks import PNG
+from stoker.kernels.codecs.direct.opening import still_of
+from stoker.kernels.codecs.png_chunks import ORIENTING, PNG
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.geometry import Geometry
 from stoker.kernels.pictures import Finish
@@ -119,7 +120,7 @@ def _slow_look(item: str | bytes, decoding: Encoded, doubting: Any = None) -> Lo
     try:
         content = content_of(item)
         chunks, intact = _png_chunks(content) if content.startswith(PNG) else ({}, True)
-        if intact and (look := _png_look(chunks)):
+        if intact and not _may_be_turned(content, chunks) and (look := _png_look(chunks)):
             return look
         pixels = compared_pixels(content, decoding)
         is_plain = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and not content.startswith(_TIFF)
@@ -163,9 +164,16 @@ def _png_chunks(content: bytes) -> tuple[dict[bytes, list[memoryview]], bool]:
     return chunks, True
 
 
+def _may_be_turned(content: bytes, chunks: dict[bytes, list[memoryview]]) -> bool:
+    texts = (bytes(text[:32]) for kind in (b"tEXt", b"zTXt", b"iTXt") for text in chunks.get(kind, ()))
+    if b"eXIf" not in chunks and not any(text.startswith(ORIENTING) for text in texts):
+        return False
+    return not (still := still_of(content)) or still.form.orientation != 1
+
+
 def _png_look(chunks: dict[bytes, list[memoryview]]) -> Look | None:
     """For plain 8-bit files, whose top rows can be inflated by themselves."""
-    if not {b"IHDR", b"IDAT", b"IEND"} <= chunks.keys() or b"eXIf" in chunks or len(chunks[b"IHDR"][0]) != 13:
+    if not {b"IHDR", b"IDAT", b"IEND"} <= chunks.keys() or len(chunks[b"IHDR"][0]) != 13:
         return None
     width, height, bits, colours, _, _, interlaced = struct.unpack(">IIBBBBB", chunks[b"IHDR"][0])
     mode = _PNG_MODES.get(colours)

@@ -1,20 +1,22 @@
 """Files as the fused kernel's input, each decoded once it is known which part of it is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from stoker.core import work
-from stoker.core.values import Array
+from stoker.core.values import Array, Indices
 from stoker.kernels.codecs.direct.still import Box, Still
 from stoker.kernels.codecs.options import Mode, PixelOptions
 from stoker.kernels.codecs.page import Page
 from stoker.kernels.geometry import EXTENT, LENGTH, MIRROR, OFFSET, SIZE, START
-from stoker.kernels.pictures import Decoded, Finish
+from stoker.kernels.pictures import Arrays, Decoded, Finish
 
 #: Pixels are resized while they are still in the processor's cache.
 _BYTES_AT_ONCE = 256 << 10
+#: A step that does not fuse holds a whole group at its full size, which may be a thousand times that of the files.
+_PIXELS_IN_A_GROUP = 8 << 20
 
 
 def channels_as_stored(form: Page, mode: Mode, options: PixelOptions) -> int:
@@ -39,7 +41,7 @@ class Stills:
         self.stills, self.channels, self.decode = stills, channels, decode
         self.sizes = np.array([still.size for still in stills], np.int64)
 
-    def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
+    def render(self, table: Array, finish: Finish, outs: Arrays) -> None:
         record, arrays, size = work.current(), list[Array](), 0
         for stop, (still, box) in enumerate(zip(self.stills, _boxes(table), strict=True), 1):
             if not arrays:
@@ -57,6 +59,19 @@ class Stills:
                 done = slice(stop - len(arrays), stop)
                 Decoded(arrays, self.sizes[done]).render(table[done], finish, outs[done])
                 arrays, size = [], 0
+
+
+def still_groups(
+    stills: dict[int, Still], channels: int, decode: Callable[[bytes], Array]
+) -> Iterator[tuple[Indices, Stills]]:
+    """Files by their rows, a bounded amount at a time."""
+    rows, pixels = [], 0
+    for count, (row, still) in enumerate(stills.items(), 1):
+        rows.append(row)
+        pixels += still.size[0] * still.size[1]
+        if pixels > _PIXELS_IN_A_GROUP or count == len(stills):
+            yield np.array(rows), Stills([stills[row] for row in rows], channels, decode)
+            rows, pixels = [], 0
 
 
 def with_channels(stored: Array, form: Page, channels: int, rows: slice = slice(None)) -> Array:

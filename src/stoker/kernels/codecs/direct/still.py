@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from stoker.core.values import Array
-from stoker.kernels.codecs.page import Page
+from stoker.kernels.codecs.page import Page, warning_limit
 from stoker.kernels.codecs.pillow_pages import orientation_of, page_of
 
 #: The rows from the first number up to the second, and the columns up to the third.
@@ -59,6 +59,5 @@ def _no_pixels() -> Array:
 
 def is_small_enough(height: int, width: int) -> bool:
     """Whether Pillow would open a picture of this size without so much as a warning."""
-    from PIL import Image
-
-    return 0 < height * width <= (Image.MAX_IMAGE_PIXELS if Image.MAX_IMAGE_PIXELS is not None else 1 << 31)
+    limit = warning_limit()
+    return 0 < height * width <= (1 << 31 if limit is None else limit)
