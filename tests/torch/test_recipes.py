@@ -200,6 +200,28 @@ def test_timms_fast_collate_gets_uint8(root):
     assert (images.dtype, images.shape, labels.tolist()) == (torch.uint8, (8, 3, 16, 16), [0] * 5 + [1] * 3)
 
 
+def seed_torch_alike(worker):
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("start", [None, seed_torch_alike])
+def test_no_draw_of_timms_repeats_across_workers_epochs_and_seeds(root, start, persistent):
+    from timm.data import create_transform
+
+    transform = create_transform(8, is_training=True, auto_augment="rand", re_prob=1, re_mode="pixel")
+    folder, seen = ImageFolder(root, transform), []
+    for rank in range(2):
+        torch.manual_seed(rank)
+        loader = DataLoader(
+            folder, 4, sampler=[3] * 16, num_workers=2, worker_init_fn=start, persistent_workers=persistent
+        )
+        seen += [image.numpy().tobytes() for _ in range(2) for images, _ in loader for image in images]
+
+    assert route(loader) == ("processes" if start else "threads")
+    assert len(set(seen)) == 64
+
+
 def test_without_workers_timms_crop_draws_from_pythons_generator(root):
     from timm.data import create_transform
 

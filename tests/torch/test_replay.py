@@ -1,6 +1,7 @@
 """Numbers that are drawn a batch at a time are those that torchvision draws one at a time."""
 
 from dataclasses import dataclass
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -52,19 +53,22 @@ def some_transform(T, random):
         T.Resize(pick(8, (6, 11))),
         T.CenterCrop(size),
         T.Grayscale(3),
+        T.Pad(padding or 1, fill, pick("constant", "edge", "reflect", "symmetric")),
+        T.RandomGrayscale(pick(0, 0.5, 1)),
+        T.RandomApply([T.ColorJitter(0.4), T.RandomApply([T.RandomRotation(20), T.RandomHorizontalFlip()])], 0.8),
     )
 
 
 @pytest.mark.parametrize("T", [v1, v2])
 def test_any_chain_of_crops_and_flips_takes_torchvisions_numbers(T):
-    for seed in range(30):
+    for seed in range(32):
         random = np.random.default_rng(seed)
         chain = [some_transform(T, random) for _ in range(random.integers(1, 4))]
         assert_same_stream(pictures(*chain), (3, 16, 65)[seed % 3], seed)
 
 
 @pytest.mark.parametrize("T", [v1, v2])
-@pytest.mark.parametrize("filter", [v1.InterpolationMode.NEAREST, v1.InterpolationMode.BILINEAR])
+@pytest.mark.parametrize("filter", [Image.NEAREST, Image.BILINEAR, Image.BICUBIC])
 @pytest.mark.parametrize(("channels", "fill"), [((3,), (9, 80, 200)), ((), 7)], ids=["RGB", "L"])
 def test_warps_colours_and_policies_give_torchvisions_very_pixels(T, filter, channels, fill):
     moving = {"interpolation": filter, "fill": fill}
@@ -127,6 +131,19 @@ def test_the_rest_of_a_transform_meets_the_generators_as_in_torch(first, rest):
     assert_same_stream(pictures(*first, then=[v1.ToTensor(), *rest]), 16)
 
 
+def test_the_rest_of_a_transform_sums_in_torchvisions_order():
+    then = [v2.ToImage(), v2.ToDtype(torch.float32, True), lambda x: (x - x.mean()) / x.std()]
+
+    assert_same_stream(pictures(then=then, size=(32, 32)), 16)
+
+
+def test_a_class_that_the_program_has_patched_runs_as_it_is(monkeypatch):
+    fixed = wraps(v1.RandomCrop.get_params)(lambda image, size: (0, 0, *size))
+    monkeypatch.setattr(v1.RandomCrop, "get_params", staticmethod(fixed))
+
+    assert_same_stream(pictures(v1.RandomCrop(4)), 16, engine=False)
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process .* multi-threaded")
 def test_with_workers_the_rest_of_a_transform_runs_in_them():
     dataset = pictures(then=[v1.ToTensor(), Cutout(3)])
@@ -140,6 +157,15 @@ def test_a_chance_is_compared_in_float32():
     torch.empty((), dtype=torch.int64).random_()
 
     assert_same_stream(pictures(v1.RandomHorizontalFlip(torch.rand(1).item() + 1e-12)), 16)
+
+
+@pytest.mark.parametrize("T", [v1, v2])
+def test_a_chance_may_equal_the_probability(T):
+    torch.manual_seed(0)
+    iter(LOADERS[1]([]))
+    torch.empty((), dtype=torch.int64).random_()
+
+    assert_same_stream(pictures(T.RandomApply([T.Grayscale(3)], torch.rand(1).item())), 16)
 
 
 def test_this_torch_spends_its_stream_as_expected():

@@ -1,5 +1,6 @@
 """Making a batch of torchvision's picture datasets on the engine."""
 
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
@@ -67,6 +68,9 @@ class _Run:
         self.pictures = self.source.unopened(self.items)
 
 
+_Read = tuple[list[_Run], list[Any], _Finishes]
+
+
 class Pictures:
     """Reads the dataset afresh for each batch, as torch does, and so follows edits to its samples or transform.
 
@@ -81,16 +85,25 @@ class Pictures:
     def batch(
         self, indices: Sequence[Any], collate_fn: Callable[..., Any], seed: int | None, crew: Crew | None = None
     ) -> Any:
-        runs, targets, finishes = self._read(indices)
+        return self._batch(self._read(indices), indices, collate_fn, seed, crew)
+
+    def samples(self, indices: Sequence[Any], seed: int) -> Any:
+        """For a worker process, where a `worker_init_fn` may have seeded torch's generator alike in all."""
+        read = self._read(indices)
+        if any(run.recipe.has_timms for run in read[0]):
+            seed ^= random.getrandbits(63)
+        return self._batch(read, indices, list, seed, None)
+
+    def _batch(
+        self, read: _Read, indices: Sequence[Any], collate_fn: Callable[..., Any], seed: int | None, crew: Crew | None
+    ) -> Any:
+        runs, targets, finishes = read
         drawn, owed = self._drawn(runs, bool(finishes)) if seed is None else ({}, {})
         pixels = self._pixels(runs, seed, drawn, crew)
         if isinstance(pixels, np.ndarray) and stacks(collate_fn) and not finishes:
             return [torch.from_numpy(pixels), default_collate(targets)]
         samples = _samples(pixels, targets, runs)
         return collate_fn(self._finished(samples, finishes, owed, indices) if finishes else samples)
-
-    def samples(self, indices: Sequence[Any], seed: int) -> Any:
-        return self.batch(indices, list, seed)
 
     def _drawn(self, runs: list[_Run], is_shared: bool) -> tuple[dict[int, list[Any]], dict[int, int]]:
         """By slot, what the random steps drew, and how many numbers that has yet to take from torch's generator.
@@ -137,23 +150,25 @@ class Pictures:
     def _pixels(
         self, runs: list[_Run], seed: int | None, drawn: dict[int, list[Any]], crew: Crew | None
     ) -> Array | list[Array]:
+        is_whole = isinstance(runs[0].slots, range)
         token = CURRENT.set(Work(crew, self._buffers))
         try:
-            parts = []
+            parts: list[tuple[Any, Pending]] = []
             for run in runs:
-                part, slots = Pending.of(run.pictures, len(run.slots)), np.array(run.slots)
+                slots: Any = run.slots if is_whole else np.array(run.slots)
+                part = Pending.of(run.pictures, len(slots))
                 if seed is None:
                     parts.append((slots, replay_of(run.recipe).applied(part, map(drawn.get, run.slots))))
                 else:
                     parts.append((slots, run.recipe.applied(part, seed, slots)))
-            whole = parts[0][1] if isinstance(runs[0].slots, range) else Pending.merged(parts)
+            whole = parts[0][1] if is_whole else Pending.merged(parts)
             return in_pillows_order(whole).realize(channels_first=True)
         except Exception as error:
             raise _as_torchvision_fails(error, runs) from None
         finally:
             CURRENT.reset(token)
 
-    def _read(self, indices: Sequence[Any]) -> tuple[list[_Run], list[Any], _Finishes]:
+    def _read(self, indices: Sequence[Any]) -> _Read:
         """The batch's pictures; and by slot, its labels and the user's code."""
         if not len(indices):
             raise Unsure("the batch is empty")
@@ -198,8 +213,11 @@ def _samples(pixels: Array | list[Array], targets: list[Any], runs: list[_Run]) 
     from torchvision.tv_tensors import Image
 
     images: list[Any] = list(map(torch.from_numpy, pixels))
-    for slot in (slot for run in runs if run.recipe.wrapped for slot in run.slots):
-        images[slot] = Image(images[slot])
+    for run in runs:
+        for slot in run.slots if run.recipe.rest and run.recipe.interleaved else ():
+            images[slot] = images[slot].permute(1, 2, 0).contiguous().permute(2, 0, 1)
+        for slot in run.slots if run.recipe.wrapped else ():
+            images[slot] = Image(images[slot])
     return list(zip(images, targets, strict=True))
 
 

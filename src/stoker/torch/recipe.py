@@ -9,11 +9,12 @@ from stoker.columns.kinds import Image
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
-from stoker.core.keys import key_of, keys_at
+from stoker.core.keys import key_of
 from stoker.core.values import Indices
+from stoker.kernels.draws import keys_at
 from stoker.torch.recognising import Unsure
-from stoker.torch.steps import Floats, LateNormalize, call_of, variant_of
-from stoker.transforms.foreign.known import ERASERS, Form, translated
+from stoker.torch.steps import Floats, LateNormalize, Margins, call_of, variant_of
+from stoker.transforms.foreign.known import ERASERS, TO_FLOATS, Form, translated
 from stoker.transforms.foreign.parts import Part, Unknown, leaves, parts_of
 
 
@@ -26,12 +27,16 @@ class Recipe(NamedTuple):
     channels: int = 3
     #: The transforms that are then called on each tensor, since stoker has no steps for them.
     rest: tuple[Any, ...] = ()
+    #: Whether it has transforms of timm's, which follow Python's generator.
+    has_timms: bool = False
+    #: Whether torchvision's tensor has its channels last in memory, which shows in the sums that `rest` may take.
+    interleaved: bool = False
 
     @property
     def actions(self) -> tuple[Action, ...]:
         return _actions(self.steps, self.channels)
 
-    def applied(self, pictures: Pending, seed: int, slots: Indices) -> Pending:
+    def applied(self, pictures: Pending, seed: int, slots: range | Indices) -> Pending:
         """The pictures at these slots of a batch, with the steps added."""
         for number, action in enumerate(self.actions):
             keys = keys_at(key_of(seed, number), slots) if action.random else NO_KEYS
@@ -41,28 +46,33 @@ class Recipe(NamedTuple):
 
 def recipe_of(transform: Any, channels: int = 3, may_leave_rest: bool = False) -> Recipe:
     steps: list[Step] = []
-    form, rest = Form(channels=channels), list(parts_of([] if transform is None else [transform]))
+    form = Form(channels=channels, warps_exactly=True)
+    parts, known = list(parts_of([] if transform is None else [transform])), []
     try:
-        while rest:
+        for part in parts:
             try:
-                form = _add(steps, rest[0], form)
+                form = _add(steps, part, form)
             except Unknown:
                 if may_leave_rest and form.dtype is not None:
                     break
                 raise
-            del rest[0]
-        recipe = Recipe(tuple(steps), form.wrapped, channels, tuple(part.transform for part in rest))
-        _actions(recipe.steps, channels)
+            known.append(part.name)
+        _actions(tuple(steps), channels)
     except Unknown as error:
         raise Unsure(*error.args) from None
     except (AttributeError, DataError, TypeError, ValueError) as error:
         raise Unsure(f"stoker's steps do not take the transform's arguments ({reason(error).rstrip('.')})") from None
     if form.dtype is None:
         raise Unsure("the transform does not end in a tensor")
-    return recipe
+    rest = tuple(part.transform for part in parts[len(known) :])
+    has_timms = any(name.startswith("timm.Rand") for name in known)
+    return Recipe(tuple(steps), form.wrapped, channels, rest, has_timms, not {*known} & {*TO_FLOATS})
 
 
 def _add(steps: list[Step], part: Part, form: Form) -> Form:
+    if part.name == "Pad" and form.dtype is None:
+        steps.append(Margins.of(part))
+        return form
     step, after = translated(part, form, variant_of)
     if isinstance(step, T.Normalize):
         call = call_of(part)

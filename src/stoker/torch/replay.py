@@ -24,7 +24,7 @@ from stoker.torch.augments import Augment, Size
 from stoker.torch.draws import Draws, as_float32
 from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure
-from stoker.torch.steps import RandomCropV2
+from stoker.torch.steps import PillowApply, RandomCropV2
 from stoker.transforms.colour.adjusting import JITTERS, PillowColorJitter
 from stoker.transforms.geometry.base import Geometric
 
@@ -156,6 +156,29 @@ class _Erasing(_Replayed):
         return Pending.edited(pictures, name, erase)
 
 
+class _Sometimes(_Replayed):
+    def __init__(self, step: PillowApply, channels: int) -> None:
+        super().__init__(step, channels)
+        self._inner = Replay(Recipe(tuple(step.transforms), False, channels))
+        self.most = 1 + self._inner.most
+        if any(hasattr(inner, "size") for inner in step.transforms):
+            raise _unsure("RandomApply around a crop or resize")
+
+    def draw(self, draws: Draws, size: Size) -> list[Any] | None:
+        chance, p = draws.chance(), as_float32(self._step.p)
+        if chance < p or (chance == p and self._step.inclusive):
+            return self._inner.draw(draws, size) if self._inner.most else []
+        return None
+
+    def applied(self, pictures: Pending, drawn: Sequence[Any], name: str) -> Pending:
+        is_chosen = np.array([own is not None for own in drawn])
+        chosen, others = np.flatnonzero(is_chosen), np.flatnonzero(~is_chosen)
+        if not len(chosen):
+            return pictures
+        changed = self._inner.applied(pictures.take(chosen), (own for own in drawn if own is not None))
+        return Pending.merged([(chosen, changed), (others, pictures.take(others))])
+
+
 _REPLAYS: dict[type, type[_Replayed]] = {
     T.RandomHorizontalFlip: _Flipping,
     T.RandomVerticalFlip: _Flipping,
@@ -164,6 +187,7 @@ _REPLAYS: dict[type, type[_Replayed]] = {
     T.RandomResizedCrop: _Zooming,
     PillowColorJitter: _Jittering,
     T.RandomErasing: _Erasing,
+    PillowApply: _Sometimes,
 }
 
 
@@ -179,10 +203,7 @@ class Replay:
             if not action.random:
                 continue
             if (kind := _Augmenting if isinstance(step, Augment) else _REPLAYS.get(type(step))) is None:
-                raise Unsure(
-                    f"with num_workers=0, {name} draws from a global generator, which stoker would leave "
-                    "in another state. With num_workers=1 or more, stoker runs it"
-                )
+                raise _unsure(name)
             self._random[number] = kind(step, channels)
         #: How many numbers a picture may take.
         self.most = sum(replay.most for replay in self._random.values())
@@ -216,6 +237,13 @@ class Replay:
                 blank = Pending.around(np.broadcast_to(np.uint8(0), (1, *size, 1)))
                 size = tuple(action.run({"image": blank}, NO_KEYS)["image"].sizes()[:, 0].tolist())
         return found
+
+
+def _unsure(name: str) -> Unsure:
+    return Unsure(
+        f"with num_workers=0, {name} draws from a global generator, which stoker would leave in another state. "
+        "With num_workers=1 or more, stoker runs it"
+    )
 
 
 _replay_of = lru_cache(maxsize=64)(Replay)

@@ -11,14 +11,17 @@ import torch
 from stoker import transforms as T
 from stoker.columns.action import Action
 from stoker.columns.pending import Pending
+from stoker.columns.records import Pad, Record
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, reason
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.torch.augments import Affine, Policy, Rotation
 from stoker.transforms.colour.adjusting import PillowColorJitter
-from stoker.transforms.foreign.known import ERASERS, TO_FLOATS, Form
+from stoker.transforms.foreign.known import ERASERS, TO_FLOATS, Form, is_levels
 from stoker.transforms.foreign.parts import Part, plain
+from stoker.transforms.geometry.base import Geometric
+from stoker.transforms.geometry.moving import Size
 
 #: A function of a tensor, and its further arguments.
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -37,6 +40,44 @@ class TimmResizedCrop(T.RandomResizedCrop):
 @dataclass(frozen=True)
 class TimmErasing(T.RandomErasing):
     """timm's, which draws from Python's generator too."""
+
+
+@dataclass(frozen=True)
+class PillowApply(T.RandomApply):
+    """On Pillow images, where the steps in it give torchvision's very pixels."""
+
+    #: v1's RandomApply also applies them if the chance equals `p`.
+    inclusive: bool = False
+    __name__ = "RandomApply"
+
+
+@dataclass(frozen=True)
+class Margins(Geometric):
+    """torchvision's Pad. It takes the arguments of a RandomCrop's padding."""
+
+    crop: Any
+    __name__ = "Pad"
+
+    @classmethod
+    def of(cls, part: Part) -> "Margins":
+        pad = part.transform
+        fills = pad._fill if part.is_v2 else {"others": pad.fill}
+        if fills.keys() != {"others"} or not is_levels(fill := plain(fills["others"]) or 0):
+            raise part.unknown()
+        return _margins(plain(pad.padding), fill, pad.padding_mode)
+
+    def _size_after(self, size: Size) -> Size:
+        return None, None
+
+    def draw(self, sizes: Array, keys: Keys) -> list[Record]:
+        left, top, right, bottom = self.crop.padding or (0, 0, 0, 0)
+        start, end = np.array([[[top], [left]], [[bottom], [right]]])
+        return [Pad(sizes, start, end, self.crop.padding_mode, self.crop.fill)]
+
+
+@lru_cache(maxsize=16)
+def _margins(padding: Any, fill: Any, mode: str) -> Margins:
+    return Margins(T.RandomCrop(1, padding, fill=fill, padding_mode=mode))
 
 
 @dataclass(frozen=True)
@@ -108,6 +149,8 @@ def variant_of(step: Any, part: Part, form: Form) -> Any:
             return _rebuilt(step, TimmErasing if part.name in ERASERS else TimmResizedCrop)
         case T.ColorJitter() if is_pillow:
             return _rebuilt(step, PillowColorJitter)
+        case T.RandomApply() if is_pillow:
+            return PillowApply(step.transforms, step.p, part.name == "RandomApply" and not part.is_v2)
         case T.RandomRotation() if is_pillow:
             return Rotation(step)
         case T.RandomAffine() if is_pillow:

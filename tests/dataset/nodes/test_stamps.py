@@ -59,3 +59,10 @@ def test_the_users_code_has_no_stamp_unless_it_is_trusted():
         first, again, second = (data.subset([row]).tree.root for row in (0, 0, 1))
         assert first.stamp() is None
         assert first.stamp(trusting=True) == again.stamp(trusting=True) != second.stamp(trusting=True)
+
+
+def test_a_keyword_that_a_step_has_gained_counts_only_where_it_is_used():
+    # What the release before `scale` and `count` gave.
+    assert stamp_of([T.Resize(8), T.RandomErasing()]) == "9537c2d7aede36a894cb86b70bb59cf7"
+    assert stamp_of(T.Resize(scale=2)) != stamp_of(T.Resize(scale=3))
+    assert stamp_of(T.RandomErasing(count=2)) != stamp_of(T.RandomErasing())

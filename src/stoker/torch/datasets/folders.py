@@ -38,7 +38,9 @@ class Folder:
 
     def read(self, rows: Sequence[Any]) -> tuple[list[str], list[Any]]:
         samples = list(map(self._dataset.samples.__getitem__, rows))
-        return [os.fsdecode(path) for path, _ in samples], [target for _, target in samples]
+        return [path if type(path) is str else os.fsdecode(path) for path, _ in samples], [
+            target for _, target in samples
+        ]
 
     def unopened(self, paths: Sequence[str]) -> Encoded:
         return Encoded(paths, "pillow")

@@ -109,6 +109,8 @@ class ColorJitter(_Photometric):
 class PillowColorJitter(ColorJitter):
     """Turns the hue as torchvision does on a Pillow image: by whole 255ths, in HSV of eight bits."""
 
+    __name__ = "ColorJitter"
+
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
         return self.as_pillow(*super()._turns(keys))
 

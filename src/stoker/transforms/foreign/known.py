@@ -51,6 +51,8 @@ class Form(NamedTuple):
     #: Whether the tensor is a `tv_tensors.Image`.
     wrapped: bool = False
     channels: int | None = 3
+    #: Whether the steps' variants will warp Pillow images as Pillow does.
+    warps_exactly: bool = False
 
 
 #: Gives the step to use in place of the one that a part was translated to.
@@ -82,7 +84,7 @@ def _converted(part: Part, form: Form) -> Form | None:
     if name == "ToImage" or (name in TO_LEVELS and is_pillow):
         return form._replace(dtype=form.dtype or "uint8", wrapped=name == "ToImage")
     if name == "ToPILImage" and form.dtype == "uint8" and part.transform.mode is None:
-        return Form(channels=form.channels)
+        return form._replace(dtype=None, wrapped=False)
     if name == "ToPureTensor":
         return form._replace(wrapped=False)
     return form if name.startswith("timm.Maybe") else None
@@ -101,7 +103,7 @@ def _nested(part: Part, form: Form, variant: Variant) -> Step:
 
     name, transform = part
     if name == "RandomApply":
-        return T.RandomApply(run(transform.transforms), transform.p)
+        return variant(T.RandomApply(run(transform.transforms), transform.p), part, form)
     if name == "RandomChoice":
         return T.RandomChoice([T.RandomApply(run([each]), 1) for each in transform.transforms], transform.p)
     return variant(_step(part, form), part, form)
@@ -143,15 +145,14 @@ def _check(part: Part, given: dict[str, Any], form: Form) -> None:
     filter = given.get("interpolation", "nearest")
     if name in _RESIZES and form.dtype and not (filter in ("bilinear", 2) and transform.antialias):
         raise Unknown(f"stoker has {name} on tensors only as antialiased bilinear")
-    is_pillows = name in _RESIZES or (name == "AutoAugment" and form.dtype is None)
+    is_pillows = name in _RESIZES or (form.dtype is None and (name == "AutoAugment" or form.warps_exactly))
     if not is_pillows and filter not in ("nearest", 0, "bilinear", 2):
         raise Unknown(f"stoker has torchvision's {name} only as nearest and bilinear")
     if given.get("expand") or given.get("center"):
         raise Unknown(f"stoker rounds otherwise than torchvision in {name} with expand or center")
     if given.get("pad_if_needed") and given["padding_mode"] != "constant":
         raise Unknown("stoker has torchvision's pad_if_needed only with a constant fill")
-    fill = given.get("fill") or 0
-    if not all(level in range(256) for level in (fill if isinstance(fill, tuple) else [fill])):
+    if not is_levels(given.get("fill") or 0):
         raise Unknown(f"the fill of {name} is not made of whole numbers from 0 to 255")
     if name == "Grayscale" and form.dtype and form.channels != 3 and not part.is_v2:
         raise Unknown("v1's Grayscale leaves a tensor of one channel as it is")
@@ -161,6 +162,10 @@ def _check(part: Part, given: dict[str, Any], form: Form) -> None:
         pairs = tuple(transform._policies if part.is_v2 else transform.policies)
         if not _are_pairs_of(given["policy"], pairs):
             raise Unknown("AutoAugment has other operations than its policy's")
+
+
+def is_levels(fill: Any) -> bool:
+    return all(level in range(256) for level in (fill if isinstance(fill, tuple) else [fill]))
 
 
 @lru_cache(maxsize=16)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from stoker.core.protocols import describe
 
 _TORCHS, _TIMMS, _V2 = ("torchvision.transforms.", "torch.nn.modules."), "timm.data.", "torchvision.transforms.v2."
+_METHODS = ("__call__", "forward", "transform", "get_params", "make_params", "_augmentation_space")
 _CONTAINERS = ("RandomApply", "RandomChoice", "RandomOrder")
 
 
@@ -60,12 +61,16 @@ def plain(value: Any) -> Any:
 
 
 def _name_of(transform: Any) -> str:
-    """A subclass has none, and nor has a transform with hooks or with a function of the user's."""
+    """A subclass has none, and nor has a transform with hooks or with a function of the user's, in it or its class."""
     module, name = type(transform).__module__, type(transform).__name__
     if not module.startswith((*_TORCHS, _TIMMS)):
         return ""
     own = getattr(transform, "__dict__", {})
     if own.get("_forward_hooks") or own.get("_forward_pre_hooks") or any(map(callable, own.values())):
+        return ""
+    # A wrapper may borrow a function's name and module, but not its globals.
+    scopes = (getattr(getattr(type(transform), method, None), "__globals__", None) for method in _METHODS)
+    if "_AUGMENTATION_SPACE" in own or any(s and not s["__name__"].startswith((*_TORCHS, _TIMMS)) for s in scopes):
         return ""
     return f"timm.{name}" if module.startswith(_TIMMS) else name
 

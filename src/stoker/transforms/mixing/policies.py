@@ -16,19 +16,19 @@ from stoker.kernels.colour import adjust
 from stoker.kernels.draws import uniform
 from stoker.transforms.geometry.affine import matrices
 from stoker.transforms.geometry.base import filter_name
+from stoker.transforms.mixing.operations import MOVES
 from stoker.transforms.mixing.policy import Policy, checked
 from stoker.transforms.mixing.timm_rand_augment import TimmRandAugment
 from stoker.transforms.ranges import fill_of
 
-_MOVES = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _FACTORS = ("brightness", "saturation", "contrast", "sharpness")
-OPERATIONS = (*_MOVES, *_FACTORS, "posterize", "solarize", "autocontrast", "equalize", "identity")
-_SIGNED = len(_MOVES) + len(_FACTORS)
+OPERATIONS = (*MOVES, *_FACTORS, "posterize", "solarize", "autocontrast", "equalize", "identity")
+_SIGNED = len(MOVES) + len(_FACTORS)
 
 
 def _ranges(shear: float, shift: float, angle: float, factor: float, bits: int) -> Mapping[str, tuple[float, float]]:
     """Each operation's amount at the lowest magnitude, and what the highest adds to that."""
-    moves = zip(_MOVES, (shear, shear, shift, shift, angle), strict=True)
+    moves = zip(MOVES, (shear, shear, shift, shift, angle), strict=True)
     return {
         **dict.fromkeys(OPERATIONS, (0, 0)),
         **{name: (0, most) for name, most in moves},
@@ -55,7 +55,7 @@ class _Policy(Policy):
         yield Recolour(checked, keys)
         for operations, amounts in zip(*step._turns(keys), strict=True):
             yield Recolour(_adjusted, np.array([operations, amounts]))
-            moves, chosen = self._matrices(sizes, operations, amounts).transpose(1, 2, 0), operations < len(_MOVES)
+            moves, chosen = self._matrices(sizes, operations, amounts).transpose(1, 2, 0), operations < len(MOVES)
             yield Warp(sizes, sizes, moves, chosen, step.interpolation, "constant", step.fill, self.mask_fill)
 
     def _pick(self, chances: Array, strengths: Array | float) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ class _Policy(Policy):
         return operations, np.where(operations == OPERATIONS.index("posterize"), np.rint(amounts), amounts)
 
     def _matrices(self, sizes: Array, operations: Array, amounts: Array) -> Array:
-        each = np.where(operations == np.arange(len(_MOVES))[:, None], amounts, 0)
+        each = np.where(operations == np.arange(len(MOVES))[:, None], amounts, 0)
         moves = matrices(sizes, -each[4], np.trunc(each[2:4] * (sizes[::-1] if self._shifts_scale else 1)))
         # A shear keeps the top left corner in place.
         moves[:, 0, 1] += each[0]
