@@ -40,6 +40,9 @@ PICTURE_STEPS = [
     T.TrivialAugmentWide(interpolation="bilinear"),
     T.RandomApply([T.RandomCrop(24)]),
     T.RandomChoice([T.RandomVerticalFlip(1), T.RandomCrop(24), T.Grayscale(3)]),
+]
+#: The first release lacked these, so the steps that it stored do too.
+LATER_STEPS = [
     T.RandomRotate90(),
     T.RandomSolarize(100),
     T.AutoAugment(interpolation="bilinear"),
@@ -88,7 +91,7 @@ def draws():
     volumes = stoker.from_arrays(volume=[10.0 * voxels[..., None]] * 6, mask=[(voxels % 50 == 0).astype(int)] * 6)
     volumes = volumes.cast(volume=stoker.Volume(), mask=stoker.Mask())
     found = {}
-    for step in PICTURE_STEPS:
+    for step in PICTURE_STEPS + LATER_STEPS:
         (images,) = epoch(pictures.transform(step), "image", size=6, collate={"image": list})
         found[step] = [_summary(np.array(image)) for image in images]
     for step in MIXERS:

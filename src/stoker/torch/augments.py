@@ -114,7 +114,7 @@ class Policy(Augment):
         return picks
 
     def _pair(self, draws: Draws, table: dict[str, Any]) -> Iterator[Operation]:
-        pairs = _pairs(self.kind, self.is_v2, self.step.policy)
+        pairs = _pairs(self.kind, self.step.policy)
         pair = pairs[draws.below(len(pairs))]
         # v1 draws all that it might need, and v2 what it turns out to.
         ahead = () if self.is_v2 else (draws.chance(), draws.chance(), draws.below(2), draws.below(2))
@@ -143,9 +143,8 @@ def _table(kind: Any, is_v2: bool, bins: int, size: Size) -> dict[str, tuple[lis
 
 
 @lru_cache(maxsize=16)
-def _pairs(kind: Any, is_v2: bool, policy: str) -> Any:
-    fresh = kind(sys.modules["torchvision.transforms"].AutoAugmentPolicy(policy))
-    return fresh._policies if is_v2 else fresh.policies
+def _pairs(kind: Any, policy: str) -> Any:
+    return kind._get_policies(None, sys.modules["torchvision.transforms"].AutoAugmentPolicy(policy))
 
 
 @lru_cache(maxsize=4096)

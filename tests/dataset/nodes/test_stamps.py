@@ -7,6 +7,7 @@ import stoker
 from stoker import from_arrays, read_table
 from stoker import transforms as T
 from stoker.columns.action import Action
+from stoker.dataset.nodes.stamps import stamp_of
 
 BASE = from_arrays(x=np.arange(24).reshape(6, 4), path=list("abcdef"))
 PICTURES = from_arrays(x=np.zeros((2, 4, 4, 3), np.uint8)).cast(x=stoker.Image())
