@@ -19,7 +19,7 @@ from stoker.torch.augments import Size
 from stoker.torch.datasets.folders import Folder, is_folder
 from stoker.torch.datasets.in_memory import Arrays, is_in_memory
 from stoker.torch.datasets.nesting import copied, located, parts_of
-from stoker.torch.draws import Draws, DrawsAhead, draws_for
+from stoker.torch.draws import DrawsAhead, draws_for
 from stoker.torch.installed_pillow import in_pillows_order
 from stoker.torch.recipe import Recipe, recipe_of
 from stoker.torch.recognising import Unsure, stacks, stores
@@ -85,6 +85,8 @@ class Pictures:
     def batch(
         self, indices: Sequence[Any], collate_fn: Callable[..., Any], seed: int | None, crew: Crew | None = None
     ) -> Any:
+        if self._draws_between:
+            raise Unsure("the dataset's own code draws between the pictures")
         return self._batch(self._read(indices), indices, collate_fn, seed, crew)
 
     def samples(self, indices: Sequence[Any], seed: int) -> Any:
@@ -114,8 +116,8 @@ class Pictures:
         if not turns:
             return {}, {}
         most = sum(replay.most for replay, _ in turns.values())
-        draws: Draws = draws_for(most, 0) if is_shared else draws_for(most)
-        if is_shared and (self._draws_between or not isinstance(draws, DrawsAhead)):
+        draws = draws_for(most, 0) if is_shared else draws_for(most)
+        if is_shared and not isinstance(draws, DrawsAhead):
             raise Unsure("the dataset's own code may draw between the pictures")
         drawn, owed = {}, {}
         try:

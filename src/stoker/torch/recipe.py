@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(transform: Any, channels: int = 3, may_leave_rest: bool = False) -> Recipe:
-    steps: list[Step] = []
+    steps: list[Any] = []
     form = Form(channels=channels, warps_exactly=True)
     parts, known = list(parts_of([] if transform is None else [transform])), []
     try:
