@@ -57,16 +57,7 @@ def imread(
     checked.check_mode(mode)
     item = _item(source)
     try:
-        group = _opened(item, "L" if mode == "L" else "RGB", checked)
-        if mode == "BGR":
-            # The kernel joins planes several times as fast as NumPy reverses channels.
-            planes = _rendered(group, resize, channels_first=True)
-            return _rendered(Decoded([planes[::-1].transpose(1, 2, 0)]), None)
-        if resize is None and isinstance(group, Decoded):
-            pixels = contiguous(group.arrays[0])
-            pixels = pixels if pixels.flags.writeable else pixels.copy()
-        else:
-            pixels = _rendered(group, resize)
+        pixels = _pixels(_opened(item, "L" if mode == "L" else "RGB", checked), resize, mode == "BGR")
     except DataError as error:
         raise type(error)(f"{item if isinstance(item, str) else 'the image'}: {error}") from error
     return pixels[..., 0] if mode == "L" else pixels
@@ -121,6 +112,17 @@ def _opened(item: str | bytes, mode: str, options: PixelOptions) -> Group:
             return Decoded([with_channels(stored, still.form, channels)])
         return Decoded([pixels_in(still.page(stored), mode, options)])
     return Decoded([decode(content)])
+
+
+def _pixels(group: Group, resize: Resize | None, reverse_channels: bool) -> Array:
+    if resize or not isinstance(group, Decoded):
+        pixels = _rendered(group, resize, channels_first=reverse_channels)
+        # The kernel joins planes several times as fast as NumPy reverses channels.
+        return _rendered(Decoded([pixels[::-1].transpose(1, 2, 0)]), None) if reverse_channels else pixels
+    if reverse_channels:
+        return _rendered(Decoded([group.arrays[0][..., ::-1]], group.sizes), None)
+    pixels = contiguous(group.arrays[0])
+    return pixels if pixels.flags.writeable else pixels.copy()
 
 
 def _rendered(group: Group, resize: Resize | None, channels_first: bool = False) -> Array:
