@@ -1,4 +1,5 @@
 import os
+import runpy
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 from tests.samples import write_classes
 
 TORCHRUN = "torchrun --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
-LOADING = """
+TRAIN = """
 import hashlib, pathlib, sys
 import torch
 from PIL import Image
@@ -30,8 +31,7 @@ class Own(DataLoader):
 
 def digest(loader):
     return hashlib.sha1(torch.cat(list(loader)).numpy()).hexdigest()
-"""
-TRAIN = f"""{LOADING}
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     print(sys.argv[1:], [digest(DataLoader(Pets(), 2, True)) for epoch in range(2)])
@@ -41,14 +41,17 @@ if __name__ == "__main__":
     next(iter(DataLoader(range(100))))
     sys.exit(3)
 """
-RANKS = f"""{LOADING}
+RANKS = """
+import os, pathlib, torch
+
 def main(rank):
-    torch.distributed.init_process_group("gloo", f"file://{{pathlib.Path('group').resolve()}}", world_size=2, rank=rank)
-    pathlib.Path(f"rank{{rank}}").write_text(type(batches := iter(DataLoader(Pets(), 2))).__module__)
-    list(batches)
+    torch.distributed.init_process_group("gloo", f"file://{pathlib.Path('group').resolve()}", world_size=2, rank=rank)
+    batches = iter(torch.utils.data.DataLoader(range(9)))
+    pathlib.Path(f"rank{rank}").write_text(type(batches).__module__)
+    next(batches)
+    torch.distributed.destroy_process_group()
 
 if __name__ == "__main__":
-    import os
     main(int(os.environ["RANK"])) if "RANK" in os.environ else torch.multiprocessing.spawn(main, nprocs=2)
 """
 
@@ -65,29 +68,33 @@ def reports(done):
     return [line for line in done.stderr.splitlines() if line.startswith("stoker: ")]
 
 
-def test_a_script_gives_what_it_does_alone_and_each_loader_is_reported_once(tmp_path):
+def test_a_script_gives_what_it_does_alone_and_each_loader_is_reported_once(tmp_path, monkeypatch, capsys):
     write_classes(tmp_path / "pets", {"cat": 12})
     (tmp_path / "train.py").write_text(TRAIN)
     arguments = ["train.py", "--help", "-m", "--", "a b"]
 
-    alone, sped_up = python(tmp_path, *arguments), python(tmp_path, "-m", "stoker", "run", *arguments)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", arguments)
+    with pytest.raises(SystemExit):
+        runpy.run_path("train.py", run_name="__main__")
 
-    assert (sped_up.returncode, sped_up.stdout) == (3, alone.stdout)
+    sped_up = python(tmp_path, "-m", "stoker", "run", *arguments)
+
+    assert (sped_up.returncode, sped_up.stdout) == (3, capsys.readouterr().out)
     inline, with_workers, peeked = reports(sped_up)
     assert inline.startswith("stoker: Pets: ") and "converting 8 images" in inline and "workers" in with_workers
-    assert peeked.startswith("stoker: range: ")
+    assert peeked.startswith("stoker: range: stoker found no")
 
 
 @pytest.mark.parametrize("launcher", [[], TORCHRUN.split()])
 def test_every_rank_is_sped_up_and_one_reports(tmp_path, launcher):
-    write_classes(tmp_path / "pets", {"cat": 4})
     (tmp_path / "ranks.py").write_text(RANKS)
 
     done = python(tmp_path, "-m", "stoker", "run", *launcher, "ranks.py")
 
     assert done.returncode == 0, done.stderr
     assert all((tmp_path / f"rank{rank}").read_text().startswith("stoker.") for rank in (0, 1))
-    assert [line[:12] for line in reports(done)] == ["stoker: Pets"]
+    assert [line[:13] for line in reports(done)] == ["stoker: range"]
 
 
 def test_a_module_starts_as_it_does_alone(tmp_path):
@@ -103,6 +110,10 @@ def test_a_module_starts_as_it_does_alone(tmp_path):
 
     assert sped_up.stdout == alone.stdout != ""
     assert sped_up.stderr == "stoker: nothing was changed, since the program looped over no torch DataLoader.\n"
+
+
+def test_a_python_may_be_given_by_its_path(tmp_path):
+    assert python(tmp_path, "-m", "stoker", "run", sys.executable, "-c", "print(6 * 7)").stdout == "42\n"
 
 
 def test_a_missing_script_is_named(tmp_path):

@@ -69,12 +69,6 @@ def test_batches_are_torchs_even_if_all_are_kept(collate_fn, batch_size):
     assert_same(list(SharingIterator(loader)), list(loader))
 
 
-def test_spawned_workers_share_too():
-    loader = DataLoader(torch.arange(8.0 * LARGE).view(8, -1), 2, num_workers=1, multiprocessing_context="spawn")
-
-    assert torch.equal(torch.cat(list(SharingIterator(loader))), loader.dataset)
-
-
 def test_memory_is_used_again_but_never_under_a_view():
     addresses, views = set(), {}
     for number, batch in enumerate(SharingIterator(DataLoader(Rows(120), 2, num_workers=1))):

@@ -56,7 +56,7 @@ def test_it_counts_what_was_sped_up_and_then_has_no_advice(photos, workers):
 
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize(
-    ("kind", "advice"), [(Indirect, 'stoker.imread(path, "BGR")'), (WithTorchvision, "use Image.open(path)")]
+    ("kind", "advice"), [(Indirect, 'imread(path, "BGR", background=None)'), (WithTorchvision, "use Image.open(path)")]
 )
 def test_it_notices_other_readers_while_they_run(photos, kind, advice, workers):
     assert advice in after_a_loop(kind(photos, None), num_workers=workers)

@@ -56,14 +56,15 @@ def test_streams_and_single_samples_are_torchs(photos, place, size):
     assert_same(lambda: Stream(Noisy(photos, training(v2, 160))), size, **PLACES[place])
 
 
-@pytest.mark.parametrize("context", sorted(set(multiprocessing.get_all_start_methods()) - {"fork"}))
-def test_workers_that_start_afresh_are_sped_up_too(photos, context):
+def test_workers_that_start_afresh_are_sped_up_too(photos):
     dataset = Photos(photos, v1.Compose([v1.RandomResizedCrop(160), v1.functional.to_tensor]))
     expected = run(data.DataLoader, dataset, 4, epochs=1, num_workers=1)[0]
     torch.manual_seed(1)
-    loader = DataLoader(dataset, 4, num_workers=1, multiprocessing_context=context)
+    loader = DataLoader(dataset, 4, num_workers=1, multiprocessing_context="spawn")
 
-    assert_close(list(loader), expected, 0)
+    assert_close(batches := list(loader), expected, 0)
+    # torch's own way of sending a tensor would have shared it.
+    assert not batches[0][0].is_shared()
     assert "converting 9 images" in loader.explain()
 
 
@@ -93,6 +94,9 @@ USES = {
     "normalized": lambda self, index, view: v1.functional.normalize(view(), MEAN, STD),
     "cached": lambda self, index, view: self.kept[index] if index in self.kept else self.kept.setdefault(index, view()),
     "cached array": lambda self, index, view: self.kept.setdefault(index, view().numpy()[:]),
+    "an earlier one": lambda self, index, view: (self.kept.get(index - 5), self.kept.setdefault(index, view()))[
+        index < 5
+    ],
     "interleaved": lambda self, index, view: INTERLEAVED(Image.open(self.paths[index])),
     "grey": lambda self, index, view: GREY(Image.open(self.paths[index])),
 }
@@ -139,6 +143,24 @@ def test_samples_are_not_copied_into_their_batch(photos, workers, monkeypatch):
 def test_a_collate_fn_and_the_loop_get_what_they_would_from_torch(photos, workers):
     assert_same(lambda: Photos(photos, training(size=160)), 4, collate_fn=list, num_workers=workers)
     assert_same(lambda: Photos(photos, v1.RandomResizedCrop(9)), 4, collate_fn=list, num_workers=workers)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_sample_outlasts_its_batch_which_failed(photos, workers):
+    def use(self, index, view):
+        if index == 2:
+            self.kept[0] = view()
+            raise ValueError
+        return view(), self.kept.get(0, 0) * 1
+
+    def rest(kind):
+        torch.manual_seed(0)
+        batches = iter(kind(Views(photos * 3, use), 4, num_workers=workers))
+        with pytest.raises(ValueError):
+            next(batches)
+        return [[tensor.neg_().clone() for tensor in batch] for batch in batches]
+
+    assert_close(*map(rest, LOADERS), tolerance=0)
 
 
 @pytest.mark.parametrize("workers", [0, 1])

@@ -28,7 +28,7 @@ def explanation(loader: DataLoader[Any], reason: str, seen: Seen) -> str:
         sentences.append(f"The dataset uses {reader}, which stoker cannot speed up.")
     if cause := _commonest_fallback(seen):
         sentences.append(f"Some work was left to Pillow, mostly because of {cause}.")
-    sentences.append(f"Samples are loaded one by one, since {reason}.")
+    sentences.append(f"torch still fetches the samples, since {reason}.")
     return " ".join([*sentences, *islice(_advice(loader, seen, reader), 1)])
 
 
@@ -56,9 +56,13 @@ def _advice(loader: DataLoader[Any], seen: Seen, reader: str | None) -> Iterator
         yield "To go faster, set num_workers=0: a batch is made sooner than a worker can send it."
     if reader and reader.startswith("torchvision"):
         yield 'To go faster, use Image.open(path).convert("RGB"), and convert to a tensor after cropping and resizing.'
+    elif reader and reader.startswith("cv2"):
+        call = f'stoker.imread({"content" if reader == "cv2.imdecode" else "path"}, "BGR", background=None)'
+        yield f"To go faster, read colour images with {call}. It raises where OpenCV gives None."
     elif reader:
-        source, mode = "content" if reader == "cv2.imdecode" else "path", "BGR" if reader.startswith("cv2") else "RGB"
-        yield f'To go faster, read colour images with stoker.imread({source}, "{mode}").'
+        # matplotlib gives a PNG as floats.
+        files = "RGB JPEGs" if reader.startswith("matplotlib") else "8-bit RGB images"
+        yield f'To go faster, read {files} with stoker.imread(path, "RGB", exif=False).'
     cause = _commonest_fallback(seen) or ""
     if seen.early:
         yield "To go faster, move {} after {}.".format(*seen.early)
