@@ -23,7 +23,7 @@ def explanation(loader: DataLoader[Any], reason: str, seen: Seen) -> str:
     reader = seen.reader if seen.batches else next(filter(None, map(reader_named_in, _code_of(loader.dataset))), None)
     sentences = [_gains(seen) if seen.batches else _PROMISE]
     if loader.num_workers and CAN_SHARE:
-        sentences.append("Tensors come from the workers faster than in torch.")
+        sentences.append("stoker passes tensors from the workers faster.")
     if reader:
         sentences.append(f"The dataset uses {reader}, which stoker cannot speed up.")
     if cause := _commonest_fallback(seen):
