@@ -1,7 +1,7 @@
 """Numbers that are drawn a batch at a time are those that torchvision draws one at a time."""
 
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 
 import numpy as np
 import pytest
@@ -11,8 +11,9 @@ from torchvision import datasets
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from stoker.integrations.pillow import agreement
-from stoker.torch import DataLoader, draws, installed_pillow
+from stoker.integrations.pillow import installed
+from stoker.integrations.pillow.operations import augments_alike
+from stoker.torch import DataLoader, draws, routes
 from tests.torch.twins import LOADERS, assert_close, assert_like_torch
 
 
@@ -33,7 +34,8 @@ def assert_same_stream(dataset, batch_size, seed=0, engine=True):
         np.random.seed(seed)
         # A normal number leaves another in the generator's state.
         runs.append([(x, torch.randn(1), torch.get_rng_state()) for x, _ in kind(dataset, batch_size, True)])
-    assert DataLoader(dataset, batch_size).explain().startswith("stoker's engine makes the pictures") == engine
+    text = DataLoader(dataset, batch_size).explain()
+    assert text.startswith("stoker's engine makes the pictures") == engine or not augments_alike(), text
     assert_close(*runs, 0)
 
 
@@ -192,11 +194,8 @@ def test_resizing_rounds_as_a_pillow_that_always_takes_the_widths_first(monkeypa
     monkeypatch.setattr(
         Image.Image, "resize", lambda self, size, how: resize(resize(self, (size[0], self.height), how), size, how)
     )
-    monkeypatch.setattr(installed_pillow, "is_unpatched", lambda: True)
-    monkeypatch.setattr(agreement, "_agrees", agreement._agrees.__wrapped__)
-    monkeypatch.setattr(
-        installed_pillow, "_may_take_heights_first", installed_pillow._may_take_heights_first.__wrapped__
-    )
+    monkeypatch.setattr(routes, "is_unpatched", lambda: True)
+    monkeypatch.setattr(installed, "_order", cache(installed._order.__wrapped__))
 
     assert_same_stream(pictures(v1.RandomResizedCrop(7), v1.RandomHorizontalFlip(), size=(30, 12)), 40)
     assert_same_stream(pictures(v1.Resize((8, 10)), v1.CenterCrop(6), size=(30, 12)), 40)

@@ -50,7 +50,7 @@ def test_many_folders_with_one_transform_keep_their_order(root):
 
 
 def test_a_pillow_with_another_jpeg_library_decodes_for_itself(root, monkeypatch):
-    monkeypatch.setattr("stoker.torch.installed_pillow.decodes_alike", lambda: False)
+    monkeypatch.setattr("stoker.torch.routes.decodes_alike", lambda: False)
 
     assert route(DataLoader(ImageFolder(root, training()), 4)) == "torch"
 

@@ -15,12 +15,12 @@ from stoker.core.buffers import Buffers
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.core.work import CURRENT, Crew, Work
+from stoker.integrations.pillow.installed import in_pillows_order
 from stoker.torch.augments import Size
 from stoker.torch.datasets.folders import Folder, is_folder
 from stoker.torch.datasets.in_memory import Arrays, is_in_memory
 from stoker.torch.datasets.nesting import copied, located, parts_of
 from stoker.torch.draws import DrawsAhead, draws_for
-from stoker.torch.installed_pillow import in_pillows_order
 from stoker.torch.recipe import Recipe, recipe_of
 from stoker.torch.recognising import Unsure, stacks, stores
 from stoker.torch.replay import Replay, replay_of

@@ -19,6 +19,7 @@ from stoker.columns.pending import Pending
 from stoker.columns.records import HORIZONTAL, VERTICAL, Crop, Flip, Pad, Record, Resize
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
+from stoker.integrations.pillow.operations import augments_alike
 from stoker.kernels.colour import adjust
 from stoker.torch.augments import Augment, Size
 from stoker.torch.draws import Draws, as_float32
@@ -204,6 +205,8 @@ class Replay:
                 continue
             if (kind := _Augmenting if isinstance(step, Augment) else _REPLAYS.get(type(step))) is None:
                 raise _unsure(name)
+            if kind in (_Augmenting, _Jittering) and not augments_alike():
+                raise Unsure(f"with num_workers=0, {name} is left to this build of Pillow, which rounds otherwise")
             self._random[number] = kind(step, channels)
         #: How many numbers a picture may take.
         self.most = sum(replay.most for replay in self._random.values())

@@ -12,14 +12,15 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from stoker.core.keys import key_of
 from stoker.core.protocols import describe
 from stoker.dataset.dataset import Dataset
+from stoker.integrations.pillow.installed import decodes_alike, is_unpatched, resizes_alike
 from stoker.torch.datasets.folders import is_folder, suits_threads
 from stoker.torch.datasets.nesting import parts_of, snapshot
 from stoker.torch.datasets.tensors import gathered, tensors_of
 from stoker.torch.fetching.iterators import LazyIterator
 from stoker.torch.fetching.seen import Seen
 from stoker.torch.inline import EngineInWorker, Fetcher, InlineIterator
-from stoker.torch.installed_pillow import check_pillow
 from stoker.torch.pictures import Pictures, frozen, holds_pictures, recognised
+from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure, is_concat, is_subset, origin, stacks
 from stoker.torch.replay import replay_of
 from stoker.torch.sharing import SharingIterator
@@ -79,7 +80,7 @@ def _for_tensors(loader: DataLoader[Any]) -> Route:
 def _for_pictures(loader: DataLoader[Any]) -> Route:
     parts = list(parts_of(loader.dataset))
     recipes = [recognised(part)[1] for part in parts]
-    check_pillow()
+    _check_pillow(recipes)
     folders, rows = list(filter(is_folder, parts)), _batch_size(loader) or inf
     if rows < (_FEWEST_FILES if folders else _FEWEST_ARRAYS):
         raise Unsure(f"batches of {rows} are made sooner a sample at a time")
@@ -105,6 +106,15 @@ def _for_pictures(loader: DataLoader[Any]) -> Route:
     else:
         return Route(f"{text} on {_threads(loader)}.", _pictures_on_threads)
     return Route(f"{text} inside torch's worker processes, since {why}.", _pictures_in_workers)
+
+
+def _check_pillow(recipes: list[Recipe]) -> None:
+    if not is_unpatched():
+        raise Unsure("the program has replaced some of Pillow's methods")
+    sized = (step for recipe in recipes for step in recipe.steps if hasattr(step, "size"))
+    filters = {"bilinear", *(step.interpolation for step in sized if hasattr(step, "interpolation"))}
+    if not (decodes_alike() and all(map(resizes_alike, filters))):
+        raise Unsure("this build of Pillow decodes or resizes otherwise than the usual ones")
 
 
 def _own_code(loader: DataLoader[Any]) -> str | None:
