@@ -56,6 +56,7 @@ gpu-check: $(if $(READY),,environment)
 
 fuzz: environment
 	$(BIN)/python -m tests.kernels.fuzz $(FUZZ_SECONDS)
+	$(BIN)/python -m tests.kernels.codecs.fuzz_png $(FUZZ_SECONDS)
 
 strain: environment
 	STOKER_STRAIN=1 $(BIN)/pytest tests/faults tests/loading/executors/test_ray.py

@@ -3,8 +3,10 @@
 A shared machine's speed drifts, so contenders take turns, and each ratio is taken within a round.
 """
 
+import os
 import platform
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +14,11 @@ from pathlib import Path
 from stoker.devices.cpus import cpu_share
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# The index of JPEGs outlasts a run, and would make a first epoch a later one.
+if "STOKER_CACHE" not in os.environ:
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["STOKER_CACHE"] = _cache.name
 
 
 def race(contenders: dict[str, Callable[[], int]], rounds: int = 5, warm_up: bool = True) -> dict[str, list[float]]:

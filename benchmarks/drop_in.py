@@ -64,7 +64,7 @@ def compare(title, dataset, batch_size=BATCH, *, rounds=3, loops=1, **options):
         return lambda: sum(1 for _ in range(loops) for _ in loader) and loops * len(dataset)
 
     rates = race({"stoker": contender(DataLoader), "torch": contender(data.DataLoader)}, rounds, warm_up=rounds > 3)
-    engine = DataLoader(dataset, batch_size, **options).explain().startswith("stoker")
+    engine = DataLoader(dataset, batch_size, **options).explain().startswith("stoker's engine")
     ours, theirs = (f"{statistics.median(rates[name]):,.0f}" for name in ("stoker", "torch"))
     ratio = spread(ratios(rates["stoker"], rates["torch"]), 2)
     print(f"| {title} | {'stoker' if engine else 'torch'} | {ours} | {theirs} | {ratio} |", flush=True)

@@ -207,9 +207,9 @@ def memory(count=2048):
 def save_chart(rates, path):
     from matplotlib.figure import Figure
 
-    figure = Figure((7, 2.1), layout="constrained")
+    figure = Figure((7, 2.8), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(list(rates), list(map(statistics.median, rates.values())), color=["#d9480f", *["#adb5bd"] * 3])
+    bars = axes.barh(list(rates), list(map(statistics.median, rates.values())), color=["#d9480f", *["#adb5bd"] * 5])
     axes.bar_label(bars, fmt="{:,.0f}", padding=3)
     axes.set(xlabel=f"Images a second from ImageNet's JPEGs, on {CORES} cores", xticks=[])
     axes.invert_yaxis()

@@ -29,11 +29,12 @@ def rate(loader):
     return len(loader.dataset) / (time.perf_counter() - start)
 
 
-def compare(title, target, dataset, options):
+def compare(scratch, title, target, dataset, options):
     options = {"batch_size": BATCH, "shuffle": True, "num_workers": cpu_share(), **options}
     theirs = torch.utils.data.DataLoader(options.pop("theirs", dataset), **options)
     rounds = []
     for _ in range(ROUNDS):
+        os.environ["STOKER_CACHE"] = tempfile.mkdtemp(dir=scratch)
         ours = stoker.torch.DataLoader(dataset, **options)
         rounds.append([rate(ours), rate(theirs), rate(ours)])
     first, torchs, later = zip(*rounds, strict=True)
@@ -50,7 +51,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or SCRIPTS:
             title, target, make = SCRIPTS[name]
-            explanations[name] = compare(title, target, *make(Path(scratch)))
+            explanations[name] = compare(scratch, title, target, *make(Path(scratch)))
     print("", *(f"- {name}: {text}" for name, text in explanations.items()), sep="\n")
 
 

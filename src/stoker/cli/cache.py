@@ -27,7 +27,7 @@ def _list_by_default(context: typer.Context, folder: Folder = None, as_json: AsJ
 
 @command.command("list")
 def list_entries(context: typer.Context, folder: Folder = None, as_json: AsJson = False) -> None:
-    """List cached results, local copies, inflated files, indexes and listings."""
+    """List cached results, local copies, inflated files, indexes, listings and the index of JPEGs."""
     folder, as_json = folder or context.obj[0], as_json or context.obj[1]
     _show("Kept", folder, [_entry(item) for item in items_in(folder)], as_json)
 

@@ -1,4 +1,4 @@
-"""`fit` on two CPU processes against one that has all the cores: `python -m benchmarks.ranks`."""
+"""`fit` on two CPU processes against one that has all the cores: `python -m benchmarks.training.ranks`."""
 
 from benchmarks.compare import machine
 from examples import several_processes
