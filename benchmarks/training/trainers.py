@@ -1,4 +1,4 @@
-"""Both loaders beside torch's under each trainer, in one process: `python -m benchmarks.training.trainers [TRAINER ...]`.
+"""Both loaders beside torch's under each trainer: `python -m benchmarks.training.trainers [TRAINER ...]`.
 
 The model costs next to nothing, so a rate is that of the loader and the trainer's loop. Each turn is a whole run
 of one epoch on ImageNet's training recipe, with the trainer's set-up and the workers' start.

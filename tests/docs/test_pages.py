@@ -36,6 +36,10 @@ def run(page):
     assert "stoker" in namespace
 
     for line in re.findall("^stoker (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+        # This command takes its process's place.
+        if line.startswith("run "):
+            subprocess.run([sys.executable, "-m", "stoker", *shlex.split(line, comments=True)], check=True, timeout=600)
+            continue
         result = CliRunner().invoke(build(), shlex.split(line, comments=True), catch_exceptions=False)
         assert result.exit_code == 0, f"stoker {line}\n{result.output}"
 

@@ -33,10 +33,11 @@ keras/internals.py         patch  Keras has no public way to resume within an ep
 keras/weights.py           patch  Only a private method pairs losses with their weights. keras/weighing.py
 pillow/files.py            patch  Pillow has no hook for the images that it opens.
                                   integrations/pillow/test_files.py
-pillow/methods.py          patch  Some of Pillow's functions would make a lazy image real.
+pillow/hooks.py            patch  Some of Pillow's functions would make a lazy image real.
                                   integrations/pillow/test_methods.py
-pillow/picture.py          stack  It names the call that made a lazy image real. integrations/pillow/test_scope.py
-pillow/operations.py       patch  Pillow has no hook for its inner loops. integrations/test_operations.py
+pillow/picture.py          both   A lazy image makes its pixels when Pillow reaches for them, and names the call.
+                                  integrations/pillow/test_scope.py
+pillow/operations.py       patch  Pillow has no hook for its inner loops. integrations/pillow/test_operations.py
 torchvision/diverting.py   patch  A `Compose` and `to_tensor` have no hook for fusing. integrations/test_torchvision.py
 torch_worker.py            patch  torch has no hook around a worker's fetching. torch/test_drop_in.py
 image_readers.py           stack  Only a profiler's hook shows a call of `cv2.imread`. torch/test_drop_in.py
