@@ -88,19 +88,21 @@ void affine_rows(In bordered, const double* m, Out to) {
   }
 }
 
-// Positions advance by adding up, as Pillow's do. `Number` is a double, or an integer that counts in `unit`s.
+// A position's pixel. Before the picture's edge, it is one far past its end.
+inline uint32_t pixel_at(int64_t fixed) { return uint32_t(fixed >> 16); }
+inline uint32_t pixel_at(double position) { return position >= 0 && position < 1e9 ? uint32_t(position) : UINT32_MAX; }
+
+// Positions advance by adding up, as Pillow's do.
 template <int Depth, class Number>
-void nearest_rows(In from, const Number (&m)[6], Number unit, Out to) {
-  const Number width = from.width * unit, height = from.height * unit, across = m[0], down = m[3];
-  const size_t stride = from.stride();
+void nearest_rows(In from, const Number (&m)[6], Out to) {
+  const uint32_t width = from.width, height = from.height;
+  const Number across = m[0], down = m[3];
   Number left = m[2], top = m[5];
   for (int row = 0; row < to.height; ++row, left += m[1], top += m[4]) {
-    uint8_t* __restrict pixel = to[row];
     Number x = left, y = top;
-    for (int column = 0; column < to.width; ++column, x += across, y += down, pixel += Depth) {
-      if (x >= 0 && x < width && y >= 0 && y < height) {
-        memcpy(pixel, from.data + int(y / unit) * stride + size_t(int(x / unit)) * Depth, Depth);
-      }
+    for (uint8_t *pixel = to[row], *end = pixel + to.stride(); pixel < end; pixel += Depth, x += across, y += down) {
+      const uint32_t column = pixel_at(x), line = pixel_at(y);
+      if (column < width && line < height) memcpy(pixel, from.data + (line * width + column) * Depth, Depth);
     }
   }
 }
@@ -115,11 +117,11 @@ void affine_nearest(In from, const double* m, Out to) {
   }
   if (!fixed) {
     const double x = m[2] + m[1] * 0.5 + m[0] * 0.5, y = m[5] + m[4] * 0.5 + m[3] * 0.5;
-    return nearest_rows<Depth, double>(from, {m[0], m[1], x, m[3], m[4], y}, 1, to);
+    return nearest_rows<Depth, double>(from, {m[0], m[1], x, m[3], m[4], y}, to);
   }
   const auto fix = [](double value) { return int64_t(floor(value * 65536 + 0.5)); };
   const int64_t x = fix(m[2] + m[0] * 0.5 + m[1] * 0.5), y = fix(m[5] + m[3] * 0.5 + m[4] * 0.5);
-  nearest_rows<Depth, int64_t>(from, {fix(m[0]), fix(m[1]), x, fix(m[3]), fix(m[4]), y}, 65536, to);
+  nearest_rows<Depth, int64_t>(from, {fix(m[0]), fix(m[1]), x, fix(m[3]), fix(m[4]), y}, to);
 }
 
 void affine(In from, const double* matrix, Filter filter, uint8_t* memory, Out to) {

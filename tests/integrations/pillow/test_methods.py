@@ -4,13 +4,13 @@ import io
 import random
 import subprocess
 import sys
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, JpegImagePlugin
 
-from stoker.integrations.pillow import around, installed, is_lazy, lazily, pixels_of
+from stoker.integrations.pillow import around, installed, is_lazy, lazily, methods, pixels_of
 from stoker.integrations.pillow.plan import Plan
 from stoker.kernels import native
 from tests.integrations.pillow.programs import assert_as_pillow, difference, files, photo, run
@@ -155,6 +155,13 @@ def test_a_method_that_the_program_has_patched_is_called(name, monkeypatch):
         return tuple(calls)
 
     assert assert_as_pillow(program).fallbacks == {"a patch of Pillow's functions": 1}
+
+
+def test_a_method_that_was_patched_with_any_callable_is_left_alone(monkeypatch):
+    monkeypatch.setattr(Image.Image, "copy", partial(Image.new, "L", (2, 2)))
+    methods.install()
+
+    assert_as_pillow(lambda: np.array(opened().convert("RGB")))
 
 
 def test_a_lazy_picture_is_of_pillows_own_class():

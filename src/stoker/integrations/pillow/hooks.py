@@ -22,7 +22,7 @@ def is_theirs(function: Any) -> bool:
 def hook_if_lazy(method: Any, shortcut: Shortcut) -> None:
     """Try it on pictures that have a `_lazy`."""
     # `load` is called several times for each picture, and passing on no arguments is quicker.
-    _hook(method, shortcut, _load_if_lazy if method.__name__ == "load" else _if_lazy)
+    _hook(method, shortcut, _load_if_lazy if getattr(method, "__name__", "") == "load" else _if_lazy)
 
 
 def hook_in_scope(function: Any, shortcut: Shortcut) -> None:

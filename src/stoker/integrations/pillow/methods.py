@@ -35,9 +35,10 @@ _FEWEST_TO_COPY = {"RGB": 112 * 112, "L": 180 * 180}
 
 
 def install() -> None:
-    for shortcut in (_copy, _convert, _crop, _transpose, _tobytes, _putpalette):
+    for shortcut in (_copy, _convert, _crop, _transpose, _putpalette):
         hook_if_lazy(getattr(Image.Image, shortcut.__name__[1:]), shortcut)
     hook_in_scope(Image.Image.resize, _resize)
+    hook_in_scope(Image.Image.tobytes, _tobytes)
     # torchvision pads through this.
     hook_in_scope(ImageOps.expand, _expand)
 
@@ -122,7 +123,7 @@ def _is_worth_copying(picture: Any, size: Any) -> bool:
     is_plain = type(picture).__module__.startswith("PIL.") and picture.palette is None
     # Loading can change a picture's size or mode.
     is_loaded = is_plain and picture._im is not None and not getattr(picture, "tile", None)
-    return is_loaded and _is_modest(width, height) and not (THREAD.scope and THREAD.scope.hindrance)
+    return is_loaded and _is_modest(width, height) and not _is_hindered()
 
 
 def _transpose(picture: Any, method: Any) -> Any:
@@ -136,8 +137,22 @@ def _transpose(picture: Any, method: Any) -> Any:
 
 def _tobytes(picture: Any, *args: Any, **kwargs: Any) -> Any:
     """NumPy reads a picture through this."""
-    pending = pending_of(picture)
-    return None if args or kwargs or pending is None else pending.done().array().tobytes()
+    if args or kwargs:
+        return None
+    if picture._lazy and (pending := pending_of(picture)):
+        return pending.done().array().tobytes()
+    mode, (width, height) = picture.mode, picture.size
+    is_plain = type(picture) is Image.Image and mode in _FEWEST_TO_COPY and picture.palette is None
+    if not (is_plain and 0 < width * height <= _MOST_PIXELS) or _is_hindered():
+        return None
+    # In one piece it takes two thirds of Pillow's time, which repays the hooks on pictures too small to be lazy.
+    encoder = Image.core.raw_encoder(mode, mode)  # type: ignore[attr-defined]
+    encoder.setimage(picture.im, (0, 0, width, height))
+    return encoder.encode(width * height * len(mode))[2]
+
+
+def _is_hindered() -> bool:
+    return bool(THREAD.scope and THREAD.scope.hindrance)
 
 
 def _putpalette(picture: Any, *args: Any, **kwargs: Any) -> None:

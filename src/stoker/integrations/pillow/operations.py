@@ -28,7 +28,8 @@ from stoker.kernels.warp import warp_as_pillow
 _FEWEST_VALUES, _FEWEST_FOR_HUE_OR_BLUR = 64 * 64 * 3, 32 * 32 * 3
 # The kernels count in 32 bits, and narrow rows leave their vectors empty.
 _SIDES = 16, 1 << 15
-_WARP_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+# Pillow finds the nearest pixels in less time than it takes to copy its own out and in.
+_WARP_FILTERS = {2: "bilinear", 3: "bicubic"}
 TORCHVISION = "torchvision.transforms._functional_pil"
 _ENHANCERS: dict[type, str] = {
     ImageEnhance.Brightness: "brightness",
@@ -38,11 +39,9 @@ _ENHANCERS: dict[type, str] = {
 }
 _ENHANCINGS = tuple((kind, factor) for kind in _ENHANCERS for factor in (0.3, 1.1))
 _BLURS = tuple((ImageFilter.GaussianBlur(sigma),) for sigma in (0.6, 1.7, 5.3))
-# With tenths, many sums lie within a rounding error of a whole level. Pillow has a loop of its own for scaling.
-_WARPS = (
-    *(((64, 48), 0, (0.6, 0.2, -1.1, -0.2, 1, 0.6), resample, 1, 9) for resample in _WARP_FILTERS),
-    ((64, 48), 0, (0.6, 0, -1.1, 0, 1.2, 0.4), 0, 1, 9),
-)
+# With tenths, many sums lie within a rounding error of a whole level.
+_TURNED, _SCALED = (0.6, 0.2, -1.1, -0.2, 1, 0.6), (0.6, 0, -1.1, 0, 1.2, 0.4)
+_WARPS = tuple(((64, 48), 0, _TURNED, resample, 1, 9) for resample in _WARP_FILTERS)
 _TURNS = (0.31,), (-0.09,)
 
 
@@ -61,7 +60,18 @@ def augments_alike() -> bool:
     if native.augment_kernels() is None:
         return _rounds_each_step()
     trials = [(function, shortcut, each) for function, shortcut, each, _ in _shortcuts() if function]
-    return _enhances_alike() and all(is_theirs(trial[0]) and _agree(*trial, native.chosen()) for trial in trials)
+    alike = all(is_theirs(trial[0]) and _agree(*trial, native.chosen()) for trial in trials)
+    return alike and _enhances_alike() and _finds_nearest_alike()
+
+
+@cache
+def _finds_nearest_alike() -> bool:
+    picture = _noise()[0]
+    return all(
+        warp_as_pillow([array_of(picture)], np.array(data), "nearest", np.zeros(3, np.uint8))[0].tobytes()
+        == picture.transform(picture.size, Image.Transform.AFFINE, data).tobytes()
+        for data in (_TURNED, _SCALED)
+    )
 
 
 def _shortcuts() -> list[tuple[Any, Shortcut, tuple[Any, ...], int]]:

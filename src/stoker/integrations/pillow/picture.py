@@ -14,7 +14,7 @@ from PIL import Image
 from stoker.core.values import Array
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.scope import THREAD
-from stoker.integrations.pillow.sources import array_of, real_picture
+from stoker.integrations.pillow.sources import array_of
 
 _BLANK = {name: value for name, value in vars(Image.Image()).items() if name != "_im"}
 # Pillow 13 copies the lists in `info` too.
@@ -74,7 +74,7 @@ class _Access(_BoundAccess):
         _count_fallback("Image.load")
         settle(self._picture)
         # A picture that was closed, or given other pixels, has left these to this object.
-        access = (self._pending.core or real_picture(self._pending.plan.array()).im).pixel_access(0)
+        access = (self._pending.core or self._pending.plan.core()).pixel_access(0)
         self.__class__ = _BoundAccess
         self.__getitem__, self.__setitem__ = access.__getitem__, access.__setitem__
         self.getpixel, self.putpixel = access.__getitem__, access.__setitem__
@@ -100,7 +100,7 @@ def settle(picture: Any) -> Any:
     """Make a picture real, in place. Several threads may do so at once."""
     state, pending = vars(picture), _pending(picture)
     if pending is not None:
-        pending.core = state.setdefault("_im", real_picture(pending.plan.array()).im)
+        pending.core = state.setdefault("_im", pending.plan.core())
     state.pop("_lazy", None)
     return picture
 

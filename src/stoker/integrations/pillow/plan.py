@@ -4,12 +4,12 @@ For one picture, plain integers take a tenth of the time of that table's arrays.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.integrations.pillow.sources import Axis, Source, whole
+from stoker.integrations.pillow.sources import Axis, Source, real_picture, whole
 from stoker.kernels.geometry import EXTENT, TOTAL
 from stoker.kernels.pictures import Finish
 
@@ -91,6 +91,12 @@ class Plan(NamedTuple):
         """A plan that goes on from this one's result."""
         array = self.array()
         return Plan.of(array, array.shape)
+
+    def core(self) -> Any:
+        """The result, as Pillow holds a picture's pixels."""
+        if self.channels != self.source.shape[2]:
+            return self._replace(channels=1).core().convert("RGB")
+        return real_picture(self.array()).im
 
     def array(self) -> Array:
         """The result, contiguous and only to be read."""
