@@ -194,6 +194,16 @@ def test_a_picture_can_be_given_another_class():
     assert_as_pillow(program)
 
 
+def test_a_subclass_can_take_over_a_pictures_attributes():
+    class Own(Image.Image):
+        def __init__(self, picture):
+            super().__init__()
+            self.__dict__.update(picture.__dict__)
+
+    for use in (np.array, Image.Image.histogram, lambda picture: np.array(picture.rotate(9))):
+        assert_as_pillow(lambda use=use: use(Own(opened().resize((50, 40)))))
+
+
 def test_a_crop_that_is_a_decompression_bomb_warns_and_raises(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 20_000)
 

@@ -79,8 +79,8 @@ def _loads(picture: Any, opened: _Opened) -> bool:
     if not content or (data := format.data(picture, content, header)) is None:
         return False
     if isinstance(data, bytes) or (picture.mode in ("L", "RGB") and not is_small(picture)):
-        picture._lazy = Pending(Plan.of(data, shape_of(picture)))
         del picture._im
+        picture._lazy = Pending(Plan.of(data, shape_of(picture)))
     else:
         picture.im = real_picture(data, picture.mode).im
     picture.map, picture.tile, picture.readonly = None, [], 0

@@ -106,9 +106,15 @@ def settle(picture: Any) -> Any:
 
 
 def _pending(picture: Any) -> Pending | None:
-    # A file that is yet to be loaded has an `_im` of None, and a picture that was given other pixels has those.
     lazy = picture._lazy
-    return None if lazy is None or "_im" in picture.__dict__ else lazy
+    if lazy is None or lazy.plan is None:
+        return None
+    state = picture.__dict__
+    if state.get("_im", lazy) is None:
+        # It is a blank picture that has taken over a lazy one's attributes.
+        del state["_im"]
+    # It may have been closed, or given other pixels.
+    return None if "_im" in state else lazy
 
 
 def pending_of(picture: Any) -> Pending | None:
