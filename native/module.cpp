@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "bindings.h"
 #include "files.h"
@@ -22,6 +23,21 @@ namespace {
 using Floats = nb::bytes;
 
 Bytes view_of(const nb::bytes& bytes) { return {static_cast<const uint8_t*>(bytes.data()), bytes.size()}; }
+
+// The bytes of a path or a content, which `owner` keeps alive. An ASCII path is not copied.
+Bytes hold_bytes(nb::handle item, nb::object& owner) {
+  const bool is_text = PyUnicode_Check(item.ptr());
+  Py_ssize_t size = 0;
+  const char* text = is_text ? PyUnicode_AsUTF8AndSize(item.ptr(), &size) : nullptr;
+  if (text && size == PyUnicode_GetLength(item.ptr())) {
+    owner = nb::borrow(item);
+    return {reinterpret_cast<const uint8_t*>(text), size_t(size)};
+  }
+  PyErr_Clear();
+  owner = nb::steal(is_text ? PyUnicode_EncodeFSDefault(item.ptr()) : PyObject_Bytes(item.ptr()));
+  if (!owner.is_valid()) throw nb::python_error();
+  return view_of(nb::borrow<nb::bytes>(owner));
+}
 
 // Copies contiguous arrays end to end.
 void join(const nb::list& arrays, const nb::object& array) {
@@ -137,14 +153,9 @@ class Engine {
   // height, width and channels, or zeros if the decoder does not take it. Without `turn`, EXIF is ignored.
   std::vector<int> open(const nb::list& given, bool are_paths, size_t budget, uint64_t pixel_limit, bool turn) {
     std::vector<Bytes> views;
-    std::vector<nb::bytes> items;
-    for (nb::handle item : given) {
-      PyObject* bytes =
-          PyUnicode_Check(item.ptr()) ? PyUnicode_EncodeFSDefault(item.ptr()) : PyObject_Bytes(item.ptr());
-      if (!bytes) throw nb::python_error();
-      items.push_back(nb::steal<nb::bytes>(bytes));
-      views.push_back(view_of(items.back()));
-    }
+    std::vector<nb::object> items;
+    views.reserve(given.size()), items.reserve(given.size());
+    for (nb::handle item : given) views.push_back(hold_bytes(item, items.emplace_back()));
     std::vector<int> found;
     without_gil([&] {
       files_.reset(budget);
@@ -162,19 +173,21 @@ class Engine {
 
   nb::bytes content(size_t slot) const { return nb::bytes(files_[slot].data, files_[slot].size); }
 
-  // Gives the pictures whose streams proved irregular, and the seconds of each stage.
+  // Gives the pictures whose streams proved irregular, and the seconds of each stage. `reductions` may be empty.
   std::pair<std::vector<size_t>, std::array<double, kStages>> render_jpegs(
       const std::vector<size_t>& slots, const std::vector<int>& reductions, nb::handle table, nb::handle outs,
-      int filter, const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first) {
+      int filter, const Floats& scale, const Floats& bias, const Floats& lookup, bool channels_first, bool is_indexed) {
     const Request request{Table(table), {outs, Arrays::kToWrite}, filter, scale, bias, lookup, channels_first};
     request.check(slots.size());
+    loaded_.reset();
     const auto is_worth_it = [&](size_t slot) { return Decoder::is_worth_marking(headers_.at(slot).value()); };
-    const auto [index, held] = index_if(std::any_of(slots.begin(), slots.end(), is_worth_it));
+    const auto [index, held] = index_if(is_indexed && std::any_of(slots.begin(), slots.end(), is_worth_it));
     std::vector<size_t> irregular;
     Stopwatch clock;
     without_gil([&, index = index] {
       for (size_t i = 0; i < slots.size(); ++i) {
-        if (!render(*headers_[slots[i]], request, i, reductions.at(i), clock, index)) irregular.push_back(i);
+        const int reduction = reductions.empty() ? 1 : reductions.at(i);
+        if (!render(headers_.at(slots[i]).value(), request, i, reduction, clock, index)) irregular.push_back(i);
       }
     });
     return {irregular, clock.seconds};
@@ -183,7 +196,9 @@ class Engine {
   // The stored height, width and channels of a JPEG that the decoder takes, if it has no marker out of place.
   std::optional<std::array<int, 3>> whole_jpeg(const nb::bytes& content) {
     const std::optional<Header> header = parse_header(view_of(content), UINT64_MAX);
+    loaded_.reset();
     if (!header || !decoder_.is_whole(*header)) return {};
+    loaded_ = content;
     return {{header->height, header->width, header->channels}};
   }
 
@@ -195,9 +210,10 @@ class Engine {
     Header header = parse_header(view_of(content), UINT64_MAX).value();
     header.orientation = swapped ? 5 : 1;
     const auto [index, held] = index_if(Decoder::is_worth_marking(header));
+    const bool is_loaded = std::exchange(loaded_, {}).is(content);
     bool is_regular = false;
     Stopwatch clock;
-    without_gil([&, index = index] { is_regular = render(header, request, 0, 1, clock, index); });
+    without_gil([&, index = index] { is_regular = render(header, request, 0, 1, clock, index, is_loaded); });
     return is_regular;
   }
 
@@ -209,11 +225,12 @@ class Engine {
   }
 
   bool render(const Header& header, const Request& request, size_t picture, int reduction, Stopwatch& clock,
-              Index* index) {
+              Index* index, bool is_loaded = false) {
     const Geometry geometry = request.geometry(picture, header.upright_height(), header.upright_width());
     const Output output = request.output(picture, geometry);
     require(output.channels % 2 && reduction > 0 && 8 % reduction == 0, "bad channels or reduction");
-    return decoder_.render(header, geometry, Filter(request.filter), reduction, output, resampler_, clock, index);
+    return decoder_.render(header, geometry, Filter(request.filter), reduction, output, resampler_, clock, index,
+                           is_loaded);
   }
 
   Files files_;
@@ -221,6 +238,8 @@ class Engine {
   Resampler resampler_;
   Decoder decoder_;
   nb::callable index_;
+  // The content whose stream `whole_jpeg` has just left in the decoder.
+  nb::object loaded_;
 };
 
 }  // namespace
@@ -250,5 +269,6 @@ NB_MODULE(_native, module) {
       .def("content", &Engine::content)
       .def("whole_jpeg", &Engine::whole_jpeg)
       .def("render_jpeg", &Engine::render_jpeg)
-      .def("render_jpegs", &Engine::render_jpegs);
+      .def("render_jpegs", &Engine::render_jpegs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg("is_indexed") = false);
 }

@@ -17,8 +17,6 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
-# The index of JPEGs lives in the cache folder, which the fixtures below replace.
-os.environ.pop("STOKER_JPEG_INDEX", None)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -29,11 +27,6 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the real files in ../shared/data")
     return SHARED
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _private_cache_for_wide_fixtures(tmp_path_factory):
-    os.environ["STOKER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

@@ -40,6 +40,7 @@ Index::Index(int, int, Digest secret, uint64_t) : slots_(), entries_(), process_
 Index::~Index() {}
 Index::Search Index::find(Bytes, std::vector<uint8_t>&) { return {}; }
 void Index::add(const Search&, Bytes, std::vector<uint8_t>&) {}
+void Index::note(const Search&) {}
 #else
 namespace {
 
@@ -67,7 +68,7 @@ constexpr uint64_t level_at(int level) { return level ? kFirstLevelBytes + kGrow
 constexpr time_t kSecondsFull = 3 * 3600;
 
 // After a longer wait for the disk, enough others are skipped to bring their mean down to the second of these.
-constexpr std::chrono::microseconds kLongestWait{300}, kMeanWait{20};
+constexpr std::chrono::microseconds kLongestWait{150}, kMeanWait{20};
 
 }  // namespace
 
@@ -90,51 +91,58 @@ bool Index::is_own() const { return getpid() == process_; }
 
 Index::Search Index::find(Bytes content, std::vector<uint8_t>& memory) {
   Search search{hash_({kVersion, 0}, content), {}, {}};
+  std::optional<uint64_t> others_note;
   for (int level = 0; level < levels_ && !search.vacancy; ++level) {
     const uint64_t bucket_at = level_at(level) + search.key[0] * kBucketBytes % (level_at(level + 1) - level_at(level));
     uint64_t bucket[kBucketSlots] = {};
-    if (pread(slots_, bucket, sizeof bucket, off_t(bucket_at)) < 0) return {};
-    std::optional<size_t> vacant;
+    if (!read_in_time(slots_, {reinterpret_cast<uint8_t*>(bucket), sizeof bucket}, bucket_at)) return {};
     for (size_t i = 0; i < kBucketSlots; ++i) {
       // Keys begin at different slots, so that two writers seldom take the same.
-      const size_t slot = (search.key[1] + i) % kBucketSlots;
-      if (bucket[slot] && (bucket[slot] ^ search.key[1]) >> kTagShift) continue;
-      if (bucket[slot] && !copy_entry(bucket[slot], memory)) return {};
-      if (bucket[slot] && (search.found = checked(search.key, memory)).size) return search;
-      if (!vacant) vacant = slot;
+      const size_t at = (search.key[1] + i) % kBucketSlots;
+      const uint64_t slot = bucket[at], slot_at = bucket_at + at * sizeof slot;
+      const size_t size = (slot >> kPlaceBits) % (1 << kSizeBits) * kSizeUnit;
+      if (slot && (slot ^ search.key[1]) >> kTagShift) {
+        if (!size && !others_note) others_note = slot_at;
+        continue;
+      }
+      if (size) {
+        memory.assign(size, 0);
+        if (!read_in_time(entries_, {memory.data(), size}, slot % (uint64_t(1) << kPlaceBits))) return {};
+        if ((search.found = checked(search.key, memory)).size) return search;
+      }
+      search.was_seen |= slot != 0;
+      if (!search.vacancy) search.vacancy = slot_at;
     }
-    if (vacant) search.vacancy = bucket_at + *vacant * sizeof(uint64_t);
   }
+  if (!search.vacancy) search.vacancy = others_note;
   if (!has_room(search.vacancy.has_value())) search.vacancy.reset();
   return search;
 }
 
 // False if it is on a disk that is slower than decoding without it. It is then fetched for the next time.
-bool Index::copy_entry(uint64_t slot, std::vector<uint8_t>& memory) {
-  const off_t place = off_t(slot % (uint64_t(1) << kPlaceBits));
-  memory.resize((slot >> kPlaceBits) % (1 << kSizeBits) * kSizeUnit);
+// What lies past the file's end is left as it is.
+bool Index::read_in_time(int file, Span<uint8_t> to, uint64_t place) {
   bool is_on_disk = false;
 #ifdef RWF_NOWAIT
-  const iovec whole{memory.data(), memory.size()};
-  const ptrdiff_t at_once = preadv2(entries_, &whole, 1, place, RWF_NOWAIT);
-  if (at_once == ptrdiff_t(memory.size())) return true;
-  is_on_disk = at_once < 0 && errno == EAGAIN;
+  const iovec whole{to.data, to.size};
+  const ptrdiff_t at_once = preadv2(file, &whole, 1, off_t(place), RWF_NOWAIT);
+  if (at_once == ptrdiff_t(to.size)) return true;
+  // Only its first page may have been in memory.
+  is_on_disk = at_once > 0 || (at_once < 0 && errno == EAGAIN);
   if (is_on_disk && waits_to_skip_ > 0) {
     --waits_to_skip_;
-    posix_fadvise(entries_, place, memory.size(), POSIX_FADV_WILLNEED);
+    posix_fadvise(file, off_t(place), to.size, POSIX_FADV_WILLNEED);
     return false;
   }
 #endif
   const auto start = std::chrono::steady_clock::now();
-  const ptrdiff_t count = pread(entries_, memory.data(), memory.size(), place);
+  const ptrdiff_t count = pread(file, to.data, to.size, off_t(place));
   const auto wait = std::chrono::steady_clock::now() - start;
   if (is_on_disk && wait > kLongestWait) waits_to_skip_ = wait / kMeanWait;
-  memory.resize(std::max<ptrdiff_t>(count, 0));
   return count >= 0;
 }
 
 Bytes Index::checked(Digest key, const std::vector<uint8_t>& entry) const {
-  if (entry.size() < kHead) return {};
   Digest checksum;
   uint32_t size;
   std::memcpy(&checksum, entry.data(), sizeof checksum);
@@ -165,8 +173,20 @@ void Index::add(const Search& search, Bytes bytes, std::vector<uint8_t>& memory)
       write(entries_, memory.data(), memory.size()) == ptrdiff_t(memory.size()))
     end = lseek(entries_, 0, SEEK_CUR);
   const uint64_t units = round_up(memory.size(), kSizeUnit) / kSizeUnit;
-  const uint64_t slot = search.key[1] >> kTagShift << kTagShift | units << kPlaceBits | (end - memory.size());
-  if (end < 0 || pwrite(slots_, &slot, sizeof slot, off_t(search.vacancy.value())) < 0) has_failed_ = true;
+  if (end < 0)
+    has_failed_ = true;
+  else
+    fill_slot(search, units << kPlaceBits | (end - memory.size()));
+}
+
+// No entry has a size of nothing. The 1 is for a key whose tag is zero.
+void Index::note(const Search& search) {
+  if (is_own()) fill_slot(search, 1);
+}
+
+void Index::fill_slot(const Search& search, uint64_t size_and_place) {
+  const uint64_t slot = search.key[1] >> kTagShift << kTagShift | size_and_place;
+  if (pwrite(slots_, &slot, sizeof slot, off_t(search.vacancy.value())) < 0) has_failed_ = true;
 }
 #endif
 

@@ -33,15 +33,20 @@ class Index {
     // Empty if there is no sound entry. Then `vacancy` is the slot for a new one, if there is room.
     Bytes found;
     std::optional<uint64_t> vacancy;
+    // Whether the file was noted or added before, most likely.
+    bool was_seen = false;
   };
 
   // What is found lies in `memory`.
   Search find(Bytes content, std::vector<uint8_t>& memory);
   void add(const Search& search, Bytes bytes, std::vector<uint8_t>& memory);
+  // Remembers only that the file was seen, until the table needs the slot.
+  void note(const Search& search);
 
  private:
   bool is_own() const;
-  bool copy_entry(uint64_t slot, std::vector<uint8_t>& memory);
+  bool read_in_time(int file, Span<uint8_t> to, uint64_t place);
+  void fill_slot(const Search& search, uint64_t size_and_place);
   Bytes checked(Digest key, const std::vector<uint8_t>& entry) const;
   bool has_room(bool in_table);
 

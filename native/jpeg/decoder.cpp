@@ -1,9 +1,13 @@
 #include "jpeg/decoder.h"
 
+#include <cstdlib>
+
 namespace stoker {
 namespace {
 
 constexpr int kStripBlockRows = Plane::kStripRows / 8;
+// Finding this much of a stream takes about half the time that a photo of ImageNet's size does in all.
+constexpr uint64_t kMostExtraBytes = 256 << 10;
 
 Geometry as_stored(Geometry upright, const Header& header) {
   const int turn = header.orientation;
@@ -12,6 +16,11 @@ Geometry as_stored(Geometry upright, const Header& header) {
   if (turn == 2 || turn == 3 || turn == 6 || turn == 7)
     upright.horizontal = upright.horizontal.reversed(header.upright_width());
   return header.transposed() ? Geometry{upright.horizontal, upright.vertical} : upright;
+}
+
+bool is_centred(const Axis& axis, int pixels) {
+  return std::abs(pixels - axis.start - axis.length - axis.start) <= 1 &&
+         std::abs(axis.size - axis.offset - axis.extent - axis.offset) <= 1;
 }
 
 // The inverse DCT takes up to four blocks at once.
@@ -26,13 +35,15 @@ void to_grey(Rows rgb, Span<uint8_t> to) {
 }  // namespace
 
 bool Decoder::render(const Header& header, Geometry geometry, Filter filter, int reduction, const Output& output,
-                     Resampler& resampler, Stopwatch& clock, Index* index) {
+                     Resampler& resampler, Stopwatch& clock, Index* index, bool is_loaded) {
   header_ = &header;
   reduction_ = reduction;
   to_grey_ = output.channels < header.channels;
-  if (!is_whole(header)) return false;
+  if (!is_loaded && !is_whole(header)) return false;
   clock.lap(kEntropy);
-  resampler.begin(as_stored(geometry, header), filter, to_grey_ ? 1 : header.channels, reduction, header.transposed());
+  geometry = as_stored(geometry, header);
+  is_centred_ = is_centred(geometry.vertical, header.height) && is_centred(geometry.horizontal, header.width);
+  resampler.begin(geometry, filter, to_grey_ ? 1 : header.channels, reduction, header.transposed());
   clock.lap(kResize);
   if (resampler.rows().size() && resampler.columns().size() && !decode(resampler, clock, index)) return false;
   resampler.finish(output);
@@ -47,8 +58,11 @@ bool Decoder::decode(Resampler& resampler, Stopwatch& clock, Index* index) {
 
   plan(resampler);
   tables_.prepare(header);
+  const bool waits = search.vacancy && !search.was_seen && !marks_at_first_sight();
+  if (waits) index->note(search);
   // A fault beyond the crop keeps the file out of the index, and changes nothing else.
-  const bool marks = search.vacancy && finder_.find(header, stream_, tables_, {0, int(header.mcus())}) && place_marks();
+  const bool marks =
+      search.vacancy && !waits && finder_.find(header, stream_, tables_, {0, int(header.mcus())}) && place_marks();
   const int across = header.mcus_across();
   if (!marks && !finder_.find(header, stream_, tables_, {mcu_rows_.begin * across, mcu_rows_.end * across}))
     return false;
@@ -56,6 +70,14 @@ bool Decoder::decode(Resampler& resampler, Stopwatch& clock, Index* index) {
   if (marks) index->add(search, packed_marks(), entry_);
   clock.lap(kEntropy);
   return true;
+}
+
+// Otherwise a file is marked only once it is read again, so that a single pass neither pays for marks nor stores them.
+// Training takes random crops. Evaluation and prediction take the whole picture or its middle.
+bool Decoder::marks_at_first_sight() const {
+  const Header& header = *header_;
+  const uint64_t rows = header.mcus_down(), extra = rows - (header.restart_interval ? mcu_rows_.size() : mcu_rows_.end);
+  return !is_centred_ && stream_.intervals() <= rows && header.scan.size * extra / rows * reduction_ <= kMostExtraBytes;
 }
 
 void Decoder::plan(const Resampler& resampler) {

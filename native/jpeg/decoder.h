@@ -3,8 +3,8 @@
 // The finder first gives the start of every block down to the crop's last row. After that blocks are
 // independent, so only those in the crop have their values read, in lockstep, a strip at a time.
 //
-// Given an index, it finds every block the first time, and leaves marks there. From then on nothing has to be
-// found: the crop's rows are read in one pass from those marks.
+// Given an index, it finds every block the first or second time, and leaves marks there. From then on nothing has to
+// be found: the crop's rows are read in one pass from those marks.
 #pragma once
 
 #include "index/index.h"
@@ -31,14 +31,16 @@ class Decoder {
   bool is_whole(const Header& header) { return stream_.load(kernels_, header); }
 
   // `geometry` is for the upright picture at full size. False if the stream is irregular.
+  // `is_loaded` says that the last call was of `is_whole`, for this very file, and gave true.
   bool render(const Header& header, Geometry geometry, Filter filter, int reduction, const Output& output,
-              Resampler& resampler, Stopwatch& clock, Index* index = nullptr);
+              Resampler& resampler, Stopwatch& clock, Index* index = nullptr, bool is_loaded = false);
 
   // How many pictures were read from marks.
   size_t marked = 0;
 
  private:
   bool decode(Resampler& resampler, Stopwatch& clock, Index* index);
+  bool marks_at_first_sight() const;
   void plan(const Resampler& resampler);
   bool read_from(const Marks& marks, Resampler& resampler, Stopwatch& clock);
   bool read_found(Resampler& resampler, Stopwatch& clock);
@@ -58,7 +60,7 @@ class Decoder {
   // The MCUs that the crop depends on.
   Range mcu_rows_, mcu_columns_;
   int reduction_ = 1, next_mcu_ = 0, next_row_ = 0;
-  bool to_grey_ = false;
+  bool to_grey_ = false, is_centred_ = false;
   int16_t predictions_[3] = {};
   Scratch<int16_t> dcs_, coefficients_;
   Scratch<uint64_t> jobs_;

@@ -2,7 +2,7 @@
 //
 // Usage: decode_files KERNELS < requests > pixels. A request is a line: the filter's number, the
 // reduction, 1 for normalised channels-first floats or 0 for RGB bytes, the 18 numbers of a geometry,
-// and a path. Each is decoded twice, the second time from an index if it is large enough, and both have to agree.
+// and a path. Each is decoded thrice, at last from an index if it is large enough, and all have to agree.
 #include <cstdio>
 #include <iostream>
 #include <string>
@@ -43,8 +43,10 @@ int main(int count, char** arguments) {
     };
     if (!header || !render()) return std::cerr << "declined " << path << "\n", 1;
     const std::vector<float> first = pixels;
-    if (!render() || std::memcmp(first.data(), pixels.data(), values * sizeof(float)))
-      return std::cerr << "the index changed " << path << "\n", 1;
+    for (int again = 0; again < 2; ++again) {
+      if (!render() || std::memcmp(first.data(), pixels.data(), values * sizeof(float)))
+        return std::cerr << "the index changed " << path << "\n", 1;
+    }
     std::cout.write(reinterpret_cast<const char*>(pixels.data()), values * (floats ? sizeof(float) : 1));
   }
   if (!decoder->marked) return std::cerr << "nothing was read from the index\n", 1;

@@ -83,7 +83,10 @@ template <class Render>
 void through_an_index(Bytes input, Dice& dice, const std::vector<uint8_t>& expected, Render render) {
   const auto decoder = std::make_unique<Decoder>(*available_kernels()[0]);
   Trial trial;
-  if (render(*decoder, &trial.index) != expected) std::abort();
+  // The first sight may only note the file.
+  for (int sight = 0; sight < 2; ++sight) {
+    if (render(*decoder, &trial.index) != expected) std::abort();
+  }
   const Bytes found = trial.index.find(input, trial.memory).found;
   std::vector<uint8_t> marks(found.begin(), found.end());
   if (marks.empty()) return;

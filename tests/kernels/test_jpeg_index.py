@@ -18,6 +18,7 @@ import stoker
 from stoker import DataError
 from stoker import transforms as T
 from stoker.kernels import jpeg_index, native
+from stoker.kernels.pictures import Finish
 from stoker.storage.cache.inventory import items_in
 from tests.kernels.jpegs import SAMPLINGS, jpeg, oriented, real_jpegs
 from tests.kernels.references import by_pillow, decoded, random_moves, upright
@@ -82,6 +83,7 @@ def test_any_geometry_on_any_sampling_orientation_and_restart_interval(kernels):
         options |= {"restart_marker_blocks": int(rng.choice([0, 0, 1, 3, 17, 200])), "exif": oriented(seed % 8 + 1)}
         content = jpeg(photo(*rng.integers(150, 260, 2), seed), SAMPLINGS[seed % 5], **options)
         assert hits([content]) == 0
+        hits([content])
         assert hits([content], []) == 1
         for mode in ("RGB", "RGB", "L"):
             hits([content], random_moves(rng, *upright(content).size[::-1]), mode)
@@ -132,6 +134,58 @@ def test_fast_decode_gives_the_same_pixels_in_every_epoch(kernels, sampling, red
     assert_same(epochs[0], epochs[2])
     assert_same(epochs[1], epochs[2])
     assert native.engine().marked == before + 1
+
+
+@pytest.mark.parametrize("case", ["whole", "middle", "many restarts", "a corner of a large file"])
+def test_where_marks_may_not_pay_they_wait_for_a_second_read(folder, case):
+    noise = np.random.default_rng(0).integers(0, 256, (800, 800, 3), dtype=np.uint8)
+    content, moves = {
+        "whole": (photos()[0], []),
+        "middle": (photos()[0], [("crop", 10, 30, 100, 100)]),
+        "many restarts": (jpeg(photo(120, 160), "4:2:0", quality=95, restart_marker_blocks=1), CROP),
+        "a corner of a large file": (jpeg(noise, "4:2:0", quality=90), CROP),
+    }[case]
+
+    assert hits([content], moves) == 0
+    assert (folder / "entries-1").stat().st_size == 16
+    assert [hits([content], moves), hits([content], moves)] == [0, 1]
+
+
+def test_files_that_were_read_once_give_way_in_a_full_table(monkeypatch):
+    monkeypatch.setenv("STOKER_JPEG_INDEX", "1.1MB")
+    decoded([photos()[0] + number.to_bytes(2) for number in range(12000)], [("crop", 56, 76, 8, 8)])
+
+    assert [hits(photos()), hits(photos())] == [0, 12]
+
+
+def test_reading_files_once_stores_nothing_of_them(folder, tmp_path):
+    for number, content in enumerate(photos()):
+        (path := tmp_path / f"{number}é.jpg").write_bytes(content)
+        assert np.array_equal(stoker.imread(path), upright(content))
+
+    assert (folder / "entries-1").stat().st_size == 16
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS)
+def test_a_wide_picture_with_more_marks_a_row(sampling):
+    content = jpeg(photo(70, 2700), sampling, quality=95)
+
+    assert sum(hits([content], [("crop", 20, left, 40, 90)]) for left in range(0, 2600, 130)) == 19
+
+
+def test_a_file_that_was_checked_is_not_taken_for_the_next():
+    engine, (first, second) = native.engine(), photos()[:6:5]
+    table = np.array([[(0, n, 0, n, 0, n, 0, 0, n) for n in (120, 160)]], np.int32)
+
+    def rendered(content):
+        out = np.empty((120, 160, 3), np.uint8)
+        assert engine.render_jpeg(content, False, table, [out], *Finish("nearest").native_arguments())
+        return out
+
+    for between in (list, lambda: rendered(second), lambda: hits([second]), lambda: engine.whole_jpeg(second[:-2])):
+        assert engine.whole_jpeg(first)
+        between()
+        assert np.array_equal(rendered(first), upright(first).convert("RGB"))
 
 
 def outcome(items, moves):
@@ -197,7 +251,7 @@ def test_no_byte_of_an_entry_goes_unchecked(folder):
 
 
 def test_another_files_sound_entry_is_not_taken(folder):
-    hits(copies(2), [])
+    hits(copies(2) * 2, [])
     stored = (folder / "entries-1").read_bytes()
     middle = (len(stored) + 16) // 2
     (folder / "entries-1").write_bytes(stored[:16] + stored[middle:] + stored[16:middle])

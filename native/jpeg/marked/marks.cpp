@@ -6,7 +6,9 @@ namespace stoker {
 namespace {
 
 // A mark takes about six bytes, so marks take at most a sixtieth of what their file does.
-constexpr size_t kFileBytesPerMark = 360, kMostPerRow = 8;
+constexpr size_t kFileBytesPerMark = 360;
+// Within that, a row has this many, or more if they would lie further apart than this.
+constexpr size_t kPerRow = 8, kWidestSpacing = 16;
 
 uint8_t width_of(uint32_t number) {
   uint8_t width = 1;
@@ -17,7 +19,8 @@ uint8_t width_of(uint32_t number) {
 }  // namespace
 
 int Marks::spacing(const Header& header) {
-  const size_t marks = std::clamp<size_t>(header.scan.size / kFileBytesPerMark / header.mcus_down(), 1, kMostPerRow);
+  const size_t most = std::max(kPerRow, (header.mcus_across() - 1) / kWidestSpacing + 1);
+  const size_t marks = std::clamp<size_t>(header.scan.size / kFileBytesPerMark / header.mcus_down(), 1, most);
   return (header.mcus_across() - 1) / int(marks) + 1;
 }
 

@@ -57,8 +57,8 @@ def limit_in(setting: str) -> int | None:
 @lru_cache(maxsize=1)
 def _opened(index_class: Any, setting: str, cache: str | None, process: int) -> Any:
     limit = limit_in(setting)
-    # A user may have no home, which is a RuntimeError.
-    with suppress(RuntimeError):
+    # A user may have no home, which is a RuntimeError, and the working folder may be gone.
+    with suppress(RuntimeError, OSError):
         for folder in folders() if limit != 0 else ():
             with suppress(OSError):
                 if index_class.is_local(bytes(next(parent for parent in folder.parents if parent.is_dir()))):

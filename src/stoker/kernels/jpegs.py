@@ -28,9 +28,9 @@ class Jpegs:
     dtype: np.dtype[Any] = np.dtype(np.uint8)  # noqa: RUF009
 
     def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
-        reductions = reductions_for(table) if self.fast_decode else [1] * len(outs)
+        reductions = reductions_for(table) if self.fast_decode else []
         irregular, seconds = self.engine.render_jpegs(
-            self.slots.tolist(), reductions, table, outs, *finish.native_arguments()
+            self.slots.tolist(), reductions, table, outs, *finish.native_arguments(), True
         )
         record = work.current()
         for stage, spent in zip(_NATIVE_STAGES, seconds, strict=True):
