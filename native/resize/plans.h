@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <string>
 
 #include "resize/arrays.h"
 
@@ -144,12 +145,6 @@ inline void flip(nb::handle array, bool horizontal, nb::handle given) {
   }
 }
 
-inline void sizes(nb::handle array, nb::handle totals) {
-  const Table table(array);
-  const Grid<int64_t> out(totals, 2, table.size());
-  for (size_t i = 0; i < table.size(); ++i) out(0, i) = table[i].vertical.total, out(1, i) = table[i].horizontal.total;
-}
-
 inline bool is_padded(nb::handle array) {
   const Table table(array);
   for (size_t i = 0; i < table.size(); ++i) {
@@ -157,6 +152,16 @@ inline bool is_padded(nb::handle array) {
     if (down.extent != down.total || across.extent != across.total) return true;
   }
   return false;
+}
+
+// False for other text, whose bytes depend on the file system's encoding.
+inline bool append_ascii(std::string& to, nb::handle text) {
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (!bytes) PyErr_Clear();
+  if (!bytes || size != PyUnicode_GetLength(text.ptr())) return false;
+  to.append(bytes, size);
+  return true;
 }
 
 // `before`, a folder's prefix and a name, for each of some rows of a `FileNames`.
@@ -168,6 +173,7 @@ inline nb::list paths(nb::handle given_rows, nb::handle given_names, nb::handle 
   names.hold(given_names, PyBUF_SIMPLE);
   const auto owned = [](PyObject* made) { return made ? nb::steal(made) : throw nb::python_error(); };
   nb::list paths;
+  std::string path;
   for (Py_ssize_t i = 0; i < count; ++i) {
     const int64_t row = rows(0, i);
     if (row < 0 || row >= files) throw nb::index_error("there is no such file");
@@ -179,9 +185,18 @@ inline nb::list paths(nb::handle given_rows, nb::handle given_names, nb::handle 
       ends(0, middle) <= row ? folder = middle + 1 : last = middle;
     }
     require(size_t(folder) < prefixes.size(), "a file is in no folder");
-    const nb::object name =
-        owned(PyUnicode_DecodeFSDefaultAndSize(static_cast<char*>(names.buf) + start, stop - start));
-    paths.append(before + prefixes[folder] + name);
+    const auto decoded = [&] {
+      path.append(static_cast<char*>(names.buf) + start, stop - start);
+      return owned(PyUnicode_DecodeFSDefaultAndSize(path.data(), path.size()));
+    };
+    // Where it can be put together in bytes, a path is the only object that is made for its file.
+    path.clear();
+    if (append_ascii(path, before) && append_ascii(path, prefixes[folder])) {
+      paths.append(decoded());
+    } else {
+      path.clear();
+      paths.append(before + prefixes[folder] + decoded());
+    }
   }
   return paths;
 }
@@ -195,7 +210,7 @@ inline nb::object setting(const char* name) {
 inline void bind(nb::module_ module) {
   module.def("keys_at", &keys_at).def("uniform", &uniform).def("happens", &happens).def("random_boxes", &random_boxes);
   module.def("begin", &begin).def("crop", &crop).def("resize", &resize).def("flip", &flip);
-  module.def("sizes", &sizes).def("is_padded", &is_padded).def("paths", &paths).def("setting", &setting);
+  module.def("is_padded", &is_padded).def("paths", &paths).def("setting", &setting);
 }
 
 }  // namespace stoker::plans

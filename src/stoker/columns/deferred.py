@@ -74,6 +74,9 @@ def realized(values: Any, channels_first: bool = False) -> Any:
 
 def realized_together(columns: Mapping[str, Any], channels_first: Container[str] = ()) -> Batch:
     """Several columns with their deferred work done, so that forks share it."""
+    if len(columns) == 1:
+        (name,) = columns
+        return {name: realized(columns[name], name in channels_first)}
     made = dict(columns)
     waiting: dict[type[Deferred], dict[str, tuple[Any, bool]]] = {}
     for name, values in made.items():

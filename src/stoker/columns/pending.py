@@ -63,18 +63,9 @@ class Pending(Deferred):
 
     @classmethod
     def realize_together(cls, columns: Sequence[tuple["Pending", bool]]) -> list[Array | list[Array]]:
-        outputs: list[Output] = []
-        jobs: list[tuple[Part, Output]] = []
-        for column, first in columns:
-            outputs.append(Output(len(column), column.is_mask, first))
-            jobs += zip(column.parts, repeat(outputs[-1]))
-        render(jobs)
-        results = list(map(Output.result, outputs))
-        for (column, first), result in zip(columns, results, strict=True):
-            for step, edit, slots in column.edits:
-                work.enter(step)
-                edit(list(map(_channels_last(result, first).__getitem__, slots.tolist())))
-        return results
+        paired = [(column, Output(len(column), column.is_mask, first)) for column, first in columns]
+        render([(part, output) for column, output in paired for part in column.parts])
+        return [column._finished(output) for column, output in paired]
 
     def __len__(self) -> int:
         count = 0
@@ -113,7 +104,9 @@ class Pending(Deferred):
         return [replace(column, parts=parts)] * count
 
     def realize(self, channels_first: bool = False) -> Array | list[Array]:
-        return self.realize_together([(self, channels_first)])[0]
+        output = Output(len(self), self.is_mask, channels_first)
+        render(zip(self.parts, repeat(output)))
+        return self._finished(output)
 
     def joined(self, pieces: Sequence[tuple[Indices, Any]]) -> "Pending":
         form = self.is_mask, self.axes
@@ -129,6 +122,13 @@ class Pending(Deferred):
         if tone is None or self.edits or any(part.tone != tone for part in self.parts):
             return self, None
         return replace(self, parts=tuple(replace(part, tone=None) for part in self.parts)), tone[1]
+
+    def _finished(self, output: Output) -> Array | list[Array]:
+        result = output.result()
+        for step, edit, slots in self.edits:
+            work.enter(step)
+            edit(list(map(_channels_last(result, output.channels_first).__getitem__, slots.tolist())))
+        return result
 
 
 def _channels_last(pictures: Array | list[Array], are_first: bool) -> Array | list[Array]:

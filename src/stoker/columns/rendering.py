@@ -1,9 +1,10 @@
 """Making the pixels of pending columns, a few samples at a time, straight into the batch's memory."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -71,16 +72,17 @@ class Output:
     def claim(self, slots: Indices, sizes: Array, channels: int, dtype: np.dtype[Any]) -> Arrays:
         """Where to write these samples. A mask's arrays have one channel, which the result lacks."""
         before, after = ((channels,), ()) if self.channels_first else ((), () if self.is_mask else (channels,))
-        sides = sizes.tolist()
-        shape = (*before, *sizes[:, 0].tolist(), *after)
-        alike = sides == [side[:1] * len(side) for side in sides]
+        is_repeated = not sizes.strides[1]
+        sides = (sizes[:, :1] if is_repeated else sizes).tolist()
+        shape = (*before, *map(itemgetter(0), sides), *after)
+        alike = is_repeated or sides == [side[:1] * len(side) for side in sides]
         with self._lock:
             if self._block is None and alike and not self._apart:
                 self._block = work.allocate((self._count, *shape), dtype)
             block = self._block
             if alike and block is not None and (block.shape[1:], block.dtype) == (shape, dtype):
                 return views_at(block[..., None] if self.is_mask else block, slots)
-            outs = [np.empty((*before, *size, *after), dtype) for size in zip(*sides, strict=True)]
+            outs = [np.empty((*before, *size, *after), dtype) for size in sizes.T.tolist()]
             self._apart.update(zip(slots.tolist(), outs, strict=True))
         return [out[..., None] for out in outs] if self.is_mask else outs
 
@@ -90,7 +92,7 @@ class Output:
         return [self._apart.get(slot, row) for slot, row in enumerate(self._block)] if self._apart else self._block
 
 
-def render(jobs: Sequence[tuple[Part, Output]]) -> None:
+def render(jobs: Iterable[tuple[Part, Output]]) -> None:
     """Write each part to its column's output."""
     forks: dict[Forked, list[tuple[Part, Output, Indices]]] = {}
     for part, output in jobs:

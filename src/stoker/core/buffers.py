@@ -6,6 +6,7 @@ Fresh memory costs a page fault and a page of zeros for every page written.
 import math
 import weakref
 from collections import deque
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,12 +17,21 @@ _WORTH_REUSING = 1 << 20
 _ALIGNMENT = 64
 
 
+class _Loan(weakref.ref[Array]):
+    """As `weakref.finalize`, which would run Python code to be made, for each batch."""
+
+    __slots__ = ("block", "lender")
+    block: Array
+    lender: "weakref.ref[Buffers]"
+
+
 class Buffers:
     """The blocks that one loader's batches have given back; the oldest go when there are over `keep`."""
 
     def __init__(self, keep: int) -> None:
         # A deque needs no lock, which matters: blocks come back from the garbage collector, at any moment.
         self._free: deque[Array] = deque(maxlen=keep)
+        self._loans: dict[int, _Loan] = {}
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         dtype = np.dtype(dtype)
@@ -32,7 +42,9 @@ class Buffers:
         # Every view of `lent`, and every tensor made from one, refers to it. The memoryview stops NumPy
         # from pointing them at `block` instead.
         lent = np.frombuffer(block.data, dtype, count)
-        weakref.finalize(lent, _give_back, weakref.ref(self), block).atexit = False
+        loan = _Loan(lent, _give_back)
+        loan.block, loan.lender = block, weakref.ref(self)
+        self._loans[id(loan)] = loan
         return lent.reshape(shape)
 
     def clear(self) -> None:
@@ -51,7 +63,8 @@ class Buffers:
         return block[-block.ctypes.data % _ALIGNMENT :]
 
 
-def _give_back(owner: "weakref.ref[Buffers]", block: Array) -> None:
-    buffers = owner()
+def _give_back(loan: Any) -> None:
+    buffers = loan.lender()
     if buffers is not None:
-        buffers._free.append(block)
+        del buffers._loans[id(loan)]
+        buffers._free.append(loan.block)

@@ -1,5 +1,6 @@
 """Picture files as the fused kernel's input: regular files are decoded directly, and the rest by Pillow."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,10 +27,11 @@ from stoker.kernels.jpegs import Jpegs, reductions_for
 from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_order
 
 # Bounds on the memory of one thread, and on how long it takes to notice that the loop has ended.
-_ENCODED_BYTES_AT_ONCE = 12 << 20, 48 << 20
+_ENCODED_BYTES_AT_ONCE = 12 << 20
 _DECODED_BYTES_AT_ONCE = 8 << 20
-# Within those, a whole batch of usual photos is opened at once, since each further group holds the GIL anew.
+# Each further group holds the GIL anew, so a large batch of usual photos gets more room, unless there are many threads.
 _USUAL_FILE_BYTES = 160 << 10
+_MOST_ROOM, _ROOM_OF_ALL_THREADS = 48 << 20, 768 << 20
 # The most of a batch's files that is kept from measuring them to decoding them. The rest are read again.
 _HELD_BYTES = 256 << 20
 
@@ -72,14 +74,17 @@ class Encoded:
     ) -> Iterator[tuple[Indices, Group]]:
         """Groups of the JPEGs that the native decoder takes, and what `others` makes of the rest."""
         all_held = self._held and self._held.keys() >= set(rows.tolist())
-        items: list[Any] = list(map((self._held if all_held else self.items).__getitem__, rows.tolist()))
+        items: Any = self._held if all_held else self.items
+        if type(items) is not list or rows is not counting(0, len(items)):
+            items = list(map(items.__getitem__, rows.tolist()))
         engine = native.engine()
         if engine is None or not self._is_plain:
             yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
             return
         on_disk, wanted = isinstance(items[0], str), _CHANNELS.get(self.mode or "")
-        least, most = _ENCODED_BYTES_AT_ONCE
-        room = min(max(len(rows) * _USUAL_FILE_BYTES, least), most)
+        room = _ENCODED_BYTES_AT_ONCE
+        if (needed := len(rows) * _USUAL_FILE_BYTES) > room:
+            room = max(room, min(needed, _MOST_ROOM, _ROOM_OF_ALL_THREADS // threading.active_count()))
         while len(rows):
             work.checkpoint()
             work.enter("read")

@@ -6,6 +6,7 @@ them to `SIZE`, keeps `EXTENT` of those from `OFFSET`, reverses them if `FLIP`, 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,20 +25,12 @@ class Geometry:
         self._rows = np.empty((len(sizes), 2, 9), np.int32)
         self._plans = native.plans()
         self.filter: str | None = None
+        #: The heights and the widths so far, shaped (2, pictures). They are only to be read.
+        self.sizes = np.asarray(sizes.T, np.int64)
         if self._plans:
-            self._plans.begin(self._rows, np.asarray(sizes.T, np.int64))
+            self._plans.begin(self._rows, self.sizes)
         else:
             self._rows[...] = sizes[..., None] * np.isin(range(9), (LENGTH, SIZE, EXTENT, TOTAL))
-
-    @property
-    def sizes(self) -> Array:
-        """The heights and the widths so far, shaped (2, pictures)."""
-        sizes = np.empty((2, len(self._rows)), np.int64)
-        if self._plans:
-            self._plans.sizes(self._rows, sizes)
-        else:
-            sizes[...] = self._rows.T[TOTAL]
-        return sizes
 
     @property
     def can_resize(self) -> bool:
@@ -47,7 +40,7 @@ class Geometry:
 
     def crop(self, corners: ArrayLike, sizes: ArrayLike) -> None:
         """Keep a box, given as (2, pictures) or (2, 1). Where it sticks out it holds zeros."""
-        corners, sizes = np.asarray(corners, np.int64), np.asarray(sizes, np.int64)
+        corners, sizes = np.asarray(corners, np.int64), self._sized(sizes)
         if self._plans:
             self._plans.crop(self._rows, corners, sizes)
             return
@@ -69,9 +62,9 @@ class Geometry:
 
     def resize(self, sizes: ArrayLike, filter: str) -> None:
         """Only while `can_resize`."""
-        self.filter = filter
+        self.filter, sizes = filter, self._sized(sizes)
         if self._plans:
-            self._plans.resize(self._rows, np.asarray(sizes, np.int64))
+            self._plans.resize(self._rows, sizes)
             return
         table = self._rows.T
         table[START : MIRROR + 1] = table[OFFSET : FLIP + 1]
@@ -81,6 +74,16 @@ class Geometry:
     def rows(self) -> Array:
         """The table as the kernel takes it, shaped (picture, axis, field). Later changes show in it."""
         return self._rows
+
+    def _sized(self, given: ArrayLike) -> Array:
+        sizes = np.asarray(given, np.int64)
+        self.sizes = sizes if sizes.shape == self.sizes.shape else _repeated(sizes.tobytes(), len(self._rows))
+        return self.sizes
+
+
+@lru_cache(maxsize=256)
+def _repeated(size: bytes, count: int) -> Array:
+    return np.broadcast_to(np.frombuffer(size, np.int64)[:, None], (2, count))
 
 
 def changes_nothing(rows: Array, sizes: Array) -> bool:

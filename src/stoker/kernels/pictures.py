@@ -50,7 +50,7 @@ class Finish(NamedTuple):
 
 
 def _floats(values: Array | None) -> bytes:
-    return b"" if values is None else values.astype(np.float32, copy=False).tobytes()
+    return b"" if values is None else np.asarray(values, np.float32).tobytes()
 
 
 class Group(Protocol):

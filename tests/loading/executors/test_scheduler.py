@@ -138,13 +138,13 @@ def test_the_last_jobs_are_cut_up_though_every_thread_is_busy(start):
     results = list(iter(start(range(12), run, 4, 12).take, None))
 
     assert results[:8] == [[(0, 64)]] * 8
-    assert results[8:] == [[(row, row + 8) for row in range(0, 64, 8)]] * 4
+    assert results[8:] == [[(64 * i // 6, 64 * (i + 1) // 6) for i in range(6)]] * 4
 
 
 def test_jobs_are_cut_up_if_fewer_fit_in_memory_than_there_are_threads(start):
     scheduler = start(itertools.count(), pieces_of, 8, 2)
 
-    assert [len(scheduler.take()) for _ in range(20)] == [8] * 20
+    assert [len(scheduler.take()) for _ in range(20)] == [6] * 20
 
 
 def test_jobs_that_nobody_waits_for_stay_whole(start):

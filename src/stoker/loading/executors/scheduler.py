@@ -193,11 +193,11 @@ class Scheduler(Generic[J, R]):
         # With fewer jobs than threads, as near the end or for want of memory, those that are busy now will be idle.
         jobs = min(ahead, 1 + drawn - self._started + length_hint(self._jobs, ahead))
         if jobs < threads and not is_nested:
-            return -(-2 * threads // max(jobs, 1))
+            return -(-3 * threads // (2 * max(jobs, 1)))
         # The first result is worth hurrying. Later, only threads that have no job of their own to start may help.
         idle = threads - self._busy - len(self._pieces) - (self._taken and max(0, min(ahead, drawn) - self._started))
-        is_awaited = not self._taken or (self._wanted is not None and self._wanted.context is not None)
-        return 2 * (idle + 1) if idle > 0 and is_awaited else 1
+        is_awaited = not self._taken or self.awaited() is not None
+        return idle + 1 if idle > 0 and is_awaited else 1
 
     def _draw(self, until: int) -> None:
         while self._asked < until:

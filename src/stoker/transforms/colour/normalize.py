@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from stoker.columns.action import Action
 from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Volume
 from stoker.columns.pending import Pending
+from stoker.columns.rendering import Tone
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
 from stoker.core.arguments import settle
@@ -58,14 +59,14 @@ class Normalize:
 
     def bind(self, schema: Schema) -> Action:
         names = targets(self, schema, self.columns, Image, Volume)
-        volumes = schema.named(Volume)
+        volumes, tone = schema.named(Volume), self._tone(not self._as_released)
         for kind in (schema[name] for name in names):
             if kind.dtype and kind.shape and kind.shape[-1] and not schema.stale:
-                self._tone(np.dtype(kind.dtype), kind.shape[-1])
+                tone(np.dtype(kind.dtype), kind.shape[-1])
 
         def run(batch: Batch, keys: Keys) -> Batch:
             return {
-                name: Pending.around(values, axes=3 if name in volumes else 2).toned("Normalize", self._tone)
+                name: Pending.around(values, axes=3 if name in volumes else 2).toned("Normalize", tone)
                 for name, values in batch.items()
             }
 
@@ -112,8 +113,10 @@ class Normalize:
         mean, std = (", ".join(f"{number:g}" for number in np.ravel(values)) for values in (self.mean, self.std))
         return f"Normalize has the mean {mean} and the std {std}"
 
-    def _tone(self, dtype: np.dtype[Any], channels: int) -> tuple[Array, Array]:
-        return self._coefficients(dtype, channels, not self._as_released)
+    @lru_cache(maxsize=64)  # noqa: B019
+    def _tone(self, checked: bool) -> Tone:
+        """Equal steps share one, so that the parts of a `concat` can leave it to the device together."""
+        return cache(partial(self._coefficients, checked))
 
     def _check_units(self, dtype: np.dtype[Any]) -> None:
         """Refuse a mean and a deviation of the stored integers, which are divided before those apply."""
@@ -130,8 +133,7 @@ class Normalize:
                 "as that mean. If these are for the pixels as they are stored, pass scale=1."
             )
 
-    @lru_cache(maxsize=64)  # noqa: B019
-    def _coefficients(self, dtype: np.dtype[Any], channels: int, checked: bool) -> tuple[Array, Array]:
+    def _coefficients(self, checked: bool, dtype: np.dtype[Any], channels: int) -> tuple[Array, Array]:
         """What to multiply each channel by, and what to add."""
         if checked:
             self._check_units(dtype)

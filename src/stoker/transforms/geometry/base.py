@@ -12,6 +12,7 @@ from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of
 from stoker.columns.deferred import Recolour
 from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
 from stoker.core.arguments import one_of, settle, whole
@@ -98,9 +99,15 @@ class Geometric(Filling):
                     moved.update(moving.moved(name, batch, partial(draw, keys, own)))
             return moved
 
+        def run_alone(batch: Batch, keys: Keys) -> Batch:
+            return {alone: Pending.around(batch[alone], *form).then(partial(draw, keys, None), step)}
+
         writes = moving.kinds_after(own_axes, self._size_after)
+        # The usual step has one column, with nothing to compare or to follow it.
+        alone = next(iter(writes))
+        form, chosen = (alone in masks, axes[alone]), run_alone if len(writes) == 1 else run
         return Action(
-            run, tuple(writes), writes, random=self._random, columnwise=True, deferred=True, guides=moving.guides
+            chosen, tuple(writes), writes, random=self._random, columnwise=True, deferred=True, guides=moving.guides
         )
 
     def _compared(self, schema: Schema, names: Sequence[str]) -> Sequence[str]:
