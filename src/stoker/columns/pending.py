@@ -88,14 +88,18 @@ class Pending(Deferred):
         found = ((part, np.flatnonzero(places[part.slots] >= 0)) for part in self.parts)
         return replace(self, parts=tuple(part.some(rows, places) for part, rows in found if len(rows)))
 
-    def then(self, change: Record | Recolour | Draw, step: str) -> "Pending":
+    def then(self, change: Record | Recolour | Draw, step: str, resizes: bool = False) -> "Pending":
         draw: Draw = change if callable(change) else partial(_recorded, change)
         parts = []
         for part in self.around(self, self.is_mask, self.axes).parts:
             sizes = part.sizes if isinstance(change, Recolour) else None
             if isinstance(change, Record) and len(change.before) == self.axes:
                 sizes = change.after[:, part.slots]
-            parts.append(Part(part.pictures, part.slots, (*part.moves, (step, draw, part.slots)), sizes))
+            moves, resized_first = (
+                (*part.moves, (step, draw, part.slots)),
+                part.resized_first if part.moves else resizes,
+            )
+            parts.append(Part(part.pictures, part.slots, moves, sizes, None, resized_first))
         return Pending(tuple(parts), self.is_mask, (), self.axes)
 
     def fork(self, count: int) -> list["Pending"]:
@@ -113,7 +117,7 @@ class Pending(Deferred):
         return self.merged([(at, p if isinstance(p, Pending) else self.around(p, *form)) for at, p in pieces])
 
     def toned(self, step: str, tone: Tone) -> "Pending":
-        parts = [Part(p.pictures, p.slots, p.moves, p.sizes, (step, tone)) for p in self.parts]
+        parts = [Part(p.pictures, p.slots, p.moves, p.sizes, (step, tone), p.resized_first) for p in self.parts]
         return Pending(tuple(parts), self.is_mask, (), self.axes)
 
     def untoned(self) -> tuple["Pending", Tone | None]:

@@ -39,6 +39,8 @@ class Part:
     #: The sizes after the moves, if those are known.
     sizes: Array | None = None
     tone: tuple[str, Tone] | None = None
+    #: Whether the first move resizes, so that no picture is held at its full size.
+    resized_first: bool = False
 
     def some(self, rows: Indices, places: Indices) -> "Part":
         """These of its pictures. `places` gives each old slot's new one."""
@@ -107,7 +109,8 @@ def render(jobs: Iterable[tuple[Part, Output]]) -> None:
 
 
 def _render_alone(part: Part, output: Output, start: int, stop: int) -> None:
-    for rows, group in part.pictures.groups(counting(start, stop)):
+    groups = getattr(part.pictures, "large_groups" if part.resized_first else "groups", None) or part.pictures.groups
+    for rows, group in groups(counting(start, stop)):
         _render_group(part, rows, group, output)
 
 

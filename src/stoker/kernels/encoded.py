@@ -15,7 +15,7 @@ from stoker.core.errors import DataError
 from stoker.core.file_check import open_file
 from stoker.core.values import Array, Indices, counting
 from stoker.kernels import native, pillow, plain
-from stoker.kernels.codecs.direct.group import Stills, channels_as_stored
+from stoker.kernels.codecs.direct.group import channels_as_stored, still_groups
 from stoker.kernels.codecs.direct.opening import loaded, still_of
 from stoker.kernels.codecs.direct.still import Still
 from stoker.kernels.codecs.options import DEFAULTS, Mode, PixelOptions
@@ -29,7 +29,7 @@ from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_o
 # Bounds on the memory of one thread, and on how long it takes to notice that the loop has ended.
 _ENCODED_BYTES_AT_ONCE = 12 << 20
 _DECODED_BYTES_AT_ONCE = 8 << 20
-# Each further group holds the GIL anew, so a large batch of usual photos gets more room, unless there are many threads.
+# A large batch of usual photos may get more room, unless there are many threads.
 _USUAL_FILE_BYTES = 160 << 10
 _MOST_ROOM, _ROOM_OF_ALL_THREADS = 48 << 20, 768 << 20
 # The most of a batch's files that is kept from measuring them to decoding them. The rest are read again.
@@ -51,10 +51,17 @@ class Encoded:
     #: The files that `sizes` has read, so that they need not be read again.
     _held: dict[int, bytes] = field(default_factory=dict, init=False, repr=False)
 
-    def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
+    def groups(self, rows: Indices, room: int = _ENCODED_BYTES_AT_ONCE) -> Iterator[tuple[Indices, Group]]:
         if self.pages is not None:
             return in_groups(self._pages(rows, self.pages))
-        return self._opened(rows, self._others)
+        return self._opened(rows, self._others, room)
+
+    def large_groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
+        """For pictures that are never held at their full size. Each further group would hold the GIL anew."""
+        room = _ENCODED_BYTES_AT_ONCE
+        if (needed := len(rows) * _USUAL_FILE_BYTES) > room:
+            room = max(room, min(needed, _MOST_ROOM, _ROOM_OF_ALL_THREADS // threading.active_count()))
+        return self.groups(rows, room)
 
     def sizes(self, rows: Indices) -> Array:
         """Heights and widths, from the files' headers."""
@@ -70,7 +77,10 @@ class Encoded:
         return in_order((found, group.sizes) for found, group in self._opened(rows, self._headers))
 
     def _opened(
-        self, rows: Indices, others: Callable[[Indices, Callable[[int], bytes], Sequence[int]], Iterator[Any]]
+        self,
+        rows: Indices,
+        others: Callable[[Indices, Callable[[int], bytes], Sequence[int]], Iterator[Any]],
+        room: int = _ENCODED_BYTES_AT_ONCE,
     ) -> Iterator[tuple[Indices, Group]]:
         """Groups of the JPEGs that the native decoder takes, and what `others` makes of the rest."""
         all_held = self._held and self._held.keys() >= set(rows.tolist())
@@ -82,9 +92,6 @@ class Encoded:
             yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
             return
         on_disk, wanted = isinstance(items[0], str), _CHANNELS.get(self.mode or "")
-        room = _ENCODED_BYTES_AT_ONCE
-        if (needed := len(rows) * _USUAL_FILE_BYTES) > room:
-            room = max(room, min(needed, _MOST_ROOM, _ROOM_OF_ALL_THREADS // threading.active_count()))
         while len(rows):
             work.checkpoint()
             work.enter("read")
@@ -170,7 +177,7 @@ class Encoded:
         else:
             yield from in_groups(decoded(slots))
         for channels, stills in waiting.items():
-            yield np.array(list(stills)), Stills(list(stills.values()), channels, self.decode)
+            yield from still_groups(stills, channels, self.decode)
 
     def _decoded(self, content: bytes, still: Still | None) -> Array:
         # A mask's page must say whether its compression is lossy.

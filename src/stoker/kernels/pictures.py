@@ -67,7 +67,11 @@ class Group(Protocol):
 
 
 class Pictures(Protocol):
-    """A batch's pictures or volumes, not opened yet. One that can tell sizes cheaply also has `sizes(rows)`."""
+    """A batch's pictures or volumes, not opened yet.
+
+    One that can tell sizes cheaply also has `sizes(rows)`, and one that gains from opening more at once, if they are
+    resized as they are decoded, has `large_groups(rows)`.
+    """
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         """Open these rows, a bounded amount at a time. A group is valid until the next is asked for."""

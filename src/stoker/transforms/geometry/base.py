@@ -100,11 +100,11 @@ class Geometric(Filling):
             return moved
 
         def run_alone(batch: Batch, keys: Keys) -> Batch:
-            return {alone: Pending.around(batch[alone], *form).then(partial(draw, keys, None), step)}
+            return {alone: Pending.around(batch[alone], *form).then(partial(draw, keys, None), step, resizes)}
 
         writes = moving.kinds_after(own_axes, self._size_after)
         # The usual step has one column, with nothing to compare or to follow it.
-        alone = next(iter(writes))
+        alone, resizes = next(iter(writes)), self._respaces and hasattr(self, "size")
         form, chosen = (alone in masks, axes[alone]), run_alone if len(writes) == 1 else run
         return Action(
             chosen, tuple(writes), writes, random=self._random, columnwise=True, deferred=True, guides=moving.guides
