@@ -223,6 +223,15 @@ def test_the_doctor_sees_a_png_upright_whatever_tells_its_orientation():
     assert [look.size for look in look_at(contents, Encoded(contents))] == [(9, 14), (14, 9), (14, 9)]
 
 
+def test_files_that_inflate_far_are_not_all_held_at_their_full_size():
+    contents = [encoded(np.zeros((2000, 2000), np.uint8), "PNG")] * 20
+
+    groups = [rows.tolist() for rows, _ in Encoded(contents).groups(np.arange(20))]
+
+    assert [row for rows in groups for row in rows] == list(range(20))
+    assert max(map(len, groups)) <= 3
+
+
 def test_stats_name_each_decoder(tmp_path):
     pixels = np.asarray(photo(16, 16))
     for name, format in [("a.png", "PNG"), ("b.jpg", "JPEG"), ("c.webp", "WEBP"), ("d.bmp", "BMP")]:
