@@ -161,7 +161,7 @@ def test_files_that_were_read_once_give_way_in_a_full_table(monkeypatch):
 def test_reading_files_once_stores_nothing_of_them(folder, tmp_path):
     for number, content in enumerate(photos()):
         (path := tmp_path / f"{number}é.jpg").write_bytes(content)
-        assert np.array_equal(stoker.imread(path), upright(content))
+        assert np.array_equal(stoker.imread(path, "RGB"), upright(content))
 
     assert (folder / "entries-1").stat().st_size == 16
 
