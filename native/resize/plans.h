@@ -53,15 +53,6 @@ inline void keys_at(uint64_t key, int64_t start, int64_t step, nb::handle keys) 
   for (Py_ssize_t i = 0; i < count; ++i) out(0, i) = mix(mix(uint64_t(start) + uint64_t(step) * i + kGolden) ^ key);
 }
 
-inline void uniform(nb::handle given, nb::handle chances) {
-  const Py_ssize_t rows = nb::len(chances), count = nb::len(given);
-  const Grid<const uint64_t> keys(given, 1, count);
-  const Grid<double> out(chances, rows, count);
-  for (Py_ssize_t row = 0; row < rows; ++row) {
-    for (Py_ssize_t i = 0; i < count; ++i) out(row, i) = chance(keys(0, i), row);
-  }
-}
-
 inline void happens(nb::handle given, double probability, nb::handle chosen) {
   const Py_ssize_t count = nb::len(given);
   const Grid<const uint64_t> keys(given, 1, count);
@@ -208,7 +199,7 @@ inline nb::object setting(const char* name) {
 }
 
 inline void bind(nb::module_ module) {
-  module.def("keys_at", &keys_at).def("uniform", &uniform).def("happens", &happens).def("random_boxes", &random_boxes);
+  module.def("keys_at", &keys_at).def("happens", &happens).def("random_boxes", &random_boxes);
   module.def("begin", &begin).def("crop", &crop).def("resize", &resize).def("flip", &flip);
   module.def("is_padded", &is_padded).def("paths", &paths).def("setting", &setting);
 }

@@ -35,8 +35,6 @@ def test_keys_and_chances_are_numpys(key, positions):
     assert_same(draws.keys_at(key, positions), keys)
     for probability in (0, 0.3, 1):
         assert_same(draws.happens(keys, probability), plain.uniform(keys, 1)[0] < probability)
-    for count in (1, 3, 70):
-        assert_same(draws.uniform(keys[::-2], count), plain.uniform(keys[::-2], count))
 
 
 @pytest.mark.parametrize("longest", [3, 60, 6000])

@@ -109,8 +109,8 @@ def render(jobs: Iterable[tuple[Part, Output]]) -> None:
 
 
 def _render_alone(part: Part, output: Output, start: int, stop: int) -> None:
-    groups = getattr(part.pictures, "large_groups" if part.resized_first else "groups", None) or part.pictures.groups
-    for rows, group in groups(counting(start, stop)):
+    groups = getattr(part.pictures, "large_groups", None) if part.resized_first else None
+    for rows, group in (groups or part.pictures.groups)(counting(start, stop)):
         _render_group(part, rows, group, output)
 
 

@@ -21,7 +21,7 @@ class _Loan(weakref.ref[Array]):
     """As `weakref.finalize`, which would run Python code to be made, for each batch."""
 
     __slots__ = ("block", "lender")
-    block: Array
+    block: memoryview
     lender: "weakref.ref[Buffers]"
 
 
@@ -30,7 +30,7 @@ class Buffers:
 
     def __init__(self, keep: int) -> None:
         # A deque needs no lock, which matters: blocks come back from the garbage collector, at any moment.
-        self._free: deque[Array] = deque(maxlen=keep)
+        self._free: deque[memoryview] = deque(maxlen=keep)
         self._loans: dict[int, _Loan] = {}
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -39,9 +39,9 @@ class Buffers:
         if count * dtype.itemsize < _WORTH_REUSING or dtype.hasobject:
             return np.empty(shape, dtype)
         block = self._find(count * dtype.itemsize)
-        # Every view of `lent`, and every tensor made from one, refers to it. The memoryview stops NumPy
-        # from pointing them at `block` instead.
-        lent = np.frombuffer(block.data, dtype, count)
+        # Every view of `lent`, and every tensor made from one, refers to it. They would refer to the whole block
+        # instead if that were an array.
+        lent = np.frombuffer(block, dtype, count)
         loan = _Loan(lent, _give_back)
         loan.block, loan.lender = block, weakref.ref(self)
         self._loans[id(loan)] = loan
@@ -50,7 +50,7 @@ class Buffers:
     def clear(self) -> None:
         self._free.clear()
 
-    def _find(self, size: int) -> Array:
+    def _find(self, size: int) -> memoryview:
         for _ in range(len(self._free)):
             try:
                 block = self._free.pop()
@@ -59,8 +59,9 @@ class Buffers:
             if size <= len(block) <= 4 * size:
                 return block
             self._free.appendleft(block)
-        block = np.empty(size + _ALIGNMENT, np.uint8)
-        return block[-block.ctypes.data % _ALIGNMENT :]
+        # NumPy asks for huge pages, which are touched several times as fast.
+        fresh = np.empty(size + _ALIGNMENT, np.uint8)
+        return fresh[-fresh.ctypes.data % _ALIGNMENT :].data
 
 
 def _give_back(loan: Any) -> None:

@@ -233,9 +233,9 @@ def common_shape(shapes: Iterable[Sequence[int | None]]) -> tuple[int | None, ..
 @lru_cache(maxsize=256)
 def counting(start: int, stop: int) -> Indices:
     """`np.arange` for a batch's slots, only to be read. That would drop the GIL, however few the numbers are."""
-    numbers = np.arange(start, stop)
-    numbers.flags.writeable = False
-    return numbers
+    slots = np.arange(start, stop)
+    slots.flags.writeable = False
+    return slots
 
 
 def picked(values: Array, slots: Indices) -> Array:

@@ -166,8 +166,8 @@ def checkpoint() -> None:
 
 def spread(task: Callable[[int, int], T], count: int, least: int = 4) -> list[T]:
     """Run `task(start, stop)` over `count` rows, in pieces of at least `least` if threads are idle."""
-    crew = current().crew
-    return [task(0, count)] if crew is None else crew.spread(task, count, least)
+    work = CURRENT.get()
+    return [task(0, count)] if work is None or work.crew is None else work.crew.spread(task, count, least)
 
 
 def each(task: Callable[[int], T], count: int) -> list[T]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.core import keys as plain
 from stoker.core.keys import Keys
+from stoker.core.keys import uniform as uniform
 from stoker.core.values import Array, Indices
 from stoker.kernels import native
 
@@ -22,15 +23,6 @@ def keys_at(key: int, positions: range | Indices) -> Keys:
     keys = np.empty(len(positions), np.uint64)
     plans.keys_at(key, positions.start, positions.step, keys)
     return keys
-
-
-def uniform(keys: Keys, count: int) -> Array:
-    """As `core.keys.uniform`."""
-    if (plans := native.plans()) is None:
-        return plain.uniform(keys, count)
-    chances = np.empty((count, len(keys)))
-    plans.uniform(keys, chances)
-    return chances
 
 
 def happens(keys: Keys, probability: float) -> Array:

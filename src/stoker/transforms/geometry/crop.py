@@ -9,9 +9,9 @@ import numpy as np
 from stoker.columns.records import Crop, Pad, Record, Resize
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.kernels.draws import random_boxes, uniform
+from stoker.kernels.draws import random_boxes
 from stoker.kernels.geometry import FILTERS
 from stoker.transforms.geometry.base import Sized, filter_name, for_all, height_and_width
 from stoker.transforms.ranges import span
