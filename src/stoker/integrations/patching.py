@@ -1,9 +1,13 @@
 """Wrapping a function of another library, where it has no hook that a loader could reach."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
+
+from stoker.integrations.libraries import is_theirs
 
 
 def wrap(module: str, path: str, around: Callable[..., Any]) -> None:
@@ -20,3 +24,20 @@ def wrap(module: str, path: str, around: Callable[..., Any]) -> None:
 
     vars(wrapped)["_stokers"] = around
     setattr(owner, name, wrapped)
+
+
+def replace_code(function: Any, body: Any, *needs: Any) -> bool:
+    """Have a library's function run `body`, which gets `_stokers=(original, *needs)`. False if it cannot be done.
+
+    Programs import functions by name and pickle them by name, so a wrapper would be missed by some and break others.
+    The body runs with the function's globals.
+    """
+    if type(function) is not FunctionType or not is_theirs(function) or function.__closure__:
+        return False
+    if "_stokers" not in (function.__kwdefaults__ or ()):
+        original = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+        original.__kwdefaults__ = function.__kwdefaults__
+        vars(function).update(__signature__=inspect.signature(function), __wrapped__=original)
+        function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), "_stokers": (original, *needs)}
+        function.__code__ = body.__code__.replace(co_name=function.__name__)
+    return True

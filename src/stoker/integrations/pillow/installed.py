@@ -13,7 +13,7 @@ from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record, Resize
 from stoker.core.values import Array, Indices
-from stoker.integrations.pillow.hooks import is_theirs
+from stoker.integrations.libraries import is_theirs
 from stoker.integrations.pillow.plan import Plan
 from stoker.integrations.pillow.sources import real_picture
 

@@ -13,8 +13,9 @@ import torch
 from PIL import Image
 from torch.nn.modules import module as modules
 
+from stoker.integrations.libraries import is_theirs
 from stoker.integrations.torchvision.converting import ARRAY, conversion_by, frozen, mode_of, mode_once_loaded
-from stoker.integrations.torchvision.diverting import Fusing, function_at, is_theirs
+from stoker.integrations.torchvision.diverting import Fusing, function_at
 from stoker.integrations.torchvision.moving import flipped, resized_crop
 
 

@@ -1,16 +1,10 @@
-"""Sending the calls of a function of torchvision's another way, in a thread that is fetching.
+"""Sending the calls of a function of torchvision's another way, in a thread that is fetching."""
 
-The function's code is replaced, not the function. Programs import it by name and pickle it by name, so a wrapper put in
-its place would be missed by some and would break others.
-"""
-
-import inspect
 import os
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,8 +12,8 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from stoker.core.values import Array
+from stoker.integrations.patching import replace_code
 
-_THEIRS = ("torchvision.", "timm.", "torch.")
 _LOCK = threading.Lock()
 
 
@@ -58,35 +52,20 @@ def function_at(module: str, path: str) -> Any:
     return found
 
 
-def is_theirs(function: Any) -> bool:
-    """Whether it is the library's own. A wrapper can borrow a function's names, but not its globals."""
-    return type(function) is FunctionType and function.__globals__.get("__name__", "").startswith(_THEIRS)
-
-
 def divert(module: str, path: str, instead: Callable[..., Any], passed: set[type] | None = None) -> bool:
     """Have it call `instead(fusing, original, arguments, keywords)` while its thread fuses. False if it is missing.
 
     A `Compose` calls `instead(fusing, transforms, image)` from the first step whose class is not among the `passed`,
     unless the image is a tensor there.
     """
-    function = function_at(module, path)
-    if not is_theirs(function) or function.__closure__:
-        return False
+    body, more = (_diverted, ()) if passed is None else (_composed, (passed, Tensor))
     with _LOCK:
-        if "_stokers" in (function.__kwdefaults__ or ()):
-            return True
-        original = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
-        original.__kwdefaults__ = function.__kwdefaults__
-        function.__signature__, function.__wrapped__ = inspect.signature(function), original
-        body, more = (_diverted, ()) if passed is None else (_composed, (passed, Tensor))
-        function.__kwdefaults__ = {"_stokers": (THREAD, is_dynamo_compiling, instead, original, *more)}
-        function.__code__ = body.__code__.replace(co_name=function.__name__)
-    return True
+        return replace_code(function_at(module, path), body, THREAD, is_dynamo_compiling, instead, *more)
 
 
 # These two run with torchvision's globals.
 def _diverted(*arguments: Any, _stokers: Any, **keywords: Any) -> Any:
-    thread, is_compiling, instead, original = _stokers
+    original, thread, is_compiling, instead = _stokers
     if is_compiling() or (fusing := thread.fusing) is None:
         return original(*arguments, **keywords)
     return instead(fusing, original, arguments, keywords)
@@ -94,7 +73,7 @@ def _diverted(*arguments: Any, _stokers: Any, **keywords: Any) -> Any:
 
 def _composed(self: Any, img: Any, *others: Any, _stokers: Any) -> Any:
     """`Compose`'s own loop, since one of cheap functions would feel the cost of any further call."""
-    thread, is_compiling, instead, original, passed, tensor = _stokers
+    original, thread, is_compiling, instead, passed, tensor = _stokers
     if others:
         return original(self, img, *others)
     steps = iter(transforms := self.transforms)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from stoker.integrations.libraries import is_theirs
 from stoker.integrations.torchvision.converting import frozen, is_unwatched
-from stoker.integrations.torchvision.diverting import Fusing, function_at, is_theirs
+from stoker.integrations.torchvision.diverting import Fusing, function_at
 
 
 def call_normalize(fusing: Fusing, original: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
