@@ -39,8 +39,8 @@ pillow/picture.py          both   A lazy image makes its pixels when Pillow reac
                                   integrations/pillow/test_scope.py
 pillow/operations.py       patch  Pillow has no hook for its inner loops. integrations/pillow/test_operations.py
 torchvision/diverting.py   patch  A `Compose` and `to_tensor` have no hook for fusing. integrations/test_torchvision.py
-torch_worker.py            patch  torch has no hook around a worker's fetching. torch/test_drop_in.py
-image_readers.py           stack  Only a profiler's hook shows a call of `cv2.imread`. torch/test_drop_in.py
+torch_worker.py            patch  torch has no hook around a worker's fetching. torch/fetching/test_route.py
+image_readers.py           stack  Only a profiler's hook shows a call of `cv2.imread`. torch/fetching/test_explaining.py
 accelerate/rebuilding.py   both   `prepare` would replace the drop-in with torch's loader. torch/test_drop_in.py
 startup/sitecustomize.py   patch  `stoker run` changes no line of the program. cli/test_run.py
 file_calls.py              both   Python's audit hooks cannot be removed again. integrations/test_file_calls.py

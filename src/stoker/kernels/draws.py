@@ -9,7 +9,6 @@ import numpy as np
 
 from stoker.core import keys as plain
 from stoker.core.keys import Keys
-from stoker.core.keys import uniform as uniform
 from stoker.core.values import Array, Indices
 from stoker.kernels import native
 

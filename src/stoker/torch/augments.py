@@ -12,9 +12,8 @@ import numpy as np
 from stoker import transforms as T
 from stoker.columns.deferred import Recolour
 from stoker.columns.records import PillowWarp, Record
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.kernels.draws import uniform
 from stoker.torch.draws import Draws, Listed, as_float32
 from stoker.transforms.geometry.base import Geometric
 from stoker.transforms.mixing.operations import INVERT, Operation, changes

@@ -14,12 +14,11 @@ from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.core.arguments import one_of, probability, settle, whole
 from stoker.core.errors import Refusal
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
 from stoker.kernels.blur import blur
 from stoker.kernels.colour import adjust, check_colours
-from stoker.kernels.draws import uniform
 from stoker.transforms.ranges import either_side, finite, span, within
 from stoker.transforms.targets import column_names, targets
 

@@ -14,9 +14,8 @@ from stoker.columns.schema import Schema
 from stoker.core.added_fields import ADDED
 from stoker.core.arguments import one_of, probability, settle, whole
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, key_of, keys_at, uniforms
+from stoker.core.keys import Keys, key_of, keys_at, uniform, uniforms
 from stoker.core.values import Array, Batch
-from stoker.kernels.draws import uniform
 from stoker.kernels.levels import pixel_of
 from stoker.transforms.colour.pixel_range import Filling
 from stoker.transforms.ranges import fill_of, span, within

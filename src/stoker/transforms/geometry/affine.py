@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from stoker.columns.records import QuarterTurn, Record, Warp
 from stoker.core.arguments import one_of, probability, settle, whole
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.kernels.draws import uniform
 from stoker.kernels.warp import FILL_MODES
 from stoker.transforms.geometry.base import Geometric, filter_name
 from stoker.transforms.geometry.moving import Size

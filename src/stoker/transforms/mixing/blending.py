@@ -14,10 +14,9 @@ from stoker.columns.pending import Edit, Pending
 from stoker.columns.schema import Schema
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
-from stoker.kernels.draws import uniform
 from stoker.kernels.mix import mix
 from stoker.transforms.geometry.alignment import check_unfollowed
 from stoker.transforms.kinds import PerPixel, Weights

@@ -19,10 +19,9 @@ from stoker.columns.traits import Traits, suited
 from stoker.core import work
 from stoker.core.arguments import probability, settle
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Batch, Indices, common_shape
-from stoker.kernels.draws import uniform
 from stoker.transforms.geometry.flip import RandomHorizontalFlip
 from stoker.transforms.mixing.blending import Mixer
 from stoker.transforms.ranges import finite

@@ -10,10 +10,9 @@ import numpy as np
 from stoker.columns.deferred import Recolour
 from stoker.columns.records import Record, Warp
 from stoker.core.arguments import settle, whole
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
 from stoker.kernels.colour import adjust
-from stoker.kernels.draws import uniform
 from stoker.transforms.geometry.affine import matrices
 from stoker.transforms.geometry.base import filter_name
 from stoker.transforms.mixing.operations import MOVES

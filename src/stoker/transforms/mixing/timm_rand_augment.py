@@ -13,9 +13,8 @@ from stoker.columns.deferred import Recolour
 from stoker.columns.records import Record
 from stoker.core.arguments import one_of, probability, settle
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.kernels.draws import uniform
 from stoker.transforms.geometry.base import filter_name
 from stoker.transforms.mixing.operations import INVERT, Operation, changes
 from stoker.transforms.mixing.policy import Policy, checked
