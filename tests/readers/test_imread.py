@@ -104,3 +104,8 @@ def test_a_bad_file_is_named(tmp_path, photo):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         stoker.imread("a.jpg", **arguments)
+
+
+def test_an_open_file_is_refused_with_the_way_out():
+    with pytest.raises(TypeError, match=r"read\(\)"):
+        stoker.imread(io.BytesIO(), "RGB")

@@ -13,7 +13,7 @@ from stoker.core.errors import DataError
 from stoker.integrations import startup
 
 #: Whatever follows the program's name is its own.
-CONTEXT = {"allow_interspersed_args": False, "ignore_unknown_options": True}
+CONTEXT = {"allow_interspersed_args": False, "ignore_unknown_options": True, "help_option_names": ["-h", "--help"]}
 
 
 def command(

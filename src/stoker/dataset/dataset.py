@@ -408,7 +408,11 @@ def _translated(given: list[Any], schema: Schema) -> list[Step]:
     from stoker.transforms.foreign.parts import is_foreign
 
     for step in given:
-        if isinstance(step, type) or not callable(step) or not any(map(is_foreign, given)):
+        if isinstance(step, type):
+            raise TypeError(f"transform takes steps, and not their classes. Write {step.__name__}(...).")
+        if isinstance(step, list | tuple):
+            raise TypeError("transform takes steps one by one. For a list of them, write transform(*steps).")
+        if not callable(step) or not any(map(is_foreign, given)):
             raise TypeError(
                 f"transform takes steps, such as T.Resize(256); got {step!r}. For your own function, use map, and for "
                 "another library's transform, T.Wrap."

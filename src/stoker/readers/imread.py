@@ -90,8 +90,10 @@ def _item(source: Any) -> str | bytes:
     """A path as str, or a content as bytes."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
-    if not isinstance(source, np.ndarray):
+    if isinstance(source, str | os.PathLike):
         return os.fsdecode(source)
+    if not isinstance(source, np.ndarray):
+        raise TypeError(f"imread takes a path or bytes, such as an open file's read(); got {type(source).__name__}.")
     if source.dtype != np.uint8 or source.squeeze().ndim > 1:
         raise TypeError(f"a file's content is a flat uint8 array; got {source.dtype} shaped {source.shape}.")
     return source.tobytes()

@@ -125,12 +125,13 @@ def test_the_tally_names_the_calls_and_files_that_fell_back():
     with lazily() as tally:
         np.array(thumbnail())
         thumbnail().histogram()
-        ImageDraw.Draw(thumbnail())
+        opened().convert("RGB").histogram()
+        ImageDraw.Draw(opened().convert("RGB"))
         for name in ("plain.bmp", "plain.bmp", "cmyk.jpg", "tiny.jpg"):
             opened(name).load()
     total.add(pickle.loads(pickle.dumps(tally)))
 
-    assert (total.opened, total.fused) == (8, 3)
+    assert (total.opened, total.fused) == (9, 4)
     assert total.fallbacks == {
         "Image.histogram": 1,
         "ImageDraw.Draw": 1,

@@ -112,3 +112,10 @@ def test_workers_are_not_worth_it_for_batches_that_take_no_time(monkeypatch):
     monkeypatch.setattr(fetcher, "_QUICK_SECONDS", 60)
 
     assert "set num_workers=0" in after_a_loop(range(9), num_workers=1)
+
+
+def test_a_call_after_the_crop_and_pickling_get_no_advice(photos):
+    late = v1.Compose([v1.Resize((9, 9)), lambda picture: picture.effect_spread(1), v1.ToTensor()])
+
+    assert "comes before" not in after_a_loop(Photos(photos, late))
+    assert "comes before" not in after_a_loop(Photos(photos, lambda picture: picture), num_workers=1, collate_fn=list)

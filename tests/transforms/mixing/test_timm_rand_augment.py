@@ -102,3 +102,8 @@ def test_numbers_still_give_torchvisions_step():
 
     assert (type(step), pickle.loads(pickle.dumps(step))) == (T.RandAugment, step)
     assert list(inspect.signature(T.RandAugment).parameters)[:2] == ["num_ops", "magnitude"]
+
+
+def test_a_magnitude_beside_the_string_is_refused():
+    with pytest.raises(TypeError, match="leave out magnitude="):
+        T.RandAugment("rand-m9", magnitude=5)

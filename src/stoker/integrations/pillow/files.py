@@ -42,6 +42,7 @@ def _opening(read_header: Callable[..., None], picture: Any, /, *args: Any, **kw
     if scope is None or kind.__module__.startswith("stoker."):
         return
     scope.tally.opened += 1
+    scope.opened_size = picture.size
     format = FORMATS.get(kind.__module__)
     spared = scope.hindrance or (f"{picture.format} files" if format is None else format.spared(picture))
     if spared:

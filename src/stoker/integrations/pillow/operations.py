@@ -14,7 +14,8 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 from stoker.core.values import Array
-from stoker.integrations.libraries import is_theirs, wrap
+from stoker.integrations.libraries import is_theirs
+from stoker.integrations.patching import wrap
 from stoker.integrations.pillow.hooks import Shortcut, hook_if_lazy, hook_in_scope
 from stoker.integrations.pillow.picture import around, derived, is_lazy, pending_of
 from stoker.integrations.pillow.scope import THREAD

@@ -48,7 +48,7 @@ class _Pixels:
     def __get__(self, picture: Any, kind: type | None = None) -> Any:
         if picture is None:
             return self
-        _count_fallback(_pillow_call(sys._getframe(1)))
+        _count_fallback(picture, _pillow_call(sys._getframe(1)))
         if "_im" not in vars(settle(picture)):
             raise AttributeError(f"{type(picture).__name__!r} object has no attribute '_im'")
         return picture._im
@@ -71,7 +71,7 @@ class _Access(_BoundAccess):
         self._picture, self._pending = picture, pending
 
     def _bound(self: Any) -> Any:
-        _count_fallback("Image.load")
+        _count_fallback(self._picture, "Image.load")
         settle(self._picture)
         # A picture that was closed, or given other pixels, has left these to this object.
         access = (self._pending.core or self._pending.plan.core()).pixel_access(0)
@@ -181,8 +181,9 @@ def pixels_of(
     return Plan.of(array, array.shape).render(lookup, channels_first, out)
 
 
-def _count_fallback(reason: str) -> None:
-    if THREAD.scope is not None:
+def _count_fallback(picture: Image.Image, reason: str) -> None:
+    """After a crop or resize, one costs little, and the program could do no better."""
+    if THREAD.scope is not None and picture.size == THREAD.scope.opened_size:
         THREAD.scope.tally.fallbacks[reason] += 1
 
 

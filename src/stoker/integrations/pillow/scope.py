@@ -48,6 +48,8 @@ class Scope:
         self._pictures: list[weakref.ref[Any]] = []
         #: The size of the sources that were made or decoded since the last sweep.
         self.bytes = 0
+        #: The width and height of the file that was opened last.
+        self.opened_size: tuple[int, int] | None = None
 
     def watch(self, picture: Any) -> None:
         """Note a new lazy picture."""

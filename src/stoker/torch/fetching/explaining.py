@@ -25,7 +25,7 @@ def explanation(loader: DataLoader[Any], reason: str, seen: Seen) -> str:
     if loader.num_workers and CAN_SHARE:
         sentences.append("stoker passes tensors from the workers faster.")
     if reader:
-        sentences.append(f"The dataset uses {reader}, which stoker cannot speed up.")
+        sentences.append(f"The dataset uses {reader}, which runs at its usual speed.")
     if cause := _commonest_fallback(seen):
         sentences.append(f"Some work was left to Pillow, mostly because of {cause}.")
     sentences.append(f"torch still fetches the samples, since {reason}.")
@@ -58,15 +58,15 @@ def _advice(loader: DataLoader[Any], seen: Seen, reader: str | None) -> Iterator
         yield 'To go faster, use Image.open(path).convert("RGB"), and convert to a tensor after cropping and resizing.'
     elif reader and reader.startswith("cv2"):
         call = f'stoker.imread({"content" if reader == "cv2.imdecode" else "path"}, "BGR", background=None)'
-        yield f"To go faster, read colour images with {call}. It raises where OpenCV gives None."
+        yield f"If the files are JPEG or PNG photos, read as 8-bit colour, {call} is faster. It never gives None."
     elif reader:
         # matplotlib gives a PNG as floats.
-        files = "RGB JPEGs" if reader.startswith("matplotlib") else "8-bit RGB images"
-        yield f'To go faster, read {files} with stoker.imread(path, "RGB", exif=False).'
+        files = "RGB JPEGs" if reader.startswith("matplotlib") else "8-bit RGB JPEGs or PNGs"
+        yield f'If the files are {files}, stoker.imread(path, "RGB", exif=False) is faster.'
     cause = _commonest_fallback(seen) or ""
     if seen.early:
         yield "To go faster, move {} after {}.".format(*seen.early)
-    if cause.startswith("Image") and cause not in _NOT_STEPS:
+    if cause.startswith("Image") and cause not in _NOT_STEPS and "__" not in cause:
         yield f"If {cause} comes before the crop or resize, moving it after them would be faster."
     # JPEG would spoil masks.
     if " files" in cause:

@@ -103,6 +103,8 @@ class RandAugment(_Policy):
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         is_timms = arguments and isinstance(arguments[0], str)
+        if is_timms and (settled := options.keys() & {"num_ops", "magnitude", "num_magnitude_bins"}):
+            raise TypeError(f'with one of timm\'s strings, leave out {min(settled)}= and write it there: "rand-n2-m9".')
         return TimmRandAugment(*arguments, **options) if is_timms else super().__new__(cls)
 
     def __post_init__(self) -> None:
