@@ -4,56 +4,32 @@ The parts are photos, kinds and camera. Each file is read once an epoch, and a f
 of JPEGs. Files are in the page cache and the loader is warm throughout, so only the index differs.
 """
 
-import itertools
 import os
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
-import numpy as np
 from PIL import Image
 
-from benchmarks.images import CORES, PHOTOS, compete, paths_in, stoker_loader
-from benchmarks.peers import BATCH, dali_epoch
+from benchmarks.images import PHOTOS, camera_files, compete, copies, paths_in, stoker_epoch
+from benchmarks.peers import BATCH
 
 
-def stoker_epoch(folder, count, cache, index, **options):
-    """`index` is "kept", "emptied" before each epoch, or "off"."""
-    os.environ["STOKER_JPEG_INDEX"] = "off" if index == "off" else ""
-    loader, epochs = stoker_loader(folder, count, **options), itertools.count()
-
-    def epoch():
-        os.environ["STOKER_CACHE"] = str(cache / index / str(next(epochs) if index == "emptied" else 0))
-        return sum(len(batch) for batch in loader)
-
-    return epoch
-
-
-def compare(title, folder, count, dali=True, **options):
-    with tempfile.TemporaryDirectory() as name:
-        cache, paths = Path(name), paths_in(folder, count)
-        ours = partial(stoker_epoch, folder, count, cache, **options)
-        builds = {
-            "a later epoch": partial(ours, "kept"),
-            "the first epoch": partial(ours, "emptied"),
-            "with the index off": partial(ours, "off"),
-        }
-        if dali:
-            builds["DALI on the CPU"] = partial(dali_epoch, paths, "train", CORES)
+def compare(title, folder, count, **options):
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, STOKER_CACHE=cache):
+        indexes = {"a later epoch": "kept", "the first epoch": "emptied", "with the index off": "off"}
+        builds = {name: partial(stoker_epoch, folder, count, index=indexes[name], **options) for name in indexes}
         compete(title, builds, rounds=9)
-        entries = sum(path.stat().st_size for path in cache.glob("kept/0/jpegs-*/entries-*"))
-        print(
-            f"\nThe index has {entries / count:,.0f} bytes a file, of {sum(map(os.path.getsize, paths)) / count:,.0f}."
-        )
+        entries = sum(path.stat().st_size for path in Path(cache).glob("jpegs-*/entries-*"))
+    files = sum(path.stat().st_size for path in folder.iterdir())
+    print(f"\nThe index has {entries / count:,.0f} bytes a file, of {files / count:,.0f}.")
 
 
 def photos(count=32 * BATCH):
-    """Bytes after a JPEG's end make each copy a file of its own to the index, and change nothing else."""
     with tempfile.TemporaryDirectory() as name:
-        for number, path in enumerate(paths_in(PHOTOS, count)):
-            Path(name, f"{number}.jpg").write_bytes(Path(path).read_bytes() + number.to_bytes(4))
-        compare("ImageNet's JPEGs", Path(name), count)
+        compare("ImageNet's JPEGs", copies(paths_in(PHOTOS, count), Path(name)), count)
 
 
 def kinds(count=7 * BATCH):
@@ -74,22 +50,14 @@ def kinds(count=7 * BATCH):
             for number, path in enumerate(paths_in(PHOTOS, count)):
                 picture = Image.open(path).convert(mode)
                 picture.resize(size or picture.size).save(Path(name, f"{number}.jpg"), **{"quality": 90, **options})
-            compare(title, Path(name), count, dali=False)
+            compare(title, Path(name), count)
 
 
 def camera(count=2 * BATCH):
-    """12-megapixel files, tiled from the photos so that they have real detail."""
-    tiles = iter(paths_in(PHOTOS, 4 * 64))
     with tempfile.TemporaryDirectory() as name:
-        for first in range(4):
-            picture = Image.new("RGB", (4000, 3000))
-            for x, y in np.ndindex(8, 8):
-                picture.paste(Image.open(next(tiles)).resize((500, 375)), (500 * x, 375 * y))
-            picture.save(path := Path(name, f"{first}.jpg"), quality=90, subsampling="4:2:0")
-            for number in range(first + 4, count, 4):
-                Path(name, f"{number}.jpg").write_bytes(path.read_bytes() + number.to_bytes(4))
-        compare("12 megapixels", Path(name), count, dali=False)
-        compare("12 megapixels with fast_decode", Path(name), count, dali=False, fast_decode=True)
+        folder = camera_files(Path(name), count)
+        compare("12 megapixels", folder, count)
+        compare("12 megapixels with fast_decode", folder, count, fast_decode=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The image recipes from the original JPEGs: `python -m benchmarks.images [PART ...]`.
 
 The parts are train, validation, camera, threads, kernels, decoder and memory. Each contender runs in a process
-of its own, which is paused between its turns so that its prefetching takes nothing from the others.
+of its own, which is paused between its turns so that its prefetching takes nothing from the others. Except where a
+first epoch is named, stoker's epochs are later ones, which have the index of JPEGs.
 """
 
 import io
@@ -41,10 +42,26 @@ def stoker_loader(folder, count, train=True, fast_decode=False, **options):
     return stoker.Loader(data, BATCH, shuffle=train, fields="image", channels="first", **options)
 
 
-def stoker_epoch(folder, count, kernels="", **options):
-    os.environ["STOKER_KERNELS"] = kernels
-    loader = stoker_loader(folder, count, **options)
-    return lambda: sum(len(batch) for batch in loader)
+def stoker_epoch(folder, count, kernels="", index="kept", **options):
+    """The index of JPEGs is "kept", "emptied" before each epoch, or "off"."""
+    os.environ.update(STOKER_KERNELS=kernels, STOKER_JPEG_INDEX="off" if index == "off" else "")
+    loader, cache = stoker_loader(folder, count, **options), os.environ["STOKER_CACHE"]
+
+    def epoch():
+        if index == "emptied":
+            os.environ["STOKER_CACHE"] = tempfile.mkdtemp(dir=cache)
+        return sum(len(batch) for batch in loader)
+
+    # Some files enter the index at their second reading, and the race's warm-up is only one.
+    epoch()
+    return epoch
+
+
+def copies(paths, folder):
+    """Bytes after a JPEG's end make each copy a file of its own to the index, and change nothing else."""
+    for number, path in enumerate(paths):
+        (folder / f"{number}.jpg").write_bytes(Path(path).read_bytes() + number.to_bytes(4))
+    return folder
 
 
 def paths_in(folder, count):
@@ -97,18 +114,20 @@ def compete(title, builds, rounds=5):
 
 
 def train(count=2048):
-    paths = paths_in(PHOTOS, count)
-    rates = compete(
-        "The training recipe",
-        {
-            "stoker": partial(stoker_epoch, PHOTOS, count),
-            "DALI on the CPU": partial(dali_epoch, paths, "train", CORES),
+    with tempfile.TemporaryDirectory() as name:
+        folder = copies(paths_in(PHOTOS, count), Path(name))
+        paths = paths_in(folder, count)
+        builds = {
+            "stoker, later epochs": partial(stoker_epoch, folder, count),
+            "stoker, first epoch": partial(stoker_epoch, folder, count, index="emptied"),
             "TurboLoader, not antialiased": partial(turbo_epoch, paths, False, CORES),
             "TurboLoader": partial(turbo_epoch, paths, True, CORES),
+            "DALI on the CPU": partial(dali_epoch, paths, "train", CORES),
             "DataLoader, torchvision v2 on uint8": partial(torch_epoch, paths, True, CORES, tensors=True),
             "DataLoader, torchvision on Pillow": partial(torch_epoch, paths, True, CORES),
-        },
-    )
+        }
+        rates = compete("The training recipe", builds)
+    report("The same, beside a first epoch", rates, ours="stoker, first epoch", unit="Images")
     if "CHART" in os.environ:
         save_chart(rates, os.environ["CHART"])
 
@@ -122,16 +141,21 @@ def validation(count=1024):
     compete("The validation recipe", builds)
 
 
-def camera(count=128):
+def camera_files(folder, count):
     """12-megapixel files as cameras write them, tiled from the photos so that they have real detail."""
     tiles = iter(paths_in(PHOTOS, 8 * 64))
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
         for number in range(8):
             picture = Image.new("RGB", (4000, 3000))
             for x, y in np.ndindex(8, 8):
                 picture.paste(Image.open(next(tiles)).resize((500, 375)), (500 * x, 375 * y))
-            picture.save(folder / f"{number}.jpg", quality=90, subsampling="4:2:0")
+            picture.save(Path(name, f"{number}.jpg"), quality=90, subsampling="4:2:0")
+        return copies(paths_in(Path(name), count), folder)
+
+
+def camera(count=128):
+    with tempfile.TemporaryDirectory() as name:
+        folder = camera_files(Path(name), count)
         megabytes = statistics.mean(path.stat().st_size for path in folder.iterdir()) / 1e6
         builds = {
             "stoker with fast_decode": partial(stoker_epoch, folder, count, fast_decode=True),
@@ -207,9 +231,9 @@ def memory(count=2048):
 def save_chart(rates, path):
     from matplotlib.figure import Figure
 
-    figure = Figure((7, 2.8), layout="constrained")
+    figure = Figure((7, 3.1), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(list(rates), list(map(statistics.median, rates.values())), color=["#d9480f", *["#adb5bd"] * 5])
+    bars = axes.barh(list(rates), list(map(statistics.median, rates.values())), color=["#d9480f"] * 2 + ["#adb5bd"] * 5)
     axes.bar_label(bars, fmt="{:,.0f}", padding=3)
     axes.set(xlabel=f"Images a second from ImageNet's JPEGs, on {CORES} cores", xticks=[])
     axes.invert_yaxis()

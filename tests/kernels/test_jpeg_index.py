@@ -17,6 +17,7 @@ import pytest
 import stoker
 from stoker import DataError
 from stoker import transforms as T
+from stoker.core.errors import Refusal
 from stoker.kernels import jpeg_index, native
 from stoker.kernels.pictures import Finish
 from stoker.storage.cache.inventory import items_in
@@ -386,7 +387,7 @@ def test_nothing_is_kept_when_it_is_off_or_for_tiny_files(cache_home, monkeypatc
 def test_a_setting_that_is_not_a_size_is_refused(monkeypatch):
     monkeypatch.setenv("STOKER_JPEG_INDEX", "lots")
 
-    with pytest.raises(ValueError, match="STOKER_JPEG_INDEX is 'lots'"):
+    with pytest.raises(Refusal, match="STOKER_JPEG_INDEX is 'lots'"):
         decoded(photos())
 
 

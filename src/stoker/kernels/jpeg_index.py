@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.core.cache_folder import cache_home, room
+from stoker.core.errors import Refusal
 
 _SETTING = "STOKER_JPEG_INDEX"
 # ImageNet takes half of this.
@@ -43,15 +44,15 @@ def folders() -> Iterator[Path]:
 def limit_in(setting: str) -> int | None:
     """The bytes that `$STOKER_JPEG_INDEX` allows; None for the default.
 
-    >>> limit_in("1.5GB"), limit_in("500 mb"), limit_in("off"), limit_in("")
-    (1500000000, 500000000, 0, None)
+    >>> limit_in("1.5GB"), limit_in("500 mb"), limit_in("2 GiB"), limit_in("off"), limit_in("")
+    (1500000000, 500000000, 2147483648, 0, None)
     """
     text = setting.strip().lower()
-    if text in ("", "0", "off"):
+    if text in ("", "0", "off", "no", "false"):
         return 0 if text else None
-    if not (size := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([mg])b?", text)):
-        raise ValueError(f"{_SETTING} is {setting!r}. Give a size, such as 500MB or 8GB, or off.")
-    return int(float(size[1]) * (1e6 if size[2] == "m" else 1e9))
+    if not (size := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([mg])(i?)b?", text)):
+        raise Refusal(f"{_SETTING} is {setting!r}. Give a size, such as 500MB or 8GB, or off.")
+    return int(float(size[1]) * (1024 if size[3] else 1000) ** (2 if size[2] == "m" else 3))
 
 
 @lru_cache(maxsize=1)
