@@ -102,8 +102,8 @@ def test_a_sample_drawn_twice_gets_two_keys(photos):
 
 
 def test_transform_refuses_what_is_not_a_step(photos):
-    for wrong in (lambda x: x, T.RandomHorizontalFlip, [T.Resize(8)]):
-        with pytest.raises(TypeError, match="use map"):
+    for wrong, advice in [(lambda x: x, "use map"), (T.RandomHorizontalFlip, r"Flip\("), ([T.Resize(8)], r"\*steps")]:
+        with pytest.raises(TypeError, match=advice):
             photos.transform(wrong)
 
 

@@ -31,10 +31,10 @@ pytestmark = pytest.mark.skipif(
 CROP = [("crop", 40, 70, 50, 60)]
 
 
-@pytest.fixture
-def kernels(kernels):
-    if kernels == "plain":
-        pytest.skip("Pillow has no index")
+@pytest.fixture(params=native.available()[:-1])
+def vectors(request, monkeypatch):
+    """Each instruction set. The plain twins have no index."""
+    monkeypatch.setenv("STOKER_KERNELS", request.param)
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def reopen():
     jpeg_index._opened.cache_clear()
 
 
-def test_any_geometry_on_any_sampling_orientation_and_restart_interval(kernels):
+def test_any_geometry_on_any_sampling_orientation_and_restart_interval(vectors):
     rng = np.random.default_rng(0)
     for seed in range(120):
         options = {"quality": int(rng.choice([85, 95, 100])), "optimize": bool(rng.integers(2))}
@@ -91,7 +91,7 @@ def test_any_geometry_on_any_sampling_orientation_and_restart_interval(kernels):
 
 
 @pytest.mark.parametrize("sampling", SAMPLINGS)
-def test_every_quality_with_the_largest_values_and_the_longest_codes(kernels, sampling):
+def test_every_quality_with_the_largest_values_and_the_longest_codes(vectors, sampling):
     rng = np.random.default_rng(0)
     pixels = photo(200, 260)
     pixels[100:150] = rng.integers(0, 2, (50, 260, 3)) * 255
@@ -123,7 +123,7 @@ def test_the_real_jpegs(shared):
 
 @pytest.mark.parametrize("sampling", SAMPLINGS)
 @pytest.mark.parametrize("reduction", [2, 4, 8])
-def test_fast_decode_gives_the_same_pixels_in_every_epoch(kernels, sampling, reduction, monkeypatch):
+def test_fast_decode_gives_the_same_pixels_in_every_epoch(vectors, sampling, reduction, monkeypatch):
     content = jpeg(photo(300, 333), sampling, quality=90)
     moves = [("crop", 21, 75, 256, 240), ("resize", 256 // reduction, 240 // reduction, "bilinear")]
     before = native.engine().marked

@@ -228,11 +228,3 @@ except TypeError as error:
     print("use map" in str(error), "torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True False\n"
-
-
-@pytest.mark.parametrize(
-    ("given", "advice"), [(T.RandomRotate90, r"RandomRotate90\(...\)"), ([T.Resize(8)], r"\*steps")]
-)
-def test_a_class_or_a_list_is_refused_with_the_way_out(given, advice):
-    with pytest.raises(TypeError, match=advice):
-        stoker.from_arrays(image=np.zeros((1, 4, 4, 3), np.uint8)).transform(given)
