@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from stoker.cli.reporting import AsJson, show
+from stoker.core.cache_folder import cache_home
 from stoker.core.errors import StokerError, some
-from stoker.storage.cache.home import cache_home, size_text
+from stoker.storage.cache.home import size_text
 from stoker.storage.cache.inventory import KINDS, Item, items_in
 
 Folder = Annotated[

@@ -14,8 +14,8 @@ from stoker.core.values import Array
 from stoker.kernels import native
 from stoker.kernels.levels import float_for, rounded
 
-#: What lies outside a picture `abcd`: kkkk|abcd, aaaa|abcd, dcba|abcd and abcd|abcd.
 WARP_FILTERS = ("nearest", "bilinear", "bicubic")
+#: What lies outside a picture `abcd`: kkkk|abcd, aaaa|abcd, dcba|abcd and abcd|abcd.
 FILL_MODES = ("constant", "nearest", "reflect", "wrap")
 
 _PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}

@@ -14,7 +14,8 @@ from stoker.columns.deferred import Recolour
 from stoker.columns.records import PillowWarp, Record
 from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array
-from stoker.torch.draws import Draws, Listed, as_float32
+from stoker.integrations.torchvision.moving import as_float32
+from stoker.torch.draws import Draws, Listed
 from stoker.transforms.geometry.base import Geometric
 from stoker.transforms.mixing.operations import INVERT, Operation, changes
 

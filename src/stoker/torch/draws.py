@@ -1,12 +1,12 @@
 """The numbers that torchvision's transforms would take from torch's global generator."""
 
-from functools import cache, lru_cache
+from functools import cache
 from math import inf
 
-import numpy as np
 import torch
 
 from stoker.core.values import Array
+from stoker.integrations.torchvision.moving import logarithms_of
 
 
 class Draws:
@@ -100,12 +100,6 @@ def draws_for(most: float, fewest_ahead: int = 8) -> Draws:
     return DrawsAhead(int(most)) if fewest_ahead <= most < inf and _reads_ahead_rightly() else Draws()
 
 
-@lru_cache(maxsize=256)
-def as_float32(p: float) -> float:
-    """torch compares a chance with a probability in the tensor's type."""
-    return float(np.float32(p))
-
-
 @cache
 def _reads_ahead_rightly() -> bool:
     """torch does not promise how it spends its stream, so that is tried once."""
@@ -123,10 +117,5 @@ def _reads_ahead_rightly() -> bool:
 
 
 def _uniform(count: int, span: tuple[float, float], logarithmic: bool, generator: torch.Generator) -> torch.Tensor:
-    values = torch.empty(count).uniform_(*(_logarithms(span) if logarithmic else span), generator=generator)
+    values = torch.empty(count).uniform_(*(logarithms_of(*span) if logarithmic else span), generator=generator)
     return values.exp() if logarithmic else values
-
-
-@lru_cache(maxsize=64)
-def _logarithms(span: tuple[float, float]) -> list[float]:
-    return torch.from_numpy(np.array(span, np.float32)).log().tolist()

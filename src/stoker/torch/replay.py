@@ -20,16 +20,15 @@ from stoker.columns.records import HORIZONTAL, VERTICAL, Crop, Flip, Pad, Record
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
 from stoker.integrations.pillow.operations import augments_alike
+from stoker.integrations.torchvision.moving import TRIES, as_float32, random_box
 from stoker.kernels.colour import adjust
 from stoker.torch.augments import Augment, Size
-from stoker.torch.draws import Draws, as_float32
+from stoker.torch.draws import Draws
 from stoker.torch.recipe import Recipe
 from stoker.torch.recognising import Unsure
 from stoker.torch.steps import PillowApply, RandomCropV2
 from stoker.transforms.colour.adjusting import JITTERS, PillowColorJitter
 from stoker.transforms.geometry.base import Geometric
-
-_TRIES = 10
 
 
 class _Replayed:
@@ -87,18 +86,10 @@ class _Cropping(_Replayed):
 
 
 class _Zooming(_Replayed):
-    most = 2 * _TRIES + 2
+    most = 2 * TRIES + 2
 
     def draw(self, draws: Draws, size: Size) -> tuple[int, int, int, int]:
-        (height, width), ratios = size, self._step.ratio
-        for _ in range(_TRIES):
-            area, ratio = height * width * draws.between(self._step.scale), draws.between(ratios, True)
-            down, across = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-            if 0 < down <= height and 0 < across <= width:
-                return draws.below(height - down + 1), draws.below(width - across + 1), down, across
-        down = round(width / ratios[0]) if width / height < ratios[0] else height
-        across = round(height * ratios[1]) if width / height > ratios[1] else width
-        return (height - down) // 2, (width - across) // 2, down, across
+        return random_box(draws, size, self._step.scale, self._step.ratio, self._step.ratio)
 
     def _records(self, drawn: Array, sizes: Array, slots: Indices) -> Iterator[Record]:
         boxes = drawn[slots].T
@@ -134,12 +125,12 @@ class _Augmenting(_Replayed):
 class _Erasing(_Replayed):
     def __init__(self, step: Any, channels: int) -> None:
         super().__init__(step, channels)
-        self.most = math.inf if step.value == "random" else 2 * _TRIES + 3
+        self.most = math.inf if step.value == "random" else 2 * TRIES + 3
         self._value = None if step.value == "random" else np.reshape(step.value, (-1, 1, 1)).astype(np.float32)
 
     def draw(self, draws: Draws, size: Size) -> tuple[slice, slice, Array] | None:
         step, (height, width) = self._step, size
-        for _ in range(_TRIES * (draws.chance() < as_float32(step.p))):
+        for _ in range(TRIES * (draws.chance() < as_float32(step.p))):
             area, ratio = height * width * draws.between(step.scale), draws.between(step.ratio, True)
             down, across = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if down < height and across < width:

@@ -12,6 +12,7 @@ import numpy as np
 from stoker.columns.kinds import Image, Kind, Mask, Sequence
 from stoker.columns.pending import Pending
 from stoker.core import work
+from stoker.core.cache_folder import cache_home
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
@@ -24,7 +25,6 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.kernels.pictures import InMemory
 from stoker.kernels.stack import stack
-from stoker.storage.cache.home import cache_home
 from stoker.storage.cache.packing import unpack
 from stoker.storage.cache.row_file import SUFFIX
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.cache_folder import room
 from stoker.core.errors import DataError, Refusal, warn
 from stoker.core.locks import Lock
 from stoker.core.values import Indices, evenly_spread
@@ -17,7 +18,7 @@ from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
-from stoker.storage.cache.home import announce, room, size_text
+from stoker.storage.cache.home import announce, size_text
 from stoker.storage.cache.row_file import RowFile
 from stoker.storage.files.found import Files
 

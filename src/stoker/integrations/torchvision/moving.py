@@ -19,7 +19,8 @@ _FILTERS = {
     "bicubic": Image.Resampling.BICUBIC,
     "lanczos": Image.Resampling.LANCZOS,
 }
-_TRIES = 10
+#: How often torchvision draws a box before it gives up.
+TRIES = 10
 
 
 class _Numbers(threading.local):
@@ -30,14 +31,14 @@ class _Numbers(threading.local):
         with torch.inference_mode(False):
             self.real, self.whole = torch.from_numpy(self.reals), torch.from_numpy(self.wholes)
 
-    def between(self, low: float, high: float, exponential: bool = False) -> float:
-        self.real.uniform_(low, high)
+    def between(self, span: Any, exponential: bool = False) -> float:
+        self.real.uniform_(*span)
         if exponential:
             self.real.exp_()
         return float(self.reals.item())
 
-    def up_to(self, most: int) -> int:
-        self.whole.random_(0, most + 1)
+    def below(self, limit: int) -> int:
+        self.whole.random_(0, limit)
         return int(self.wholes.item())
 
 
@@ -47,7 +48,7 @@ _NUMBERS = _Numbers()
 def flipped(way: Image.Transpose, step: Any, picture: Image.Image) -> Image.Image | None:
     if type(step.p) not in (float, int) or not 0 <= step.p <= 1:
         return None
-    return picture.transpose(way) if _NUMBERS.between(0, 1) < _rounded(step.p) else picture
+    return picture.transpose(way) if _NUMBERS.between((0, 1)) < as_float32(step.p) else picture
 
 
 def resized_crop(step: Any, picture: Image.Image) -> Image.Image | None:
@@ -58,23 +59,23 @@ def resized_crop(step: Any, picture: Image.Image) -> Image.Image | None:
     is_usual = _is_pair(size, int) and _is_pair(scale, float, int) and _is_pair(ratio, float, int)
     if not is_usual or name not in _FILTERS or step.antialias is False or scale[0] > scale[1] or ratio[0] > ratio[1]:
         return None
-    box = _box(*picture.size, scale, ratio, _logarithms(*ratio) if logarithms is None else logarithms.tolist())
-    picture = picture.crop(box)
+    aspects = logarithms_of(*ratio) if logarithms is None else logarithms.tolist()
+    top, left, height, width = random_box(_NUMBERS, picture.size[::-1], scale, ratio, aspects)
+    picture = picture.crop((left, top, left + width, top + height))
     return picture if picture.size == (size[1], size[0]) else picture.resize((size[1], size[0]), _FILTERS[name])
 
 
-def _box(width: int, height: int, scale: Any, ratio: Any, logarithms: list[float]) -> tuple[int, int, int, int]:
-    for _ in range(_TRIES):
-        area = width * height * _NUMBERS.between(*scale)
-        aspect = _NUMBERS.between(logarithms[0], logarithms[1], True)
-        across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
-        if 0 < across <= width and 0 < down <= height:
-            top, left = _NUMBERS.up_to(height - down), _NUMBERS.up_to(width - across)
-            return left, top, left + across, top + down
-    across = round(height * ratio[1]) if width / height > ratio[1] else width
+def random_box(draws: Any, size: tuple[int, int], scale: Any, ratio: Any, aspects: Any) -> tuple[int, int, int, int]:
+    """`RandomResizedCrop`'s top, left, height and width. `draws.between(aspects, True)` gives an aspect ratio."""
+    height, width = size
+    for _ in range(TRIES):
+        area, aspect = height * width * draws.between(scale), draws.between(aspects, True)
+        down, across = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < down <= height and 0 < across <= width:
+            return draws.below(height - down + 1), draws.below(width - across + 1), down, across
     down = round(width / ratio[0]) if width / height < ratio[0] else height
-    left, top = (width - across) // 2, (height - down) // 2
-    return left, top, left + across, top + down
+    across = round(height * ratio[1]) if width / height > ratio[1] else width
+    return (height - down) // 2, (width - across) // 2, down, across
 
 
 def _is_pair(values: Any, *kinds: type) -> bool:
@@ -83,11 +84,11 @@ def _is_pair(values: Any, *kinds: type) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _logarithms(low: float, high: float) -> list[float]:
-    return torch.tensor([low, high], dtype=torch.float32).log().tolist()
+def logarithms_of(low: float, high: float) -> list[float]:
+    return torch.from_numpy(np.array([low, high], np.float32)).log().tolist()
 
 
-@lru_cache(maxsize=64)
-def _rounded(chance: float) -> float:
-    """torch compares in float32."""
-    return float(np.float32(chance))
+@lru_cache(maxsize=256)
+def as_float32(p: float) -> float:
+    """torch compares a chance with a probability in the tensor's type."""
+    return float(np.float32(p))

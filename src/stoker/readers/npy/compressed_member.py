@@ -12,13 +12,14 @@ from typing import IO, Any
 
 import numpy as np
 
+from stoker.core.cache_folder import room
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
 from stoker.readers.ndarrays.columns import Box, extent, within
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 from stoker.storage.cache.derived_files import keep, kept_path
-from stoker.storage.cache.home import announce, room, size_text
+from stoker.storage.cache.home import announce, size_text
 from stoker.storage.files.found import Files
 
 #: What zipfile raises for a damaged archive.

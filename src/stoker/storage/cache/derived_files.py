@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from stoker.core.cache_folder import cache_home
 from stoker.core.digest import digest
 from stoker.core.redaction import redacted
 from stoker.storage.atomic import atomic_path, atomic_write
-from stoker.storage.cache.home import cache_home
 from stoker.storage.cache.permissions import make_folder, mode_in
 
 _FORMAT = 1

@@ -1,11 +1,8 @@
-"""The cache folder, and telling the user what is put in it."""
+"""Telling the user what is put in the cache folder."""
 
 import logging
 
-from stoker.core.cache_folder import cache_home, room
 from stoker.core.redaction import redacted
-
-__all__ = ["announce", "cache_home", "room", "size_text"]
 
 
 def announce(message: str) -> None:

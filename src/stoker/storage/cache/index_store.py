@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.cache_folder import cache_home
 from stoker.core.digest import digest
 from stoker.core.values import Array
 from stoker.storage.atomic import PRIVATE, atomic_path
 from stoker.storage.cache.derived_files import keep, kept_path
-from stoker.storage.cache.home import cache_home
 from stoker.storage.cache.packing import ALIGNMENT, pack, unpack
 from stoker.storage.cache.permissions import make_folder
 

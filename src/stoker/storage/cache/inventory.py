@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from stoker.core.cache_folder import cache_home
 from stoker.kernels import jpeg_index
 from stoker.storage.cache.derived_files import ORIGIN
-from stoker.storage.cache.home import cache_home
 from stoker.storage.cache.row_file import SUFFIX, filled_rows, read_head
 
 _OF_FILES = ("copies", "inflated", "indexes")

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from stoker.core.cache_folder import cache_home
 from stoker.storage.atomic import PRIVATE
-from stoker.storage.cache.home import cache_home
 from stoker.storage.urls import is_url, is_web, normal, parted
 
 

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.cache_folder import room
 from stoker.core.locks import Lock
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.storage.atomic import atomic_write
-from stoker.storage.cache.home import room
 from stoker.storage.cache.packing import ALIGNMENT
 from stoker.storage.cache.permissions import make_folder, mode_in
 from stoker.storage.maps import Map

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from stoker.core.cache_folder import room
 from stoker.core.errors import DataError
 from stoker.storage.cache.derived_files import keep, kept_path
-from stoker.storage.cache.home import room, size_text
+from stoker.storage.cache.home import size_text
 from stoker.storage.files.finding import Place
 from stoker.storage.places import Version, changed
 

@@ -12,12 +12,13 @@ from typing import BinaryIO
 
 import numpy as np
 
+from stoker.core.cache_folder import cache_home, room
 from stoker.core.errors import DataError, counted, reason
 from stoker.core.file_check import status_of
 from stoker.core.progress import progress
 from stoker.core.values import Indices
 from stoker.storage.cache.derived_files import keep, kept_path
-from stoker.storage.cache.home import announce, cache_home, room
+from stoker.storage.cache.home import announce
 from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files

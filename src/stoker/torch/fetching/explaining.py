@@ -6,6 +6,7 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset
 
+from stoker.core.errors import counted
 from stoker.devices.cpus import cpu_share
 from stoker.integrations.image_readers import reader_named_in
 from stoker.torch.fetching.seen import Seen
@@ -35,13 +36,13 @@ def explanation(loader: DataLoader[Any], reason: str, seen: Seen) -> str:
 def _gains(seen: Seen) -> str:
     pictures, gains = seen.pictures, []
     if pictures.fused:
-        gains.append(f"decoding {pictures.fused:,} of {_count(pictures.opened, 'image')}")
+        gains.append(f"decoding {pictures.fused:,} of {counted(pictures.opened, 'image')}")
     if seen.tensors:
-        gains.append(f"converting {_count(seen.tensors, 'image')} to {'tensors' if seen.tensors > 1 else 'a tensor'}")
+        gains.append(f"converting {counted(seen.tensors, 'image')} to {'tensors' if seen.tensors > 1 else 'a tensor'}")
     if gains:
         return f"stoker sped up {' and '.join(gains)}."
     if pictures.opened:
-        return f"stoker decoded none of the {_count(pictures.opened, 'image')} that the dataset opened."
+        return f"stoker decoded none of the {counted(pictures.opened, 'image')} that the dataset opened."
     return "stoker found no Pillow image files to speed up."
 
 
@@ -88,7 +89,3 @@ def _code_of(dataset: Any, depth: int = 0) -> Iterator[Any]:
     for part in dataset.datasets if isinstance(dataset, ConcatDataset) else own.values():
         if isinstance(part, Dataset) and depth < _DEEPEST:
             yield from _code_of(part, depth + 1)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
