@@ -45,6 +45,11 @@ class Typist:
     #: For each column of numbers, the rows that hold a word instead, and the word.
     strays: dict[str, dict[int, str]] = field(default_factory=dict)
 
+    def plain_columns(self, columns: dict[str, pa.ChunkedArray]) -> dict[str, Column]:
+        """Those of the columns that need no closer look."""
+        found = {name: self.quickly(name, cells) for name, cells in columns.items()}
+        return {name: values for name, values in found.items() if values is not None}
+
     def quickly(self, name: str, cells: pa.ChunkedArray) -> Column | None:
         """The column, if it needs no closer look. This may run for several columns at once."""
         if name in (self.options.types or {}) or self.options.missing_values:
