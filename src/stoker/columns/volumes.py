@@ -1,0 +1,56 @@
+"""Columns of volumes as opened `Voxels`, for work that needs a whole volume or serves several boxes from one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.pending import Pending
+from stoker.core.values import Array, Indices
+from stoker.kernels.pictures import Decoded, InMemory, unwrapped
+from stoker.kernels.volumes.voxels import Held, Opened, VolumeSource, Voxels
+
+
+def voxels_at(column: Pending, slot: int) -> Voxels:
+    """Open one sample. Its voxels are copied only if changes are queued on it."""
+    own = column if len(column) == 1 else Pending.around(column.take(np.array([slot])), column.is_mask, 3)
+    (part,) = own.parts
+    if not (part.moves or part.tone or own.edits):
+        source, rows = unwrapped(part.pictures, np.zeros(1, np.int64))
+        if isinstance(source, VolumeSource):
+            return source.open(int(rows[0]))
+        if isinstance(source, InMemory) and source.check is None:
+            ((_, group),) = source.groups(rows)
+            assert isinstance(group, Decoded)
+            return Held(group.arrays[0])
+    array = own.realize()[0]
+    return Held(array[..., None] if column.is_mask else array)
+
+
+def opened_in(values: Any) -> Opened | None:
+    """The volumes of a column that is nothing but opened ones."""
+    if not isinstance(values, Pending) or len(values.parts) > 1 or values.edits:
+        return None
+    (part,) = values.parts
+    return part.pictures if isinstance(part.pictures, Opened) and not (part.moves or part.tone) else None
+
+
+def derived(column: Pending, change: Callable[[Voxels, int], Voxels], sizes: Array | None = None) -> Pending:
+    """The column with `change(voxels, slot)` made of each sample as it is opened. `sizes` are the new ones, if any."""
+    return Pending.of(_Derived(column, change, sizes), len(column), column.is_mask, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived(VolumeSource):
+    column: Pending
+    change: Callable[[Voxels, int], Voxels]
+    new_sizes: Array | None
+
+    def open(self, row: int) -> Voxels:
+        return self.change(voxels_at(self.column, row), row)
+
+    def sizes(self, rows: Indices) -> Array:
+        if self.new_sizes is not None:
+            return self.new_sizes.T[rows]
+        return np.asarray(self.column.take(rows).sizes().T)

@@ -1,0 +1,1 @@
+"""Volumes whose voxels are made only where they are needed."""
