@@ -36,11 +36,11 @@ def command(
         if output is not None and output.resolve() in {Path(path).resolve() for path in (str(loaded.path), *inputs)}:
             raise StokerError(f"--out would replace {output}, which is an input. Choose another file.")
         data = loaded.read(inputs[0] if len(inputs) == 1 else list(map(Path, inputs)), root=root)
-        outputs = dict(_named(predictions(loaded, data, batch_size), "output"))
+        outputs = dict(_named(predictions(loaded, data, batch_size), loaded.target or "output"))
     sources = [redacted(data.tree.locate(row) or f"row {row}") for row in range(len(data))]
-    scores, classes = next(iter(outputs.values())), loaded.classes or []
+    scores, classes = next(iter(outputs.values())), [] if loaded.target else loaded.classes or []
     classifies = len(outputs) == 1 and len(classes) > 1 and getattr(scores, "shape", ())[1:] == (len(classes),)
-    columns: dict[str, list[Any]] = {"input": sources}
+    columns: dict[str, list[Any]] = {"source" if loaded.target == "input" else "input": sources}
     if classifies:
         columns["class"] = [None if np.isnan(row).any() else classes[row.argmax()] for row in scores]
     if as_json:
@@ -76,7 +76,11 @@ def _plain(values: Any) -> Any:
     if array.dtype.kind == "f":
         # A float32 is written as it prints, and not with the digits of its float64.
         return np.ma.masked_invalid(array.astype(str).astype(np.float64)).tolist()
-    return np.vectorize(bytes.decode, [object])(array).tolist() if array.dtype == object else array.tolist()
+    return np.vectorize(_text, [object])(array).tolist() if array.dtype == object else array.tolist()
+
+
+def _text(value: Any) -> Any:
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _cells(outputs: dict[str, Any], classes: list[str] | None) -> dict[str, list[Any]]:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +18,7 @@ from stoker.dataset.joining.labels import class_names
 from stoker.devices.ranks import is_first_rank
 from stoker.train.exporting.inputs import columns_of, signature_for
 from stoker.train.exporting.probing import Probes
+from stoker.train.exporting.target import units_for
 from stoker.train.exporting.tracing import trace
 from stoker.train.fitting.folders import Run
 from stoker.train.serving.archive import FILE_NAME, is_inside, write_archive
@@ -35,6 +37,7 @@ def export(
     *,
     run: Run | PathLike | None = None,
     inputs: Any = None,
+    target: str | None = None,
     classes: Sequence[object] | None = None,
     assets: PathLike | Iterable[PathLike] | Mapping[str, PathLike | bytes] = (),
     onnx: bool | PathLike = False,
@@ -54,14 +57,16 @@ def export(
             With a dict of fields or none: the columns named like the model's parameters, or else the only image,
             `features`, or the only column besides the label. A torch module gets a tuple as positional arguments and a
             dict as keywords; a Keras model gets either as its one argument.
+        target: The column that the model predicts. The bundle then undoes its scaling, and predicts in that column's
+            own units, or gives the category with the highest score. By default it gives the model's outputs.
         classes: The class names, if the label column does not know them.
         assets: Files and folders to carry along, or a dict from names to those or to bytes.
         onnx, saved_model: Also write the model in that format, beside the bundle or at the path given. From Keras, a
             space or other sign in an input's name becomes `_`.
     """
-    target = _target(path, run)
+    file = _file(path, run)
     if not is_first_rank():
-        return target
+        return file
     members = _assets(assets)
     live = _live(model)
     dataset, signature, found = signature_for(data, inputs, live.parameters)
@@ -75,40 +80,42 @@ def export(
     files, signature = live.saved(probes.learn(live.caller(signature)), probes)
     names = found if classes is None else class_names(classes)
     about = {"model": live.about, "classes": names, "recipe": recipe.to_dict(), "signature": signature.to_dict()}
+    if target is not None:
+        about["target"] = {"column": target, "units": asdict(units_for(dataset, target, probes.outputs))}
     members |= {MODEL + name: content for name, content in files.items()}
     members[DESCRIPTION] = json.dumps(about, indent=1).encode()
 
     with ExitStack() as stack:
         drafts = {}
         if saved_model:
-            place = _beside(target, saved_model, ".savedmodel")
+            place = _beside(file, saved_model, ".savedmodel")
             if place.exists() and not (place / "saved_model.pb").exists() and (place.is_file() or os.listdir(place)):
                 raise StokerError(f"{place} exists and is no SavedModel, so it is not replaced. Choose another path.")
             drafts[place] = _draft(stack, place)
             live.write_saved_model(drafts[place] / place.name, probes)
         if onnx:
-            place = _beside(target, onnx, ".onnx")
+            place = _beside(file, onnx, ".onnx")
             if place.is_dir():
                 raise StokerError(f"onnx= takes the name of a file, and {place} is a folder.")
             drafts[place] = _draft(stack, place)
             live.write_onnx(drafts[place] / place.name, probes)
-        write_archive(target, members)
+        write_archive(file, members)
         for place, draft in drafts.items():
             # A large ONNX model keeps its weights in a second file.
             for made in sorted(draft.iterdir(), reverse=True):
                 if made.is_dir() and place.exists():
                     place.rename(draft / ".replaced")
                 made.replace(place.with_name(made.name))
-    return target
+    return file
 
 
-def _target(path: PathLike | None, run: Run | PathLike | None) -> Path:
+def _file(path: PathLike | None, run: Run | PathLike | None) -> Path:
     if path is None:
         return (run if isinstance(run, Run) else Run("runs" if run is None else run)).model / FILE_NAME
     if run is not None:
         raise ValueError("pass a path or run=, not both.")
-    target = Path(path).expanduser().absolute()
-    return target / FILE_NAME if target.is_dir() or not target.suffix else target
+    place = Path(path).expanduser().absolute()
+    return place / FILE_NAME if place.is_dir() or not place.suffix else place
 
 
 def _beside(bundle: Path, given: bool | PathLike, suffix: str) -> Path:

@@ -84,6 +84,11 @@ class Probes:
             self.signature = replace(signature, alone=True)
         return self.signature
 
+    @property
+    def outputs(self) -> list[Any]:
+        """Each of the live model's outputs for some rows, once `learn` has run."""
+        return self._expected[0]
+
     def check(self, signature: Signature, runner: Runner) -> None:
         """Raise unless `runner` gives what the live model gave."""
         for batch, expected in zip(self._batches, self._expected, strict=True):

@@ -9,11 +9,9 @@ import numpy as np
 
 from stoker.columns.deferred import Deferred
 from stoker.columns.kinds import Image
-from stoker.columns.running import Bound
 from stoker.core.errors import StokerError, some
 from stoker.core.protocols import describe
 from stoker.core.redaction import redacted
-from stoker.core.values import Batch
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected, only
@@ -98,7 +96,7 @@ def _stepped(node: Stepped, wanted: frozenset[str], rows: list[int]) -> Trace:
     parent, step = node.parents[0], node.step
     bound = node.bound()
     action = bound.action
-    written = wanted.intersection(_tried(node, bound, rows[0]) if action.writes is None else action.writes)
+    written = wanted & written_by(node, rows[0])
     if not written:
         return trace(parent, wanted, rows)
     if isinstance(step, Declare):
@@ -130,11 +128,14 @@ def _first(node: Node, name: str, row: int) -> Any:
     return values if isinstance(values, Deferred) else values[0]
 
 
-def _tried(node: Stepped, bound: Bound, row: int) -> Batch:
-    """The columns that the user's code writes, which only running it reveals."""
+def written_by(node: Stepped, row: int) -> frozenset[str]:
+    """The columns that a step writes. Of the user's code, only running it on a row reveals that."""
+    bound = node.bound()
+    if bound.action.writes is not None:
+        return frozenset(bound.action.writes)
     rows, names = np.array([row]), bound.inputs(None)
     batch = node.parents[0].read(rows, *names or ())
-    return node.tried(bound, batch if names is None else only(batch, names), rows)
+    return frozenset(node.tried(bound, batch if names is None else only(batch, names), rows))
 
 
 def _narrowed(step: Any, needed: frozenset[str]) -> Any:

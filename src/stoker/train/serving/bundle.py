@@ -18,6 +18,7 @@ from stoker.train.serving.archive import FILE_NAME, damaged, read_archive
 from stoker.train.serving.raw import read_raw
 from stoker.train.serving.recipe import Recipe
 from stoker.train.serving.signature import Runner, Signature, mapped
+from stoker.train.serving.units import Units
 
 DESCRIPTION, ASSETS, MODEL = "bundle.json", "assets/", "model/"
 
@@ -41,6 +42,7 @@ class Bundle:
     Attributes:
         path: The file that it was loaded from.
         classes: The class names in the order of their numbers, or None if they are not known.
+        target: The column in whose own units it predicts, or None if it gives the model's outputs.
         assets: The content of each asset, by name.
     """
 
@@ -51,6 +53,9 @@ class Bundle:
             self._recipe, self._signature = Recipe.from_dict(saved["recipe"]), Signature.from_dict(saved["signature"])
             self._about = dict(saved["model"])
             self.classes: list[str] | None = saved["classes"]
+            target = saved.get("target")
+            self.target: str | None = target and target["column"]
+            self._units = target and Units(**target["units"])
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise damaged(path, reason(error)) from error
         self.assets = _under(ASSETS, members)
@@ -68,7 +73,7 @@ class Bundle:
     def predict(self, raw: Any, *, batch_size: int = 32, root: str | os.PathLike[str] | None = None) -> Any:
         """The model's output as NumPy arrays, with a row for each sample in the order given.
 
-        An output whose shape varies from sample to sample comes as a list.
+        With a `target`, it is in that column's own units. An output whose shape varies comes as a list.
 
         Args:
             raw: The input before any transform: a file, folder or list of files; a table or data frame; arrays, Pillow
@@ -102,6 +107,14 @@ class Bundle:
         loader = self._signature.loader(self.read(raw, root=root), whole("batch_size", batch_size, 1))
         return map(self._signature.conformed, loader)
 
+    def inverse(self, outputs: Any) -> Any:
+        """Outputs of the ONNX file or the SavedModel in the units of `target`, as `predict` gives them.
+
+        Args:
+            outputs: The array that the model gave for a batch.
+        """
+        return self._units(outputs) if self._units else outputs
+
     @cached_property
     def _runner(self) -> Runner:
         try:
@@ -129,7 +142,9 @@ def predictions(bundle: Bundle, data: Dataset, batch_size: int) -> Any:
                 raise DataError(f"cannot predict the batch that starts at {first}: {reason(error)}") from error
             done += len(results[-1][0])
     joined = [
-        [row for rows in parts for row in rows] if form.varies else np.concatenate(parts)
+        [bundle.inverse(row) for rows in parts for row in rows]
+        if form.varies
+        else bundle.inverse(np.concatenate(parts))
         for form, parts in zip(signature.outputs, zip(*results, strict=True), strict=True)
     ]
     return mapped(signature.structure, joined.__getitem__)

@@ -18,7 +18,7 @@ from stoker.core.values import Batch
 from stoker.transforms.fitting import Learner, unfitted
 from stoker.transforms.kinds import Codes, Indicators, made_from
 from stoker.transforms.tabular.cells import Change, changed
-from stoker.transforms.tabular.horizons import check_stacked_apart, check_twins_agree, with_horizons, without_done
+from stoker.transforms.tabular.horizons import NEXT, check_stacked_apart, check_twins_agree, with_horizons, without_done
 from stoker.transforms.tabular.repeats import check_same_scale, effect, twice
 
 
@@ -79,6 +79,15 @@ class ByColumn(Learner):
     def _may_follow(self, earlier: Self) -> bool:
         """Whether it can be meant to come after another of its class, which has other values."""
         return self._saved
+
+    def _own(self, column: str | None) -> str:
+        """Which of `columns` a caller means. A horizon has the statistics of its series."""
+        if column is None and len(self.columns) == 1:
+            return self.columns[0]
+        for name in (column, column.removesuffix(NEXT)) if isinstance(column, str) else ():
+            if name in self.columns:
+                return name
+        raise ValueError(f"column must be one of this {describe(self)}'s: {some(self.columns, 30)}; got {column!r}.")
 
     def _learnt(self, values: Mapping[str, Any] | None, name: str) -> Any:
         if values is None:

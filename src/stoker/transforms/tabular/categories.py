@@ -20,6 +20,7 @@ from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
 from stoker.transforms.tabular.base import ByColumn
 from stoker.transforms.tabular.category_counts import category_of, counted, distinct, in_order, one_order
 from stoker.transforms.tabular.cells import Change, blocks, packed
+from stoker.transforms.tabular.decoding import highest, named
 from stoker.transforms.tabular.repeats import twice
 
 _MOST_CLASSES = 1 << 16
@@ -56,6 +57,11 @@ class _Encoder(ByColumn):
         if unknown:
             found |= {name: self._ordered(train, name, seen) for name, seen in counted(self, train, unknown).items()}
         return replace(self, categories=found)
+
+    def _listing(self, column: str | None) -> tuple[Any, ...]:
+        """What each number stands for."""
+        categories = self._learnt(self.categories, self._own(column))
+        return (*categories, None) if self.unseen == "other" else categories
 
     def _ordered(self, train: Training, name: str, seen: Iterable[Any]) -> list[Any]:
         """The categories that the table declares, in its order, and then any others."""
@@ -129,6 +135,18 @@ class Ordinal(_Encoder):
 
     _policies = ("raise", "other")
 
+    def inverse(self, values: Any, column: str | None = None) -> Array:
+        """The category of each number. The missing value and the number for unseen values give None.
+
+        Args:
+            values: Whole numbers, in an array or tensor. Of a model's scores, pass their `argmax`.
+            column: The column that they are values of, or its `<column>_next`. Not needed if there is only one.
+
+        >>> Ordinal("pet", categories=["cat", "dog"]).inverse([1, 0, 1]).tolist()
+        ['dog', 'cat', 'dog']
+        """
+        return named(values, self._listing(column))
+
     def _check_past(self, name: str, kind: Kind, past: Past) -> None:
         # Other categories that are given renumber the column on purpose.
         given = self.categories is not None and not self._written
@@ -170,6 +188,15 @@ class OneHot(_Encoder):
         if self.categories is None:
             raise unfitted(self)
         return sum(len(found) + (self.unseen == "other") for found in self.categories.values())
+
+    def inverse(self, values: Any, column: str | None = None) -> Array:
+        """The category of each vector's highest place. Missing and unseen values, and vectors with NaN, give None.
+
+        Args:
+            values: One-hot vectors or a model's scores, along the last axis of an array or tensor.
+            column: The column that they are values of, or its `<column>_next`. Not needed if there is only one.
+        """
+        return highest(values, self._listing(column), zeros_are_none=self.unseen == "ignore")
 
     def _suits_horizon(self, name: str, kind: Kind) -> bool:
         """Class numbers are the places in the vectors already, and losses take them as they are."""

@@ -16,11 +16,30 @@ from stoker.transforms.colour.pixel_range import STANDARD, Range, are_levels, ar
 from stoker.transforms.fitting import afresh
 from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.cells import Change, numbers
+from stoker.transforms.tabular.decoding import as_float64
 from stoker.transforms.tabular.digits import check_float64
 from stoker.transforms.tabular.features import check_width, features, no_values, per_feature
 
 
 class _Scaler(ByColumn):
+    def inverse(self, values: Any, column: str | None = None) -> Array:
+        """Scaled values in the column's own units, as float64. What `clip` has cut off stays lost.
+
+        Args:
+            values: An array or tensor on any device, such as predictions. Several features lie along its last axis.
+            column: The column that they are values of, or its `<column>_next`. Not needed if there is only one.
+
+        >>> Standardize("price", mean=200, std=50).inverse([-1, 0.5])
+        array([150., 225.])
+        """
+        name = self._own(column)
+        found, (scale, offset) = as_float64(values), line_of(self, name)
+        check_width(name, found[None] if found.ndim == 1 else found, scale)
+        return found * scale + offset
+
+    def _line(self, name: str) -> tuple[Any, Any]:
+        raise NotImplementedError
+
     def _may_follow(self, earlier: Self) -> bool:
         """A change of units may come before or after a fitted scale. Two fits mean that one was made again."""
         return not (self._written and earlier._written)
@@ -81,6 +100,9 @@ class Standardize(_Scaler):
             return _float32(name, np.subtract(numbers(name, values), mean, dtype=np.float64) / std)
 
         return change, with_type(kind, "float32")
+
+    def _line(self, name: str) -> tuple[Any, Any]:
+        return self._learnt(self.std, name), self._learnt(self.mean, name)
 
     def _check_past(self, name: str, kind: Kind, past: Past) -> None:
         super()._check_past(name, kind, past)
@@ -147,11 +169,7 @@ class MinMax(_Scaler):
         return replace(self, low=self.low or low, high=self.high or high)
 
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
-        low, high = np.broadcast_arrays(self._learnt(self.low, name), self._learnt(self.high, name))
-        if (high < low).any():
-            raise DataError(f"MinMax has a low of {low} for {name!r}, which is above its high of {high}.")
-        first, last = self.feature_range
-        span = np.where(high > low, high - low, 1)
+        (low, span), (first, last) = self._extent(name), self.feature_range
 
         def change(values: Array) -> Array:
             check_width(name, values, low)
@@ -162,6 +180,22 @@ class MinMax(_Scaler):
 
     def _range_after(self, known: Range | None, name: str, is_uint8: bool) -> Range | None:
         return Range(*self.feature_range)
+
+    def _extent(self, name: str) -> tuple[Array, Array]:
+        low, high = np.broadcast_arrays(self._learnt(self.low, name), self._learnt(self.high, name))
+        if (high < low).any():
+            raise DataError(f"MinMax has a low of {low} for {name!r}, which is above its high of {high}.")
+        return low, np.where(high > low, high - low, 1)
+
+    def _line(self, name: str) -> tuple[Any, Any]:
+        (low, span), (first, last) = self._extent(name), self.feature_range
+        return span / (last - first), low - first * span / (last - first)
+
+
+def line_of(step: _Scaler, name: str) -> tuple[Array, Array]:
+    """The (scale, offset) that undo a scaler: the column held `scaled * scale + offset`."""
+    scale, offset = np.broadcast_arrays(*step._line(name))
+    return scale, offset
 
 
 def _float32(name: str, values: Array) -> Array:

@@ -13,6 +13,7 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Kind, Plain, Raster, follows
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
+from stoker.core.added_fields import ADDED
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
@@ -31,8 +32,9 @@ class Stack(Learner):
     Ids and times that float32 would make alike are refused.
 
     Args:
-        columns: The columns, in the order of their features. They are removed.
+        columns: The columns, in the order of their features.
         into: The name of the new column.
+        keep: Leave the columns in place, so that one of them can be the target. By default they are removed.
         allow_missing: Pass missing values on as NaN. By default they raise.
         feature_names: The name of each feature, which `fit` finds. Data that has other features is then refused.
 
@@ -44,6 +46,7 @@ class Stack(Learner):
     columns: str | Sequence[str]
     _: KW_ONLY
     into: str = "features"
+    keep: bool = field(default=False, metadata=ADDED)
     allow_missing: bool = False
     feature_names: tuple[str, ...] | None = field(default=None, repr=False)
 
@@ -90,7 +93,8 @@ class Stack(Learner):
         Args:
             schema: The kind of each column before the transform.
         """
-        check_unused(self, schema, self.into, self.columns)
+        removes = () if self.keep else tuple(self.columns)
+        check_unused(self, schema, self.into, removes)
         shapes = [schema.kind(name).shape for name in self.columns]
         names = self.feature_names
         if not schema.stale and all(shape is not None and None not in shape for shape in shapes):
@@ -122,7 +126,7 @@ class Stack(Learner):
         for source in filter(follows, map(schema.kind, self.columns)):
             kind = Unmovable(kind.shape, kind.dtype, of=source.of)
         writes = {self.into: kind}
-        return Action(run, tuple(self.columns), writes, removes=tuple(self.columns), cheap=True, steady=True)
+        return Action(run, tuple(self.columns), writes, removes=removes, cheap=True, steady=True)
 
     def _names(self, schema: Schema, widths: list[int]) -> tuple[str, ...]:
         names: list[str] = []
