@@ -37,7 +37,7 @@ class Work:
 
     __slots__ = (
         *("_since", "behind", "buffers", "counts", "crew", "is_piece", "keyed", "positions"),
-        *("sample", "seconds", "stage", "task", "thread"),
+        *("sample", "seconds", "stage", "task", "thread", "users_stages"),
     )
 
     def __init__(
@@ -60,6 +60,8 @@ class Work:
         #: Whether the user's code draws by the samples' keys, or else as it would without stoker.
         self.keyed = True
         self.is_piece = False
+        #: The stages that have called the user's code for each row.
+        self.users_stages: tuple[str, ...] = ()
 
     def whereabouts(self) -> tuple[Any, int | None, float]:
         """For another thread: the positions, the slot among them if one is known, and since when."""
@@ -194,6 +196,8 @@ def each_sample(
     A piece that is split off runs within `helping(its work)`.
     """
     owner = current()
+    if owner.stage not in owner.users_stages:
+        owner.users_stages += (owner.stage,)
 
     def piece(start: int, stop: int) -> list[T]:
         work = current()

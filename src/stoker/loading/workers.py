@@ -11,9 +11,11 @@ from stoker.devices.target import Target
 from stoker.loading.batch.collate import Collator
 from stoker.loading.batch.delivery import Delivery, Supplier
 from stoker.loading.batch.making import Maker
+from stoker.loading.executors.gil_notice import GilNotice
 from stoker.loading.executors.inline import Inline
 from stoker.loading.executors.pacing import Pace
 from stoker.loading.executors.threads import Threads
+from stoker.loading.executors.trials import Trials
 from stoker.loading.plan.schedule import Job, Schedule
 from stoker.loading.settings import Settings
 
@@ -40,7 +42,7 @@ class Workers:
         if workers == 0 or (self._data.tree.cheap and self.timeout is None):
             return pace(0)
         if given.executor == "threads":
-            return pace(workers or cpu_share())
+            return pace(workers) if workers else pace(most := cpu_share(), trials=Trials(most))
         if given.executor == "processes":
             return pace(workers or min(cpu_share(), _MOST_PROCESSES), lanes=2)
         from stoker.loading.executors.ray import cluster_cpus
@@ -53,7 +55,7 @@ class Workers:
     def delivery(self) -> Delivery:
         given, collator = self._settings, self.collator(self.target)
         class_column = getattr(given.order, "class_column", None)
-        maker = Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.enough_ahead + 2)
+        maker = Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.most_ahead + 2)
         return Delivery(self._supplier(maker), collator, self.target)
 
     def collator(self, target: Target | None = None) -> Collator:
@@ -68,7 +70,7 @@ class Workers:
     def executor(self, schedule: Schedule) -> Inline | Threads:
         """What gives one loop's batches. Processes and Ray are driven by threads too, so all keep the same order."""
         maker, pace = self.delivery, self.pace
-        executor = Threads(maker, schedule, pace, self.timeout) if pace.most else Inline(maker, schedule)
+        executor = Threads(maker, schedule, pace, self.timeout, self._notice) if pace.most else Inline(maker, schedule)
         self.running.add(executor)
         return executor
 
@@ -77,6 +79,10 @@ class Workers:
             executor.stop()
         if "delivery" in vars(self):
             self.delivery.supplier.close()
+
+    @cached_property
+    def _notice(self) -> GilNotice | None:
+        return GilNotice() if self._settings.executor == "threads" and self.pace.most > 1 else None
 
     def _supplier(self, maker: Maker) -> Supplier:
         if self._settings.executor == "threads" or not self.pace.most:

@@ -2,6 +2,8 @@
 
 import math
 
+from stoker.loading.executors.trials import Trials, Window
+
 _HEADROOM = 1.3
 _MEMORY = 0.75
 # Small batches are fetched further ahead, which evens out their differences at little cost.
@@ -9,21 +11,28 @@ _CHEAP_BYTES = 64 << 20
 
 
 class Pace:
-    """With `adaptive`, the fewest workers up to `most` that make batches as fast as they are used."""
+    """With `adaptive`, the fewest workers up to `most` that make batches as fast as they are used.
 
-    def __init__(self, most: int, adaptive: bool, prefetch_bytes: int, lanes: int = 1) -> None:
+    With `trials`, it takes no more than those find to help, which may be none.
+    """
+
+    def __init__(
+        self, most: int, adaptive: bool, prefetch_bytes: int, lanes: int = 1, trials: Trials | None = None
+    ) -> None:
         self.most, self._adaptive, self._prefetch_bytes, self._lanes = most, adaptive, prefetch_bytes, lanes
         self._making = self._using = 0.0
         self._batch_bytes = 0
+        self._trials, self._window = trials, Window()
+        #: How many of the next batches say nothing about the number of workers. The first ones load and compile.
+        self._unmeasured = 2
         #: Whether the loader has warned of a long wait.
         self.warned = False
-        #: How many batches may be started or waiting. It is one until a batch's size is known.
-        self.ahead = 1
         self.begin()
 
-    def begin(self) -> None:
+    def begin(self, needs_a_thread: bool = False) -> None:
         """Nothing is made ahead when a loop starts, so even a slow consumer waits for all the workers."""
-        self._employ(self.most)
+        self._fewest, self._unmeasured = int(needs_a_thread), min(self._unmeasured, 2)
+        self._employ(self._limit)
 
     def made(self, seconds: float, nbytes: int) -> None:
         # Text and objects are not counted in `nbytes`.
@@ -37,12 +46,40 @@ class Pace:
         # A pause, such as for a checkpoint, is forgotten at once: too few workers cost more than too many.
         self._using = min(seconds, _blend(self._using, seconds))
         if self._adaptive:
-            self._employ(min(self.most, max(1, math.ceil(_HEADROOM * self._making / max(self._using, 1e-9)))))
+            self._employ(min(self._limit, max(1, math.ceil(_HEADROOM * self._making / max(self._using, 1e-9)))))
+
+    def delivered(self, used: float, waited: float, making: float, cpu: float, started: int = 0) -> None:
+        """The times of one turn of the loop, as a `Window` has them. `started` later batches are under way or done."""
+        trials, window = self._trials, self._window
+        if trials is None:
+            return
+        if self._unmeasured:
+            self._unmeasured -= 1
+            return
+        window.batches += 1
+        window.used += used
+        window.waited += waited
+        window.making += making
+        window.cpu += cpu
+        if trials.is_complete(window):
+            before, self._window = trials.limit, Window()
+            trials.judge(window, self.workers, self._fewest)
+            if trials.limit != before:
+                self._unmeasured = started if trials.limit < before else 0
+                self._employ(self._limit)
 
     @property
-    def enough_ahead(self) -> int:
+    def most_ahead(self) -> int:
+        """How many large batches all the workers together keep ahead."""
+        return self._enough_ahead(self.most)
+
+    @property
+    def _limit(self) -> int:
+        return self.most if self._trials is None else max(self._trials.limit, self._fewest)
+
+    def _enough_ahead(self, workers: int) -> int:
         """Batches leave in order, so without some to spare, threads that finish before a slower one would be idle."""
-        return self.threads + 1 + self.workers // 3
+        return workers * self._lanes + 1 + workers // 3
 
     def _employ(self, workers: int) -> None:
         self.workers = workers
@@ -51,9 +88,12 @@ class Pace:
         self._look_ahead()
 
     def _look_ahead(self) -> None:
-        if self._batch_bytes:
-            wanted = max(self.enough_ahead, min(4 * self.workers, _CHEAP_BYTES // self._batch_bytes))
+        """Set how many batches may be started or waiting. It is one until a batch's size is known."""
+        if self.workers and self._batch_bytes:
+            wanted = max(self._enough_ahead(self.workers), min(4 * self.workers, _CHEAP_BYTES // self._batch_bytes))
             self.ahead = max(1, min(wanted, self._prefetch_bytes // self._batch_bytes))
+        else:
+            self.ahead = min(1, self.workers)
 
 
 def _blend(average: float, latest: float) -> float:

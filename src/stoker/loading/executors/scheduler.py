@@ -12,7 +12,7 @@ from functools import partial
 from math import inf
 from operator import length_hint
 from queue import Empty, SimpleQueue
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Any, Generic, Protocol, TypeVar
 
 from stoker.core.errors import StokerError
@@ -22,6 +22,7 @@ J = TypeVar("J")
 R = TypeVar("R")
 T = TypeVar("T")
 
+FORKED = "a loop cannot go on in a forked process, which has no workers. Start a new loop."
 _NAME = "stoker"
 _NO_JOB: Any = object()
 _RUNNING: "weakref.WeakSet[Scheduler[Any, Any]]" = weakref.WeakSet()
@@ -88,9 +89,11 @@ class Scheduler(Generic[J, R]):
         self._wanted: _Task | None = None
         self._threads: list[threading.Thread] = []
         self._pieces: deque[Piece] = deque()
-        #: Those that are not taken yet, of which the first `_started` have begun.
+        #: Those that are not taken yet, of which the first `started` have begun.
         self._tasks: deque[_Task] = deque()
-        self._asked = self._taken = self._started = self._busy = 0
+        self._asked = self._taken = self.started = self._busy = 0
+        #: The CPU time that the threads have spent on jobs.
+        self.cpu_seconds = 0.0
         self._process = os.getpid()
         self._draw(limits.ahead)
         try:
@@ -102,32 +105,40 @@ class Scheduler(Generic[J, R]):
 
     def take(self, timeout: float = inf) -> R:
         """The next job's result or error. It raises `StopIteration` after the last, and once stopped."""
-        if self._threads:
-            if self._process != os.getpid():
-                raise StokerError("a loop cannot go on in a forked process, which has no workers. Start a new loop.")
-            if len(self._threads) < self._limits.threads:
-                self._start_threads()
+        if self._threads and self._process != os.getpid():
+            raise StokerError(FORKED)
+        if len(self._threads) < self._limits.threads:
+            self._start_threads()
         try:
             task = self._tasks[0]
         except IndexError:
             raise StopIteration from None
-        if self._threads and task.outcome is None:
-            self._wait(task, timeout)
-        self._draw(self._taken + 1 + self._limits.ahead)
-        with self._lock:
-            if self.stopped:
-                raise StopIteration
-            self._tasks.popleft()
-            self._taken += 1
-            if task.outcome is not None:
-                self._started -= 1
-                self._offered.notify()
+        while True:
+            if self._threads and task.outcome is None:
+                self._wait(task, timeout)
+            self._draw(self._taken + 1 + self._limits.ahead)
+            with self._lock:
+                if self.stopped:
+                    raise StopIteration
+                if task.outcome is not None:
+                    self.started -= 1
+                    self._offered.notify()
+                elif self.started:
+                    continue
+                self._tasks.popleft()
+                self._taken += 1
+                break
         if task.outcome is None:
             return self._run(task.job, self)
         (result, error), task.outcome = task.outcome, None
         if error is not None:
             raise error
         return result
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every job that has been drawn is taken."""
+        return not self._tasks
 
     def go_on_with(self, jobs: Iterator[J]) -> bool:
         """Keep the threads for another round of jobs. That is refused unless the last round was taken to its end."""
@@ -191,11 +202,11 @@ class Scheduler(Generic[J, R]):
         """Into how many pieces to cut a job. Each holds the GIL about as long as a whole job, so as few as will do."""
         threads, ahead, drawn = self._limits.threads, self._limits.ahead, len(self._tasks)
         # With fewer jobs than threads, as near the end or for want of memory, those that are busy now will be idle.
-        jobs = min(ahead, 1 + drawn - self._started + length_hint(self._jobs, ahead))
+        jobs = min(ahead, 1 + drawn - self.started + length_hint(self._jobs, ahead))
         if jobs < threads and not is_nested:
             return -(-3 * threads // (2 * max(jobs, 1)))
         # The first result is worth hurrying. Later, only threads that have no job of their own to start may help.
-        idle = threads - self._busy - len(self._pieces) - (self._taken and max(0, min(ahead, drawn) - self._started))
+        idle = threads - self._busy - len(self._pieces) - (self._taken and max(0, min(ahead, drawn) - self.started))
         is_awaited = not self._taken or self.awaited() is not None
         return idle + 1 if idle > 0 and is_awaited else 1
 
@@ -219,8 +230,12 @@ class Scheduler(Generic[J, R]):
                 self._threads.append(thread)
 
     def _wait(self, task: _Task, timeout: float) -> None:
+        """Until the task is done, or the limits leave it to the consumer."""
         deadline, self._wanted = monotonic() + timeout, task
-        while task.outcome is None:
+        while task.outcome is None and (self.started or self._limits.threads):
+            if not self.started:
+                with self._lock:
+                    self._offered.notify()
             if self.stopped:
                 raise StopIteration
             if (left := deadline - monotonic()) <= 0:
@@ -239,15 +254,18 @@ class Scheduler(Generic[J, R]):
             return waiting
 
     def _serve(self) -> None:
+        spent = thread_time()
         while True:
             with self._lock:
+                before, spent = spent, thread_time()
+                self.cpu_seconds += spent - before
                 while not (work := self._next_work()):
                     if self.stopped:
                         return
                     # The garbage collector may stop the loop on this very thread, just before it starts to wait.
                     self._offered.wait(1)
                 self._busy += 1
-                if self._started < len(self._tasks):
+                if self.started < len(self._tasks):
                     self._offered.notify()
             work()
             del work
@@ -256,7 +274,7 @@ class Scheduler(Generic[J, R]):
         if self.stopped or self._busy >= self._limits.threads:
             return None
         try:
-            task = self._tasks[self._started] if self._started < self._limits.ahead else None
+            task = self._tasks[self.started] if self.started < self._limits.ahead else None
         except IndexError:
             task = None
         # A job of its own comes first, since one that is helped waits for its last piece. The first is hurried though.
@@ -264,7 +282,7 @@ class Scheduler(Generic[J, R]):
             return partial(self._help, self._pieces.popleft())
         if task is None:
             return None
-        self._started += 1
+        self.started += 1
         return partial(self._complete, task)
 
     def _help(self, piece: Piece) -> None:

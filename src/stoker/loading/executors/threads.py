@@ -1,17 +1,20 @@
 """Making a loop's batches on threads, at the consumer's pace, and saying where one is held up."""
 
+from contextvars import Context
 from functools import partial
 from math import inf
 from time import perf_counter
 
 from stoker.core.errors import SampleError, StokerError, some, warn
-from stoker.core.work import Crew
+from stoker.core.work import Cancelled, Crew
 from stoker.devices.jax_target import jax_scope, within
+from stoker.devices.torch_device import has_thread_settings
 from stoker.loading.batch.delivery import Delivery
 from stoker.loading.batch.making import Made
 from stoker.loading.executors import stalls
+from stoker.loading.executors.gil_notice import GilNotice
 from stoker.loading.executors.pacing import Pace
-from stoker.loading.executors.scheduler import Late, Scheduler
+from stoker.loading.executors.scheduler import FORKED, Late, Scheduler
 from stoker.loading.plan.schedule import Schedule
 
 # A thread that is stuck in the user's code is left behind after this long, so that Ctrl-C stays quick.
@@ -20,57 +23,91 @@ _WORTH_A_NOTE_SECONDS = 1.0
 
 
 class Threads:
-    """The threads start with the first batch that is asked for, and again when JAX's settings have changed."""
+    """The threads start with the first batch that is asked for, and again when JAX's settings have changed.
 
-    def __init__(self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None) -> None:
-        self._maker, self._schedule, self._pace, self._timeout = maker, schedule, pace, timeout
+    While the pace wants none, the consumer makes the batches.
+    """
+
+    def __init__(
+        self, maker: Delivery, schedule: Schedule, pace: Pace, timeout: float | None, notice: GilNotice | None
+    ) -> None:
+        self._maker, self._schedule, self._pace, self._timeout, self._notice = maker, schedule, pace, timeout, notice
         self._scheduler: Scheduler[int, Made] | None = None
         #: JAX's settings on the consumer's thread, under which batches are made.
         self._scope: object = None
-        self._stopped = False
-        self._left_at: float | None = None
+        self._stopped = self._is_inline = False
+        self._left_at = self._cpu_seconds = 0.0
 
     def take(self, n: int) -> Made:
-        asked, scope = perf_counter(), self._maker.target.scope
-        if self._left_at is not None:
-            self._pace.used(asked - self._left_at)
-        if not self._stopped and (self._scheduler is None or (scope is not None and scope() != self._scope)):
-            self._start(n)
+        asked, pace = perf_counter(), self._pace
+        used = self._left_at and asked - self._left_at
         try:
-            made = self._wait(n, asked)
+            made = None if self._is_inline and not pace.workers else self._from_threads(n, asked, used)
+            if made is None:
+                # As on a thread, the consumer's context variables must not reach the batch.
+                made = Context().run(self._maker.make, self._schedule.job(n), self._scheduler)
+                self._left_at = left = perf_counter()
+                making = cpu = left - asked
+                started = 0
+            else:
+                assert self._scheduler is not None
+                self._left_at = left = perf_counter()
+                making, started = sum(made.work.seconds.values()), self._scheduler.started
+                cpu = self._scheduler.cpu_seconds - self._cpu_seconds
+                self._cpu_seconds += cpu
+        except Cancelled:
+            raise StokerError("the loader was closed during this loop.") from None
+        pace.delivered(used, left - asked, making, cpu, started)
+        if made.work.users_stages and self._notice is not None:
+            self._notice.note(made, used, left - asked, cpu)
+        return made
+
+    def stop(self) -> None:
+        self._stopped, self._is_inline = True, False
+        if self._scheduler is not None:
+            self._scheduler.stop()
+
+    def _from_threads(self, n: int, asked: float, used: float) -> Made | None:
+        """None once the batches that were given to threads have been taken, and the pace wants no more of them."""
+        if self._stopped:
+            raise Cancelled
+        if self._left_at:
+            self._pace.used(used)
+        scheduler, scope = self._scheduler, self._maker.target.scope
+        if scheduler is None or (scope is not None and scope() != self._scope):
+            scheduler = self._start(n)
+        if scheduler.is_idle and self._pace.workers and not scheduler.go_on_with(iter(range(n, len(self._schedule)))):
+            raise Cancelled if scheduler.stopped else StokerError(FORKED)
+        self._is_inline = scheduler.is_idle and not scheduler.stopped
+        try:
+            return None if self._is_inline else self._wait(scheduler, n, asked)
         except KeyboardInterrupt as interrupt:
             if (waited := perf_counter() - asked) > _WORTH_A_NOTE_SECONDS:
                 interrupt.add_note(f"stoker had waited {waited:.0f} s{self._stall(n).text}")
             raise
-        self._left_at = perf_counter()
-        return made
 
-    def stop(self) -> None:
-        self._stopped = True
+    def _start(self, n: int) -> Scheduler[int, Made]:
         if self._scheduler is not None:
             self._scheduler.stop()
-
-    def _start(self, n: int) -> None:
-        if self._scheduler is not None:
-            self._scheduler.stop()
-        self._scope = jax_scope()
-        self._pace.begin()
+        self._scope, self._cpu_seconds = jax_scope(), 0.0
+        self._pace.begin(needs_a_thread=self._timeout is not None or has_thread_settings())
         jobs, make = iter(range(n, len(self._schedule))), partial(_make, self._maker, self._schedule, self._pace)
         around = within(self._scope) if self._scope else None
         self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around)
+        return self._scheduler
 
-    def _wait(self, n: int, asked: float) -> Made:
-        while self._scheduler is not None and not self._stopped:
+    def _wait(self, scheduler: Scheduler[int, Made], n: int, asked: float) -> Made:
+        while not self._stopped:
             try:
-                return self._scheduler.take(self._timeout or (inf if self._pace.warned else stalls.LONG_WAIT))
+                return scheduler.take(self._timeout or (inf if self._pace.warned else stalls.LONG_WAIT))
             except Late:
                 pass
             except StopIteration:
-                if self._scheduler.stopped:
+                if scheduler.stopped:
                     break
                 raise
             self._complain(n, perf_counter() - asked)
-        raise StokerError("the loader was closed during this loop.")
+        raise Cancelled
 
     def _complain(self, n: int, waited: float) -> None:
         text, row, file, step = self._stall(n)

@@ -1,0 +1,122 @@
+"""Finding by measurement how many threads make a loop fastest. With none, the loop makes its own batches.
+
+Nothing tells beforehand whether making a batch holds the GIL, so other numbers are tried for a few batches now and
+then. This file reads no clock.
+"""
+
+from dataclasses import dataclass
+from math import inf
+
+# A window of measurement spans several of the GIL's turns, and several batches of each thread.
+_WINDOW_SECONDS = 0.01
+_WINDOW_ROUNDS = 4
+# Handing over a batch costs about as much as making one this short.
+_SHORT_BATCH_SECONDS = 150e-6
+# Threads cannot noticeably slow a step this long, if their CPU time is this small a part of it.
+_LONG_STEP_SECONDS = 0.005
+_SMALL_PART = 0.1
+# More threads have to be this much faster. A trial ends at once when it is `_LOST` times as slow.
+_GAIN = 1.05
+_LOST = 1.25
+# A number is tried again once the loop has run this many times as long as that is expected to cost.
+_PATIENCE = 200
+# Or when the loop has become this many times as slow.
+_CHANGED = 1.5
+_AT_ONCE = (0.0, inf)
+# Threads that fight for the GIL use about this many times the CPU time that their work needs.
+_WASTE = 1.5
+
+
+@dataclass(slots=True)
+class Window:
+    """Totals over some batches in a row, in seconds."""
+
+    batches: int = 0
+    #: The loop's time in its own steps, and in getting batches.
+    used: float = 0.0
+    waited: float = 0.0
+    #: The time that making them took, and the CPU time of the threads that did it.
+    making: float = 0.0
+    cpu: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.used + self.waited
+
+
+class Trials:
+    """`limit` is the number of threads to use now: the best so far, or one that is on trial."""
+
+    def __init__(self, most: int) -> None:
+        self.limit = self.best = self._most = most
+        self._choices = sorted({0, most, *(1 << power for power in range(most.bit_length()))})
+        #: The loop's time so far, and the seconds a batch of each window since the limit changed.
+        self._now, self._periods = 0.0, list[float]()
+        #: The best number's seconds a batch, and when the trial began.
+        self._to_beat, self._began = inf, 0.0
+        #: For each number that has lost: when to try it again, or else from which seconds a batch on.
+        self._again: dict[int, tuple[float, float]] = {}
+        self._chosen_at = 0.0
+
+    def is_complete(self, window: Window) -> bool:
+        seconds, enough = window.used + window.waited, _WINDOW_ROUNDS * (self.limit or 1)
+        if seconds < _WINDOW_SECONDS:
+            return not self._now and window.batches >= _WINDOW_ROUNDS and _is_short(window)
+        if self.limit != self.best and seconds > _LOST * self._to_beat * max(enough, window.batches):
+            return True
+        # Threads finish their batches in waves.
+        return window.batches >= enough and not window.batches % (self.limit or 1)
+
+    def judge(self, window: Window, employed: int, fewest: int) -> None:
+        """Take in a complete window, in which the pace needed `employed` threads. `fewest` are allowed."""
+        self._now += window.seconds
+        self._periods = [*self._periods[-1:], window.seconds / window.batches]
+        # The better of two windows leaves out a start, a compilation or a checkpoint.
+        period, is_known = min(self._periods), len(self._periods) == 2
+        if window.used > _LONG_STEP_SECONDS * window.batches and window.cpu < _SMALL_PART * window.used:
+            self._choose(self._most)
+        elif _is_short(window):
+            self._choose(fewest)
+        elif self.limit == self.best:
+            if is_known:
+                self._challenge(window, period, employed, fewest)
+        elif is_known or period > _LOST * self._to_beat:
+            self._decide(window, period)
+
+    def _challenge(self, window: Window, period: float, employed: int, fewest: int) -> None:
+        is_short_of_threads = employed >= self.best and window.waited > (_GAIN - 1) * window.seconds
+        most = max(2, 2 * self.best) if is_short_of_threads else employed - 1
+        for count in sorted(self._choices, key=lambda count: self._again.get(count, _AT_ONCE)):
+            if fewest <= count <= most and count != self.best and self._is_due(count, window, period):
+                self._to_beat, self._began = period, self._now
+                self.limit, self._periods = count, []
+                return
+
+    def _is_due(self, count: int, window: Window, period: float) -> bool:
+        when, slower = self._again.get(count, _AT_ONCE)
+        # Work that keeps many cores busy would be slow on few, which shows without trying. So would work that waits
+        # while the GIL is free.
+        work = window.making if window.cpu + window.used < window.seconds / 2 else window.cpu
+        least = work / window.batches / _WASTE / (count or 1)
+        cost = (least - period) * _WINDOW_ROUNDS * (count or 1)
+        return (self._now >= when or period > slower) and self._now - self._chosen_at >= _PATIENCE * cost
+
+    def _decide(self, window: Window, period: float) -> None:
+        took = self._now - self._began
+        if period * (_GAIN if self.limit > self.best else 1) < self._to_beat:
+            # It may have been luck.
+            self._again[self.best] = self._now + _PATIENCE / 10 * took, _CHANGED * period
+            self._chosen_at, self.best = self._now, self.limit
+        else:
+            cost = took * max(0.25, 1 - self._to_beat / period)
+            self._again[self.limit] = self._now + _PATIENCE * cost, _CHANGED * self._to_beat
+            self.limit, self._periods = self.best, [self._to_beat]
+
+    def _choose(self, count: int) -> None:
+        if count != self.limit:
+            self._periods = []
+        self.limit = self.best = count
+
+
+def _is_short(window: Window) -> bool:
+    return window.making < _SHORT_BATCH_SECONDS * window.batches and window.used < _LONG_STEP_SECONDS * window.batches

@@ -1,0 +1,197 @@
+"""The default number of threads, on machines and loops that are only a formula, so that no clock is read."""
+
+import logging
+import math
+import random
+import threading
+from dataclasses import dataclass
+from functools import cache
+from itertools import cycle
+
+import pytest
+
+from stoker import Loader, StokerError, from_arrays
+from stoker.core.work import Work
+from stoker.loading.batch.making import Made
+from stoker.loading.executors.gil_notice import GilNotice
+from stoker.loading.executors.pacing import Pace
+from stoker.loading.executors.trials import Trials
+from tests.samples import assert_same
+
+HANDOVER = 40e-6
+
+
+@dataclass
+class Job:
+    """Milliseconds a batch: making it with the GIL, without it and asleep; the loop's step with it and without."""
+
+    python: float = 0
+    native: float = 0
+    storage: float = 0
+    step_python: float = 0
+    step_free: float = 0
+
+    def turn(self, threads):
+        """Seconds used, waited, making and on a CPU. Threads that fight for the GIL slow all Python down."""
+        python, native, storage, step_python, step_free = (ms / 1000 for ms in vars(self).values())
+        making, step = python + native + storage, step_python + step_free
+        if not threads:
+            return step, making, making, making
+        fight = 1 + min(1.5, 0.5 * math.log2(threads + 1) * (python + step_python) / (making + step) * (python > 0))
+        period = max((python + step_python) * fight + HANDOVER, making / threads, step)
+        used = min(period, step + (fight - 1) * min(step_python, python))
+        return used, period - used, max(making, (period - used) * threads), python * fight + native
+
+    def period(self, threads):
+        return sum(self.turn(threads)[:2])
+
+
+def paced(cores):
+    return Pace(cores, True, 1 << 30, trials=Trials(cores))
+
+
+def mean_period(pace, job, batches, noise=0.0):
+    total, turn = 0.0, cache(job.turn)
+    rng = random.Random(0) if noise else None
+    for _ in range(batches):
+        luck = 1 + rng.uniform(-noise, noise) if rng else 1
+        used, waited, making, cpu = (luck * seconds for seconds in turn(pace.workers))
+        if pace.workers:
+            pace.made(making, 1000)
+            pace.used(used)
+        pace.delivered(used, waited, making, cpu)
+        total += used + waited
+    return total / batches
+
+
+JOBS = {
+    "Python": Job(python=2),
+    "tiny batches": Job(python=0.02),
+    "Python beside a step in Python": Job(python=3, step_python=6),
+    "Python beside a GPU": Job(python=20, step_python=2, step_free=40),
+    "a little Python beside a GPU": Job(python=2, step_python=5, step_free=100),
+    "JPEGs": Job(python=0.2, native=60),
+    "JPEGs beside a GPU": Job(python=0.2, native=60, step_python=3, step_free=20),
+    "remote files": Job(python=0.3, storage=100),
+    "half Python": Job(python=2, native=6),
+}
+
+
+@pytest.mark.parametrize(("cores", "noise"), [(1, 0), (2, 0.2), (16, 0.2), (64, 0)])
+@pytest.mark.parametrize("name", JOBS)
+def test_the_default_is_about_as_fast_as_the_best_number_of_threads(name, cores, noise):
+    job, pace = JOBS[name], paced(cores)
+    best = min(job.period(threads) for threads in (0, 1, 2, 4, 8, 16, 32, 64) if threads <= cores)
+    mean_period(pace, job, 3000, noise)
+
+    assert mean_period(pace, job, 2000, noise) < 1.07 * best
+
+
+@pytest.mark.parametrize("cores", [2, 16, 64])
+@pytest.mark.parametrize("name", ["JPEGs", "remote files"])
+def test_work_that_threads_plainly_help_is_not_slowed_by_trials(name, cores):
+    assert mean_period(paced(cores), JOBS[name], 300) == pytest.approx(JOBS[name].period(cores), rel=0.03)
+
+
+def test_short_batches_are_made_inline_almost_at_once():
+    pace = paced(64)
+    mean_period(pace, Job(native=0.002), 2)
+    for _ in range(4):
+        pace.delivered(1e-6, 80e-6, 50e-6, 50e-6)
+
+    assert (pace.workers, pace.ahead) == (0, 0)
+
+
+@pytest.mark.parametrize("later", [Job(python=2, storage=50), Job(python=2, step_free=4), Job(python=2, step_free=50)])
+def test_threads_come_back_when_they_help(later):
+    pace = paced(16)
+    mean_period(pace, Job(python=2), 1000)
+    mean_period(pace, later, 400)
+
+    assert mean_period(pace, later, 2000) < 1.07 * min(map(later.period, range(17)))
+
+
+def test_a_loop_that_needs_a_thread_keeps_one():
+    pace = paced(4)
+    mean_period(pace, Job(python=2), 500)
+    pace.begin(needs_a_thread=True)
+
+    assert all(mean_period(pace, Job(python=2), 1) and pace.workers for _ in range(500))
+
+
+@pytest.fixture
+def restless(monkeypatch):
+    """Another number of threads after every other batch."""
+    limits = cycle([0, 0, 0, 0, 0, 0, 2, 0, 1, 4, 0, 0, 0, 1])
+    monkeypatch.setattr(Trials, "is_complete", lambda self, window: window.batches == 2)
+    monkeypatch.setattr(Trials, "judge", lambda self, *_: setattr(self, "limit", next(limits)))
+
+
+def where_made(seen):
+    return from_arrays(x=range(600)).map(lambda s: seen.add(threading.current_thread().name) or {"u": random.random()})
+
+
+def test_no_batch_changes_when_the_number_of_threads_does(restless):
+    seen = set()
+    loader, inline = (Loader(where_made(s), 3, shuffle=True, workers=n) for s, n in ((seen, None), (set(), 0)))
+
+    for _ in range(3):
+        assert_same(list(loader), list(inline))
+    assert seen == {"stoker", threading.current_thread().name}
+
+
+def test_closing_ends_a_loop_that_makes_its_own_batches(restless):
+    loader = Loader(where_made(set()), 3)
+    batches = iter(loader)
+    for _ in range(14):
+        next(batches)
+    loader.close()
+
+    with pytest.raises(StokerError, match="closed"):
+        next(batches)
+
+
+def test_a_timeout_and_torchs_settings_for_one_thread_keep_batches_off_the_loops_thread(restless):
+    import torch
+
+    seen = set()
+    list(Loader(where_made(seen), 3, timeout=600))
+    for setting in (torch.autocast("cpu"), torch.device("meta")):
+        with setting:
+            list(Loader(where_made(seen), 3))
+
+    assert seen == {"stoker"}
+
+
+@pytest.mark.parametrize(
+    ("stages", "rows", "used", "cpu", "notices"),
+    [
+        pytest.param({"map(f)": 0.1}, 64, 0, 0.1, 1, id="heavy Python"),
+        pytest.param({"map(f)": 0.1}, 6400, 0, 0.1, 0, id="light rows"),
+        pytest.param({"map(f)": 0.1}, 64, 1, 0.1, 0, id="a loop that hardly waits"),
+        pytest.param({"map(f)": 0.4}, 64, 0, 0.4, 0, id="code that frees the GIL"),
+        pytest.param({"map(f)": 0.4}, 64, 0, 0.01, 0, id="slow storage"),
+        pytest.param({"map(f)": 0.01, "read": 0.09}, 64, 0, 0.1, 0, id="stoker's own work"),
+    ],
+)
+def test_processes_are_advised_once_and_only_where_they_would_help(
+    monkeypatch, caplog, stages, rows, used, cpu, notices
+):
+    monkeypatch.setattr(GilNotice, "given", False)
+    work = Work()
+    work.seconds, work.users_stages = stages, ("map(f)",)
+    with caplog.at_level(logging.WARNING, "stoker"):
+        for notice in (GilNotice(), GilNotice()) * 200:
+            notice.note(Made(None, 0, rows, False, [], work), used, 0.1, cpu)
+
+    assert len(caplog.messages) == notices
+    assert all("map(f)" in text and 'executor="processes"' in text for text in caplog.messages)
+
+
+def test_a_loop_tells_the_notice_which_stages_are_the_users(monkeypatch):
+    noted = []
+    monkeypatch.setattr(GilNotice, "note", lambda self, made, *times: noted.append(made.work.users_stages))
+
+    list(Loader(from_arrays(x=range(4)).map(lambda sample: {}), 2, workers=2))
+
+    assert noted == [("map(<lambda>)",)] * 2
