@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from stoker import ByClass, Loader, StokerWarning, from_arrays
+from stoker import ByClass, DataError, Loader, StokerWarning, from_arrays
 from stoker.orders.alternating import alternate
 
 
@@ -99,3 +99,63 @@ def test_dropping_a_whole_class_warns():
 def test_a_batch_too_small_for_its_classes_is_refused():
     with pytest.raises(ValueError, match="cannot hold 3 classes"):
         len(Loader(labelled([5, 5, 5]), 2, order=ByClass(3)))
+
+
+def test_per_class_fills_every_batch_alike_and_covers_every_row_in_the_fewest_batches():
+    rng = np.random.default_rng(2)
+    for seed in range(150):
+        counts = rng.integers(1, 8, rng.integers(1, 12)) ** rng.integers(1, 3)
+        width, share = int(rng.integers(1, len(counts) + 1)), int(rng.integers(1, 6))
+        data, turns = labelled(counts), -(-counts // share)
+
+        batches = list(Loader(data, width * share, order=ByClass(width, per_class=share), seed=seed))
+
+        assert len(batches) == max(turns.max(), -(-turns.sum() // width))
+        for batch in batches:
+            assert list(Counter(batch["label"]).values()) == [share] * width
+            assert len(set(batch["index"])) == np.minimum(counts[np.unique(batch["label"])], share).sum()
+            assert batch["valid"].all()
+        uses = np.bincount(np.concatenate([batch["index"] for batch in batches]), minlength=len(data))
+        assert uses.min() >= 1
+        assert all(np.ptp(uses[data.column("label") == label]) <= 1 for label in range(len(counts)))
+
+
+def test_per_class_lets_a_class_meet_as_many_others_as_chance_would_and_others_each_epoch():
+    loader = Loader(labelled([40] * 200), 32, order=ByClass(8, per_class=4), fields="label")
+
+    first, second = ({pair for batch in loader for pair in itertools.combinations(np.unique(batch), 2)} for _ in "12")
+
+    by_chance = 1 - (1 - 7 / 199) ** 10
+    assert len(first) / 19_900 == pytest.approx(by_chance, rel=0.05)
+    assert len(first & second) / len(first) == pytest.approx(by_chance, rel=0.15)
+
+
+def test_per_class_gives_ranks_whole_classes_and_resumes_on_another_number_of_them():
+    data, order = labelled([9, 3, 14, 6, 7, 5]), ByClass(4, per_class=3)
+    whole = [batch.tolist() for batch in Loader(data, 12, order=order, fields="index")]
+    stopped = Loader(data, 12, order=order, fields="index")
+    loop = iter(stopped)
+    next(loop), next(loop)
+    ranks = [Loader(data, 6, order=order, rank=rank, world_size=2) for rank in range(2)]
+
+    for loader in ranks:
+        loader.load_state_dict(stopped.state_dict())
+    steps = list(zip(*ranks, strict=True))
+
+    assert [[*a["index"], *b["index"]] for a, b in steps] == whole[2:]
+    assert all(list(Counter(batch["label"]).values()) == [3, 3] for step in steps for batch in step)
+    with pytest.raises(DataError, match=r"saved with the order .*per_class=3"):
+        Loader(data, 12, order=ByClass(4)).load_state_dict(stopped.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("order", "options", "error", "message"),
+    [
+        (ByClass(2, per_class=4), {"batch_size": 6}, ValueError, "batches of 8, but the global batch size is 6"),
+        (ByClass(2, per_class=4), {"batch_size": 8, "rank": 0, "world_size": 2}, ValueError, "is 16.*number of ranks"),
+        (ByClass(4, per_class=2), {"batch_size": 8}, DataError, "needs 4 different classes.*'label' has 3"),
+    ],
+)
+def test_per_class_refuses_batches_that_it_cannot_make(order, options, error, message):
+    with pytest.raises(error, match=message):
+        list(Loader(labelled([5, 5, 5]), order=order, **options))

@@ -16,7 +16,7 @@ from stoker.columns.traits import suited
 from stoker.core.arguments import whole
 from stoker.core.errors import Refusal, counted, some
 from stoker.core.protocols import describe
-from stoker.core.values import Array, Batch
+from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined
 from stoker.dataset.nodes.casting import Declare
@@ -26,7 +26,7 @@ from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import Segments, Spread
-from stoker.dataset.nodes.rows import Rows, chosen_rows
+from stoker.dataset.nodes.rows import Rows, indices_of, no_row, taken
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import By, Windows
@@ -88,7 +88,10 @@ class Dataset:
                 "the dataset: any rows that are left out would still be mixed in. Use data.split or data.subset "
                 f"before {name}, and stoker.concat to put datasets together."
             )
-        return read_sample(self._node, int(chosen_rows([operator.index(index)], len(self))[0]))
+        row, length = operator.index(index), self._node.length
+        if not -length <= row < length:
+            raise no_row(row, length)
+        return read_sample(self._node, row % length)
 
     def __iter__(self) -> Iterator[Batch]:
         """Every sample in order, as `data[i]` gives it. To train, use a `Loader`."""
@@ -123,6 +126,25 @@ class Dataset:
         """
         name = self._class_column
         return list(self.schema[name].classes or ()) if name and self.tree.keeps_classes(name) else None
+
+    @property
+    def indices(self) -> Indices:
+        """The number of each row in the dataset that `subset`, `head`, `filter`, `split` or `folds` took it from.
+
+        It is read-only, and lasts through every method that keeps the rows, such as `transform`. So a batch's
+        predictions belong at `part.indices[batch["index"]]`. Other datasets raise an `AttributeError`.
+
+        >>> import stoker
+        >>> stoker.from_arrays(x=[1, 5, 3]).filter(lambda sample: sample["x"] > 2).rename(x="y").indices
+        array([1, 2])
+        """
+        if (rows := indices_of(self._node)) is None:
+            raise AttributeError(
+                "this dataset has no indices. Only the result of subset, head, filter, split or folds has them, until "
+                "concat, windows, segments, spread or a join changes its rows. To follow rows through those, number "
+                "them first, with with_columns(row=np.arange(len(data)))."
+            )
+        return at_hand(rows, "indices")
 
     def column(self, name: str) -> Array:
         """A cheap column's stored values, read-only. Transforms do not change them, and nothing is decoded.
@@ -291,7 +313,7 @@ class Dataset:
             rows: Row numbers, a slice, or a mask with a boolean for each row.
         """
         check_no_further_rows(self._node, "subset")
-        return self.tree.taken(rows)
+        return _part(taken(self._node, rows))
 
     def filter(self, fn: Callable[[Mapping[str, Any]], Any], reads: str | Sequence[str] | None = None) -> "Dataset":
         """The rows of which `fn` is true, in their order. It runs once, now, and no heavy column is read.
@@ -306,7 +328,7 @@ class Dataset:
         """
         check_no_further_rows(self._node, "filter")
         node, flags = passing(self._node, fn, _names(reads))
-        return Dataset(Rows(node, np.flatnonzero(flags), is_choice=True))
+        return _part(taken(node, flags))
 
     def head(self, n: int) -> "Dataset":
         """The first rows.
@@ -315,7 +337,7 @@ class Dataset:
             n: How many. If there are fewer, all are kept.
         """
         check_no_further_rows(self._node, "head")
-        return self.tree.taken(slice(whole("n", n)))
+        return _part(taken(self._node, slice(whole("n", n))))
 
     def split(
         self,
@@ -346,7 +368,7 @@ class Dataset:
         check_no_further_rows(self._node, "split")
         sizes, seed = part_sizes(shares, len(self)), whole("seed", seed, None)
         parts = at_random(self._node, sizes, seed, stratify, group) if by is None else by_time(self._node, sizes, by)
-        return tuple(Dataset(parts.part(parts.numbers == part)) for part in range(len(shares)))
+        return tuple(_part(parts.part(parts.numbers == part)) for part in range(len(shares)))
 
     def folds(
         self, count: int = 5, *, seed: int = 0, stratify: str | None = None, group: str | None = None
@@ -363,7 +385,7 @@ class Dataset:
         sizes = part_sizes([1 / whole("count", count, 2)] * count, len(self))
         parts = at_random(self._node, sizes, whole("seed", seed, None), stratify, group)
         held = (parts.numbers == fold for fold in range(count))
-        return [(Dataset(parts.part(~rows)), Dataset(parts.part(rows))) for rows in held]
+        return [(_part(parts.part(~rows)), _part(parts.part(rows))) for rows in held]
 
     def cache(self, folder: str | os.PathLike[str] | None = None, version: str | int | None = None) -> "Dataset":
         """Keep the result of the transforms so far on disk, memory-mapped. It fills as rows are first read.
@@ -400,6 +422,11 @@ def table_node(table: Any, local_copy: bool = False) -> Node:
     from stoker.tables.parsing import parse_table
 
     return Leaf(Tabular(parse_table(table, Options(), local_copy)))
+
+
+def _part(node: Rows) -> Dataset:
+    node.has_indices = True
+    return Dataset(node)
 
 
 def _translated(given: list[Any], schema: Schema) -> list[Step]:

@@ -11,7 +11,7 @@ from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
-from stoker.dataset.nodes.rows import Rows, chosen_rows
+from stoker.dataset.nodes.rows import taken
 from stoker.dataset.nodes.runs import Division
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
@@ -113,9 +113,7 @@ class Tree(Generic[Data]):
 
     def taken(self, rows: Any) -> Data:
         """`subset`, to look at rows and not to hold any out. It also follows a step that asks for further rows."""
-        node = Rows(self.root, chosen_rows(rows, self.root.length), is_choice=True)
-        node.overlapping = node.repeats()
-        return self._dataset(node)
+        return self._dataset(taken(self.root, rows))
 
     def unstepped(self) -> Data:
         """The same rows without steps and caches. Casts stay."""

@@ -1,15 +1,18 @@
 """Batches of one class, or of a few."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from stoker.core.added_fields import ADDED
 from stoker.core.arguments import settle, whole
 from stoker.core.classes import codes_of, grouped
+from stoker.core.errors import DataError
 from stoker.core.keys import permutation
 from stoker.core.protocols import Columns, Epoch, Plan
 from stoker.core.values import Indices
 from stoker.orders.alternating import alternate
+from stoker.orders.equal_shares import equal_shares
 from stoker.orders.sharing import share_out
 
 
@@ -24,13 +27,24 @@ class ByClass:
     Args:
         classes_per_batch: How many classes share a batch. It is at most the global batch size.
         column: The cheap column that holds each sample's class.
+        per_class: Give every batch exactly `classes_per_batch` different classes with this many samples of each, as
+            metric learning needs. The global batch size has to be their product. Every sample comes at least once an
+            epoch, and a class that runs short repeats some.
+
+    >>> import stoker
+    >>> data = stoker.from_arrays(label=[0, 0, 0, 1, 1, 1, 1])
+    >>> [sorted(batch.tolist()) for batch in stoker.Loader(data, 4, order=ByClass(2, per_class=2), fields="label")]
+    [[0, 0, 1, 1], [0, 0, 1, 1]]
     """
 
     classes_per_batch: int = 1
     column: str = "label"
+    per_class: int | None = field(default=None, kw_only=True, metadata=ADDED)
 
     def __post_init__(self) -> None:
         settle(self, classes_per_batch=whole("classes_per_batch", self.classes_per_batch, 1))
+        if self.per_class is not None:
+            settle(self, per_class=whole("per_class", self.per_class, 1))
 
     @property
     def class_column(self) -> str:
@@ -43,6 +57,8 @@ class ByClass:
         Args:
             data, epoch: What the loader gives every `Order`.
         """
+        if self.per_class is not None:
+            return self._in_equal_shares(codes_of(data.column(self.column), self.column), self.per_class, epoch)
         if self.classes_per_batch > epoch.batch_size:
             raise ValueError(f"a batch of {epoch.batch_size} cannot hold {self.classes_per_batch} classes.")
         codes = codes_of(data.column(self.column), self.column)
@@ -62,6 +78,21 @@ class ByClass:
         indices = members[np.arange(len(codes)) + shifts]
         ends = np.cumsum(sizes.sum(axis=1))
         return Plan(indices, ends)
+
+    def _in_equal_shares(self, codes: Indices, share: int, epoch: Epoch) -> Plan:
+        width, classes = self.classes_per_batch, int(codes.max()) + 1
+        call = f"ByClass({width}, per_class={share})"
+        if epoch.batch_size != width * share:
+            raise ValueError(
+                f"{call} makes batches of {width * share}, but the global batch size is {epoch.batch_size}. "
+                f"Give the loader a batch_size of {width * share}, divided by the number of ranks."
+            )
+        if classes < width:
+            raise DataError(
+                f"{call} needs {width} different classes for each batch, but column {self.column!r} has {classes}. "
+                "Ask for fewer classes a batch."
+            )
+        return Plan(equal_shares(codes, width, share, epoch), depends_on_batch_size=True)
 
 
 def _one_class_each(counts: Indices, epoch: Epoch) -> tuple[Indices, Indices]:

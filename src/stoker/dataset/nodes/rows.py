@@ -18,6 +18,8 @@ class Rows(Node):
     """These rows of the parent, in this order. A `note` says why others are left out."""
 
     same_rows = False
+    #: The user took it from its parent, so its rows are the dataset's `indices`.
+    has_indices = False
 
     def __init__(self, parent: Node, rows: Indices, note: str | None = None, *, is_choice: bool = False) -> None:
         super().__init__(len(rows), parent.schema, parent)
@@ -27,7 +29,14 @@ class Rows(Node):
 
     def repeats(self) -> bool:
         """Whether some row of the parent is here twice."""
-        return bool((np.diff(np.sort(self.rows)) == 0).any())
+        rows, length = self.rows, self.parents[0].length
+        if (rows[:-1] < rows[1:]).all():
+            return False
+        if length > 64 * len(rows):
+            return bool((np.diff(np.sort(rows)) == 0).any())
+        seen = np.zeros(length, bool)
+        seen[rows] = True
+        return int(np.count_nonzero(seen)) < len(rows)
 
     def reader(self, wanted: Wanted) -> Read:
         read, chosen = self.parents[0].reader(wanted), self.rows
@@ -65,6 +74,20 @@ class Rows(Node):
         return digest(self.rows)
 
 
+def taken(parent: Node, choice: Any) -> Rows:
+    """The rows that `chosen_rows` names. They overlap if one is named twice."""
+    node = Rows(parent, chosen_rows(choice, parent.length), is_choice=True)
+    node.overlapping = not isinstance(choice, slice) and node.repeats()
+    return node
+
+
+def indices_of(node: Node) -> Indices | None:
+    """The numbers of its rows in the dataset that the user took them from; None if they have changed since."""
+    while node.same_rows and node.parents:
+        node = node.parents[0]
+    return node.rows if isinstance(node, Rows) and node.has_indices else None
+
+
 def chosen_rows(choice: Any, length: int) -> Indices:
     """Row numbers, from indices, a slice or a mask with a flag a row."""
     if isinstance(choice, slice):
@@ -76,7 +99,11 @@ def chosen_rows(choice: Any, length: int) -> Indices:
         if len(rows) != length:
             raise DataError(f"the mask has {len(rows):,} flags, but the dataset has {length:,} rows.")
         return np.flatnonzero(rows)
-    outside = (rows >= length) | (rows < -length)
-    if outside.any():
-        raise IndexError(f"there is no row {rows[outside.argmax()]} in a dataset of {length:,} rows.")
-    return np.where(rows < 0, rows.astype(np.int64) + length, rows.astype(np.int64))
+    lowest, highest = (int(rows.min()), int(rows.max())) if len(rows) else (0, -1)
+    if highest >= length or lowest < -length:
+        raise no_row(rows[((rows >= length) | (rows < -length)).argmax()], length)
+    return rows.astype(np.int64) % length if lowest < 0 else rows.astype(np.int64)
+
+
+def no_row(row: int, length: int) -> IndexError:
+    return IndexError(f"there is no row {row} in a dataset of {length:,} rows.")

@@ -26,7 +26,7 @@ class Parts(NamedTuple):
     numbers: Indices
     scattered: bool = False
 
-    def part(self, chosen: Array) -> Node:
+    def part(self, chosen: Array) -> Rows:
         between = int((self.numbers < 0).sum())
         note = (
             f"Left out {counted(between, 'window')} that would reach from one part into the next." if between else None
