@@ -46,6 +46,12 @@ class Leaf(Node):
         stored = getattr(self.source, "stored", None)
         return stored(name) if stored and name in self.schema else None
 
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
+        if isinstance(self.source, Arrays) and (lists := self.source.lists_at(name, rows)) is not None:
+            return lists
+        values = self.stored(name)
+        return None if values is None else values[rows]
+
     def locate(self, row: int) -> str | None:
         locate = getattr(self.source, "locate", None)
         where = locate(row) if locate else None

@@ -1,5 +1,6 @@
 """A dataset is a tree of nodes: sources at the leaves, and a node for each method called on it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -48,7 +49,7 @@ class Node:
     """Passes everything on to its first parent. Each subclass changes one thing. Nodes pickle.
 
     A node that has other rows than its first parent sets `same_rows` to False, and overrides the methods that
-    speak of rows: `reader`, `stored`, `locate`, `runs` and `fingerprint`. `Rows` does that for any choice of rows.
+    speak of rows: `reader`, `stored`, `stored_at`, `locate`, `runs` and `fingerprint`. `Rows` does so for any choice.
     """
 
     #: Rows share stored values, as overlapping windows do, so a split by row would leak.
@@ -63,6 +64,8 @@ class Node:
     same_rows = True
     #: It only arranges columns, so their sources can still measure and slice them.
     only_arranges = False
+    #: The `rows_mark` of each node that was folded into this one.
+    folded_marks: tuple[object, ...] = ()
 
     def __init__(self, length: int, schema: Schema, *parents: "Node") -> None:
         self.length = length
@@ -76,6 +79,15 @@ class Node:
         self.askers: list[str] = [name for parent in parents for name in parent.askers]
         #: Reading is too quick to be worth a thread.
         self.cheap: bool = all(parent.cheap for parent in parents)
+        #: How many nodes a call passes through at most, down to a source or a `Relay`.
+        self.depth: int = 1 + max((parent.depth for parent in parents), default=0)
+        #: Every step so far is steady.
+        self.steady_so_far: bool = all(parent.steady_so_far for parent in parents)
+        #: How many steps of each name there are so far. Nodes share it, so it is never changed.
+        self.step_counts: Counter[str] = parents[0].step_counts if parents else Counter()
+        for parent in parents[1:]:
+            if parent.step_counts:
+                self.step_counts = self.step_counts + parent.step_counts
 
     def reader(self, wanted: Wanted) -> Read:
         """A function that gives at least those of the wanted columns that exist, and reads no more than it must."""
@@ -94,6 +106,11 @@ class Node:
         """A cheap column's values before any step; None for a heavy or computed column."""
         parent, there = self.column_below(name)
         return parent.stored(there) if name in self.schema else None
+
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
+        """`stored(name)[rows]`, without making the values of other rows."""
+        parent, there = self.column_below(name)
+        return parent.stored_at(there, rows) if name in self.schema else None
 
     def locate(self, row: int) -> str | None:
         """The file that a row comes from."""
@@ -135,9 +152,11 @@ class Node:
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, parents first."""
-        for parent in self.parents:
-            yield from parent.walk()
-        yield self
+        waiting, found = [self], []
+        while waiting:
+            found.append(node := waiting.pop())
+            waiting += node.parents
+        return reversed(found)
 
     def all_of(self, sort: type[Sort]) -> list[Sort]:
         """The nodes of one class, in the order of `walk`."""

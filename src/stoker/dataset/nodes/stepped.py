@@ -1,5 +1,6 @@
 """The node that runs a step."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -34,19 +35,19 @@ class Stepped(Node):
         self.step = step
         self.random_steps += action.random
         self.cheap = self.cheap and action.cheap
-        earlier = parent.all_of(Stepped)
+        self.step_counts = self.step_counts + Counter([describe(step)])
         self.asks_for_rows = Bound(describe(step), action).asks_for_rows
         self.askers += [describe(step)] if self.asks_for_rows else []
         #: A row's result depends on that row alone, and never changes.
         self.steady: bool = (action.steady and not action.random and not action.further) or isinstance(step, Declare)
-        steady_so_far = all(node.steady for node in (*earlier, self))
-        self._keeps: bool = action.steady and steady_so_far and self.cheap and not schema.open
+        self.steady_so_far = self.steady_so_far and self.steady
+        self._keeps: bool = action.steady and self.steady_so_far and self.cheap and not schema.open
         self._kept: dict[tuple[str, ...], Memo] = {}
         #: The values by which rows were chosen or ordered, which the user's code therefore has to give.
         self.foreseen: dict[str, Array] = {}
         self.code = UsersCode(step.fn if isinstance(step, Map) else step) if self.is_users else None
         # Whether the code draws is not known, so it is numbered among its namesakes and not among the random steps.
-        self._purpose: str = f"{describe(step)} {1 + sum(describe(node.step) == describe(step) for node in earlier)}"
+        self._purpose: str = f"{describe(step)} {self.step_counts[describe(step)]}"
 
     @property
     def is_users(self) -> bool:

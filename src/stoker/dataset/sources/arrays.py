@@ -61,6 +61,10 @@ class Arrays:
         values = self._in_numpy(name)
         return object_array(self._takers[name](np.arange(len(self)))) if isinstance(values, Ragged) else values
 
+    def lists_at(self, name: str, rows: Indices) -> Array | None:
+        """Some rows of `stored`, if the column is of packed lists, which that would unpack for every row."""
+        return object_array(self._takers[name](rows)) if isinstance(self._columns.get(name), Ragged) else None
+
     def shapes(self, name: str) -> Indices | None:
         values = self._in_numpy(name)
         if isinstance(values, Ragged):
