@@ -25,6 +25,7 @@ from stoker.dataset.nodes.filtering import passing
 from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.patches import Patches
 from stoker.dataset.nodes.pieces import Segments, Spread
 from stoker.dataset.nodes.rows import Rows, indices_of, no_row, taken
 from stoker.dataset.nodes.stepped import Stepped
@@ -254,6 +255,39 @@ class Dataset:
             axis: The axis of one sample's value to cut along.
         """
         return Dataset(Segments(self._node, column, length, stride, axis))
+
+    def patches(
+        self,
+        size: Any,
+        count: int,
+        *,
+        foreground: float = 0.5,
+        classes: Sequence[int] | None = None,
+        mask: str | None = None,
+        fill: Any = 0,
+        mask_fill: int = 0,
+    ) -> "Dataset":
+        """Several random patches of each volume or image, one a row, from one read. They are drawn anew each epoch.
+
+        Row `i` is a patch of row `i // count`, and repeats its other columns. Earlier transforms run once for all the
+        patches of a sample, and later ones draw for each patch. `shuffle=True` keeps a sample's patches next to each
+        other. With several ranks or worker processes, a batch size that is a multiple of `count` keeps it to one read.
+
+        Args:
+            size: A volume's (depth, height, width), or an image's (height, width).
+            count: How many patches each sample gives in an epoch.
+            foreground, classes, mask, fill, mask_fill: As in `T.RandomPatch`.
+
+        >>> import stoker
+        >>> scans = stoker.from_arrays(volume=np.zeros((5, 20, 30, 30, 1))).cast(volume=stoker.Volume())
+        >>> patches = scans.patches((8, 16, 16), 4, foreground=0)
+        >>> len(patches), patches[0]["volume"].shape
+        (20, (8, 16, 16, 1))
+        """
+        from stoker.transforms.geometry.patch import RandomPatch
+
+        step = RandomPatch(size, foreground=foreground, classes=classes, mask=mask, fill=fill, mask_fill=mask_fill)
+        return Dataset(Patches(self._node, suited(step, self), count))
 
     def spread(self, column: str, *, into: str) -> "Dataset":
         """A row for each item of a column of lists, such as an image's captions, repeating the other columns.

@@ -32,6 +32,9 @@ class Shuffled:
             data, epoch: What the loader gives every `Order`.
         """
         indices = permutation(epoch.key("samples"), len(data))
+        # The patches of a sample come from one read.
+        if self.block is None and (samples := getattr(data, "read_together", None)) is not None:
+            return Plan(grouped(indices, permutation(epoch.key("blocks"), int(samples.max()) + 1)[samples]))
         if self.block is None:
             return Plan(indices)
         turns = permutation(epoch.key("blocks"), -(-len(data) // self.block))
