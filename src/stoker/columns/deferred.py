@@ -61,6 +61,14 @@ class Deferred:
     def joined(self, pieces: Sequence[tuple[Indices, Any]]) -> "Deferred":
         """One column from this and others of its kind, read or not, each at its slots. `pieces` holds them all."""
 
+    def held_bytes(self) -> int:
+        """The memory that it keeps in use until it is realized."""
+        return 0
+
+    def shrunk(self) -> "Deferred":
+        """The same column, with its changes made now if that frees memory."""
+        return self
+
     @classmethod
     def realize_together(cls, columns: Sequence[tuple[Self, bool]]) -> list[Array | list[Array]]:
         """`realize` for several columns, each with its `channels_first`."""

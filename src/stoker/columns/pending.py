@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.deferred import Deferred, Draw, Recolour, realized, taken
+from stoker.columns.holding import held_bytes
 from stoker.columns.records import Record
 from stoker.columns.rendering import Output, Part, Tone, render
 from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices, counting
-from stoker.kernels.pictures import Forked, InMemory, Pictures
+from stoker.kernels.pictures import Forked, InMemory, Pictures, unwrapped
 
 #: Changes finished pictures in place. It gets all that the column had when it was added, channels last.
 Edit = Callable[[list[Array]], None]
@@ -116,6 +117,20 @@ class Pending(Deferred):
         form = self.is_mask, self.axes
         return self.merged([(at, p if isinstance(p, Pending) else self.around(p, *form)) for at, p in pieces])
 
+    def held_bytes(self) -> int:
+        sources = (unwrapped(part.pictures, part.slots[:0])[0] for part in self.parts)
+        # Arrays that have to be checked are views of a memory map.
+        held = (source for source in sources if not getattr(source, "check", None))
+        return sum(held_bytes(getattr(source, "arrays", getattr(source, "items", None))) for source in held)
+
+    def shrunk(self) -> "Pending":
+        if not any(part.moves for part in self.parts) or self.sizes().prod(axis=0).sum() > self.held_bytes():
+            return self
+        # The tone stays put off, since it would make the pixels four times as large.
+        plain, tone = self.untoned()
+        column = self.around(plain.realize(), self.is_mask, self.axes)
+        return replace(column, parts=(replace(column.parts[0], tone=self.parts[0].tone),)) if tone else column
+
     def toned(self, step: str, tone: Tone) -> "Pending":
         parts = [Part(p.pictures, p.slots, p.moves, p.sizes, (step, tone), p.resized_first) for p in self.parts]
         return Pending(tuple(parts), self.is_mask, (), self.axes)
@@ -129,6 +144,8 @@ class Pending(Deferred):
 
     def _finished(self, output: Output) -> Array | list[Array]:
         result = output.result()
+        if output.gauge is not None:
+            output.gauge.note([result])
         for step, edit, slots in self.edits:
             work.enter(step)
             edit(list(map(_channels_last(result, output.channels_first).__getitem__, slots.tolist())))

@@ -1,5 +1,6 @@
 """Making the pixels of pending columns, a few samples at a time, straight into the batch's memory."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.deferred import Draw, Recolour
+from stoker.columns.holding import GAUGE
 from stoker.columns.records import Crop, Flip, Pad, PillowWarp, Record, Resize, Warp
 from stoker.core import work
 from stoker.core.values import Array, Indices, counting, picked
 from stoker.kernels.pictures import Arrays, Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped, views_at
-from stoker.kernels.view import View
+from stoker.kernels.room import Room
+from stoker.kernels.view import TooLarge, View
 from stoker.kernels.volume_view import VolumeView
 
 #: Gives float32 (scale, bias), one of each a channel, for pixels of this type and number of channels.
@@ -23,6 +26,9 @@ Tone = Callable[[np.dtype[Any], int], tuple[Array, Any]]
 
 _LEAST_WORTH_A_THREAD = 4
 _FLOAT32 = np.dtype(np.float32)
+#: The most that a thread holds of pictures between two passes, unless one picture is more.
+_BYTES_BETWEEN_PASSES = 8 << 20
+_ROOM = Room()
 
 
 @dataclass(eq=False, slots=True)
@@ -70,6 +76,7 @@ class Output:
         self._block: Array | None = None
         self._apart: dict[int, Array] = {}
         self._lock = threading.Lock()
+        self.gauge = GAUGE.get()
 
     def claim(self, slots: Indices, sizes: Array, channels: int, dtype: np.dtype[Any]) -> Arrays:
         """Where to write these samples. A mask's arrays have one channel, which the result lacks."""
@@ -78,6 +85,8 @@ class Output:
         sides = (sizes[:, :1] if is_repeated else sizes).tolist()
         shape = (*before, *map(itemgetter(0), sides), *after)
         alike = is_repeated or sides == [side[:1] * len(side) for side in sides]
+        if self.gauge is not None:
+            self.gauge.expect(self._count, math.prod(shape) * dtype.itemsize)
         with self._lock:
             if self._block is None and alike and not self._apart:
                 self._block = work.allocate((self._count, *shape), dtype)
@@ -125,7 +134,29 @@ def _render_forks(
 
 
 def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> None:
-    view = View(group, output.is_mask) if group.sizes.shape[1] == 2 else VolumeView(group, output.is_mask)
+    """All at once where one pass does it, or the pictures are small. Otherwise, a few at a time."""
+    if group.sizes.shape[1] == 3:
+        _render_view(part, rows, VolumeView(group, output.is_mask), output)
+        return
+    try:
+        _render_view(part, rows, View(group, output.is_mask, _BYTES_BETWEEN_PASSES), output)
+        return
+    except TooLarge as large:
+        sizes = large.sizes
+    if len(rows) == 1:
+        with _ROOM.taken(int(sizes[0])):
+            _render_view(part, rows, View(group, output.is_mask), output)
+        return
+    start = held = 0
+    for stop, size in enumerate([*sizes.tolist(), _BYTES_BETWEEN_PASSES]):
+        if stop > start and held + size > _BYTES_BETWEEN_PASSES:
+            work.checkpoint()
+            _render_group(part, rows[start:stop], group.some(slice(start, stop)), output)
+            start, held = stop, 0
+        held += size
+
+
+def _render_view(part: Part, rows: Indices, view: View | VolumeView, output: Output) -> None:
     enter = work.current().enter
     for step, draw, slots in part.moves:
         enter(step)

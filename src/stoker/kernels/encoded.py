@@ -68,7 +68,7 @@ class Encoded:
         if self.pages is not None or self.options.version_1:
             return in_order((found, group.sizes) for found, group in self.groups(rows))
         work.enter("read")
-        room = _HELD_BYTES - sum(map(len, self._held.values()))
+        room = min(_HELD_BYTES, _ROOM_OF_ALL_THREADS // threading.active_count()) - sum(map(len, self._held.values()))
         for row in rows.tolist():
             if row not in self._held and room > 0:
                 work.checkpoint()
@@ -228,6 +228,9 @@ class _Reducible:
         self.sizes = np.array([header[:2]])
         self.channels = _CHANNELS.get(source.mode or "", header[2])
         self.dtype: np.dtype[Any] = np.dtype(np.uint8)
+
+    def some(self, chosen: slice) -> "_Reducible":
+        return self
 
     def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
         work.enter("decode: Pillow")

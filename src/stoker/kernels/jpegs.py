@@ -1,7 +1,7 @@
 """JPEGs that the native decoder takes, as the fused kernel's input."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ class Jpegs:
     decode: Callable[[bytes], Array]
     fast_decode: bool = False
     dtype: np.dtype[Any] = np.dtype(np.uint8)  # noqa: RUF009
+
+    def some(self, chosen: slice) -> "Jpegs":
+        return replace(self, slots=self.slots[chosen], sizes=self.sizes[chosen])
 
     def render(self, table: Array, finish: Finish, outs: list[Array]) -> None:
         reductions = reductions_for(table) if self.fast_decode else []

@@ -80,3 +80,8 @@ def engine() -> Any:
         )
         _local.name = name
     return _local.engine
+
+
+def forget_engine() -> None:
+    """Let this thread's engine go, once nothing else uses it."""
+    _local.name = _local.engine = None

@@ -65,6 +65,10 @@ class Group(Protocol):
         """Write each picture, as its row of the geometry table says, to its contiguous output among the `Arrays`."""
         ...
 
+    def some(self, chosen: slice) -> "Group":
+        """A run of these pictures, which is valid as long as they are."""
+        ...
+
 
 class Pictures(Protocol):
     """A batch's pictures or volumes, not opened yet.
@@ -87,6 +91,9 @@ class Decoded:
         self.sizes = np.array([array.shape[:-1] for array in arrays], np.int64) if sizes is None else sizes
         first = arrays[0]
         self.channels, self.dtype = first.shape[-1], first.dtype
+
+    def some(self, chosen: slice) -> "Decoded":
+        return Decoded(self.arrays[chosen], self.sizes[chosen])
 
     def render(self, table: Array, finish: Finish, outs: Arrays) -> None:
         work.enter("resize")

@@ -14,14 +14,22 @@ from stoker.kernels.pictures import Arrays, Decoded, Finish, Group
 from stoker.kernels.warp import padded, warp
 
 
+class TooLarge(BaseException):
+    """The pictures would have to be held between two passes, and would take these `sizes` in bytes."""
+
+    def __init__(self, sizes: Array) -> None:
+        self.sizes = sizes
+
+
 class View:
     """Pictures to crop, resize, flip, pad and warp. No pixel moves until the next change does not fit the same pass.
 
     Corners and sizes are (vertical, horizontal), shaped (2, pictures) or (2, 1).
+    A change that would hold over `most` bytes of them raises `TooLarge`, before they are made.
     """
 
-    def __init__(self, group: Group, is_mask: bool) -> None:
-        self.group = group
+    def __init__(self, group: Group, is_mask: bool, most: int | None = None) -> None:
+        self.group, self._most = group, most
         self.is_mask = is_mask
         self.geometry = Geometry(group.sizes)
         #: Whether `geometry` may hold a change. Comparing its table takes longer than recolouring a small picture.
@@ -62,6 +70,7 @@ class View:
         if not (before.any() or after.any()):
             return
         before, after, _ = np.broadcast_arrays(before, after, self.sizes)
+        self._check_room(before + self.sizes + after)
         pixel = self.pixel(fill if mode == "constant" else 0)
         self.replace([padded(*each, mode, pixel) for each in zip(self.arrays(), before.T, after.T, strict=True)])
 
@@ -77,6 +86,7 @@ class View:
 
     def pixels(self) -> list[Array]:
         """The pictures so far, as fresh (height, width, channels) arrays."""
+        self._check_room(self.sizes)
         channels, dtype = self.group.channels, self.group.dtype
         outs = [np.empty((height, width, channels), dtype) for height, width in zip(*self.sizes.tolist(), strict=True)]
         stage = work.current().stage
@@ -86,7 +96,10 @@ class View:
 
     def arrays(self) -> list[Array]:
         """As `pixels`, but only to be read: arrays that no step has changed are not copied."""
-        return self._unchanged() or self.pixels()
+        arrays = self._unchanged()
+        if arrays:
+            self._check_room(self.sizes)
+        return arrays or self.pixels()
 
     def pixel(self, fill: Fill) -> Array:
         """One pixel of these pictures' type that holds `fill`."""
@@ -118,6 +131,11 @@ class View:
         work.enter("collate")
         for array, out in zip(arrays, outs, strict=True):
             out[...] = array.reshape(out.shape)
+
+    def _check_room(self, sizes: Array) -> None:
+        pixel = self.group.channels * self.group.dtype.itemsize
+        if self._most is not None and int(sizes[0] @ sizes[1]) * pixel > self._most:
+            raise TooLarge(sizes[0] * sizes[1] * pixel)
 
     def _unchanged(self) -> list[Array]:
         """The group's own arrays if they are the pictures so far; otherwise none."""

@@ -17,6 +17,7 @@ from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.mapping import Map
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
+from stoker.dataset.nodes.portions import portioned
 from stoker.dataset.nodes.step_memo import MOST_BYTES, Memo, row_bytes
 from stoker.dataset.tracking.value_check import check_foreseen, is_blended
 from stoker.integrations.generators.users_code import UsersCode
@@ -98,7 +99,7 @@ class Stepped(Node):
             return read
         check = partial(self._check_foreseen, bound.action.random) if self.foreseen else None
         run = bound.runner(wanted, self._upstream(), call=self._call(), check=check)
-        return lambda rows, draw: run(read(rows, draw), rows, draw)
+        return portioned(self, read, run)
 
     def _call(self) -> Callable[[Callable[[], Batch], Any, Draws], Batch] | None:
         """What calls the user's code, so that what it draws from any generator follows from the samples' keys."""

@@ -12,11 +12,13 @@ from stoker.kernels.codecs.options import Mode, PixelOptions
 from stoker.kernels.codecs.page import Page
 from stoker.kernels.geometry import EXTENT, LENGTH, MIRROR, OFFSET, SIZE, START
 from stoker.kernels.pictures import Arrays, Decoded, Finish
+from stoker.kernels.room import Room
 
 #: Pixels are resized while they are still in the processor's cache.
 _BYTES_AT_ONCE = 256 << 10
 #: A step that does not fuse holds a whole group at its full size, which may be a thousand times that of the files.
 _PIXELS_IN_A_GROUP = 8 << 20
+_ROOM = Room()
 
 
 def channels_as_stored(form: Page, mode: Mode, options: PixelOptions) -> int:
@@ -41,7 +43,15 @@ class Stills:
         self.stills, self.channels, self.decode = stills, channels, decode
         self.sizes = np.array([still.size for still in stills], np.int64)
 
+    def some(self, chosen: slice) -> "Stills":
+        return Stills(self.stills[chosen], self.channels, self.decode)
+
     def render(self, table: Array, finish: Finish, outs: Arrays) -> None:
+        # A picture is held once here, where a step holds it several times.
+        with _ROOM.taken(int(self.sizes.prod(axis=1).max()) * self.channels // 2):
+            self._render(table, finish, outs)
+
+    def _render(self, table: Array, finish: Finish, outs: Arrays) -> None:
         record, arrays, size = work.current(), list[Array](), 0
         for stop, (still, box) in enumerate(zip(self.stills, _boxes(table), strict=True), 1):
             if not arrays:
