@@ -3,6 +3,7 @@
 from stoker.transforms.colour.adjusting import ColorJitter, GaussianBlur, Grayscale, RandomSolarize
 from stoker.transforms.colour.channels import SplitChannels
 from stoker.transforms.colour.erasing import RandomErasing
+from stoker.transforms.colour.intensity import NormalizeIntensity, RescaleIntensity
 from stoker.transforms.colour.normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
 from stoker.transforms.fitting import fit
 from stoker.transforms.geometry.affine import RandomAffine, RandomRotate90, RandomRotation
@@ -10,6 +11,7 @@ from stoker.transforms.geometry.crop import CenterCrop, RandomCrop, RandomResize
 from stoker.transforms.geometry.flip import RandomDepthFlip, RandomHorizontalFlip, RandomVerticalFlip
 from stoker.transforms.geometry.pad import PadToSize
 from stoker.transforms.geometry.patch import RandomPatch
+from stoker.transforms.geometry.resample import Resample
 from stoker.transforms.geometry.resize import Resize
 from stoker.transforms.mixing.auto_augment import AutoAugment
 from stoker.transforms.mixing.blending import CutMix, MixUp
@@ -45,6 +47,7 @@ __all__ = [
     "MinMax",
     "MixUp",
     "Normalize",
+    "NormalizeIntensity",
     "OneHot",
     "Ordinal",
     "PadToSize",
@@ -62,6 +65,8 @@ __all__ = [
     "RandomRotation",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "Resample",
+    "RescaleIntensity",
     "Resize",
     "SplitChannels",
     "Stack",

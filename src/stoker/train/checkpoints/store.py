@@ -10,7 +10,8 @@ import os
 import shutil
 import sys
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from stoker.core.values import Array
 from stoker.devices.ranks import is_first_rank
 from stoker.storage.atomic import atomic_path
 from stoker.train.checkpoints.encoding import decode, encode
+from stoker.train.checkpoints.templates import is_immutable, restored
 
 VERSION = 2
 
@@ -29,6 +31,7 @@ class Checkpoints:
     """A folder of named checkpoints. A kill at any moment leaves each as it was before the save, or after it.
 
     A part is an object with `state_dict` and `load_state_dict`, or plain values, arrays and tensors in any nesting.
+    That includes JAX's arrays, keys and trees, such as an Optax state or Flax's `TrainState`.
 
     Args:
         folder: Where the checkpoints are. It is made at the first save.
@@ -71,26 +74,47 @@ class Checkpoints:
 
         Args:
             name: The checkpoint's name.
-            parts: Objects with `load_state_dict`, under the keywords that they were saved with.
+            parts: Objects with `load_state_dict`, under the keywords that they were saved with. A tree of JAX's
+                cannot be loaded in place, so it is a template: the result has its like, with the saved values in its
+                classes and on its devices.
         """
         path = self.path(name)
         if not path.exists():
             return None
-        saved = _read(path)
-        load_parts(saved, parts, path)
+        nodes, arrays = _read(path)
+        _check_has(nodes, parts, path)
+        templates = {key: part for key, part in parts.items() if not hasattr(part, "load_state_dict")}
+        templates = templates if is_immutable(templates) else {}
+        saved = {}
+        for key, node in nodes.items():
+            with _fitting(key, path):
+                saved[key] = restored(templates[key], node, arrays, key) if key in templates else decode(node, arrays)
+        load_parts(saved, {key: part for key, part in parts.items() if key not in templates}, path)
         return saved
 
 
-def load_parts(saved: Mapping[str, Any], parts: Mapping[str, Any], path: Path) -> None:
+def _check_has(saved: Mapping[str, Any], parts: Mapping[str, Any], path: Path) -> None:
     if missing := [key for key in parts if key not in saved]:
         raise DataError(f"the checkpoint {path} has no {some(missing)}. It has {some(saved)}.")
+
+
+@contextmanager
+def _fitting(key: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise
+    except Exception as error:
+        raise DataError(f"the checkpoint {path} does not fit this {key}: {reason(error)}") from error
+
+
+def load_parts(saved: Mapping[str, Any], parts: Mapping[str, Any], path: Path) -> None:
+    _check_has(saved, parts, path)
     for key, part in parts.items():
         if not hasattr(part, "load_state_dict"):
             raise TypeError(f"{key} has no load_state_dict. Take plain values from the dict that load returns.")
-        try:
+        with _fitting(key, path):
             load_into(part, saved[key])
-        except Exception as error:
-            raise DataError(f"the checkpoint {path} does not fit this {key}: {reason(error)}") from error
 
 
 def load_into(part: Any, state: Any) -> None:
@@ -121,7 +145,7 @@ def write_safetensors(
         shutil.rmtree(drafts, ignore_errors=True)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     safetensors = require("safetensors", "train")
     advice = "Put back a copy of it, or delete it to start again."
     try:
@@ -143,7 +167,7 @@ def _read(path: Path) -> dict[str, Any]:
     state = metadata.get("state", "")
     if metadata.get("sha256") != _checksum(state, arrays):
         raise DataError(f"the checkpoint {path} is damaged (its checksum differs). {advice}")
-    return {key: decode(node, arrays) for key, node in json.loads(state).items()}
+    return json.loads(state), arrays
 
 
 def _checksum(state: str, arrays: Mapping[str, Array]) -> str:
