@@ -77,8 +77,8 @@ def decode(node: Any, arrays: Mapping[str, Array], like: Any = None) -> Any:
             return _array(arrays[name], dtype)
         case {"scalar": name, "dtype": dtype}:
             return _array(arrays[name], dtype)[()]
-        case {"jax": name, "dtype": dtype, **details}:
-            return from_host(_array(arrays[name], dtype), **details, like=like)
+        case {"jax": name, "dtype": dtype}:
+            return from_host(_array(arrays[name], dtype), node.get("key"), node.get("weak", False), like)
         case {"tensor": name, "dtype": dtype, "sparse": sparse}:
             torch = require("torch", "train")
             tensor = torch.from_numpy(arrays[name]).clone(memory_format=torch.contiguous_format)
