@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from stoker.core.values import Array
+from stoker.kernels.volumes.voxels import Box, Voxels
 
 T = TypeVar("T")
 
@@ -57,11 +58,25 @@ class Turn:
         order = tuple([*map(line_of, old)].index(line_of(code)) for code in new)
         return cls(order, tuple(code not in old for code in new))
 
-    def voxels(self, array: Array) -> Array:
-        """A view of a volume or a mask on the new axes."""
-        moved = array.transpose(*self.order, *range(3, array.ndim))
-        return moved[tuple(slice(None, None, -1 if mirrored else 1) for mirrored in self.mirrored)]
+    def voxels(self, volume: Voxels) -> Voxels:
+        """A volume or a mask on the new axes."""
+        return volume if self == Turn() else _Turned(volume, self)
 
     def sizes(self, sizes: tuple[T, ...]) -> tuple[T, ...]:
         """A shape or a spacing on the new axes."""
         return tuple(sizes[axis] for axis in self.order)
+
+
+class _Turned(Voxels):
+    def __init__(self, inner: Voxels, turn: Turn) -> None:
+        super().__init__(turn.sizes(inner.shape), inner.channels, inner.dtype)
+        self._inner, self._turn = inner, turn
+
+    def _read(self, box: Box) -> Array:
+        order, mirrored = self._turn.order, self._turn.mirrored
+        spans = [
+            slice(side - span.stop, side - span.start) if backwards else span
+            for span, side, backwards in zip(box, self.shape, mirrored, strict=True)
+        ]
+        moved = self._inner.read(tuple(spans[order.index(axis)] for axis in range(3))).transpose(*order, 3)
+        return moved[tuple(slice(None, None, -1 if backwards else 1) for backwards in mirrored)]

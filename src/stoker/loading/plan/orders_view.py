@@ -6,6 +6,7 @@ from stoker.core.digest import digest
 from stoker.core.protocols import Order, Runs
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.nodes.patches import read_together
 from stoker.dataset.nodes.runs import Division
 from stoker.dataset.tracking.following import at_hand, followed
 from stoker.orders.by_length import ByLength
@@ -33,6 +34,11 @@ class OrdersView:
 
     def parts(self) -> Runs:
         return self._divided("parts")
+
+    @cached_property
+    def read_together(self) -> Array | None:
+        """For `Shuffled`: a number for each row, which the patches of one sample share."""
+        return read_together(self._data.tree.root)
 
     @property
     def showed_shards(self) -> bool:

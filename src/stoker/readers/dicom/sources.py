@@ -1,8 +1,10 @@
 """The `image` and `volume` columns."""
 
 import io
+import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from stoker.columns.pending import Pending
 from stoker.core import work
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, counted
-from stoker.core.values import Array, Batch, Indices, common_shape, stacked
+from stoker.core.values import Array, Batch, Indices, common_shape
 from stoker.kernels.pictures import Group, decoded_groups
-from stoker.readers.axes import Turn, line_of
+from stoker.kernels.volumes.voxels import Box, VolumeSource, Voxels
+from stoker.readers.axes import line_of
 from stoker.readers.dicom.decoding import decode
 from stoker.readers.dicom.format import DICOM
 from stoker.readers.dicom.header import parse
@@ -39,7 +42,7 @@ class _Pixels:
         self.index, self.rendering, self.leading, self.notes = index, rendering, leading, notes
         self.schema: dict[str, Kind] = {}
         stored, forms = rendering.values == "stored", index.forms(used)
-        self._dtype = np.result_type(*(form.dtype for form in forms)) if stored else np.dtype(np.float32)
+        self.dtype = np.result_type(*(form.dtype for form in forms)) if stored else np.dtype(np.float32)
         shapes = [(h, w, 3 if name == "PALETTE COLOR" and not stored else n) for h, w, name, n, _ in forms]
         self._shape = common_shape(shapes)
 
@@ -101,7 +104,7 @@ class Frames(_Pixels):
         counts[list(index.damaged)] = 1
         super().__init__(index, rendering, np.repeat(np.arange(len(counts)), counts), np.flatnonzero(counts), notes)
         self.frames = np.arange(len(self)) - (np.cumsum(counts) - counts)[self.leading]
-        self.schema = {"image": Image(self._shape, self._dtype)}
+        self.schema = {"image": Image(self._shape, self.dtype)}
         if index.damaged:
             first = next(iter(index.damaged.values()))
             notes.append(f"{counted(len(index.damaged), 'file')} will fail, such as: {first}")
@@ -114,7 +117,7 @@ class Frames(_Pixels):
         return {"image": Pending.of(_Undecoded(self, rows, self._fetched(self.leading[rows])), len(rows))}
 
     def image(self, row: int, fetched: dict[int, bytes]) -> Array:
-        return self.rendering(self._slices(int(self.leading[row]), [int(self.frames[row])], fetched), self._dtype)[0]
+        return self.rendering(self._slices(int(self.leading[row]), [int(self.frames[row])], fetched), self.dtype)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +151,7 @@ class Volumes(_Pixels):
         self.orient, self._stacks = orient, stacks
         self.frames = np.array([stack.frames[0] for stack in stacks])
         shapes = [stack.turn.sizes((len(stack.files), *self._shape[:2])) for stack in stacks]
-        self.schema = {"volume": Volume((*common_shape(shapes), self._shape[2]), self._dtype)}
+        self.schema = {"volume": Volume((*common_shape(shapes), self._shape[2]), self.dtype)}
 
     @property
     def axes_by_plane(self) -> dict[int, str]:
@@ -175,19 +178,70 @@ class Volumes(_Pixels):
         return {"path": folders if apart else paths, "spacing": spacing}
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
-        return {"volume": stacked([self._volume(self._stacks[row]) for row in rows.tolist()])}
+        return {"volume": Pending.of(_Unread(self, [self._stacks[row] for row in rows.tolist()]), len(rows), axes=3)}
 
-    def _volume(self, stack: Stack) -> Array:
+    def slices(self, files: Indices, frames: Indices) -> list[Slice]:
+        """These frames of these files, each of which is opened once."""
         work.enter("read")
-        fetched, files = self._fetched(stack.files), list(dict.fromkeys(stack.files.tolist()))
+        fetched, own = self._fetched(files), defaultdict(list)
+        for file, frame in zip(files.tolist(), frames.tolist(), strict=True):
+            own[file].append(frame)
+        listed = list(own)
 
-        def slices(slot: int) -> list[Slice]:
+        def of_file(slot: int) -> list[Slice]:
             try:
-                return self._slices(files[slot], stack.frames[stack.files == files[slot]].tolist(), fetched)
+                return self._slices(listed[slot], own[listed[slot]], fetched)
             except DataError as error:
-                raise DataError(f"{self.index.files.locate(files[slot])}: {error}") from error
+                raise DataError(f"{self.index.files.locate(listed[slot])}: {error}") from error
 
         # The frames of several files may alternate.
-        parts = dict(zip(files, map(iter, work.each(slices, len(files))), strict=True))
-        volume = self.rendering([next(parts[file]) for file in stack.files.tolist()], self._dtype)
-        return volume if stack.turn == Turn() else stack.turn.voxels(volume).copy()
+        parts = dict(zip(listed, map(iter, work.each(of_file, len(listed))), strict=True))
+        return [next(parts[file]) for file in files.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class _Unread(VolumeSource):
+    source: Volumes
+    stacks: list[Stack]
+
+    def open(self, row: int) -> Voxels:
+        stack = self.stacks[row]
+        return stack.turn.voxels(_Series(self.source, stack))
+
+    def sizes(self, rows: Indices) -> Array:
+        stacks = [self.stacks[row] for row in rows.tolist()]
+        planes = self.source.index.sizes(np.array([stack.files[0] for stack in stacks])).tolist()
+        return np.array([s.turn.sizes((len(s.files), *plane)) for s, plane in zip(stacks, planes, strict=True)])
+
+
+class _Series(Voxels):
+    """A slice is decoded when a box first needs it. The middle one gives the window, and so comes first."""
+
+    def __init__(self, source: Volumes, stack: Stack) -> None:
+        self._source, self._stack, self._lock = source, stack, threading.Lock()
+        self._decoded: dict[int, Slice] = {}
+        count = len(stack.files)
+        # A deflated file is inflated whole for any of its frames.
+        if source.index.header(int(stack.files[0])).offset is None:
+            self._slices(range(count))
+        (self._middle,) = self._slices(range(count // 2, count // 2 + 1))
+        height, width, channels = self._middle.stored.shape
+        is_palette = channels == 1 and not self._middle.is_grey and source.rendering.values != "stored"
+        super().__init__((count, height, width), 3 if is_palette else channels, source.dtype)
+        if source.rendering.needs_all(self._middle):
+            self.whole()
+
+    def _read(self, box: Box) -> Array:
+        slices = self._slices(range(box[0].start, box[0].stop))
+        if slices[0].stored[box[1:]].shape != slices[0].stored.shape:
+            slices = [replace(each, stored=each.stored[box[1:]]) for each in slices]
+        return self._source.rendering(slices, self.dtype, self._middle)
+
+    def _slices(self, places: range) -> list[Slice]:
+        with self._lock:
+            decoded, stack = self._decoded, self._stack
+            if missing := [place for place in places if place not in decoded]:
+                decoded.update(
+                    zip(missing, self._source.slices(stack.files[missing], stack.frames[missing]), strict=True)
+                )
+            return [decoded[place] for place in places]

@@ -102,15 +102,21 @@ class Rendering:
     values: str
     window: tuple[float, float] | None
 
-    def __call__(self, slices: list[Slice], dtype: Any) -> Array:
-        """The slices as one (depth, height, width, channels) array."""
-        middle = slices[len(slices) // 2]
+    def needs_all(self, middle: Slice) -> bool:
+        """Whether the window follows from the values of the whole sample, so that no part can be made by itself."""
+        if self.values != "display" or not middle.is_grey or self.window or middle.frame.window:
+            return False
+        return middle.table("VOILUTSequence", _lowest_rescaled(middle)) is None
+
+    def __call__(self, slices: list[Slice], dtype: Any, middle: Slice | None = None) -> Array:
+        """The slices as one (depth, height, width, channels) array. For part of a volume, give its `middle` slice."""
+        middle = middle or slices[len(slices) // 2]
         if self.values == "stored":
             return np.stack([each.stored for each in slices], dtype=dtype)
         if not middle.is_grey:
             return np.stack([_colours(each, self.values == "display") for each in slices])
         # Fresh memory would cost more in page faults than all the arithmetic below.
-        volume = work.allocate((len(slices), *middle.stored.shape), np.float32)
+        volume = work.allocate((len(slices), *slices[0].stored.shape), np.float32)
         rescaled = self.values == "modality" or not middle.header.angiogram
         for each, out in zip(slices, volume, strict=True):
             if rescaled:

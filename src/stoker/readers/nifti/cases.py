@@ -13,8 +13,9 @@ from stoker.core.values import Indices
 from stoker.dataset.joining.mask_pairing import pair_masks, told_apart
 from stoker.dataset.joining.names import MISSING, Matches, stem
 from stoker.dataset.joining.unmatched import settled
-from stoker.readers.nifti.files import class_numbers, grids_of, opened
+from stoker.readers.nifti.files import grids_of, read_file
 from stoker.readers.nifti.grid import alignment
+from stoker.readers.nifti.values import values_of
 from stoker.storage.files.found import Files
 from stoker.storage.remote.failures import if_readable
 
@@ -153,8 +154,8 @@ def check_no_masks(files: Files) -> None:
 
 
 def _holds_classes(files: Files, row: int) -> bool:
-    with if_readable(), opened(files, row, whole=True) as image:
-        return len(np.unique(class_numbers(image))) <= _MOST_CLASSES
+    with if_readable():
+        return len(np.unique(values_of(*read_file(files, row, False), is_mask=True).whole()[..., 0])) <= _MOST_CLASSES
     return False
 
 

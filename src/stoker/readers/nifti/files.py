@@ -1,19 +1,21 @@
-"""Reading a NIfTI file with nibabel: its header, and its voxels as a volume or as class numbers."""
+"""Reading a NIfTI file: its header, which nibabel parses, and its voxels as they are stored."""
 
 import gzip
 import io
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import BinaryIO
 
+import deflate
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from stoker.core.conversion import converted
+from stoker.core import work
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.extras import require
 from stoker.core.values import Array, Indices
+from stoker.kernels.volumes.voxels import Box, Held, Voxels
 from stoker.readers.each_file import each_intact_file
 from stoker.readers.nifti.format import GZIP, version_of
 from stoker.readers.nifti.grid import Grid
@@ -24,101 +26,134 @@ from stoker.storage.remote.failures import OutageError
 _HEAD_BYTES = 540
 _MOST_GZIP_GROWTH = 1032
 _MOST_VOXELS = 1 << 32
-# A mask that was once saved with a scale factor comes back a little off its whole numbers.
-_NEARLY_WHOLE = 0.05
-_NEARLY_ZERO = 1e-3
+#: Reading this much takes as long as opening a file again, and skipping this much is worth another call.
+_WORTH_OPENING, _WORTH_SKIPPING = 1 << 19, 1 << 14
 
 
-def read_file(files: Files, row: int, voxels_of: Callable[[Any], Array] | None) -> tuple[Grid, Any]:
-    """A file's header, and its voxels if they are asked for."""
-    with opened(files, row, whole=voxels_of is not None) as image:
-        if image.get_data_dtype().kind == "c":
-            raise Refusal(
-                "it holds complex numbers, which float32 cannot. Save their magnitude, or each part by itself"
-            )
-        return Grid(image.header, files.locate(row)), voxels_of(image) if voxels_of else None
+def read_grid(files: Files, row: int) -> Grid:
+    with _opened(files, row) as (_, grid):
+        return grid
 
 
 def grids_of(files: Files, rows: Indices) -> list[Grid | None]:
     """These files' headers; None for one that is damaged. No file is copied for the sake of its header."""
     in_place = files.only(rows, local_copy=False)
-    return each_intact_file(in_place, lambda slot: read_file(in_place, slot, None)[0], len(rows))
+    return each_intact_file(in_place, lambda slot: read_grid(in_place, slot), len(rows))
+
+
+def read_file(files: Files, row: int, lazily: bool) -> tuple[Grid, Voxels]:
+    """A file's header and its stored values. `lazily`, those of a large uncompressed file are read box by box."""
+    with _opened(files, row) as (file, grid):
+        if (count := grid.count) > _MOST_VOXELS:
+            raise DataError(f"it has {count:,} values, and the limit is {_MOST_VOXELS:,}")
+        if not count:
+            raise DataError("it has no voxels")
+        if grid.end > file.seek(0, io.SEEK_END) * (_MOST_GZIP_GROWTH if grid.packed else 1):
+            raise _cut_short(grid)
+        if grid.packed:
+            flat = np.frombuffer(_inflated(file, grid), grid.dtype, count, grid.offset)
+        elif lazily and grid.end > _WORTH_OPENING:
+            return grid, _InFile(files, row, grid)
+        else:
+            _fill(flat := np.empty(count, grid.dtype), file, grid, 0)
+        return grid, Held(_channels_last(flat.reshape(-1, *grid.shape)))
 
 
 @contextmanager
-def opened(files: Files, row: int, whole: bool) -> Iterator[Any]:
-    """nibabel's image. With `whole`, all of the file is read, and gzip's checksum is verified."""
-    nibabel = require("nibabel", "nifti")
-    with files.open(row) as file:
-        try:
-            packed = file.read(2) == GZIP
-            file.seek(0)
-            stream: Any = gzip.GzipFile(fileobj=file) if packed else file
-            head = stream.read(_HEAD_BYTES)
-            version = version_of(head)
-            if not version:
-                raise DataError("it does not begin as one")
-            kind = nibabel.Nifti1Image if version == 1 else nibabel.Nifti2Image
-            if whole:
-                end = _end(kind.header_class(head[: kind.header_class.sizeof_hdr], check=False))
-                if end > file.seek(0, io.SEEK_END) * (_MOST_GZIP_GROWTH if packed else 1):
-                    raise DataError(f"it is cut short, or damaged: its header claims {end:,} bytes")
-                stream = _inflated(file, end) if packed else file
-            stream.seek(0)
-            yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
-        except OutageError:
-            raise
-        except Exception as error:
-            failure = Refusal if isinstance(error, Refusal) else DataError
-            raise failure(f"cannot read the NIfTI file {files.locate(row)}: {reason(error).rstrip('.')}.") from error
+def blaming(path: str) -> Iterator[None]:
+    """Name the file in any error."""
+    try:
+        yield
+    except OutageError:
+        raise
+    except Exception as error:
+        failure = Refusal if isinstance(error, Refusal) else DataError
+        raise failure(f"cannot read the NIfTI file {path}: {reason(error).rstrip('.')}.") from error
 
 
-def _end(header: Any) -> int:
-    """Where the voxels end."""
-    count = math.prod(map(int, header.get_data_shape()))
-    if count > _MOST_VOXELS:
-        raise DataError(f"it has {count:,} values, and the limit is {_MOST_VOXELS:,}")
-    return max(int(header.get_data_offset()), header.single_vox_offset) + count * header.get_data_dtype().itemsize
+class _InFile(Voxels):
+    def __init__(self, files: Files, row: int, grid: Grid) -> None:
+        super().__init__(grid.shape, grid.channels, grid.dtype[0] if grid.dtype.names else grid.dtype)
+        self._files, self._row, self._grid = files, row, grid
+
+    def _read(self, box: Box) -> Array:
+        work.enter("read")
+        grid, (depth, height, width), (slices, rows, columns) = self._grid, self.shape, box
+        skipped = (height - (rows.stop - rows.start)) * width * grid.dtype.itemsize
+        by_slice = skipped >= _WORTH_SKIPPING and (self._files.on_disk or self._files.local_copy)
+        times, first, count = grid.channels // len(grid.dtype.names or (0,)), slices.start, slices.stop - slices.start
+        with _opened(self._files, self._row) as (file, now):
+            if now.head != grid.head:
+                raise DataError("it has changed since it was opened")
+            if by_slice:
+                lines = np.empty((rows.stop - rows.start, width), grid.dtype)
+                out = np.empty((times, count, len(lines), columns.stop - columns.start), grid.dtype)
+                for time, at in np.ndindex(times, count):
+                    _fill(lines, file, grid, ((time * depth + first + at) * height + rows.start) * width)
+                    out[time, at] = lines[:, columns]
+                return _channels_last(out)
+            out = work.allocate((times, count, height, width), grid.dtype)
+            for time in range(times):
+                _fill(out[time], file, grid, (time * depth + first) * height * width)
+            return _channels_last(out[:, :, rows, columns])
 
 
-def _inflated(file: BinaryIO, end: int) -> BinaryIO:
+@contextmanager
+def _opened(files: Files, row: int) -> Iterator[tuple[BinaryIO, Grid]]:
+    path = files.locate(row)
+    with files.open(row) as file, blaming(path):
+        packed = file.read(2) == GZIP
+        file.seek(0)
+        yield file, _parsed((gzip.GzipFile(fileobj=file) if packed else file).read(_HEAD_BYTES), path, packed)
+
+
+@lru_cache(maxsize=4096)
+def _parsed(head: bytes, path: str, packed: bool) -> Grid:
+    """Parsing a header takes longer than reading a small volume, and a sample's is asked for several times."""
+    nibabel, version = require("nibabel", "nifti"), version_of(head)
+    if not version:
+        raise DataError("it does not begin as one")
+    kind = (nibabel.Nifti1Image if version == 1 else nibabel.Nifti2Image).header_class
+    header = kind(head[: kind.sizeof_hdr])
+    if header.get_data_dtype().kind == "c":
+        raise Refusal("it holds complex numbers, which float32 cannot. Save their magnitude, or each part by itself")
+    # This refuses a malformed qform, unless there is an sform.
+    header.get_best_affine()
+    slope, inter = header.get_slope_inter()
+    return Grid(header, path, head, packed, 1.0 if slope is None else slope, inter or 0.0)
+
+
+def _fill(out: Array, file: BinaryIO, grid: Grid, first: int) -> None:
+    """Read the values from number `first` on."""
+    file.seek(grid.offset + first * out.itemsize)
+    if file.readinto(out.view(np.uint8)) < out.nbytes:  # type: ignore[attr-defined]
+        raise _cut_short(grid)
+
+
+def _inflated(file: BinaryIO, grid: Grid) -> bytes | bytearray:
+    """The file up to the end of its voxels. gzip's checksum is verified."""
     file.seek(0)
-    stream = gzip.GzipFile(fileobj=file)
-    content = stream.read(end)
-    # Its checksum is verified at its end.
+    packed = file.read()
+    # libdeflate is over twice as fast as zlib, but takes only a stream of one member and of known size.
+    if int.from_bytes(packed[-4:], "little") == grid.end:
+        with suppress(deflate.DeflateError):
+            whole: bytearray = deflate.gzip_decompress(packed, grid.end)
+            if len(whole) == grid.end:
+                return whole
+    stream = gzip.GzipFile(fileobj=(file := io.BytesIO(packed)))
+    content = stream.read(grid.end)
     for _ in pieces("what follows its voxels", file, stream):
         pass
-    return io.BytesIO(content)
+    if len(content) < grid.end:
+        raise _cut_short(grid)
+    return content
 
 
-def volume_of(image: Any) -> Array:
-    """float32, shaped (depth, height, width, channels)."""
-    return converted(_voxels(image), np.float32, "it", rounding=True)
+def _cut_short(grid: Grid) -> DataError:
+    return DataError(f"it is cut short, or damaged: its header claims {grid.end:,} bytes")
 
 
-def class_numbers(image: Any) -> Array:
-    """int32, shaped (depth, height, width)."""
-    voxels = _voxels(image)[..., 0]
-    if voxels.dtype.kind == "f":
-        numbers = np.rint(voxels)
-        with np.errstate(invalid="ignore"):
-            error = abs(voxels - numbers)
-        # A mask of 0 and 1 that was divided by 255 must not become all background.
-        at_zero = np.clip(0.51 * image.dataobj.slope, _NEARLY_ZERO, None) if image.dataobj.inter else _NEARLY_ZERO
-        wrong = ~(error <= _NEARLY_WHOLE) | ((numbers == 0) & (error > at_zero))
-        if wrong.any():
-            raise Refusal(
-                f"a mask holds class numbers, but this holds {voxels[wrong][0]:g}. "
-                "To keep fractions, read the masks with a read_nifti of their own"
-            )
-        voxels = numbers
-    return converted(voxels, np.int32, "it")
-
-
-def _voxels(image: Any) -> Array:
-    """The file's axes k, j and i, then all the others as one."""
-    voxels = np.asanyarray(image.dataobj)
-    grid = voxels.reshape(*(*voxels.shape, 1, 1)[:3], -1, order="F")
-    if grid.dtype.names:
-        grid = structured_to_unstructured(grid).reshape(*grid.shape[:3], -1)
-    return grid.transpose(2, 1, 0, 3)
+def _channels_last(stored: Array) -> Array:
+    """The file's axes k, j and i, then all the others and any colours as one."""
+    voxels = stored.transpose(1, 2, 3, 0)
+    return structured_to_unstructured(voxels).reshape(*voxels.shape[:3], -1) if voxels.dtype.names else voxels

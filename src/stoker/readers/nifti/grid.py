@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,25 +25,48 @@ class Grid:
 
     header: Any
     path: str
+    #: The file's first bytes, and whether they had to be inflated.
+    head: bytes
+    packed: bool
+    slope: float
+    inter: float
 
-    @property
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.header.get_data_dtype())
+
+    @cached_property
+    def count(self) -> int:
+        """How many values it stores."""
+        return math.prod(map(int, self.header.get_data_shape()))
+
+    @cached_property
+    def offset(self) -> int:
+        """Where the voxels begin. Some writers leave that 0."""
+        return int(max(self.header.get_data_offset(), self.header.single_vox_offset))
+
+    @cached_property
+    def end(self) -> int:
+        return self.offset + self.count * self.dtype.itemsize
+
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return (*self.header.get_data_shape(), 1, 1)[2::-1] if self.header["dim"][0] else (1, 1, 1)
 
-    @property
+    @cached_property
     def channels(self) -> int:
         return math.prod(self.header.get_data_shape()[3:]) * (len(self.header.get_data_dtype()) or 1)
 
-    @property
+    @cached_property
     def unit(self) -> float | None:
         """In millimetres, if the header says."""
         return _MILLIMETRES.get(int(self.header["xyzt_units"]) & 7)
 
-    @property
+    @cached_property
     def stated_spacing(self) -> Array:
         return np.array([*self.header.get_zooms(), 1.0, 1.0][2::-1], np.float32) * np.float32(self.unit or 1)
 
-    @property
+    @cached_property
     def spacing(self) -> Array:
         # A tool that changes only the sform leaves the voxel sizes as they were. One into another space may stretch.
         if self.affines and self.header["sform_code"] and self.header["qform_code"] in (0, self.header["sform_code"]):
@@ -51,7 +74,11 @@ class Grid:
             spacing = (sizes * (self.unit or 1)).astype(np.float32)
             if abs(sizes - 1).max() > 1e-3 and not np.allclose(spacing, self.stated_spacing, rtol=1e-3, atol=0):
                 return spacing
-        return self.stated_spacing
+        if self.header["sform_code"]:
+            return self.stated_spacing
+        # nibabel has put 1 in place of a size that is missing.
+        missing = np.frombuffer(self.head, self.header.structarr.dtype, 1)["pixdim"][0, 3:0:-1] == 0
+        return np.where(missing & (np.array(self.shape) > 1), np.float32("nan"), self.stated_spacing)
 
     @cached_property
     def affines(self) -> list[Array]:
@@ -61,11 +88,11 @@ class Grid:
             forms.append(self.header.get_qform(coded=True)[0])
         return [form for form in forms if form is not None and np.isfinite(form).all() and np.linalg.det(form)]
 
-    @property
+    @cached_property
     def axes(self) -> str | None:
         return axes_of(self.affines[0][:3, :3]) if self.affines else None
 
-    @property
+    @cached_property
     def has_only_sizes(self) -> bool:
         """Whether the affine is the voxel sizes alone, with no origin and no turn."""
         return all(np.array_equal(form, np.diag(abs(form.diagonal()))) for form in self.affines)
@@ -75,6 +102,7 @@ class Grid:
         return f"axes {self.axes}, spacing {_shown(self.spacing[::-1])} and origin {_shown(origin)}"
 
 
+@lru_cache(maxsize=4096)
 def alignment(other: Grid, scan: Grid, align: str) -> Turn:
     """What brings a mask or a channel onto its scan's axes, which the tool that wrote it may have turned."""
     placed = align == "header" and other.affines and scan.affines
