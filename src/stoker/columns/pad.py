@@ -3,6 +3,8 @@
 import numbers
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from stoker.core.arguments import one_of, settle, whole
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, as_array, in_one_type
+from stoker.core.work import allocate
+
+_DTYPE, _NDIM = attrgetter("dtype"), attrgetter("ndim")
 
 
 class Unpaddable(DataError):
@@ -64,25 +69,25 @@ class Pad:
             sequences: Arrays or lists of numbers, which may differ along their first axis.
             dtype: The type of a batch whose sequences are all empty.
         """
-        rows = in_one_type([self._row(slot, sequence) for slot, sequence in enumerate(sequences)], "a sequence")
-        longest = max(rows, key=lambda row: (len(row), row.ndim))
+        rows, dtypes = self._rows(sequences)
+        lengths = list(map(len, rows))
+        are_flat = set(map(_NDIM, rows)) == {1}
+        longest = rows[lengths.index(max(lengths))] if are_flat else max(rows, key=lambda row: (len(row), row.ndim))
         width = -(-(self.length or len(longest)) // self.multiple) * self.multiple
-        dtype = np.result_type(*({row.dtype for row in rows if len(row)} or {dtype or longest.dtype}))
-        try:
-            value = converted(np.array([self.value]), dtype, "the padding", rounding=True)[0]
-        except Refusal:
-            raise Refusal(f"sequences of {dtype} cannot be padded with {self.value}.") from None
+        if len(dtypes) > 1 or not len(longest):
+            dtypes = {row.dtype for row in rows if len(row)} or {dtype or longest.dtype}
+        value = _padding(self.value, repr(self.value), *dtypes)
+        if not are_flat:
+            _check_alike(rows, longest)
         shape = (width, len(rows)) if self.time_major else (len(rows), width)
-        padded = np.full((*shape, *longest.shape[1:]), value, dtype)
-        by_sample = padded.swapaxes(0, 1) if self.time_major else padded
-        for slot, row in enumerate(rows):
-            if len(row):
-                if row.shape[1:] != longest.shape[1:]:
-                    raise Unpaddable(
-                        slot, f"has shape {row.shape} and another {longest.shape}. Only the first axis may differ."
-                    )
-                start = 0 if self.side == "right" else width - len(row)
-                by_sample[slot, start : start + len(row)] = row
+        padded = allocate((*shape, *longest.shape[1:]), value.dtype)
+        padded[...] = value
+        by_sample, on_the_right = padded.swapaxes(0, 1) if self.time_major else padded, self.side == "right"
+        for slot, length in enumerate(lengths):
+            if length and on_the_right:
+                by_sample[slot, :length] = rows[slot]
+            elif length:
+                by_sample[slot, -length:] = rows[slot]
         return padded
 
     def lengths(self, sequences: Sequence[Any]) -> Array:
@@ -93,6 +98,16 @@ class Pad:
         """
         lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
         return np.minimum(lengths, self.length) if self.truncate and self.length else lengths
+
+    def _rows(self, sequences: Sequence[Any]) -> tuple[list[Array], set[np.dtype[Any]]]:
+        """Arrays that fit, and their types. They are looked at one by one only if some need it."""
+        rows = list(sequences)
+        if set(map(type, rows)) == {np.ndarray} and len(dtypes := set(map(_DTYPE, rows))) == 1:
+            are_numbers = rows[0].dtype.kind in "biufc" and all(map(_NDIM, rows))
+            if are_numbers and (self.length is None or max(map(len, rows)) <= self.length):
+                return rows, dtypes
+        rows = in_one_type([self._row(slot, sequence) for slot, sequence in enumerate(rows)], "a sequence")
+        return rows, set(map(_DTYPE, rows))
 
     def _row(self, slot: int, sequence: Any) -> Array:
         row = sequence if type(sequence) is np.ndarray else as_array(sequence, "a sequence")
@@ -105,3 +120,21 @@ class Pad:
                 slot, f"has length {len(row)}, and does not fit Pad(length={self.length}). Add truncate=True."
             )
         return row[: self.length]
+
+
+def _check_alike(rows: list[Array], longest: Array) -> None:
+    for slot, row in enumerate(rows):
+        if len(row) and row.shape[1:] != longest.shape[1:]:
+            raise Unpaddable(
+                slot, f"has shape {row.shape} and another {longest.shape}. Only the first axis may differ."
+            )
+
+
+@lru_cache(maxsize=64)
+def _padding(value: Any, spelling: str, *dtypes: Any) -> Array:
+    """The value in the type that these share. `spelling` tells apart values that are equal, as 0.0 and -0.0 are."""
+    dtype = np.result_type(*dtypes)
+    try:
+        return converted(np.array([value]), dtype, "the padding", rounding=True).reshape(())
+    except Refusal:
+        raise Refusal(f"sequences of {dtype} cannot be padded with {value}.") from None

@@ -104,7 +104,7 @@ class Bound:
                 raise no_column(error.args[0], batch) from None
             if eager:
                 for values in inputs.values():
-                    if isinstance(values, Deferred):
+                    if type(values) is not np.ndarray and isinstance(values, Deferred):
                         made = realized_together({column: inputs[column] for column in inputs if column not in guides})
                         inputs |= made
                         batch |= made
@@ -113,7 +113,8 @@ class Bound:
             keys = draw.keys(number) if random else NO_KEYS
             written = run(inputs, keys) if invoke is None else invoke(inputs, keys, rows, draw)
             for column, values in written.items():
-                length = len(values) if isinstance(values, _SIZED) or np.ndim(values) else "a single value"
+                is_sized = values.ndim if type(values) is np.ndarray else isinstance(values, _SIZED) or np.ndim(values)
+                length = len(values) if is_sized else "a single value"
                 if length != len(rows):
                     raise DataError(
                         f"column {column!r} must have one row for each of {len(rows)} samples; got {length}."

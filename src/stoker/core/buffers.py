@@ -3,6 +3,7 @@
 Fresh memory costs a page fault and a page of zeros for every page written.
 """
 
+import contextlib
 import math
 import weakref
 from collections import deque
@@ -13,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from stoker.core.values import Array
 
-_WORTH_REUSING = 1 << 20
+WORTH_REUSING = 1 << 20
 _ALIGNMENT = 64
 
 
@@ -25,18 +26,28 @@ class _Loan(weakref.ref[Array]):
     lender: "weakref.ref[Buffers]"
 
 
+_ALL: "weakref.WeakValueDictionary[int, Buffers]" = weakref.WeakValueDictionary()
+
+
 class Buffers:
-    """The blocks that one loader's batches have given back; the oldest go when there are over `keep`."""
+    """The blocks that one loader's batches have given back; the oldest go when there are over `keep`.
+
+    A loader that lacks a block takes another loader's. If none fits, those whose loops have ended give up as much
+    memory as it needs. So loaders that take turns hold about as much together as the largest does alone.
+    """
 
     def __init__(self, keep: int) -> None:
         # A deque needs no lock, which matters: blocks come back from the garbage collector, at any moment.
         self._free: deque[memoryview] = deque(maxlen=keep)
         self._loans: dict[int, _Loan] = {}
+        #: Its loop has ended, and no other has begun.
+        self.resting = False
+        _ALL[id(self)] = self
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         dtype = np.dtype(dtype)
         count = math.prod(shape)
-        if count * dtype.itemsize < _WORTH_REUSING or dtype.hasobject:
+        if count * dtype.itemsize < WORTH_REUSING or dtype.hasobject:
             return np.empty(shape, dtype)
         block = self._find(count * dtype.itemsize)
         # Every view of `lent`, and every tensor made from one, refers to it. They would refer to the whole block
@@ -51,6 +62,23 @@ class Buffers:
         self._free.clear()
 
     def _find(self, size: int) -> memoryview:
+        self.resting = False
+        if (block := self._fitting(size)) is not None:
+            return block
+        others = [other for ref in _ALL.valuerefs() if (other := ref()) is not None and other is not self]
+        for other in others:
+            if (block := other._fitting(size)) is not None:
+                return block
+        owed = size
+        for other in others:
+            with contextlib.suppress(IndexError):
+                while other.resting and owed > 0:
+                    owed -= len(other._free.popleft())
+        # NumPy asks for huge pages, which are touched several times as fast.
+        fresh = np.empty(size + _ALIGNMENT, np.uint8)
+        return fresh[-fresh.ctypes.data % _ALIGNMENT :][:size].data
+
+    def _fitting(self, size: int) -> memoryview | None:
         for _ in range(len(self._free)):
             try:
                 block = self._free.pop()
@@ -59,9 +87,7 @@ class Buffers:
             if size <= len(block) <= 4 * size:
                 return block
             self._free.appendleft(block)
-        # NumPy asks for huge pages, which are touched several times as fast.
-        fresh = np.empty(size + _ALIGNMENT, np.uint8)
-        return fresh[-fresh.ctypes.data % _ALIGNMENT :].data
+        return None
 
 
 def _give_back(loan: Any) -> None:

@@ -3,7 +3,10 @@
 import math
 import os
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
+from time import monotonic
 
 from stoker.devices.ranks import ranks_on_this_machine
 
@@ -15,7 +18,13 @@ def cpu_share() -> int:
     # Cores that were inherited, as under taskset or in a container, are every rank's. Others were given to this one,
     # though binding to a socket gives several ranks the same.
     shared = max(len(own), machine) if ranks > 1 and own != launchers_cores() else len(own)
-    return max(1, min(len(own), math.ceil(min(shared, cgroup_quota())) // ranks))
+    return max(1, min(len(own), math.ceil(min(shared, _lately(cgroup_quota, int(monotonic())))) // ranks))
+
+
+@lru_cache(maxsize=1)
+def _lately(read: Callable[[], float], second: int) -> float:
+    """Read at most once a second: the quota's files take longer than all the rest of making a loader."""
+    return read()
 
 
 def launchers_cores() -> set[int]:

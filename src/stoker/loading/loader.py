@@ -1,6 +1,8 @@
 """Loader: the only thing with a cursor."""
 
 import copy
+import inspect
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -118,6 +120,17 @@ class Loader(LibraryHooks):
         """The number of batches in a whole epoch, the same on every rank."""
         return len(self.engine)
 
+    def __repr__(self) -> str:
+        """The batch size, order, seed and all settings that are not the defaults, then the dataset and its steps."""
+        given, defaults = self.engine.settings, inspect.signature(Loader.__init__).parameters
+        shown = {"batch_size": given.batch_size, "order": given.order, "seed": self.engine.seed}
+        for name, value in vars(given).items():
+            default = defaults[name].default
+            if type(value) is not type(default) or value != default:
+                shown.setdefault(name, value)
+        settings = ", ".join(f"{name}={_brief(value)}" for name, value in shown.items())
+        return f"{type(self).__name__}({settings})\n{textwrap.indent(repr(self.dataset), '  ')}"
+
     def batch(self, epoch: int, n: int) -> Any:
         """Make one batch again, exactly as a loop delivers it. The loader's place does not change.
 
@@ -218,6 +231,11 @@ class Loader(LibraryHooks):
     @stats.setter
     def stats(self, stats: Stats) -> None:
         self.engine.stats = stats
+
+
+def _brief(value: Any) -> str:
+    """On one line, though an order may hold a weight for each row."""
+    return textwrap.shorten(repr(value), 200, placeholder=" ...")
 
 
 def numpy_engine(loader: Loader, taker: str) -> Engine:

@@ -122,7 +122,7 @@ class _Progress:
             cursor.end(schedule)
             if active is not None:
                 active.end()
-            executor.stop()
+            workers.end(executor)
 
 
 def _real_rows(job: Job, made: Made) -> Job:

@@ -53,10 +53,7 @@ class Workers:
 
     @cached_property
     def delivery(self) -> Delivery:
-        given, collator = self._settings, self.collator(self.target)
-        class_column = getattr(given.order, "class_column", None)
-        maker = Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.most_ahead + 2)
-        return Delivery(self._supplier(maker), collator, self.target)
+        return Delivery(self._supplier(self._maker), self._maker.collator, self.target)
 
     def collator(self, target: Target | None = None) -> Collator:
         given = self._settings
@@ -74,11 +71,22 @@ class Workers:
         self.running.add(executor)
         return executor
 
+    def end(self, executor: Inline | Threads) -> None:
+        """Stop a loop's executor. Other loaders may then have this one's spare memory."""
+        executor.stop()
+        self._maker.buffers.resting = True
+
     def close(self) -> None:
         for executor in list(self.running):
             executor.stop()
         if "delivery" in vars(self):
             self.delivery.supplier.close()
+
+    @cached_property
+    def _maker(self) -> Maker:
+        given, collator = self._settings, self.collator(self.target)
+        class_column = getattr(given.order, "class_column", None)
+        return Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.most_ahead + 2)
 
     @cached_property
     def _notice(self) -> GilNotice | None:

@@ -31,11 +31,12 @@ class Leaf(Node):
         names = tuple(name for name in self.schema if wanted is None or name in wanted)
         # A source that only guesses its columns has to say if a row turns out to have more.
         read_source = getattr(self.source, "read_whole", self.source.read) if wanted is None else self.source.read
+        doubted = () if type(self.source) is Arrays else names
 
         def read(rows: Indices, draw: Draw) -> Batch:
             work.begin("read", draw.positions)
             batch = read_source(rows, names)
-            for name in names:
+            for name in doubted:
                 if len(batch[name]) != len(rows):
                     raise DataError(f"the source gave {len(batch[name])} values of {name!r} for {len(rows)} rows.")
             return batch

@@ -9,9 +9,11 @@ import numpy as np
 
 from stoker.columns.kinds import Kind, Plain
 from stoker.columns.widening import check_widening, with_mixed_scales
+from stoker.core.buffers import WORTH_REUSING
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch, Indices, Ragged, object_array
+from stoker.core.work import allocate
 from stoker.dataset.nodes.stamps import stamp_of
 from stoker.dataset.sources.given_columns import category_order, check_aligned, packed
 from stoker.tables.table import Column, Numerals, Text
@@ -116,12 +118,13 @@ def _kind(values: Column) -> Kind:
 def taker(values: Column) -> Callable[[Indices], Any]:
     if isinstance(values, Text | Numerals):
         return values.take
-    if isinstance(values, Ragged) and values.values.dtype.kind in "UT":
-        return lambda rows: [values[row].tolist() for row in rows.tolist()]
     if isinstance(values, Ragged):
-        return lambda rows: [values[row] for row in rows.tolist()]
+        return partial(_runs, values, np.ndarray.tolist if values.values.dtype.kind in "UT" else np.ndarray.copy)
     if values.dtype == object:
         return lambda rows: copy.deepcopy(values[rows].tolist())
+    if values.dtype.kind in "UTS" and values.ndim == 1:
+        # Indexing would copy each string once more.
+        return lambda rows: list(map(values.item, rows.tolist()))
     if values.dtype.kind in "UTS":
         return lambda rows: values[rows].tolist()
     if not values.dtype.isnative:
@@ -129,5 +132,21 @@ def taker(values: Column) -> Callable[[Indices], Any]:
     # `take` is the quickest, but first copies the whole of an array that is not contiguous. It also drops the
     # GIL, which is not worth it for one number a row.
     if values.ndim > 1 and values.flags.c_contiguous and values.flags.aligned:
-        return partial(values.take, axis=0)
+        return partial(_gathered, values, WORTH_REUSING // max(1, values[:1].nbytes))
     return values.__getitem__
+
+
+def _gathered(values: Array, many: int, rows: Indices) -> Array:
+    if len(rows) < many:
+        return values.take(rows, 0)
+    # To check the rows itself, `take` would fill a second array first.
+    if not -len(values) <= rows.min(initial=0) <= rows.max(initial=0) < len(values):
+        return values[rows]
+    return values.take(rows, 0, allocate((len(rows), *values.shape[1:]), values.dtype), "wrap")
+
+
+def _runs(values: Ragged, own: Callable[[Array], Any], rows: Indices) -> list[Any]:
+    flat, offsets = values.values, values.offsets
+    return [
+        own(flat[start:stop]) for start, stop in zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
+    ]

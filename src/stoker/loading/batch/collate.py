@@ -26,6 +26,7 @@ from stoker.loading.batch.structures import Unlike, gathered, is_structure
 from stoker.loading.plan.schedule import Job
 
 _LENGTH = "_length"
+_MADE = (np.ndarray, list)
 ADDED = ("index", "valid")
 
 
@@ -93,7 +94,7 @@ class Collator:
             values = batch.get(name)
             if values is None:
                 raise no_column(name, [*batch, *self._schema])
-            if type(values) is not np.ndarray and isinstance(values, Deferred):
+            if type(values) not in _MADE and isinstance(values, Deferred):
                 deferred[name] = values
             elif name in self._turned:
                 batch[name] = self._laid_out(name, values)
@@ -104,14 +105,14 @@ class Collator:
     def collate(self, batch: Batch, job: Job, replaced: list[int]) -> tuple[Batch, int]:
         """The columns that are delivered, and their size in bytes."""
         made: Batch = {}
-        size = 0
+        size, custom = 0, self._custom
         for name in batch if self._columns is None else self._columns:
             values = batch[name]
-            if isinstance(values, np.ndarray) and name not in self._custom:
+            if isinstance(values, np.ndarray) and name not in custom:
                 made[name] = np.ascontiguousarray(values)
                 size += values.nbytes
                 continue
-            if name in self._custom:
+            if name in custom:
                 made[name] = self._apply(name, list(values), job.draw)
             else:
                 made[name] = values if isinstance(values, Pixels) else self._stack(name, values)
@@ -182,6 +183,8 @@ class Collator:
             raise Mismatch(name, error.slot, error.detail) from None
 
     def _stack(self, name: str, values: list[Any]) -> Any:
+        if type(values) is list and values and type(values[0]) is str:
+            return values
         if name not in self.documents and is_structure(next((value for value in values if value is not None), None)):
             try:
                 return gathered(values)
@@ -224,6 +227,8 @@ def _loose_bytes(values: Any) -> int:
 
 
 def _bytes_in(value: Any) -> int:
+    if type(value) is np.ndarray:
+        return value.nbytes
     parts = value.to_dict() if is_graph(value) else parts_of(value)
     if parts is not None:
         return sum(map(_bytes_in, parts.values()))

@@ -51,12 +51,12 @@ class Maker:
     def __init__(self, data: Dataset, collator: Collator, replace: bool, class_column: str | None, keep: int) -> None:
         self._data, self._node = data, data.tree.groups(class_column).node if class_column else data.tree.root
         self._read = self._node.reader(collator.wanted)
-        self._collator, self._keep = collator, keep
+        self.collator, self._keep = collator, keep
         self._replace, self._class_column = replace, class_column
         self.buffers = Buffers(keep)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Maker, (self._data, self._collator, self._replace, self._class_column, self._keep)
+        return Maker, (self._data, self.collator, self._replace, self._class_column, self._keep)
 
     def close(self) -> None:
         self.buffers.clear()
@@ -68,12 +68,12 @@ class Maker:
         replaced: list[int] = []
         try:
             try:
-                columns = self._collator.realize(self._read(job.rows, job.draw))
+                columns = self.collator.realize(self._read(job.rows, job.draw))
             except Exception as error:
                 job, errors, replaced = self._recover(job, work, error)
                 columns = self._columns(job.rows, job.draw)
             work.enter("collate")
-            batch, nbytes = self._collator.collate(columns, job, replaced)
+            batch, nbytes = self.collator.collate(columns, job, replaced)
         except Mismatch as error:
             row = int(job.rows[error.slot])
             message = f"cannot stack {error.column!r}{when(job)}.\n  {name_row(self._node, row)} {error}"
@@ -98,7 +98,7 @@ class Maker:
         return SampleError(message, index=row, file=self._node.locate(row), step=step)
 
     def _columns(self, rows: Indices, draw: Draw) -> Batch:
-        return self._collator.realize(self._read(rows, draw))
+        return self.collator.realize(self._read(rows, draw))
 
     def _recover(self, job: Job, work: Work, cause: Exception) -> tuple[Job, list[SampleError], list[int]]:
         """Raise the first row's failure, or give the job with substitutes for all that fail."""

@@ -98,7 +98,7 @@ class Trials:
         # while the GIL is free.
         work = window.making if window.cpu + window.used < window.seconds / 2 else window.cpu
         least = work / window.batches / _WASTE / (count or 1)
-        cost = (least - period) * _WINDOW_ROUNDS * (count or 1)
+        cost = (least - period) * _WINDOW_ROUNDS * (count or 1) - _WINDOW_SECONDS / 2
         return (self._now >= when or period > slower) and self._now - self._chosen_at >= _PATIENCE * cost
 
     def _decide(self, window: Window, period: float) -> None:

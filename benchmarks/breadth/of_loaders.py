@@ -1,0 +1,198 @@
+"""Rows in memory, padding, each framework and each executor."""
+
+import os
+import weakref
+from contextlib import ExitStack
+from functools import partial
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import TensorDataset
+
+import stoker
+from benchmarks.breadth.workload import Contest, Goal, Items, epoch, loops, workload
+from stoker.devices.cpus import cpu_share
+
+ROWS = {"16 floats": (50_000, 16), "16,384": (2048, 16_384)}
+XY = ("x", "y")
+
+
+def arrays(shape):
+    rng = np.random.default_rng(0)
+    return rng.random(shape, np.float32), rng.integers(0, 2, shape[0], np.int32)
+
+
+def sliced(columns, batch_size):
+    order = np.random.default_rng().permutation(len(columns[0]))
+    for start in range(0, len(order), batch_size):
+        rows = order[start : start + batch_size]
+        yield tuple([column.take(rows, 0) for column in columns])
+
+
+def turn(batches, count):
+    def run():
+        for _ in batches():
+            pass
+        return count
+
+    return run
+
+
+def loader_of(x, y, batch_size, **options):
+    return stoker.Loader(stoker.from_arrays(x=x, y=y), batch_size, shuffle=True, fields=XY, **options)
+
+
+@workload("Rows in memory, to torch", ("from_arrays", "to=torch"), Goal.OWN, ROWS)
+def to_torch(shape, folder):
+    x, y = arrays((min(shape[0], 10_000), shape[1]))
+    return loops(stoker.from_arrays(x=x, y=y), TensorDataset(torch.tensor(x), torch.tensor(y)), 64, fields=XY)
+
+
+@workload("Rows in memory, to NumPy", "to=numpy", Goal.LIBRARY, {"batches of 64": 64, "of 4,096": 4096})
+def to_numpy(batch_size, folder):
+    x, y = arrays((200_000, 32))
+    plain = turn(partial(sliced, (x, y), batch_size), len(x))
+    return Contest(partial(epoch, loader_of(x, y, batch_size)), {"A loop of `np.take`": plain})
+
+
+@workload("Rows in memory, to JAX", "to=jax", Goal.LIBRARY, ROWS)
+def to_jax(shape, folder):
+    import jax
+
+    x, y = arrays(shape)
+    plain = turn(lambda: map(jax.device_put, sliced((x, y), 256)), len(x))
+    ours, inline = (partial(epoch, loader_of(x, y, 256, to="jax", workers=workers)) for workers in (None, 0))
+    return Contest(ours, {"`np.take` and `device_put`": plain}, inline)
+
+
+@workload("Rows in memory, one at a time or few", "Loader", Goal.OWN, {"batches of 1": 1, "epochs of 4 batches": 64})
+def short(batch_size, folder):
+    x, y = arrays((2000 if batch_size == 1 else 256, 16))
+    return loops(stoker.from_arrays(x=x, y=y), TensorDataset(torch.tensor(x), torch.tensor(y)), batch_size, fields=XY)
+
+
+@workload("Many columns in memory", "from_arrays", Goal.OWN, {"10 columns": 10, "1,000": 1000})
+def many_columns(count, folder):
+    columns = {f"c{n}": column for n, column in enumerate(arrays((count, 100_000 // count))[0])}
+    items = Items(100_000 // count, lambda row: {name: column[row] for name, column in columns.items()})
+    return loops(stoker.from_arrays(**columns), items, 64)
+
+
+@workload("Text in memory", "from_arrays", Goal.OWN, {"20 letters": 20, "2,000": 2000})
+def text(length, folder):
+    texts = [f"{row:0{length}}" for row in range(20_000)]
+    items = Items(len(texts), lambda row: {"text": texts[row], "label": row % 2})
+    return loops(stoker.from_arrays(text=texts, label=np.arange(len(texts)) % 2), items, 64)
+
+
+@workload("Padded sequences", "Pad", Goal.OWN, {"20 tokens": 20, "2,000": 2000})
+def padded(mean, folder):
+    tokens = [np.arange(length) for length in np.random.default_rng(0).integers(1, 2 * mean, 4096)]
+
+    def collate(rows):
+        return pad_sequence(rows, batch_first=True), torch.tensor([len(row) for row in rows])
+
+    data, items = stoker.from_arrays(x=tokens), list(map(torch.from_numpy, tokens))
+    return loops(data, items, 64, {"collate_fn": collate}, collate={"x": stoker.Pad()}, fields=("x", "x_length"))
+
+
+@workload(
+    "Keras's `fit` on rows in memory", "keras.Feed", Goal.LIBRARY, {"16 floats": (4096, 16), "4,096": (2048, 4096)}
+)
+def keras_fit(shape, folder):
+    os.environ.setdefault("KERAS_BACKEND", "jax")
+    import keras
+
+    from stoker.keras import Feed
+
+    def fitting(*data, **options):
+        model = keras.Sequential([keras.Input(shape[1:]), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        return lambda: model.fit(*data, verbose=0, **options) and shape[0]
+
+    x, y = arrays(shape)
+    return Contest(fitting(Feed(loader_of(x, y, 32))), {"`fit(x, y)`": fitting(x, y, batch_size=32)})
+
+
+@workload("Rows in memory, as a `tf.data.Dataset`", "tensorflow.as_dataset", Goal.LIBRARY, ROWS)
+def to_tensorflow(shape, folder):
+    import tensorflow as tf
+
+    from stoker.tensorflow import as_dataset
+
+    x, y = arrays(shape)
+    ours, plain = (
+        as_dataset(loader_of(x, y, 256)),
+        tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(256),
+    )
+    return Contest(turn(ours.__iter__, len(x)), {"`from_tensor_slices`": turn(plain.__iter__, len(x))})
+
+
+def counted(steps, width, row):
+    """Python that holds the GIL."""
+    return np.full(width, sum(step * step for step in range(steps)) + row, np.float32)
+
+
+def python_rows(count, steps, width):
+    make = partial(counted, steps, width)
+    return stoker.from_arrays(row=np.arange(count)).map(lambda sample: {"x": make(sample["row"])}), Items(count, make)
+
+
+@workload("Python for each row, in processes", "executor=processes", Goal.USERS, {"16 floats": 16, "150,000": 150_000})
+def in_processes(width, folder):
+    return loops(*python_rows(1024, 3000, width), 32, fields="x", executor="processes", workers=cpu_share())
+
+
+@workload("NumPy for each row, on threads", "executor=threads", Goal.USERS, {"16 floats": 16, "16,384": 16_384})
+def on_threads(width, folder):
+    x = arrays((2048, width))[0]
+    data = stoker.from_arrays(x=x).map(lambda sample: {"x": np.sort(sample["x"])})
+    return loops(data, Items(len(x), lambda row: np.sort(x[row])), 32, fields="x")
+
+
+def local_ray():
+    """A cluster that reaches nothing but loopback, and what ends it."""
+    stack = ExitStack()
+    scratch = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+    off = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_AUTO_CONNECT")
+    stack.enter_context(mock.patch.dict(os.environ, dict.fromkeys(off, "0"), RAY_TMPDIR=scratch, HOME=scratch))
+    import ray
+    from ray.cluster_utils import Cluster
+
+    # Ray's API server asks the clouds' metadata addresses where it runs, even with usage statistics off.
+    stack.enter_context(mock.patch.object(ray._private.node.Node, "start_api_server"))
+    cluster = Cluster()
+    stack.callback(cluster.shutdown)
+    node = {"num_cpus": cpu_share(), "node_ip_address": "127.0.0.1", "resources": {"TPU": 0}}
+    cluster.add_node(**node, object_store_memory=500 << 20, include_dashboard=False, no_monitor=True)
+    stack.callback(ray.shutdown)
+    ray.init(address=cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
+    return ray, stack
+
+
+@workload("Python for each row, on Ray", "executor=ray", Goal.USERS, {"16 floats": 16, "16,384": 16_384})
+def on_ray(width, folder):
+    ray, stack = local_ray()
+
+    # Defined here, it travels whole, and no worker imports this file and torch.
+    def make(row):
+        return np.full(width, sum(step * step for step in range(3000)) + row, np.float32)
+
+    task = ray.remote(lambda rows: np.stack([make(row) for row in rows]))
+
+    def tasks():
+        waiting = []
+        for (rows,) in sliced([np.arange(1024)], 64):
+            waiting.append(task.remote(rows))
+            if len(waiting) > 2 * cpu_share():
+                yield ray.get(waiting.pop(0)).copy()
+        yield from (ray.get(each).copy() for each in waiting)
+
+    data = stoker.from_arrays(row=np.arange(1024)).map(lambda sample: {"x": make(sample["row"])})
+    loader = stoker.Loader(data, 64, shuffle=True, fields="x", executor="ray")
+    contest = Contest(partial(epoch, loader), {"Ray tasks": turn(tasks, 1024)})
+    weakref.finalize(contest, stack.close)
+    return contest
