@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ def taker(values: Column) -> Callable[[Indices], Any]:
     if isinstance(values, Text | Numerals):
         return values.take
     if isinstance(values, Ragged):
-        return partial(_runs, values, np.ndarray.tolist if values.values.dtype.kind in "UT" else np.ndarray.copy)
+        return partial(_runs, values, methodcaller("tolist" if values.values.dtype.kind in "UT" else "copy"))
     if values.dtype == object:
         return lambda rows: copy.deepcopy(values[rows].tolist())
     if values.dtype.kind in "UTS" and values.ndim == 1:
