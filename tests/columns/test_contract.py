@@ -45,10 +45,11 @@ DEEP = [
     T.RandomCrop((11, 36, 44), 1),
     T.RandomDepthFlip(),
     T.RandomPatch((10, 30, 50), foreground=0.7),
+    T.Resample((1, 0.7, 1.3), "nearest"),
     T.Resize((24, 60, 50), "nearest"),
 ]
 COLOURS = [T.ColorJitter(0.3, 0.3), T.GaussianBlur(3), T.Grayscale(3), T.Normalize(), T.RandomErasing(1)]
-COLOURS += [T.RandomSolarize(128)]
+COLOURS += [T.NormalizeIntensity(), T.RandomSolarize(128), T.RescaleIntensity((1, 99))]
 UNRECORDED = [T.CutMix(num_classes=COUNT), T.MixUp(num_classes=COUNT), T.Wrap(lambda image: image)]
 POLICIES = (T.AutoAugment, T.RandAugment, T.TimmRandAugment, T.TrivialAugmentWide)
 
@@ -69,6 +70,7 @@ def marked(axes):
         fine_mask=fine,
         points=middles[:, None, ::-1],
         fine_points=2.0 * middles[:, None, ::-1],
+        spacing=np.tile([2, 1, 1.5], (COUNT, 1)),
         label=np.arange(COUNT),
         tokens=[list(range(n)) for n in range(COUNT)],
     )

@@ -79,6 +79,14 @@ def test_scans_are_turned_to_trainings_axes_and_their_spacing_follows_a_resize(s
     assert halved.predict(tmp_path / "ras.nii").tolist() == [[1, 1, 2]]
 
 
+def test_a_scan_is_resampled_and_scaled_by_its_own_spacing_and_values(served, tmp_path):
+    nibabel.save(nibabel.Nifti1Image(np.float32([1, 2, 3, 9]).reshape(4, 1, 1), np.eye(4)), tmp_path / "a.nii")
+    nibabel.save(nibabel.Nifti1Image(np.float32([10, 50]).reshape(2, 1, 1), np.diag([2, 1, 1, 1])), tmp_path / "b.nii")
+    scans = stoker.read_nifti(tmp_path / "a.nii").transform(T.Resample(1), T.RescaleIntensity())
+
+    assert served(scans, inputs="volume").predict(tmp_path / "b.nii").tolist() == [[0, 0.25, 0.75, 1]]
+
+
 def test_windows_that_training_took_by_their_dates_are_served_so(served, tmp_path):
     (tmp_path / "a.csv").write_text("date,x\n2024-01-03,3\n2024-01-02,2\n2024-01-01,1\n")
     bundle = served(stoker.read_table(tmp_path / "a.csv").windows(2), inputs="x")
