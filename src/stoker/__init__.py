@@ -51,6 +51,7 @@ __all__ = [
     "from_dataset",
     "geometry",
     "imread",
+    "preview",
     "read",
     "read_dicom",
     "read_hdf5",
@@ -65,19 +66,20 @@ __all__ = [
 
 # These are imported when they are first used: a program needs few of them, and some load a framework.
 _MODULES = ("doctor", "geometry", "keras", "tensorflow", "torch", "train", "transforms")
-_READERS = {
-    "from_arrays": "arrays",
-    "from_dataset": "foreign",
-    "imread": "imread",
-    "read": "detect",
-    "read_dicom": "dicom.reader",
-    "read_hdf5": "hdf5.reader",
-    "read_images": "images.reader",
-    "read_nifti": "nifti.reader",
-    "read_npy": "npy.reader",
-    "read_table": "table",
-    "read_tfrecord": "tfrecord.reader",
-    "read_webdataset": "webdataset.reader",
+_FUNCTIONS = {
+    "from_arrays": "readers.arrays",
+    "from_dataset": "readers.foreign",
+    "imread": "readers.imread",
+    "preview": "previewing.preview",
+    "read": "readers.detect",
+    "read_dicom": "readers.dicom.reader",
+    "read_hdf5": "readers.hdf5.reader",
+    "read_images": "readers.images.reader",
+    "read_nifti": "readers.nifti.reader",
+    "read_npy": "readers.npy.reader",
+    "read_table": "readers.table",
+    "read_tfrecord": "readers.tfrecord.reader",
+    "read_webdataset": "readers.webdataset.reader",
 }
 
 if typing.TYPE_CHECKING:
@@ -87,6 +89,7 @@ if typing.TYPE_CHECKING:
     from stoker import tensorflow as tensorflow
     from stoker import torch as torch
     from stoker import train as train
+    from stoker.previewing.preview import preview
     from stoker.readers.arrays import from_arrays
     from stoker.readers.detect import read
     from stoker.readers.dicom.reader import read_dicom
@@ -104,8 +107,8 @@ else:
     def __getattr__(name: str) -> object:
         if name in _MODULES:
             return importlib.import_module(f"stoker.{name}")
-        if name in _READERS:
-            globals()[name] = getattr(importlib.import_module(f"stoker.readers.{_READERS[name]}"), name)
+        if name in _FUNCTIONS:
+            globals()[name] = getattr(importlib.import_module(f"stoker.{_FUNCTIONS[name]}"), name)
             return globals()[name]
         raise AttributeError(f"module 'stoker' has no attribute {name!r}")
 

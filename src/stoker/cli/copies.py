@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from stoker.cli.tiles import Tiler
 from stoker.columns.kinds import Raster
 from stoker.core.errors import DataError
 from stoker.dataset.dataset import Dataset
 from stoker.loading.loader import Loader
+from stoker.previewing.tiles import Tiler
 from stoker.storage.atomic import atomic_write
 from stoker.storage.cache.permissions import mode_showing
 

@@ -12,12 +12,12 @@ from stoker.cli.copies import files_of
 from stoker.cli.opening import ReaderOptions, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, collected_warnings, show
 from stoker.cli.shapes import write_shapes
-from stoker.cli.sheet import Tile, draw_sheet
 from stoker.cli.timing import samples_per_second, training_recipe
 from stoker.core.errors import StokerError
 from stoker.loading.loader import Loader
 from stoker.orders.by_class import ByClass
 from stoker.orders.shuffled import Shuffled
+from stoker.previewing.sheet import Tile, draw_sheet
 from stoker.readers.images.format import PICTURES
 from stoker.storage.atomic import atomic_write
 from stoker.storage.cache.permissions import mode_showing

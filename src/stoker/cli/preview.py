@@ -1,29 +1,24 @@
 """`stoker preview`: batches as the model will see them."""
 
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from stoker import transforms as T
 from stoker.cli.copies import files_of, free_name, save_copies, save_new
 from stoker.cli.opening import ReaderOptions, format_for, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
-from stoker.cli.sheet import draw_sheet
-from stoker.cli.tiles import Tiler
-from stoker.columns.kinds import Image, Volume
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError, StokerError
 from stoker.dataset.dataset import Dataset
 from stoker.kernels.warp import FILL_MODES
-from stoker.loading.loader import Loader
 from stoker.orders.by_class import ByClass
 from stoker.orders.shuffled import Shuffled
+from stoker.previewing.preview import sheet_of, showing
+from stoker.previewing.tiles import Tiler
 from stoker.readers.images.format import PICTURES
-
-_TILE = 176
 
 
 def _step(help: str, *names: str, **limits: Any) -> Any:
@@ -80,15 +75,14 @@ def command(
 
     with collected_warnings() as warnings, hinting():
         data = _pictures(path, masks, column, copies, parsed(option)).transform(*recipe)
-        tiler = Tiler(data.schema, recipe)
         try:
             if copies is None:
                 order = ByClass() if by_class else Shuffled()
-                report, line = _save_sheet(data, tiler, free_name(out), batches, batch_size, order=order, seed=seed)
+                report, line = _save_sheet(data, free_name(out), batches, batch_size=batch_size, order=order, seed=seed)
             elif not data.tree.random:
                 raise StokerError("the copies would all be the same. Add a random step, such as --rotate 20 or --flip.")
             else:
-                files = save_copies(data, tiler, copies, out, seed)
+                files = save_copies(data, Tiler(data.schema, recipe), copies, out, seed)
                 report, line = {"files": list(map(str, files))}, f"Saved {len(files):,} copies in {out}"
         except OSError as error:
             raise StokerError(f"cannot write {error.filename or out}: {error.strerror}.") from error
@@ -114,38 +108,16 @@ def _pictures(path: str, masks: str | None, column: str | None, copies: int | No
     if masks is not None and not format.pairs_masks:
         raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {format.reader_name}.")
     data = one_split(format, path, options if masks is None else {"masks": masks, **options})
-    if column is not None:
-        others = [name for name in data.schema.named(Image, Volume) if name != column]
-        data = data if isinstance(data.schema.kind(column), Volume) else data.cast(**{column: Image()})
-        data = data.select(*(name for name in data.schema if name not in others))
-    if not data.schema.named(Image, Volume):
-        raise DataError(f"{path} has no image or volume. If a column holds pictures, name it with --column.\n{data}")
-    if not len(data):
-        raise DataError(f"there are no samples in {path}.")
-    return data
+    return showing(data, column, path, "--column")
 
 
-def _save_sheet(
-    data: Dataset, tiler: Tiler, out: Path, batches: int, batch_size: int, **options: Any
-) -> tuple[dict[str, Any], str]:
-    if data.tree.random and len(data) < batch_size:
-        # A few pictures fill the sheet with several draws of each.
-        data = data.tree.taken(np.arange(batches * batch_size) % len(data))
-    fields = {name: name for name in (*tiler.columns, "index")}
-    rows, listed = [], []
-    with Loader(data, batch_size, fields=fields, collate=dict.fromkeys(tiler.columns, list), **options) as loader:
-        for number, batch in enumerate(islice(loader, batches)):
-            tiles = [tiler.tile(batch, slot) for slot in range(len(batch["index"]))]
-            rows.append((f"batch {number}: {_form(batch[tiler.picture])}", tiles))
-            listed.append({"index": batch["index"].tolist(), "labels": [tile.label for tile in tiles]})
-    legend = tiler.legend([tile for _, tiles in rows for tile in tiles])
-    sources = files_of(data, (row for batch in listed for row in batch["index"]))
-    save_new(draw_sheet(rows, _TILE, legend), out, chain(*sources))
-    return {"picture": str(out), "batches": listed, "mask_values": list(legend)}, f"Saved the sheet as {out}"
-
-
-def _form(pictures: list[Any]) -> str:
-    shapes = {picture.shape for picture in pictures}
-    shape = str((len(pictures), *shapes.pop())) if len(shapes) == 1 else "sizes differ, and do not stack yet;"
-    low, high = min(picture.min() for picture in pictures), max(picture.max() for picture in pictures)
-    return f"{shape} {pictures[0].dtype} from {low:.4g} to {high:.4g}"
+def _save_sheet(data: Dataset, out: Path, batches: int, **options: Any) -> tuple[dict[str, Any], str]:
+    sheet = sheet_of(data, batches, **options)
+    save_new(
+        sheet.image, out, chain(*files_of(data, (row % len(data) for own in sheet.batches for row in own["index"])))
+    )
+    return {
+        "picture": str(out),
+        "batches": sheet.batches,
+        "mask_values": sheet.mask_values,
+    }, f"Saved the sheet as {out}"

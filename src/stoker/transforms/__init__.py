@@ -7,6 +7,7 @@ from stoker.transforms.colour.intensity import NormalizeIntensity, RescaleIntens
 from stoker.transforms.colour.normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
 from stoker.transforms.fitting import fit
 from stoker.transforms.geometry.affine import RandomAffine, RandomRotate90, RandomRotation
+from stoker.transforms.geometry.aspect import CropToAspect
 from stoker.transforms.geometry.crop import CenterCrop, RandomCrop, RandomResizedCrop
 from stoker.transforms.geometry.flip import RandomDepthFlip, RandomHorizontalFlip, RandomVerticalFlip
 from stoker.transforms.geometry.pad import PadToSize
@@ -39,6 +40,7 @@ __all__ = [
     "CenterCrop",
     "ClassWeights",
     "ColorJitter",
+    "CropToAspect",
     "CutMix",
     "Frame",
     "GaussianBlur",

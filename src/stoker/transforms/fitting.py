@@ -58,7 +58,9 @@ def fit(train: Training, *steps: Any) -> tuple[Step, ...]:
     schema_of(train)
     fitted = []
     for step in steps:
-        fitted.append(step.fit(train) if hasattr(step, "fit") and not isinstance(step, type) else step)
+        # Resize's `fit` is an option, and no method.
+        learns = callable(getattr(step, "fit", None)) and not isinstance(step, type)
+        fitted.append(step.fit(train) if learns else step)
         train = train.transform(fitted[-1])
     return tuple(fitted)
 

@@ -1,7 +1,7 @@
 """`read_images`: from its arguments to a dataset."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,12 +20,15 @@ from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.sources.masks import Masked
+from stoker.dataset.tracking.origins import origins
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.readers.format import Trained
+from stoker.readers.images.captions import caption_suffixes, with_captions
 from stoker.readers.images.files import ImageFiles, MaskFiles
 from stoker.readers.images.format import PICTURES
 from stoker.readers.images.labels import Labelling
 from stoker.readers.images.pages import MaskVolumes, VolumeFiles, with_a_row_for_each_page
+from stoker.readers.images.sizes import with_sizes
 from stoker.readers.images.table import names_and_files, without_secrets
 from stoker.readers.images.undecodable import check_unread, find_pictures
 from stoker.readers.paths import Paths
@@ -44,6 +47,8 @@ def read_images(
     root: Any = None,
     labels: bool | str | Sequence[str] = True,
     label_separator: str | None = None,
+    captions: bool | str = False,
+    sizes: bool = False,
     missing: str = "raise",
     exif: bool | None = None,
     background: str | int | Sequence[int] | None = "white",
@@ -69,7 +74,11 @@ def read_images(
         labels: Whether subfolders give `label`. With `path`, the column that holds the labels: names are
             numbered, and numbers are kept. A list of columns of 0 and 1 gives a multi-hot `label`.
         label_separator: What separates several names in one cell of that column; `label` is then multi-hot.
-        missing: "drop" leaves out rows without a file and images without a mask.
+        captions: Add the column `caption`, from the .txt or .caption file beside each image, without the spaces around
+            its text. A suffix, such as ".tags", chooses those files.
+        sizes: Add the cheap columns `height` and `width`, as the image is delivered before any transform. The first
+            opening reads every file's header, and later ones only those of files that have changed.
+        missing: "drop" leaves out rows without a file and images without a mask or a caption.
         exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
             that fits only the stored frame turns with its photo. One that fits both frames is refused.
         background: What transparent pixels are laid on in "RGB" and "L": a colour's name, a level or (r, g, b).
@@ -92,12 +101,15 @@ def read_images(
     labelling = Labelling(labels, classes, label_separator, path)
     options = PixelOptions(exif, background, pages, bands, mask_colors, stretch_masks)
     options.check_mode(mode)
+    finish = partial(_finished, captions=caption_suffixes(captions), sizes=sizes, missing=missing)
     mask_files = None if masks is None else find_pictures(masks, local_copy)
     if path is None:
         if root is not None or not isinstance(source, str | os.PathLike | list | tuple) or _is_table(source):
             raise DataError('to read the pictures that a table names, say which column has them: path="column".')
         pictures = _source(find_pictures(source, local_copy), mode, fast_decode, options)
-        return _in_folders(pictures, mask_files, missing, labelling)
+        for suffix in caption_suffixes(captions):
+            pictures.files.left_out.pop(suffix, None)
+        return finish(_in_folders(pictures, mask_files, missing, labelling), pictures)
 
     table = labelling.table(source, local_copy)
     names, files = names_and_files(table, path, root, PICTURES, local_copy)
@@ -117,13 +129,13 @@ def read_images(
         node = _with_masks(node, pictures, mask_files, rows, mask_rows, "drop", chosen)
     if len(kept) < table.length:
         table = Rows(table, kept, f"Left out {table.length - len(kept):,} rows that have no {noun}.")
-    return _paged(_beside_table(Rows(node, chosen), labelling.of_table(table), path), pictures)
+    return finish(_beside_table(Rows(node, chosen), labelling.of_table(table), path), pictures)
 
 
 def read_unlabelled(source: Any, mode: str | None, fast_decode: bool, options: PixelOptions) -> Dataset:
     """`read_images(source, labels=False)`, with the options that a bundle has kept."""
     pictures = _source(find_pictures(source, False), mode, fast_decode, options)
-    return _in_folders(pictures, None, "raise", Labelling(False, None, None, None))
+    return _finished(_in_folders(pictures, None, "raise", Labelling(False, None, None, None)), pictures)
 
 
 def images_as_trained(source: Any, trained: Trained) -> Dataset:
@@ -139,15 +151,15 @@ def _source(files: Files, mode: str | None, fast_decode: bool, options: PixelOpt
     return (VolumeFiles if options.pages == "volume" else ImageFiles)(files, mode, fast_decode, options)
 
 
-def _in_folders(pictures: ImageFiles, masks: Files | None, missing: str, labelling: Labelling) -> Dataset:
+def _in_folders(pictures: ImageFiles, masks: Files | None, missing: str, labelling: Labelling) -> Node:
     node: Node = Beside(Leaf(pictures), Leaf(Paths(pictures.files)))
     if masks is None:
         pictures.check()
-        return _paged(labelling.of_folders(node, pictures.files, None), pictures)
+        return labelling.of_folders(node, pictures.files, None)
     rows, mask_rows = pair_masks(pictures.files, masks, missing)
     pictures.check(rows)
     node = _with_masks(node, pictures, masks, rows, mask_rows, missing, np.arange(len(rows)))
-    return _paged(labelling.of_folders(node, pictures.files, rows), pictures)
+    return labelling.of_folders(node, pictures.files, rows)
 
 
 def _with_masks(
@@ -165,16 +177,32 @@ def _with_masks(
     return Masked(Rows(node, rows, note), Rows(Leaf(source), mask_rows))
 
 
-def _paged(node: Node, pictures: ImageFiles) -> Dataset:
-    options = pictures.options
-    return Dataset(with_a_row_for_each_page(node, pictures.files, options) if options.pages == "rows" else node)
+def _finished(
+    node: Node, pictures: ImageFiles, captions: tuple[str, ...] = (), sizes: bool = False, missing: str = "raise"
+) -> Dataset:
+    """With the columns and rows that come of each picture's file."""
+
+    def file_rows() -> Indices:
+        ((_, _, rows),) = origins(node, next(iter(pictures.schema)), np.arange(node.length))
+        return rows
+
+    _check_unused(["caption"] * bool(captions) + ["height", "width"] * bool(sizes), node)
+    if captions:
+        node = with_captions(node, pictures.files, file_rows(), captions, missing)
+    if pictures.options.pages == "rows":
+        node = with_a_row_for_each_page(node, pictures.files, pictures.options)
+    return Dataset(with_sizes(node, pictures, file_rows()) if sizes else node)
+
+
+def _check_unused(names: Iterable[str], table: Node) -> None:
+    if clashing := [name for name in names if name in table.schema]:
+        raise DataError(f"the table has a column {clashing[0]!r} already. Use read_table(...).rename on it first.")
 
 
 def _beside_table(pictures: Rows, table: Node, path: str) -> Node:
     if path == "image" and "path" not in table.schema:
         table = Renamed(table, {"image": "path"})
-    if clashing := [name for name in pictures.schema if name in table.schema]:
-        raise DataError(f"the table has a column {clashing[0]!r} already. Use read_table(...).rename on it first.")
+    _check_unused(pictures.schema, table)
     # With a row for each box or caption, a split by row would put one picture in both parts.
     pictures.overlapping = pictures.repeats()
     return Beside(pictures, table, path)

@@ -5,28 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from stoker.cli.sheet import Tile
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted_within
 from stoker.core.values import Array, Batch
+from stoker.previewing.sheet import Tile
 from stoker.transforms.colour.normalize import Normalize
 
 
 class Tiler:
-    """Knows which columns to show: the first image or volume, the first mask, and the label or else the path."""
+    """Knows which columns to show: the first image or volume, the first mask, and the label, caption or path."""
 
     def __init__(self, schema: Schema, steps: Sequence[Any]) -> None:
         self.picture = schema.named(Image, Volume)[0]
         self.mask = next(iter(schema.named(Mask)), None)
-        self.label = next((name for name in ("label", "cls", "path") if name in schema), None)
+        self.label = next((name for name in ("label", "cls", "caption", "path") if name in schema), None)
         self.columns = [name for name in (self.picture, self.mask, self.label) if name is not None]
         self._schema = schema
         self._normalizers = [s for s in steps if isinstance(s, Normalize) and self.picture in (s.columns or schema)]
 
     def tile(self, batch: Batch, slot: int) -> Tile:
         pixels, mask = batch[self.picture][slot], None if self.mask is None else batch[self.mask][slot]
+        pixels = _channels_last(pixels)
         if mask is not None and mask.shape != pixels.shape[:-1]:
             raise DataError(
                 f"row {batch['index'][slot]} has a picture of shape {pixels.shape[:-1]} and a mask of {mask.shape}."
@@ -61,6 +62,14 @@ class Tiler:
                 values = (values - low) / ((high - low) or 1)
             pixels = np.rint(255 * values.clip(0, 1)).astype(np.uint8)
         return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
+
+
+def _channels_last(pixels: Array) -> Array:
+    """The user's code may have laid an image out for torch, or left its one channel out."""
+    if pixels.ndim == 2:
+        return pixels[..., None]
+    is_first = pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[-1] > 4
+    return np.moveaxis(pixels, 0, -1) if is_first else pixels
 
 
 def _name(number: Any, classes: tuple[str, ...] | None) -> str:

@@ -1,0 +1,1 @@
+"""Sheets of batches, for a person to look at."""

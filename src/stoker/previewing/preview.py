@@ -1,0 +1,102 @@
+"""`stoker.preview`: batches as the model will see them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.kinds import Image, Volume
+from stoker.core.arguments import whole
+from stoker.core.errors import DataError
+from stoker.dataset.dataset import Dataset
+from stoker.loading.loader import Loader
+from stoker.previewing.sheet import Tile, draw_sheet
+from stoker.previewing.tiles import Tiler
+
+_TILE, _MOST_IN_A_ROW = 176, 8
+
+
+def preview(data: Dataset | Loader, *, batches: int = 4, column: str | None = None, seed: int | None = None) -> Any:
+    """A Pillow image of a few batches after their transforms, with labels and masks. A notebook shows it.
+
+    `Normalize` is undone for display, and a volume shows the slice with the most of its mask.
+
+    Args:
+        data: A loader, for up to eight samples of each batch that its next epoch begins with. Its place does not
+            change. Or a dataset, for shuffled batches of eight.
+        batches: How many batches to show, one a row.
+        column: The column to show. By default, the first image or volume.
+        seed: Decides the order and the random transforms. By default the loader's, or 0.
+
+    >>> import stoker
+    >>> digits = stoker.from_arrays(image=np.zeros((50, 28, 28, 1), "uint8")).cast(image=stoker.Image())
+    >>> preview(digits).mode
+    'RGB'
+    """
+    source = getattr(data, "loader", data)
+    if isinstance(source, Dataset):
+        options: dict[str, Any] = {"batch_size": _MOST_IN_A_ROW, "shuffle": True, "seed": seed or 0, "world_size": 1}
+        return sheet_of(showing(source, column), batches, **options).image
+    if not isinstance(source, Loader):
+        raise TypeError(
+            f"preview takes a stoker Dataset or Loader. Wrap a {type(data).__name__} in stoker.from_dataset."
+        )
+    given = source.engine.settings
+    options = {name: getattr(given, name) for name in ("batch_size", "order", "remainder", "on_error")}
+    options |= {
+        "rank": source.rank,
+        "world_size": source.world_size,
+        "seed": source.engine.seed if seed is None else seed,
+    }
+    return sheet_of(showing(source.dataset, column), batches, source.epoch, _MOST_IN_A_ROW, False, **options).image
+
+
+def showing(data: Dataset, column: str | None, name: str = "the dataset", option: str = "column=") -> Dataset:
+    """The dataset, with `column` as its only image if one is named."""
+    if column is not None:
+        others = [other for other in data.schema.named(Image, Volume) if other != column]
+        data = data if isinstance(data.schema.kind(column), Image | Volume) else data.cast(**{column: Image()})
+        data = data.select(*(other for other in data.schema if other not in others))
+    if not data.schema.named(Image, Volume):
+        raise DataError(f"{name} has no image or volume. If a column holds pictures, name it with {option}.\n{data}")
+    if not len(data):
+        raise DataError(f"there are no samples in {name}.")
+    return data
+
+
+@dataclass(frozen=True)
+class Sheet:
+    image: Any
+    #: For each batch, the `index` and the `labels` of the samples that are shown.
+    batches: list[dict[str, list[Any]]]
+    mask_values: list[int]
+
+
+def sheet_of(
+    data: Dataset, batches: int, epoch: int = 0, most: int | None = None, repeats: bool = True, **options: Any
+) -> Sheet:
+    """`most` samples of each of the first batches. With `repeats`, a few images fill it with several draws of each."""
+    tiler, batches = Tiler(data.schema, data.tree.steps()), whole("batches", batches, 1)
+    if repeats and data.tree.random and len(data) < options["batch_size"]:
+        data = data.tree.taken(np.arange(batches * options["batch_size"]) % len(data))
+    fields = {name: name for name in (*tiler.columns, "index", "valid")}
+    rows: list[tuple[str, list[Tile]]] = []
+    listed = []
+    with Loader(data, fields=fields, collate=dict.fromkeys(tiler.columns, list), **options) as loader:
+        for number in range(min(batches, len(loader))):
+            batch = loader.batch(epoch, number)
+            index = batch["index"][:most].tolist()
+            tiles = [tiler.tile(batch, slot) for slot in range(len(index))]
+            rows.append((f"batch {number}: {_form(batch[tiler.picture])}", tiles))
+            listed.append({"index": index, "labels": [tile.label for tile in tiles]})
+    if not rows:
+        raise DataError("the loader has no batch to show.")
+    legend = tiler.legend([tile for _, tiles in rows for tile in tiles])
+    return Sheet(draw_sheet(rows, _TILE, legend), listed, list(legend))
+
+
+def _form(pictures: list[Any]) -> str:
+    shapes = {picture.shape for picture in pictures}
+    shape = str((len(pictures), *shapes.pop())) if len(shapes) == 1 else "sizes differ, and do not stack yet;"
+    low, high = min(picture.min() for picture in pictures), max(picture.max() for picture in pictures)
+    return f"{shape} {pictures[0].dtype} from {low:.4g} to {high:.4g}"
