@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -85,6 +86,8 @@ def codes_of(values: Array, name: str) -> Indices:
     if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() <= len(values):
         numbers = values.astype(np.int64, copy=False)
         return np.asarray((np.cumsum(np.bincount(numbers) > 0) - 1)[numbers])
+    if values.dtype.kind in "OT" and (codes := _codes_of_text(values.tolist())) is not None:
+        return codes
     missing = _missing(values)
     if missing.any():
         raise DataError(
@@ -95,6 +98,18 @@ def codes_of(values: Array, name: str) -> Indices:
         return np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
     except (TypeError, ValueError) as error:
         raise DataError(f"column {name!r} holds values that cannot be compared: {error}") from error
+
+
+def _codes_of_text(cells: list[Any]) -> Indices | None:
+    """Only the distinct words are sorted. None unless all are text."""
+    try:
+        words = set(cells)
+    except TypeError:
+        return None
+    if not all(type(word) is str for word in words):
+        return None
+    places = dict(zip(sorted(words), range(len(words)), strict=True))
+    return np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
 
 
 def grouped(indices: Indices, codes: Indices) -> Indices:

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,10 @@ from stoker.tables.delimited import read_delimited
 from stoker.tables.formats.columnar import lost_orders, read_columnar
 from stoker.tables.formats.frames import table_of_frame
 from stoker.tables.formats.json_values import DEEPEST
-from stoker.tables.formats.records import read_json
 from stoker.tables.formats.workbook import read_workbook
 from stoker.tables.options import BINARY_SUFFIXES, COMPRESSIONS, JSON_SUFFIXES, TEXT_SUFFIXES, Options
 from stoker.tables.parts.partitions import add_partitions
-from stoker.tables.parts.table_files import table_files, wanted_files
+from stoker.tables.parts.table_files import COLUMNAR, table_files, wanted_files
 from stoker.tables.sheet import Sheet, column_names, renamed
 from stoker.tables.text import Content, as_utf8
 
@@ -44,22 +45,29 @@ def sheets_of(source: Any, options: Options, local_copy: bool) -> tuple[list[She
         spark = [row for row in rows if _SPARK_PART.search(name := files.name(row)) and name.endswith(texts)]
         empty = {row for row in spark if not files.version(row).size}
         rows = [row for row in rows if row not in empty] or rows
-    sheets = [_read(files, row, options) for row in rows]
-    add_partitions(sheets, files.names(np.array(rows)))
+    names = files.names(np.array(rows))
+    if len(rows) > 1 and pa.cpu_count() > 1 and all(name.endswith(COLUMNAR) for name in names):
+        # Arrow reads these without the GIL, and a small one on a single thread.
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            sheets = list(pool.map(partial(_read, files, options=options), rows))
+    else:
+        sheets = [_read(files, row, options) for row in rows]
+    add_partitions(sheets, names)
     sheets[0].notes = [*notes, *sheets[0].notes]
     return sheets, files
 
 
 def _read(files: Files, row: int, options: Options) -> Sheet:
     version, content = files.version(row) if files.on_disk else None, _content(files, row)
-    path = redacted(files.locate(row))
+    location = files.locate(row)
+    path = redacted(location)
     try:
         sheet = _parsed(path, files.name(row), content, options)
     except RecursionError:
         raise _too_deep(path) from None
     if getattr(content, "broken", False) or (version and files.version(row).size < version.size):
         raise DataError(f"{path} was cut short while it was read.")
-    sheet.location = files.locate(row)
+    sheet.location = location
     return sheet
 
 
@@ -80,7 +88,9 @@ def _parsed(path: str, name: str, content: Content, options: Options) -> Sheet:
         raise DataError(f"{path} does not start as a {suffix} file does. It holds {content[:40]!r}.")
     text = as_utf8(path, content, options.encoding, options.version_1)
     if suffix in JSON_SUFFIXES or (suffix not in TEXT_SUFFIXES and text[:64].lstrip().startswith((b"[", b"{"))):
-        return _named(read_json(path, str(text, "utf-8"), suffix in JSON_SUFFIXES[1:], options), options)
+        from stoker.tables.formats.records import read_json
+
+        return _named(read_json(path, text[:], suffix in JSON_SUFFIXES[1:], options), options)
     return read_delimited(path, text, options)
 
 
@@ -103,17 +113,18 @@ def _is_record(kind: pa.DataType) -> bool:
 def _named(sheet: Sheet, options: Options) -> Sheet:
     """With a column for each field of a nested record, as `parent.field`."""
     cells = sheet.cells
-    kinds = cells.schema.types
-    for _ in range(DEEPEST):
+    kinds = nested = [kind for kind in cells.schema.types if kind.num_fields]
+    for _ in range(DEEPEST if nested else 0):
         kinds = [kind.field(number).type for kind in kinds for number in range(kind.num_fields)]
     if kinds:
         raise _too_deep(sheet.path)
-    while any(map(_is_record, cells.schema.types)):
+    while nested and any(map(_is_record, cells.schema.types)):
         parts = [cells.select([number]) for number in range(cells.num_columns)]
         parts = [part.flatten() if _is_record(part.schema.types[0]) else part for part in parts]
         schema = pa.schema([field for part in parts for field in part.schema])
         cells = pa.Table.from_arrays([column for part in parts for column in part.columns], schema=schema)
-    names = column_names(sheet.path, cells.column_names, options)
-    sheet.choices.replaced = column_names(sheet.path, cells.column_names, Options()) if options.names else []
-    sheet.cells = renamed(cells, names)
+    found = cells.schema.names
+    names = column_names(sheet.path, found, options)
+    sheet.choices.replaced = column_names(sheet.path, found, Options()) if options.names else []
+    sheet.cells = cells if names == found else renamed(cells, names)
     return sheet

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -17,16 +16,24 @@ from stoker.core.arguments import no_column
 from stoker.core.errors import DataError
 from stoker.tables.choices import Spelling
 from stoker.tables.column_types.cells import Typist
-from stoker.tables.column_types.columns import as_type, counts_days, flat, in_local_time, is_text
+from stoker.tables.column_types.columns import (
+    are_plain_numbers,
+    as_objects,
+    as_type,
+    counts_days,
+    flat,
+    in_local_time,
+    is_text,
+)
 from stoker.tables.column_types.dates import dates
-from stoker.tables.column_types.encodings import decoded
+from stoker.tables.column_types.encodings import as_categories, decoded
 from stoker.tables.column_types.mixed import MIXED, in_one_type
 from stoker.tables.numbers import decimal_mark
 from stoker.tables.opening import sheets_of
 from stoker.tables.options import Options
 from stoker.tables.parts.joining_files import category_orders, end_to_end
 from stoker.tables.sheet import Sheet
-from stoker.tables.table import Column, Origin, Table, Text
+from stoker.tables.table import Categories, Column, Origin, Table, Text
 from stoker.tables.text_cells import without
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]?[0-9]{1,3})?|-?inf")
@@ -44,20 +51,24 @@ def typed_table(
     starts = np.cumsum([0, *(len(sheet.cells) for sheet in sheets[:-1])])
     origin = Origin([sheet.location or sheet.path for sheet in sheets], starts, [sheet.lines for sheet in sheets])
     cells, types = end_to_end(sheets, options.columns), options.types or {}
+    header = cells.column_names
+    held = dict(zip(header, cells.columns, strict=True))
     for name in [*(options.columns or ()), *types]:
-        if name not in cells.column_names:
-            raise DataError(f"in {sheets[0].path}, {no_column(name, cells.column_names)}")
-    untyped = {f.name for f in cells.schema if _is_untyped(f, sheets[0])}
-    decimal = options.decimal or decimal_mark([cells[name] for name in untyped])
+        if name not in held:
+            raise DataError(f"in {sheets[0].path}, {no_column(name, header)}")
+    marked = sheets[0].untyped or options.version_1
+    untyped = {f.name: held[f.name] for f in cells.schema if _is_untyped(f, sheets[0])} if marked else {}
+    decimal = options.decimal or (decimal_mark(list(untyped.values())) if untyped else None)
     choices = replace(sheets[0].choices, decimal=decimal)
     spellings = defaultdict(Spelling, {name: replace(spelling) for name, spelling in (known or {}).items()})
     typist = Typist(options, origin.locate, choices.separator, decimal, spellings)
-    names = list(options.columns or cells.column_names)
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        quick = list(pool.map(lambda name: typist.quickly(name, cells[name]) if name in untyped else None, names))
+    names = list(options.columns or header)
+    quick = typist.plain_columns({name: untyped[name] for name in names if name in untyped})
+    # A frame may change later, and a few columns should not keep a whole file in memory.
+    copy = folder is None or len(names) < len(header)
     columns = {
-        name: _column(name, cells[name], name in untyped, typist) if column is None else column
-        for name, column in zip(names, quick, strict=True)
+        name: quick[name] if name in quick else _column(name, held[name], name in untyped, typist, copy)
+        for name in names
     }
     notes = [note for sheet in sheets for note in sheet.notes] + typist.notes
     for name, words in typist.strays.items():
@@ -67,17 +78,21 @@ def typed_table(
         )
     orders = category_orders(sheets, [name for name in names if name not in types or types[name].kind in "UT"])
     orders |= {name: tuple(tuple(map(str, order)) for order in orders[name]) for name in types if name in orders}
-    return Table(columns, origin, folder, notes, typist.strays, options, cells.column_names, orders, choices, spellings)
+    return Table(columns, origin, folder, notes, typist.strays, options, header, orders, choices, spellings)
 
 
 def _is_untyped(field: pa.Field, first: Sheet) -> bool:
     marks = field.metadata or {}
-    return field.type != MIXED and b"typed" not in marks and (first.untyped or b"untyped" in marks)
+    return (first.untyped or b"untyped" in marks) and b"typed" not in marks and field.type != MIXED
 
 
-def _column(name: str, cells: pa.ChunkedArray, untyped: bool, typist: Typist) -> Column:
+def _column(name: str, cells: pa.ChunkedArray, untyped: bool, typist: Typist, copy: bool) -> Column:
     options = typist.options
     wanted = (options.types or {}).get(name)
+    if wanted is None and not options.missing_values and are_plain_numbers(cells):
+        return flat(cells, copy=copy)
+    if not untyped and (wanted is None or wanted.kind in "UT") and (coded := as_categories(cells)) is not None:
+        return Categories(_blanked(coded, options.missing_values) if options.missing_values else coded)
     cells = decoded(cells)
     if cells.type == MIXED:
         cells = in_one_type(name, cells, typist)
@@ -86,7 +101,7 @@ def _column(name: str, cells: pa.ChunkedArray, untyped: bool, typist: Typist) ->
     if options.missing_values:
         cells = _blanked(cells, options.missing_values)
     if wanted is None:
-        return flat(cells, options.version_1)
+        return as_objects(cells) or flat(cells, options.version_1, copy)
     column = flat(_ready_for(wanted, cells, options), options.version_1)
     if wanted.kind == "M" and isinstance(column, Text):
         return dates(name, column.array, wanted, typist.locate, typist.spellings[name], options.version_1)
@@ -117,6 +132,10 @@ def _blanked(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray
     kind = column.type
     if is_text(kind):
         return without(column, missing)
+    if pa.types.is_dictionary(kind):
+        words, codes = column.chunk(0).dictionary, pa.concat_arrays([chunk.indices for chunk in column.chunks])
+        blank = pc.is_in(words, pa.array(missing, words.type)).take(codes)
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(pc.if_else(blank, None, codes), words)])
     marks = [Decimal(mark) for mark in missing if _NUMBER.fullmatch(mark)]
     if pa.types.is_floating(kind):
         with np.errstate(over="ignore"):

@@ -8,40 +8,114 @@ from typing import Any
 import numpy as np
 
 from stoker.core.redaction import redacted
-from stoker.core.values import Array, Indices, Ragged
+from stoker.core.values import Array, Indices, Ragged, object_array
 from stoker.tables.choices import Choices, Spelling
 from stoker.tables.options import Options
 
+#: Categories that would take more than this when spelt out share their strings, in an array of objects.
+MOST_SPELT_BYTES = 128 << 20
 
-class Text:
-    """A column of text, kept in Arrow's flat buffers. A missing cell is None."""
 
+class Lazy:
+    """A column that gives batches as it is stored, and becomes one array only if that is asked for."""
+
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def take(self, rows: Indices) -> Any:
+        raise NotImplementedError
+
+    @cached_property
+    def array(self) -> Array:
+        raise NotImplementedError
+
+
+class _InArrow(Lazy):
     def __init__(self, cells: Any) -> None:
         self.cells = cells
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Text, (self.cells,)
+        return type(self), (self.cells,)
 
     def __len__(self) -> int:
         return len(self.cells)
 
+
+class Text(_InArrow):
+    """A column of text, kept in Arrow's flat buffers. A missing cell is None."""
+
+    dtype = np.dtypes.StringDType()
+
     def take(self, rows: Indices) -> list[str | None]:
-        return list(self._joined.take(rows).to_numpy(zero_copy_only=False).tolist())
+        taken: list[str | None] = self._holding(rows).take(rows).to_numpy(zero_copy_only=False).tolist()
+        return taken
 
     @cached_property
     def array(self) -> Array:
-        dtype = np.dtypes.StringDType(na_object=None) if self.cells.null_count else np.dtypes.StringDType()
-        return np.asarray(self._joined.to_numpy(zero_copy_only=False), dtype)
+        return np.asarray(self.cells.to_numpy(zero_copy_only=False), _text_type(bool(self.cells.null_count)))
+
+    def _holding(self, rows: Indices) -> Any:
+        """One array with these rows in their places. Taking from chunks would join them anew for each batch."""
+        cells = self.cells
+        if not hasattr(cells, "chunks"):
+            return cells
+        if cells.num_chunks > 1 and len(rows) and 0 <= rows.min() <= rows.max() < len(cells.chunk(0)):
+            return cells.chunk(0)
+        # Text over 2 GB needs the large kind.
+        self.cells = cells = cells.chunk(0) if cells.num_chunks == 1 else cells.cast("large_string").combine_chunks()
+        return cells
+
+
+class Categories(Text):
+    """A column of text that repeats, kept as codes and a dictionary."""
+
+    def take(self, rows: Indices) -> list[str | None]:
+        words, codes = self.coded
+        taken: list[str | None] = words[codes[rows]].tolist()
+        return taken
 
     @cached_property
-    def _joined(self) -> Any:
-        # Taking from chunks would join them anew for each batch. Text over 2 GB needs the large kind.
-        self.cells = self.cells.cast("large_string")
-        self.cells = self.cells.combine_chunks() if hasattr(self.cells, "chunks") else self.cells
-        return self.cells
+    def coded(self) -> tuple[Array, Array]:
+        """The words as objects, of which the last is None, and each row's place among them."""
+        cells = self.cells.combine_chunks()
+        words = object_array([*cells.dictionary.to_numpy(zero_copy_only=False), None])
+        codes = cells.indices.cast("int32").fill_null(len(words) - 1) if cells.null_count else cells.indices
+        return words, codes.to_numpy()
+
+    @cached_property
+    def is_large(self) -> bool:
+        words, codes = self.coded
+        sizes = np.array([len(word or "") for word in words])
+        # NumPy keeps a short string in the place of its pointer.
+        return bool(np.where(sizes < 16, 0, sizes)[codes].sum() > MOST_SPELT_BYTES)
+
+    @cached_property
+    def array(self) -> Array:
+        words, codes = self.coded
+        return words[codes] if self.is_large else words[codes].astype(_text_type(bool(self.cells.null_count)))
 
 
-class Numerals:
+class Objects(_InArrow):
+    """A column of bytes, records or uneven lists. Each batch gets Python objects of its own."""
+
+    dtype = np.dtype(object)
+
+    def take(self, rows: Indices) -> list[Any]:
+        taken: list[Any] = self.cells.take(rows).to_pylist()
+        return taken
+
+    @cached_property
+    def array(self) -> Array:
+        return object_array(self.cells.to_pylist())
+
+
+def _text_type(gaps: bool) -> np.dtype[Any]:
+    return np.dtypes.StringDType(na_object=None) if gaps else np.dtypes.StringDType()
+
+
+class Numerals(Lazy):
     """A column of text that is known to hold plain numbers. They are converted when first used."""
 
     def __init__(self, cells: Any, dtype: np.dtype[Any], convert: Callable[[Any], Any]) -> None:
@@ -64,7 +138,7 @@ class Numerals:
         return array
 
 
-Column = Array | Ragged | Text | Numerals
+Column = Array | Ragged | Lazy
 
 
 @dataclass(frozen=True, eq=False)

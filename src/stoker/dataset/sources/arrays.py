@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import methodcaller
 from typing import Any
 
@@ -17,7 +17,7 @@ from stoker.core.values import Array, Batch, Indices, Ragged, object_array
 from stoker.core.work import allocate
 from stoker.dataset.nodes.stamps import stamp_of
 from stoker.dataset.sources.given_columns import category_order, check_aligned, packed
-from stoker.tables.table import Column, Numerals, Text
+from stoker.tables.table import Column, Lazy, Text
 
 _CHEAP_ROW_BYTES = 4096
 _MANY_ROWS = 10_000
@@ -30,7 +30,7 @@ class Arrays:
         if not columns:
             raise DataError("there are no columns. Name them, as in from_arrays(x=features, y=labels).")
         check_aligned(columns)
-        made = {name: packed(name, values) for name, values in columns.items()}
+        made = {name: (one, set()) if isinstance(one, Lazy) else packed(name, one) for name, one in columns.items()}
         self._columns = {name: values for name, (values, _) in made.items()}
         self.category_orders: dict[str, tuple[tuple[Any, ...], ...]] = {
             name: (order,) for name, values in columns.items() if (order := category_order(values))
@@ -94,7 +94,7 @@ class Arrays:
 
     def _in_numpy(self, name: str) -> Array | Ragged:
         values = self._columns[name]
-        return values.array if isinstance(values, Text | Numerals) else values
+        return values.array if isinstance(values, Lazy) else values
 
 
 def _flat(values: Column) -> Column:
@@ -106,18 +106,22 @@ def _flat(values: Column) -> Column:
     return values
 
 
+# Naming a type takes NumPy longer than all else that a column of a wide table costs.
+_plain = lru_cache(maxsize=64)(Plain)
+
+
 def _kind(values: Column) -> Kind:
     if isinstance(values, Text):
         return Plain((), "str")
-    if isinstance(values, Numerals):
-        return Plain((), values.dtype)
+    if isinstance(values, Lazy):
+        return Plain() if values.dtype == object else Plain((), values.dtype)
     if isinstance(values, Ragged):
         return Plain((None, *values.values.shape[1:]), values.values.dtype)
-    return Plain() if values.dtype == object else Plain(values.shape[1:], values.dtype)
+    return Plain() if values.dtype == object else _plain(values.shape[1:], values.dtype)
 
 
 def taker(values: Column) -> Callable[[Indices], Any]:
-    if isinstance(values, Text | Numerals):
+    if isinstance(values, Lazy):
         return values.take
     if isinstance(values, Ragged):
         return partial(_runs, values, methodcaller("tolist" if values.values.dtype.kind in "UT" else "copy"))

@@ -10,8 +10,9 @@ from stoker.columns.kinds import Sequence
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch, Indices, Ragged
+from stoker.dataset.nodes.stamps import stamp_of
 from stoker.dataset.sources.arrays import Arrays
-from stoker.tables.table import Table
+from stoker.tables.table import Categories, Lazy, Table
 
 
 class Stray(str):
@@ -33,6 +34,8 @@ class Tabular(Arrays):
         super().__init__(table.columns, sequence_kinds(table.columns))
         self.table, self.notes = table, table.notes
         self.category_orders = table.category_orders
+        # Picking single numbers holds the GIL, however many columns there are.
+        self.in_memory |= all(isinstance(c, Lazy) or getattr(c, "ndim", 0) == 1 for c in table.columns.values())
         self._stray_rows = {name: np.array(list(words)) for name, words in table.strays.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +63,10 @@ class Tabular(Arrays):
         return np.unique(np.append(self.table.origin.starts, len(self)))
 
     def stamp(self, trusting: bool = False) -> str | None:
-        stamp = super().stamp(trusting)
+        columns = self.table.columns.values()
+        # Spelt out, large categories would take gigabytes.
+        parts = [c.coded if isinstance(c, Categories) and c.is_large else getattr(c, "array", c) for c in columns]
+        stamp = stamp_of((parts, self.schema), trusting)
         return stamp and digest(stamp, self.table.strays)
 
     def _stray(self, name: str, row: int) -> Stray:

@@ -11,21 +11,33 @@ from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import EXACT_IN_FLOATS, Array, Ragged, object_array
 from stoker.tables.column_types.encodings import decoded, lists_like
-from stoker.tables.table import Text
+from stoker.tables.table import Objects, Text
+
+_NUMBERS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "bhiqBHIQefd"}
+_BYTES = {pa.binary().id, pa.large_binary().id}
 
 
-def flat(column: pa.Array | pa.ChunkedArray, version_1: bool = False) -> Array | Ragged | Text:
-    """Missing numbers and vectors become NaN, missing text None, and missing lists of any length empty."""
+def are_plain_numbers(column: pa.Array | pa.ChunkedArray) -> bool:
+    return column.type.id in _NUMBERS and not column.null_count
+
+
+def flat(column: pa.Array | pa.ChunkedArray, version_1: bool = False, copy: bool = True) -> Array | Ragged | Text:
+    """Missing numbers and vectors become NaN, missing text None, and missing lists of any length empty.
+
+    Without `copy`, numbers may stay in Arrow's memory.
+    """
+    if are_plain_numbers(column):
+        return _numbers(column, copy)
     column = decoded(column)
     kind = column.type
     if is_text(kind):
         return Text(column)
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(kind, pa.FixedShapeTensorType):
         return _tensors(column, version_1)
     if _is_list(kind):
-        return _lists(column, version_1)
+        return _lists(column, version_1, copy)
     if pa.types.is_integer(kind) and column.null_count:
         return flat(column.cast(pa.float64() if _exact_in_floats(column) else pa.string()))
     if pa.types.is_decimal(kind) and not version_1:
@@ -35,8 +47,27 @@ def flat(column: pa.Array | pa.ChunkedArray, version_1: bool = False) -> Array |
     if pa.types.is_time(kind):
         return Text(column.cast(pa.string()))
     if pa.types.is_primitive(kind):
-        return np.array(column.to_numpy(zero_copy_only=False))
+        return _numbers(column, copy)
     return object_array(column.to_pylist())
+
+
+def as_objects(column: pa.ChunkedArray) -> Objects | None:
+    """Bytes, maps and lists of records, which only Python's objects can hold; None for other columns."""
+    inner = column.type
+    while _is_list(inner):
+        inner = inner.value_type
+    if not (inner.id in _BYTES or pa.types.is_struct(inner) or pa.types.is_map(inner)) or not _is_plain(column.type):
+        return None
+    column = column.cast(pa.large_binary()) if column.type == pa.binary() else column
+    return Objects(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether its values can be taken and turned into objects without fail, so that this can wait."""
+    if _is_list(kind) or pa.types.is_struct(kind) or pa.types.is_map(kind):
+        fields = [kind.field(number) for number in range(kind.num_fields)]
+        return len({field.name for field in fields}) == len(fields) and all(_is_plain(field.type) for field in fields)
+    return kind.id in _NUMBERS or kind.id in _BYTES or is_text(kind) or kind in (pa.bool_(), pa.null())
 
 
 def as_type(
@@ -76,6 +107,14 @@ def in_local_time(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedAr
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _numbers(column: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
+    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
+        column = column.chunk(0)
+    values: Array = column.to_numpy(zero_copy_only=False)
+    # Arrow's own memory is read-only, and what it had to convert is new.
+    return values.copy() if not values.flags.aligned or (copy and not values.flags.writeable) else values
 
 
 def _unfit(name: str, values: Array, dtype: np.dtype[Any]) -> DataError:
@@ -119,8 +158,8 @@ def _tensors(column: pa.Array, version_1: bool) -> Array | Ragged:
     return rows.reshape(-1, *column.type.shape).transpose(0, *(axis + 1 for axis in order))
 
 
-def _lists(column: pa.Array, version_1: bool) -> Array | Ragged:
-    items = flat(column.flatten(), version_1)
+def _lists(column: pa.Array, version_1: bool, copy: bool = True) -> Array | Ragged:
+    items = flat(column.flatten(), version_1, copy)
     items = items.array if isinstance(items, Text) else items
     if isinstance(items, Ragged) or items.dtype == object or (items.dtype.kind == "T" and items.ndim > 1):
         return object_array(column.to_pylist())

@@ -6,6 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_VIEWS = (pa.string_view(), pa.binary_view(), pa.list_view(pa.null()), pa.large_list_view(pa.null()))
+_ENCODINGS = {kind.id for kind in (pa.dictionary("int8", "utf8"), pa.run_end_encoded("int32", "utf8"), *_VIEWS)}
+#: Text is worth keeping as codes if each word is used this often.
+REPEATS = 4
+_POLARS_LEVELS = b"_PL_ENUM_VALUES2"
+CODED = pa.dictionary(pa.int32(), pa.large_string())
+
 
 def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """The same values in the plainest type, for which Arrow has every function."""
@@ -37,8 +44,27 @@ def lists_like(lists: pa.Array | pa.ChunkedArray, items: pa.Array | pa.ChunkedAr
 def _is_encoded(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.BaseExtensionType):
         return kind.extension_name in ("arrow.uuid", "arrow.json", "arrow.bool8", "pandas.period")
-    views = (pa.types.is_string_view, pa.types.is_binary_view, pa.types.is_list_view, pa.types.is_large_list_view)
-    return any(test(kind) for test in (pa.types.is_dictionary, pa.types.is_run_end_encoded, *views))
+    return kind.id in _ENCODINGS
+
+
+def is_coded_text(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.DictionaryType) and kind.value_type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def plainly_coded(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Arrow's own cast would spell the text out."""
+    return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), cells.dictionary.cast(pa.large_string()))
+
+
+def as_categories(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """A dictionary of text in the one form that can be joined; None for other columns, and if few words repeat."""
+    if not is_coded_text(column.type):
+        return None
+    chunks = column.chunks
+    if not chunks or any(len(one.dictionary) * REPEATS > len(column) or one.dictionary.null_count for one in chunks):
+        return None
+    column = pa.chunked_array(map(plainly_coded, chunks), CODED).unify_dictionaries()
+    return column if len(column.chunk(0).dictionary) * REPEATS <= len(column) else None
 
 
 def _of_extension(column: pa.Array) -> pa.Array:
@@ -53,9 +79,13 @@ def _of_extension(column: pa.Array) -> pa.Array:
     return decoded(column.storage)
 
 
+def is_enum(field: pa.Field) -> bool:
+    return _POLARS_LEVELS in (field.metadata or {})
+
+
 def declared_orders(field: pa.Field, column: pa.ChunkedArray) -> list[list[Any]]:
     """The levels of an ordered category, once for each part of the column."""
-    if levels := (field.metadata or {}).get(b"_PL_ENUM_VALUES2"):
+    if levels := (field.metadata or {}).get(_POLARS_LEVELS):
         return [_polars_levels(levels)]
     return [decoded(chunk.dictionary).drop_null().to_pylist() for chunk in column.chunks if field.type.ordered]
 

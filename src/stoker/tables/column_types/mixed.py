@@ -3,6 +3,7 @@
 Such a column keeps every cell's spelling and sort, so that the files of a table can be joined before it gets one type.
 """
 
+import contextlib
 import datetime
 import json
 from collections.abc import Iterable
@@ -39,6 +40,23 @@ def spelt(cell: Any) -> tuple[str, int]:
     return str(cell), MOMENT if isinstance(cell, datetime.date) and not getattr(cell, "tzinfo", None) else TEXT
 
 
+def spelt_cells(cells: Array) -> tuple[Array, Array]:
+    """`spelt` of each of an array of objects. Arrow spells the floats that it spells as Python does."""
+    items = cells.ravel()
+    spellings, sorts = np.empty(len(items), object), np.full(len(items), NUMBER, np.int8)
+    left = np.ones(len(items), bool)
+    places = np.flatnonzero(np.fromiter(map(type, items), object, len(items)) == np.array(float, object))
+    numbers = items[places].astype(np.float64)
+    sizes = np.abs(numbers)
+    whole = (numbers == np.trunc(numbers)) & (sizes <= EXACT_IN_FLOATS)
+    for chosen, dtype in ((whole, np.int64), (~whole & (sizes >= 1e-4) & (sizes < 1e9), np.float64)):
+        text = pa.array(numbers[chosen].astype(dtype)).cast(pa.string())
+        spellings[places[chosen]], left[places[chosen]] = text.to_numpy(zero_copy_only=False), False
+    if left.any():
+        spellings[left], sorts[left] = zip(*map(spelt, items[left]), strict=True)
+    return spellings.reshape(cells.shape), sorts.reshape(cells.shape)
+
+
 def mixed_cells(values: Iterable[Any]) -> pa.Array:
     cells = [spelt(value) for value in values]
     return mixed_of([text for text, _ in cells], [sort for _, sort in cells])
@@ -66,14 +84,14 @@ def in_one_type(name: str, cells: pa.ChunkedArray, typist: Typist) -> pa.Array |
     """Text is guessed at only where it stands among numbers or flags, or where `types` asks for it."""
     spellings, sorts = cells.flatten()
     sorts = sorts.to_numpy()
-    found, wanted = set(np.unique(sorts).tolist()) - {EMPTY}, (typist.options.types or {}).get(name)
+    found, wanted = set(np.flatnonzero(np.bincount(sorts)).tolist()) - {EMPTY}, (typist.options.types or {}).get(name)
     if UNCALCULATED in found:
         raise Refusal(
             f"{typist.locate(int(np.argmax(sorts == UNCALCULATED)))} has a formula in column {name!r} that was saved "
             "without its result. Open the workbook in a spreadsheet program and save it, or leave the column out "
             "with columns=[...]."
         )
-    text = pc.if_else(sorts == EMPTY, None, spellings)
+    text = spellings if sorts.all() else pc.if_else(sorts == EMPTY, None, spellings)
     if wanted is not None and wanted.kind == "M" and MOMENT in found:
         return _moments(name, text, sorts == MOMENT, wanted, typist)
     if found <= {TEXT, MOMENT} and found if wanted is None else wanted.kind in "UTM":
@@ -82,18 +100,21 @@ def in_one_type(name: str, cells: pa.ChunkedArray, typist: Typist) -> pa.Array |
         return pc.equal(text, "True")
     if found == {FLAG, NUMBER}:
         return _numbers(pc.if_else(sorts == FLAG, pc.if_else(pc.equal(text, "True"), "1", "0"), text))
-    numbers = _numbers(pc.if_else(sorts == NUMBER, text, None))
-    values = numbers if found <= {NUMBER} else _with_words(name, spellings, numbers, typist)
+    if found <= {NUMBER}:
+        values = _numbers(text)
+    else:
+        values = _with_words(name, spellings, _numbers(pc.if_else(sorts == NUMBER, text, None)), typist)
     return _text(name, text, typist) if is_text(values.type) else values
 
 
 def _numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not all_match(text, "^-?[0-9]+$"):
+    if text.null_count == len(text):
         return text.cast(pa.float64())
-    try:
-        return text.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return text
+    first = text[0].as_py() or ""
+    if "." not in first:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return text.cast(pa.int64())
+    return text if "." not in first and all_match(text, "^-?[0-9]+$") else text.cast(pa.float64())
 
 
 def _with_words(name: str, spellings: pa.ChunkedArray, numbers: pa.ChunkedArray, typist: Typist) -> pa.ChunkedArray:

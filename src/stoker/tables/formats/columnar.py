@@ -3,12 +3,23 @@
 import contextlib
 import importlib
 import json
+import math
+import re
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stoker.tables.column_types.columns import is_text
+from stoker.tables.column_types.encodings import REPEATS, is_enum
 from stoker.tables.options import Options
 from stoker.tables.text import Content
+
+#: Text that cannot be longer than this is spelt out sooner than the file is opened again.
+_LITTLE_TEXT = 1 << 20
+_PERIOD = b"ARROW:extension:name", b"pandas.period"
+#: Starting Arrow's threads costs more than a smaller file does.
+_THREADED_BYTES = 1 << 16
 
 
 def read_columnar(content: Content, options: Options) -> pa.Table | None:
@@ -16,7 +27,7 @@ def read_columnar(content: Content, options: Options) -> pa.Table | None:
     cells = _stored(content, options)
     if cells is None or options.version_1:
         return cells
-    if any((field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period" for field in cells.schema):
+    if any(field.metadata and _PERIOD in field.metadata.items() for field in cells.schema):
         # Until pandas has told Arrow of its types, a month is a bare count of months.
         with contextlib.suppress(ImportError):
             importlib.import_module("pandas.core.arrays.arrow.extension_types")
@@ -33,10 +44,13 @@ def lost_orders(content: Content, cells: pa.Table) -> list[str]:
     lost = []
     # A column that the folders are named by is in the file's description only.
     with contextlib.suppress(TypeError, KeyError, ValueError, AttributeError):
-        described = json.loads(cells.schema.metadata[b"pandas"])["columns"]
+        about = cells.schema.metadata[b"pandas"]
+        described = json.loads(about)["columns"] if re.search(rb'"ordered": ?true', about) else []
         lost = [c["name"] for c in described if (c["metadata"] or {}).get("ordered")]
     lost = [name for name in lost if name not in cells.column_names]
-    ordered = {f.name for f in cells.schema if getattr(f.type, "ordered", False) and not _is_enum(f)}
+    schema = cells.schema
+    fields = [schema.field(number) for number, kind in enumerate(schema.types) if getattr(kind, "ordered", False)]
+    ordered = {field.name for field in fields if not is_enum(field)}
     if ordered and len(cells):
         # Without a dictionary, Arrow calls the order in which the values first appear the declared one.
         group = pyarrow.parquet.read_metadata(pa.py_buffer(content)).row_group(0)
@@ -58,9 +72,16 @@ def _parquet(content: pa.Buffer, options: Options) -> pa.Table:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(content)
+    about = file.metadata
+    stored = list(map(about.schema.column, range(about.num_columns)))
+    texts = [number for number, column in enumerate(stored) if column.physical_type == "BYTE_ARRAY"]
+    if coded := _repeating(file, texts):
+        file = pyarrow.parquet.ParquetFile(content, metadata=about, read_dictionary=coded)
     known = options.columns and not options.names and set(options.columns) <= set(file.schema_arrow.names)
-    cells = file.read(options.columns if known else None)
-    paths = [column.path for column in file.schema if column.physical_type == "INT96"]
+    cells = file.read(options.columns if known else None, use_threads=len(content) > _THREADED_BYTES)
+    paths = [column.path for column in stored if column.physical_type == "INT96"]
+    if not paths:
+        return cells
     names = [name for name in cells.column_names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
     if not names or options.version_1:
         return cells
@@ -72,8 +93,21 @@ def _parquet(content: pa.Buffer, options: Options) -> pa.Table:
     return cells
 
 
-def _is_enum(field: pa.Field) -> bool:
-    return b"_PL_ENUM_VALUES2" in (field.metadata or {})
+def _repeating(file: Any, numbers: list[int]) -> list[str]:
+    """Of these columns, the plain ones of text whose rows take so few bits that they must be codes of few words."""
+    about = file.metadata
+    if not numbers or not about.num_row_groups:
+        return []
+    group = max(map(about.row_group, range(min(about.num_row_groups, 8))), key=lambda one: one.num_rows)
+    found = []
+    for chunk in map(group.column, numbers):
+        if chunk.has_dictionary_page and chunk.num_values:
+            codes = chunk.total_compressed_size - max(0, chunk.data_page_offset - chunk.dictionary_page_offset)
+            few = 8 * codes / chunk.num_values < math.log2(chunk.num_values / REPEATS)
+            if few and (chunk.total_uncompressed_size - codes) * about.num_rows > _LITTLE_TEXT:
+                found.append(chunk.path_in_schema)
+    texts = {field.name for field in file.schema_arrow if is_text(field.type)} if found else set()
+    return [name for name in found if name in texts]
 
 
 def _overflows(column: pa.ChunkedArray) -> bool:
@@ -90,7 +124,11 @@ def _overflows(column: pa.ChunkedArray) -> bool:
 def _with_counted_index(cells: pa.Table) -> pa.Table:
     """pandas stores an index of evenly spaced numbers, such as ids or years, only as its start, stop and step."""
     try:
-        (index,) = json.loads(cells.schema.metadata[b"pandas"])["index_columns"]
+        about = cells.schema.metadata[b"pandas"]
+        # The description of a wide frame is long, and an index without a name is no column.
+        if about.startswith((b'{"index_columns": [],', b'{"index_columns": [{"kind": "range", "name": null,')):
+            return cells
+        (index,) = json.loads(about)["index_columns"]
         name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
         fits = isinstance(name, str) and name not in cells.column_names and len(numbers) == len(cells)
         return cells.append_column(name, pa.array(numbers, pa.int64())) if fits else cells

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, reason
@@ -24,7 +25,7 @@ def table_of_frame(frame: Any, options: Options) -> pa.Table:
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         frame = _with_index(frame)
         names = column_names("the table", [str(name) for name in frame.columns], Options())
-        return _of_columns({name: frame.iloc[:, number] for number, name in enumerate(names)}, options)
+        return _of_columns({name: values for name, (_, values) in zip(names, frame.items(), strict=True)}, options)
     if isinstance(frame, Mapping):
         lengths = {str(name): len(values) for name, values in frame.items()}
         if len(set(lengths.values())) > 1:
@@ -72,7 +73,11 @@ def _of_columns(columns: dict[str, Any], options: Options) -> pa.Table:
 def _array(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if hasattr(values, "to_arrow"):
+    dtype = getattr(values, "dtype", None)
+    is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and hasattr(type(values), "iloc")
+    if is_plain and (array := _of_one_type(values.to_numpy())) is not None:
+        return array
+    if hasattr(type(values), "to_arrow"):
         return _array(values.to_list()) if _is_polars_own(values) else values.to_arrow()
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()

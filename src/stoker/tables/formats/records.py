@@ -1,17 +1,21 @@
 """JSON and JSON Lines."""
 
+import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, Refusal, some
-from stoker.tables.formats.json_values import Columns, fields_of, json_table, sort_of
+from stoker.tables.formats.json_values import Columns, by_key, fields_of, json_table, sorts_in
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet, column_names
 from stoker.tables.version_1 import arrow_table
@@ -24,7 +28,10 @@ _LIKELY_ROWS = re.compile(r"-?[0-9.]+|.*[0-9]{3,}.*")
 _NAMES_A_SAMPLE = re.compile(_NAMES_A_FILE.pattern + "|.*[0-9]{3,}.*|[0-9]+")
 
 
-def read_json(path: str, text: str, by_line: bool, options: Options) -> Sheet:
+_decode = msgspec.json.Decoder().decode
+
+
+def read_json(path: str, text: bytes, by_line: bool, options: Options) -> Sheet:
     try:
         return _sheet(path, text, by_line, options)
     except UnicodeEncodeError as error:
@@ -33,27 +40,53 @@ def read_json(path: str, text: str, by_line: bool, options: Options) -> Sheet:
         raise DataError(f"cannot read {path}: {error}") from error
 
 
-def _sheet(path: str, text: str, by_line: bool, options: Options) -> Sheet:
-    if not text.strip():
+def _sheet(path: str, text: bytes, by_line: bool, options: Options) -> Sheet:
+    if not re.search(rb"[!-~]", text) and not text.decode().strip():
         raise DataError(f"{path} is empty.")
-    if not by_line or re.match(r"\s*\[\s*\{", text):
+    if not by_line or re.match(rb"\s*\[\s*\{", text):
         try:
-            document = json.loads(text)
-            if isinstance(document, dict) and _is_keyed(document):
-                json.loads(text, object_pairs_hook=partial(_refuse_repeats, path))
+            document = _value(text)
+            if isinstance(document, dict) and _is_keyed(document) and _may_repeat(text, document):
+                json.loads(text.decode(), object_pairs_hook=partial(_refuse_repeats, path))
             return Sheet(path, _table(path, _part(path, document, options.key), options))
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise _broken(path, error.lineno, error) from error
-    records, lines = [], []
-    for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
-        if line.strip():
+    records, blank = [], []
+    for place, line in enumerate(text.splitlines() if b"\r" in text else _lines(text)):
+        try:
+            records.append(_decode(line))
+        except msgspec.DecodeError:
+            if not (spelt := line.decode()).strip():
+                blank.append(place)
+                continue
             try:
-                records.append(json.loads(line))
+                records.append(json.loads(spelt))
             except json.JSONDecodeError as error:
-                raise _broken(path, number, error) from error
-            lines.append(number)
-    return Sheet(path, _table(path, records, options), lines=np.array(lines))
+                raise _broken(path, place + 1, error) from error
+    lines = range(1, len(records) + len(blank) + 1)
+    return Sheet(path, _table(path, records, options), lines=np.delete(lines, blank) if blank else lines)
+
+
+def _lines(text: bytes) -> Iterable[bytes]:
+    """One at a time, and with `memchr`, which `split` does not use."""
+    return map(bytes.rstrip, io.BytesIO(text), repeat(b"\n"))
+
+
+def _value(text: bytes) -> Any:
+    try:
+        return _decode(text)
+    except msgspec.DecodeError:
+        # Python's own parser takes the NaN that Python writes, and says where a mistake is.
+        return json.loads(text.decode())
+
+
+def _may_repeat(text: bytes, document: Any) -> bool:
+    """Whether a key may have been lost to another of its name. Its colon would then be missing."""
+    try:
+        return b"\\u003" in text or msgspec.json.encode(document).count(b":") != text.count(b":")
+    except (UnicodeError, OverflowError):
+        return True
 
 
 def _broken(path: str, line: int, error: json.JSONDecodeError) -> DataError:
@@ -107,13 +140,22 @@ def _columns(path: str, part: Any, options: Options) -> Columns:
         return _with_index({str(part["name"] or "value"): part["data"]}, part["index"], options)
     if values and all(isinstance(value, dict) and value for value in values):
         if _are_columns(path, part, options):
-            rows = list(dict.fromkeys(row for value in values for row in value))
-            return _with_index({name: [value.get(row) for row in rows] for name, value in part.items()}, rows, options)
+            rows = _keys_of(values)
+            columns = {
+                name: list(cells.values() if list(cells) == rows else map(cells.get, rows))
+                for name, cells in part.items()
+            }
+            return _with_index(columns, rows, options)
     elif all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and (
         options.orient == "columns" or (options.orient is None and not _is_keyed(part))
     ):
         return part
     return _with_keys(_of_records(path, values, options), list(part))
+
+
+def _keys_of(groups: list[dict[str, Any]]) -> list[str]:
+    first = list(groups[0])
+    return first if all(list(group) == first for group in groups) else list(dict.fromkeys(chain.from_iterable(groups)))
 
 
 def _with_keys(columns: Columns, keys: list[Any]) -> Columns:
@@ -124,7 +166,10 @@ def _with_index(columns: Columns, index: Any, options: Options) -> Columns:
     """A frame's index is a column, unless it only numbers the rows. Dates are written as far longer numbers."""
     if options.version_1 or not isinstance(index, list) or any(len(one) != len(index) for one in columns.values()):
         return columns
-    return columns if all(re.fullmatch("[0-9]{1,8}", str(key)) for key in index) else _with_keys(columns, index)
+    keys = list(map(str, index))
+    digits, sizes = "".join(keys), set(map(len, keys))
+    numbered = not keys or (digits.isascii() and digits.isdigit() and sizes <= set(range(1, 9)))
+    return columns if numbered else _with_keys(columns, index)
 
 
 def _by_place(path: str, header: list[Any], rows: list[Any]) -> Columns:
@@ -132,14 +177,14 @@ def _by_place(path: str, header: list[Any], rows: list[Any]) -> Columns:
     for number, row in enumerate(rows):
         if not isinstance(row, list) or len(row) != len(names):
             raise DataError(f"{path}, row {number} is not a list of {len(names)} values, one for each column.")
-    return {name: [row[number] for row in rows] for number, name in enumerate(names)}
+    return {name: list(map(itemgetter(number), rows)) for number, name in enumerate(names)}
 
 
 def _are_rows(items: list[Any], options: Options) -> bool:
     """Whether these lists are rows of a table, as orient="values" writes them. Numbers alone are one array."""
     if options.version_1 or not items or not all(isinstance(row, list) and len(row) == len(items[0]) for row in items):
         return False
-    return len({sort_of(value) for row in items for value in row if value is not None}) > 1
+    return len(sorts_in(chain.from_iterable(items))) > 1
 
 
 def _of_rows(path: str, rows: list[list[Any]], options: Options) -> Columns:
@@ -148,7 +193,7 @@ def _of_rows(path: str, rows: list[list[Any]], options: Options) -> Columns:
 
 
 def _of_records(path: str, records: list[Any], options: Options) -> Columns:
-    if not all(isinstance(record, dict) for record in records):
+    if set(map(type, records)) - {dict}:
         return {"value": records}
     return fields_of(path, records, "", options)
 
@@ -161,11 +206,11 @@ def _are_columns(path: str, table: dict[str, dict[str, Any]], options: Options) 
     if options.orient is not None:
         return options.orient == "columns"
     groups = list(table.values())
-    inner = list(dict.fromkeys(key for group in groups for key in group))
+    inner = _keys_of(groups)
     if options.version_1:
         return not all(map(_NAMES_A_FILE.fullmatch, table)) and all(map(str.isdigit, inner))
     # A column has one type, so the side along which the types change is that of the columns.
-    if (verdict := _by_types(groups, sort_of)) is not None:
+    if (verdict := _by_types(groups, inner, sorts_in)) is not None:
         return verdict
     inner_rank, outer_rank = _rank(inner), _rank(table)
     if inner_rank != outer_rank:
@@ -173,7 +218,7 @@ def _are_columns(path: str, table: dict[str, dict[str, Any]], options: Options) 
     # pandas writes every cell, so objects with different keys are records.
     if len(inner) == 1 or any(len(group) < len(inner) for group in groups):
         return inner == ["0"]
-    if (verdict := _by_types(groups, type)) is not None:
+    if (verdict := _by_types(groups, inner, _types_in)) is not None:
         return verdict
     raise Refusal(
         f"in {path}, the keys {some(map(repr, table), 3)} may name the columns or the rows, and so may "
@@ -182,16 +227,22 @@ def _are_columns(path: str, table: dict[str, dict[str, Any]], options: Options) 
     )
 
 
-def _by_types(groups: list[dict[str, Any]], sort: Any) -> bool | None:
-    across: dict[str, set[Any]] = {}
-    within = []
-    for group in groups:
-        sorts = {key: sort(value) for key, value in group.items() if value is not None}
-        within.append(set(sorts.values()))
-        for key, one in sorts.items():
-            across.setdefault(key, set()).add(one)
-    even_within, even_across = (all(len(sorts) <= 1 for sorts in side) for side in (within, across.values()))
+def _types_in(values: Iterable[Any]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
+def _by_types(groups: list[dict[str, Any]], keys: list[str], sorts: Callable[[Any], set[Any]]) -> bool | None:
+    if len(sorts(chain.from_iterable(map(dict.values, groups)))) <= 1:
+        return None
+    even_within = all(len(sorts(group.values())) <= 1 for group in groups)
+    even_across = all(len(sorts(values)) <= 1 for values in _across(groups, keys))
     return None if even_within == even_across else even_within
+
+
+def _across(groups: list[dict[str, Any]], keys: list[str]) -> Iterable[Iterable[Any]]:
+    if len(keys) * len(groups) > 2 * sum(map(len, groups)):
+        return by_key(groups).values()
+    return (map(dict.get, groups, repeat(key)) for key in keys)
 
 
 def _rank(keys: Iterable[str]) -> int:

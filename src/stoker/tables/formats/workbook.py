@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from stoker.core.errors import DataError, Refusal, some
 from stoker.core.values import Array
 from stoker.storage.files.inflating import check_growth
 from stoker.storage.files.split_names import role_of
-from stoker.tables.column_types.mixed import EMPTY, NUMBER, TEXT, UNCALCULATED, mixed_of, spelt
+from stoker.tables.column_types.mixed import EMPTY, NUMBER, TEXT, UNCALCULATED, mixed_of, spelt_cells
 from stoker.tables.formats.workbook_xml import Span, merged_in_ods, uncalculated_formulas
 from stoker.tables.layout.finding import Layout, find_layout, sheet_of
 from stoker.tables.layout.forms import SAMPLED_ROWS
@@ -62,9 +63,8 @@ class _Grid:
     def __init__(self, path: str, rows: list[list[Any]], merged: list[Span]) -> None:
         self.path = path
         shape = len(rows), max(map(len, rows), default=0)
-        self.texts, self.sorts = np.full(shape, "", object), np.zeros(shape, np.int8)
-        for number, row in enumerate(rows):
-            self.texts[number], self.sorts[number] = zip(*map(spelt, row), strict=True)
+        cells = np.fromiter(chain.from_iterable(rows), object, shape[0] * shape[1])
+        self.texts, self.sorts = spelt_cells(cells.reshape(shape))
         self.merged = [span for span in merged if span[0][0] < shape[0] and span[0][1] < shape[1]]
         # Cells that are merged down past the last value are rows too.
         ends = [bottom + 1 for (top, left), (bottom, _) in self.merged if self.sorts[top, left]]
@@ -97,7 +97,11 @@ class _Grid:
         for (top, left), (bottom, right) in self.merged:
             self._spread(top, left, bottom, right)
         rows = np.asarray(sheet.lines, np.int64) - 1
-        columns = [mixed_of(self.texts[rows, place], self.sorts[rows, place]) for place in sheet.places or ()]
+        places = np.array(sheet.places, np.int64)
+        spellings = (
+            self.texts[np.ix_(rows, places)].T if self.merged else [c.combine_chunks() for c in sheet.cells.columns]
+        )
+        columns = list(map(mixed_of, spellings, self.sorts[np.ix_(rows, places)].T))
         sheet.cells = pa.table(columns, sheet.cells.column_names)
         if headings:
             sheet.notes.append(f"Left out the text that is merged across {self.path} on line {some(headings)}.")

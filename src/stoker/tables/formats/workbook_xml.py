@@ -67,7 +67,8 @@ def uncalculated_formulas(content: bytes, name: str) -> dict[tuple[int, int], tu
         book = archive.read("xl/workbook.xml")
         if re.search(rb'fullCalcOnLoad="(1|true)"', book):
             page = archive.read(_member(archive, book, name))
-            return _formulas(page) if re.search(rb"<f[ >]", page) else {}
+            # It starts at the rarer letter, which is found many times sooner.
+            return _formulas(page) if re.search(rb"f(?<=<f)[ >]", page) else {}
     return {}
 
 

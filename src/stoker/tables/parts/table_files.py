@@ -23,7 +23,8 @@ from stoker.tables.parts.partitions import PARTITION
 _DESCRIPTION = re.compile(
     r"(.*[-_./])?(dataset_(infos?|dict)|state|metadata|datapackage|schema|manifest|croissant)\.json", re.IGNORECASE
 )
-_COLUMNAR = (".parquet", ".pq", ".arrow", ".feather")
+COLUMNAR = (".parquet", ".pq", ".arrow", ".feather")
+_SUFFIX = re.compile("(" + "|".join(map(re.escape, TABLES.suffixes)) + r")\Z")
 _PROBED_FOLDERS = 8
 #: The folder or file that gives each format away, the end of a name there, and the way to its rows.
 _LOGGED = {
@@ -83,7 +84,7 @@ def _is_private(name: str) -> bool:
 
 def _is_side_file(name: str, beside: set[str]) -> bool:
     """`beside` has the suffixes of the files that surely hold rows."""
-    if _is_private(name) and (beside <= {*_COLUMNAR, ""} or _is_private(name.rpartition("/")[0] + "/")):
+    if _is_private(name) and (beside <= {*COLUMNAR, ""} or _is_private(name.rpartition("/")[0] + "/")):
         return True
     return bool(_DESCRIPTION.fullmatch(name)) and ".json" not in beside
 
@@ -91,7 +92,7 @@ def _is_side_file(name: str, beside: set[str]) -> bool:
 def _check_one_format(files: Files, names: list[str]) -> None:
     stems: dict[str, str] = {}
     for name in names:
-        suffix = max((suffix for suffix in TABLES.suffixes if name.lower().endswith(suffix)), key=len, default="")
+        suffix = found[0] if (found := _SUFFIX.search(name.lower())) else ""
         other = stems.setdefault(name[: len(name) - len(suffix)], name)
         if other != name:
             pattern = files.place.locate("**/" * any("/" in name for name in names) + "*" + name[-len(suffix) :])
@@ -104,11 +105,13 @@ def _check_one_format(files: Files, names: list[str]) -> None:
 def _check_logs(files: Files, names: list[str], suspect: bool) -> None:
     """Delta, Iceberg and Hudi keep the files of deleted and replaced rows, and a log of which files count."""
     parquet = [files.place.locate(name) for name in names if name.lower().endswith(".parquet")]
-    folders = list(dict.fromkeys(root for path in parquet for root in _table_roots(path)))
+    parents = dict.fromkeys(split_path(path)[0] for path in parquet)
+    folders = list(dict.fromkeys(root for folder in parents for root in _table_roots(folder)))
     # Each look at remote storage costs a request.
     for folder in folders if files.on_disk or suspect else folders[:_PROBED_FOLDERS]:
         for kind, (marker, suffixes, reader) in _LOGGED.items():
-            log = _found(folder, marker, suffixes)
+            absent = os.path.isdir(folder) and not os.path.lexists(os.path.join(folder, marker))
+            log = None if absent else _found(folder, marker, suffixes)
             if log is not None and not (kind == "a Delta" and _only_adds(log, folder, parquet)):
                 raise Refusal(
                     f"{folder} is {kind} table, whose files may hold rows that were deleted or replaced. "
@@ -116,9 +119,8 @@ def _check_logs(files: Files, names: list[str], suspect: bool) -> None:
                 )
 
 
-def _table_roots(path: str) -> list[str]:
+def _table_roots(folder: str) -> list[str]:
     """The folder above a file's partitions, and the one above Iceberg's `data`."""
-    folder = split_path(path)[0]
     while "=" in (parts := split_path(folder))[1]:
         folder = parts[0]
     return [folder, parts[0]] if parts[1] == "data" else [folder]
