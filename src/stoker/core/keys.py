@@ -66,11 +66,6 @@ def permutation(key: int, count: int) -> NDArray[np.int64]:
     return tagged.view(np.int64)
 
 
-def generator(key: int) -> np.random.Generator:
-    """A NumPy generator for the user's own code."""
-    return np.random.Generator(np.random.PCG64(int(key)))
-
-
 def _mix(x: Keys) -> Keys:
     x ^= x >> _30
     x *= _FIRST

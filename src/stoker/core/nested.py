@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
-_LEAVES = frozenset({str, bytes, int, float, bool, type(None), np.ndarray})
+#: The common types whose values cannot be changed in place, and so need no copy.
+UNCHANGING = frozenset({str, bytes, int, float, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdU")})
+_LEAVES = UNCHANGING | {np.ndarray}
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
     """A container's parts by key, place or field; None for anything else."""
-    if type(value) in _LEAVES:
+    if type(value) is dict:
+        return value.copy()
+    if type(value) in _LEAVES or type(value) is tensor_type():
         return None
     if isinstance(value, Mapping):
         return dict(value)
@@ -51,11 +55,23 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     >>> map_leaves(abs, {"a": (-1, [-2])})
     {'a': (1, [2])}
     """
+    kind = type(value)
+    if kind in _LEAVES:
+        return change(value)
+    if kind is dict:
+        return {key: map_leaves(change, part) for key, part in value.items()}
+    if kind is tuple or kind is list:
+        return kind([map_leaves(change, part) for part in value])
     # torch's PackedSequence is a named tuple, but its batch sizes have to stay on the CPU.
-    parts = None if type(value).__name__ == "PackedSequence" else parts_of(value)
+    parts = None if kind.__name__ == "PackedSequence" else parts_of(value)
     if parts is None:
         return change(value)
     return rebuilt(value, {key: map_leaves(change, part) for key, part in parts.items()})
+
+
+def tensor_type() -> type | None:
+    """`torch.Tensor`, if the program has imported it."""
+    return getattr(sys.modules.get("torch"), "Tensor", None)
 
 
 def is_graph(value: Any) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stoker.core.conversion import converted
 from stoker.core.errors import Refusal
-from stoker.core.nested import is_graph, map_leaves
+from stoker.core.nested import UNCHANGING, is_graph, map_leaves, tensor_type
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
@@ -28,11 +28,15 @@ def stacked(values: list[Any], what: str = "a column") -> Array | list[Any]:
     >>> stacked([1, 2]), stacked(["a", "b"])
     (array([1, 2]), ['a', 'b'])
     """
-    if values and all(isinstance(value, np.ndarray) for value in values):
-        return np.stack(in_one_type(values, what)) if len({value.shape for value in values}) == 1 else values
-    if all(isinstance(value, _NUMBERS) for value in values):
-        return _exact_array(values, what)
-    return values
+    kinds = set(map(type, values))
+    if not (values and all(issubclass(kind, np.ndarray) for kind in kinds)):
+        return _exact_array(values, what) if all(issubclass(kind, _NUMBERS) for kind in kinds) else values
+    if len({value.shape for value in values}) > 1:
+        return values
+    dtype, *others = {value.dtype for value in values}
+    # `np.stack` runs Python for each array.
+    is_plain = not others and kinds == {np.ndarray} and dtype.kind in "biufc" and dtype.isnative
+    return np.array(values, dtype) if is_plain else np.stack(in_one_type(values, what))
 
 
 def stacked_pictures(values: list[Any]) -> Array | list[Any]:
@@ -126,6 +130,8 @@ def as_array(value: Any, what: str = "a column") -> Array:
         return _unmasked(value, what) if np.ma.is_masked(value) else np.asarray(value)
     if isinstance(value, list | tuple):
         return _exact_array(value, what)
+    if type(value) is tensor_type() and value.is_cpu and not value.requires_grad:
+        return value.numpy()
     array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     if hasattr(value, "to_numpy") and _may_be_rounded(array):
         # Data frames make floats of whole numbers that have gaps, or floats beside them.
@@ -150,9 +156,7 @@ def adopted(value: Any) -> Any:
     Arrays, tensors, Pillow pictures and lists of numbers become arrays, and so do the first three inside tuples,
     dicts and dataclasses. Masked floats become NaN, and pandas' NA and NaT None. Anything else stays as it is.
     """
-    if isinstance(value, (str, bytes, *_NUMBERS)):
-        return value
-    if isinstance(value, list):
+    if isinstance(value, list) and not (value and isinstance(value[0], str | dict)):
         try:
             array = _exact_array(value)
         except (ValueError, TypeError, KeyError):
@@ -162,14 +166,20 @@ def adopted(value: Any) -> Any:
 
 
 def _copied(value: Any) -> Any:
-    if isinstance(value, np.generic) or is_graph(value):
+    kind = type(value)
+    if kind in UNCHANGING:
         return value
-    if hasattr(value, "__array_interface__") or is_tensor(value):
-        array = as_array(value)
-        if value is not array and is_missing(value):
+    if kind is not np.ndarray and kind is not tensor_type():
+        if isinstance(value, np.generic | float) or is_graph(value):
+            return value
+        # A picture would copy its pixels to answer for itself.
+        if not (hasattr(kind, "__array_interface__") or hasattr(value, "__array_interface__") or is_tensor(value)):
+            return None if is_missing(value) else value
+        if is_missing(value):
             return np.nan
-        return array.astype(array.dtype.newbyteorder("=")) if array.dtype.kind in "biufc" else array.copy()
-    return None if not isinstance(value, float) and is_missing(value) else value
+    array = as_array(value)
+    dtype = array.dtype
+    return array.copy("K") if dtype.isnative or dtype.kind not in "biufc" else array.astype(dtype.newbyteorder("="))
 
 
 @dataclass(frozen=True, eq=False)

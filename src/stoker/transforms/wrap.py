@@ -18,9 +18,10 @@ from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, settle
 from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
-from stoker.core.keys import Keys, generator, key_of
+from stoker.core.keys import Keys, key_of
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, as_array, is_tensor
+from stoker.integrations.generators.seeding import generator
 from stoker.integrations.generators.users_code import UsersCode, each_sample
 from stoker.kernels.stack import stack
 from stoker.transforms.colour.pixel_range import STANDARD, Range

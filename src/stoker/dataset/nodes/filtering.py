@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.core.arguments import no_column
 from stoker.core.errors import DataError
+from stoker.core.nested import UNCHANGING
 from stoker.core.values import Array
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.sample import sample_error
@@ -18,18 +19,19 @@ def passing(node: Node, fn: Callable[[Mapping[str, Any]], Any], reads: Sequence[
     if not callable(fn):
         raise TypeError(f"filter takes a function of a sample; got {type(fn).__name__}. For a mask, use subset.")
     sample = _Sample(node, reads)
-    flags = np.empty(node.length, bool)
+    flags = bytearray(node.length)
     for sample.row in range(node.length):
         try:
             flag = fn(sample)
-            if isinstance(flag, Mapping | list) or getattr(flag, "size", 1) != 1:
+            if type(flag) not in UNCHANGING and (isinstance(flag, Mapping | list) or getattr(flag, "size", 1) != 1):
                 raise TypeError(f"the function must return True or False; got {flag!r:.60}.")
-            flags[sample.row] = bool(flag)
+            if flag:
+                flags[sample.row] = True
         except Exception as error:
             if error is sample.failure:
                 raise
             raise sample_error(node, sample.row, "filter", error) from error
-    return sample.node, flags
+    return sample.node, np.frombuffer(flags, bool)
 
 
 class _Sample(Mapping[str, Any]):
@@ -44,15 +46,17 @@ class _Sample(Mapping[str, Any]):
             self._fetch(name)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._columns:
+        if (column := self._columns.get(name)) is None:
             try:
                 if self._reads is not None:
                     raise no_column(name, self._reads)
-                self._fetch(name)
+                column = self._fetch(name)
             except DataError as error:
                 self.failure = error
                 raise
-        value = self._columns[name][self.row]
+        value = column[self.row]
+        if type(value) in UNCHANGING:
+            return value
         return value.tolist() if isinstance(value, np.ndarray) and value.dtype.kind in "UT" else value
 
     def __contains__(self, name: object) -> bool:
@@ -64,5 +68,6 @@ class _Sample(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(tuple(self))
 
-    def _fetch(self, name: str) -> None:
+    def _fetch(self, name: str) -> Array:
         self._columns[name], self.node, _ = followed(self.node, name)
+        return self._columns[name]

@@ -9,10 +9,13 @@ import numpy as np
 from stoker.columns.action import Action
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, generator, key_of
+from stoker.core.keys import Keys, key_of
+from stoker.core.nested import UNCHANGING
 from stoker.core.protocols import describe
+from stoker.core.sample_columns import SampleColumns
 from stoker.core.values import Batch, adopted, as_array, stacked_pictures
 from stoker.dataset.sources.given_columns import check_dense, with_gaps
+from stoker.integrations.generators.seeding import generator, generators
 from stoker.integrations.generators.users_code import each_sample
 
 
@@ -36,19 +39,22 @@ class Map:
         return Action(self.run, self.reads, None, random=self.random)
 
     def run(self, batch: Batch, keys: Keys) -> Batch:
-        def sample(slot: int) -> Batch:
-            inputs = {name: values[slot] for name, values in batch.items()}
-            return {name: adopted(value) for name, value in self.call(inputs, keys[slot] if self.random else 0).items()}
+        fn, given, count = self.fn, list(batch.items()), len(next(iter(batch.values())))
+        columns, rng = SampleColumns(count), generators(keys) if self.random else None
 
-        return columns_of(each_sample(sample, len(next(iter(batch.values())))))
+        def sample(slot: int) -> list[str]:
+            inputs = {}
+            for name, values in given:
+                inputs[name] = values[slot]
+            result = fn(inputs) if rng is None else fn(inputs, rng(slot))
+            columns.add(slot, (result if type(result) is dict else _checked(result)).items())
+            return [*result]
 
-    def call(self, inputs: Batch, key: int) -> Mapping[str, Any]:
-        result = self.fn(inputs, generator(key)) if self.random else self.fn(inputs)
-        if not isinstance(result, Mapping):
-            raise DataError(
-                f'the function must return a dict of columns, such as {{"image": image}}; got {type(result).__name__}.'
-            )
-        return result
+        names = each_sample(sample, count)
+        for other in names:
+            if other != names[0] and set(other) != set(names[0]):
+                raise DataError(f"every sample must have the same columns; got {names[0]} and {other}.")
+        return {name: columns[name] for name in names[0]}
 
 
 class MapBatch(Map):
@@ -59,22 +65,23 @@ class MapBatch(Map):
         return f"map_batch({describe(self.fn)})"
 
     def run(self, batch: Batch, keys: Keys) -> Batch:
-        result = self.call(dict(batch), key_of(int(keys[0]), "batch") if self.random else 0)
+        rng = [generator(key_of(int(keys[0]), "batch"))] if self.random else []
+        result = _checked(self.fn(dict(batch), *rng))
         return {name: values if values is batch.get(name) else _column(name, values) for name, values in result.items()}
 
 
-def columns_of(samples: list[Batch]) -> Batch:
-    """Samples, which have to have the same columns, as a batch."""
-    for sample in samples:
-        if sample.keys() != samples[0].keys():
-            raise DataError(f"every sample must have the same columns; got {list(samples[0])} and {list(sample)}.")
-    return {name: stacked_pictures([sample[name] for sample in samples]) for name in samples[0]}
+def _checked(result: Any) -> Mapping[str, Any]:
+    if not isinstance(result, Mapping):
+        raise DataError(
+            f'the function must return a dict of columns, such as {{"image": image}}; got {type(result).__name__}.'
+        )
+    return result
 
 
 def _column(name: str, values: Any) -> Any:
     check_dense(name, values)
     if isinstance(values, list | tuple):
-        return stacked_pictures([adopted(value) for value in values])
+        return stacked_pictures([value if type(value) in UNCHANGING else adopted(value) for value in values])
     if hasattr(values, "to_numpy"):
         values = as_array(values, f"column {name!r}")
         values = with_gaps(values) if values.dtype == object else values

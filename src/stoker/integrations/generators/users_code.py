@@ -140,12 +140,12 @@ class UsersCode:
             self._salts = {kept.server: kept.salt for kept in self._kept.values()}
 
 
-def each_sample(task: Callable[[int], T], count: int) -> list[T]:
+def each_sample(task: Callable[[int], T], count: int, least: int = 4) -> list[T]:
     """`work.each_sample`, for the function given to `UsersCode.run`."""
     call = CALL.get()
     if call is None or call.work is not CURRENT.get():
-        return work.each_sample(task, count)
-    return work.each_sample(task, count, partial(_helping, call))
+        return work.each_sample(task, count, least=least)
+    return work.each_sample(task, count, partial(_helping, call), least)
 
 
 def has_drawn() -> bool:

@@ -1,6 +1,5 @@
 """Noticing a dataset whose `__getitem__` changes the values that it stores."""
 
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
 from stoker.integrations.generators.users_code import has_drawn
-from stoker.readers.foreign.introspection import stored_item
+from stoker.readers.foreign.introspection import is_dense_tensor, stored_item
 
 _DEPTH = 3
 _MOST_PARTS = 64
@@ -55,15 +54,10 @@ def _stored(owner: Any, row: int) -> Iterator[tuple[Path, Array]]:
                 yield from _arrays(column[row], (name, key), _DEPTH)
 
 
-def _is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided
-
-
 def _has_rows(held: Any, rows: int) -> bool:
     if type(held) in (list, tuple):
         return len(held) == rows
-    return (isinstance(held, np.ndarray) or _is_tensor(held)) and held.ndim > 0 and len(held) == rows
+    return (isinstance(held, np.ndarray) or is_dense_tensor(held)) and held.ndim > 0 and len(held) == rows
 
 
 def _parts(value: Any) -> list[tuple[Any, Any]]:
@@ -74,7 +68,7 @@ def _parts(value: Any) -> list[tuple[Any, Any]]:
 
 def _arrays(value: Any, path: Path, depth: int) -> Iterator[tuple[Path, Array]]:
     """Single numbers are left out, since a dataset may count its reads."""
-    if _is_tensor(value):
+    if is_dense_tensor(value):
         try:
             value = value.numpy()
         except (TypeError, RuntimeError):

@@ -1,13 +1,16 @@
 """What torch's, torchvision's and Hugging Face's datasets tell of themselves, without an item being read."""
 
+import inspect
 import os
+import sys
 from bisect import bisect_right
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from stoker.core.digest import digest
+from stoker.core.nested import tensor_type
 from stoker.core.values import Array, Indices, adopted, as_array
 from stoker.readers.foreign.huggingface import HuggingFace, is_huggingface
 
@@ -29,6 +32,9 @@ def is_subset(obj: Any) -> bool:
     indices: Any = getattr(obj, "indices", None)
     listed = isinstance(indices, list | tuple | range) or getattr(indices, "ndim", 0) == 1
     if not listed or len(indices) != len(obj) or not isinstance(getattr(obj, "dataset", None), Sized):
+        return False
+    # A wrapper that forwards unknown attributes shows the indices of the dataset within it.
+    if inspect.getattr_static(obj, "indices", None) is None:
         return False
     return all(hasattr(index, "__index__") for index in indices[:1])
 
@@ -70,6 +76,24 @@ def stored_item(obj: Any, row: int) -> tuple[Any, int]:
             part = bisect_right(obj.cumulative_sizes, row)
             obj, row = obj.datasets[part], row - [0, *obj.cumulative_sizes][part]
     return obj, row
+
+
+def tensor_rows(obj: Any, rows: Indices) -> tuple[Sequence[Any], Indices]:
+    """The tensors of torch's own TensorDataset, within its own Subsets, and the rows of them. Others have none."""
+    data, inner, indices = sys.modules.get("torch.utils.data.dataset"), obj, []
+    while data and type(inner) is data.Subset:
+        inner, indices = inner.dataset, [*indices, inner.indices]
+    if not (data and type(inner) is data.TensorDataset and all(map(is_dense_tensor, inner.tensors))):
+        return (), rows
+    for chosen in indices:
+        is_array = isinstance(chosen, np.ndarray) or is_dense_tensor(chosen)
+        rows = as_array(chosen)[rows] if is_array else np.array([chosen[row] for row in rows.tolist()])
+    return inner.tensors if rows.dtype.kind == "i" and rows.ndim == 1 else (), rows
+
+
+def is_dense_tensor(value: Any) -> bool:
+    """Whether this is a plain torch tensor on the CPU."""
+    return type(value) is tensor_type() and value.is_cpu and value.layout == sys.modules["torch"].strided
 
 
 def unwrapped(obj: Any) -> Any:

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,11 +14,12 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
 from stoker.core.progress import progress
-from stoker.core.values import Array, Batch, Indices, adopted, is_tensor
-from stoker.dataset.nodes.mapping import columns_of
+from stoker.core.sample_columns import SampleColumns
+from stoker.core.values import Array, Batch, Indices, adopted, as_array, is_tensor
 from stoker.dataset.nodes.node import Draw
-from stoker.dataset.sources.arrays import Arrays
-from stoker.integrations.generators.users_code import UsersCode, each_sample
+from stoker.dataset.sources.arrays import Arrays, taker
+from stoker.integrations.generators.users_code import UsersCode
+from stoker.integrations.lazy_pictures import LazyPictures
 from stoker.readers.foreign.in_place_changes import first_item
 from stoker.readers.foreign.introspection import (
     class_lists,
@@ -30,6 +32,7 @@ from stoker.readers.foreign.introspection import (
     listed_labels,
     stored_item,
     stored_samples,
+    tensor_rows,
     unwrapped,
 )
 
@@ -48,8 +51,9 @@ class Foreign:
             raise DataError(f"the {type(obj).__name__} is empty.")
         self.obj, self._length, self._thread_safe = obj, len(obj), thread_safe
         self._lock, self.users_code = _lock_of(obj), UsersCode(obj)
+        self._pictures = LazyPictures()
         try:
-            first = first_item(obj, self._probing)
+            first = self._pictures.tried(partial(first_item, obj), self._probing)
         except Refusal:
             raise
         except Exception as error:
@@ -100,26 +104,8 @@ class Foreign:
     def read(self, rows: Indices, names: Sequence[str], whole: bool = False) -> Batch:
         if self._clash and self._label in names:
             raise Refusal(self._clash)
-        lock = contextlib.nullcontext() if self._thread_safe else self._lock
-
-        def values(item: Any) -> Batch:
-            parts = self._parts(item)
-            if whole and len(parts) > len(names):
-                raise Refusal(
-                    f"an item has {some(repr(key) for key in parts if key not in names)}, which item 0 lacks. Give "
-                    f"every item the same keys, or keep the shared ones with select({', '.join(map(repr, names))})."
-                )
-            return {name: _value(parts[name]) for name in names}
-
-        def sample(slot: int) -> Batch:
-            with lock:
-                return values(self.obj[int(rows[slot])])
-
-        def samples() -> list[Batch]:
-            with lock:
-                return list(map(values, self.obj.__getitems__(rows.tolist())))
-
-        batch = columns_of(samples() if self._batched else each_sample(sample, len(rows)))
+        with contextlib.nullcontext() if self._thread_safe else self._lock:
+            batch = self._gathered(rows, names) or self._items(rows.tolist(), tuple(names), whole)
         checked = self._checks_labels and self._label in batch
         if checked and not np.array_equal(batch[self._label], self._labels[rows]):  # type: ignore[index]
             raise DataError(
@@ -127,6 +113,44 @@ class Foreign:
                 f"Give the true labels, as columns={{{self._label!r}: labels}}."
             )
         return batch
+
+    def _gathered(self, rows: Indices, names: Sequence[str]) -> Batch | None:
+        """A TensorDataset's rows, a tensor at a time."""
+        tensors, rows = tensor_rows(self.obj, rows)
+        if len(tensors) != len(self._names):
+            return None
+        named = dict(zip(self._names, tensors, strict=True))
+        return {name: taker(as_array(named[name]))(rows) for name in names}
+
+    def _items(self, rows: list[int], names: tuple[str, ...], whole: bool) -> Batch:
+        items, numbers = self.obj, rows
+        if self._batched:
+            items = self._pictures.call(items.__getitems__, rows)
+            numbers = list(range(len(items := list(items))))
+        columns = SampleColumns(len(numbers), _value)
+        # Items that have just the wanted parts need not be taken apart.
+        width, keys = len(names) if names == self._names else None, set(names)
+
+        def add(slot: int) -> None:
+            item = items[numbers[slot]]
+            if type(item) is tuple and len(item) == width:
+                columns.add(slot, zip(names, item))  # noqa: B905
+            elif type(item) is dict and item.keys() == keys:
+                columns.add(slot, item.items())
+            else:
+                columns.add(slot, self._wanted(item, names, whole))
+
+        self._pictures.each_sample(add, len(numbers), shared=self._thread_safe and not self._batched)
+        return {name: columns[name] for name in names}
+
+    def _wanted(self, item: Any, names: Sequence[str], whole: bool) -> list[tuple[str, Any]]:
+        parts = self._parts(item)
+        if whole and len(parts) > len(names):
+            raise Refusal(
+                f"an item has {some(repr(key) for key in parts if key not in names)}, which item 0 lacks. Give "
+                f"every item the same keys, or keep the shared ones with select({', '.join(map(repr, names))})."
+            )
+        return [(name, parts[name]) for name in names]
 
     def stored(self, name: str) -> Array | None:
         if name == self._label and self._labels is not None:
@@ -236,4 +260,4 @@ def _is_scalar(part: Any) -> bool:
 
 def _value(part: Any) -> Any:
     value = adopted(part)
-    return value[..., None] if _is_picture(part) and value.ndim == 2 else value
+    return value[..., None] if type(value) is np.ndarray and value.ndim == 2 and _is_picture(part) else value
