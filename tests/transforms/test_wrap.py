@@ -158,3 +158,11 @@ def test_a_form_that_the_library_would_not_use_is_refused(transform, takes):
 def test_channels_at_the_wrong_end_are_not_taken_for_a_side(transform):
     with pytest.raises(stoker.SampleError, match="wrong end"):
         photos(1).transform(T.Wrap(transform, takes="array"))[0]
+
+
+def test_a_transform_may_write_each_result_over_the_last():
+    pixels, buffer = PHOTO[:24, :4].reshape(6, 4, 4, 3), np.empty((4, 4, 3), np.uint8)
+    step = T.Wrap(lambda image: np.invert(image, out=buffer), takes="array")
+    data = stoker.from_arrays(image=pixels).cast(image=stoker.Image()).transform(step)
+
+    np.testing.assert_array_equal(stoker.Loader(data, 6, workers=0).batch(0, 0)["image"], 255 - pixels)

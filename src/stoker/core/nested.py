@@ -69,7 +69,7 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     return rebuilt(value, {key: map_leaves(change, part) for key, part in parts.items()})
 
 
-def tensor_type() -> type | None:
+def tensor_type() -> Any:
     """`torch.Tensor`, if the program has imported it."""
     return getattr(sys.modules.get("torch"), "Tensor", None)
 

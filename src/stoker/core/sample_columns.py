@@ -7,7 +7,6 @@ column's first goes straight to its row of the batch, and is not copied again.
 import ctypes
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -54,12 +53,17 @@ class SampleColumns:
 
     def __getitem__(self, name: Any) -> Array | list[Any]:
         """A column to which every sample has added: one array if its values stack."""
+        values = self.unconverted(name)
+        return stacked_pictures(values) if isinstance(values, list) else values
+
+    def unconverted(self, name: Any) -> Array | list[Any]:
+        """A column that is one array only if its values were arrays of one shape and type."""
         cells, _, block = self._columns[name]
         if block is None:
-            return stacked_pictures(cells)
+            return cells
         if not [cell for cell in cells if cell is not _PLACED]:
             return block
-        return stacked_pictures([block[at, ...].copy() if cell is _PLACED else cell for at, cell in enumerate(cells)])
+        return [block[at, ...].copy("K") if cell is _PLACED else cell for at, cell in enumerate(cells)]
 
     def _column_like(self, first: Any) -> tuple[list[Any], Put, Array | None]:
         cells, adopt = [_PLACED] * self._count, self._adopt
@@ -67,15 +71,23 @@ class SampleColumns:
         def apart(slot: int, value: Any) -> None:
             cells[slot] = adopt(value)
 
-        is_tensor = type(first) is tensor_type()
-        if is_tensor or type(first) is np.ndarray:
-            like = as_array(first)
-            # If the rows differ in size, there may be no room for so many like the first.
-            with suppress(MemoryError):
-                if like.dtype.kind in "biuf" and like.dtype.isnative:
-                    block = work.allocate((self._count, *like.shape), like.dtype)
-                    return cells, _tensors(first, block, apart) if is_tensor else _arrays(block, apart), block
-        return cells, apart, None
+        like = as_array(first) if type(first) in (np.ndarray, tensor_type()) else None
+        if like is None or like.dtype.kind not in "biuf" or not like.dtype.isnative:
+            return cells, apart, None
+        try:
+            block = _block(self._count, like)
+        except MemoryError:
+            # The other rows may be far smaller.
+            return cells, apart, None
+        put = _arrays(block, apart)
+        return cells, put if like is first else (_tensors if like.ndim else _scalars)(first, block, put), block
+
+
+def _block(count: int, like: Array) -> Array:
+    """Room for arrays like this one. Pictures that lie in planes stay so, since they are often delivered that way."""
+    if like.ndim == 3 and not like.flags.c_contiguous and (planes := like.transpose(2, 0, 1)).flags.c_contiguous:
+        return work.allocate((count, *planes.shape), like.dtype).transpose(0, 2, 3, 1)
+    return work.allocate((count, *like.shape), like.dtype)
 
 
 def _arrays(block: Array, apart: Put) -> Put:
@@ -90,17 +102,29 @@ def _arrays(block: Array, apart: Put) -> Put:
     return put
 
 
-def _tensors(first: Any, block: Array, apart: Put) -> Put:
+def _scalars(first: Any, block: Array, put_array: Put) -> Put:
+    kind, dtype = type(first), first.dtype
+
+    def put(slot: int, value: Any) -> None:
+        if type(value) is kind and value.dtype is dtype and not value.ndim:
+            block[slot] = value.item()
+        else:
+            put_array(slot, value)
+
+    return put
+
+
+def _tensors(first: Any, block: Array, put_array: Put) -> Put:
     kind, shape, dtype = type(first), first.shape, first.dtype
-    size, rows, put_array = block.nbytes // len(block), block.ravel().view(np.uint8).data, _arrays(block, apart)
-    may_be_negated = block.dtype.kind == "f"
+    size = block.nbytes // len(block) if block.flags.c_contiguous else 0
+    rows = block.data.cast("B") if size else memoryview(b"")
 
     def put(slot: int, value: Any) -> None:
         if type(value) is not kind:
-            return apart(slot, value)
+            return put_array(slot, value)
         try:
-            is_like = value.dtype is dtype and value.shape == shape and value.is_cpu and value.is_contiguous()
-            address = is_like and not (may_be_negated and value.is_neg()) and value.data_ptr()
+            is_like = size and value.dtype is dtype and value.shape == shape and value.is_cpu
+            address = is_like and value.is_contiguous() and not value.is_neg() and value.data_ptr()
         except RuntimeError:
             # It is sparse or nested.
             address = 0

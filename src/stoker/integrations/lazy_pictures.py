@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from threading import get_ident
 from typing import Any, TypeVar
 
 from stoker.integrations.generators.users_code import each_sample
@@ -13,8 +14,8 @@ T = TypeVar("T")
 class LazyPictures:
     """For one object of the user's. Only its speed depends on this, never its pixels."""
 
-    def __init__(self) -> None:
-        self._gains = False
+    def __init__(self, gains: bool = False) -> None:
+        self._gains = gains
 
     def tried(self, function: Callable[[Any], T], argument: Any) -> T:
         """`function(argument)`, which shows whether the code opens or converts pictures."""
@@ -28,9 +29,13 @@ class LazyPictures:
 
     def each_sample(self, task: Callable[[int], T], count: int, shared: bool) -> list[T]:
         """Run `task` on each slot. If they are `shared`, idle threads help."""
-        if shared:
-            return each_sample(partial(self.call, task) if self._gains else task, count)
-        return self.call(partial(each_sample, task, least=count), count)
+        owner = get_ident()
+
+        def on_any_thread(slot: int) -> T:
+            return task(slot) if get_ident() == owner else self.call(task, slot)
+
+        run = partial(each_sample, on_any_thread if self._gains else task)
+        return self.call(run if shared else partial(run, least=count), count)
 
 
 def _lazily(function: Callable[[Any], T], argument: Any) -> tuple[T, bool]:

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.core.nested import UNCHANGING, tensor_type
 from stoker.integrations.libraries import is_library
 
 _MOST_PLACES = 20_000
 _FIRST_ITEMS = 64
-_ATOMS = {type(None), bool, int, float, str, bytes, np.ndarray}
+# Their classes have thousands of members, and nothing of the user's is among them.
+_LARGE_LIBRARIES = ("numpy.", "pandas.", "PIL.", "pyarrow.", "torch.")
 _ATTRIBUTES: dict[type, tuple[str, ...]] = {
     CellType: ("cell_contents",),
     MethodType: ("__self__", "__func__"),
@@ -49,20 +51,21 @@ def reachable(code: Any) -> Iterator[Place]:
     # The far ends of long lists, which are mostly data, wait until all else is done.
     later: deque[Iterable[Place]] = deque()
     seen: dict[int, Any] = {}
-    left = _MOST_PLACES
+    left, atoms = _MOST_PLACES, {*UNCHANGING, np.ndarray, tensor_type()}
     while left and (waiting or later):
         for place in islice((waiting or later).popleft(), left):
             left -= 1
             yield place
             value = place.value
-            if type(value) in _ATOMS or id(value) in seen or _is_library_global(place):
+            if type(value) in atoms or id(value) in seen or _is_library_global(place):
                 continue
             seen[id(value)] = value
             waiting.append(_parts(value))
             if issubclass(type(value), dict | list | tuple):
                 items = _items(value, _FIRST_ITEMS)
                 waiting.append(items)
-                if len(items) == _FIRST_ITEMS and type(items[-1].value).__module__ not in ("builtins", "numpy"):
+                last = type(items[-1].value if len(items) == _FIRST_ITEMS else None)
+                if last not in atoms and last.__module__ not in ("builtins", "numpy"):
                     later.append(_items(value, _MOST_PLACES)[_FIRST_ITEMS:])
 
 
@@ -99,14 +102,14 @@ def _parts(value: Any) -> Iterator[Place]:
         yield from _attributes(value, _ATTRIBUTES[kind])
     elif issubclass(kind, type):
         for base in value.__mro__:
-            if not _is_closed(base.__module__):
+            if not _is_closed(base.__module__) and not f"{base.__module__}.".startswith(_LARGE_LIBRARIES):
                 yield from (Place(base, name, part) for name, part in list(vars(base).items()))
     elif not issubclass(kind, ModuleType) and not str(kind.__module__).startswith(("stoker.", "logging", "tempfile")):
         with suppress(AttributeError):
             yield from _items(object.__getattribute__(value, "__dict__"), _MOST_PLACES)
         if kind.__module__ != "builtins":
-            slots = getattr(kind, "__slots__", ())
-            yield from _attributes(value, [s for s in slots if type(getattr(kind, s, None)) is MemberDescriptorType])
+            if slots := getattr(kind, "__slots__", ()):
+                yield from _attributes(value, [s for s in slots if type(getattr(kind, s, 0)) is MemberDescriptorType])
             yield Place(None, "", kind)
 
 

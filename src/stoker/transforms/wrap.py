@@ -20,10 +20,11 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
 from stoker.core.keys import Keys, key_of
 from stoker.core.protocols import describe
+from stoker.core.sample_columns import SampleColumns
 from stoker.core.values import Array, Batch, as_array, is_tensor
-from stoker.integrations.generators.seeding import generator
-from stoker.integrations.generators.users_code import UsersCode, each_sample
-from stoker.kernels.stack import stack
+from stoker.integrations.generators.seeding import generators
+from stoker.integrations.generators.users_code import UsersCode
+from stoker.integrations.lazy_pictures import LazyPictures
 from stoker.transforms.colour.pixel_range import STANDARD, Range
 from stoker.transforms.geometry.alignment import check_movable, check_same_shape, check_unfollowed
 from stoker.transforms.targets import column_names, targets
@@ -83,16 +84,21 @@ class Wrap:
         names, caller = (*images, *masks), _Caller(self.transform, self.takes)
         left = [name for name in followers_of(schema, names) if follows(schema[name])]
 
-        def run(batch: Batch, keys: Keys) -> Batch:
-            def sample(at: int) -> list[Array]:
+        def samples(batch: Batch, keys: Keys) -> Batch:
+            call, columns = caller.of_batch(keys), SampleColumns(len(keys))
+
+            def sample(at: int) -> None:
                 given = [batch[name][at] for name in names]
-                made = caller.call(given, int(keys[at]))
+                made = call(at, given)
                 if left and made[0].shape[:2] != given[0].shape[:2]:
                     raise Refusal(f"it changes the size of {names[0]!r}, and cannot move {left[0]!r} with it.")
-                return made
+                columns.add(at, enumerate(made))
 
-            samples = self._code.run(lambda: each_sample(sample, len(keys)), lambda: keys, 0)
-            return {name: _gathered([sample[place] for sample in samples]) for place, name in enumerate(names)}
+            LazyPictures(caller.takes_pillow(batch[names[0]][0])).each_sample(sample, len(keys), shared=True)
+            return {name: columns.unconverted(place) for place, name in enumerate(names)}
+
+        def run(batch: Batch, keys: Keys) -> Batch:
+            return self._code.run(lambda: samples(batch, keys), lambda: keys, 0)
 
         writes = {name: replace(schema[name], shape=None, dtype=None) for name in names}
         return Action(run, names, writes, random=True)
@@ -112,23 +118,36 @@ class _Caller:
         self._by_name = _is_from(transform, _ALBUMENTATIONS)
         self._copies = threading.local()
 
-    def call(self, arrays: list[Array], key: int) -> list[Array]:
-        # A transform may work in place, and a column's arrays may be shared.
-        image, *masks = (np.array(array) for array in arrays)
-        for mask in masks:
-            check_same_shape(image.shape[:2], mask.shape[:2])
-        made = self._by_keyword(image, masks, key) if self._by_name else self._by_position(image, masks)
-        return [_image(made[0], image.shape[-1]), *(as_array(mask) for mask in made[1:])]
+    def of_batch(self, keys: Keys) -> Callable[[int, list[Array]], list[Array]]:
+        """What transforms the image and the masks in a slot."""
+        rng = generators(keys) if self._by_name else None
 
-    def _by_keyword(self, image: Array, masks: list[Array], key: int) -> list[Any]:
+        def call(slot: int, arrays: list[Array]) -> list[Array]:
+            # A transform may work in place, and a column's arrays may be shared.
+            image, *masks = map(np.array, arrays)
+            for mask in masks:
+                check_same_shape(image.shape[:2], mask.shape[:2])
+            made = self._by_keyword(image, masks, rng(slot), keys[slot]) if rng else self._by_position(image, masks)
+            return [_image(made[0], image.shape[-1]), *map(as_array, made[1:])]
+
+        return call
+
+    def takes_pillow(self, image: Any) -> bool:
+        if self._takes or self._by_name:
+            return self._takes == "pil"
+        image = np.asarray(image)
+        # Pillow takes a second or fourth channel for alpha, and weighs the others by it when it resamples.
+        return image.dtype == np.uint8 and image.shape[2:] in ((), (1,), (3,))
+
+    def _by_keyword(self, image: Array, masks: list[Array], rng: np.random.Generator, key: int) -> list[Any]:
         # Albumentations keeps its generators and its last draw on the transform, so each thread has a copy.
         if not hasattr(self._copies, "transform"):
             self._copies.transform = copy.deepcopy(self._transform)
         transform = self._copies.transform
         # `set_random_seed` would give each part the same stream, and two flips would always agree.
         if hasattr(transform, "set_random_state"):
-            transform.set_random_state(generator(key), random.Random(key_of(key, "random")))
-        given = dict(zip(("image", "mask"), (image, *masks), strict=False))
+            transform.set_random_state(rng, random.Random(key_of(key, "random")))
+        given = {"image": image, "mask": masks[0]} if masks else {"image": image}
         made = transform(**given)
         return [made[name] for name in given]
 
@@ -141,40 +160,31 @@ class _Caller:
         return list(self._transform(given, sys.modules["torchvision"].tv_tensors.Mask(torch.from_numpy(wide))))
 
     def _handed_over(self, image: Array) -> Any:
-        fits_pillow = image.dtype == np.uint8 and image.shape[2] <= 4
-        # Pillow takes a second or fourth channel for alpha, and weighs the others by it when it resamples.
-        takes = self._takes or ("pil" if fits_pillow and image.shape[2] in (1, 3) else "tensor")
-        if takes == "array":
+        if self._takes == "array":
             return image
-        if takes == "tensor":
+        if not self.takes_pillow(image):
             return require("torch", "torch").from_numpy(image).permute(2, 0, 1)
-        if not fits_pillow:
+        if image.dtype != np.uint8 or image.shape[2] > 4:
             raise DataError(f'Pillow cannot hold {image.dtype} of shape {image.shape}. Pass takes="tensor".')
         from PIL import Image as Pillow
 
         return Pillow.fromarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
-def _gathered(arrays: list[Array]) -> Array | list[Array]:
-    """Fresh copies: in one array if they are alike."""
-    if len({(array.shape, array.dtype) for array in arrays}) > 1:
-        return [array.copy() for array in arrays]
-    return stack(arrays)
-
-
 def _image(made: Any, channels: int) -> Array:
-    if not (is_tensor(made) or hasattr(made, "__array_interface__")) or as_array(made).ndim not in (2, 3):
+    planar = is_tensor(made)
+    is_array = planar or hasattr(type(made), "__array_interface__") or hasattr(made, "__array_interface__")
+    if not is_array or (pixels := as_array(made)).ndim not in (2, 3):
         raise DataError(f"the transform must give one picture; got {getattr(made, 'shape', type(made).__name__)}.")
-    pixels = as_array(made)
     if pixels.ndim == 2:
         return pixels[..., None]
-    taken, other = (pixels.shape[0], pixels.shape[2]) if is_tensor(made) else (pixels.shape[2], pixels.shape[0])
+    taken, other = (pixels.shape[0], pixels.shape[2]) if planar else (pixels.shape[2], pixels.shape[0])
     if other in (1, 3, channels) and taken > max(4, channels):
         raise DataError(
             f"the transform gave shape {pixels.shape}, with its channels at the wrong end. "
             "Return a tensor channels first, or an array channels last."
         )
-    return np.moveaxis(pixels, 0, 2) if is_tensor(made) else pixels
+    return pixels.transpose(1, 2, 0) if planar else pixels
 
 
 def moves_masks(transform: Any) -> bool:

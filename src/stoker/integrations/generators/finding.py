@@ -36,7 +36,13 @@ class Found(NamedTuple):
 def find(code: Any, known: Mapping[int, Kept], by_state: bool) -> Found:
     """With `by_state`, a generator that the user has seeded gets a salt that follows from that seed."""
     found, names = Found({}, []), Counter[str]()
+    # Most places hold one of a few types, which need to be looked at only once.
+    plain: set[type] = set()
     for place in reachable(code):
+        if (kind := type(place.value)) in plain:
+            continue
+        if kind not in (*_METHODS, Redirected, partial, tuple) and not _is_generator(place.value):
+            plain.add(kind)
         value = _owner(place.value)
         if value is not place.value or _may_hold_methods(value):
             found.methods.append(place)
@@ -103,7 +109,11 @@ def _is_own_generator(value: Any) -> bool:
     if is_torchs(value):
         return bool(value._cdata != sys.modules["torch"].default_generator._cdata)
     is_global = value is of_python.GLOBAL or value is of_numpy.global_generator()
-    return not is_global and (of_python.is_generator(value) or of_numpy.is_generator(value))
+    return not is_global and _is_generator(value)
+
+
+def _is_generator(value: Any) -> bool:
+    return is_torchs(value) or of_python.is_generator(value) or of_numpy.is_generator(value)
 
 
 def _is_unseeded(generator: Any, holder: Any) -> bool:

@@ -36,6 +36,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "get_rng_state": torch.Generator.get_state,
     "set_rng_state": lambda generator, new_state: generator.set_state(new_state),
 }
+# rand, randn and randint end in these, and a tensor's method is called several times as fast as its operator.
+_METHODS = {f"aten::{name}": getattr(torch.Tensor, name) for name in ("uniform_", "normal_", "random_")}
 _READING = ("initial_seed", "get_state", "get_offset", "clone_state", "__reduce__")
 _WRITING = ("manual_seed", "seed", "set_state", "set_offset", "__setstate__")
 #: The stand-ins of the generators that some code keeps, by the generator's native address.
@@ -91,8 +93,10 @@ def _kernel(operator: Any, place: int, *arguments: Any, **keywords: Any) -> Any:
     given: Any = arguments[place] if place < len(arguments) else keywords.get("generator")
     call = CALL.get()
     if call and (given is None or given._cdata == GLOBAL):
-        tensors = (value for value in (*arguments, *keywords.values()) if isinstance(value, torch.Tensor))
-        if next(tensors).is_cpu:
+        tensor = arguments[0] if arguments else None
+        if type(tensor) is not torch.Tensor:
+            tensor = next(value for value in (*arguments, *keywords.values()) if isinstance(value, torch.Tensor))
+        if tensor.is_cpu:
             arguments, keywords["generator"] = arguments[:place], _STANDINS.of(call)
     elif call and (standins := _KEPT.get(given._cdata)):
         arguments, keywords["generator"] = arguments[:place], standins.of(call)
@@ -114,7 +118,8 @@ def _install() -> list[Any]:
             and _C._dispatch_has_kernel_for_dispatch_key(full, "CPU")
         ):
             operator = getattr(getattr(torch.ops.aten, schema.name[6:]), schema.overload_name or "default")
-            operators.impl(operator, partial(_kernel, operator, names.index("generator")), _KEY_NAME)
+            call = _METHODS.get(schema.name, operator)
+            operators.impl(operator, partial(_kernel, call, names.index("generator")), _KEY_NAME)
     for name, instead in _FUNCTIONS.items():
         for module in (torch.random, torch):
             if not isinstance(original := getattr(module, name), Redirected):

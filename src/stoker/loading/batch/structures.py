@@ -1,12 +1,12 @@
 """Collating values that are tuples, dicts, dataclasses or graphs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
 
 from stoker.core.errors import DataError
-from stoker.core.nested import is_graph, parts_of, rebuilt
+from stoker.core.nested import UNCHANGING, is_graph, parts_of, rebuilt
 from stoker.core.values import adopted, stacked
 
 
@@ -31,9 +31,9 @@ def gathered(values: list[Any], where: str = "") -> Any:
     """
     first = values[0]
     # One value of each type tells, and there is seldom more than one type.
-    kinds = {type(value): value for value in values}
+    kinds = dict(zip(map(type, values), values, strict=True))
     if not any(map(is_structure, kinds.values())):
-        return _stacked(values, where)
+        return _stacked(values, kinds.keys(), where)
     # Attributes, and types of node or edge, that the first graph lacks would be dropped in silence.
     if len(kinds) > 1 or is_graph(first):
         _refuse_unlike(where, list(map(_form, values)))
@@ -41,15 +41,17 @@ def gathered(values: list[Any], where: str = "") -> Any:
         from torch_geometric.data import Batch
 
         return Batch.from_data_list(values)
-    parts = [parts_of(value) or {} for value in values]
-    if any(part.keys() != parts[0].keys() for part in parts):
+    parts = values if kinds.keys() == {dict} else [parts_of(value) or {} for value in values]
+    keys = parts[0].keys()
+    if [part for part in parts if part.keys() != keys]:
         _refuse_unlike(where, list(map(_form, values)))
-    return rebuilt(first, {key: gathered([part[key] for part in parts], f"{where}[{key!r}]") for key in parts[0]})
+    return rebuilt(first, {key: gathered([part[key] for part in parts], f"{where}[{key!r}]") for key in keys})
 
 
-def _stacked(values: list[Any], where: str) -> Any:
+def _stacked(values: list[Any], kinds: Set[type], where: str) -> Any:
     # Stacking copies plain arrays anyway.
-    plain = all(type(value) is np.ndarray and value.dtype.isnative for value in values)
+    is_native = kinds == {np.ndarray} and all(dtype.isnative for dtype in {value.dtype for value in values})
+    plain = is_native or kinds <= UNCHANGING
     leaves = values if plain else [adopted(value) for value in values]
     column = stacked(leaves)
     if isinstance(column, list) and all(isinstance(leaf, np.ndarray) for leaf in leaves):

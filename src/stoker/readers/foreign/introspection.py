@@ -80,9 +80,11 @@ def stored_item(obj: Any, row: int) -> tuple[Any, int]:
 
 def tensor_rows(obj: Any, rows: Indices) -> tuple[Sequence[Any], Indices]:
     """The tensors of torch's own TensorDataset, within its own Subsets, and the rows of them. Others have none."""
-    data, inner, indices = sys.modules.get("torch.utils.data.dataset"), obj, []
+    data, inner = sys.modules.get("torch.utils.data.dataset"), obj
+    indices: list[Any] = []
     while data and type(inner) is data.Subset:
-        inner, indices = inner.dataset, [*indices, inner.indices]
+        indices.append(inner.indices)
+        inner = inner.dataset
     if not (data and type(inner) is data.TensorDataset and all(map(is_dense_tensor, inner.tensors))):
         return (), rows
     for chosen in indices:
