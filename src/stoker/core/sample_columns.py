@@ -7,6 +7,7 @@ column's first goes straight to its row of the batch, and is not copied again.
 import ctypes
 import sys
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,6 @@ from stoker.core.values import Array, adopted, as_array, stacked_pictures
 Put = Callable[[int, Any], None]
 
 _PLACED = object()
-# A tensor has no buffer protocol, and making an array of a small one takes as long as the dataset took to make it.
-# So its bytes are read by their address.
-_MEMORY = memoryview((ctypes.c_ubyte * sys.maxsize).from_address(0)).cast("B").toreadonly()
 
 
 class SampleColumns:
@@ -114,10 +112,16 @@ def _scalars(first: Any, block: Array, put_array: Put) -> Put:
     return put
 
 
+@cache
+def _memory() -> memoryview:
+    return memoryview((ctypes.c_ubyte * sys.maxsize).from_address(0)).cast("B").toreadonly()
+
+
 def _tensors(first: Any, block: Array, put_array: Put) -> Put:
+    """Reads a tensor's bytes by address: it has no buffer protocol, and `numpy()` costs more than a small copy."""
     kind, shape, dtype = type(first), first.shape, first.dtype
     size = block.nbytes // len(block) if block.flags.c_contiguous else 0
-    rows = block.data.cast("B") if size else memoryview(b"")
+    rows, memory = block.data.cast("B") if size else memoryview(b""), _memory()
 
     def put(slot: int, value: Any) -> None:
         if type(value) is not kind:
@@ -131,6 +135,6 @@ def _tensors(first: Any, block: Array, put_array: Put) -> Put:
         if not address:
             return put_array(slot, as_array(value))
         start = slot * size
-        rows[start : start + size] = _MEMORY[address : address + size]
+        rows[start : start + size] = memory[address : address + size]
 
     return put
