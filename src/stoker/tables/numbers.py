@@ -2,8 +2,12 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from stoker.core.values import Indices
+from stoker.tables.column_types.cell_bytes import Block, bytes_of, in_blocks
 
 #: What stands for a missing value among numbers, in lower case. Among words these are words.
 NO_NUMBER = (
@@ -29,7 +33,7 @@ IDENTIFIER = re.compile(r"(.*[-_ .])?(?i:(id|label|class|category|code|key)s?|fi
 
 _GROUPING = " '\u2019\xa0\u202f"
 _EVIDENCE_ROWS = 1000
-_FIRST_CELLS = 64
+_FIRST_CELLS = 16
 _WITH_UNIT = re.compile(r"-?([$€£¥₹]) ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*?([$€£¥₹%]| [^\s0-9]{1,4})")
 
 
@@ -42,9 +46,12 @@ def _pattern(decimal: str) -> str:
 
 def signs_mended(cells: pa.Array) -> pa.Array:
     """With ASCII digits, and a leading hyphen for each way of writing a negative number."""
-    # Powers and fractions are left as they are: ten squared would become 102.
-    cells = pc.if_else(pc.match_substring_regex(cells, r"\p{No}"), cells, pc.utf8_normalize(cells, "NFKC"))
-    cells = pc.replace_substring(cells, "\u2212", "-")
+    if not (written := bytes_of(cells)).isascii():
+        # Powers and fractions are left as they are: ten squared would become 102.
+        cells = pc.if_else(pc.match_substring_regex(cells, r"\p{No}"), cells, pc.utf8_normalize(cells, "NFKC"))
+        cells = pc.replace_substring(cells, "\u2212", "-")
+    elif b"(" not in written and not (b"-" in written and pc.any(pc.ends_with(cells, "-")).as_py()):
+        return cells
     return pc.replace_substring_regex(cells, r"^(?:\(([0-9][0-9., ]*)\)|([0-9][0-9., ]*)-)$", r"-\1\2")
 
 
@@ -64,27 +71,46 @@ def are_numbers(cells: pa.Array, decimal: str) -> pa.Array:
 
 def plainly_written(numbers: pa.Array, decimal: str) -> pa.Array:
     """Numbers as Arrow parses them: with a decimal point, and without grouping or a plus sign."""
-    bare = pc.replace_substring_regex(numbers, f"^[+]|[{_GROUPING}{'.' if decimal == ',' else ','}]", "")
-    return pc.replace_substring(bare, ",", ".")
+    written, other = bytes_of(numbers), "." if decimal == "," else ","
+    if not written.isascii() or any(mark.encode() in written for mark in f"+ '{other}"):
+        numbers = pc.replace_substring_regex(numbers, f"^[+]|[{_GROUPING}{other}]", "")
+    return pc.replace_substring(numbers, ",", ".") if decimal == "," else numbers
 
 
 def decimal_mark(columns: list[pa.ChunkedArray]) -> str | None:
     """The mark that the first rows leave no doubt of, if there is just one."""
-    chunks = [chunk for column in columns for chunk in column[:_EVIDENCE_ROWS].chunks]
-    cells = pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.string()))
-    # Names of files and most other text cost less to rule out here than by the patterns of numbers.
-    cells = cells.filter(pc.invert(pc.ascii_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1))))
-    if not len(cells):
+    height = min(len(columns[0]), _EVIDENCE_ROWS) if columns else 0
+    if not height:
         return None
-    dots, has_comma = pc.count_substring(cells, "."), pc.match_substring(cells, ",")
-    points = _any_only_with(".", ",", cells.filter(pc.or_(has_comma, pc.greater(dots, 0))))
-    # A lone dot may always be a decimal point.
-    commas = _any_only_with(",", ".", cells.filter(pc.or_(has_comma, pc.greater(dots, 1))))
+    columns = columns if len(columns[0]) == height else [column.slice(0, height) for column in columns]
+    points = commas = False
+    for run in in_blocks(len(columns), height):
+        block = Block.of(columns[run])
+        if not (block.text | 2 == ord(".")).any():
+            continue
+        # Names of files and most other text cost less to rule out here than by the patterns of numbers.
+        rows = np.flatnonzero(block.filled & ((block.first | 32) < ord("a")))
+        dots, has_comma = (_counted(block, mark)[rows] for mark in ".,")
+        points = points or _any_only_with(".", ",", block.cells, rows[has_comma | dots > 0])
+        # A lone dot may always be a decimal point.
+        commas = commas or _any_only_with(",", ".", block.cells, rows[(has_comma > 0) | (dots > 1)])
     return None if points == commas else "." if points else ","
 
 
-def _any_only_with(mark: str, other: str, cells: pa.ChunkedArray) -> bool:
-    """Whether a cell is a number with one decimal mark and not with the other. The first few mostly tell."""
-    parts = (part.combine_chunks() for part in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]) if len(part))
-    numbers = (part.filter(are_numbers(part, mark)) for part in parts)
-    return any(len(part) and are_numbers(part, other).false_count for part in numbers)
+def _counted(block: Block, mark: str) -> Indices:
+    """How many of this mark each cell has."""
+    places = np.flatnonzero(block.text == ord(mark)) + block.offsets[0]
+    if not len(places):
+        return np.zeros(len(block.cells), np.int64)
+    return np.diff(places.searchsorted(block.offsets))
+
+
+def _any_only_with(mark: str, other: str, cells: pa.Array, rows: Indices) -> bool:
+    """Whether one of these cells is a number with one decimal mark and not with the other. The first mostly tell."""
+    first = (cells[row].as_py().strip() for row in rows[:_FIRST_CELLS].tolist())
+    if any(re.match(_pattern(mark), cell) and not re.match(_pattern(other), cell) for cell in first):
+        return True
+    if len(rows) <= _FIRST_CELLS:
+        return False
+    rest = pc.utf8_trim_whitespace(cells.take(rows[_FIRST_CELLS:]))
+    return bool(are_numbers(rest.filter(are_numbers(rest, mark)), other).false_count)

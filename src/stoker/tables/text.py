@@ -1,9 +1,11 @@
 """The text of a table file."""
 
+import codecs
 import mmap
 import re
 
 import numpy as np
+import pyarrow as pa
 
 from stoker.core.errors import DataError, Refusal
 
@@ -24,7 +26,9 @@ def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = F
             return str(content, encoding).removeprefix("\ufeff").encode()
         except UnicodeError as error:
             raise DataError(f"{path} is not {encoding} text: {error}.") from error
-    if np.frombuffer(content, np.uint8).max(initial=0) > 127:
+    if _is_utf8(content):
+        content = content[3:] if content[:3] == codecs.BOM_UTF8 else content
+    else:
         from bs4.dammit import UnicodeDammit
 
         found = UnicodeDammit(content[:], user_encodings=["utf-8", "windows-1252"])
@@ -32,7 +36,7 @@ def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = F
         if not str(found.original_encoding).startswith(("utf", "windows-1252")):
             raise _not_text(path)
         western = found.original_encoding == "windows-1252" and "\0" not in text
-        if western and not lenient and (odd := _GARBLED.search(text)):
+        if western and not lenient and (odd := _GARBLED.search(_beyond_ascii(content))):
             raise Refusal(
                 f"{path} is not UTF-8, and as Windows-1252 it holds {odd[0]!r}. Give read_table its encoding=, "
                 'such as "cp1251" or "shift_jis", or encoding="cp1252" if that is right.'
@@ -44,6 +48,27 @@ def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = F
     if zeros > 2 and (4 * zeros > len(head) or _BINARY.search(head)):
         raise _not_text(path)
     return content
+
+
+def _is_utf8(content: Content) -> bool:
+    if np.frombuffer(content, np.uint8).max(initial=0) < 128:
+        return True
+    whole = [None, pa.py_buffer(np.array([0, len(content)], np.int64)), pa.py_buffer(content)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, whole).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _beyond_ascii(content: Content) -> str:
+    """The runs of two or more characters that are not ASCII, each with the one after it, as Windows-1252."""
+    codes = np.frombuffer(content, np.uint8)
+    high = np.flatnonzero(codes > 127)
+    pairs = high[:-1][np.diff(high) == 1]
+    kept = np.zeros(len(codes) + 2, bool)
+    kept[pairs] = kept[pairs + 1] = kept[pairs + 2] = True
+    return codes[kept[: len(codes)]].tobytes().decode("windows-1252", "replace")
 
 
 def _not_text(path: str) -> DataError:

@@ -27,7 +27,8 @@ def all_match(cells: Cells, pattern: str) -> bool:
 
 def without(cells: Cells, marks: Sequence[str]) -> Cells:
     """With a null for each of these marks."""
-    return pc.if_else(pc.is_in(cells, pa.array(marks, cells.type)), None, cells)
+    marked = pc.is_in(cells, pa.array(marks, cells.type))
+    return pc.if_else(marked, None, cells) if pc.any(marked).as_py() else cells
 
 
 def repeated(cells: Cells) -> pa.Array:

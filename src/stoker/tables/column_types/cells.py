@@ -6,7 +6,9 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,11 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal, warn
 from stoker.tables.choices import Spelling
-from stoker.tables.column_types.uniform_cells import PROBED_CELLS, are_tidy, are_words, plain_values, probe
+from stoker.tables.column_types.cell_bytes import Block, in_blocks
+from stoker.tables.column_types.uniform_cells import PROBED_CELLS, SPACES, Uniform, are_words, probe
 from stoker.tables.numbers import IDENTIFIER, NO_NUMBER, are_numbers, plainly_written, signs_mended, without_unit
 from stoker.tables.options import Options
-from stoker.tables.table import Column, Text
+from stoker.tables.table import Column
 from stoker.tables.text_cells import all_match, any_match, matching, repeated, without
 
 _BOX = "^[0-9]{1,3}([ ,][0-9]{3}){3}$"
@@ -47,22 +50,28 @@ class Typist:
 
     def plain_columns(self, columns: dict[str, pa.ChunkedArray]) -> dict[str, Column]:
         """Those of the columns that need no closer look."""
-        found = {name: self.quickly(name, cells) for name, cells in columns.items()}
-        return {name: values for name, values in found.items() if values is not None}
+        names = [name for name in columns if name not in (self.options.types or {})]
+        if not names or self.options.missing_values:
+            return {}
+        if self.decimal == ",":
+            # Among commas a fraction may be a list, and a spelling that is known beforehand may leave a doubt.
+            mark = None if self.separator == "," or self.spellings else ","
+        else:
+            mark = "." if self.decimal or self.separator != ";" else None
+        uniform = Uniform(mark, self.options.strip)
 
-    def quickly(self, name: str, cells: pa.ChunkedArray) -> Column | None:
-        """The column, if it needs no closer look. This may run for several columns at once."""
-        if name in (self.options.types or {}) or self.options.missing_values:
-            return None
-        cells = cells.fill_null("") if cells.null_count else cells
-        probed = probe(cells)
-        if are_words(probed):
-            return Text(cells) if are_tidy(cells) else None
-        points = self.decimal == "." or (self.decimal is None and self.separator != ";")
-        values = plain_values(cells, probed, points and not IDENTIFIER.fullmatch(name))
-        if values is not None:
-            self.spellings[name].decimal = "." if "." in "".join(probed) else self.decimal
-        return values
+        def typed(run: slice) -> list[tuple[str, Column, str | None]]:
+            part = names[run]
+            found = uniform.columns(Block.of([columns[name] for name in part]), part)
+            return [(part[number], values, shown) for number, values, shown in found]
+
+        runs, plain = list(in_blocks(len(names), len(columns[names[0]]))), {}
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for name, values, shown in chain.from_iterable((pool.map if len(runs) > 1 else map)(typed, runs)):
+                plain[name] = values
+                if shown is not None:
+                    self.spellings[name].decimal = shown or self.decimal
+        return plain
 
     def typed(self, name: str, cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         wanted = (self.options.types or {}).get(name)
@@ -77,14 +86,14 @@ class Typist:
 
     def _trimmed(self, cells: pa.Array) -> pa.Array:
         """Without the spaces around them, and null where they are missing."""
-        return without(pc.utf8_trim(cells, " \t\r\n\xa0\u3000\0"), ["", *self.options.missing_values])
+        return without(pc.utf8_trim(cells, SPACES), ["", *self.options.missing_values])
 
     def _text(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         words = self._trimmed(cells)
         if not self.options.strip:
             return pc.if_else(words.is_null(), None, cells)
-        if pc.any(pc.not_equal(words, cells)).as_py():
-            self._note_merged(name, pc.unique(cells))
+        if len(changed := words.filter(pc.not_equal(words, cells))):
+            self._note_merged(name, pc.unique(cells.filter(pc.is_in(words, pc.unique(changed)))))
         return words
 
     def _values(self, name: str, words: pa.Array, codes: np.ndarray, forced: bool) -> pa.Array | None:

@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from stoker.core.conversion import converted
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.tables.choices import Spelling
 from stoker.tables.column_types.columns import counts_days
+from stoker.tables.text_cells import all_match
 
 _DAYS = (
     *(mark.join(parts) for mark in "/.-" for parts in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"))),
@@ -22,6 +24,7 @@ _DAYS = (
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _FORMS = [day + time for day in _DAYS for time in _TIMES]
 _BEYOND_MICROSECONDS = re.compile(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})")
+_PLAIN_ISO = r"^[1-9]\d{3}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:[0-5]\d(\.\d{1,6})?)?)?$"
 _YEAR_OR_MONTH = re.compile("[0-9]{4}(-(0[1-9]|1[0-2]))?")
 
 
@@ -39,8 +42,14 @@ def dates(
     In `version_1`, days are those of UTC and times end at microseconds.
     """
     texts = cells.tolist()
-    words = [word for word in dict.fromkeys(texts) if word is not None]
     given = dtype.metadata["format"] if dtype.metadata else None
+    if not (given or spelling.dates) and (read := _plain_moments(texts)) is not None:
+        return (
+            read
+            if dtype == "datetime64"
+            else converted(read, dtype.str, f"column {name!r}", rounding=True, locate=locate)
+        )
+    words = [word for word in dict.fromkeys(texts) if word is not None]
     # Midnight in Berlin is the day before in UTC.
     local = not version_1 and counts_days(dtype)
     first = given or spelling.dates
@@ -77,6 +86,15 @@ def dates(
         return read
     result = converted(read, dtype.str, f"column {name!r}", rounding=True, locate=locate)
     return result + _nanoseconds(texts) if dtype == "datetime64[ns]" and not version_1 else result
+
+
+def _plain_moments(texts: list[str | None]) -> Array | None:
+    """The times, if all have the commonest forms of ISO 8601, which Arrow reads just as Python does."""
+    cells = pa.array(texts, pa.large_string())
+    if all_match(cells[:1000], _PLAIN_ISO) and all_match(cells, _PLAIN_ISO):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return np.array(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
+    return None
 
 
 def _nanoseconds(texts: list[str | None]) -> Array:

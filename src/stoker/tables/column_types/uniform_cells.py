@@ -1,20 +1,54 @@
-"""The quick way with a column of text cells that are all plain numbers, all flags, or mostly words."""
+"""The quick way with columns of text cells that are all plain numbers, all flags, or mostly words.
+
+A column's longest cell says which it may be, and then all its cells are checked, in a block with others of its sort.
+"""
 
 import re
-from functools import partial
+import string
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from stoker.core.values import EXACT_IN_FLOATS, Array, Indices
-from stoker.tables.numbers import NO_NUMBER
-from stoker.tables.table import Numerals
+from stoker.core.values import EXACT_IN_FLOATS, Array
+from stoker.tables.column_types.cell_bytes import Block
+from stoker.tables.numbers import IDENTIFIER, NO_NUMBER
+from stoker.tables.table import Text
 
 PROBED_CELLS = 256
-_EXACT_DIGITS = 15
+SPACES = " \t\r\n\xa0\u3000\0"
+_TELLING_BYTES = 64
 _FLAGS = ("true", "false")
 _NO_WORDS = frozenset([*NO_NUMBER, *_FLAGS, "inf", "infinity"])
 _WORDY = re.compile(r"[^\W\d_]|[0-9]+[-/:][0-9]")
+_NUMERAL = re.compile(r"[-+]?[0-9]*[.,]?[0-9]*(e[-+]?[0-9]+)?")
+_LONGEST_GAP = max(len(mark.encode()) for mark in NO_NUMBER)
+_EXACT_DIGITS = 15
+_SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
+# Arrow parses "-nan" among fractions, with its sign.
+_GAPS = pa.array([mark for mark in NO_NUMBER if mark != "-nan"])
+
+#: The number of a column in its block, its values, and the decimal mark if it is of numbers: "" for none shown.
+Found = tuple[int, Array | Text, str | None]
+
+
+def _among(characters: str) -> Array:
+    return np.isin(np.arange(256), list(characters.encode()))
+
+
+_IS_LETTER = _among(string.ascii_letters)
+#: No number has one of these right after a digit.
+_IS_NO_PART = (_IS_LETTER & ~_among("eE")) | _among("/:_")
+#: By a cell's length and first byte, whether it is a word, and no flag or mark for a missing number.
+_IS_WORD = np.array(
+    [_IS_LETTER & ~_among("".join(w[0] + w[0].upper() for w in _NO_WORDS if w and len(w) == n)) for n in range(10)]
+)
+_IS_WORD[0] = False
+#: Of the other cells that start with a letter, only infinity is a number.
+_MAY_START_NUMBER = ~_IS_LETTER | _among("iI")
 
 
 def probe(cells: pa.ChunkedArray) -> list[str]:
@@ -28,114 +62,190 @@ def are_words(probed: list[str]) -> bool:
     return 4 * sum(word not in _NO_WORDS and bool(_WORDY.match(word)) for word in probed) > 3 * len(probed)
 
 
-def plain_values(cells: pa.ChunkedArray, words: list[str], points: bool) -> Array | Numerals | None:
-    """The column as flags or numbers, if Arrow's parser is sure to read it rightly. `points` allows fractions."""
-    if set(words) <= set(_FLAGS):
-        return _parsed(cells, pa.bool_())
-    fractions = any("." in word for word in words)
-    if not (points if fractions else all(word.lstrip("-").isdigit() for word in words if word)):
-        return None
-    kind, filled = pa.float64() if fractions else pa.int64(), 0
-    for chunk in cells.chunks:
-        if (count := _count_numerals(chunk, fractions)) is None:
-            return _parsed(cells, kind)
-        filled += count
-    dtype = np.dtype(np.float64 if fractions or filled < len(cells) else np.int64)
-    return Numerals(cells, dtype, partial(_parsed, kind=kind))
+@dataclass(frozen=True)
+class Uniform:
+    """Types those columns of a block about which there is nothing to ask or to note."""
+
+    #: The decimal mark, if fractions can be read without a doubt.
+    mark: str | None
+    strip: bool
+
+    def columns(self, written: Block, names: list[str]) -> list[Found]:
+        block = _trimmed(written)
+        flags, wholes, fractions = list[int](), list[int](), list[int]()
+        for number, cell in enumerate(_longest(block)):
+            if cell in _FLAGS:
+                flags.append(number)
+            elif _NUMERAL.fullmatch(cell) or cell in _NO_WORDS:
+                (fractions if len(cell) > 1 and ("." in cell or "," in cell) else wholes).append(number)
+        found = list(self._flags(block, flags))
+        found += self._wholes(block, wholes, fractions)
+        found += self._fractions(block, fractions, names)
+        left = set(range(block.width)).difference(number for number, _, _ in found)
+        return [*found, *self._words(block, written, sorted(left))]
+
+    def _flags(self, whole: Block, numbers: list[int]) -> Iterator[Found]:
+        if not numbers:
+            return
+        block = whole.only(numbers)
+        digits = (block.lengths == 1).any(axis=1)
+        for place, values in _cast(block, block.filled, pa.bool_()):
+            # Arrow takes 0 and 1 for flags too.
+            if not digits[place] or set(probe(pa.chunked_array([block.column(place)]))) <= set(_FLAGS):
+                yield numbers[place], values, "" if values.dtype == bool else None
+
+    def _wholes(self, whole: Block, numbers: list[int], fractions: list[int]) -> Iterator[Found]:
+        """Those that turn out to have a point are added to `fractions`."""
+        if not numbers:
+            return
+        block = whole.only(numbers)
+        # Arrow would read the ids 007 and 0x1F as numbers.
+        valid, usable = block.filled, ~_have_leading_zero(block)
+        if not _are_digits(block).all():
+            valid = _without_gaps(block)
+            pointed = _have_points(block, valid)
+            fractions += [numbers[place] for place in np.flatnonzero(pointed).tolist()]
+            # A plus may start a telephone number, and a column of nothing but marks such as NA may be of names.
+            usable &= ~pointed & ~((block.first == ord("+")) & valid).any(axis=1)
+            usable &= valid.any(axis=1) | ~block.filled.any(axis=1)
+        if places := np.flatnonzero(usable).tolist():
+            for place, values in _cast(block.only(places), valid[places], pa.int64()):
+                if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_IN_FLOATS).any():
+                    yield numbers[places[place]], values, ""
+
+    def _fractions(self, whole: Block, numbers: list[int], names: list[str]) -> Iterator[Found]:
+        # As ids, 1.1 and 1.10 differ.
+        numbers = sorted(n for n in numbers if not IDENTIFIER.fullmatch(names[n]) or _are_counts(whole.only([n])))
+        if not (numbers and self.mark):
+            return
+        block = whole.only(numbers)
+        content = block.content.tobytes().translate(_SWAPPED_MARKS) if self.mark == "," else None
+        for place, values in _cast(block, _without_gaps(block), pa.float64(), content):
+            yield numbers[place], values, self.mark
+
+    def _words(self, whole: Block, written: Block, numbers: list[int]) -> Iterator[Found]:
+        if not numbers:
+            return
+        block = whole.only(numbers)
+        texts = _are_text(block)
+        if written is not whole:
+            cut = written.lengths[numbers] - block.lengths
+            # One space after each separator makes no two values the same.
+            spaced = (((cut == 1) & (written.first[numbers] == ord(" "))) | ~block.filled).all(axis=1)
+            texts &= ~(cut * block.filled).any(axis=1) | (spaced & self.strip)
+        cells = block.with_nulls(block.filled).cast(pa.large_string())
+        for place in np.flatnonzero(texts).tolist():
+            # A slice would bring the whole block along when it is pickled.
+            own = cells if block.width == 1 else pa.concat_arrays([cells.slice(place * block.height, block.height)])
+            yield numbers[place], Text(own), None
 
 
-def may_be_blank(cells: pa.ChunkedArray) -> Array:
-    """For each cell, whether it is empty or starts as a space might."""
-    return np.concatenate([np.empty(0, bool), *(_spaced(chunk, 0) for chunk in cells.chunks)])
+def _trimmed(block: Block) -> Block:
+    """Without the spaces around its cells."""
+    is_long = len(block.text) > 32 * len(block.cells)
+    if not is_long and block.text.view(np.int8).min(initial=127) > ord(" "):
+        return block
+    edges = np.minimum(block.first, block.last)[block.filled]
+    if (lowest := edges.min(initial=127)) > ord(" "):
+        return block
+    cells = pc.utf8_trim(block.cells, SPACES) if lowest < 0 else pc.ascii_trim(block.cells, " \t\r\n\0")
+    return Block(cells, block.width)
 
 
-def may_spell(cells: pa.ChunkedArray, word: str) -> Indices:
-    """The rows whose bytes do not rule out that they are this word, bare or in spaces or quotes."""
-    spelt, found, start = word.encode(), [np.empty(0, np.int64)], 0
-    for chunk in cells.chunks:
-        offsets, content = _buffers(chunk)
-        # Digits rule out any letter.
-        text = content[offsets[0] : offsets[-1]]
-        if text.max(initial=0) >= max(spelt):
-            lengths = np.diff(offsets)
-            rows = np.flatnonzero(lengths == len(spelt))
-            found.append(rows[content[offsets[rows]] == spelt[0]] + start)
-            if text.view(np.int8).min() <= ord('"'):
-                padded = _spaced(chunk, 0, '"') | _spaced(chunk, 1, '"')
-                found.append(np.flatnonzero(padded & (lengths > len(spelt))) + start)
-        start += len(chunk)
-    return np.sort(np.concatenate(found))
+def _longest(block: Block) -> list[str]:
+    """The start of each column's longest cell, in lower case."""
+    places = block.lengths.argmax(axis=1) + np.arange(0, len(block.cells), block.height)
+    content, starts, ends = block.content.data, block.offsets[places], block.offsets[places + 1]
+    spans = zip(starts.tolist(), (starts + np.minimum(ends - starts, _TELLING_BYTES)).tolist(), strict=True)
+    return [str(content[start:end], "utf-8", "replace").lower() for start, end in spans]
 
 
-def are_tidy(cells: pa.ChunkedArray) -> bool:
-    """Whether no cell is empty, or starts or ends as a space might."""
-    for chunk in cells.chunks:
-        offsets, content = _buffers(chunk)
-        unspaced = content.view(np.int8).min() > ord(" ") and np.diff(offsets).min(initial=1) > 0
-        if not unspaced and (_spaced(chunk, 0).any() or _spaced(chunk, 1).any()):
-            return False
-    return True
+def _without_gaps(block: Block) -> Array:
+    """Which cells are neither empty nor a mark for a missing number. No such mark ends in a digit."""
+    if block.lengths.min() > _LONGEST_GAP:
+        return block.filled
+    odd = np.flatnonzero(~_is_digit(block.last.view(np.uint8)) & block.filled)
+    if not len(odd):
+        return block.filled
+    valid = block.filled.copy()
+    valid.ravel()[odd] = ~np.asarray(pc.is_in(pc.ascii_lower(block.cells.take(odd)), _GAPS), bool)
+    return valid
 
 
-def _count_numerals(chunk: pa.Array, fractions: bool) -> int | None:
-    """How many cells are filled, if all those are like -12, or all like -1.5. Their bytes tell, without parsing."""
-    offsets, content = _buffers(chunk)
-    starts, ends = offsets[:-1], offsets[1:]
-    digits = ends - starts
-    if digits.min(initial=1) == 0:
-        filled = digits > 0
-        starts, ends, digits = starts[filled], ends[filled], digits[filled]
-    text = content[offsets[0] : offsets[-1]]
-    if text.max(initial=0) > ord("9"):
-        return None
-    others = int(np.count_nonzero(text < ord("0")))
-    if fractions:
-        points = np.flatnonzero(text == ord(".")).astype(np.int32) + offsets[0]
-        if len(points) != len(starts) or (points < starts).any() or (points >= ends).any():
-            return None
-        others, digits = others - len(points), digits - 1
-    elif digits.max(initial=0) > _EXACT_DIGITS or _has_leading_zero(content, starts, digits):
-        return None
-    if others:
-        negative = content.take(starts, mode="clip") == ord("-")
-        others, digits = others - int(np.count_nonzero(negative)), digits - negative
-    return len(starts) if not others and digits.min(initial=1) > 0 else None
+def _are_digits(block: Block) -> Array:
+    lowest, highest = block.over_bytes(np.minimum, block.text, 255), block.over_bytes(np.maximum, block.text)
+    return np.asarray((lowest >= ord("0")) & (highest <= ord("9")))
 
 
-def _has_leading_zero(content: Array, starts: Array, lengths: Array) -> bool:
-    """Arrow would read the ids 007 and 0x1F as numbers."""
-    longer = lengths > 1
-    return bool(longer.any() and ((content.take(starts, mode="clip") == ord("0")) & longer).any())
+def _have_leading_zero(block: Block) -> Array:
+    return np.asarray(((block.first == ord("0")) & (block.lengths > 1)).any(axis=1))
 
 
-def _parsed(cells: pa.ChunkedArray, kind: pa.DataType) -> Array | None:
-    pieces = []
-    for chunk in cells.chunks:
-        offsets, content = _buffers(chunk)
-        lengths = np.diff(offsets)
-        if kind == pa.int64() and _has_leading_zero(content, offsets[:-1], lengths):
-            return None
-        if not lengths.all():
-            valid = pa.py_buffer(np.packbits(np.r_[np.ones(chunk.offset, bool), lengths > 0], bitorder="little"))
-            chunk = pa.Array.from_buffers(chunk.type, len(chunk), [valid, *chunk.buffers()[1:]], offset=chunk.offset)
+def _are_counts(block: Block) -> bool:
+    """Whether all are like 12.0, as pandas writes whole numbers beside a gap."""
+    first, lengths = block.first.view(np.uint8), block.lengths
+    start = _is_digit(first) & ((first != ord("0")) | (lengths == 3)) & (lengths <= _EXACT_DIGITS + 2)
+    return bool(((start & (block.last == ord("0")) & (block.byte(lengths - 2) == ord("."))) | ~block.filled).all())
+
+
+def _have_points(block: Block, valid: Array) -> Array:
+    """Which columns have a point or a comma. A point alone is a gap."""
+    points = (block.text | 2) == ord(".")
+    if valid is not block.filled:
+        points[block.starts[block.filled & ~valid] - block.offsets[0]] = False
+    return block.over_bytes(np.maximum, points.view(np.uint8)).view(bool)
+
+
+def _cast(block: Block, valid: Array, kind: Any, content: bytes | None = None) -> Iterator[tuple[int, Array]]:
+    """The columns that Arrow can parse, by their numbers. One with gaps is of floats, with NaN in them."""
+    cells, gapped, height = block.with_nulls(valid, content), np.logical_not(valid.all(axis=1)).tolist(), block.height
+    runs = [(0, block.width)]
+    while runs:
+        start, end = runs.pop()
         try:
-            values = chunk.cast(kind)
+            parsed = cells.slice(start * height, (end - start) * height).cast(kind)
         except pa.ArrowInvalid:
-            return None
-        pieces.append((values.cast(pa.int8()) if values.null_count and kind == pa.bool_() else values).to_numpy(False))
-    joined = np.concatenate(pieces)
-    inexact = kind == pa.int64() and joined.dtype.kind == "f" and (np.abs(joined) >= EXACT_IN_FLOATS).any()
-    return None if inexact else joined
+            runs += [(number, number + 1) for number in range(start, end)] if end > start + 1 else []
+            continue
+        # Arrow packs flags into bits. Its other values are ours to keep, and so may be written to.
+        if kind == pa.bool_():
+            flat = np.unpackbits(np.frombuffer(parsed.buffers()[1], np.uint8), bitorder="little").view(bool)
+        else:
+            flat = np.frombuffer(parsed.buffers()[1], np.int64 if kind == pa.int64() else np.float64)
+        rows = flat[parsed.offset : parsed.offset + len(parsed)].reshape(-1, height)
+        for number, values in enumerate(rows, start):
+            yield number, np.where(valid[number], values, np.nan) if gapped[number] else values
 
 
-def _spaced(chunk: pa.Array, end: int, highest: str = " ") -> Array:
-    offsets, content = _buffers(chunk)
-    edges = content.take(offsets[1:] - 1 if end else offsets[:-1], mode="clip")
-    # As signed bytes, all that are not ASCII lie below the space too.
-    return np.asarray((edges.view(np.int8) <= ord(highest)) | (offsets[1:] == offsets[:-1]))
+def _are_text(block: Block) -> Array:
+    """Which columns have as many cells that are surely no number as cells that may be one, or are ids such as 007."""
+    first, lengths = block.first.view(np.uint8), block.lengths
+    words = _IS_WORD.take(first + 256 * np.minimum(lengths, len(_IS_WORD) - 1))
+    sure = _count(words)
+    if (2 * sure >= block.height).all():
+        return np.ones(block.width, bool)
+    others = _count(block.filled & ~words & _MAY_START_NUMBER.take(first))
+    ids = _are_digits(block) & _have_leading_zero(block)
+    unsure = _is_digit(first) & block.filled
+    # At these places dates, times, hashes and the names of files show what they are.
+    for place in (4, lengths - 3, 2, 1):
+        if (ids | (sure >= np.maximum(others, 1))).all():
+            break
+        before, at = block.byte(place - 1), block.byte(place)
+        telling = _is_digit(before) & (_IS_NO_PART.take(at) | ((at == ord("-")) & (place < lengths - 1)))
+        if (dotted := before == ord(".")).any():
+            telling |= dotted & _IS_NO_PART.take(at) & _is_digit(block.byte(place - 2))
+        telling &= unsure & (place < lengths) & (place > 0)
+        unsure &= ~telling
+        found = _count(telling)
+        sure, others = sure + found, others - found
+    return np.asarray(ids | (sure >= np.maximum(others, 1)))
 
 
-def _buffers(chunk: pa.Array) -> tuple[Array, Array]:
-    _, offsets, content = chunk.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[chunk.offset : chunk.offset + len(chunk) + 1]
-    return bounds, np.frombuffer(content or b" ", np.uint8)
+def _is_digit(characters: Array) -> Array:
+    return np.asarray(characters - ord("0") < 10)
+
+
+def _count(truths: Array) -> Array:
+    # Along an axis, NumPy counts many times as slowly.
+    return np.array([np.count_nonzero(row) for row in truths])

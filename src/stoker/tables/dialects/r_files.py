@@ -17,7 +17,10 @@ _BARE_WORD = re.compile(r"\b(?!(NA|NaN|Inf|TRUE|FALSE)\b)[^\W\d]")
 
 def quotes_all_text(head: list[str]) -> bool:
     """Whether these first lines have a quoted header, and no word outside quotes but NA and its like."""
-    return bool(head) and head[0].startswith('"') and not _BARE_WORD.search(_QUOTED.sub("", "".join(head)))
+    if not (head and head[0].startswith('"')):
+        return False
+    bare = _QUOTED.sub("", "".join(head))
+    return not (bare.encode().translate(None, b"0123456789-.,;\t\r\n") and _BARE_WORD.search(bare))
 
 
 def has_row_names(rows: list[Row], lines: list[str], separator: str) -> bool:

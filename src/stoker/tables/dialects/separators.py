@@ -2,6 +2,7 @@
 
 import csv
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -26,6 +27,15 @@ def csv_rows(lines: Iterable[str], separator: str, quote: str | None, strict: bo
     )
 
 
+def sampled_rows(lines: list[str], separator: str, quote: str | None) -> list[tuple[Row, int]]:
+    """The rows of these lines, each with the number of lines up to its end."""
+    if not any(" " in line or (quote and quote in line) for line in lines):
+        bare = (line.rstrip("\r\n") for line in lines) if separator != " " else map(str.strip, lines)
+        return [(line.split(separator) if line else [], number) for number, line in enumerate(bare, 1)]
+    reader = csv_rows(lines, separator, quote)
+    return [(row, reader.line_num) for row in reader]
+
+
 def guess_separator(path: str, head: list[str], quote: str | None, version_1: bool) -> str:
     """The separator that splits the most rows alike. For a single column, one that no text holds."""
 
@@ -35,7 +45,15 @@ def guess_separator(path: str, head: list[str], quote: str | None, version_1: bo
     if quote and head and _SPACED_NAMES.fullmatch(head[0]) and not version_1:
         return " "
     written = "".join(head)
-    fits = {separator: _fit(rows(separator), separator) for separator in _SEPARATORS if separator in written}
+    held = [separator for separator in _SEPARATORS if separator in written]
+    # One that splits the first line has no rival to be measured against.
+    if (
+        len(held) == 1
+        and len(next(csv_rows(head, held[0], quote))) > 1
+        and head[0].strip(f"{held[0]}{quote or ''}{string.whitespace}")[:1].isalnum()
+    ):
+        return held[0]
+    fits = {separator: _fit(rows(separator), separator) for separator in held}
     if any(fits.values()):
         best = max(fits, key=fits.__getitem__)
         if best in ";|" and not version_1:

@@ -4,8 +4,23 @@ One at the start of a cell and another at the end of a later one look like a sin
 """
 
 from stoker.core.errors import Refusal
+from stoker.core.values import Array, Indices
 from stoker.tables.layout.forms import Row, is_number, is_word, numeric_columns
 from stoker.tables.text import Content
+
+_JUDGED_BREAKS = 1000
+_REACH = 1 << 15
+
+
+def may_be_stray(content: Array, breaks: Indices, separator: str, width: int) -> bool:
+    """False where the lines around the first of the `breaks` within quotes rule out what `are_stray` looks for."""
+    for place in breaks[:_JUDGED_BREAKS].tolist():
+        before, after = content[max(0, place - _REACH) : place].tobytes(), content[place + 1 : place + _REACH].tobytes()
+        lines = [before.rpartition(b"\n")[2]] if place <= _REACH or b"\n" in before else []
+        lines += [after.partition(b"\n")[0]] if place + _REACH >= len(content) or b"\n" in after else []
+        if any(line.strip(b"\r") and line.count(separator.encode()) != width - 1 for line in lines):
+            return False
+    return bool(len(breaks))
 
 
 def are_stray(path: str, rows: list[tuple[int, Row]], text: Content, separator: str, width: int) -> bool:

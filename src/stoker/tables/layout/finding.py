@@ -36,7 +36,7 @@ class Layout:
 
 def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence[Row] = ()) -> Layout:
     """Judge by the file's first rows, the empty ones included. The last of the `comments` may name the columns."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows]
     filled = [number for number, row in enumerate(rows) if any(row) and number >= (options.skip_rows or 0)]
     if not filled:
         raise DataError(f"{path} is empty{' below the skipped rows' if options.skip_rows else ''}.")
@@ -144,8 +144,11 @@ def _shown(rows: Sequence[Row]) -> str:
 def _top(rows: list[Row], filled: list[int], version_1: bool) -> int:
     """The table's first row. Only narrower rows are passed over, and only if a header follows them."""
     later = [rows[number] for number in filled[len(filled) // 2 :]]
+    # A first row that fills every column has nothing above it.
+    if all(first := rows[filled[0]]) and len(first) >= max(map(len, later)):
+        return filled[0]
     width, numeric = Counter(map(len, reversed(later))).most_common(1)[0][0], numeric_columns(later)
-    counts = {number: sum(map(bool, rows[number])) for number in filled}
+    counts = {number: len(rows[number]) - rows[number].count("") for number in filled}
     full = max(counts[number] for number in filled if len(rows[number]) == width)
 
     def is_full(number: int) -> bool:

@@ -1,7 +1,7 @@
 """Whether the first row of a table names its columns or is a sample."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from stoker.core.errors import Refusal, some
 from stoker.tables.layout.forms import (
@@ -11,6 +11,7 @@ from stoker.tables.layout.forms import (
     column_of,
     is_like,
     is_number,
+    is_numeric,
     is_usual_name,
     is_word,
     is_year,
@@ -23,10 +24,16 @@ _EXTENSION = re.compile(r"[^@]+\.([a-z][a-z0-9]{0,6})", re.IGNORECASE)
 _LISTS = (".txt", ".names", ".lst", ".list", ".labels")
 #: A row of samples is this long and evenly spaced too seldom to ask about it.
 _LONG_RUN = 5
+_FIRST_COLUMNS = 16
 
 
 def is_header(path: str, first: Row, body: list[Row]) -> bool:
     """What the rows below show, or a `Refusal` where they fit both. Words that show nothing are a header."""
+    # The usual header shows itself at its first word above numbers, however many columns follow.
+    if not any(map(is_number, first)) and any(
+        is_word(cell) and is_numeric(body, n) for n, cell in enumerate(first[:_FIRST_COLUMNS])
+    ):
+        return True
     numeric = numeric_columns(body, len(first))
     numbers = [column for column in numeric if is_number(first[column])]
     named = sum(is_word(first[column]) for column in numeric)
@@ -36,7 +43,8 @@ def is_header(path: str, first: Row, body: list[Row]) -> bool:
         return not any(map(FILE_NAME.fullmatch, first)) and not all(map(is_number, first))
     # A row like the first is a repeated header, unless a lone column of labels repeats it by nature.
     rest = body if len(first) == 1 and not COLUMN_NAME.fullmatch(first[0]) else [row for row in body if row != first]
-    texts = [(first[n], column_of(rest, n)) for n in sorted({*range(len(first))} - {*numeric}) if first[n]]
+    columns = list(zip_longest(first, *rest, fillvalue=""))
+    texts = [(first[n], [*filter(None, columns[n][1:])]) for n in sorted({*range(len(first))} - {*numeric}) if first[n]]
     if any(FILE_NAME.fullmatch(cell) or is_like(cell, below) or _is_listed_file(cell, below) for cell, below in texts):
         # A word among the numbers of the first sample, or a name that looks like its values.
         verdict = None if named else False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice, zip_longest
 
 from stoker.tables.numbers import NO_NUMBER
@@ -79,9 +80,20 @@ def most(answers: Iterable[object]) -> bool:
 
 def numeric_columns(rows: Sequence[Row], width: int | None = None) -> list[int]:
     """Those among the first `width` whose values are mostly numbers."""
-    columns = islice(zip_longest(*rows[:_JUDGED_ROWS], fillvalue=""), width)
-    filled = ([cell for cell in column if cell.lower() not in _NO_NUMBER] for column in columns)
-    return [n for n, cells in enumerate(filled) if most(map(_NUMBER.fullmatch, cells))]
+    judged = rows[:_JUDGED_ROWS]
+    # Each different cell is looked at once: a number counts for its column, and a word against it.
+    votes = {cell: _vote(cell) for cell in set().union(*(row[:width] for row in judged))} | {"": 0}
+    columns = islice(zip_longest(*judged, fillvalue=""), width)
+    return [n for n, cells in enumerate(columns) if sum(map(votes.__getitem__, cells)) > 0]
+
+
+def is_numeric(rows: Sequence[Row], column: int) -> bool:
+    """Whether it is one of the `numeric_columns`."""
+    return sum(map(_vote, column_of(rows[:_JUDGED_ROWS], column))) > 0
+
+
+def _vote(cell: str) -> int:
+    return 1 if _NUMBER.fullmatch(cell) else -has_value(cell)
 
 
 def is_like(cell: str, others: Row) -> bool:
@@ -91,9 +103,11 @@ def is_like(cell: str, others: Row) -> bool:
     (True, False)
     """
     form = _form(cell)
-    return form is not None and most(_form(other) == form for other in others[:_JUDGED_ROWS])
+    forms = [] if form is None else list(map(_form, others[:_JUDGED_ROWS]))
+    return 2 * forms.count(form) > len(forms)
 
 
+@lru_cache(256)
 def _form(cell: str) -> str | None:
     if FILE_NAME.fullmatch(cell):
         return "file"

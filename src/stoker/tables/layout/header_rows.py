@@ -53,7 +53,7 @@ def header_count(path: str, rows: list[Row], options: Options) -> int:
     count = 1
     while count < min(_MOST_ROWS, len(rows) - 1):
         row, body = ["" if cell in options.missing_values else cell for cell in rows[count]], rows[count + 1 :]
-        unsettled = _repeats(_stacked(rows[:count]))
+        unsettled = _repeats(_stacked(rows[:count]) if count > 1 else rows[0])
         if row == rows[0]:
             break
         if any(map(is_numeral, row)):

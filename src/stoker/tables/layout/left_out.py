@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stoker.core.errors import Refusal, some
 from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices
-from stoker.tables.column_types.uniform_cells import may_be_blank, may_spell
+from stoker.tables.column_types.cell_bytes import may_be_blank, may_spell
 from stoker.tables.layout.forms import SAMPLED_ROWS, Row, is_numeral, is_word
 from stoker.tables.layout.summaries import summary_rows
 from stoker.tables.options import Options
@@ -97,9 +97,12 @@ def _starts(table: pa.Table) -> list[str]:
 def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | None) -> None:
     table = sheet.cells
     empty = np.flatnonzero(may_be_blank(table.column(0)))
-    for column in table.columns:
-        if len(empty):
-            empty = empty[~filled_cells(column.take(empty))]
+    for number in range(table.num_columns):
+        if not len(empty):
+            return
+        # Taking from chunks joins them first, so only the stretch that holds these rows is given.
+        stretch = table.column(number)[empty[0] : empty[-1] + 1]
+        empty = empty[~filled_cells(stretch.take(empty - empty[0]))]
     if not len(empty):
         return
     inner = empty != np.arange(len(table) - len(empty), len(table))
@@ -155,7 +158,7 @@ def _remarks(sheet: Sheet) -> range:
 
 
 def _is_lone(table: pa.Table, row: int) -> bool:
-    return not any(column[row].as_py().strip() for column in table.columns[1:])
+    return not any(table.column(n)[row].as_py().strip() for n in range(1, table.num_columns))
 
 
 def _gap(sheet: Sheet, row: int) -> int:

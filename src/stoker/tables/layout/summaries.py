@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
+from stoker.tables.column_types.cell_bytes import Block, bytes_of, in_blocks
 from stoker.tables.layout.forms import Row, is_like, is_numeral
 from stoker.tables.numbers import are_numbers, decimal_mark, plainly_written, signs_mended
-from stoker.tables.text_cells import stripped_rows
+from stoker.tables.text_cells import stripped_rows, without
 
 _TOTAL = (
     r"(grand|sub|sous|sub-)?tot(al(s|e|es|i|t|en)?|aal|aux|ais|alsumme)?|ttl|sums?|summary|(end|zwischen)?summen?|"
@@ -36,6 +37,7 @@ _LABELS = {
 _PLAIN_TOTAL = re.compile(rf"\W*(grand )?({_TOTAL}|{_UNSPACED})\W*", re.IGNORECASE)
 _ANY_LABEL = "|".join((_TOTAL, _UNSPACED, _WHOLE, _MEAN))
 _DECORATION = r"[$€£¥₹%]"
+_UNITS = 10.0 ** -np.arange(13)
 
 _JUDGED_COLUMNS = 32
 _TAIL = 8
@@ -54,6 +56,10 @@ class _Figures:
     unit: Array
     units: Array
 
+    def of(self, rows: Array) -> Array:
+        """The values of these rows, with each column's side by side in memory, where NumPy sums them quickest."""
+        return self.values.T.take(rows, axis=1).T
+
 
 def summary_rows(table: pa.Table, decimal: str | None, locate: Callable[[int], str]) -> list[int]:
     """The rows of totals, subtotals and means. Only the table's ends are read, unless one of them looks like such."""
@@ -62,8 +68,9 @@ def summary_rows(table: pa.Table, decimal: str | None, locate: Callable[[int], s
     table = table.select(range(min(table.num_columns, _JUDGED_COLUMNS)))
     head, tail = stripped_rows(table.slice(0, 1)), stripped_rows(table.slice(max(0, len(table) - _TAIL - 1)))
     ends = [*head, *tail[-5:]]
-    labels = sorted({n for row in ends for n, cell in enumerate(row) if _kind(cell) in ("sum", "mean")})
-    if not labels and not _towers(tail, len(table)):
+    kinds = {cell: _kind(cell) for cell in set().union(*ends)}
+    labels = sorted({n for row in ends for n, cell in enumerate(row) if kinds[cell] in ("sum", "mean")})
+    if not labels and (_is_named_alike(tail) or not _towers(tail, len(table))):
         return []
     figures = _figures(table, decimal)
     if not figures.values.size:
@@ -105,25 +112,53 @@ def _size(cell: str) -> float | None:
 
 
 def _figures(table: pa.Table, decimal: str | None) -> _Figures:
-    decimal = decimal or decimal_mark(table.columns) or "."
+    columns = table.columns
+    decimal = decimal or decimal_mark(columns) or "."
+    columns = list(filter(_has_figures, columns))
     values, units = list[Array](), list[Array]()
-    for column in table.columns:
-        if all(_size(cell.strip()) is None for cell in column[:_SMALL_TABLE].to_pylist()):
-            continue
-        cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(signs_mended(column), _DECORATION, ""))
-        plain = plainly_written(pc.if_else(are_numbers(cells, decimal), cells, None), decimal)
-        numbers = np.asarray(plain.cast(pa.float64()).to_numpy())
-        known = numbers[np.isfinite(numbers)]
-        # A serial number may run on into the last row, and says nothing of it.
-        serial = len(known) == len(numbers) > 2 and known[0] in (0, 1) and (np.diff(known) == 1).all()
-        # In 1, 2, 4, 8, each is nearly the sum of those before it.
-        doubling = len(known) > 3 and (known[1:] / 2 == known[:-1]).all()
-        if known.any() and not doubling and not (serial and not values and table.num_columns > 2):
-            places = pc.utf8_length(pc.replace_substring_regex(plain, r"^[^.]*\.?|0*([eE].*)?$", "")).fill_null(0)
-            values.append(np.where(np.isfinite(numbers), numbers, np.nan))
-            units.append(10.0 ** -np.minimum(np.asarray(places), 12))
+    for run in in_blocks(len(columns), len(table)):
+        plain, floats = _numerals(Block.of(columns[run]).cells, decimal)
+        block = floats.to_numpy(zero_copy_only=False).reshape(-1, len(table))
+        for numbers, places in zip(block, _places(plain).reshape(block.shape), strict=True):
+            known = numbers[np.isfinite(numbers)]
+            # A serial number may run on into the last row, and says nothing of it.
+            serial = len(known) == len(numbers) > 2 and known[0] in (0, 1) and (np.diff(known) == 1).all()
+            # In 1, 2, 4, 8, each is nearly the sum of those before it.
+            doubling = len(known) > 3 and (known[1:] / 2 == known[:-1]).all()
+            if known.any() and not doubling and not (serial and not values and table.num_columns > 2):
+                values.append(np.where(np.isfinite(numbers), numbers, np.nan))
+                units.append(_UNITS.take(places, mode="clip"))
     each = np.array(units).T
     return _Figures(np.array(values).T, each.min(axis=0, initial=1), each)
+
+
+def _has_figures(column: pa.ChunkedArray) -> bool:
+    parts = (column[:1], column[:_SMALL_TABLE])
+    return any(_size(cell.strip()) is not None for part in parts for cell in set(part.to_pylist()))
+
+
+def _numerals(cells: pa.Array, decimal: str) -> tuple[pa.Array, pa.Array]:
+    """The numbers as Arrow parses them, and parsed. The other cells are null."""
+    if not bytes_of(cells).translate(None, b"0123456789-" + b"." * (decimal == ".")):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return (plain := without(cells, [""])), plain.cast(pa.float64())
+    cells = signs_mended(cells)
+    if not (written := bytes_of(cells)).isascii() or b"$" in written or b"%" in written:
+        cells = pc.replace_substring_regex(cells, _DECORATION, "")
+    cells = pc.utf8_trim_whitespace(cells)
+    plain = plainly_written(pc.if_else(are_numbers(cells, decimal), cells, None), decimal)
+    return plain, plain.cast(pa.float64())
+
+
+def _places(numerals: pa.Array) -> Array:
+    """How many digits each has after its point, not counting the zeros at the end."""
+    if b"." not in (written := bytes_of(numerals)):
+        return np.zeros(len(numerals), np.int64)
+    if b"e" in written or b"E" in written:
+        numerals = pc.replace_substring_regex(numerals, "[eE].*", "")
+    digits = pc.ascii_rtrim(numerals, "0").fill_null("")
+    points = np.asarray(pc.find_substring(digits, "."))
+    return np.where(points < 0, 0, np.asarray(pc.binary_length(digits)) - points - 1)
 
 
 def _labelled(table: pa.Table, labels: list[int], figures: _Figures, locate: Callable[[int], str]) -> list[int]:
@@ -173,7 +208,10 @@ def _marked(table: pa.Table, labels: list[int]) -> dict[int, str]:
     marked = {}
     for column in labels:
         cells = table.column(column)
-        rows = np.flatnonzero(pc.match_substring_regex(cells, _ANY_LABEL, ignore_case=True))
+        words = pc.unique(cells)
+        rows = np.flatnonzero(
+            pc.is_in(cells, words.filter(pc.match_substring_regex(words, _ANY_LABEL, ignore_case=True)))
+        )
         rows = np.union1d(rows, np.arange(max(0, len(table) - _TAIL), len(table)))
         for row, cell in zip(rows.tolist(), cells.take(rows).to_pylist(), strict=True):
             if _kind(cell.strip()):
@@ -183,7 +221,7 @@ def _marked(table: pa.Table, labels: list[int]) -> dict[int, str]:
 
 def _sums_up(figures: _Figures, row: int, group: Array, label: str, plain: bool) -> bool:
     """`plain` says that the table has a row called Total and nothing else, so that less evidence will do."""
-    values, claimed, kind = figures.values[group], figures.values[row], _kind(label)
+    values, claimed, kind = figures.of(group), figures.values[row], _kind(label)
     counts = np.isfinite(values).sum(axis=0)
     telling = np.isfinite(claimed) & (counts > 0) & ((claimed != 0) | (np.nansum(np.abs(values), axis=0) > 0))
     if not telling.any():
@@ -207,7 +245,7 @@ def _sums_up(figures: _Figures, row: int, group: Array, label: str, plain: bool)
 
 
 def _are_sums(figures: _Figures, row: int, group: Array) -> Array:
-    terms, claimed = np.nan_to_num(figures.values[group]), figures.values[row]
+    terms, claimed = np.nan_to_num(figures.of(group)), figures.values[row]
     sums, sizes = terms.sum(axis=0), np.abs(terms).sum(axis=0)
     # Each figure may have been rounded after the sum was taken.
     rounding = 0.5 * (figures.unit * math.sqrt(len(group)) + figures.units[row])
@@ -221,11 +259,8 @@ def _are_sums(figures: _Figures, row: int, group: Array) -> Array:
 
 def _unlabelled(table: pa.Table, tail: list[Row], figures: _Figures, locate: Callable[[int], str]) -> list[int]:
     """The last row, if its label is no known word but its numbers are the sums beyond any chance."""
-    last = len(table) - 1
-    texts = [
-        (cell, list(above)) for *above, cell in zip(*tail, strict=True) if _size(cell) is None and (cell or all(above))
-    ]
-    if any(cell and (cell in above or is_like(cell, above)) for cell, above in texts):
+    last, texts = len(table) - 1, _last_texts(tail)
+    if _is_named_alike(tail):
         return []
     are_sums = _are_sums(figures, last, np.arange(last))
     if 2 * are_sums.sum() < np.isfinite(figures.values[last]).sum():
@@ -239,6 +274,16 @@ def _unlabelled(table: pa.Table, tail: list[Row], figures: _Figures, locate: Cal
     if bits >= (_DOUBTFUL if texts else _CERTAIN):
         raise _doubt(locate(last), "sums")
     return []
+
+
+def _last_texts(tail: list[Row]) -> list[tuple[str, Row]]:
+    """The last row's cells that are no numbers, each with those above it."""
+    columns = zip(*tail, strict=True)
+    return [(cell, above) for *above, cell in columns if _size(cell) is None and (cell or all(above))]
+
+
+def _is_named_alike(tail: list[Row]) -> bool:
+    return any(cell and (cell in above or is_like(cell, above)) for cell, above in _last_texts(tail))
 
 
 def _surprise(values: Array, unit: float) -> float:
