@@ -20,7 +20,7 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.joining.join import joined
 from stoker.dataset.nodes.casting import Declare
-from stoker.dataset.nodes.columns import Beside, Renamed, Selected
+from stoker.dataset.nodes.chains import folded_rows, relayed, renamed, selected, with_given
 from stoker.dataset.nodes.filtering import passing
 from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
@@ -64,9 +64,11 @@ class Dataset:
     def __init__(self, source: Source | Node) -> None:
         if not isinstance(source, Node | Source):
             raise TypeError(f"a source has schema, __len__ and read. For {type(source).__name__}, use from_dataset.")
-        self._node = source if isinstance(source, Node) else leaf_for(source)
+        node = relayed(source) if isinstance(source, Node) else leaf_for(source)
         #: What stoker's other layers may know of the dataset. It is not part of the public interface.
-        self.tree: Tree[Dataset] = Tree(self._node, Dataset)
+        self.tree: Tree[Dataset] = Tree(node, Dataset)
+        # The tree is pickled first, since it knows in what order.
+        self._node = node
 
     def __len__(self) -> int:
         """The number of samples."""
@@ -174,7 +176,7 @@ class Dataset:
         Args:
             arrays: For each column's name, an array or list with one value a row.
         """
-        return Dataset(Beside(self._node, Leaf(Arrays(arrays))))
+        return Dataset(with_given(self._node, Leaf(Arrays(arrays))))
 
     def select(self, *names: str) -> "Dataset":
         """Keep only some columns.
@@ -184,7 +186,7 @@ class Dataset:
         """
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError('select takes column names, as in select("image", "label"). For rows, use subset.')
-        return Dataset(Selected(self._node, names))
+        return Dataset(selected(self._node, names))
 
     def rename(self, /, **names: str) -> "Dataset":
         """Rename columns.
@@ -192,7 +194,7 @@ class Dataset:
         Args:
             names: The new name of each column, as in `rename(old="new")`.
         """
-        return Dataset(Renamed(self._node, names))
+        return Dataset(renamed(self._node, names))
 
     def cast(self, /, **kinds: Kind) -> "Dataset":
         """Declare what columns hold, so that transforms and batching treat them accordingly.
@@ -314,7 +316,7 @@ class Dataset:
             given: list[Any] = list(group)
             for step in given if are_steps else _translated(given, node.schema):
                 check_fitted_apart(step, node)
-                node = Stepped(node, suited(step, Dataset(node)))
+                node = relayed(Stepped(node, suited(step, Dataset(node))))
         return Dataset(node)
 
     def map(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
@@ -347,7 +349,7 @@ class Dataset:
             rows: Row numbers, a slice, or a mask with a boolean for each row.
         """
         check_no_further_rows(self._node, "subset")
-        return _part(taken(self._node, rows))
+        return _part(taken(folded_rows(self._node), rows))
 
     def filter(self, fn: Callable[[Mapping[str, Any]], Any], reads: str | Sequence[str] | None = None) -> "Dataset":
         """The rows of which `fn` is true, in their order. It runs once, now, and no heavy column is read.
@@ -362,7 +364,7 @@ class Dataset:
         """
         check_no_further_rows(self._node, "filter")
         node, flags = passing(self._node, fn, _names(reads))
-        return _part(taken(node, flags))
+        return _part(taken(folded_rows(node), flags))
 
     def head(self, n: int) -> "Dataset":
         """The first rows.
@@ -371,7 +373,7 @@ class Dataset:
             n: How many. If there are fewer, all are kept.
         """
         check_no_further_rows(self._node, "head")
-        return _part(taken(self._node, slice(whole("n", n))))
+        return _part(taken(folded_rows(self._node), slice(whole("n", n))))
 
     def split(
         self,

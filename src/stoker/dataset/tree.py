@@ -1,6 +1,6 @@
 """The one interface through which the layers above, and the built-in steps, look inside a dataset."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from stoker.columns.history import Past, Training
@@ -8,6 +8,7 @@ from stoker.columns.traits import traits_of
 from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.nodes.chains import relays_of
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
@@ -37,6 +38,10 @@ class Tree(Generic[Data]):
         self._kept_classes: dict[str, bool] = {}
         self._groups: dict[str, Followed] = {}
         self._pasts: dict[str, Past] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        relays = relays_of(self.root, *(found.node for found in self._groups.values()))
+        return {"_relays": relays, **self.__dict__, "_pasts": {}}
 
     @property
     def rows_mark(self) -> object:
@@ -81,7 +86,7 @@ class Tree(Generic[Data]):
         """What the readers opened, in the order of the rows and columns."""
         return [leaf.source for leaf in self.root.all_of(Leaf)]
 
-    def origins(self, name: str, rows: Indices) -> Iterator[tuple[object, Indices, Indices]]:
+    def origins(self, name: str, rows: Indices) -> list[tuple[object, Indices, Indices]]:
         """Each source that a column's rows come from, with their places among `rows` and their rows there."""
         return origins(self.root, name, rows)
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from functools import reduce
 
 from stoker.columns.kinds import Image, Kind, Raster, Volume, follows
 from stoker.columns.schema import Schema
@@ -16,6 +17,10 @@ class Beside(Node):
     """The columns of two nodes of one length. Where both have a name, the second's stands."""
 
     only_arranges = True
+    #: The second is what `with_columns` was given.
+    is_given = False
+    #: If several nodes were folded into this one, the fingerprints of what each added.
+    digests: tuple[str, ...] = ()
 
     def __init__(self, first: Node, second: Node, on: str | None = None) -> None:
         if first.length != second.length:
@@ -43,7 +48,10 @@ class Beside(Node):
         return self.parents[0].locate(row) or self.parents[1].locate(row)
 
     def fingerprint(self) -> str:
-        return digest(*(parent.fingerprint() for parent in self.parents))
+        return reduce(digest, self.added_digests(), self.parents[0].fingerprint())
+
+    def added_digests(self) -> tuple[str, ...]:
+        return self.digests or (self.parents[1].fingerprint(),)
 
 
 class Selected(Node):

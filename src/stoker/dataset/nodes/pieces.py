@@ -52,11 +52,27 @@ class Pieces(Rows):
         return read
 
     def stored(self, name: str) -> Array | None:
+        return self._stored_pieces(np.arange(self.length)) if name == self.into else super().stored(name)
+
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
         if name != self.into:
-            return super().stored(name)
-        if (values := self.parents[0].stored(self.column)) is None:
-            return None
-        return whole_column(self._cut([values[row] for row in self.rows], np.arange(self.length)))
+            return super().stored_at(name, rows)
+        # Whether pieces of unknown sizes stack depends on them all.
+        if None in (self.schema[name].shape or ()):
+            return None if (values := self.stored(name)) is None else values[rows]
+        # Without rows, the first shows the column's type.
+        values = self._stored_pieces(rows if len(rows) else np.zeros(1, np.int64))
+        return None if values is None else values[: len(rows)]
+
+    def _stored_pieces(self, rows: Indices) -> Array | None:
+        parent, owners = self.parents[0], self.rows[rows]
+        # A source gives an array of recordings as it lies, and would copy those that are picked from it.
+        if None not in (parent.schema.kind(self.column).shape or ()) and all(node.same_rows for node in parent.walk()):
+            values = parent.stored(self.column)
+        else:
+            needed, owners = np.unique(owners, return_inverse=True)
+            values = parent.stored_at(self.column, needed)
+        return None if values is None else whole_column(self._cut([values[row] for row in owners.tolist()], rows))
 
     def slicer(self, name: str) -> Slicer | None:
         return None if name == self.into else super().slicer(name)

@@ -1,6 +1,6 @@
 """Choosing rows."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,10 @@ class Rows(Node):
         return lambda rows, draw: read(chosen[rows], draw)
 
     def stored(self, name: str) -> Array | None:
-        values = self.parents[0].stored(name)
-        return None if values is None else values[self.rows]
+        return self.parents[0].stored_at(name, self.rows)
+
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
+        return self.parents[0].stored_at(name, self.rows[rows])
 
     def shapes(self, name: str) -> Indices | None:
         shapes = self.parents[0].shapes(name)
@@ -67,11 +69,12 @@ class Rows(Node):
         return of_rows(self.parents[0].runs(division), self.rows)
 
     def fingerprint(self) -> str:
-        return digest(self.parents[0].fingerprint(), self._rows_digest)
+        return reduce(digest, self.digests, self.parents[0].fingerprint())
 
     @cached_property
-    def _rows_digest(self) -> str:
-        return digest(self.rows)
+    def digests(self) -> tuple[str, ...]:
+        """That of its rows, or those of the nodes that were folded into it."""
+        return (digest(self.rows),)
 
 
 def taken(parent: Node, choice: Any) -> Rows:

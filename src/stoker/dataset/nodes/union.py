@@ -1,33 +1,30 @@
 """Datasets end to end."""
 
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.deferred import interleaved, realized
-from stoker.columns.kinds import Image, Kind, Mask, Volume
+from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.schema import Schema
-from stoker.columns.widening import check_widening, with_mixed_scales
 from stoker.core import work
-from stoker.core.arguments import settle
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import Runs
-from stoker.core.values import Array, Batch, Indices, common_shape, in_one_type, object_array, shared_type, widened
+from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, widened
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.runs import Division, end_to_end, in_turn
+from stoker.dataset.nodes.shared_kinds import shared_kind
 from stoker.dataset.nodes.stamps import stamp_of
-
-#: The fields of a kind that parts may state differently. Any other, as of a user's own kind, has to be equal.
-_MERGED = ("shape", "dtype", "classes", "categories", "of")
 
 
 class Union(Node):
-    """The rows of each part in turn, each made by its own steps."""
+    """The rows of each part in turn, each made by its own steps. A part that is a union gives its own parts."""
 
     same_rows = False
 
@@ -40,11 +37,51 @@ class Union(Node):
                     f"cannot concat: dataset {number} lacks {some(map(repr, lacking))}. "
                     "Add them with with_columns, or keep the shared columns with select."
                 )
-        kinds = {name: _shared_kind(name, [p.schema for p in parts if name in p.schema]) for name in names}
+        kinds = {name: shared_kind(name, [p.schema for p in parts if name in p.schema]) for name in names}
         has_scans = any(isinstance(kind, Volume | Mask) for kind in kinds.values())
         self.axes_by_plane = _shared_axes(parts) if has_scans else {}
-        self.starts = np.cumsum([0, *(part.length for part in parts)])
-        super().__init__(int(self.starts[-1]), Schema(kinds, *(part.schema for part in parts)), *parts)
+        #: The bounds of the parts as they were given, which is how orders see them.
+        self._bounds = np.cumsum([0, *(part.length for part in parts)])
+        super().__init__(int(self._bounds[-1]), Schema(kinds, *(part.schema for part in parts)), *parts)
+        self._flatten()
+
+    def _flatten(self) -> None:
+        parents: list[Node] = []
+        starts: list[Any] = []
+        nesting: list[Any] = []
+        depth = 0
+        for part, start in zip(self.parents, self._bounds.tolist(), strict=False):
+            if isinstance(part, Union) and self._types_alike(part.schema):
+                parents += part.parents
+                starts.append(part.starts[:-1] + start)
+                nesting.append(part._nesting)
+                self.folded_marks += (*part.folded_marks, part.rows_mark)
+                depth = max(depth, part.depth)
+            else:
+                parents.append(part)
+                starts.append([start])
+                nesting.append([0])
+                depth = max(depth, part.depth + 1)
+        #: How the calls of concat were nested, in postfix: 0 for the next parent, or how many datasets a call joined.
+        self._nesting: Indices = np.concatenate([*nesting, [len(self.parents)]])
+        self.starts: Indices = np.concatenate([*starts, [self.length]])
+        self.parents, self.depth = tuple(parents), depth
+
+    def _types_alike(self, inner: Schema) -> bool:
+        """Whether an inner union's parts come to the same types without it."""
+        same = all(kind.dtype == self.schema[name].dtype for name, kind in inner.items())
+        return same and inner.stale == self.schema.stale
+
+    def _nested(self, digests: list[Any], *title: object) -> str:
+        """The parents' digests, hashed together call by call."""
+        found: list[str] = []
+        take: Callable[[], str] = iter(digests).__next__
+        for count in self._nesting.tolist():
+            if count:
+                found[-count:] = [digest(*title, *found[-count:])]
+            else:
+                found.append(take())
+        return found[0]
 
     def part_of(self, row: int) -> tuple[Node, int]:
         """The part that a row is from, and where that part starts."""
@@ -54,8 +91,10 @@ class Union(Node):
     def parts_of(self, rows: Indices) -> tuple[list[int], list[Indices]]:
         """The parts that these rows are from, and for each part the places of its own among `rows`."""
         owners = self.starts.searchsorted(rows, side="right") - 1
-        parts = np.unique(owners).tolist()
-        return parts, [np.flatnonzero(owners == part) for part in parts]
+        slots = owners.argsort(kind="stable")
+        owners = owners[slots]
+        firsts = [0, *((owners[1:] != owners[:-1]).nonzero()[0] + 1).tolist()] if len(rows) else []
+        return owners[firsts].tolist(), [slots[start:stop] for start, stop in pairwise([*firsts, len(rows)])]
 
     def reader(self, wanted: Wanted) -> Read:
         readers = [part.reader(wanted) for part in self.parents]
@@ -70,7 +109,9 @@ class Union(Node):
 
         def read(rows: Indices, draw: Draw) -> Batch:
             parts, slots = self.parts_of(rows)
-            batches = [readers[n](rows[at] - self.starts[n], draw.at(at)) for n, at in zip(parts, slots, strict=True)]
+            own = rows - self.starts[self.starts.searchsorted(rows, side="right") - 1]
+            draw = Draw(draw.seed, draw.epoch, np.asarray(draw.positions))
+            batches = [readers[n](own[at], draw.at(at)) for n, at in zip(parts, slots, strict=True)]
             work.enter("concat")
             names = list({name: 0 for batch in batches for name in batch if wanted is None or name in wanted})
             batches = [only(batch, names) for batch in batches]
@@ -84,13 +125,17 @@ class Union(Node):
         return read
 
     def stored(self, name: str) -> Array | None:
-        found = [part.stored(name) for part in self.parents]
-        columns = [column for column in found if column is not None]
-        if len(columns) < len(found):
-            return None
-        if len({column.shape[1:] for column in columns}) > 1:
-            return object_array([row for column in columns for row in column])
-        return np.concatenate(in_one_type(columns, f"column {name!r}"))
+        return _end_to_end(name, [part.stored(name) for part in self.parents])
+
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
+        if 8 * len(rows) >= self.length:
+            return None if (values := self.stored(name)) is None else values[rows]
+        # Every part has a say in the column's type, so each gives at least its first row.
+        needed = np.union1d(rows, self.starts[self.starts < self.length])
+        bounds = pairwise(needed.searchsorted(self.starts).tolist())
+        parts = zip(self.parents, self.starts.tolist(), bounds, strict=False)
+        values = _end_to_end(name, [part.stored_at(name, needed[a:b] - start) for part, start, (a, b) in parts])
+        return None if values is None else values[needed.searchsorted(rows)]
 
     def shapes(self, name: str) -> Indices | None:
         found = [shapes for part in self.parents if (shapes := part.shapes(name)) is not None]
@@ -118,11 +163,28 @@ class Union(Node):
 
     def runs(self, division: Division) -> Runs:
         if division == "parts":
-            return in_turn(self.starts)
+            return in_turn(self._bounds)
         return end_to_end([part.runs(division) for part in self.parents])
 
     def fingerprint(self) -> str:
-        return digest("union", *(part.fingerprint() for part in self.parents))
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return self._nested([part.fingerprint() for part in self.parents], "union")
+
+    def stamp(self, trusting: bool = False) -> str | None:
+        stamps = [part.stamp(trusting) for part in self.parents]
+        return None if None in stamps else self._nested(stamps, "Union", stamp_of(()))
+
+
+def _end_to_end(name: str, found: list[Array | None]) -> Array | None:
+    columns = [column for column in found if column is not None]
+    if len(columns) < len(found):
+        return None
+    if len({column.shape[1:] for column in columns}) > 1:
+        return object_array([row for column in columns for row in column])
+    return np.concatenate(in_one_type(columns, f"column {name!r}"))
 
 
 def _shared_axes(parts: Sequence[Node]) -> dict[int, str]:
@@ -152,62 +214,3 @@ def _alike(name: str, pieces: list[Any], dtype: str | None) -> list[Any]:
         else widened(piece, dtype, what)
         for piece in map(realized, pieces)
     ]
-
-
-def _shared_kind(name: str, schemas: list[Schema]) -> Kind:
-    kinds = [schema[name] for schema in schemas]
-    refit = "Fit the step once, and give it to every part or to their union."
-    lists = [kind.classes or () for kind in kinds]
-    longest = max(lists, key=len)
-    # Single numbers mean the same where one part only has further classes. Multi-hot rows would differ in width.
-    if all(kind.shape == () for kind in kinds):
-        lists = [longest if names == longest[: len(names)] else names for names in lists]
-    classes = _agreed(name, "classes", lists, "Read them all with the same classes=[...].")
-    _agreed(name, "categories", [getattr(kind, "categories", None) for kind in kinds], refit)
-    tokens = _agreed(name, "tokens", [kind.tokens for kind in kinds], refit)
-    dtypes = {kind.dtype for kind in kinds}
-    known = dtypes - {None}
-    are_scaled = isinstance(kinds[0], Image) or (isinstance(kinds[0], Volume) and "uint8" in known)
-    clashing = len(known) > 1 and (are_scaled or bool(known & {"str", "bytes"}))
-    if clashing or len({type(kind) for kind in kinds}) > 1:
-        raise DataError(f"cannot concat: column {name!r} differs between the datasets: {some(dict.fromkeys(kinds))}.")
-    for own in fields(kinds[0]):
-        if own.name not in _MERGED and own.compare:
-            values = [getattr(kind, own.name) for kind in kinds]
-            if other := [value for value in values[1:] if stamp_of(value, True) != stamp_of(values[0], True)]:
-                raise DataError(
-                    f"cannot concat: column {name!r} has {own.name}={values[0]!r} in one dataset, and "
-                    f"{other[0]!r} in another. Cast them all to the same kind."
-                )
-    shapes = [kind.shape for kind in kinds if kind.shape is not None]
-    shape = common_shape(shapes) if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1 else None
-    dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
-    mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind.mixed_scales for kind in kinds)
-    shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes, of=_shared_owner(name, schemas))
-    settle(shared, tokens=tokens or (), header_of=next(filter(None, (kind.header_of for kind in kinds)), None))
-    return with_mixed_scales(shared) if mixed else shared
-
-
-def _shared_owner(name: str, schemas: list[Schema]) -> str | None:
-    """The column that this one belongs to, if any part names it. The others have to mean the same one."""
-    named = next(filter(None, (schema[name].of for schema in schemas)), None)
-    for schema in schemas if named else ():
-        pictures = schema.named(Image, Volume)
-        by_default = None if name in pictures else pictures[0] if len(pictures) == 1 else "image"
-        if (schema[name].of or by_default) != named:
-            raise DataError(
-                f"cannot concat: column {name!r} has of={named!r} in one dataset, and of={schema[name].of!r} in "
-                "another, so it would follow different columns. Cast them all with the same of=."
-            )
-    return named
-
-
-def _agreed(name: str, what: str, lists: Sequence[tuple[str, ...] | None], advice: str) -> tuple[str, ...] | None:
-    """What a column's numbers stand for, in all the parts that say."""
-    found = list(dict.fromkeys(filter(None, lists)))
-    if len(found) > 1:
-        raise DataError(
-            f"cannot concat: the {what} of {name!r} differ, so one number would mean two things.\n"
-            f"  One has {some(found[0])}; another has {some(found[1])}.\n  {advice}"
-        )
-    return found[0] if found else None

@@ -22,6 +22,7 @@ from stoker.dataset.series.ordering import check_one_series, series_of
 from stoker.dataset.series.times import by_first_appearance
 from stoker.dataset.tracking.following import followed_groups
 from stoker.dataset.tracking.origins import recordings_of
+from stoker.integrations.deep_calls import at_any_depth
 
 By = str | Literal[False] | None
 
@@ -120,12 +121,15 @@ class Windows(Node):
         return read
 
     def stored(self, name: str) -> Array | None:
+        return self.stored_at(name, np.arange(self.length))
+
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
         source = self.source_of(name)
-        values = self.parents[0].stored(source)
-        if values is None or name == self.group:
-            return None if values is None else values[self.order[self.starts]]
+        if name == self.group:
+            return self.parents[0].stored_at(source, self.order[self.starts[rows]])
         first, last = (0, self.size) if source == name else (self.size, self.size + self.horizon)
-        return values[self.rows_of(np.arange(self.length), first, last)]
+        values = self.parents[0].stored_at(source, self.rows_of(rows, first, last).ravel())
+        return None if values is None else values.reshape(len(rows), last - first, *values.shape[1:])
 
     def locate(self, row: int) -> str | None:
         return self.parents[0].locate(int(self.order[self.starts[row]]))
@@ -182,6 +186,7 @@ def _groups(node: Node, group: str | None, by_recording: bool) -> tuple[Node, In
     return node, np.zeros(node.length, np.int64) if codes is None else by_first_appearance(codes)
 
 
+@at_any_depth
 def _is_scattered(node: Node) -> bool:
     """Whether these are rows of a random split. The pieces of one sample are in order all the same."""
     return node.scattered or (not isinstance(node, Pieces) and any(map(_is_scattered, node.parents)))

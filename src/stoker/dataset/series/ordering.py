@@ -17,6 +17,7 @@ from stoker.dataset.series.interleaved import refuse_interleaved
 from stoker.dataset.series.times import clock_columns, ranks_of, time_columns, time_ranks
 from stoker.dataset.tracking.following import followed
 from stoker.dataset.tracking.origins import source_numbers
+from stoker.integrations.deep_calls import at_any_depth
 
 #: A series may step back in time this often, as where clocks change or another series begins.
 _MOST_STEPS_BACK = 0.2
@@ -191,6 +192,7 @@ def _evenly_spaced(steps: Indices, within: Array) -> Array:
     return np.asarray(sizes == (least if is_regular and least else 1))
 
 
+@at_any_depth
 def _has_lost_rows(node: Node) -> bool:
     """Whether rows were left out or repeated. Sorting all of them makes a series of the user's own choosing."""
     node = _as_choice(node)
@@ -214,6 +216,7 @@ class _Wholes:
         self._starts: dict[object, int] = {}
         self._found: list[tuple[Node, str | None, str | None]] = []
 
+    @at_any_depth
     def rows_in(self, node: Node, group: str | None, by: str | None) -> Indices:
         if not _has_lost_rows(node):
             if node.rows_mark not in self._starts:

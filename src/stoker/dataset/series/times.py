@@ -17,6 +17,7 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.sources.arrays import Arrays
+from stoker.integrations.deep_calls import at_any_depth
 
 #: Each way to read a column as times. There are two where either the day or the month may come first.
 Readings = list[Array]
@@ -100,6 +101,7 @@ def label_columns(node: Node) -> dict[str, Readings]:
     return _columns(node, _stored_labels)
 
 
+@at_any_depth
 def _columns(node: Node, find: Callable[[Leaf, str], Readings]) -> dict[str, Readings]:
     match node:
         case Leaf():

@@ -60,6 +60,8 @@ def check_apart(node: Node, parts: Indices, column: str) -> None:
 
 def check_fitted_apart(step: Step, node: Node) -> None:
     """Refuse a step that was fitted on the whole, if `node` comes from a part of a split."""
+    if traits_of(step).fitted_on is None:
+        return
     if any(below.is_part and _was_fitted_on(step, below.parents[0]) for below in node.walk()):
         raise _fitted_before(step)
 
@@ -131,7 +133,7 @@ def _in_parent(node: Node, number: int, counts: Array) -> Array:
 def _was_fitted_on(step: Step, node: Node) -> bool:
     """Whether the step has learnt from the node's rows, or from rows that they were taken from."""
     mark = traits_of(step).fitted_on
-    return mark is not None and any(below.rows_mark is mark for below in node.walk())
+    return mark is not None and any(below.rows_mark is mark or mark in below.folded_marks for below in node.walk())
 
 
 def _fitted_before(step: Step) -> Refusal:

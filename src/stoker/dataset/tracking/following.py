@@ -18,12 +18,16 @@ from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.casting import Declare
+from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.sources.arrays import taker
 from stoker.dataset.tracking.step_trial import Trial, Use, Verdict
+from stoker.integrations.deep_calls import at_any_depth
+
+_FEW_ROWS = 256
 
 
 class Followed(NamedTuple):
@@ -39,7 +43,7 @@ class Followed(NamedTuple):
 def followed(node: Node, name: str, use: Use = "values") -> Followed:
     """A column after the steps. `use` says what it is for, and so how exact it has to be."""
     node.schema.kind(name)
-    if not node.all_of(Stepped):
+    if not node.step_counts:
         return Followed(at_hand(node.stored(name), name), node)
     follower = Follower(use)
     return Followed(at_hand(follower.light(node).stored(name), name), follower.checked(node))
@@ -48,7 +52,7 @@ def followed(node: Node, name: str, use: Use = "values") -> Followed:
 def followed_groups(node: Node, name: str) -> Followed:
     """A column of classes or groups. Steps that only rename them change no split and no order."""
     found = followed(node, name, "classes")
-    if not node.all_of(Stepped):
+    if not node.step_counts:
         return found
     stored = node.stored(name)
     with suppress(DataError):
@@ -57,6 +61,7 @@ def followed_groups(node: Node, name: str) -> Followed:
     return found._replace(regrouped=True)
 
 
+@at_any_depth
 def keeps_its_classes(node: Node, name: str) -> bool:
     """Whether a column's numbers still stand for the class names in its kind.
 
@@ -105,18 +110,22 @@ class Follower:
         self._use = use
         self._lights: dict[Node, Node] = {}
 
+    @at_any_depth
     def light(self, node: Node) -> Node:
         """The dataset with only its cheap columns, whose `stored` values are those after the steps."""
         if node not in self._lights:
             parents = tuple(map(self.light, node.parents))
             if isinstance(node, Stepped):
                 self._lights[node] = LightStep(node, parents[0], self._use)
+            elif isinstance(node, Relay):
+                self._lights[node] = _LightRelay(parents[0])
             elif isinstance(node, Leaf):
                 self._lights[node] = _LightLeaf(node)
             else:
                 self._lights[node] = parents[0] if isinstance(node, Cached) else _with_parents(node, parents)
         return self._lights[node]
 
+    @at_any_depth
     def checked(self, node: Node) -> Node:
         """The dataset, with the user's steps held to the values that were found for them."""
         parents, light = tuple(map(self.checked, node.parents)), self._lights[node]
@@ -164,6 +173,26 @@ class _LightLeaf(_Light):
         return None if values is None else taker(values)
 
 
+class _LightRelay(Relay):
+    """Every step above is tried on the same few rows, which are therefore made once."""
+
+    def __init__(self, parent: Node) -> None:
+        super().__init__(parent)
+        self._made: dict[tuple[Wanted, bytes], Batch] = {}
+
+    def reader(self, wanted: Wanted) -> Read:
+        make = super().reader
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            if len(rows) > _FEW_ROWS:
+                return make(wanted)(rows, draw)
+            if (key := (wanted, rows.tobytes())) not in self._made:
+                self._made[key] = make(wanted)(rows, draw)
+            return copy.deepcopy(self._made[key])
+
+        return read
+
+
 class LightStep(_Light):
     """Runs a step only for the columns that it changes."""
 
@@ -192,6 +221,14 @@ class LightStep(_Light):
             changed = verdict != "same"
             self._columns[name] = self.trial.whole(name, verdict) if changed else self.parents[0].stored(name)
         return self._columns[name]
+
+    def stored_at(self, name: str, rows: Indices) -> Array | None:
+        if self.verdict(name) == "same":
+            values = self.parents[0].stored_at(name, rows)
+            # The user's code is held to the whole of a column of single values.
+            if values is None or values.ndim > 1 or not self._node.is_users:
+                return values
+        return None if (values := self.stored(name)) is None else values[rows]
 
     def foreseen(self) -> dict[str, Array]:
         """What the user's code has to give."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from stoker.columns.history import Past, Stage, Training
 from stoker.columns.traits import traits_of
 from stoker.core.errors import SampleError
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
@@ -16,10 +18,14 @@ from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.sample import scanned
+from stoker.integrations.deep_calls import at_any_depth
 
 _PROBED_BATCHES = 3
+#: Each step that is added to a long chain asks again.
+_FOUND: WeakKeyDictionary[Relay, dict[str, Past]] = WeakKeyDictionary()
 
 
+@at_any_depth
 def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
     """The history of a column. `dataset` makes a dataset of a node."""
     match node:
@@ -29,6 +35,10 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
             return Past(dtype=dtype, orders=orders, cheap=node.cheap)
         case Stepped():
             return _stepped(node, name, dataset)
+        case Relay():
+            if name not in (known := _FOUND.setdefault(node, {})):
+                known[name] = past_of(node.parents[0], name, dataset)
+            return known[name]
         case Renamed() | Beside():
             return past_of(*node.column_below(name), dataset)
         case Union():

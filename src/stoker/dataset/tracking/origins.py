@@ -1,6 +1,6 @@
 """Seeing past a dataset's steps, to the data as it is stored and the files that hold it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,12 +8,14 @@ from stoker.core.errors import DataError
 from stoker.core.values import Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.casting import Declare
+from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
+from stoker.integrations.deep_calls import at_any_depth
 
 
 def has_steps(node: Node) -> bool:
@@ -21,6 +23,7 @@ def has_steps(node: Node) -> bool:
     return any(_is_step(each) for each in node.walk())
 
 
+@at_any_depth
 def unstepped(node: Node) -> Node:
     """The same rows without steps, which would hide duplicates and odd sizes. Casts stay."""
     if not (has_steps(node) or node.all_of(Cached)):
@@ -43,6 +46,8 @@ def unstepped(node: Node) -> Node:
                 return Union(parents)
             case Selected():
                 return Selected(first, tuple(node.schema))
+            case Relay():
+                return Relay(first)
             case Renamed():
                 return Renamed(first, {old: new for old, new in node.new_names.items() if old in first.schema})
     except DataError:
@@ -51,19 +56,23 @@ def unstepped(node: Node) -> Node:
     return node
 
 
-def origins(node: Node, column: str, rows: Indices) -> Iterator[tuple[object, Indices, Indices]]:
+@at_any_depth
+def origins(node: Node, column: str, rows: Indices) -> list[tuple[object, Indices, Indices]]:
     """Each source that a column's rows come from, with their places among `rows` and their rows there."""
     match node:
         case Leaf():
-            yield node.source, np.arange(len(rows)), rows
+            return [(node.source, np.arange(len(rows)), rows)]
         case Rows():
-            yield from origins(node.parents[0], column, node.rows[rows])
+            return origins(node.parents[0], column, node.rows[rows])
         case Beside() | Renamed() | Selected() | Stepped():
-            yield from origins(*node.column_below(column), rows)
+            return origins(*node.column_below(column), rows)
         case Union():
-            for owner, slots in zip(*node.parts_of(rows), strict=True):
-                for source, among, own in origins(node.parents[owner], column, rows[slots] - node.starts[owner]):
-                    yield source, slots[among], own
+            return [
+                (source, slots[among], own)
+                for owner, slots in zip(*node.parts_of(rows), strict=True)
+                for source, among, own in origins(node.parents[owner], column, rows[slots] - node.starts[owner])
+            ]
+    return []
 
 
 def source_numbers(node: Node) -> Indices:
@@ -87,6 +96,7 @@ def recordings_of(node: Node) -> Indices | None:
     return codes if len(found) < node.length else None
 
 
+@at_any_depth
 def _carried_up(node: Node, numbered: Callable[[Node], Indices]) -> Indices:
     """Each row's number, from those that `numbered` gives to the rows of a source or of windows."""
     if isinstance(node, Union):
