@@ -291,6 +291,22 @@ class Dataset:
         step = RandomPatch(size, foreground=foreground, classes=classes, mask=mask, fill=fill, mask_fill=mask_fill)
         return Dataset(Patches(self._node, suited(step, self), count))
 
+    def bucket(self, sizes: Sequence[tuple[int, int]], *, interpolation: Any = "bilinear") -> "Dataset":
+        """Cover and crop each image to the size of nearest aspect ratio, and add the cheap column `bucket`.
+
+        `bucket` is that size's place in `sizes`, so `ByClass(column="bucket")` gives batches of one size. It comes from
+        the columns `height` and `width`, which `read_images(sizes=True)` gives. Without them, every image is read now.
+
+        Args:
+            sizes: A list of (height, width).
+            interpolation: As in `T.Resize`.
+        """
+        from stoker.dataset.buckets import with_buckets
+        from stoker.transforms.geometry.aspect import CropToAspect
+
+        step = CropToAspect(sizes, interpolation)
+        return Dataset(with_buckets(self._node, step)).transform(step)
+
     def spread(self, column: str, *, into: str) -> "Dataset":
         """A row for each item of a column of lists, such as an image's captions, repeating the other columns.
 

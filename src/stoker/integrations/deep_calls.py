@@ -12,7 +12,10 @@ Result = TypeVar("Result")
 
 
 def at_any_depth(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Once a quarter of the allowed depth is used, the call goes on in a new thread, which this one waits for."""
+    """Once a quarter of the allowed depth is used, the call goes on in a new thread, which this one waits for.
+
+    So no caller may hold a lock that the call takes again.
+    """
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

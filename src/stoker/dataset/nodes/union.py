@@ -1,7 +1,6 @@
 """Datasets end to end."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -27,6 +26,7 @@ class Union(Node):
     """The rows of each part in turn, each made by its own steps. A part that is a union gives its own parts."""
 
     same_rows = False
+    _fingerprint = ""
 
     def __init__(self, parts: Sequence[Node]) -> None:
         names = list(dict.fromkeys(name for part in parts for name in part.schema))
@@ -167,11 +167,9 @@ class Union(Node):
         return end_to_end([part.runs(division) for part in self.parents])
 
     def fingerprint(self) -> str:
+        # Python 3.11's cached_property would hold a lock that a union beyond a `Relay` needs too.
+        self._fingerprint = self._fingerprint or self._nested([part.fingerprint() for part in self.parents], "union")
         return self._fingerprint
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        return self._nested([part.fingerprint() for part in self.parents], "union")
 
     def stamp(self, trusting: bool = False) -> str | None:
         stamps = [part.stamp(trusting) for part in self.parents]
