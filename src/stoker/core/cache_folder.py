@@ -2,21 +2,58 @@
 
 import os
 import shutil
+import stat
+import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 _MOST_SPARED = 1 << 30
 
 
 def cache_home() -> Path:
-    """`$STOKER_CACHE`, or the user's cache folder."""
+    """`$STOKER_CACHE`, or the user's cache folder. If that is missing and cannot be made, a temporary one."""
     if given := os.environ.get("STOKER_CACHE"):
-        return Path(given).expanduser()
-    import platformdirs
+        with suppress(RuntimeError):
+            return Path(given).expanduser()
+    else:
+        import platformdirs
 
-    return Path(platformdirs.user_cache_dir("stoker")).expanduser()
+        # A user may have no home, which is a RuntimeError.
+        with suppress(RuntimeError, KeyError):
+            folder = Path(platformdirs.user_cache_dir("stoker")).expanduser()
+            if os.path.isdir(folder) or _can_write(folder):
+                return folder
+    return _stand_in()
+
+
+def writable_home() -> Path:
+    """For what a reader cannot do without, since a read-only home may hold a cache folder."""
+    home = cache_home()
+    return home if os.environ.get("STOKER_CACHE") or _can_write(home) else _stand_in()
 
 
 def room(folder: Path) -> int:
     """How many bytes stoker may still write there. It spares 1 GB of the disk, or 2% of a small one."""
     usage = shutil.disk_usage(folder)
     return max(usage.free - min(_MOST_SPARED, usage.total // 50), 0)
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(filter(os.path.exists, (folder, *folder.parents)), folder)
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _stand_in() -> Path:
+    """The user's own folder among the temporary files; or else one that cannot be made, so that nothing is kept."""
+    with suppress(OSError):
+        if sys.platform == "win32":
+            return Path(tempfile.gettempdir(), "stoker-cache")
+        folder = Path(tempfile.gettempdir(), f"stoker-cache-{os.geteuid()}")
+        with suppress(FileExistsError):
+            folder.mkdir(0o700)
+        # Another user may have made it first, and would then choose what is read from it.
+        status = folder.lstat()
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022:
+            return folder
+    return Path(os.devnull, "stoker")

@@ -22,8 +22,11 @@ def atomic_write(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def atomic_path(path: Path, mode: int | None = None) -> Iterator[Path]:
-    """As `atomic_write`, for code that opens the file itself."""
+def atomic_path(path: Path, mode: int | None = None, durable: bool = True) -> Iterator[Path]:
+    """As `atomic_write`, for code that opens the file itself.
+
+    A file with a checksum need not be `durable`: a power cut may then damage it, and nothing waits for the disk.
+    """
     path.parent.mkdir(0o777 if mode is None else 0o700, parents=True, exist_ok=True)
     if mode is None and path.is_file():
         mode = stat.S_IMODE(path.stat().st_mode)
@@ -31,8 +34,9 @@ def atomic_path(path: Path, mode: int | None = None) -> Iterator[Path]:
     try:
         draft.touch(0o666 if mode is None else PRIVATE, exist_ok=False)
         yield draft
-        with open(draft, "r+b") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with open(draft, "r+b") as file:
+                os.fsync(file.fileno())
         if mode is not None:
             # Some drives have no modes.
             with suppress(OSError):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from stoker.core.cache_folder import cache_home
+from stoker.core.cache_folder import cache_home, writable_home
 from stoker.core.digest import digest
 from stoker.core.redaction import redacted
 from stoker.storage.atomic import atomic_path, atomic_write
@@ -23,7 +23,13 @@ def kept_path(kind: str, root: str, name: str, version: Iterable[object]) -> Pat
     return folder / f"{stem}-{digest(_FORMAT, *version)}-{ending}"
 
 
-def keep(path: Path, root: str, source: str, write: Callable[[Path], None]) -> None:
+def inflated_path(root: str, name: str, version: Iterable[object]) -> Path:
+    """A compressed file cannot be read without its inflated form, so that goes where it can be written."""
+    path = kept_path("inflated", root, name, version)
+    return path if os.path.exists(path) else writable_home().joinpath(*path.parts[-4:])
+
+
+def keep(path: Path, root: str, source: str, write: Callable[[Path], None], durable: bool = True) -> None:
     """Have `write` make the file from `source`, unless it is there or another writer is first. Older versions go."""
     if path.exists():
         return
@@ -44,5 +50,5 @@ def keep(path: Path, root: str, source: str, write: Callable[[Path], None]) -> N
             if name.startswith(stem) or (name.startswith(".") and name.endswith(".part")):
                 with contextlib.suppress(OSError):
                     os.unlink(path.parent / name)
-        with atomic_path(path, mode_in(path.parent, [source])) as draft:
+        with atomic_path(path, mode_in(path.parent, [source]), durable) as draft:
             write(draft)

@@ -100,12 +100,12 @@ class Entry:
         with contextlib.suppress(OSError):
             if self.origin is None:
                 make_folder(self.path.parent)
-                with atomic_path(self.path, PRIVATE) as draft:
+                with atomic_path(self.path, PRIVATE, durable=False) as draft:
                     write(draft)
             else:
                 # A damaged one would count as made.
                 self.path.unlink(missing_ok=True)
-                keep(self.path, *self.origin, write)
+                keep(self.path, *self.origin, write, durable=False)
 
     def get(self, make: Callable[[], Index]) -> Index:
         """The kept index, or else a new one, which is then kept."""
