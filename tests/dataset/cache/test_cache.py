@@ -195,21 +195,22 @@ def test_the_size_is_reported_before_it_is_written(caplog, monkeypatch, tmp_path
 
 @pytest.mark.parametrize("writes", range(1, 6))
 def test_a_full_disk_costs_only_time(monkeypatch, writes):
-    write, done = row_file.RowFile._write, []
+    write, done = row_file._write, []
 
-    def write_until_full(self, start, data):
+    def write_until_full(file, start, data):
         done.append(start)
-        write(self, start, data if len(done) < writes else data[: len(data) // 2])
+        write(file, start, data if len(done) < writes else data[: len(data) // 2])
         if len(done) >= writes:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.warns(StokerWarning, match="No space left"):
-        patch.setattr(row_file.RowFile, "_write", write_until_full)
+        patch.setattr(row_file, "_write", write_until_full)
         assert_right(ramps()[0], workers=0)
 
     data, made = ramps()
     assert_right(data)
-    assert len(made) == ROWS - (writes - 1) // 2
+    # A batch's rows are written at once, and then the entry of each.
+    assert len(made) == ROWS - max(writes - 2, 0)
 
 
 def test_a_folder_that_cannot_be_written_costs_only_time(tmp_path):
@@ -229,25 +230,25 @@ def in_children(*tasks):
 
 
 @needs_fork
-@pytest.mark.parametrize("writes", [1, 2, 11, 12])
-def test_a_kill_in_the_middle_of_a_write_keeps_the_rows_before_it(writes):
+@pytest.mark.parametrize(("writes", "kept"), [(1, 0), (2, 0), (6, 4), (8, 5)])
+def test_a_kill_in_the_middle_of_a_write_keeps_the_rows_before_it(writes, kept):
     def fill():
-        write, done = row_file.RowFile._write, []
+        write, done = row_file._write, []
 
-        def write_until_killed(self, start, data):
+        def write_until_killed(file, start, data):
             done.append(start)
-            write(self, start, data if len(done) < writes else data[: len(data) // 2])
+            write(file, start, data if len(done) < writes else data[: len(data) // 2])
             if len(done) == writes:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        row_file.RowFile._write = write_until_killed
+        row_file._write = write_until_killed
         assert_right(ramps()[0], workers=0)
 
     assert in_children(fill) == [-signal.SIGKILL]
 
     data, made = ramps()
     assert_right(data)
-    assert sorted(made) == list(range((writes - 1) // 2, ROWS))
+    assert sorted(made) == list(range(kept, ROWS))
 
 
 @needs_fork

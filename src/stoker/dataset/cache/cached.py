@@ -25,7 +25,7 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.kernels.pictures import InMemory
 from stoker.kernels.stack import stack
-from stoker.storage.cache.packing import unpack
+from stoker.storage.cache.packing import unpack_rows
 from stoker.storage.cache.row_file import SUFFIX
 
 
@@ -86,18 +86,17 @@ class Cached(Node):
             work.enter("cache: read")
             store = store_for(os.getpid(), draw.epoch)
             packed, check = store.get(rows)
-            slots = np.flatnonzero([data is None for data in packed])
-            if len(slots):
+            if missed := [slot for slot, data in enumerate(packed) if data is None]:
+                slots = np.array(missed)
                 missing, firsts = np.unique(rows[slots], return_index=True)
                 new = store.make(read_parent, missing, draw.at(slots[firsts]))
                 work.enter("cache: read")
-                for slot in slots.tolist():
-                    packed[slot] = memoryview(new[rows[slot]])
-            samples = [unpack(data, wanted) for data in packed]
-            if any(sample.keys() != samples[0].keys() for sample in samples):
-                raise DataError("every sample must have the same columns, but the cached ones differ.")
+                for slot, row in zip(missed, rows[slots].tolist(), strict=True):
+                    packed[slot] = memoryview(new[row])
             kind = self.schema.get
-            batch = {name: _column([sample[name] for sample in samples], kind(name), check) for name in samples[0]}
+            batch = unpack_rows(packed, wanted, lambda name: not isinstance(kind(name), Image | Mask | Sequence))
+            for name, values in batch.items():
+                batch[name] = _column(values, kind(name), check) if isinstance(values, list) else values
             if check is not None:
                 check()
             return batch

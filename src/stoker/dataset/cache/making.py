@@ -11,7 +11,7 @@ from stoker.core.errors import Refusal
 from stoker.core.keys import Keys
 from stoker.core.values import Indices
 from stoker.dataset.nodes.node import Draw, Read
-from stoker.storage.cache.packing import pack, unpack
+from stoker.storage.cache.packing import Packed, pack, pack_rows, unpack
 
 #: How far floats may drift, as a share of the largest. Sums on a GPU or on several threads do not repeat exactly.
 _DRIFT = 1e-3
@@ -30,7 +30,7 @@ class Making:
         #: Why nothing may be stored, once that is known.
         self.refusal: str | None = None
 
-    def rows(self, read: Read, rows: Indices, draw: Draw) -> dict[int, bytes]:
+    def rows(self, read: Read, rows: Indices, draw: Draw) -> dict[int, Packed]:
         draws: list[None] = []
         made = packed_rows(read, rows, _Noticed.of(draw, lambda: draws.append(None)))
         for _ in range(_REPEATS if draws or (self._suspect and self._trials < _FIRST_TRIALS) else 0):
@@ -65,10 +65,10 @@ class _Noticed(Draw):
         return self.of(super().at(slots), self.notice)
 
 
-def packed_rows(read: Read, rows: Indices, draw: Draw) -> dict[int, bytes]:
+def packed_rows(read: Read, rows: Indices, draw: Draw) -> dict[int, Packed]:
     made = realized_together(read(rows, draw))
     work.enter("cache: write")
-    return {row: pack({name: made[name][at] for name in made}) for at, row in enumerate(rows.tolist())}
+    return dict(zip(rows.tolist(), pack_rows(made, len(rows)), strict=True))
 
 
 def difference(packed: Mapping[int, Any], others: Mapping[int, Any]) -> str | None:

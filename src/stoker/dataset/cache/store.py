@@ -19,7 +19,8 @@ from stoker.dataset.nodes.node import Draw, Node, Read
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.storage.cache.home import announce, size_text
-from stoker.storage.cache.row_file import RowFile
+from stoker.storage.cache.packing import Packed
+from stoker.storage.cache.row_file import Cleared, RowFile
 from stoker.storage.files.found import Files
 
 _WORTH_SAYING = 10_000_000
@@ -53,7 +54,7 @@ class Store:
             return [None] * len(rows), None
         return file.get(rows), partial(self._check, file)
 
-    def make(self, read: Read, rows: Indices, draw: Draw) -> dict[int, bytes]:
+    def make(self, read: Read, rows: Indices, draw: Draw) -> dict[int, Packed]:
         try:
             packed = self._making.rows(read, rows, draw)
         finally:
@@ -93,7 +94,7 @@ class Store:
 
     def _difference(self, file: RowFile) -> str | None:
         """Make a few rows afresh. They are the first to be stored, so two pipelines never fill one file together."""
-        fresh: dict[int, bytes] = {}
+        fresh: dict[int, Packed] = {}
         read = self._node.reader(None)
         rows = evenly_spread(self._node.length, _COMPARED_ROWS)
         token = CURRENT.set(Work())
@@ -110,7 +111,7 @@ class Store:
         self._write(file, {row: packed for row, packed in fresh.items() if row not in kept_before})
         return difference(_kept(file, list(fresh)), fresh)
 
-    def _write(self, file: RowFile, packed: dict[int, bytes]) -> None:
+    def _write(self, file: RowFile, packed: dict[int, Packed]) -> None:
         if not (packed and self._writing):
             return
         try:
@@ -118,6 +119,9 @@ class Store:
                 self._reported = True
                 self._report(file.missing(), sum(map(len, packed.values())) / len(packed))
             file.put(packed)
+        except Cleared:
+            # The next batch begins a new one.
+            self._file = None
         except OSError as error:
             self._give_up(error)
 

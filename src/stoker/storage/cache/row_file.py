@@ -8,10 +8,11 @@ so whatever a kill or a power cut leaves half-written counts as missing, and is 
 import contextlib
 import json
 import os
+import sys
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from stoker.core.locks import Lock
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.storage.atomic import atomic_write
-from stoker.storage.cache.packing import ALIGNMENT
+from stoker.storage.cache.packing import ALIGNMENT, Packed
 from stoker.storage.cache.permissions import make_folder, mode_in
 from stoker.storage.maps import Map
 
@@ -29,10 +30,15 @@ SUFFIX = ".stoker-cache"
 _FORMAT = 1
 _HEAD_BYTES = 4096
 _ENTRY = np.dtype([("start", "<u8"), ("size", "<u8"), ("checksum", "<u8")])
+_WRITTEN_AT_ONCE = 256 << 10
+
+
+class Cleared(OSError):
+    """The file has been deleted, or another has taken its place."""
 
 
 class RowFile:
-    """One process's hold on the file, which goes on working if the file is cleared meanwhile.
+    """One process's hold on the file, which is maps alone, so that thousands may be in use.
 
     A new file is private, unless its folder is shared with others who may read all its `sources`.
     """
@@ -49,15 +55,14 @@ class RowFile:
             with self._processes:
                 if read_head(path).get("rows") != count:
                     _create(path, count, about, mode_in(path.parent, sources))
-        # Someone else's cache can still be read.
-        self._file = open(path, "r+b" if os.access(path, os.W_OK) else "rb", buffering=0)  # noqa: SIM115
-        # Threads may still be reading while Python exits.
-        weakref.finalize(self, self._file.close).atexit = False
         self._mapping = Lock()
         self._maps: list[weakref.ref[Map]] = []
-        self._end, self._intact = os.fstat(self._file.fileno()).st_size, True
-        self._map = self._mapped()
-        self._table = np.frombuffer(self._mapped(_table_end(count)), _ENTRY, count, _HEAD_BYTES)
+        with open(path, "rb", buffering=0) as file:
+            # While the file is mapped, no other can get its number.
+            self._status = os.fstat(file.fileno())
+            self._map, table = self._mapped(file), self._mapped(file, _table_end(count))
+        self._end, self._intact = len(self._map), True
+        self._table = np.frombuffer(table, _ENTRY, count, _HEAD_BYTES)
         self._starts = self._table["start"].view("<i8")
         #: The start and size of each row whose checksum this process has found right.
         self._checked = np.zeros((count, 2), np.int64)
@@ -65,8 +70,10 @@ class RowFile:
 
     def intact(self) -> bool:
         """Whether it has never been seen to shrink, or a map of it to fail. Ask before and after using its rows."""
-        end = self._end
-        size = os.fstat(self._file.fileno()).st_size
+        end = size = self._end
+        with contextlib.suppress(OSError):
+            status = os.stat(self.path)
+            size = status.st_size if os.path.samestat(status, self._status) else end
         if size < end or any((memory := held()) is not None and memory.broken for held in self._maps):
             self._intact = False
         self._end = max(end, size)
@@ -76,62 +83,88 @@ class RowFile:
         """Each row's bytes as a view of the map, or None if it is missing."""
         places = self._checked[rows]
         # A row that has moved was made again by another process, or another file was copied over this one.
-        for slot in np.flatnonzero((places[:, 0] == 0) | (places[:, 0] != self._starts[rows])).tolist():
-            places[slot] = self._check(int(rows[slot]))
-        view = self._covering(int(places.sum(axis=1).max(initial=0)))
-        return [view[start : start + size] if size else None for start, size in places.tolist()]
+        unchecked = np.flatnonzero((places[:, 0] == 0) | (places[:, 0] != self._starts[rows]))
+        if len(unchecked):
+            places[unchecked] = self._check(rows[unchecked])
+        places[:, 1] += places[:, 0]
+        view = self._covering(int(places[:, 1].max(initial=0)))
+        end = len(view)
+        return [view[start:stop] if start < stop <= end else None for start, stop in places.tolist()]
 
-    def put(self, packed: Mapping[int, bytes]) -> None:
+    def put(self, packed: Mapping[int, Packed]) -> None:
         """Add rows, except those that someone else has added. After an OSError the file is as good as before."""
         checksums = {row: self._checksum(data) ^ row for row, data in packed.items()}
-        with self._threads, self._processes:
-            new = {row: data for row, data in packed.items() if not self._table["size"][row] or row in self._damaged}
-            if sum(map(len, new.values())) > room(self.path.parent):
+        with self._threads, self._opened("r+b") as file, self._processes:
+            held = self._table["size"][list(packed)].tolist()
+            rows = [row for row, size in zip(packed, held, strict=True) if not size or row in self._damaged]
+            sizes = np.array([len(packed[row]) for row in rows], np.int64)
+            if sizes.sum() > room(self.path.parent):
                 raise OSError("the disk is nearly full")
-            start = self._file.seek(0, os.SEEK_END)
-            start += -start % ALIGNMENT
-            for row, data in new.items():
-                self._write(start, data)
-                entry = np.array((start, len(data), checksums[row]), _ENTRY)
-                self._write(_HEAD_BYTES + row * _ENTRY.itemsize, entry.tobytes())
-                self._damaged.discard(row)
-                self._checked[row] = start, len(data)
-                start += len(data)
+            end = file.seek(0, os.SEEK_END)
+            end += -end % ALIGNMENT
+            starts = end + sizes.cumsum() - sizes
+            step = 1 + _WRITTEN_AT_ONCE // int(sizes.max(initial=1))
+            for first in range(0, len(rows), step):
+                some = [packed[row] for row in rows[first : first + step]]
+                _write(file, int(starts[first]), b"".join(some) if step > 1 else some[0])
+            entries = np.stack([starts, sizes, np.array([checksums[row] for row in rows], np.int64)], 1).astype("<u8")
+            written, width = entries.tobytes(), _ENTRY.itemsize
+            for slot, row in enumerate(rows):
+                _write(file, _HEAD_BYTES + row * width, written[slot * width : (slot + 1) * width])
+            self._damaged.difference_update(rows)
+            self._checked[rows] = entries[:, :2]
 
     def missing(self) -> int:
         return self._count - int(np.count_nonzero(self._table["size"]))
 
-    def _check(self, row: int) -> tuple[int, int]:
-        start, size, checksum = self._table[row].item()
-        if not size:
-            return 0, 0
-        data = self._covering(start + size)[start : start + size]
-        if len(data) != size or self._checksum(data) ^ row != checksum:
-            self._damaged.add(row)
-            return 0, 0
-        self._checked[row] = start, size
-        return start, size
+    def _check(self, rows: Indices) -> list[tuple[int, int]]:
+        """The start and size of each row, or zeros if its checksum is wrong."""
+        entries = self._table[rows].tolist()
+        view, places = self._covering(max(start + size for start, size, _ in entries)), []
+        for row, (start, size, checksum) in zip(rows.tolist(), entries, strict=True):
+            data = view[start : start + size]
+            is_right = size and len(data) == size and self._checksum(data) ^ row == checksum
+            places.append((start, size) if is_right else (0, 0))
+            if size and not is_right:
+                self._damaged.add(row)
+        self._checked[rows] = places
+        return places
 
     def _covering(self, end: int) -> memoryview:
+        """It falls short if the file does, or has been cleared."""
         view = self._map
         if end > len(view):
-            view = self._map = self._mapped()
+            with contextlib.suppress(Cleared), self._opened("rb") as file:
+                view = self._map = self._mapped(file)
         return view
 
-    def _mapped(self, size: int = 0) -> memoryview:
+    @contextlib.contextmanager
+    def _opened(self, mode: str) -> Iterator[IO[bytes]]:
+        try:
+            file = open(self.path, mode, buffering=0)  # noqa: SIM115
+        except FileNotFoundError:
+            raise Cleared from None
+        with file:
+            if not os.path.samestat(os.fstat(file.fileno()), self._status):
+                raise Cleared
+            yield file
+
+    def _mapped(self, file: IO[bytes], size: int = 0) -> memoryview:
         with self._mapping:
-            memory = Map.of(self._file.fileno(), size)
+            memory = Map.of(file.fileno(), size)
             self._maps = [*(held for held in self._maps if held() is not None), weakref.ref(memory)]
         return memoryview(memory)
 
-    def _write(self, start: int, data: bytes) -> None:
-        # Writing through the map would end the process when the disk is full. This raises instead.
-        rest = memoryview(data)
-        # On Windows, mapping a file moves its position to the start.
-        with self._mapping:
-            self._file.seek(start)
-            while rest:
-                rest = rest[self._file.write(rest) :]
+
+def _write(file: IO[bytes], start: int, data: Packed) -> None:
+    # Writing through the map would end the process when the disk is full. This raises instead.
+    while data:
+        if sys.platform == "win32":
+            file.seek(start)
+            count = file.write(data)
+        else:
+            count = os.pwrite(file.fileno(), data, start)
+        start, data = start + count, data[count:]
 
 
 def read_head(path: Path) -> dict[str, Any]:
