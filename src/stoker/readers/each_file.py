@@ -15,9 +15,22 @@ T = TypeVar("T")
 _AT_ONCE = 128
 
 
-def each_file(files: Files, task: Callable[[int], T], count: int) -> list[T]:
-    """`[task(slot) for slot in range(count)]` within a batch. Slow storage is asked for many at once."""
-    return work.each(task, count) if files.on_disk else concurrently(task, range(count))
+def each_file(files: Files, task: Callable[[int], T], count: int, least: int = 4) -> list[T]:
+    """`[task(slot) for slot in range(count)]` within a batch. Slow storage is asked for many at once.
+
+    On disk, another thread helps only with at `least` so many.
+    """
+
+    def piece(start: int, stop: int) -> list[T]:
+        results = []
+        for slot in range(start, stop):
+            work.checkpoint()
+            results.append(task(slot))
+        return results
+
+    if not files.on_disk:
+        return concurrently(task, range(count))
+    return [result for results in work.spread(piece, count, least) for result in results]
 
 
 def each_intact_file(files: Files, task: Callable[[int], T], count: int) -> list[T | None]:

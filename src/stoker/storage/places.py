@@ -41,6 +41,8 @@ class Sighting(NamedTuple):
 
         Neither sign of that is enough alone: chmod changes the status, and some mounts renumber their files.
         """
+        if self == other:
+            return False
         is_another = self.inode != other.inode and self.status_changed != other.status_changed
         return self[:2] != other[:2] or (is_another and self.host == other.host)
 

@@ -1,8 +1,9 @@
-"""Chunks that are plain or in gzip, read without h5py.
+"""Chunks that are plain, or in gzip or lzf, read without h5py.
 
 h5py holds one lock for the whole process, so it is asked only where the chunks lie.
 """
 
+import importlib.util
 import itertools
 import math
 from collections import OrderedDict
@@ -19,13 +20,17 @@ from stoker.readers.hdf5.through_h5py import opened
 from stoker.readers.ndarrays.columns import Box, extent, whole_box
 from stoker.readers.ndarrays.spans import Spans
 
-DEFLATE, SHUFFLE = 1, 2
-#: The chains of filters that are undone here.
-CHAINS = ((), (DEFLATE,), (SHUFFLE, DEFLATE))
+DEFLATE, SHUFFLE, LZF = 1, 2, 32000
 
 _OFFSET, _SIZE, _SKIPPED = range(3)
 _BYTES_AT_ONCE = 16 << 20
 _BYTES_WORTH_A_THREAD = 256 << 10
+
+
+def can_undo(filters: tuple[int, ...]) -> bool:
+    if filters in ((LZF,), (SHUFFLE, LZF)):
+        return importlib.util.find_spec("imagecodecs") is not None
+    return filters in ((), (DEFLATE,), (SHUFFLE, DEFLATE))
 
 
 class _Recent:
@@ -111,6 +116,8 @@ class Chunked:
         try:
             if DEFLATE in applied:
                 data = deflate.zlib_decompress(data, self._bytes)
+            if LZF in applied:
+                data = _from_lzf(data, self._bytes)
             if SHUFFLE in applied and self.dtype.itemsize > 1:
                 data = np.stack(list(np.frombuffer(data, np.uint8).reshape(self.dtype.itemsize, -1)), axis=1)
             return np.frombuffer(data, self.dtype).reshape(self._sides)
@@ -137,6 +144,15 @@ class Chunked:
                     root[self._name].id.chunk_iter(note)
                 self._places = places
             return self._places
+
+
+def _from_lzf(data: Any, size: int) -> Any:
+    import imagecodecs
+
+    try:
+        return imagecodecs.lzf_decode(data, out=size)
+    except imagecodecs.LzfError as error:
+        raise ValueError(error) from error
 
 
 def _cuts(cut: slice, side: int) -> list[tuple[int, slice, slice]]:

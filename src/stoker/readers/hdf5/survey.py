@@ -1,5 +1,6 @@
 """Finding an HDF5 file's datasets, and the quickest right way to read each."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -9,17 +10,16 @@ from typing import Any, ClassVar
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.readers.format import Format
-from stoker.readers.hdf5.chunks import CHAINS, Chunked
+from stoker.readers.hdf5.chunks import Chunked, can_undo
 from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
 from stoker.readers.hdf5.format import HDF5
 from stoker.readers.hdf5.matlab import arrange
 from stoker.readers.hdf5.through_h5py import ThroughH5py, opened
+from stoker.readers.hdf5.walk import members
 from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 
-# MATLAB's own bookkeeping.
-_PRIVATE = ("#refs#", "#subsystem#")
 _MANY_ROWS_A_CHUNK = 8
 
 
@@ -46,7 +46,7 @@ class Hdf5Survey:
             if root.mode != "r":
                 raise DataError(f"{file.name} is open for writing, so it may be incomplete. Close it first.")
             described, scales = {}, Scales()
-            for name, item in [("", root), *_members(h5py, root, "", ())]:
+            for name, item in [("", root), *members(h5py, root, self.wanted or ())]:
                 if item is None:
                     contents.unread[name] = "it is a link to something that is missing"
                     continue
@@ -64,30 +64,23 @@ class Hdf5Survey:
         return contents
 
 
-def _members(h5py: Any, group: Any, prefix: str, above: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """Groups and datasets, and None for a broken link. Unlike h5py's own walk, this follows links."""
-    for name in group:
-        item = None if name in _PRIVATE else group.get(name)
-        if isinstance(item, h5py.Group) and item != group and item not in above:
-            yield f"{prefix}{name}", item
-            yield from _members(h5py, item, f"{prefix}{name}/", (*above, group))
-        elif isinstance(item, h5py.Dataset) or (item is None and name not in _PRIVATE):
-            yield f"{prefix}{name}", item
-
-
 def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> None:
     if dataset.shape is None:
         contents.unread[name] = "it is empty"
         return
     options = dataset.id.get_create_plist()
+    layout = options.get_layout()
+    is_virtual = layout == h5py.h5d.VIRTUAL
     filters = [options.get_filter(position) for position in range(options.get_nfilters())]
-    linked = _linked_files(root, dataset)
-    block = None if linked else _direct(h5py, contents.file, root, name, dataset, tuple(f[0] for f in filters))
+    is_here = dataset.id.fileno == root.id.fileno and not is_virtual and not options.get_external_count()
+    linked = [] if is_here else _linked_files(root, dataset)
+    chain = tuple(f[0] for f in filters) if layout == h5py.h5d.CHUNKED else None
+    block = None if linked or is_virtual else _direct(h5py, contents.file, root, name, dataset, chain)
     names = contents.add(name, block or ThroughH5py(contents.file, name, dataset.shape, dataset.dtype))
     contents.linked += filter(os.path.exists, linked)
     # HDF5 would give the fill value for all that is in a missing file.
     problems = [f"its values are in {path}, which is missing" for path in linked if not os.path.exists(path)]
-    problems += _missing_sources(h5py, dataset) if dataset.is_virtual and not problems else ()
+    problems += _missing_sources(h5py, dataset) if is_virtual and not problems else ()
     problems += filter(None, (_missing_codec(h5py, number, label) for number, _, _, label in filters))
     if problems:
         contents.blocked.update(dict.fromkeys(names, problems[0]))
@@ -99,22 +92,24 @@ def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> N
         contents.slow.update(dict.fromkeys(names, advice))
 
 
-def _direct(h5py: Any, file: Spans, root: Any, name: str, dataset: Any, filters: tuple[int, ...]) -> Block | None:
-    """A way round h5py, if the stored bytes are just those of a NumPy array."""
+def _direct(
+    h5py: Any, file: Spans, root: Any, name: str, dataset: Any, filters: tuple[int, ...] | None
+) -> Block | None:
+    """A way round h5py, if the stored bytes are just those of a NumPy array. Only chunks have `filters`."""
     dtype = dataset.dtype
-    if dtype.hasobject or dtype.shape or not dataset.size or dataset.is_virtual:
+    if dtype.hasobject or dtype.shape or 0 in dataset.shape:
         return None
     if dataset.id.get_type() != h5py.h5t.py_create(dtype, logical=True):
         return None
-    if dataset.chunks:
+    if filters is not None:
         # Older libraries lack the chunk walk, or leave a user block out of its offsets.
         walks = hasattr(dataset.id, "chunk_iter")
         sound = not root.userblock_size or h5py.version.hdf5_version_tuple >= (1, 14, 4)
         # HDF5 misplaces the chunks of an extensible array that grows along a later axis. Old headers have none.
         grows_later = dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None
         sound &= not grows_later or h5py.h5o.get_info(dataset.id).hdr.version == 1
-        return Chunked(file, name, dataset, filters) if walks and sound and filters in CHAINS else None
-    written = dataset.id.get_storage_size() == dataset.nbytes
+        return Chunked(file, name, dataset, filters) if walks and sound and can_undo(filters) else None
+    written = dataset.id.get_storage_size() == math.prod(dataset.shape) * dtype.itemsize
     offset = dataset.id.get_offset() if written else None
     return None if offset is None else Flat(file, offset, dataset.shape, dtype)
 

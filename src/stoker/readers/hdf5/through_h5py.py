@@ -74,12 +74,17 @@ class ThroughH5py:
 
     def take(self, rows: Indices) -> Array:
         distinct, slots = np.unique(rows, return_inverse=True)
-        edges = [0, *(np.flatnonzero(np.diff(distinct) > 1) + 1).tolist(), len(distinct)]
         values = np.empty((len(distinct), *self.shape[1:]), self.dtype)
         with opened(self.file) as root:
             dataset = root[self.name]
+            if len(self.shape) == 1 and self.dtype.kind == "O" and len(distinct) and not dataset.is_virtual:
+                # Text and ragged rows. h5py would work out their type again for each read.
+                chosen = dataset.id.get_space()
+                chosen.select_elements(distinct[:, None].astype(np.uint64))
+                dataset.id.read(require("h5py", "hdf5").h5s.create_simple(values.shape), chosen, values)
+                return values[slots]
             # Runs of rows, since HDF5 is slow to select scattered ones together.
-            for start, stop in pairwise(edges):
+            for start, stop in pairwise([0, *(np.flatnonzero(np.diff(distinct) > 1) + 1).tolist(), len(distinct)]):
                 work.checkpoint()
                 values[start:stop] = dataset[distinct[start] : distinct[stop - 1] + 1]
         return values[slots]

@@ -18,6 +18,7 @@ from stoker.storage.files.found import Files
 
 _PROBED_FILES = 32
 _REMEMBERED_FILES = 50_000
+_BYTES_WORTH_A_THREAD = 256 << 10
 
 
 class ByFile(ArraySource):
@@ -32,6 +33,7 @@ class ByFile(ArraySource):
         self._begin(surveyed, names)
         self._axes: dict[str, int] = {}
         self._single: set[str] = set()
+        self._probed_shapes: dict[str, list[tuple[int, ...]]] = {}
         for name in names:
             columns = [contents.columns[name] for contents in surveyed if name in contents.columns]
             shapes = [column.shape for column in columns if len(column.shape) == len(columns[0].shape)]
@@ -41,10 +43,12 @@ class ByFile(ArraySource):
             kind = self.schema[name]
             if not sure and kind.shape:
                 self.schema[name] = replace(kind, shape=(None,) * len(kind.shape))
-            self._axes[name] = len(shape)
+            self._axes[name], self._probed_shapes[name] = len(shape), shapes
             if all(math.prod(shape) == 1 for shape in shapes) and self._slices_in_place(name):
                 self._single.add(name)
         self._mark_mixed_scales()
+        self._file_bytes = sum(math.prod(self._probed_shapes[name][0]) * self._dtypes[name].itemsize for name in names)
+        self._worth_a_thread = 4 + _BYTES_WORTH_A_THREAD // max(self._file_bytes, 1)
         extra = {name for contents in surveyed for name in candidates(contents, None)}.difference(names)
         if extra and wanted is None:
             self.notes.append(
@@ -56,7 +60,9 @@ class ByFile(ArraySource):
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         numbers = rows.tolist()
-        samples = each_file(self.files, lambda slot: self._values(numbers[slot], names), len(numbers))
+        samples = each_file(
+            self.files, lambda slot: self._values(numbers[slot], names), len(numbers), self._worth_a_thread
+        )
         batch: Batch = {}
         for place, name in enumerate(names):
             values = [sample[place] for sample in samples]
@@ -85,7 +91,7 @@ class ByFile(ArraySource):
         values = [self._typed(name, column.whole()) for name, column in columns.items()]
         if contents.file.changed():
             raise DataError(f"{contents.file.name} changed while it was read.")
-        self.files.confirm([file])
+        self.files.confirm((file,))
         return values
 
     def _columns(self, contents: Contents, names: Sequence[str]) -> dict[str, Column]:

@@ -117,9 +117,16 @@ class ByRow(ArraySource):
         if len(self.files) == 1:
             return take(0, rows)
         homes = self._files_of(rows)
-        within, files = rows - self._starts[homes], np.unique(homes).tolist()
-        groups = [np.flatnonzero(homes == file) for file in files]
-        taken = each_file(self.files, lambda n: take(files[n], within[groups[n]]), len(files))
+        within, numbers = rows - self._starts[homes], homes.tolist()
+        files, mapped = set(numbers), self._mapped.setdefault(name, {})
+        for file in files.difference(mapped) if self.files.on_disk else ():
+            mapped[file] = self._as_it_lies(name, file)
+        if len(files) > 1 and all(mapped.get(file) is not None for file in files):
+            lying = [mapped[file][row, ...] for file, row in zip(numbers, within.tolist(), strict=True)]  # type: ignore[index]
+            return lying if views else batch_of(lying)
+        order = np.argsort(homes, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(homes[order])) + 1)
+        taken = each_file(self.files, lambda n: take(numbers[groups[n][0]], within[groups[n]]), len(groups))
         if len(taken) == 1:
             return taken[0]
         samples: list[Array] = [np.empty(0)] * len(rows)
@@ -127,6 +134,13 @@ class ByRow(ArraySource):
             for place, slot in enumerate(slots.tolist()):
                 samples[slot] = values[place] if views else np.asarray(values)[place, ...]
         return samples if views else batch_of(samples)
+
+    def _as_it_lies(self, name: str, file: int) -> Array | None:
+        contents = self._contents(file)
+        block, dtype = contents.columns[name].block, self._dtypes[name]
+        is_plain = isinstance(block, Flat) and block.dtype == dtype and dtype.kind in "biufc"
+        mapped = block.mapped() if isinstance(block, Flat) and is_plain else None
+        return mapped if contents.file.guarded else None
 
     def _contents(self, file: int) -> Contents:
         contents = self._opened.get(file)
@@ -145,7 +159,7 @@ class ByRow(ArraySource):
         raise self.files.changed(file)
 
     def _check(self, rows: Indices) -> None:
-        self._check_files([0] if len(self.files) == 1 else np.unique(self._files_of(rows)).tolist())
+        self._check_files([0] if len(self.files) == 1 else sorted(set(self._files_of(rows).tolist())))
 
     def _check_files(self, files: Sequence[int]) -> None:
         for file in files:

@@ -70,7 +70,7 @@ class Column:
         return within(self._decoded(self.block.box(box[:axes])), (*[slice(None)] * axes, *box[axes:]))
 
     def whole(self) -> Array:
-        return self.box(whole_box(self.shape))
+        return self._decoded(self.block.box(whole_box(self.block.shape)))
 
     def _decoded(self, values: Array) -> Array:
         for name in self.fields:

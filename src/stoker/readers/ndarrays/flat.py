@@ -67,6 +67,9 @@ class Flat:
         sides = extent(box)
         if 0 in sides:
             return np.empty(sides, self.dtype)
+        if sides == shape:
+            (data,) = self.file.read([self.offset], [math.prod(shape) * self.dtype.itemsize])
+            return np.ndarray(shape, self.dtype, data)
         strides = [math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape))]
         outer, size = len(shape), self.dtype.itemsize
         while outer and (sides[outer - 1] == 1 or strides[outer - 1] - size <= _SMALL_GAP):

@@ -47,7 +47,13 @@ def _named_for_splits(files: Files) -> bool:
 
 
 def open_arrays(
-    files: Files, survey: Survey, columns: Names, sample: str, images: Names, channels: str | None
+    files: Files,
+    survey: Survey,
+    columns: Names,
+    sample: str,
+    images: Names,
+    channels: str | None,
+    by_file: type[ByFile] = ByFile,
 ) -> Dataset:
     one_of("sample", sample, ("row", "file"))
     one_of("channels", channels, ("first", "last", None))
@@ -57,7 +63,7 @@ def open_arrays(
     pictures = Pictures(names_of("images", images) if images else (), channels)
     if sample == "row":
         return Dataset(ByRow(files, survey, wanted, pictures))
-    source = ByFile(files, survey, wanted, pictures)
+    source = by_file(files, survey, wanted, pictures)
     if "path" in source.schema:
         raise DataError(f"the files in {files.root} hold an array named 'path'. Leave it out with columns=.")
     return Dataset(Beside(Leaf(source), Leaf(Paths(files))))

@@ -24,6 +24,7 @@ from stoker.readers.ndarrays.pictures import Pictures
 from stoker.storage.files.found import Files
 
 _MEASURED_AT_ONCE = 256
+_TINY_BYTES = 4096
 
 
 class UnlikeUnits(Refusal):
@@ -50,9 +51,11 @@ class ArraySource:
         self._coordinates: dict[str, dict[str, Coordinates]] = {}
         self._opened: dict[int, Contents] = {}
         self._loaded: dict[str, Array] = {}
+        #: By column and file, the values that are delivered just as they lie in a map.
+        self._mapped: dict[str, dict[int, Array | None]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_opened": {}, "_loaded": {}}
+        return {**self.__dict__, "_opened": {}, "_loaded": {}, "_mapped": {}}
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -205,10 +208,14 @@ def delivered(values: Array) -> Array | list[Any]:
     return values.tolist() if values.dtype.kind in "OT" else values
 
 
-def batch_of(samples: list[Array]) -> Array | list[Any]:
-    """A copy of the samples: one array if they are numbers of one shape."""
+def batch_of(samples: list[Array], keeps_own: bool = False) -> Array | list[Any]:
+    """A copy of the samples: one array if they are numbers of one shape.
+
+    With `keeps_own`, an array that has its own memory is used by nobody else, and need not be copied.
+    """
     if not samples or samples[0].dtype.kind in "OT":
         return [sample.tolist() for sample in samples]
     if len({sample.shape for sample in samples}) > 1:
-        return [sample.copy() for sample in samples]
-    return stack(samples)
+        return [own if keeps_own and own.flags.owndata and own.flags.carray else own.copy() for own in samples]
+    # `np.stack` takes a microsecond for each sample.
+    return np.array(samples, samples[0].dtype) if samples[0].nbytes <= _TINY_BYTES else stack(samples)

@@ -1,5 +1,6 @@
 """The bytes of one file by offset, from a memory map where that is possible."""
 
+import os
 import weakref
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ from stoker.core.values import Array
 from stoker.storage.files.found import Files
 from stoker.storage.maps import Map
 from stoker.storage.places import Disk, Sighting
+from stoker.storage.reading import FOR_READING, read_into
 from stoker.storage.remote.pool import concurrently
 
-# Each of Python's maps keeps a file descriptor, so files beyond this many are read instead.
-_MOST_MAPS = 32
+# Linux allows a process 65,530 maps of all kinds, so files beyond this many are read instead.
+_MOST_MAPS = 8192
 _MAPS: "weakref.WeakSet[Map]" = weakref.WeakSet()
 _MAPPING = Lock()
 _NEAR = 64 << 10
@@ -34,6 +36,7 @@ class Spans:
         self._map: Array | None = None
         self._memory: Map | None = None
         self.state = self._present_state()
+        self._mark = self.state and self.state[:3]
 
     @property
     def name(self) -> str:
@@ -46,10 +49,14 @@ class Spans:
 
     def changed(self) -> bool:
         """Ask after using its bytes, which are zeros or the new file's if it has changed meanwhile."""
+        if self.path is None:
+            return False
         try:
-            return self.differs(self._present_state()) or (self._memory is not None and self._memory.broken)
-        except DataError:
+            now = os.stat(self.path)
+        except OSError:
             return True
+        is_same = (now.st_size, now.st_mtime_ns, now.st_ino) == self._mark or not self.differs(Sighting.of(now))
+        return not is_same or (self._memory is not None and self._memory.broken)
 
     def differs(self, state: Sighting | None) -> bool:
         return self.state is not None and state is not None and self.state.differs(state)
@@ -77,12 +84,25 @@ class Spans:
         if memory is not None:
             spans = [memory[offset : offset + size] for offset, size in zip(offsets, sizes, strict=True)]
         elif self.path is not None:
-            with Disk("").open(self.path) as file:
-                spans = [_span(file, offset, size) for offset, size in zip(offsets, sizes, strict=True)]
+            spans = self._read_local(self.path, offsets, sizes)
         else:
             spans = self._fetch(offsets, sizes)
         if sum(map(len, spans)) < sum(sizes):
             raise DataError(f"{self.name} is cut short: its values run past its end.")
+        return spans
+
+    def _read_local(self, path: str, offsets: Sequence[int], sizes: Sequence[int]) -> list[Array]:
+        assert self.state is not None
+        try:
+            descriptor, spans = os.open(path, FOR_READING), []
+            try:
+                for offset, size in zip(offsets, sizes, strict=True):
+                    span = np.empty(max(min(size, self.state.size - offset), 0), np.uint8)
+                    spans.append(span[: read_into(descriptor, offset, span.data)])
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise DataError(f"cannot read {path}: {error.strerror}.") from error
         return spans
 
     def _fetch(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[Array]:

@@ -5,7 +5,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -18,7 +18,7 @@ from stoker.core.values import Array, Indices
 from stoker.readers.ndarrays.columns import Box, extent, within
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
-from stoker.storage.cache.derived_files import keep, kept_path
+from stoker.storage.cache.derived_files import inflated_path, keep
 from stoker.storage.cache.home import announce, size_text
 from stoker.storage.files.found import Files
 
@@ -26,6 +26,9 @@ from stoker.storage.files.found import Files
 DAMAGE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 _SMALL_BYTES = 4 << 20
+_MOST_AT_ONCE = 1 << 30
+# Deflate cannot do better, so a member that claims to is damaged.
+_BEST_RATIO = 1032
 
 
 @dataclass(eq=False)
@@ -37,6 +40,8 @@ class Packed:
 
     file: Spans
     member: zipfile.ZipInfo
+    #: Where its compressed bytes lie in the archive, and its values among the inflated ones.
+    start: int
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -52,11 +57,28 @@ class Packed:
             copy = self._inflated()
             return self._unchanged(copy, copy.box(box).copy())
         count = math.prod(self.shape)
-        with self._opened() as stream:
-            # One byte more makes it reach the member's end, where the checksum is verified.
-            content = stream.read(self.offset + count * self.dtype.itemsize + 1)
+        size = self.offset + count * self.dtype.itemsize
+        content = self._at_once() if self.member.file_size == size else None
+        if content is None:
+            with self._opened() as stream:
+                # One byte more makes it reach the member's end, where the checksum is verified.
+                values = np.frombuffer(stream.read(size + 1), self.dtype, count, self.offset)
+        else:
             values = np.frombuffer(content, self.dtype, count, self.offset)
         return within(values.reshape(self.shape, order="F" if self.fortran else "C"), box)
+
+    def _at_once(self) -> bytearray | None:
+        """libdeflate is several times as fast as zipfile, which is left other codecs, and to say what is damaged."""
+        import deflate
+
+        size, packed = self.member.file_size, self.member.compress_size
+        if self.member.compress_type == zipfile.ZIP_DEFLATED and size <= min(_MOST_AT_ONCE, _BEST_RATIO * packed):
+            with suppress(deflate.DeflateError, DataError):
+                (data,) = self.file.read([self.start], [min(packed, 2 * size)])
+                content: bytearray = deflate.deflate_decompress(data, size)
+                if len(content) == size and deflate.crc32(content) == self.member.CRC:
+                    return content
+        return None
 
     def _unchanged(self, copy: Flat, values: Array) -> Array:
         if copy.file.changed():
@@ -74,7 +96,7 @@ class Packed:
     def _inflated(self) -> Flat:
         if self._copy is None or self._copy.file.changed():
             files, row = self.file.files, self.file.row
-            path = kept_path("inflated", files.root, f"{files.name(row)}/{self.member.filename}", files.version(row))
+            path = inflated_path(files.root, f"{files.name(row)}/{self.member.filename}", files.version(row))
             try:
                 if path.exists() and path.stat().st_size != self.member.file_size:
                     path.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from stoker.dataset.dataset import Dataset
 from stoker.readers.ndarrays.opening import Names, check_encoding, find_arrays, open_arrays, version_1_arrays
+from stoker.readers.npy.by_file import NpyByFile
 from stoker.readers.npy.format import NPY
 from stoker.readers.npy.survey import NpySurvey
 from stoker.storage.files.finding import Where
@@ -40,7 +41,7 @@ def read_npy(
         # A file that is found alone in a folder is a sample.
         is_named_itself = isinstance(source, str | os.PathLike) and files.locate(0) == normal(source)
         sample = "row" if len(files) == 1 and is_named_itself else "file"
-    return open_arrays(files, NpySurvey(encoding), columns, sample, images, channels)
+    return open_arrays(files, NpySurvey(encoding), columns, sample, images, channels, NpyByFile)
 
 
 def version_1_npy(source: Where, **options: Any) -> Dataset:

@@ -1,15 +1,10 @@
 """Reading the headers of .npy and .npz files. Nothing is ever unpickled."""
 
 import io
-import math
 import struct
 import zipfile
 from dataclasses import dataclass
-from functools import lru_cache
-from tokenize import TokenError
-from typing import IO, Any, ClassVar, NamedTuple
-
-import numpy as np
+from typing import IO, Any, ClassVar
 
 from stoker.core.errors import DataError, Refusal
 from stoker.readers.format import Format
@@ -17,25 +12,11 @@ from stoker.readers.ndarrays.columns import Block, Contents
 from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 from stoker.readers.ndarrays.sparse import join_sparse
-from stoker.readers.npy.compressed_member import DAMAGE, Packed
+from stoker.readers.npy.compressed_member import Packed
 from stoker.readers.npy.format import MAGIC, NPY
+from stoker.readers.npy.header import MALFORMED, Header, read_header
 
-#: What reading a damaged file's headers raises.
-MALFORMED = (*DAMAGE, TokenError, SyntaxError, TypeError, struct.error)
-
-_MOST_HEADER_BYTES = 1 << 20
 _ZIP_ENTRY = struct.Struct("<26xHH")
-
-
-class _Header(NamedTuple):
-    shape: tuple[int, ...]
-    fortran: bool
-    dtype: np.dtype[Any]
-    size: int
-
-    @property
-    def end(self) -> int:
-        return self.size + math.prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -94,16 +75,16 @@ def _add_members(contents: Contents, stream: IO[bytes]) -> None:
             with archive.open(member) as inner:
                 header = read_header(inner)
             block: Block
+            stream.seek(member.header_offset)
+            start = member.header_offset + _ZIP_ENTRY.size + sum(_ZIP_ENTRY.unpack(stream.read(_ZIP_ENTRY.size)))
             if member.compress_type == zipfile.ZIP_STORED:
-                stream.seek(member.header_offset)
-                start = member.header_offset + _ZIP_ENTRY.size + sum(_ZIP_ENTRY.unpack(stream.read(_ZIP_ENTRY.size)))
                 block = Flat(contents.file, start + header.size, header.shape, header.dtype, header.fortran)
             else:
-                block = Packed(contents.file, member, header.size, header.shape, header.dtype, header.fortran)
+                block = Packed(contents.file, member, start, header.size, header.shape, header.dtype, header.fortran)
             _add(contents, member.filename.removesuffix(".npy"), block, header, member.file_size)
 
 
-def _add(contents: Contents, name: str, block: Block, header: _Header, size: int) -> None:
+def _add(contents: Contents, name: str, block: Block, header: Header, size: int) -> None:
     if header.dtype.hasobject:
         why = "it holds pickled Python objects, which could run code. Save numbers or text instead"
         contents.unread[name or "array"] = why
@@ -113,24 +94,3 @@ def _add(contents: Contents, name: str, block: Block, header: _Header, size: int
         raise ValueError(f"it is cut short, with {size:,} of {header.end:,} bytes")
     else:
         contents.add(name, block)
-
-
-def read_header(stream: IO[bytes]) -> _Header:
-    start = stream.read(8)
-    if not start.startswith(MAGIC) or len(start) < 8:
-        raise ValueError("it does not begin as one")
-    width = 2 if start[6] == 1 else 4
-    length = int.from_bytes(stream.read(width), "little")
-    if start[6:] not in (b"\1\0", b"\2\0", b"\3\0") or length > _MOST_HEADER_BYTES:
-        raise ValueError(f"its header is of version {start[6]}.{start[7]} and {length:,} bytes long")
-    return _Header(*_parsed(stream.read(length), start[6]), len(start) + width + length)
-
-
-@lru_cache(maxsize=1024)
-def _parsed(text: bytes, version: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """A folder's files mostly share one header, and parsing it takes longer than reading a small file."""
-    if version == 3:
-        # Version 3 is version 2 in UTF-8, and NumPy has no public reader for it.
-        text = text.decode().encode("ascii", "backslashreplace")
-    stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
-    return np.lib.format.read_array_header_2_0(stream, max_header_size=_MOST_HEADER_BYTES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.core.values import Array
 from stoker.readers.npy.format import MAGIC
-from stoker.readers.npy.survey import MALFORMED, read_header
+from stoker.readers.npy.header import MALFORMED, read_header
 
 # TensorFlow's DataType, where NumPy has the type.
 _DTYPES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 8: "c8", 9: "i8", 10: "?"} | {

@@ -95,6 +95,9 @@ class FeatureColumn:
 
     def values(self, feature: Feature | None, count: int) -> Any:
         """The values of so many parsed records. A single string is None where a record has none."""
+        is_dense = self.traits.kind != "bytes" and not (self.listed or self.has_gaps)
+        if is_dense and feature is not None and not isinstance(self.kind, kinds.Sequence):
+            return feature.numbers(self.traits.kind).reshape(count, *self.kind.shape or ())
         records = np.empty(0, np.int64) if feature is None else feature.records
         counts = records if feature is None else feature.counts
         ends = np.concatenate([[0], counts.cumsum()])
@@ -113,7 +116,7 @@ class FeatureColumn:
             if isinstance(self.kind, kinds.Sequence):
                 if self.listed:
                     return list(Ragged(flat.reshape(len(counts), *(self.kind.shape or ())[1:]), steps))
-                return list(Ragged(flat, ends[steps]))
+                return _cut(flat, ends[steps])
             if self.traits.kind != "bytes":
                 return self.spread(flat, np.diff(ends[steps]) > 0)
             if self.kind == Plain():

@@ -8,11 +8,14 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from stoker.core.values import Array
+
 HEAD, TAIL = 12, 4
 #: Protocol buffers cannot be longer.
 LONGEST_RECORD = (1 << 31) - 1
 
 _HEADER = struct.Struct("<QI")
+_MASK = 0xA282EAD8
 _SEARCHED_AT_ONCE = 1 << 20
 
 
@@ -32,7 +35,13 @@ def checksum(data: bytes | memoryview) -> int:
     '0xfd7fffa'
     """
     crc = _crc32c()(data)
-    return int(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return int(((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
+
+
+def checksums_of(records: list[bytes]) -> Array:
+    crcs = np.fromiter(map(_crc32c(), records), np.uint32, len(records))
+    masked: Array = (crcs >> 15 | crcs << 17) + np.uint32(_MASK)
+    return masked
 
 
 @cache

@@ -16,7 +16,7 @@ from stoker.readers.tfrecord.frames import Frame, frames
 from stoker.readers.tfrecord.protobuf import Feature, MalformedError, parse
 from stoker.storage.cache.index_store import Index
 
-FORMAT = "tfrecord2"
+FORMAT = "tfrecord3"
 
 _BYTES_AT_ONCE = 4 << 20
 _LONGEST_CHEAP_TEXT = 128
@@ -68,7 +68,8 @@ def key_of_feature(name: str, listed: bool) -> str:
 
 def scan(file: BinaryIO, where: str) -> Index:
     """Of a feature with at most one value a record, the index holds the values if they are numbers or short texts,
-    and where each lies in its record if they are bytes. Reading such features then parses nothing.
+    and where each lies in its record if they are bytes. Of a list of numbers it holds each record that has one, and
+    where. Reading such features then parses nothing.
 
     It also holds which records have a feature, unless all the intact ones do.
     """
@@ -76,6 +77,7 @@ def scan(file: BinaryIO, where: str) -> Index:
     faults: dict[int, str] = {}
     traits: dict[str, Traits] = {}
     columns: dict[str, list[Array]] = {}
+    scattered: set[str] = set()
     count = 0
     for group in _groups(frames(file)):
         features = _parsed(group)
@@ -96,13 +98,22 @@ def scan(file: BinaryIO, where: str) -> Index:
             if seen.kind == "bytes" and seen.widths == [1, 1]:
                 spans = np.stack([feature.runs.starts, feature.runs.stops], axis=1) - firsts[feature.records, None]
                 columns.setdefault(f"spans of {key}", []).append(spans)
+            if seen.kind in ("float32", "int64") and key not in scattered:
+                owners = feature.records[feature.runs.owners]
+                starts, stops = feature.runs.starts - firsts[owners], feature.runs.stops - firsts[owners]
+                # Single numbers would take several times their own memory. A list need not be packed in one run.
+                if (np.diff(owners) > 0).all() and traits[key].widths[1:] > [1]:
+                    columns.setdefault(f"runs of {key}", []).append(np.stack([count + owners, starts, stops], axis=1))
+                elif seen.values:
+                    scattered.add(key)
         count += len(group)
 
     arrays = {"places": np.concatenate(places)}
     for key, pieces in columns.items():
         what, _, feature_key = key.partition(" of ")
         size = sum(map(len, pieces))
-        if size < count - len(faults) if what == "holders" else size == traits[feature_key].values:
+        is_whole = feature_key not in scattered if what == "runs" else size == traits[feature_key].values
+        if size < count - len(faults) if what == "holders" else is_whole:
             arrays[key] = np.concatenate(pieces)
     return Index({"faults": list(faults.items()), "traits": {key: asdict(t) for key, t in traits.items()}}, arrays)
 

@@ -11,7 +11,7 @@ protobuf would make a Python object for every feature, and a copy of every pictu
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,14 @@ class Feature:
     runs: Fields
     kinds: frozenset[str]
 
+    @classmethod
+    def of_runs(cls, runs: list[bytes], kind: str) -> "Feature":
+        """From each record's packed numbers."""
+        sizes, records = np.fromiter(map(len, runs), np.int64, len(runs)), np.arange(len(runs))
+        stops = sizes.cumsum()
+        fields = Fields(records, np.full(len(runs), KINDS.index(kind)), stops - sizes, stops)
+        return cls(np.frombuffer(bytearray().join(runs), np.uint8), records, fields, frozenset([kind]))
+
     def items(self) -> list[memoryview]:
         view = self.buffer.data
         return [
@@ -65,22 +73,53 @@ class Feature:
         """How many values each step has."""
         sizes = self.runs.stops - self.runs.starts
         if "int64" in self.kinds:
-            ends = np.flatnonzero(self._joined() < 0x80)
-            sizes = np.diff(ends.searchsorted(sizes.cumsum()), prepend=0)
+            sizes = self._last_bytes.searchsorted(sizes.cumsum())
+            sizes[1:] -= sizes[:-1].copy()
         weights = None if "bytes" in self.kinds else sizes // 4 if "float32" in self.kinds else sizes
         return np.bincount(self.runs.owners, weights, len(self.records)).astype(np.int64)
 
     def numbers(self, dtype: str) -> Array:
         """All the values, end to end."""
-        data = self._joined()
+        data = self._joined
         if dtype == "float32" or not len(data):
             return data.view("<f4").astype(dtype, copy=False)
-        starts = np.concatenate([[0], np.flatnonzero(data < 0x80)[:-1] + 1])
-        places = np.arange(len(data)) - np.repeat(starts, np.diff(starts, append=len(data)))
-        return np.add.reduceat((data & 0x7F).astype(np.int64) << 7 * places, starts)
+        return _packed_varints(data, self._last_bytes)
 
+    @cached_property
     def _joined(self) -> Array:
+        if (self.runs.stops - self.runs.starts).sum() == len(self.buffer):
+            return self.buffer
         return np.frombuffer(bytearray().join(self.items()), np.uint8)
+
+    @cached_property
+    def _last_bytes(self) -> Indices:
+        return (self._joined < 0x80).nonzero()[0]
+
+
+def _packed_varints(data: Array, last_bytes: Indices) -> Array:
+    """Each varint is loaded as one word, from which the bits that only say "more" are squeezed out."""
+    starts = np.empty(len(last_bytes), np.int64)
+    starts[0] = 0
+    np.add(last_bytes[:-1], 1, out=starts[1:])
+    longest = int((last_bytes - starts).max()) + 1
+    width = 4 if longest <= 4 else 8
+    padded = np.concatenate([data, np.zeros(width + 2, np.uint8)])
+    words = np.ndarray(len(data), f"<u{width}", padded, strides=(1,)).take(starts)
+
+    def repeated(pattern: str) -> Any:
+        return words.dtype.type(int((pattern * width)[-2 * width :], 16))
+
+    # The first byte without its top bit is the last. What follows belongs to the next varint.
+    ends = ~words & repeated("80")
+    words &= (ends - 1) ^ ends
+    words = words & repeated("007f") | (words & repeated("7f00")) >> 1
+    words = words & repeated("00003fff") | (words & repeated("3fff0000")) >> 2
+    if width == 8:
+        words = words & 0xFFFFFFF | words >> 32 << 28
+    values = words.astype(np.int64)
+    for place in range(8, min(longest, 10)):
+        values |= (padded[starts + place] & 0x7F).astype(np.int64) * (last_bytes - starts >= place) << 7 * place
+    return values
 
 
 def parse(messages: list[bytes]) -> dict[tuple[str, bool], Feature]:

@@ -77,9 +77,9 @@ class _Castable(Dataset):
     """A `cast` straight after reading has raw bytes copied once, from the file into the batch, and not three times."""
 
     def __init__(self, source: TFRecords, kept: Indices | None) -> None:
-        super().__init__(source if kept is None else Dataset(source).subset(kept).tree.root)
+        super().__init__(source if kept is None else Dataset(source).tree.taken(kept).tree.root)
         self._source, self._kept = source, kept
 
     def cast(self, /, **kinds: Kind) -> Dataset:
         data = Dataset(self._source.suited_to(kinds).giving_arrays(kinds))
-        return (data if self._kept is None else data.subset(self._kept)).cast(**kinds)
+        return (data if self._kept is None else data.tree.taken(self._kept)).cast(**kinds)

@@ -15,9 +15,9 @@ from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.values import Array, Batch, Indices
 from stoker.readers.sharded import Decoding, ShardedSource, check_alike
 from stoker.readers.tfrecord.columns import FeatureColumn
-from stoker.readers.tfrecord.frames import HEAD, checksum, starts_a_record
+from stoker.readers.tfrecord.frames import HEAD, checksums_of, starts_a_record
 from stoker.readers.tfrecord.index import FORMAT, Traits, key_of_feature, scan
-from stoker.readers.tfrecord.protobuf import MalformedError, parse
+from stoker.readers.tfrecord.protobuf import Feature, MalformedError, parse
 from stoker.storage.cache.index_store import Index
 from stoker.storage.files.found import Files
 
@@ -65,6 +65,8 @@ class TFRecords(ShardedSource):
         self._spans: dict[str, Array] = {}
         for name in self._columns.keys() - lists:
             self._gather(name, indexes)
+        for name in self._columns.keys() - self._cheap.keys() - self._spans.keys():
+            self._gather_runs(name, indexes)
         self._as_arrays: dict[str, str] = {}
         unread = counted(len(self._faults), "record")
         self._opened(
@@ -134,9 +136,10 @@ class TFRecords(ShardedSource):
     def _gather(self, name: str, indexes: list[Index]) -> None:
         column = self._columns[name]
         is_bytes = column.traits.kind == "bytes"
-        into, what = (self._spans, "spans") if is_bytes and column.kind.dtype != "str" else (self._cheap, "values")
-        key = f"{what} of {key_of_feature(column.feature, column.listed)}"
-        pieces = [index.arrays[key] for index in indexes if key in index.arrays]
+        key = key_of_feature(column.feature, column.listed)
+        into, pieces = self._cheap, _of_each(indexes, f"values of {key}")
+        if is_bytes and (column.kind.dtype != "str" or sum(map(len, pieces)) != column.traits.values):
+            into, pieces = self._spans, _of_each(indexes, f"spans of {key}")
         count, unwanted = sum(map(len, pieces)), column.lacks and self.decoding.missing == "drop"
         # A feature that few records have would cost far more memory than its values do.
         gaps_will_do = unwanted or (not is_bytes and column.kind.shape == () and _RAREST_CHEAP * count > len(self))
@@ -151,30 +154,51 @@ class TFRecords(ShardedSource):
             values = values[np.maximum(held.cumsum() - 1, 0)]
         into[name] = values
 
+    def _gather_runs(self, name: str, indexes: list[Index]) -> None:
+        """Where each record's list of numbers lies. One that it lacks is empty."""
+        column = self._columns[name]
+        key = key_of_feature(column.feature, column.listed)
+        runs = [index.arrays.get(f"runs of {key}") for index in indexes]
+        has_values = [index.facts["traits"].get(key, {}).get("values") for index in indexes]
+        if any(own is None and has for own, has in zip(runs, has_values, strict=True)):
+            return
+        if _RAREST_CHEAP * sum(len(own) for own in runs if own is not None) > len(self):
+            spans = self._spans[name] = np.zeros((len(self), 2), np.int32)
+            for first, own in zip(self._firsts, runs, strict=False):
+                if own is not None:
+                    spans[first + own[:, 0]] = own[:, 1:]
+
     def _heavy(self, rows: Indices, names: list[str]) -> Batch:
         offsets, sizes, checksums = self._places[rows].T
-        spans = {name: self._spans[name][rows].tolist() for name in names if name in self._spans}
+        spans = {name: self._spans[name][rows] for name in names if name in self._spans}
         batch: Batch = {
-            name: work.allocate((len(rows), own[0][1] - own[0][0]), np.uint8)
+            name: work.allocate((len(rows), int(own[0, 1] - own[0, 0])), np.uint8)
             if name in self._as_arrays
             else [b""] * len(rows)
             for name, own in spans.items()
         }
         unparsed = [b""] * len(rows) if len(spans) < len(names) else []
-        for slot, data in self._shards.read(self._shards_of(rows), offsets + HEAD, sizes):
-            if checksum(data) != checksums[slot]:
-                raise DataError(f"{self._name(rows[slot])}: its checksum (CRC) is not what it was at opening.")
+        for group, records in self._shards.read(self._shards_of(rows), offsets + HEAD, sizes):
+            if (wrong := checksums_of(records) != checksums[group]).any():
+                row = rows[group[wrong.argmax()]]
+                raise DataError(f"{self._name(row)}: its checksum (CRC) is not what it was at opening.")
+            slots = group.tolist()
             for name, own in spans.items():
-                value = data[own[slot][0] : own[slot][1]]
-                batch[name][slot] = np.frombuffer(value, np.uint8) if name in self._as_arrays else bytes(value)
-            if unparsed:
-                unparsed[slot] = bytes(data)
-        if unparsed:
-            work.enter("parse")
-            features = parse(unparsed)
-            for name in set(names) - spans.keys():
-                column = self._columns[name]
+                values, is_array = batch[name], name in self._as_arrays
+                for slot, data, (start, stop) in zip(slots, records, own[group].tolist(), strict=True):
+                    values[slot] = np.frombuffer(data, np.uint8, stop - start, start) if is_array else data[start:stop]
+            for slot, data in zip(slots, records, strict=True) if unparsed else ():
+                unparsed[slot] = data
+        work.enter("parse")
+        features = parse(unparsed) if unparsed else {}
+        for name in names:
+            column = self._columns[name]
+            if name not in batch:
                 batch[name] = column.values(features.get((column.feature, column.listed)), len(rows))
+            elif column.traits.kind != "bytes":
+                batch[name] = column.values(Feature.of_runs(batch[name], column.traits.kind), len(rows))
+            elif column.kind.dtype == "str":
+                batch[name] = [text.decode() for text in batch[name]]
         return {name: self._decoded(name, values, rows) for name, values in batch.items()}
 
     def _decoded(self, name: str, values: Any, rows: Indices) -> Any:
@@ -196,6 +220,10 @@ class TFRecords(ShardedSource):
 
     def _fault(self, row: int) -> DataError:
         return DataError(f"{self._name(row)}: {self._faults[row]}.")
+
+
+def _of_each(indexes: list[Index], key: str) -> list[Array]:
+    return [index.arrays[key] for index in indexes if key in index.arrays]
 
 
 def _is_array(kind: Kind) -> bool:

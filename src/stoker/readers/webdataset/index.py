@@ -28,15 +28,25 @@ _LONGEST_HEADER = 1 << 20
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|copying|changelog|citation)\.(md|txt|rst|cff)", re.IGNORECASE)
 _PICTURE_OR_ARRAY = re.compile(r"\.(jpe?g|png|webp|bmp|tiff?|npy)$", re.IGNORECASE)
 _EXTENDED = (b"L", b"K", b"x", b"X", b"g")
+# The header of an ordinary file: its size and its checksum, among numbers that are all in octal.
+_ORDINARY = re.compile(rb"(?s).{100}(?:[0-7]{7}\0){3}([0-7]{11})\0[0-7]{11}\0([0-7]{6})\0 0.{172}[0\0]{16}.{167}")
 
 
 class _Member(tarfile.TarInfo):
-    """tarfile would read as much as an extended header claims."""
+    """tarfile would read as much as an extended header claims, and takes long over fields that are not needed here."""
 
     @classmethod
     def fromtarfile(cls, archive: Any) -> Any:
         start = archive.fileobj.tell()
         block = archive.fileobj.read(BLOCK)
+        found = not archive.pax_headers and _ORDINARY.fullmatch(block)
+        # The checksum counts its own field as spaces.
+        if found and int(found[2], 8) == sum(block) - sum(block[148:156]) + 8 * ord(" "):
+            name, folder = block[:100].partition(b"\0")[0], block[345:500].partition(b"\0")[0]
+            member = cls((folder + b"/" + name if folder else name).decode(archive.encoding, archive.errors))
+            member.size, member.offset, member.offset_data = int(found[1], 8), start, start + BLOCK
+            archive.offset = member.offset_data + member.size + -member.size % BLOCK
+            return member
         if block[156:157] in _EXTENDED:
             with contextlib.suppress(tarfile.HeaderError):
                 if not 0 <= (size := cls.frombuf(block, archive.encoding, archive.errors).size) <= _LONGEST_HEADER:

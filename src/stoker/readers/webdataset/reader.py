@@ -62,7 +62,7 @@ def read_webdataset(
     # As with a folder of shards, a glob or a list says that all of it is wanted.
     if isinstance(source, str | os.PathLike) and normal(source).rstrip("/") in (files.root, files.locate(0)):
         tars.check_one_split()
-    return Dataset(tars) if missing == "raise" else Dataset(tars).subset(tars.complete())
+    return Dataset(tars) if missing == "raise" else Dataset(tars).tree.taken(tars.complete())
 
 
 def tars_as_trained(source: Where, trained: Trained) -> Dataset:

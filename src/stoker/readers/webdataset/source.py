@@ -17,6 +17,7 @@ from stoker.core.errors import DataError, Refusal, counted, reason, some
 from stoker.core.extras import require
 from stoker.core.values import Array, Batch, Indices, stacked_pictures
 from stoker.readers.images.format import PICTURES
+from stoker.readers.npy.header import plain_header
 from stoker.readers.sharded import Decoding, ShardedSource, check_alike
 from stoker.readers.webdataset.format import is_tar
 from stoker.readers.webdataset.index import BLOCK, FORMAT, WHOLE_NUMBERS, scan
@@ -29,6 +30,8 @@ _KEY = "__key__"
 
 
 def _array(content: bytes) -> Array:
+    if header := plain_header(content, len(content)):
+        return np.ndarray(header.shape, header.dtype, content, header.size).astype(header.dtype.newbyteorder("="))
     array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
@@ -83,10 +86,12 @@ class Tars(ShardedSource):
         shards = np.tile(self._shards_of(rows), len(names))
         there = np.flatnonzero(offsets >= 0)
         contents: list[bytes | None] = [None] * len(offsets)
-        for slot, data in self._shards.read(shards[there], offsets[there] - BLOCK, sizes[there] + BLOCK):
-            if zlib.crc32(data[:BLOCK]) != checksums[there[slot]]:
-                raise self._files.changed(int(shards[there[slot]]))
-            contents[there[slot]] = bytes(data[BLOCK:])
+        for group, members in self._shards.read(shards[there], offsets[there] - BLOCK, sizes[there] + BLOCK):
+            slots = there[group]
+            for slot, data, checksum in zip(slots.tolist(), members, checksums[slots].tolist(), strict=True):
+                if zlib.crc32(data[:BLOCK]) != checksum:
+                    raise self._files.changed(int(shards[slot]))
+                contents[slot] = data[BLOCK:]
         work.enter("parse")
         size = len(rows)
         return {name: self._values(name, contents[at * size : (at + 1) * size], rows) for at, name in enumerate(names)}
@@ -153,6 +158,8 @@ class Tars(ShardedSource):
         kind, values = self.schema[suffix], list[Any]()
         is_picture = isinstance(kind, Image | Mask)
         numeric = kind.dtype == "int64" or (kind == Plain() and _format(suffix) == "npy")
+        is_raw, is_packed = suffix in self.decoding.raw, suffix.endswith(".gz")
+        decode = None if is_raw or is_picture or kind.dtype == "bytes" else _DECODERS[_format(suffix)][1]
         for row, content in zip(rows.tolist(), contents, strict=True):
             if content is None and (is_picture or numeric):
                 raise Refusal(
@@ -160,9 +167,9 @@ class Tars(ShardedSource):
                     'To leave such samples out, pass missing="drop".'
                 )
             try:
-                if content is not None and suffix not in self.decoding.raw:
-                    content = gunzipped("it", content) if suffix.endswith(".gz") else content
-                    content = content if is_picture or kind.dtype == "bytes" else _DECODERS[_format(suffix)][1](content)
+                if content is not None and not is_raw:
+                    content = gunzipped("it", content) if is_packed else content
+                    content = content if decode is None else decode(content)
             except ImportError:
                 raise
             except Exception as error:

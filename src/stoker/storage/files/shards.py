@@ -2,33 +2,35 @@
 
 import contextlib
 import errno
-import io
 import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from stoker.core.cache_folder import cache_home, room
+from stoker.core.cache_folder import room, writable_home
 from stoker.core.errors import DataError, counted, reason
-from stoker.core.file_check import status_of
 from stoker.core.progress import progress
 from stoker.core.values import Indices
-from stoker.storage.cache.derived_files import keep, kept_path
+from stoker.storage.cache.derived_files import inflated_path, keep
 from stoker.storage.cache.home import announce
 from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
 from stoker.storage.places import Sighting
+from stoker.storage.reading import FOR_READING, read_each
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz"}
 _PIECE_BYTES = 4 << 20
+# So few stay in the processor's cache until they have been used.
+_GROUP_BYTES = 512 << 10
 _INDEXED_AT_ONCE = 4
 _WORTH_A_REQUEST = 64 << 10
 
@@ -54,10 +56,16 @@ class Shards:
     def __init__(self, files: Files, is_plain: Callable[[bytes], bool]) -> None:
         self.files, self._is_plain = files, is_plain
         self._names = files.names()
-        self._versions = concurrently(files.version, range(len(files)))
+        numbers = range(len(files))
+        self._versions = list(map(files.version, numbers)) if files.on_disk else concurrently(files.version, numbers)
         self._codecs: list[str | None] = [None] * len(files)
         self._sightings: dict[int, Sighting] = {}
         self._announced = False
+        #: The files on this machine that have been read from.
+        self._paths: dict[int, str] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_paths": {}}
 
     def indexes(self, format: str, scan: Callable[[BinaryIO, str], Index]) -> list[Index]:
         """Each file's kept index, or `scan(file, its name)`. `format` names the layout of what `scan` gives."""
@@ -72,53 +80,59 @@ class Shards:
     def notes(self) -> list[str]:
         count = len(self._codecs) - self._codecs.count(None)
         files = counted(count, "compressed file is", "compressed files are")
-        return [f"{files} inflated once, into {cache_home() / 'inflated'}."] if count else []
+        return [f"{files} inflated once, into {writable_home() / 'inflated'}."] if count else []
 
-    def read(self, shards: Indices, starts: Indices, sizes: Indices) -> Iterator[tuple[int, memoryview]]:
-        """The number and the bytes of each range, in any order. The bytes are valid until the next are asked for."""
-        ranges: dict[int, list[Range]] = {}
-        for slot, (shard, start, size) in enumerate(zip(shards.tolist(), starts.tolist(), sizes.tolist(), strict=True)):
-            ranges.setdefault(shard, []).append((start, size, slot))
-        far = [shard for shard in ranges if not self.files.on_disk and not self._codecs[shard]]
+    def read(self, shards: Indices, starts: Indices, sizes: Indices) -> Iterator[tuple[Indices, list[bytes]]]:
+        """The ranges in groups, in any order: their numbers among those asked for, and the bytes of each."""
+        order = np.argsort(shards, kind="stable")
+        far = [] if self.files.on_disk else [shard for shard in np.unique(shards).tolist() if not self._codecs[shard]]
         if self.files.local_copy:
             concurrently(self.files.local_path, far)
-        else:
-            runs = concurrently(self._fetch, [(s, run) for s in far for run in _runs(ranges.pop(s))])
+        elif far:
+            ranges = np.stack([starts, sizes, np.arange(len(shards))], axis=1)
+            jobs = [(shard, run) for shard in far for run in _runs(ranges[shards == shard].tolist())]
+            fetched = concurrently(self._fetch, jobs)
             self.files.confirm(far)
-            for fetched in runs:
-                yield from fetched
-        # One small buffer stays in the processor's cache, so going through it costs next to nothing.
-        buffer = np.empty(sizes.max(initial=0), np.uint8).data
-        for shard, wanted in ranges.items():
-            yield from self._read_local(shard, wanted, buffer)
+            yield from fetched
+            order = order[~np.isin(shards[order], far)]
+        step = 1 + _GROUP_BYTES // int(sizes.max(initial=1))
+        for first in range(0, len(order), step):
+            slots = order[first : first + step]
+            own_starts, own_sizes, found = starts[slots].tolist(), sizes[slots].tolist(), list[bytes]()
+            for shard, run in groupby(shards[slots].tolist()):
+                own = slice(len(found), len(found) + len(list(run)))
+                found += self._read_local(shard, own_starts[own], own_sizes[own])
+            yield slots, found
 
-    def _fetch(self, job: tuple[int, list[Range]]) -> list[tuple[int, memoryview]]:
+    def _fetch(self, job: tuple[int, list[Range]]) -> tuple[Indices, list[bytes]]:
         shard, run = job
         assert isinstance(self.files.place, Remote)
         first, stop = run[0][0], max(start + size for start, size, _ in run)
-        data = memoryview(self.files.place.read(self._names[shard], first, stop, self._versions[shard]))
-        return [(slot, data[start - first : start - first + size]) for start, size, slot in run]
+        data = self.files.place.read(self._names[shard], first, stop, self._versions[shard])
+        return np.array([slot for _, _, slot in run]), [data[at - first : at - first + size] for at, size, _ in run]
 
-    def _read_local(self, shard: int, wanted: list[Range], buffer: memoryview) -> Iterator[tuple[int, memoryview]]:
-        # No file stays open, so their number is unlimited. Unlike a map, a read survives a file that shrinks.
-        path = self._inflated(shard) if self._codecs[shard] else self.files.local_path(shard)
+    def _read_local(self, shard: int, starts: list[int], sizes: list[int]) -> list[bytes]:
+        # No file stays open, so their number is unlimited. Unlike a map, a read waits for the disk without the GIL.
         try:
-            before = Sighting.of(status_of(str(path)))
-            if before.differs(self._sightings.get(shard, before)):
-                raise self.files.changed(shard)
-            with open(str(path), "rb", buffering=0) as file:
-                for start, size, slot in wanted:
-                    done = 0
-                    while done < size:
-                        count = _read_at(file, start + done, buffer[done:size])
-                        if not count:
-                            raise self.files.changed(shard)
-                        done += count
-                    yield slot, buffer[:size]
-                if before.differs(Sighting.of(os.fstat(file.fileno()))):
-                    raise self.files.changed(shard)
+            descriptor = self._opened(shard)
+            try:
+                before = self._sightings.get(shard) or Sighting.of(os.fstat(descriptor))
+                found, after = read_each(descriptor, starts, sizes), Sighting.of(os.fstat(descriptor))
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise DataError(f"cannot read {self.files.locate(shard)}: {error.strerror}.") from error
+        if before.differs(after) or sum(map(len, found)) < sum(sizes):
+            raise self.files.changed(shard)
+        return found
+
+    def _opened(self, shard: int) -> int:
+        if shard in self._paths:
+            # A copy in the cache folder may have been cleared.
+            with contextlib.suppress(FileNotFoundError):
+                return os.open(self._paths[shard], FOR_READING)
+        path = self._paths[shard] = str(self._inflated(shard) if self._codecs[shard] else self.files.local_path(shard))
+        return os.open(path, FOR_READING)
 
     def _index(self, shard: int, format: str, scan: Callable[[BinaryIO, str], Index]) -> Index:
         files = self.files
@@ -140,7 +154,7 @@ class Shards:
         return index
 
     def _inflated(self, shard: int) -> Path:
-        path = kept_path("inflated", self.files.root, self._names[shard], self._versions[shard])
+        path = inflated_path(self.files.root, self._names[shard], self._versions[shard])
         try:
             keep(path, self.files.root, self.files.locate(shard), lambda draft: self._inflate(shard, draft))
         except (OSError, EOFError, lzma.LZMAError) as error:
@@ -181,10 +195,3 @@ def _runs(wanted: list[Range]) -> list[list[Range]]:
         runs[-1].append((start, size, slot))
         end = start + size
     return runs
-
-
-def _read_at(file: io.FileIO, start: int, target: memoryview) -> int:
-    if hasattr(os, "preadv"):
-        return os.preadv(file.fileno(), [target], start)
-    file.seek(start)
-    return file.readinto(target) or 0
