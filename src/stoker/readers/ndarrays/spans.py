@@ -13,9 +13,9 @@ from stoker.core.file_check import status_of
 from stoker.core.locks import Lock
 from stoker.core.values import Array
 from stoker.storage.files.found import Files
+from stoker.storage.files.reading import FOR_READING, read_into
 from stoker.storage.maps import Map
 from stoker.storage.places import Disk, Sighting
-from stoker.storage.reading import FOR_READING, read_into
 from stoker.storage.remote.pool import concurrently
 
 # Linux allows a process 65,530 maps of all kinds, so files beyond this many are read instead.

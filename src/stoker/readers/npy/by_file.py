@@ -12,7 +12,7 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.readers.ndarrays.by_file import ByFile
 from stoker.readers.ndarrays.source import batch_of
 from stoker.readers.npy.header import Header, plain_header
-from stoker.storage.reading import FOR_READING, read_at, read_into
+from stoker.storage.files.reading import FOR_READING, read_at, read_into
 
 # A file up to this size comes with its header, in one read.
 _SMALL_BYTES = 32 << 10

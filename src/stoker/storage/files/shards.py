@@ -22,8 +22,8 @@ from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
+from stoker.storage.files.reading import FOR_READING, read_each
 from stoker.storage.places import Sighting
-from stoker.storage.reading import FOR_READING, read_each
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 
