@@ -34,20 +34,18 @@ class SampleColumns:
 
     def __init__(self, count: int, adopt: Callable[[Any], Any] = adopted) -> None:
         self._count, self._adopt = count, adopt
-        self._columns: dict[Any, tuple[list[Any], Put, Array | None]] = {}
+        self._cells: dict[Any, list[Any]] = {}
+        #: For each column that has had a value to copy: what copies one, and the array that it fills, if any.
+        self._copiers: dict[Any, tuple[Put, Array | None]] = {}
 
     def add(self, slot: int, parts: Iterable[tuple[Any, Any]]) -> None:
         """Take one sample's values, each with its column's name."""
-        columns = self._columns
+        cells, copiers = self._cells, self._copiers
         for name, value in parts:
-            try:
-                column = columns[name]
-            except KeyError:
-                column = columns.setdefault(name, self._column_like(value))
             if type(value) in UNCHANGING:
-                column[0][slot] = value
+                (cells.get(name) or self._cells_of(name))[slot] = value
             else:
-                column[1](slot, value)
+                (copiers.get(name) or copiers.setdefault(name, self._copier(name, value)))[0](slot, value)
 
     def __getitem__(self, name: Any) -> Array | list[Any]:
         """A column to which every sample has added: one array if its values stack."""
@@ -56,29 +54,33 @@ class SampleColumns:
 
     def unconverted(self, name: Any) -> Array | list[Any]:
         """A column that is one array only if its values were arrays of one shape and type."""
-        cells, _, block = self._columns[name]
-        if block is None:
+        cells = self._cells[name]
+        if name not in self._copiers or (block := self._copiers[name][1]) is None:
             return cells
         if not [cell for cell in cells if cell is not _PLACED]:
             return block
         return [block[at, ...].copy("K") if cell is _PLACED else cell for at, cell in enumerate(cells)]
 
-    def _column_like(self, first: Any) -> tuple[list[Any], Put, Array | None]:
-        cells, adopt = [_PLACED] * self._count, self._adopt
+    def _cells_of(self, name: Any) -> list[Any]:
+        return self._cells.setdefault(name, [_PLACED] * self._count)
+
+    def _copier(self, name: Any, first: Any) -> tuple[Put, Array | None]:
+        cells, adopt = self._cells_of(name), self._adopt
 
         def apart(slot: int, value: Any) -> None:
             cells[slot] = adopt(value)
 
-        like = as_array(first) if type(first) in (np.ndarray, tensor_type()) else None
+        like = first if type(first) is np.ndarray else as_array(first) if type(first) is tensor_type() else None
         if like is None or like.dtype.kind not in "biuf" or not like.dtype.isnative:
-            return cells, apart, None
+            return apart, None
         try:
             block = _block(self._count, like)
         except MemoryError:
             # The other rows may be far smaller.
-            return cells, apart, None
-        put = _arrays(block, apart)
-        return cells, put if like is first else (_tensors if like.ndim else _scalars)(first, block, put), block
+            return apart, None
+        return _arrays(block, apart) if like is first else (_tensors if like.ndim else _scalars)(
+            first, block, apart
+        ), block
 
 
 def _block(count: int, like: Array) -> Array:
@@ -100,14 +102,14 @@ def _arrays(block: Array, apart: Put) -> Put:
     return put
 
 
-def _scalars(first: Any, block: Array, put_array: Put) -> Put:
+def _scalars(first: Any, block: Array, apart: Put) -> Put:
     kind, dtype = type(first), first.dtype
 
     def put(slot: int, value: Any) -> None:
         if type(value) is kind and value.dtype is dtype and not value.ndim:
             block[slot] = value.item()
         else:
-            put_array(slot, value)
+            apart(slot, value)
 
     return put
 
@@ -117,24 +119,26 @@ def _memory() -> memoryview:
     return memoryview((ctypes.c_ubyte * sys.maxsize).from_address(0)).cast("B").toreadonly()
 
 
-def _tensors(first: Any, block: Array, put_array: Put) -> Put:
+def _tensors(first: Any, block: Array, apart: Put) -> Put:
     """Reads a tensor's bytes by address: it has no buffer protocol, and `numpy()` costs more than a small copy."""
     kind, shape, dtype = type(first), first.shape, first.dtype
     size = block.nbytes // len(block) if block.flags.c_contiguous else 0
     rows, memory = block.data.cast("B") if size else memoryview(b""), _memory()
 
     def put(slot: int, value: Any) -> None:
-        if type(value) is not kind:
-            return put_array(slot, value)
         try:
-            is_like = size and value.dtype is dtype and value.shape == shape and value.is_cpu
-            address = is_like and value.is_contiguous() and not value.is_neg() and value.data_ptr()
+            is_like = type(value) is kind and value.dtype is dtype and value.shape == shape
+            is_dense = is_like and size and value.is_cpu and value.is_contiguous() and not value.is_neg()
+            address = is_dense and value.data_ptr()
         except RuntimeError:
             # It is sparse or nested.
-            address = 0
-        if not address:
-            return put_array(slot, as_array(value))
-        start = slot * size
-        rows[start : start + size] = memory[address : address + size]
+            is_like = address = False
+        if address:
+            start = slot * size
+            rows[start : start + size] = memory[address : address + size]
+        elif is_like:
+            block[slot] = as_array(value)
+        else:
+            apart(slot, value)
 
     return put

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -18,6 +19,7 @@ Indices = NDArray[np.int64]
 Batch = dict[str, Any]
 
 _NUMBERS = (numbers.Number, np.number, np.bool_, np.datetime64, np.timedelta64)
+_PLAIN_NUMBERS = (int, float, np.number, np.bool_)
 #: float64 holds every whole number up to this one.
 EXACT_IN_FLOATS = 1 << 53
 
@@ -29,6 +31,10 @@ def stacked(values: list[Any], what: str = "a column") -> Array | list[Any]:
     (array([1, 2]), ['a', 'b'])
     """
     kinds = set(map(type, values))
+    if len(kinds) == 1 and (kind := type(values[0])) in UNCHANGING:
+        # Only Python's integers may not fit their type.
+        with suppress(OverflowError):
+            return np.fromiter(values, kind, len(values)) if issubclass(kind, _PLAIN_NUMBERS) else values
     if not (values and all(issubclass(kind, np.ndarray) for kind in kinds)):
         return _exact_array(values, what) if all(issubclass(kind, _NUMBERS) for kind in kinds) else values
     if len({value.shape for value in values}) > 1:
@@ -160,26 +166,35 @@ def adopted(value: Any) -> Any:
         try:
             array = _exact_array(value)
         except (ValueError, TypeError, KeyError):
-            return map_leaves(_copied, value)
-        return array if array.dtype.kind in "biufc" else map_leaves(_copied, value)
-    return map_leaves(_copied, value)
+            return _copied(value)
+        return array if array.dtype.kind in "biufc" else _copied(value)
+    return _copied(value)
 
 
 def _copied(value: Any) -> Any:
+    """The commonest types are told apart first, since this runs for each value of each sample."""
     kind = type(value)
-    if kind in UNCHANGING:
+    if kind is np.ndarray and value.dtype.isnative:
+        return value.copy("K")
+    if kind is dict:
+        return {key: part if type(part) in UNCHANGING else _copied(part) for key, part in value.items()}
+    if kind is list or kind is tuple:
+        return kind([part if type(part) in UNCHANGING else _copied(part) for part in value])
+    if kind is tensor_type():
+        return (value.numpy() if value.is_cpu and not value.requires_grad else as_array(value)).copy("K")
+    return map_leaves(_copied_leaf, value)
+
+
+def _copied_leaf(value: Any) -> Any:
+    if isinstance(value, str | int | float | np.generic) or is_graph(value):
         return value
-    if kind is not np.ndarray and kind is not tensor_type():
-        if isinstance(value, np.generic | float) or is_graph(value):
-            return value
-        # A picture would copy its pixels to answer for itself.
-        if not (hasattr(kind, "__array_interface__") or hasattr(value, "__array_interface__") or is_tensor(value)):
-            return None if is_missing(value) else value
-        if is_missing(value):
+    # A picture would copy its pixels to answer for itself.
+    if hasattr(type(value), "__array_interface__") or hasattr(value, "__array_interface__") or is_tensor(value):
+        array = as_array(value)
+        if value is not array and is_missing(value):
             return np.nan
-    array = as_array(value)
-    dtype = array.dtype
-    return array.copy("K") if dtype.isnative or dtype.kind not in "biufc" else array.astype(dtype.newbyteorder("="))
+        return array.astype(array.dtype.newbyteorder("=")) if array.dtype.kind in "biufc" else array.copy()
+    return None if is_missing(value) else value
 
 
 @dataclass(frozen=True, eq=False)

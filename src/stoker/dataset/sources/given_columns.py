@@ -19,12 +19,12 @@ from stoker.core.values import (
     object_array,
     stacked,
 )
-from stoker.tables.table import Column, Numerals, Text
+from stoker.tables.table import Column, Lazy
 
 
 def packed(name: str, values: Any) -> tuple[Column, set[np.dtype[Any]]]:
     """A column, and the types that its rows had, if they were arrays of their own."""
-    if isinstance(values, Ragged | Text | Numerals):
+    if isinstance(values, Ragged | Lazy):
         return values, set()
     check_dense(name, values)
     if hasattr(values, "__array__") or is_tensor(values):

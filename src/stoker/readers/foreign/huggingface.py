@@ -23,7 +23,9 @@ from stoker.kernels.codecs.pillow_pages import open_picture
 from stoker.kernels.encoded import Encoded
 from stoker.readers.foreign.huggingface_cells import (
     array_of,
+    arrays_of,
     content_of,
+    holds_plain_values,
     holds_times,
     is_picture,
     nesting_of,
@@ -60,6 +62,8 @@ def gives_its_table(obj: Any) -> bool:
 
 class HuggingFace:
     """Numbers are kept in flat arrays once used. Text, lists and pictures stay in the memory-mapped table."""
+
+    by_sample = True
 
     def __init__(self, obj: Any, options: PixelOptions = DEFAULTS) -> None:
         self.pixel_options = options
@@ -181,6 +185,8 @@ class HuggingFace:
         def reader(name: str, kind: Kind) -> Callable[[Indices], Any]:
             if name in self.modes:
                 return partial(self._pictures, name)
+            if kind.dtype is None and holds_plain_values(self._features[name]):
+                return partial(self._values, name)
             if kind.dtype is None:
                 return partial(_decoded, self.obj.select_columns([name]), name)
             return partial(self._text if kind.dtype == "str" else self._arrays if kind.shape else self._numbers, name)
@@ -202,9 +208,12 @@ class HuggingFace:
     def _text(self, name: str, rows: Indices) -> list[str | None]:
         return [cell.as_py() for cell in self._cells(name, rows)]
 
+    def _values(self, name: str, rows: Indices) -> Any:
+        return stacked([adopted(cell.as_py()) for cell in self._cells(name, rows)])
+
     def _arrays(self, name: str, rows: Indices) -> Any:
         kind = self.schema[name]
-        values = [array_of(name, cell, kind) for cell in self._cells(name, rows)]
+        values = arrays_of(name, self._cells(name, rows), kind)
         return values if isinstance(kind, Sequence) else stacked(values)
 
     def _pictures(self, name: str, rows: Indices) -> Pending:

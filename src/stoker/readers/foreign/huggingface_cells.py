@@ -1,6 +1,7 @@
 """What a Hugging Face feature holds, and the value of one of its Arrow cells."""
 
 import os
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ def holds_times(feature: Any) -> bool:
     return type(feature).__name__ == "Value" and feature.dtype.startswith(("timestamp", "date"))
 
 
+def holds_plain_values(feature: Any) -> bool:
+    """Whether the library gives these cells as Arrow does: text and numbers, in any lists and dicts."""
+    if type(feature) is dict:
+        return all(map(holds_plain_values, feature.values()))
+    kind = type(feature).__name__
+    return holds_plain_values(feature.feature) if kind in ("List", "LargeList") else kind in ("Value", "ClassLabel")
+
+
 def nesting_of(feature: Any) -> tuple[tuple[int | None, ...], Any]:
     """The shape of a feature's lists, and the feature of their items."""
     if not hasattr(feature, "feature"):
@@ -31,6 +40,19 @@ def nesting_of(feature: Any) -> tuple[tuple[int | None, ...], Any]:
 
 def storage_of(chunk: Any) -> Any:
     return getattr(chunk, "storage", chunk)
+
+
+def arrays_of(name: str, cells: list[Any], kind: Kind) -> list[Any]:
+    """`array_of` for each cell. Flat lists with nothing missing are converted together."""
+    import pyarrow
+
+    lists = [cell.values for cell in cells] if len(kind.shape or ()) == 1 else []
+    if not lists or any(items is None for items in lists) or (joined := pyarrow.concat_arrays(lists)).null_count:
+        return [array_of(name, cell, kind) for cell in cells]
+    values = joined.to_numpy(zero_copy_only=False, writable=True)
+    if values.dtype != kind.dtype:
+        values = converted(values, kind.dtype, f"column {name!r}", rounding=True)
+    return [values[start:stop] for start, stop in pairwise(accumulate(map(len, lists), initial=0))]
 
 
 def array_of(name: str, cell: Any, kind: Kind, fresh: bool = True) -> Any:

@@ -65,7 +65,8 @@ class Foreign:
         self.column_libraries = {name: _library(value) for name, value in parts.items()}
         self._scalars = [name for name, value in parts.items() if _is_scalar(value)]
         self._kept: Arrays | None = None
-        self._batched = has_batches(obj) and self._lists_items(parts)
+        #: Whether each item is asked for by itself, and so cannot depend on the others in its batch.
+        self.by_sample = not (has_batches(obj) and self._lists_items(parts))
 
         self._label = self._names[1] if len(self._names) == 2 else "label"
         self._labels = listed_labels(obj) if self._label in self._scalars else None
@@ -124,7 +125,7 @@ class Foreign:
 
     def _items(self, rows: list[int], names: tuple[str, ...], whole: bool) -> Batch:
         items, numbers = self.obj, rows
-        if self._batched:
+        if not self.by_sample:
             items = self._pictures.call(items.__getitems__, rows)
             numbers = list(range(len(items := list(items))))
         columns = SampleColumns(len(numbers), _value)
@@ -140,7 +141,7 @@ class Foreign:
             else:
                 columns.add(slot, self._wanted(item, names, whole))
 
-        self._pictures.each_sample(add, len(numbers), shared=self._thread_safe and not self._batched)
+        self._pictures.each_sample(add, len(numbers), shared=self._thread_safe and self.by_sample)
         return {name: columns[name] for name in names}
 
     def _wanted(self, item: Any, names: Sequence[str], whole: bool) -> list[tuple[str, Any]]:
