@@ -1,9 +1,10 @@
 """Train a 3-D U-Net on scans in which the structures are small, with a weight for each voxel.
 
-Usage: python examples/unet_3d.py [FOLDER] [--epochs 10] [--one-hot]
+Usage: python examples/unet_3d.py [FOLDER] [--masks FOLDER] [--spacing 1] [--epochs 10] [--one-hot]
 
-FOLDER has a .npy file a scan, shaped (depth, height, width, 2): the scan, and its mask of class numbers.
-Without it, scans are generated. The voxels are counted a few scans at a time, so the folder may exceed memory.
+With --masks, both folders hold NIfTI files, which are resampled to one spacing. Otherwise FOLDER has a .npy file a
+scan, shaped (depth, height, width, 2): the scan, and its mask of class numbers. Without it, scans are generated.
+The model trains on patches. The voxels are counted a few scans at a time, so the folder may exceed memory.
 """
 
 import argparse
@@ -14,6 +15,8 @@ from keras import layers
 
 import stoker
 from stoker import transforms as T
+
+SIZE, PATCH = (24, 24, 24), (16, 16, 16)
 
 
 def generated(count: int = 16) -> stoker.Dataset:
@@ -35,20 +38,27 @@ def unet(classes: int) -> keras.Model:
 def main(argv: list[str] | None = None) -> tuple[keras.Model, stoker.Loader, dict[str, float]]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?")
+    parser.add_argument("--masks", help="the folder of the masks of NIfTI scans")
+    parser.add_argument("--spacing", type=float, default=1, help="the millimetres that NIfTI scans are resampled to")
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--one-hot", action="store_true", help="give the model its masks one-hot")
     options = parser.parse_args(argv)
 
-    data = stoker.read_npy(options.folder) if options.folder else generated()
-    data = data.transform(T.SplitChannels("array", {"volume": 0, "mask": 1}))
-    data = data.cast(volume=stoker.Volume(), mask=stoker.Mask(dtype="uint8")).transform(T.Resize((24, 24, 24)))
-    train, validation = data.split(0.75, 0.25)
+    if options.masks:
+        data = stoker.read_nifti(options.folder, masks=options.masks).transform(T.Resample(options.spacing))
+    else:
+        data = stoker.read_npy(options.folder) if options.folder else generated()
+        data = data.transform(T.SplitChannels("array", {"volume": 0, "mask": 1}))
+        data = data.cast(volume=stoker.Volume(), mask=stoker.Mask(dtype="uint8")).transform(T.Resize(SIZE))
+    # Each scan is scaled by its own mean and deviation, before any part of it is cut out.
+    train, validation = data.transform(T.NormalizeIntensity()).split(0.75, 0.25)
     # Both number the masks' values from 0, so that masks of 0 and 255 work too.
     encoding = T.OneHot("mask") if options.one_hot else T.Ordinal("mask")
-    steps = T.fit(train, T.Standardize("volume"), encoding, T.ClassWeights("mask"))
+    steps = T.fit(train, encoding, T.ClassWeights("mask"))
     fields = ("volume", "mask", "weight")
-    loader = stoker.Loader(train.transform(T.RandomDepthFlip(), *steps), 2, shuffle=True, fields=fields)
-    held_out = stoker.Loader(validation.transform(*steps), 2, fields=fields)
+    patches = train.patches(PATCH, 2).transform(T.RandomDepthFlip(), *steps)
+    loader = stoker.Loader(patches, 2, shuffle=True, fields=fields)
+    held_out = stoker.Loader(validation.transform(T.CenterCrop(SIZE), *steps), 2, fields=fields)
     print("class weights:", ", ".join(f"{weight:.3f}" for weight in steps[-1].weights))
 
     keras.utils.set_random_seed(0)

@@ -81,9 +81,12 @@ def flips(volume, mask):
 
 
 def resize(volume, mask):
-    volume, mask = (torch.from_numpy(values)[None, None] for values in (volume, mask))
-    stretch = partial(torch.nn.functional.interpolate, size=half(volume.shape[2:]))
-    return stretch(volume, mode="trilinear")[0, 0], stretch(mask, mode="nearest")[0, 0]
+    """Smoothed as it shrinks, which torch does for two axes at a time."""
+    (depth, height, width), stretch = half(volume.shape), torch.nn.functional.interpolate
+    volume = stretch(torch.from_numpy(volume)[None], (height, width), mode="bilinear", antialias=True)
+    volume = stretch(volume.flatten(2)[None], (depth, height * width), mode="bilinear", antialias=True)
+    mask = stretch(torch.from_numpy(mask)[None, None], (depth, height, width), mode="nearest-exact")
+    return volume.view(depth, height, width), mask[0, 0]
 
 
 def rotate(volume, mask):

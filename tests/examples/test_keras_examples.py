@@ -86,7 +86,7 @@ def test_the_3d_u_net_weighs_each_voxel_from_either_form_of_mask(shared, tmp_pat
     folder = shared / "nifti-hippocampus"
     for path in sorted((folder / "images").iterdir())[:8]:
         scan, mask = (nibabel.load(folder / part / path.name).get_fdata() for part in ("images", "labels"))
-        np.save(tmp_path / f"{path.name[:-7]}.npy", np.stack([scan / scan.max(), mask], axis=-1).astype(np.float32))
+        np.save(tmp_path / f"{path.name[:-7]}.npy", np.stack([scan, mask], axis=-1).astype(np.float32))
 
     model, held_out, numbered = run("unet_3d", tmp_path, "--epochs", 8)
     _, _, one_hot = run("unet_3d", tmp_path, "--epochs", 8, "--one-hot")
@@ -101,6 +101,15 @@ def test_the_3d_u_net_weighs_each_voxel_from_either_form_of_mask(shared, tmp_pat
     assert numbered["loss"] == pytest.approx(weighted_loss(model, held_out, counts.sum() / 3 / counts), rel=0.02)
     assert one_hot["loss"] == pytest.approx(numbered["loss"], rel=0.02)
     assert numbered["accuracy"] > 0.45
+
+
+def test_the_3d_u_net_takes_nifti_files(shared):
+    folder = shared / "nifti-hippocampus"
+
+    _, held_out, scores = run("unet_3d", folder / "images", "--masks", folder / "labels", "--spacing", 2, "--epochs", 4)
+
+    assert held_out.dataset[0]["spacing"].tolist() == [2, 2, 2]
+    assert scores["loss"] < 0.9
 
 
 def test_the_3d_u_net_has_a_default():

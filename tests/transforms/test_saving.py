@@ -46,6 +46,7 @@ EXAMPLES = [
     (PHOTOS, T.RescaleIntensity((1, 99), per_channel=False)),
     (SCANS, T.RandomDepthFlip(0.9)),
     (SCANS, T.RandomCrop((2, 3, 4), padding=1)),
+    (PHOTOS, T.CropToAspect([(8, 12), (12, 8)])),
     (PHOTOS, T.CenterCrop(8, columns="image")),
     (PHOTOS, T.RandomCrop(8, (1, 2), fill=(1, 2, 3))),
     (PHOTOS, T.RandomResizedCrop(8, (0.5, 1), interpolation=3)),

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.columns.pending import Pending
 from stoker.core.values import Array, Indices
 from stoker.kernels.pictures import Decoded, InMemory, unwrapped
-from stoker.kernels.volumes.voxels import Held, Opened, VolumeSource, Voxels
+from stoker.kernels.volumes.voxels import Box, Held, Opened, VolumeSource, Voxels
 
 
 def voxels_at(column: Pending, slot: int) -> Voxels:
@@ -20,10 +20,10 @@ def voxels_at(column: Pending, slot: int) -> Voxels:
         source, rows = unwrapped(part.pictures, np.zeros(1, np.int64))
         if isinstance(source, VolumeSource):
             return source.open(int(rows[0]))
-        if isinstance(source, InMemory) and source.check is None:
+        if isinstance(source, InMemory):
             ((_, group),) = source.groups(rows)
             assert isinstance(group, Decoded)
-            return Held(group.arrays[0])
+            return Held(group.arrays[0]) if source.check is None else _Mapped(group.arrays[0], source.check)
     array = own.realize()[0]
     return Held(array[..., None] if column.is_mask else array)
 
@@ -43,14 +43,28 @@ def derived(column: Pending, change: Callable[[Voxels, int], Voxels], sizes: Arr
 
 @dataclass(frozen=True, eq=False)
 class _Derived(VolumeSource):
-    column: Pending
+    #: The column that they are made from, by the name under which `Pending` counts its memory.
+    items: Pending
     change: Callable[[Voxels, int], Voxels]
     new_sizes: Array | None
 
     def open(self, row: int) -> Voxels:
-        return self.change(voxels_at(self.column, row), row)
+        return self.change(voxels_at(self.items, row), row)
 
     def sizes(self, rows: Indices) -> Array:
         if self.new_sizes is not None:
             return self.new_sizes.T[rows]
-        return np.asarray(self.column.take(rows).sizes().T)
+        return np.asarray(self.items.take(rows).sizes().T)
+
+
+class _Mapped(Voxels):
+    """A view of a memory map, which counts only if `check` finds afterwards that it has held still."""
+
+    def __init__(self, array: Array, check: Callable[[], object]) -> None:
+        super().__init__(array.shape[:3], array.shape[3], array.dtype)
+        self._array, self._check = array, check
+
+    def _read(self, box: Box) -> Array:
+        voxels = self._array[box].copy()
+        self._check()
+        return voxels

@@ -9,7 +9,8 @@ from stoker.core.values import Array
 from stoker.kernels.levels import Fill, pixel_of
 from stoker.kernels.pictures import Arrays, Decoded, Group
 from stoker.kernels.view import View
-from stoker.kernels.volumes.voxels import Held, Voxels
+from stoker.kernels.volumes.resampling import resized
+from stoker.kernels.volumes.voxels import Held, Voxels, slabs
 from stoker.kernels.warp import padded
 
 
@@ -45,21 +46,29 @@ class VolumeView:
             self._spans[axis] = self._spans[axis][::-1]
 
     def resize(self, sizes: Array, filter: str) -> None:
-        depth, height, width = (len(self._spans[0]), *sizes.ravel().tolist())[-3:]
-        voxels = self._voxels()
-        if (height, width) != voxels.shape[1:3]:
-            voxels = self._by_slice(voxels, lambda view, each: view.resize(np.array([[height], [width]]), filter))
-        if depth != len(voxels):
-            size = np.array([[depth], [width]])
-            voxels = self._by_slice(voxels.swapaxes(0, 1), lambda view, each: view.resize(size, filter)).swapaxes(0, 1)
+        wanted, voxels = (len(self._spans[0]), *sizes.ravel().tolist())[-3:], self._voxels()
+        if self.dtype == np.uint8 and not self.is_mask:
+            # The fused kernel has vector code for these, by the picture.
+            voxels = self._by_slice(voxels, lambda view, each: view.resize(np.array(wanted[1:])[:, None], filter))
+            if wanted[0] != len(voxels):
+                size = np.array(wanted[::2])[:, None]
+                voxels = self._by_slice(voxels.swapaxes(0, 1), lambda view, each: view.resize(size, filter))
+                voxels = voxels.swapaxes(0, 1)
+        else:
+            voxels = resized(voxels, wanted, "nearest" if self.is_mask else filter, self.dtype)
         self._start(Held(voxels, self.dtype))
 
     def pad(self, before: Array, after: Array, mode: str, fill: Fill) -> None:
         if before.any() or after.any():
             name = "mask_fill" if self.is_mask else "fill"
             voxel = pixel_of(fill if mode == "constant" else 0, self.dtype, self.channels, name)
-            voxels = self._voxels().astype(self.dtype, copy=False)
-            self._start(Held(padded(voxels, (0, *before.ravel())[-3:], (0, *after.ravel())[-3:], mode, voxel)))
+            voxels = self._voxels()
+            # The narrower type stays, if it holds the fill.
+            with np.errstate(invalid="ignore"):
+                narrow = voxel.astype(voxels.dtype)
+            voxel = narrow if np.array_equal(narrow, voxel) else voxel
+            margins = (0, *before.ravel())[-3:], (0, *after.ravel())[-3:]
+            self._start(Held(padded(voxels, *margins, mode, voxel), self.dtype))
 
     def warp(self, matrices: Array, sizes: Array, chosen: Array, filter: str, mode: str, fill: Fill) -> None:
         def move(view: View, each: Callable[[Array], Array]) -> None:
@@ -68,26 +77,30 @@ class VolumeView:
         self._start(Held(self._by_slice(self._voxels(), move)))
 
     def render(self, outs: Arrays, scale: Array | None, bias: Array | None, channels_first: bool) -> None:
-        voxels = self._voxels()
-        work.enter("collate")
-        out = np.moveaxis(outs[0], 0, -1) if channels_first else outs[0]
-        if scale is None or bias is None:
-            out[...] = voxels
-        else:
-            np.multiply(voxels, scale, out=out, dtype=np.float32)
-            out += bias
+        whole = np.moveaxis(outs[0], 0, -1) if channels_first else outs[0]
+        for slab in slabs(whole.shape, 1 << 18) if self._source.is_pointwise else [slice(None)]:
+            voxels, out = self._voxels(slab), whole[slab]
+            work.enter("collate")
+            if scale is None or bias is None:
+                out[...] = voxels
+            else:
+                np.multiply(voxels, scale, out=out, dtype=np.float32)
+                out += bias
 
     def _start(self, source: Voxels) -> None:
         self._source, self._spans = source, list(map(range, source.shape))
 
-    def _voxels(self) -> Array:
-        """The voxels so far, in a type that may be narrower than `dtype`."""
-        if not all(self._spans):
-            return np.empty((*map(len, self._spans), self.channels), self.dtype)
+    def _voxels(self, slab: slice = slice(None)) -> Array:
+        """These slices of the voxels so far, in a type that may be narrower than `dtype`."""
+        spans = self._spans[0][slab], *self._spans[1:]
+        if not all(spans):
+            return np.empty((*map(len, spans), self.channels), self.dtype)
         stage = work.current().stage
-        voxels = self._source.read(tuple(slice(min(s[0], s[-1]), max(s[0], s[-1]) + 1) for s in self._spans))
+        voxels = self._source.read(
+            tuple([slice(s[0], s[-1] + 1) if s.step > 0 else slice(s[-1], s[0] + 1) for s in spans])
+        )
         work.enter(stage)
-        return voxels[tuple(slice(None, None, span.step) for span in self._spans)]
+        return voxels[:: spans[0].step, :: spans[1].step, :: spans[2].step]
 
     def _by_slice(self, voxels: Array, move: Callable[[View, Callable[[Array], Array]], None]) -> Array:
         """Move the slices as pictures. `move` also gets a function that repeats the volume's values for each."""

@@ -10,6 +10,7 @@ import numpy as np
 from stoker.columns.action import Step
 from stoker.columns.belonging import axes_of
 from stoker.columns.deferred import interleaved, realized, realized_together
+from stoker.columns.holding import GAUGE
 from stoker.columns.kinds import Mask
 from stoker.columns.pending import Pending
 from stoker.columns.volumes import voxels_at
@@ -47,10 +48,15 @@ class Patches(Rows):
             return read_parent(samples, Draw(draw.seed, draw.epoch, keys_at(key, samples).view(np.int64)))
 
         def opened(sample: Indices, draw: Draw) -> Batch:
-            batch = read_samples(sample, draw)
-            deep = [name for name in batch if axes.get(name) == 3]
-            volumes = {name: voxels_at(Pending.around(batch[name], name in masks, 3), 0) for name in deep}
-            return batch | volumes | realized_together({name: batch[name] for name in batch if name not in deep})
+            # Only one is held at its full size, so later steps need not cut the batch into portions for its sake.
+            token = GAUGE.set(None)
+            try:
+                batch = read_samples(sample, draw)
+                deep = [name for name in batch if axes.get(name) == 3]
+                volumes = {name: voxels_at(Pending.around(batch[name], name in masks, 3), 0) for name in deep}
+                return batch | volumes | realized_together({name: batch[name] for name in batch if name not in deep})
+            finally:
+                GAUGE.reset(token)
 
         def patches_of(sample: Indices, count: int, draw: Draw) -> Batch:
             held = waiting.get((draw.seed, draw.epoch, sample.item()), count, lambda: opened(sample, draw))
@@ -68,13 +74,7 @@ class Patches(Rows):
                 return [patches_of(samples[at[:1]], len(at), draw.at(at)) for at in slots[start:stop]]
 
             made = [batch for batches in work.spread(some, len(slots), 1) for batch in batches]
-            batch = {}
-            for name in made[0]:
-                pieces = [piece[name] for piece in made]
-                if name in axes:
-                    pieces = [Pending.around(piece, name in masks, axes[name]) for piece in pieces]
-                batch[name] = interleaved(slots, pieces, len(rows))
-            return batch
+            return {name: _joined(slots, [piece[name] for piece in made], len(rows)) for name in made[0]}
 
         return read
 
@@ -134,3 +134,17 @@ def _repeated(values: Any, count: int, is_mask: bool, is_pixels: bool) -> Any:
     if isinstance(values, Voxels):
         return Pending.of(Opened([values] * count), count, is_mask, 3)
     return values.repeat(count, 0) if isinstance(values, np.ndarray) and not is_pixels else [values[0]] * count
+
+
+def _joined(slots: list[Indices], pieces: list[Any], count: int) -> Any:
+    """`interleaved`, with pixels copied once."""
+    forms = {(piece.shape[1:], piece.dtype) if isinstance(piece, np.ndarray) else None for piece in pieces}
+    if len(pieces) == 1 or None in forms:
+        return interleaved(slots, pieces, count)
+    if len(forms) > 1:
+        # Steps scale pixels by their type, so one sample's must not take another's.
+        return interleaved(slots, [list(piece) if piece.ndim > 2 else piece for piece in pieces], count)
+    joined = work.allocate((count, *pieces[0].shape[1:]), pieces[0].dtype)
+    for at, piece in zip(slots, pieces, strict=True):
+        joined[at] = piece
+    return joined

@@ -7,7 +7,7 @@ import numpy as np
 from stoker.core import work
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
-from stoker.kernels.volumes.voxels import Box, Voxels, slabs
+from stoker.kernels.volumes.voxels import Box, Voxels
 
 _CACHE_SIZED = 1 << 16
 
@@ -23,7 +23,7 @@ class Scaling:
     nan: float | None
 
     def measure(self, samples: Array) -> tuple[Array, Array]:
-        """The centres and spreads, shaped (samples, channels or 1), of values shaped (samples, ..., channels)."""
+        """What to subtract and to multiply by, shaped (samples, 1, channels or 1), for values shaped (samples, ..., channels)."""
         channels = samples.shape[-1] if self.per_channel else 1
         rows = np.moveaxis(samples, -1, 1).reshape(len(samples) * channels, -1) if channels > 1 else samples
         rows = rows.reshape(len(samples) * channels, -1)
@@ -34,32 +34,36 @@ class Scaling:
                 f"{self.step} found NaN or infinity, which has no place in its statistics. "
                 "Pass nan=0 to leave such values out, and to give them that value afterwards."
             )
-        if holed or self.nonzero:
+        if self.percentiles is None and rows.dtype.kind in "biu" and rows.itemsize <= 2:
+            found = _whole_moments(rows, self.nonzero)
+        elif holed or self.nonzero:
             found = np.concatenate([self._of(self._counted(row, holed)[None]) for row in rows], axis=1)
         else:
             found = self._of(rows)
-        centres, spreads = found.reshape(2, len(samples), channels)
-        return centres, spreads
-
-    def apply(self, samples: Array, centres: Array, spreads: Array, out: Array) -> None:
-        """Write float32 values, given what `measure` found of these samples, or of the volume that they are from."""
+        centres, spreads = found.reshape(2, len(samples), 1, channels)
         floats = np.result_type(samples.dtype, np.float32)
         # Without a spread, a standardised sample is all 0, and a rescaled one jumps to 1 above its one percentile.
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            factors = np.where(spreads > 0, 1 / spreads, 0 if self.percentiles is None else np.inf)
-            factors = np.minimum(factors, np.finfo(floats).max)
-            # NumPy is slow to broadcast over a short last axis, so each number is repeated along the width.
-            given, made = (values.reshape(len(values), -1, np.prod(values.shape[-2:])) for values in (samples, out))
-            repeats = 1 if centres.shape[1] == 1 else samples.shape[-2]
-            centres, factors = (np.tile(values.astype(floats), repeats)[:, None] for values in (centres, factors))
-            np.subtract(given, centres, out=made, dtype=floats, casting="same_kind")
-            np.multiply(made, factors, out=made, casting="same_kind")
+        factors = np.full(spreads.shape, 0 if self.percentiles is None else np.finfo(floats).max, floats)
+        np.divide(1, spreads, out=factors, where=spreads >= np.finfo(floats).tiny, casting="same_kind")
+        return centres.astype(floats), factors
+
+    def apply(self, samples: Array, centres: Array, factors: Array) -> Array:
+        """float32 values, given what `measure` found of these samples, or of the volume that they are from."""
+        made = samples.astype(centres.dtype, order="C")
+        lines = made.reshape(len(made), -1, made.shape[-2] * made.shape[-1])
+        if centres.shape[-1] > 1:
+            # NumPy is slow to broadcast over a short last axis.
+            centres, factors = np.tile(centres, made.shape[-2]), np.tile(factors, made.shape[-2])
+        with np.errstate(over="ignore", invalid="ignore"):
+            lines -= centres
+            lines *= factors
         if self.percentiles is not None:
             made.clip(0, 1, out=made)
         if self.nonzero:
-            np.copyto(made, 0, where=given == 0)
+            np.copyto(made, 0, where=samples == 0)
         if self.nan is not None:
-            np.copyto(made, self.nan, where=~np.isfinite(given))
+            np.copyto(made, self.nan, where=~np.isfinite(samples))
+        return made.astype(np.float32, copy=False)
 
     def images(self, images: list[Array], amounts: Array) -> list[Array]:
         """The `change` of a `Recolour`. Small images of one size are scaled together."""
@@ -68,9 +72,7 @@ class Scaling:
         count = max(1, _CACHE_SIZED // images[0].size) if is_alike else 1
         for start in range(0, len(images), count):
             samples = np.array(images[start : start + count]) if count > 1 else images[start][None]
-            out = np.empty(samples.shape, np.float32)
-            self.apply(samples, *self.measure(samples), out)
-            made.extend(out)
+            made.extend(self.apply(samples, *self.measure(samples)))
         return made
 
     def _counted(self, row: Array, holed: bool) -> Array:
@@ -90,6 +92,8 @@ class Scaling:
 class Scaled(Voxels):
     """A volume that is measured whole, and scaled only where it is read."""
 
+    is_pointwise = True
+
     def __init__(self, inner: Voxels, scaling: Scaling) -> None:
         super().__init__(inner.shape, inner.channels, np.float32)
         self._source, self._scaling = inner.whole(), scaling
@@ -98,11 +102,18 @@ class Scaled(Voxels):
 
     def _read(self, box: Box) -> Array:
         work.enter(self._scaling.step)
-        source = self._source[box]
-        out = np.empty(source.shape, np.float32)
-        for slab in slabs(source.shape, 1 << 18):
-            self._scaling.apply(source[None, slab], *self._found, out[None, slab])
-        return out
+        return self._scaling.apply(self._source[box][None], *self._found)[0]
+
+
+def _whole_moments(rows: Array, nonzero: bool) -> Array:
+    """`_moments` for numbers of up to 16 bits. A piece's sums are exact in any order, and zeros add nothing to them."""
+    sums, squares = np.zeros((2, len(rows)))
+    for start in range(0, rows.shape[1], _CACHE_SIZED):
+        part = rows[:, start : start + _CACHE_SIZED].astype(np.float64, order="C")
+        sums += np.einsum("ij->i", part)
+        squares += np.einsum("ij,ij->i", part, part)
+    counts = np.maximum(list(map(np.count_nonzero, rows)), 1) if nonzero else rows.shape[1]
+    return np.array([sums / counts, np.sqrt(np.maximum(squares / counts - (sums / counts) ** 2, 0))])
 
 
 def _moments(rows: Array) -> Array:

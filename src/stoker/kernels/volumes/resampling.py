@@ -1,5 +1,6 @@
-"""A volume on a grid of another spacing, interpolated one axis at a time."""
+"""A volume on a grid of another spacing or size, interpolated one axis at a time."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.values import Array
+from stoker.kernels import plain
 from stoker.kernels.volumes.voxels import Box, Voxels, slabs
 
 
@@ -53,6 +55,32 @@ class Resampled(Voxels):
         made *= shares.astype(floats).reshape(-1, *(1,) * (3 - axis))
         made += first
         return made
+
+
+def resized(voxels: Array, size: Sequence[int], filter: str, dtype: np.dtype[Any]) -> Array:
+    """Each slice as a picture of this type is resized, and then the depth. Many slices go through a pass at once."""
+    if filter == "nearest":
+        for axis in range(3):
+            voxels = plain._resize(voxels, axis, (0, voxels.shape[axis]), size[axis], filter)
+        return voxels
+
+    def along(values: Array, axis: int) -> Array:
+        lines = values.reshape(math.prod(values.shape[:axis]), values.shape[axis], -1)
+        # Without the native kernel, Pillow makes a picture of each channel.
+        lines = lines if axis else values.reshape(len(values), -1, values.shape[3])
+        made = plain._resize(lines, min(axis, 1), (0, values.shape[axis]), size[axis], filter)
+        return made.reshape(*values.shape[:axis], size[axis], *values.shape[axis + 1 :])
+
+    # Each pass rounds, so their order is that of `plain.reshape`.
+    shrinks = np.subtract(voxels.shape[1:3], size[1:])
+    flat = np.empty((len(voxels), *size[1:], voxels.shape[3]), dtype)
+    for slab in slabs(voxels.shape, 1 << 18):
+        work.checkpoint()
+        part = voxels[slab].astype(dtype, copy=False)
+        for axis in (1, 2) if shrinks[0] > max(0, 2 * shrinks[1]) else (2, 1):
+            part = along(part, axis)
+        flat[slab] = part
+    return along(flat, 0)
 
 
 def _rounded(values: Array, dtype: np.dtype[Any]) -> Array:

@@ -18,6 +18,9 @@ Box = tuple[slice, ...]
 class Voxels(Decoded):
     """A voxel has the same value whichever box it is read in. Several threads may read at once."""
 
+    #: A box is worked out from one in memory, so it is quickest to ask for as little as stays in the cache.
+    is_pointwise = False
+
     def __init__(self, shape: Sequence[int], channels: int, dtype: Any) -> None:
         self.shape, self.channels, self.dtype = tuple(shape), channels, np.dtype(dtype)
         self.sizes = np.array([self.shape], np.int64)
