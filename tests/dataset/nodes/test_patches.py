@@ -107,6 +107,18 @@ def test_a_batch_depends_on_its_position_alone(scans):
         np.testing.assert_equal(list(loader(fields=name)), [batch[name] for batch in wanted])
 
 
+@pytest.mark.parametrize("channels", ["first", "last"])
+def test_channels_keep_their_order(channels):
+    volumes = np.random.default_rng(0).random((2, 3, 4, 5, 3), np.float32)
+    data = stoker.from_arrays(volume=volumes).cast(volume=stoker.Volume()).patches((3, 4, 5), 2, foreground=0)
+
+    for steps, wanted in (([], volumes), ([T.RandomHorizontalFlip(1)], volumes[:, :, :, ::-1])):
+        batch = stoker.Loader(data.transform(*steps), 3, fields="volume", channels=channels).batch(0, 0)
+
+        assert batch.flags.c_contiguous
+        assert np.array_equal(np.moveaxis(batch, 1, -1) if channels == "first" else batch, wanted[[0, 0, 1]])
+
+
 def test_images_have_patches_too():
     images = np.arange(2 * 9 * 9, dtype=np.uint8).reshape(2, 9, 9, 1)
     data = stoker.from_arrays(image=images, mask=images[..., 0] % 81 == 40, name=["a", "b"])

@@ -11,7 +11,7 @@ from stoker.columns.action import Step
 from stoker.columns.belonging import axes_of
 from stoker.columns.deferred import interleaved, realized, realized_together
 from stoker.columns.holding import GAUGE
-from stoker.columns.kinds import Mask
+from stoker.columns.kinds import Mask, Volume
 from stoker.columns.pending import Pending
 from stoker.columns.volumes import voxels_at
 from stoker.core import work
@@ -42,6 +42,8 @@ class Patches(Rows):
         needs = wanted if is_idle else bound.needs(wanted)
         read_parent, cut, waiting = parent.reader(needs), bound.runner(wanted), _Waiting(self.count)
         axes, masks, key = axes_of(parent.schema), parent.schema.named(Mask), key_of("patches", parent.length)
+        # Their patches lie channels first in memory, as NIfTI files and torch have them, and are viewed channels last.
+        volumes = parent.schema.named(Volume)
 
         def read_samples(samples: Indices, draw: Draw) -> Batch:
             # Earlier random steps draw by the sample, so it does not matter which of its patches has it read.
@@ -53,15 +55,18 @@ class Patches(Rows):
             try:
                 batch = read_samples(sample, draw)
                 deep = [name for name in batch if axes.get(name) == 3]
-                volumes = {name: voxels_at(Pending.around(batch[name], name in masks, 3), 0) for name in deep}
-                return batch | volumes | realized_together({name: batch[name] for name in batch if name not in deep})
+                unread = {name: voxels_at(Pending.around(batch[name], name in masks, 3), 0) for name in deep}
+                return batch | unread | realized_together({name: batch[name] for name in batch if name not in deep})
             finally:
                 GAUGE.reset(token)
 
         def patches_of(sample: Indices, count: int, draw: Draw) -> Batch:
             held = waiting.get((draw.seed, draw.epoch, sample.item()), count, lambda: opened(sample, draw))
             batch = {name: _repeated(values, count, name in masks, name in axes) for name, values in held.items()}
-            return {name: realized(values) for name, values in cut(batch, sample.repeat(count), draw).items()}
+            return {
+                name: realized(values, name in volumes)
+                for name, values in cut(batch, sample.repeat(count), draw).items()
+            }
 
         def read(rows: Indices, draw: Draw) -> Batch:
             samples = self.rows[rows]
@@ -74,7 +79,8 @@ class Patches(Rows):
                 return [patches_of(samples[at[:1]], len(at), draw.at(at)) for at in slots[start:stop]]
 
             made = [batch for batches in work.spread(some, len(slots), 1) for batch in batches]
-            return {name: _joined(slots, [piece[name] for piece in made], len(rows)) for name in made[0]}
+            batch = {name: _joined(slots, [piece[name] for piece in made], len(rows)) for name in made[0]}
+            return batch | {name: _channels_last(batch[name]) for name in volumes if name in batch}
 
         return read
 
@@ -148,3 +154,7 @@ def _joined(slots: list[Indices], pieces: list[Any], count: int) -> Any:
     for at, piece in zip(slots, pieces, strict=True):
         joined[at] = piece
     return joined
+
+
+def _channels_last(volumes: Any) -> Any:
+    return [np.moveaxis(one, 0, -1) for one in volumes] if isinstance(volumes, list) else np.moveaxis(volumes, 1, -1)

@@ -23,7 +23,7 @@ class Scaling:
     nan: float | None
 
     def measure(self, samples: Array) -> tuple[Array, Array]:
-        """What to subtract and to multiply by, shaped (samples, 1, channels or 1), for values shaped (samples, ..., channels)."""
+        """What to subtract from each of these samples and to multiply it by, shaped (samples, 1, channels or 1)."""
         channels = samples.shape[-1] if self.per_channel else 1
         rows = np.moveaxis(samples, -1, 1).reshape(len(samples) * channels, -1) if channels > 1 else samples
         rows = rows.reshape(len(samples) * channels, -1)
@@ -98,11 +98,13 @@ class Scaled(Voxels):
         super().__init__(inner.shape, inner.channels, np.float32)
         self._source, self._scaling = inner.whole(), scaling
         work.enter(scaling.step)
-        self._found = scaling.measure(self._source[None])
+        # Each channel is scaled as a sample of its own, since NIfTI files and torch both keep it in one piece.
+        self._found = [found.T for found in scaling.measure(self._source[None])]
 
     def _read(self, box: Box) -> Array:
         work.enter(self._scaling.step)
-        return self._scaling.apply(self._source[box][None], *self._found)[0]
+        planes = self._source[box].transpose(3, 0, 1, 2)[..., None]
+        return self._scaling.apply(planes, *self._found)[..., 0].transpose(1, 2, 3, 0)
 
 
 def _whole_moments(rows: Array, nonzero: bool) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,17 +28,18 @@ class Resampled(Voxels):
         source = self._inner.read(needed)
         work.enter("Resample")
         taps = [(low - low[0], high - low[0], shares) for low, high, shares in taps]
-        shape = (*(len(low) for low, _, _ in taps), self.channels)
-        out = np.empty(shape, self.dtype if self._linear else source.dtype)
-        for slab in slabs(shape, 1 << 18):
+        shape = [len(low) for low, _, _ in taps]
+        # Each channel is made in one piece, as NIfTI files, statistics and torch have it.
+        out = np.empty((self.channels, *shape), self.dtype if self._linear else source.dtype)
+        for channel, slab in product(range(self.channels), slabs(shape, 1 << 17)):
             work.checkpoint()
             low, high, shares = (values[slab] for values in taps[0])
-            part, own = source[low[0] : high[-1] + 1], [(low - low[0], high - low[0], shares), *taps[1:]]
+            part, own = source[low[0] : high[-1] + 1, ..., channel], [(low - low[0], high - low[0], shares), *taps[1:]]
             for axis in self._order:
                 if self._steps[axis] != 1:
                     part = self._along(part, axis, *own[axis])
-            out[slab] = _rounded(part, out.dtype)
-        return out
+            out[channel, slab] = _rounded(part, out.dtype)
+        return out.transpose(1, 2, 3, 0)
 
     def _taps(self, axis: int, span: slice) -> tuple[Array, Array, Array]:
         """For each new place, the old ones on either side of it, and the share of the second."""
@@ -52,7 +54,7 @@ class Resampled(Voxels):
         floats = np.result_type(self.dtype, np.float32)
         first, made = (part.take(places, axis, mode="clip").astype(floats, copy=False) for places in (low, high))
         made -= first
-        made *= shares.astype(floats).reshape(-1, *(1,) * (3 - axis))
+        made *= shares.astype(floats).reshape(-1, *(1,) * (2 - axis))
         made += first
         return made
 
