@@ -4,6 +4,7 @@
 
 #include "blur.h"
 #include "colour.h"
+#include "deep.h"
 #include "pillow/affine.h"
 #include "pillow/box_blur.h"
 #include "warp.h"
@@ -18,6 +19,6 @@ void mix(Span<float> to, const float* __restrict other, float kept, float taken)
 }  // namespace
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {warp, adjust, blur, mix, box_blur, affine};
+const Kernels STOKER_KERNELS = {warp, adjust, adjust_deep, blur, mix, box_blur, affine};
 
 }  // namespace stoker::augment

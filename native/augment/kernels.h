@@ -57,8 +57,11 @@ struct Kernels {
   // `bordered` has room for the picture with its border, and kSlack.
   void (*warp)(In from, const Warp&, uint8_t* bordered, Out to);
   void (*adjust)(In from, Adjustment, float amount, Out to);
-  // Weights run from the middle outwards. `rows` has room for two rows with margins for `across`.
-  void (*blur)(In from, Span<const float> down, Span<const float> across, float* rows, Out to);
+  // Grey, saturation or hue of uint16 or float32 pixels. Any other adjustment blends them with `base`.
+  void (*adjust_deep)(In from, bool floats, Adjustment, float amount, float base, Out to);
+  // A channel has 1, 2 or 4 `bytes`. Weights run from the middle outwards. `rows` has room for two rows with margins
+  // for `across`.
+  void (*blur)(In from, int bytes, Span<const float> down, Span<const float> across, float* rows, Out to);
   void (*mix)(Span<float> to, const float* other, float kept, float taken);
 
   // These have Pillow as their twin.

@@ -41,6 +41,11 @@ void require_shape(In from, Out to, int depth) {
           "the output's shape does not match its picture");
 }
 
+void require_aligned(In from, Out to, int bytes) {
+  require((reinterpret_cast<uintptr_t>(from.data) | reinterpret_cast<uintptr_t>(to.data) | from.depth) % bytes == 0,
+          "the pixels are not aligned");
+}
+
 size_t bordered_size(In from) {
   return size_t(from.height + 2 * kBorder) * (from.width + 2 * kBorder) * from.depth + kSlack;
 }
@@ -104,15 +109,31 @@ class Checked {
     });
   }
 
-  void blur(const Sources& sources, const Outs& outs, const Weights& down, const Weights& across) const {
+  void adjust_deep(const Source& source, const Target& out, bool floats, unsigned number, float amount,
+                   float base) const {
+    const In from = pixels(source);
+    const Out to = pixels(out);
+    const Adjustment kind = Adjustment(number);
+    const int bytes = floats ? 4 : 2;
+    require(kind <= Adjustment::kHue || kind == Adjustment::kGrey, "bad adjustment");
+    require(from.depth == 3 * bytes || (from.depth == bytes && kind <= Adjustment::kContrast),
+            "the adjustment does not take these channels");
+    require_shape(from, to, kind == Adjustment::kGrey ? bytes : from.depth);
+    require_aligned(from, to, bytes);
+    without_gil([&] { kernels_.adjust_deep(from, floats, kind, amount, base, to); });
+  }
+
+  void blur(const Sources& sources, const Outs& outs, const Weights& down, const Weights& across, int bytes) const {
+    require(bytes == 1 || bytes == 2 || bytes == 4, "a channel has 1, 2 or 4 bytes");
     without_gil([&] {
       Scratch<float> rows;
       for (size_t i = 0; i < sources.size(); ++i) {
         const In from = pixels(sources[i]);
         const Out to = pixels(outs.at(i));
         require_shape(from, to, from.depth);
+        require_aligned(from, to, bytes);
         float* memory = rows.reserve(2 * (from.width + across.shape(1)) * from.depth);
-        kernels_.blur(from, taps(down, i), taps(across, i), memory, to);
+        kernels_.blur(from, bytes, taps(down, i), taps(across, i), memory, to);
       }
     });
   }
@@ -181,7 +202,9 @@ NB_MODULE(_augment, module) {
       .def("warp", &Checked::warp, "sources"_a, "outs"_a.noconvert(), "matrices"_a, "filter"_a, "outside"_a, "fill"_a,
            "floats"_a)
       .def("adjust", &Checked::adjust, "sources"_a, "outs"_a.noconvert(), "kinds"_a, "amounts"_a)
-      .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a)
+      .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a, "bytes"_a = 1)
+      .def("adjust_deep", &Checked::adjust_deep, "source"_a, "out"_a.noconvert(), "floats"_a, "kind"_a, "amount"_a,
+           "base"_a)
       .def("mix", &Checked::mix, "rows"_a.noconvert(), "kept"_a, "taken"_a)
       .def("box_blur", &Checked::box_blur, "source"_a, "out"_a.noconvert(), "sigma"_a)
       .def("affine", &Checked::affine, "sources"_a, "outs"_a.noconvert(), "matrices"_a, "filter"_a);

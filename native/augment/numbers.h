@@ -31,6 +31,13 @@ inline T clamp(T value, T low, T high) {
 // Rounds down.
 inline uint8_t level(float value) { return uint8_t(int(clamp(value, 0.f, 255.f))); }
 
+// Rounds down to an integer type, whose range the value is within.
+template <class T>
+inline T narrowed(float value) {
+  if constexpr (sizeof(T) == sizeof(float)) return value;
+  return T(int(value));
+}
+
 inline float between(float from, float to, float share) { return from + (to - from) * share; }
 
 inline int band(uint32_t pixel, int channel) { return int(pixel >> 8 * channel & 255); }

@@ -1,5 +1,7 @@
 #include "resize/resampler.h"
 
+#include <algorithm>
+
 #ifdef __SSE2__
 #include <xmmintrin.h>
 #endif
@@ -152,6 +154,12 @@ void Resampler::split_row(const Picture& picture, const uint8_t* from, Rows to) 
   const int width = columns().size();
   if (picture.pixel_stride == channels_ && (picture.channel_stride == 1 || channels_ == 1))
     return kernels_.split_channels(from, channels_, width, to);
+  if (picture.pixel_stride == 3 && picture.channel_stride == -1 && channels_ == 3) {
+    // Blue first, as in a BMP.
+    kernels_.split_channels(from - 2, 3, width, to);
+    std::swap_ranges(to[0], to[0] + width, to[2]);
+    return;
+  }
   int done = 0;
   if (picture.pixel_stride == 4 && picture.channel_stride == 1 && channels_ == 3) {
     // Pillow's layout. The fourth plane lands where the next row will. The last pixel may have no fourth byte.

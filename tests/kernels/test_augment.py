@@ -10,7 +10,7 @@ from stoker.kernels import native
 from stoker.kernels.blur import blur, blur_as_pillow
 from stoker.kernels.colour import ADJUSTMENTS, adjust
 from stoker.kernels.mix import mix
-from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, warp, warp_as_pillow
+from stoker.kernels.warp import FILL_MODES, WARP_FILTERS, padded, warp, warp_as_pillow
 from tests.samples import assert_same
 
 SIZES = [(1, 1), (1, 9), (7, 1), (2, 2), (3, 70), (19, 33), (9, 260)]
@@ -60,6 +60,29 @@ def test_adjusting(same_as_twin, name, channels):
     amounts = rng.permutation(np.linspace(low, high, len(pictures)))
 
     same_as_twin(lambda: adjust(pictures, [name] * len(pictures), amounts))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("name", ["brightness", "contrast", "saturation", "hue", "grey"])
+@pytest.mark.parametrize(("dtype", "low", "high"), [("uint16", 0, 65536), ("float32", -0.2, 1.2)])
+def test_adjusting_deep_pixels(same_as_twin, name, channels, dtype, low, high):
+    rng = np.random.default_rng(1)
+    # Few levels make greys, and ties for the highest channel.
+    shares = [rng.integers(0, levels, (*size, channels)) / levels for levels in (2, 5, 1 << 24) for size in SIZES]
+    pictures = [(low + share * (high - low)).astype(dtype)[:, ::-1] for share in shares]
+    amounts = rng.permutation(np.linspace(*(-0.5, 0.5) if name == "hue" else (0, 3), len(pictures)))
+
+    same_as_twin(lambda: adjust(pictures, [name] * len(pictures), amounts))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+def test_padding_is_numpys(mode):
+    rng = np.random.default_rng(4)
+    for axes in (2, 3) * 30:
+        array, (before, after) = rng.integers(0, 99, (*rng.integers(1, 6, axes), 2)), rng.integers(0, 9, (2, axes))
+        expected = np.pad(array, [*zip(before, after, strict=True), (0, 0)], mode)
+
+        assert np.array_equal(padded(array, before, after, mode, np.zeros(2, int)), expected)
 
 
 def test_pillows_autocontrast_stretches_every_range_as_pillow_does(kernels):
@@ -112,8 +135,9 @@ def test_turning_the_hue_of_a_million_colours_as_pillow_does(same_as_twin):
 
 @pytest.mark.parametrize("channels", [1, 3, 5])
 @pytest.mark.parametrize("size", [(1, 1), (3, 9), (23, 23)])
-def test_blurring(same_as_twin, size, channels):
-    pictures = noise(np.random.default_rng(2), channels)
+@pytest.mark.parametrize(("dtype", "factor"), [("uint8", 1), ("uint16", 257), ("float32", -0.37)])
+def test_blurring(same_as_twin, size, channels, dtype, factor):
+    pictures = [picture * factor for picture in noise(np.random.default_rng(2), channels, dtype)]
 
     same_as_twin(lambda: blur(pictures, size, np.geomspace(8, 0.1, len(pictures))))
     same_as_twin(lambda: blur(pictures, size, np.geomspace(0.1, 8, len(pictures))))

@@ -166,9 +166,19 @@ class Raster(Kind):
         moved = np.moveaxis(values, -1, 1)
         if moved.flags.c_contiguous:
             return moved
+        if self._axes == 2 and is_quick_to_turn(values):
+            stage, turned = work.current().stage, Pending.around(values).realize(channels_first=True)
+            work.enter(stage)
+            return turned
         out = work.allocate(moved.shape, moved.dtype)
         out[...] = moved
         return out
+
+
+def is_quick_to_turn(values: Any) -> bool:
+    """Whether these are images that the fused kernel turns channels first, many times as fast as NumPy."""
+    is_stack = isinstance(values, np.ndarray) and values.ndim == 4 and values.size > 0
+    return is_stack and values.dtype == np.uint8 and values.shape[3] <= 4
 
 
 class Image(Raster):

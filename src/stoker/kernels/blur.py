@@ -5,7 +5,7 @@ import numpy as np
 from stoker.core import work
 from stoker.core.values import Array
 from stoker.kernels import native
-from stoker.kernels.levels import float_for, rounded
+from stoker.kernels.levels import DEEP, bytes_of, float_for, rounded
 
 # Smaller weights are lost in a float32 sum, so their taps are skipped.
 _NEGLIGIBLE = 1e-8
@@ -17,10 +17,11 @@ def blur(pictures: list[Array], size: tuple[int, int], sigmas: Array) -> list[Ar
     """Blur pictures of one type, each by its sigma, with a kernel of odd (height, width). Edges are mirrored."""
     down, across = (_weights(side, sigmas) for side in size)
     kernels = native.augment_kernels()
-    if kernels is None or pictures[0].dtype != np.uint8:
+    dtype = pictures[0].dtype
+    if kernels is None or dtype not in (np.uint8, *DEEP):
         return [_plain(*job) for job in zip(pictures, down, across, strict=True)]
-    outs = [np.empty(picture.shape, np.uint8) for picture in pictures]
-    kernels.blur([np.ascontiguousarray(picture) for picture in pictures], outs, down, across)
+    outs = [np.empty(picture.shape, dtype) for picture in pictures]
+    kernels.blur(list(map(bytes_of, pictures)), list(map(bytes_of, outs)), down, across, dtype.itemsize)
     return outs
 
 

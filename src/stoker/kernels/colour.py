@@ -1,9 +1,10 @@
-"""Changes of colour, and their plain twins, which also serve uint16 and float pixels.
+"""Changes of colour, and their plain twins, which also serve the pixels that native code does not take.
 
 On uint8 the sums are Pillow's, in the order that `native/augment/colour.h` does them.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.kernels import native
-from stoker.kernels.levels import float_for, rounded
+from stoker.kernels.levels import DEEP, bytes_of, float_for, rounded
 
 # Bicubic resizing overshoots 0..1, but not by this much.
 _OVERSHOOT = 0.5
+_DEEP_ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue", "grey")
 
 
 def adjust(pictures: list[Array], names: Sequence[str], amounts: Array) -> list[Array]:
@@ -31,10 +33,13 @@ def adjust(pictures: list[Array], names: Sequence[str], amounts: Array) -> list[
     if kernels is None or dtype != np.uint8:
         for slot in slots:
             work.checkpoint()
-            results[slot] = _TWINS[names[slot]](pictures[slot], amounts[slot])
+            is_native = kernels is not None and dtype in DEEP and names[slot] in _DEEP_ADJUSTMENTS
+            change = partial(_deep, kernels, names[slot]) if is_native else _TWINS[names[slot]]
+            results[slot] = change(pictures[slot], amounts[slot])
         return results
     for slot in slots:
-        results[slot] = np.empty((*pictures[slot].shape[:2], 1 if names[slot] == "grey" else channels), dtype)
+        shape = pictures[slot].shape
+        results[slot] = np.empty((shape[0], shape[1], 1) if names[slot] == "grey" else shape, dtype)
     kernels.adjust(
         [np.ascontiguousarray(pictures[slot]) for slot in slots],
         [results[slot] for slot in slots],
@@ -42,6 +47,16 @@ def adjust(pictures: list[Array], names: Sequence[str], amounts: Array) -> list[
         amounts[slots].tolist(),
     )
     return results
+
+
+def _deep(kernels: Any, name: str, picture: Array, amount: Any) -> Array:
+    base = 0.0
+    if name == "contrast":
+        base = _mean_level(picture if picture.shape[2] == 1 else _deep(kernels, "grey", picture, 0)).item()
+    out = np.empty((*picture.shape[:2], 1 if name == "grey" else picture.shape[2]), picture.dtype)
+    is_float = picture.dtype.kind == "f"
+    kernels.adjust_deep(bytes_of(picture), bytes_of(out), is_float, ADJUSTMENTS.index(name), float(amount), base)
+    return out
 
 
 def check_colours(pictures: list[Array], bounded: bool = True) -> None:
@@ -84,8 +99,11 @@ def _grey(picture: Array, amount: Any = None) -> Array:
 
 
 def _contrast(picture: Array, factor: Any) -> Array:
-    mean = _grey(picture).mean(dtype=np.float64, keepdims=True)
-    return _blend(_floats(rounded(mean, picture.dtype)), picture, factor)
+    return _blend(_mean_level(_grey(picture)), picture, factor)
+
+
+def _mean_level(grey: Array) -> Array:
+    return _floats(rounded(grey.mean(dtype=np.float64, keepdims=True), grey.dtype))
 
 
 def _hue(picture: Array, turn: Any) -> Array:

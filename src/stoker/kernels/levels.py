@@ -10,6 +10,8 @@ from stoker.core.values import Array
 
 #: One value for every channel, or one for each.
 Fill = float | tuple[float, ...]
+#: The types beside uint8 that the colour and blurring kernels take.
+DEEP = (np.dtype(np.uint16), np.dtype(np.float32))
 
 
 @lru_cache(maxsize=64)
@@ -27,6 +29,13 @@ def pixel_of(fill: Fill, dtype: np.dtype[Any], channels: int, name: str = "fill"
     return pixel
 
 
+def bytes_of(picture: Array) -> Array:
+    """A picture as native kernels take it: without gaps, and with each pixel's bytes for its channels."""
+    if not (picture.flags.c_contiguous and picture.flags.aligned):
+        picture = picture.copy()
+    return picture if picture.dtype == np.uint8 else picture.view(np.uint8)
+
+
 def float_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type to compute in: float32 where it holds every value of this type."""
     return np.result_type(dtype, np.float32)
@@ -41,4 +50,7 @@ def rounded(values: Array, dtype: np.dtype[Any]) -> Array:
     limits = np.iinfo(dtype)
     # The largest 64-bit integers round up to a float that does not convert back.
     highest = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
-    return np.clip(np.floor(values + 0.5), limits.min, highest).astype(dtype)
+    whole = np.asarray(values + 0.5)
+    # Converting rounds towards zero, which for unsigned types is down.
+    whole = whole if dtype.kind == "u" else np.floor(whole, out=whole)
+    return whole.clip(limits.min, highest, out=whole).astype(dtype)

@@ -43,7 +43,11 @@ class Finish(NamedTuple):
     def write(self, picture: Array, out: Array) -> None:
         """The plain twin of these stages."""
         if self.scale is not None and self.bias is not None:
-            picture = picture.astype(np.float32) * self.scale + self.bias
+            # In the output, and along whole rows: NumPy is slow on a short innermost axis.
+            out[...] = picture.transpose(2, 0, 1) if self.channels_first else picture
+            for change, values in ((np.multiply, self.scale), (np.add, self.bias)):
+                change(out, values[:, None, None] if self.channels_first else np.tile(values, (out.shape[1], 1)), out)
+            return
         if self.lookup is not None:
             picture = self.lookup[np.arange(len(self.lookup)), picture]
         out[...] = picture.transpose(2, 0, 1) if self.channels_first else picture

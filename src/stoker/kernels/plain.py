@@ -15,27 +15,27 @@ def reshape(picture: Array, axes: Array, filter: str, reduction: int = 1) -> Arr
 
     `reduction` says how many times smaller than the table assumes the picture was decoded.
     """
-    spans = []
-    for axis, row in enumerate(axes.tolist()):
+    spans, rows = [], axes.tolist()
+    for axis, row in enumerate(rows):
         first, last = row[START] / reduction, (row[START] + row[LENGTH]) / reduction
         low, high = int(first), -int(-last // 1)
         picture = _cut(picture, axis, low, high - low, row[MIRROR])
         spans.append((high - last, high - first) if row[MIRROR] else (first - low, last - low))
 
     # Each pass rounds, so their order matters. This is Pillow 13's, whichever Pillow is installed.
-    shrinks = np.array(picture.shape[:2]) - axes[:, SIZE]
+    shrinks = [side - row[SIZE] for side, row in zip(picture.shape, rows, strict=False)]
     for axis in (0, 1) if shrinks[0] > max(0, 2 * shrinks[1]) else (1, 0):
-        picture = _resize(picture, axis, spans[axis], int(axes[axis, SIZE]), filter)
+        picture = _resize(picture, axis, spans[axis], rows[axis][SIZE], filter)
 
-    for axis, row in enumerate(axes.tolist()):
+    for axis, row in enumerate(rows):
         picture = _cut(picture, axis, row[OFFSET], row[EXTENT], row[FLIP])
-    margins = [(row[BEFORE], row[TOTAL] - row[BEFORE] - row[EXTENT]) for row in axes.tolist()]
-    return np.pad(picture, [*margins, (0, 0)]) if np.any(margins) else picture
+    margins = [(row[BEFORE], row[TOTAL] - row[BEFORE] - row[EXTENT]) for row in rows]
+    return np.pad(picture, [*margins, (0, 0)]) if any(map(any, margins)) else picture
 
 
 def _cut(picture: Array, axis: int, start: int, length: int, reverse: int) -> Array:
-    piece = picture[(slice(None),) * axis + (slice(start, start + length),)]
-    return np.flip(piece, axis) if reverse else piece
+    piece = picture[:, start : start + length] if axis else picture[start : start + length]
+    return piece if not reverse else piece[:, ::-1] if axis else piece[::-1]
 
 
 def _resize(picture: Array, axis: int, span: tuple[float, float], size: int, filter: str) -> Array:

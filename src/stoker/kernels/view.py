@@ -72,7 +72,20 @@ class View:
         before, after, _ = np.broadcast_arrays(before, after, self.sizes)
         self._check_room(before + self.sizes + after)
         pixel = self.pixel(fill if mode == "constant" else 0)
-        self.replace([padded(*each, mode, pixel) for each in zip(self.arrays(), before.T, after.T, strict=True)])
+        pictures, layout = self._arrays(), np.concatenate([before, self.sizes, after])
+        if (layout == layout[:, :1]).all():
+            stacked = (
+                pictures
+                if isinstance(pictures, np.ndarray)
+                else pictures[0][None]
+                if len(pictures) == 1
+                else np.stack(pictures)
+            )
+            self.replace(
+                padded(stacked, (0, *before[:, 0]), (0, *after[:, 0]), mode, pixel), (before + self.sizes + after).T
+            )
+        else:
+            self.replace([padded(*each, mode, pixel) for each in zip(pictures, before.T, after.T, strict=True)])
 
     def warp(self, matrices: Array, sizes: Array, chosen: Array, filter: str, mode: str, fill: Fill) -> None:
         """Resample the chosen pictures. `matrices` is shaped (2, 3, pictures)."""
@@ -96,16 +109,20 @@ class View:
 
     def arrays(self) -> list[Array]:
         """As `pixels`, but only to be read: arrays that no step has changed are not copied."""
+        return list(self._arrays())
+
+    def _arrays(self) -> Arrays:
         arrays = self._unchanged()
-        if arrays:
-            self._check_room(self.sizes)
-        return arrays or self.pixels()
+        if not len(arrays):
+            return self.pixels()
+        self._check_room(self.sizes)
+        return arrays
 
     def pixel(self, fill: Fill) -> Array:
         """One pixel of these pictures' type that holds `fill`."""
         return pixel_of(fill, self.group.dtype, self.group.channels, "mask_fill" if self.is_mask else "fill")
 
-    def replace(self, pictures: list[Array], sizes: Array | None = None) -> None:
+    def replace(self, pictures: Arrays, sizes: Array | None = None) -> None:
         """Go on from these arrays, which agree in type and channels."""
         self.group = Decoded(pictures, sizes)
         self.geometry, self._is_queued = Geometry(self.group.sizes), False
@@ -125,7 +142,9 @@ class View:
         finish = Finish(self.geometry.filter or "nearest", affine, bias, channels_first, lookup)
         same_layout = scale is None and (not channels_first or self.group.channels == 1)
         arrays = self._unchanged() if same_layout else []
-        if not (arrays and all(array.flags.c_contiguous for array in arrays)):
+        if isinstance(arrays, np.ndarray) and isinstance(outs, np.ndarray) and arrays.flags.c_contiguous:
+            arrays, outs = [arrays], [outs]
+        if not (len(arrays) and all(array.flags.c_contiguous for array in arrays)):
             self.group.render(self.geometry.rows(), finish, outs)
             return
         work.enter("collate")
@@ -137,9 +156,9 @@ class View:
         if self._most is not None and int(sizes[0] @ sizes[1]) * pixel > self._most:
             raise TooLarge(sizes[0] * sizes[1] * pixel)
 
-    def _unchanged(self) -> list[Array]:
+    def _unchanged(self) -> Arrays:
         """The group's own arrays if they are the pictures so far; otherwise none."""
         if not isinstance(self.group, Decoded):
             return []
         is_changed = self._is_queued and not changes_nothing(self.geometry.rows(), self.group.sizes)
-        return [] if is_changed else list(self.group.arrays)
+        return [] if is_changed else self.group.arrays

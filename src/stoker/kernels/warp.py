@@ -21,8 +21,6 @@ FILL_MODES = ("constant", "nearest", "reflect", "wrap")
 _PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
 # Positions are folded to within 1.5 pixels of the picture, so no tap reaches past a border this wide.
 _BORDER = 4
-# Up to here, picking each pixel takes less time than `np.pad` needs to start.
-_FEW_VALUES = 8192
 
 
 def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode: str, fill: Array) -> list[Array]:
@@ -81,16 +79,24 @@ def _by_pillow(picture: Array, size: tuple[int, int], matrix: Array, filter: str
 
 
 def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
-    """A picture or volume with margins along each axis but the channels. Constant ones hold `pixel`."""
-    if mode != "constant" and array.size <= _FEW_VALUES:
-        for axis, margins in enumerate(zip(before, after, strict=True)):
-            array = array.take(_padded_range(array.shape[axis], margins, mode), axis)
-        return array
-    if mode != "constant":
-        return np.pad(array, [*zip(before, after, strict=True), (0, 0)], mode)  # type: ignore[call-overload]
-    ends = np.add(before, array.shape[:-1])
-    canvas = np.full((*ends + after, len(pixel)), pixel)
-    canvas[tuple(map(slice, before, ends))] = array
+    """Pictures or a volume with margins along each axis but the channels. Constant ones hold `pixel`."""
+    starts, sides = list(map(int, before)), array.shape[:-1]
+    inside = [slice(start, start + side) for start, side in zip(starts, sides, strict=True)]
+    canvas = np.empty(
+        (*(span.stop + int(end) for span, end in zip(inside, after, strict=True)), array.shape[-1]), array.dtype
+    )
+    canvas[tuple(inside)] = array
+    # From the last axis to the first, so that each copies the margins of those before it.
+    for axis in reversed(range(len(sides))):
+        span, length = inside[axis], canvas.shape[axis]
+        for margin in (slice(span.start), slice(span.stop, None)) if length > sides[axis] else ():
+            target = canvas[(*inside[:axis], margin)]
+            if mode == "constant":
+                # A whole row of pixels, since NumPy is slow on an innermost axis of three.
+                target[...] = np.tile(pixel, (target.shape[-2], 1))
+            else:
+                sources = _padded_range(sides[axis], (span.start, length - span.stop), mode)[margin] + span.start
+                target[...] = canvas[(*inside[:axis], sources)]
     return canvas
 
 

@@ -1,5 +1,6 @@
 """Files that are decoded directly give what Pillow gives, and fail as it fails."""
 
+import importlib.util
 import io
 import struct
 import warnings
@@ -7,13 +8,14 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageFile
 
 from stoker import Loader, read_images
 from stoker.dataset.sources.masks import masks_in
 from stoker.doctor.data.scanning.encoded import look_at
 from stoker.kernels import native, pillow
-from stoker.kernels.codecs.direct.opening import direct_pixels, still_of
+from stoker.kernels.codecs.direct.opening import direct_pixels, headers, still_of
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.kernels.encoded import Encoded
 from tests.kernels.codecs.files import noise, png
@@ -79,6 +81,53 @@ def regular_files():
         yield encoded(pixels, "WEBP", lossless=lossless, method=0)
     for format, orientation in [("PNG", 6), ("JPEG", 3), ("WEBP", 8)]:
         yield encoded(colours, format, exif=oriented(orientation), progressive=True)
+    for pixels in (colours, colours[..., 0]):
+        yield (bmp := encoded(pixels, "BMP"))
+        # Its rows run from the top down.
+        yield bmp[:22] + struct.pack("<i", -37) + bmp[26:]
+    Image.fromarray(colours).quantize(40).save(file := io.BytesIO(), "BMP")
+    yield file.getvalue()
+
+
+def tiff(pixels, **options):
+    tifffile.imwrite(file := io.BytesIO(), pixels, **options)
+    return file.getvalue()
+
+
+def plain_tiffs():
+    for dtype in ("uint8", "uint16"):
+        colours, bands = noise((9, 14, 3), dtype), noise((9, 14, 5), dtype)
+        for options in [{}, {"rowsperstrip": 2}, {"compression": "zlib", "predictor": True, "rowsperstrip": 4}]:
+            yield tiff(colours, photometric="rgb", **options)
+            yield tiff(colours[..., 0], **options)
+            yield tiff(bands, photometric="minisblack", planarconfig="contig", **options)
+        yield encoded(colours[..., 0], "TIFF")
+    yield encoded(noise((9, 14, 3), "uint8"), "TIFF", compression="tiff_adobe_deflate")
+    if importlib.util.find_spec("imagecodecs"):
+        yield encoded(noise((9, 14, 3), "uint8"), "TIFF", compression="tiff_lzw")
+
+
+def test_plain_tiffs_are_read_directly_and_mean_what_they_did():
+    for number, content in enumerate(plain_tiffs()):
+        assert np.array_equal(still_of(content).whole(), np.atleast_3d(tifffile.imread(io.BytesIO(content)))), number
+        assert_as_through_pillow(content, [*WAYS, (None, PixelOptions(pages="HWC"))], number)
+        assert_as_through_pillow(content[:-9], WAYS[:3], number)
+
+
+def test_other_tiffs_are_left_to_tifffile():
+    grey, turned = noise((9, 14), "uint8"), [(274, "H", 1, 6)]
+    contents = [tiff(grey, photometric="miniswhite"), tiff(grey, extratags=turned), tiff(grey.view(np.int8))]
+    contents += [tiff(np.stack([grey] * 2)), tiff(grey[None]), tiff(grey, tile=(16, 16)), tiff(grey, imagej=True)]
+    contents += [tiff(np.stack([grey] * 3), photometric="rgb"), tiff(np.dstack([grey] * 4), photometric="rgb")]
+
+    assert [still_of(content) for content in contents] == [None] * len(contents)
+
+
+def test_a_jpegs_header_gives_its_size_and_orientation():
+    for exif, orientation in [(b"", 1), (oriented(6), 6)]:
+        count, (page,) = headers(encoded(np.asarray(photo(9, 14)), "JPEG", exif=exif), PixelOptions(), None)
+
+        assert (count, page.size, page.orientation) == (1, (9, 14), orientation)
 
 
 def irregular_files():
@@ -242,11 +291,12 @@ def test_stats_name_each_decoder(tmp_path):
 
     list(loader)
 
-    assert loader.stats.decoded == {"libdeflate": 2, "libwebp": 1, "pillow": 3}
+    assert loader.stats.decoded == {"libdeflate": 2, "libwebp": 1, "numpy": 1, "pillow": 2}
 
 
 def test_real_files_mean_what_they_did(shared):
-    paths = [path for path in sorted(shared.rglob("*")) if path.suffix.lower() in (".png", ".webp", ".jpg", ".jpeg")]
+    suffixes = (".png", ".webp", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+    paths = [path for path in sorted(shared.rglob("*")) if path.suffix.lower() in suffixes]
     direct = [(path, content) for path in paths if still_of(content := path.read_bytes())]
 
     assert len(direct) > 300

@@ -15,7 +15,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.node import Draw, Read, Wanted
-from stoker.kernels.codecs.direct.opening import header_pages, mask_pages
+from stoker.kernels.codecs.direct.opening import headers, mask_pages
 from stoker.kernels.codecs.mask_agreement import Coding, check_agreement
 from stoker.kernels.codecs.mask_frames import aligned
 from stoker.kernels.codecs.mask_numbers import mask_numbers
@@ -55,18 +55,28 @@ class EncodedMasks:
             raise type(error)(f"in its mask {self.file}, {error}") from error
 
     def _decoded(self, rows: Indices) -> Iterator[tuple[int, Array]]:
+        agreed: set[Coding] = set()
         for own in rows_by_file(self.items, rows, self.pages):
             picture = self.pictures[own[0]] if self.pictures else None
             pages = [0] if self.pages is None else self.pages[own].tolist()
-            masks = masks_in(self.items[own[0]], picture, self.options, self.sample, pages)
+            masks = masks_in(self.items[own[0]], picture, self.options, self.sample, pages, agreed)
             for row, (_, mask) in zip(own, masks, strict=True):
                 yield row, mask[..., None]
 
 
 def masks_in(
-    item: Item, picture: Item | None, options: PixelOptions, sample: Sequence[Coding], pages: Sequence[int] | None
+    item: Item,
+    picture: Item | None,
+    options: PixelOptions,
+    sample: Sequence[Coding],
+    pages: Sequence[int] | None,
+    agreed: set[Coding] | None = None,
 ) -> Iterator[tuple[Page, Array]]:
-    """These pages of a mask file, or all of them, each with its numbers in its picture's frame."""
+    """These pages of a mask file, or all of them, each with its numbers in its picture's frame.
+
+    `agreed` gathers the codings that are found to go with the `sample`.
+    """
+    agreed = set() if agreed is None else agreed
     count, frames = _frames(picture, options, pages)
     with mask_pages(item, replace(options, bands=None) if options.bands else options) as stored:
         if count not in (0, len(stored)):
@@ -75,17 +85,18 @@ def masks_in(
             work.checkpoint()
             page = stored[number]()
             mask = mask_numbers(page, options.mask_colors)
-            if sample:
-                check_agreement(Coding.of("", page, mask), sample)
+            if sample and (coding := Coding.of("", page, mask)) not in agreed:
+                check_agreement(coding, sample)
+                agreed.add(coding)
             yield page, aligned(mask, page.orientation, frames[at] if count else None, options)
 
 
 def _frames(picture: Item | None, options: PixelOptions, pages: Sequence[int] | None) -> tuple[int, list[Page]]:
     """How many pages a picture has, and the headers of some. One that does not open fails in its own column."""
-    if picture is not None:
-        with suppress(DataError), header_pages(picture, options) as stored:
-            return len(stored), [stored[number]() for number in (range(len(stored)) if pages is None else pages)]
-    return 0, []
+    try:
+        return (0, []) if picture is None else headers(picture, options, pages)
+    except DataError:
+        return 0, []
 
 
 class Masked(Beside):

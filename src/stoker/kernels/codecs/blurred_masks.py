@@ -1,5 +1,7 @@
 """Masks whose edges hold mixtures of classes, as anti-aliasing, a smooth resize and JPEG leave them."""
 
+from typing import Any
+
 import numpy as np
 
 from stoker.core.values import Array
@@ -12,13 +14,26 @@ _TOGETHER = 3.7
 _FEWEST_RUNS = 24
 #: How far from an edge the classes that meet there are looked for.
 _REACH = 4
+_STEPS = np.array([[-1], [0], [1]])
+_LEVELS = bytes(range(256))
 
 
 def runs(values: Array) -> tuple[Array, Array]:
     """The value and the length of each run of equal values. A mask has far fewer runs than pixels."""
     flat = values.ravel()
-    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    return flat[starts], np.diff(starts, append=len(flat))
+    is_edge = np.ones(len(flat) + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=is_edge[1:-1])
+    (edges,) = is_edge.nonzero()
+    return flat[edges[:-1]], edges[1:] - edges[:-1]
+
+
+def distinct(values: Array) -> list[Any]:
+    """The values that a mask holds, in rising order."""
+    flat = values.ravel()
+    changes = flat[1:][flat[1:] != flat[:-1]]
+    if values.dtype != np.uint8:
+        return list(np.unique(np.concatenate([flat[:1], changes])).tolist())
+    return list(_LEVELS.translate(None, _LEVELS.translate(None, flat[:1].tobytes() + changes.tobytes())))
 
 
 def is_blurred(grey: Array, least: int) -> bool:
@@ -27,10 +42,10 @@ def is_blurred(grey: Array, least: int) -> bool:
     Small objects differ from those in that their pixels lie together, and thin ones in that they stand above or
     below their neighbours, and line few of the edges.
     """
+    if len(distinct(grey)) < least + 2 or min(grey.shape) < 3:
+        return False
     values, lengths = runs(grey)
     counts = np.bincount(values, lengths)
-    if np.count_nonzero(counts) < least + 2 or min(grey.shape) < 3:
-        return False
     # The middle of each run stands for all of it. Looking around every pixel would take eight times the decoding.
     near = _around(grey, lengths.cumsum() - (lengths + 1) // 2)
     is_scattered = np.bincount(values, lengths * (near == values).sum(axis=0)) < _TOGETHER * counts
@@ -47,10 +62,9 @@ def is_blurred(grey: Array, least: int) -> bool:
 def _around(grey: Array, places: Array) -> Array:
     """The 3x3 square around each of these pixels, shaped (9, places)."""
     rows, columns = np.divmod(places, grey.shape[1])
-    starts = [(rows + step).clip(0, grey.shape[0] - 1) * grey.shape[1] for step in (-1, 0, 1)]
-    offsets = [(columns + step).clip(0, grey.shape[1] - 1) for step in (-1, 0, 1)]
-    flat = grey.ravel()
-    return np.array([flat[start + offset] for start in starts for offset in offsets])
+    starts = np.minimum(np.maximum(rows + _STEPS, 0), grey.shape[0] - 1) * grey.shape[1]
+    offsets = np.minimum(np.maximum(columns + _STEPS, 0), grey.shape[1] - 1)
+    return grey.ravel().take((starts[:, None] + offsets).reshape(9, -1))
 
 
 def nearest_colours(pixels: Array, colours: Array, tolerance: float) -> tuple[Array, Array]:

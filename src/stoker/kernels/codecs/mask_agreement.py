@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from functools import lru_cache
 
 from stoker.core.errors import Refusal, some
 from stoker.core.values import Array
-from stoker.kernels.codecs.blurred_masks import runs
+from stoker.kernels.codecs.blurred_masks import distinct
 from stoker.kernels.codecs.page import Page
 
 #: How a mask of two classes writes the second: as a number, or as white.
@@ -29,15 +28,22 @@ class Coding:
 
     @classmethod
     def of(cls, file: str, page: Page, mask: Array) -> "Coding":
-        numbers = tuple(np.unique(runs(mask)[0]).tolist())
+        numbers = tuple(distinct(mask))
         if page.palette is None:
             return cls(file, numbers, ())
-        last = max([numbers[-1], *np.flatnonzero(page.palette[:, :3].any(axis=1))[-1:]])
-        return cls(file, numbers, tuple(map(tuple, page.palette[: last + 1, :3].tolist())))
+        colours, used = _colours(page.palette.tobytes(), page.palette.shape[1])
+        return cls(file, numbers, colours[: max(numbers[-1] + 1, used)])
 
     @property
     def marks(self) -> set[float]:
         return set(self.numbers) - {0}
+
+
+@lru_cache(64)
+def _colours(palette: bytes, channels: int) -> tuple[tuple[tuple[int, ...], ...], int]:
+    """A palette's colours, and how many come before the black that pads it."""
+    colours = tuple(tuple(palette[at : at + 3]) for at in range(0, len(palette), channels))
+    return colours, max((count for count, colour in enumerate(colours, 1) if any(colour)), default=0)
 
 
 def check_agreement(mask: Coding, sample: Sequence[Coding]) -> None:

@@ -35,6 +35,12 @@ class Page:
     #: The name of its compression, if that changes values.
     lossy: str | None = None
 
+    def holding(self, size: tuple[int, int], load: Callable[[], Array]) -> "Page":
+        """A page of this form with other pixels. `replace` would take as long as decoding a small file."""
+        page = object.__new__(Page)
+        vars(page).update(vars(self), size=size, load=load)
+        return page
+
     @property
     def colour_channels(self) -> int:
         return {"L": 1, "P": 1, "CMYK": 4, "bands": self.channels}.get(self.colours, 3)

@@ -143,7 +143,15 @@ class Grayscale(_Photometric):
     def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
         check_colours(pictures, bounded=False)
         greys = adjust(pictures, ["grey"] * len(pictures), np.zeros(len(pictures)))
-        return [np.broadcast_to(grey, (*grey.shape[:2], self.num_output_channels)) for grey in greys]
+        return greys if self.num_output_channels == 1 else list(map(_in_three_channels, greys))
+
+
+def _in_three_channels(grey: Array) -> Array:
+    """As `np.broadcast_to`, which takes longer than making a small picture grey."""
+    grey = np.ascontiguousarray(grey)
+    view: Array = np.ndarray((*grey.shape[:2], 3), grey.dtype, grey, 0, (*grey.strides[:2], 0))
+    view.flags.writeable = False
+    return view
 
 
 @dataclass(frozen=True)

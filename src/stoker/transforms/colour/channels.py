@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Action
-from stoker.columns.kinds import Image, Kind, Plain, Sequence, Volume
+from stoker.columns.kinds import Image, Kind, Plain, Sequence, Volume, is_quick_to_turn
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
 from stoker.core.arguments import settle, whole
@@ -60,6 +60,14 @@ class SplitChannels:
                 raise DataError(f"SplitChannels would replace the column {name!r}. Choose another name.")
 
         def run(batch: Batch, keys: Keys) -> Batch:
+            values = batch[self.column]
+            if isinstance(kind, Image) and self.axis == -1 and is_quick_to_turn(values):
+                # Whole planes are copied many times as fast as every third byte.
+                for part in self.into.values():
+                    self._axis(values.shape[1:], part)
+                planes = kind.channels_first(values)
+                parts = {name: planes.take(part, axis=1) for name, part in self.into.items()}
+                return {name: np.moveaxis(own, 1, 3) if own.ndim == 4 else own for name, own in parts.items()}
             return {name: changed(batch[self.column], partial(self._part, part)) for name, part in self.into.items()}
 
         known = replace(kind, shape=None, dtype=None) if schema.stale else kind

@@ -29,6 +29,8 @@ def channels_as_stored(form: Page, mode: Mode, options: PixelOptions) -> int:
         return 3 if form.palette.shape[1] == 3 and mode != "L" else 0
     if mode is None:
         return form.channels
+    if form.colours == "bands":
+        return 0
     if form.alpha and mode != "pillow" and options.background is not None:
         return 0
     return 3 if mode != "L" else int(form.colours == "L")

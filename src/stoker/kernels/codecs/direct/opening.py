@@ -1,28 +1,31 @@
 """Which files can be decoded directly, and their pixels."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from stoker.core import work
+from stoker.core.file_check import start_of_file
 from stoker.core.values import Array
 from stoker.kernels import native
+from stoker.kernels.codecs.direct.bmp import bmp_still
 from stoker.kernels.codecs.direct.png import png_still
-from stoker.kernels.codecs.direct.progressive import progressive_still
-from stoker.kernels.codecs.direct.still import Still
+from stoker.kernels.codecs.direct.progressive import progressive_still, unturned_jpeg
+from stoker.kernels.codecs.direct.still import Still, no_pixels
+from stoker.kernels.codecs.direct.tiff import tiff_still
 from stoker.kernels.codecs.direct.webp import webp_still
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.kernels.codecs.page import Page, Pages
-from stoker.kernels.codecs.picture_file import JPEG, Item, advising, explaining, file_of, opened
+from stoker.kernels.codecs.picture_file import JPEG, Item, advising, explaining, opened
 from stoker.kernels.codecs.png_chunks import PNG
 
-_OPENERS = {PNG[:3]: png_still, JPEG: progressive_still, b"RIF": webp_still}
+_OPENERS = {PNG[:3]: png_still, JPEG: progressive_still, b"RIF": webp_still, b"II*": tiff_still}
+_JPEG_HEAD_BYTES, _SMALL_FILE_BYTES = 4 << 10, 64 << 10
 
 
 def still_of(content: bytes, oriented: bool = True) -> Still | None:
     """A file's header, or None if the file is for Pillow. Without `oriented`, EXIF is not read."""
-    opener = _OPENERS.get(content[:3])
+    opener = bmp_still if content.startswith(b"BM") else _OPENERS.get(content[:3])
     try:
         return opener(content, oriented) if opener else None
     except Exception:  # Pillow will meet the same fault, and say what it is.
@@ -62,14 +65,15 @@ def mask_pages(item: Item, options: PixelOptions) -> Iterator[Pages]:
         yield [partial(_counted, page) for page in pages]
 
 
-@contextmanager
-def header_pages(item: Item, options: PixelOptions) -> Iterator[Pages]:
-    """As `opened`, for the sizes and orientations alone."""
-    if still := _png_at(item):
-        yield [lambda: replace(still.form, size=still.size)]
-        return
+def headers(item: Item, options: PixelOptions, numbers: Sequence[int] | None) -> tuple[int, list[Page]]:
+    """How many pages a picture has, and the sizes and orientations of these, or of all."""
+    head = _start_of(item, _JPEG_HEAD_BYTES)
+    if head.startswith(PNG) and (still := _png_at(item)):
+        return 1, [still.form.holding(still.size, no_pixels)]
+    if head.startswith(JPEG) and (page := unturned_jpeg(head)):
+        return 1, [page]
     with opened(item, options, exact=False) as pages:
-        yield pages
+        return len(pages), [pages[number]() for number in (range(len(pages)) if numbers is None else numbers)]
 
 
 def _counted(page: Callable[[], Page]) -> Page:
@@ -79,10 +83,17 @@ def _counted(page: Callable[[], Page]) -> Page:
 
 
 def _png_at(item: Item) -> Still | None:
-    """An open file may be remote, and is not read whole."""
-    if isinstance(item, str | bytes) and native.chosen() != "plain":
-        with suppress(OSError), file_of(item) as file:
-            if file.read(len(PNG)) == PNG:
-                file.seek(0)
-                return still_of(file.read())
-    return None
+    content = _start_of(item, _SMALL_FILE_BYTES)
+    if content.startswith(PNG) and len(content) == _SMALL_FILE_BYTES:
+        content = _start_of(item, None)
+    return still_of(content) if content.startswith(PNG) else None
+
+
+def _start_of(item: Item, count: int | None) -> bytes:
+    """So many bytes, or all, of a file. An open file may be remote, and gives none."""
+    if not isinstance(item, str | bytes) or native.chosen() == "plain":
+        return b""
+    try:
+        return item if isinstance(item, bytes) else start_of_file(item, count)
+    except OSError:
+        return b""

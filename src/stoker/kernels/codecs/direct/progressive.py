@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 
 from stoker.core.values import Array
-from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough, remembered
+from stoker.kernels.codecs.direct.still import Box, Still, form_of, is_small_enough, no_pixels, remembered
 from stoker.kernels.codecs.page import Page
 
 _PROGRESSIVE, _SCAN, _END = 0xC2, 0xDA, 0xD9
+_FRAMES, _EXIF = (0xC0, 0xC1, _PROGRESSIVE), 0xE1
+_ANY = Page(no_pixels, (1, 1), 3, np.dtype(np.uint8), "RGB")
 _TABLES = frozenset([0xC4, 0xDB, 0xDD])
 _TABLES_AND_NOTES = _TABLES | {0xFE, *range(0xE0, 0xF0)}
 _FRAME = struct.Struct(">HxHH").unpack_from
@@ -33,6 +35,19 @@ def progressive_still(content: bytes, oriented: bool) -> Still | None:
     if not (form and is_small_enough(height, width)):
         return None
     return Still(content, (height, width), form, "Pillow", partial(_read, frame))
+
+
+def unturned_jpeg(head: bytes) -> Page | None:
+    """The size of a JPEG of any kind, if its first bytes hold its whole header, and that has no EXIF or XMP."""
+    size = None
+    for marker, at in _segments(head, 2):
+        if marker in _FRAMES and size is None and len(head) > at + 5:
+            size = _FRAME(head, at - 2)[1:]
+        elif marker == _SCAN and size and is_small_enough(*size):
+            return _ANY.holding(size, no_pixels)
+        elif marker == _EXIF or marker not in _TABLES_AND_NOTES:
+            break
+    return None
 
 
 @remembered

@@ -32,7 +32,7 @@ class Still:
         return self.read(self, (0, *self.size))
 
     def page(self, stored: Array) -> Page:
-        return replace(self.form, size=self.size, load=lambda: stored)
+        return self.form.holding(self.size, lambda: stored)
 
 
 def remembered(read: Callable[..., Page | None]) -> Callable[..., Page | None]:
@@ -50,10 +50,10 @@ def form_of(picture: Any, oriented: bool) -> Page:
 
     # A PNG's own `getexif` would decode it.
     page = page_of(picture, orientation_of(picture, Image.Image.getexif) if oriented else 1)
-    return replace(page, load=_no_pixels)
+    return replace(page, load=no_pixels)
 
 
-def _no_pixels() -> Array:
+def no_pixels() -> Array:
     raise AssertionError("a form has no pixels")
 
 
