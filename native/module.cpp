@@ -112,7 +112,7 @@ class Engine {
  public:
   // `index` gives the Index to use, or None. It is asked only once a file is worth it.
   Engine(const std::string& name, nb::callable index)
-      : resampler_(kernels_named(name)), decoder_(kernels_named(name)), index_(std::move(index)) {}
+      : kernels_(kernels_named(name)), resampler_(kernels_), decoder_(kernels_), index_(std::move(index)) {}
 
   size_t marked() const { return decoder_.marked; }
 
@@ -145,7 +145,8 @@ class Engine {
     const Runs runs{axis ? source.shape(0) : 1, int(source.shape(axis)),
                     (axis ? 1 : source.shape(1)) * source.shape(2)};
     without_gil([&] {
-      stoker::resize_floats(source.data(), runs, first, last, int(out.shape(axis)), Filter(filter), out.data());
+      stoker::resize_floats(kernels_, source.data(), runs, first, last, int(out.shape(axis)), Filter(filter),
+                            out.data());
     });
   }
 
@@ -233,6 +234,7 @@ class Engine {
                            is_loaded);
   }
 
+  const Kernels& kernels_;
   Files files_;
   std::vector<std::optional<Header>> headers_;
   Resampler resampler_;

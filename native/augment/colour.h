@@ -11,7 +11,20 @@
 namespace stoker::augment {
 namespace {
 
-inline int luma(const uint8_t* rgb) { return (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16; }
+// (19595 r + 38470 g + 7471 b) / 65536, rounded. The weights' high and low bytes are summed apart, in 16 bits.
+inline int luma(const uint8_t* rgb) {
+  const uint16_t high = uint16_t(rgb[0] * 76 + rgb[1] * 150 + rgb[2] * 29);
+  const uint16_t low = uint16_t(rgb[0] * 139 + rgb[1] * 70 + rgb[2] * 47);
+  return uint16_t(high + (low >> 8) + 128) >> 8;
+}
+
+// Any larger factor gives only black and white too, and this one cannot overflow an int.
+inline float bounded(float factor) { return clamp(factor, -1e3f, 1e3f); }
+
+// As `level(between(...))` for a `bounded` factor. Integers are clamped sooner than floats.
+inline uint8_t blended(float base, float value, float factor) {
+  return uint8_t(clamp(int(between(base, value, factor)), 0, 255));
+}
 
 // `change` gets a pixel and where its result goes.
 template <int From, int To, class Change>
@@ -20,7 +33,7 @@ inline void each(const uint8_t* __restrict from, size_t count, uint8_t* __restri
 }
 
 void blend_with(float base, In from, float factor, Out to) {
-  each<1, 1>(from.data, from.size(), to.data, [=](auto in, auto out) { *out = level(between(base, *in, factor)); });
+  each<1, 1>(from.data, from.size(), to.data, [=](auto in, auto out) { *out = blended(base, *in, factor); });
 }
 
 float mean_grey(In from) {
@@ -41,7 +54,7 @@ float mean_grey(In from) {
 void saturate(In from, float factor, Out to) {
   each<3, 3>(from.data, from.count(), to.data, [=](auto in, auto out) {
     const float grey = float(luma(in));
-    for (int channel = 0; channel < 3; ++channel) out[channel] = level(between(grey, in[channel], factor));
+    for (int channel = 0; channel < 3; ++channel) out[channel] = blended(grey, in[channel], factor);
   });
 }
 
@@ -67,7 +80,7 @@ void sharpen_row(const uint8_t* __restrict row, ptrdiff_t stride, ptrdiff_t dept
   for (ptrdiff_t x = depth; x < stride - depth; ++x) {
     const auto column = [&](ptrdiff_t at) { return row[at - stride] + row[at] + row[at + stride]; };
     const uint16_t sum = uint16_t(column(x - depth) + column(x) + column(x + depth) + 4 * row[x]);
-    to[x] = level(between(float(uint16_t(sum + 6) / 13), row[x], factor));
+    to[x] = blended(float(uint16_t(sum + 6) / 13), row[x], factor);
   }
 }
 
@@ -124,15 +137,15 @@ void adjust(In from, Adjustment adjustment, float amount, Out to) {
   const auto by_histogram = from.depth == 3 ? remap<3> : remap<1>;
   switch (adjustment) {
     case Adjustment::kBrightness:
-      return blend_with(0, from, amount, to);
+      return blend_with(0, from, bounded(amount), to);
     case Adjustment::kContrast:
-      return blend_with(mean_grey(from), from, amount, to);
+      return blend_with(mean_grey(from), from, bounded(amount), to);
     case Adjustment::kSaturation:
-      return saturate(from, amount, to);
+      return saturate(from, bounded(amount), to);
     case Adjustment::kHue:
       return turn_hue(from, amount, to);
     case Adjustment::kSharpness:
-      return sharpen(from, amount, to);
+      return sharpen(from, bounded(amount), to);
     case Adjustment::kPosterize:
       return levels([mask = uint8_t(0xFF00 >> int(clamp(amount, 0.f, 8.f)))](uint8_t value) { return value & mask; });
     case Adjustment::kSolarize:

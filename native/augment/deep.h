@@ -54,9 +54,10 @@ struct Deep {
     } else if (adjustment == Adjustment::kHue) {
       in_planes<3>(from, picture.count(), to, [sixths = 6 * amount](float& r, float& g, float& b) {
         const float high = most(most(r, g), b), range = high - least(least(r, g), b);
-        const float of_red = g - b, of_green = b - r, of_blue = r - g;
-        const float lean = high == r ? of_red : high == g ? of_green : of_blue;
-        const float hue = lean / (range == 0 ? 1.f : range) + (high == r ? 0.f : high == g ? 2.f : 4.f) + sixths;
+        // Products stand for choices, which would keep the loop scalar.
+        const int red = high == r, green = (high == g) & ~red, blue = 1 - red - green;
+        const float lean = float(red) * (g - b) + float(green) * (b - r) + float(blue) * (r - g);
+        const float hue = lean / (range + float(int(range == 0))) + float(2 * green + 4 * blue) + sixths;
         const auto turned = [=](float own) {
           const float away = fabsf(hue - own);
           const float value = high - range * clamp(least(away, fabsf(6 - away)) - 1, 0.f, 1.f);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "resize/axis.h"
+#include "simd/kernels.h"
 #include "spans.h"
 
 namespace stoker {
@@ -13,7 +14,16 @@ struct Runs {
   size_t inner;
 };
 
+// For each of `size` outputs, the steps that it is made of, and their weights, `pitch` apart.
+struct FloatTaps {
+  int size;
+  size_t pitch;
+  const Range* ranges;
+  const double* weights;
+};
+
 // Resizes the part from `first` to `last` to `size` steps. Sums are in double and in Pillow's order.
-void resize_floats(const float* from, Runs shape, double first, double last, int size, Filter filter, float* to);
+void resize_floats(const Kernels& kernels, const float* from, Runs shape, double first, double last, int size,
+                   Filter filter, float* to);
 
 }  // namespace stoker

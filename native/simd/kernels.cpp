@@ -8,6 +8,7 @@
 #include "simd/kernels.h"
 
 #include "jpeg/lockstep.h"
+#include "resize/float_passes.h"
 #include "resize/layout.h"
 
 #ifndef STOKER_PORTABLE
@@ -20,8 +21,9 @@
 namespace stoker {
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {kInstructionSet, kBytes,    kWindow,       filter_rows, blend_rows,  split_channels,
-                                join_channels,   to_floats, end_streaming, unstuff,     find_blocks, read_blocks,
-                                read_dcs,        read_runs, inverse_dct,   upsample,    shrink,      to_rgb};
+const Kernels STOKER_KERNELS = {kInstructionSet, kBytes,        kWindow,   filter_rows,   blend_rows,
+                                split_channels,  join_channels, to_floats, end_streaming, unstuff,
+                                find_blocks,     read_blocks,   read_dcs,  read_runs,     inverse_dct,
+                                upsample,        shrink,        to_rgb,    filter_floats};
 
 }  // namespace stoker

@@ -15,6 +15,8 @@ struct ValueTable;
 struct Run;
 struct RunMachine;
 struct Blocks;
+struct Runs;
+struct FloatTaps;
 
 struct Kernels {
   const char* name;
@@ -41,6 +43,8 @@ struct Kernels {
   void (*upsample)(const uint8_t* near, const uint8_t* far, int across, int down, bool lower, Span<uint8_t> to);
   void (*shrink)(Rows from, int across, int down, Span<uint8_t> to);
   void (*to_rgb)(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, int width, Rows to);
+  // resize/float_passes.h
+  void (*filter_floats)(const float* from, Runs shape, const FloatTaps&, float* to);
 };
 
 // Those that this processor runs, fastest first.

@@ -182,9 +182,9 @@ class Encoded:
     def _decoded(self, content: bytes, still: Still | None) -> Array:
         # A mask's page must say whether its compression is lossy.
         is_direct = self.mode != "pillow" and (self.mode != "index" or content.startswith(PNG))
-        with loaded(still if is_direct else None, self.options) as page:
-            if page:
-                return pillow.page_pixels(page, self.mode, self.options)
+        pixels = partial(pillow.page_pixels, mode=self.mode, options=self.options)
+        if found := loaded(still if is_direct else None, self.options, pixels):
+            return found[1]
         work.enter("decode: Pillow")
         work.current().count("pillow")
         return self.decode(content)

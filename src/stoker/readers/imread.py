@@ -24,6 +24,7 @@ from stoker.kernels.jpegs import Jpegs
 from stoker.kernels.pictures import Decoded, Finish, Group
 from stoker.transforms.geometry.resize import Resize
 
+_RESIZING, _COPYING = Finish("bilinear"), Finish("nearest")
 _ONLY_SLOT = np.arange(1)
 
 
@@ -117,20 +118,17 @@ def _opened(item: str | bytes, mode: str, options: PixelOptions) -> Group:
 
 
 def _pixels(group: Group, resize: Resize | None, reverse_channels: bool) -> Array:
-    if resize or not isinstance(group, Decoded):
-        pixels = _rendered(group, resize, channels_first=reverse_channels)
-        # The kernel joins planes several times as fast as NumPy reverses channels.
-        return _rendered(Decoded([pixels[::-1].transpose(1, 2, 0)]), None) if reverse_channels else pixels
+    pixels = _rendered(group, resize) if resize or not isinstance(group, Decoded) else group.arrays[0]
     if reverse_channels:
-        return _rendered(Decoded([group.arrays[0][..., ::-1]], group.sizes), None)
-    pixels = contiguous(group.arrays[0])
+        return _rendered(Decoded([pixels[..., ::-1]], None if resize else group.sizes), None)
+    pixels = contiguous(pixels)
     return pixels if pixels.flags.writeable else pixels.copy()
 
 
-def _rendered(group: Group, resize: Resize | None, channels_first: bool = False) -> Array:
+def _rendered(group: Group, resize: Resize | None) -> Array:
     table, size = _planned(*group.sizes.tolist()[0], resize)
-    out = np.empty((group.channels, *size) if channels_first else (*size, group.channels), np.uint8)
-    group.render(table, Finish("bilinear" if resize else "nearest", None, None, channels_first), [out])
+    out = np.empty((*size, group.channels), np.uint8)
+    group.render(table, _RESIZING if resize else _COPYING, [out])
     return out
 
 

@@ -78,17 +78,20 @@ def masks_in(
     """
     agreed = set() if agreed is None else agreed
     count, frames = _frames(picture, options, pages)
-    with mask_pages(item, replace(options, bands=None) if options.bands else options) as stored:
-        if count not in (0, len(stored)):
-            raise Refusal(f"the mask has {len(stored):,} pages, and its picture {count:,}. Each page needs its own.")
-        for at, number in enumerate(range(len(stored)) if pages is None else pages):
-            work.checkpoint()
-            page = stored[number]()
-            mask = mask_numbers(page, options.mask_colors)
-            if sample and (coding := Coding.of("", page, mask)) not in agreed:
-                check_agreement(coding, sample)
-                agreed.add(coding)
-            yield page, aligned(mask, page.orientation, frames[at] if count else None, options)
+
+    def check(stored: int) -> None:
+        if count not in (0, stored):
+            raise Refusal(f"the mask has {stored:,} pages, and its picture {count:,}. Each page needs its own.")
+
+    def numbers(at: int, page: Page) -> Array:
+        mask = mask_numbers(page, options.mask_colors)
+        if sample and (coding := Coding.of("", page, mask)) not in agreed:
+            check_agreement(coding, sample)
+            agreed.add(coding)
+        return aligned(mask, page.orientation, frames[at] if count else None, options)
+
+    work.checkpoint()
+    yield from mask_pages(item, replace(options, bands=None) if options.bands else options, pages, check, numbers)
 
 
 def _frames(picture: Item | None, options: PixelOptions, pages: Sequence[int] | None) -> tuple[int, list[Page]]:

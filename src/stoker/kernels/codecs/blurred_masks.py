@@ -15,6 +15,8 @@ _FEWEST_RUNS = 24
 #: How far from an edge the classes that meet there are looked for.
 _REACH = 4
 _STEPS = np.array([[-1], [0], [1]])
+#: Among so few, finding the runs would not pay.
+_FEW_PIXELS = 8192
 _LEVELS = bytes(range(256))
 
 
@@ -30,10 +32,11 @@ def runs(values: Array) -> tuple[Array, Array]:
 def distinct(values: Array) -> list[Any]:
     """The values that a mask holds, in rising order."""
     flat = values.ravel()
-    changes = flat[1:][flat[1:] != flat[:-1]]
-    if values.dtype != np.uint8:
-        return list(np.unique(np.concatenate([flat[:1], changes])).tolist())
-    return list(_LEVELS.translate(None, _LEVELS.translate(None, flat[:1].tobytes() + changes.tobytes())))
+    if len(flat) > _FEW_PIXELS:
+        flat = np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
+    if flat.dtype != np.uint8:
+        return list(np.unique(flat).tolist())
+    return list(_LEVELS.translate(None, _LEVELS.translate(None, flat.tobytes())))
 
 
 def is_blurred(grey: Array, least: int) -> bool:

@@ -13,6 +13,8 @@ def aligned(mask: Array, own_turn: int, picture: Page | None, options: PixelOpti
     """A stored mask, whose own EXIF orientation is `own_turn`, in the frame in which its picture is delivered."""
     if picture is None:
         return mask if options.exif is False else turned(mask, own_turn)
+    if own_turn == picture.orientation == 1 and mask.shape == picture.size:
+        return mask
     upright = turned_size(picture.size, picture.orientation)
     mask = turned(mask, _turn((mask.shape[0], mask.shape[1]), own_turn, picture, options))
     if options.stretch_masks and mask.shape != upright:

@@ -1,8 +1,6 @@
 """Which files can be decoded directly, and their pixels."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
 
 from stoker.core import work
 from stoker.core.file_check import start_of_file
@@ -15,7 +13,7 @@ from stoker.kernels.codecs.direct.still import Still, no_pixels
 from stoker.kernels.codecs.direct.tiff import tiff_still
 from stoker.kernels.codecs.direct.webp import webp_still
 from stoker.kernels.codecs.options import PixelOptions
-from stoker.kernels.codecs.page import Page, Pages
+from stoker.kernels.codecs.page import Page
 from stoker.kernels.codecs.picture_file import JPEG, Item, advising, explaining, opened
 from stoker.kernels.codecs.png_chunks import PNG
 
@@ -40,29 +38,45 @@ def direct_pixels(content: bytes) -> Array | None:
     return pixels[..., 0] if pixels is not None and pixels.shape[2] == 1 else pixels
 
 
-@contextmanager
-def loaded(still: Still | None, options: PixelOptions) -> Iterator[Page | None]:
-    """A file's decoded page, or None if it is for Pillow. What fails in the block is explained as in `opened`."""
-    if still:
-        work.enter(f"decode: {still.decoder}")
-    pixels = still.whole() if still else None
-    if still is None or pixels is None:
-        yield None
+def loaded(still: Still | None, options: PixelOptions, use: Callable[[Page], Array]) -> tuple[Page, Array] | None:
+    """A file's page and what `use` makes of it, or None if it is for Pillow. A failure is explained as in `opened`."""
+    if still is None:
+        return None
+    record = work.current()
+    record.enter(f"decode: {still.decoder}")
+    if (pixels := still.whole()) is None:
+        return None
+    record.count(still.decoder.lower())
+    try:
+        return (page := still.page(pixels)), use(page)
+    except Exception:
+        with explaining(still.content), advising(options):
+            raise
+
+
+def mask_pages(
+    item: Item,
+    options: PixelOptions,
+    numbers: Sequence[int] | None,
+    check: Callable[[int], None],
+    use: Callable[[int, Page], Array],
+) -> Iterator[tuple[Page, Array]]:
+    """These pages of a mask, or all, and what `use` makes of each and its place. `check` gets the file's count."""
+
+    def only(page: Page) -> Array:
+        check(1)
+        return use(0, page)
+
+    if (numbers is None or numbers == [0]) and (found := loaded(_png_at(item), options, only)):
+        yield found
         return
-    work.current().count(still.decoder.lower())
-    with explaining(still.content), advising(options):
-        yield still.page(pixels)
-
-
-@contextmanager
-def mask_pages(item: Item, options: PixelOptions) -> Iterator[Pages]:
-    """As `opened` with `exact`, for a file whose pages are about to be decoded."""
-    with loaded(_png_at(item), options) as page:
-        if page:
-            yield [lambda: page]
-            return
     with opened(item, options, exact=True) as pages:
-        yield [partial(_counted, page) for page in pages]
+        check(len(pages))
+        for place, number in enumerate(range(len(pages)) if numbers is None else numbers):
+            work.checkpoint()
+            work.enter("decode: Pillow")
+            work.current().count("pillow")
+            yield (page := pages[number]()), use(place, page)
 
 
 def headers(item: Item, options: PixelOptions, numbers: Sequence[int] | None) -> tuple[int, list[Page]]:
@@ -74,12 +88,6 @@ def headers(item: Item, options: PixelOptions, numbers: Sequence[int] | None) ->
         return 1, [page]
     with opened(item, options, exact=False) as pages:
         return len(pages), [pages[number]() for number in (range(len(pages)) if numbers is None else numbers)]
-
-
-def _counted(page: Callable[[], Page]) -> Page:
-    work.enter("decode: Pillow")
-    work.current().count("pillow")
-    return page()
 
 
 def _png_at(item: Item) -> Still | None:

@@ -4,7 +4,7 @@ import io
 import re
 import struct
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -39,11 +39,18 @@ def progressive_still(content: bytes, oriented: bool) -> Still | None:
 
 def unturned_jpeg(head: bytes) -> Page | None:
     """The size of a JPEG of any kind, if its first bytes hold its whole header, and that has no EXIF or XMP."""
+    # Most files of a dataset have one of a few headers.
+    page = _unturned(head[: head.find(b"\xff\xda") + 2])
+    return page if page and is_small_enough(*page.size) else None
+
+
+@lru_cache(256)
+def _unturned(head: bytes) -> Page | None:
     size = None
     for marker, at in _segments(head, 2):
         if marker in _FRAMES and size is None and len(head) > at + 5:
             size = _FRAME(head, at - 2)[1:]
-        elif marker == _SCAN and size and is_small_enough(*size):
+        elif marker == _SCAN and size:
             return _ANY.holding(size, no_pixels)
         elif marker == _EXIF or marker not in _TABLES_AND_NOTES:
             break
