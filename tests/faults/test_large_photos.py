@@ -154,6 +154,17 @@ def test_code_that_is_written_for_batches_still_gets_them_whole(root, monkeypatc
     assert first_batch(data.transform(T.RandomErasing(), SMALL))["count"].tolist() == [COUNT] * COUNT
 
 
+def test_mixing_pairs_samples_across_the_whole_batch(root, monkeypatch):
+    def mixed():
+        return jpegs(root).transform(T.RandomApply([T.MixUp()], p=1), T.RandomCrop(16))
+
+    whole = first_batch(mixed())
+    scale_down(monkeypatch)
+
+    assert_same(first_batch(mixed()), whole)
+    assert not portions._can_be_cut(mixed().tree.root)
+
+
 def test_many_threads_take_turns_where_memory_is_short(monkeypatch):
     monkeypatch.setattr(room, "memory_limit", lambda: 1_500_000_000)
     shared, inside, seen = room.Room(), [], []

@@ -23,6 +23,8 @@ class Traits(NamedTuple):
     parts: tuple[Any, ...] = ()
     #: The `UsersCode` that it runs.
     code: Any = None
+    #: A sample's result depends on the others in its batch.
+    mixes: bool = False
 
 
 def traits_of(step: object) -> Traits:

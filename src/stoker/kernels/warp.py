@@ -6,6 +6,7 @@ in a frame whose origin is the source's top left corner, so that the first pixel
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def _by_pillow(picture: Array, size: tuple[int, int], matrix: Array, filter: str
 def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
     """Pictures or a volume with margins along each axis but the channels. Constant ones hold `pixel`."""
     starts, sides = list(map(int, before)), array.shape[:-1]
-    inside = [slice(start, start + side) for start, side in zip(starts, sides, strict=True)]
+    inside: list[Any] = [slice(start, start + side) for start, side in zip(starts, sides, strict=True)]
     canvas = np.empty(
         (*(span.stop + int(end) for span, end in zip(inside, after, strict=True)), array.shape[-1]), array.dtype
     )

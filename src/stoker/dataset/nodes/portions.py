@@ -23,9 +23,6 @@ from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Draw, Node, Read
 from stoker.kernels.room import Room
 from stoker.kernels.stack import stack
-from stoker.transforms.geometry.base import Geometric
-from stoker.transforms.mixing.blending import Mixer
-from stoker.transforms.wrap import Wrap
 
 #: A batch that takes no more than this goes through whole. A larger one goes in portions of the second size.
 _WHOLE_BYTES, _PORTION_BYTES = 64 << 20, 16 << 20
@@ -134,8 +131,8 @@ _PORTIONS: "weakref.WeakKeyDictionary[Node, _Portions | None]" = weakref.WeakKey
 
 
 def _may_shrink(step: Any) -> bool:
-    is_sized = isinstance(step, Geometric) and hasattr(step, "size")
-    return is_sized or isinstance(step, Map | Wrap) or any(map(_may_shrink, traits_of(step).parts))
+    traits = traits_of(step)
+    return hasattr(step, "size") or isinstance(step, Map) or bool(traits.code) or any(map(_may_shrink, traits.parts))
 
 
 def _can_be_cut(node: Node) -> bool:
@@ -160,8 +157,8 @@ def _reads_by_sample(source: Any) -> bool:
 
 
 def _is_by_sample(step: Any) -> bool:
-    is_built_in = type(step).__module__.startswith("stoker.") and not isinstance(step, MapBatch | Mixer)
-    return is_built_in and all(map(_is_by_sample, traits_of(step).parts))
+    traits, is_built_in = traits_of(step), type(step).__module__.startswith("stoker.")
+    return is_built_in and not (traits.mixes or isinstance(step, MapBatch)) and all(map(_is_by_sample, traits.parts))
 
 
 def _joined(pieces: list[Any]) -> Any:

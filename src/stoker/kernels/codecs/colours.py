@@ -131,7 +131,7 @@ def _picture(levels: Array, colours: str) -> Any:
 
 def contiguous(levels: Array) -> Array:
     """uint8 pixels without gaps. NumPy takes 15 times as long as the kernel to leave out every fourth byte."""
-    if (levels.strides[1] == levels.shape[2] and (levels.strides[2] > 0 or levels.shape[2] == 1)) or not (engine := native.engine()):
+    if (levels.strides[1] == levels.shape[2] and levels.strides[2] >= 0) or not (engine := native.engine()):
         return np.ascontiguousarray(levels)
     out, table = np.empty(levels.shape, np.uint8), Geometry(np.array([levels.shape[:2]])).rows()
     engine.render_arrays([levels], table, [out], *Finish("nearest").native_arguments())

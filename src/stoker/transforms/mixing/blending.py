@@ -12,6 +12,7 @@ from stoker.columns.deferred import realized
 from stoker.columns.kinds import Image, Kind, Mask, Plain
 from stoker.columns.pending import Edit, Pending
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, uniform
@@ -45,6 +46,10 @@ class Mixer:
         settle(self, alpha=alpha, labels=column_names(self.labels) or (), columns=column_names(self.columns))
         if self.num_classes is not None:
             settle(self, num_classes=whole("num_classes", self.num_classes, 1))
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(mixes=True)
 
     def _plan(self, batch: Batch, schema: Schema, keys: Keys) -> tuple[float, Edit]:
         """The share that each sample keeps of itself, and how to mix the images, which `batch` holds."""

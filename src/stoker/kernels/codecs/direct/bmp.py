@@ -25,7 +25,8 @@ def bmp_still(content: bytes, oriented: bool) -> Still | None:
         return None
     # The sizes of the file, the picture and its data are left out.
     form = _form(b"BM\0\0\0\0" + content[6:18] + b"\1\0\0\0" * 2 + content[26:34] + bytes(4) + content[38:start])
-    return form and Still(content, (abs(height), width), form, "NumPy", partial(_read, start, stride, height > 0))
+    read = partial(_read, start, stride, height > 0)
+    return Still(content, (abs(height), width), form, "NumPy", read) if form else None
 
 
 @remembered
