@@ -47,7 +47,7 @@ def loader_of(x, y, batch_size, **options):
 
 @workload("Rows in memory, to torch", ("from_arrays", "to=torch"), Goal.OWN, ROWS)
 def to_torch(shape, folder):
-    x, y = arrays((min(shape[0], 10_000), shape[1]))
+    x, y = arrays((min(shape[0], 4096), shape[1]))
     return loops(stoker.from_arrays(x=x, y=y), TensorDataset(torch.tensor(x), torch.tensor(y)), 64, fields=XY)
 
 
@@ -70,20 +70,20 @@ def to_jax(shape, folder):
 
 @workload("Rows in memory, one at a time or few", "Loader", Goal.OWN, {"batches of 1": 1, "epochs of 4 batches": 64})
 def short(batch_size, folder):
-    x, y = arrays((2000 if batch_size == 1 else 256, 16))
+    x, y = arrays((300 if batch_size == 1 else 256, 16))
     return loops(stoker.from_arrays(x=x, y=y), TensorDataset(torch.tensor(x), torch.tensor(y)), batch_size, fields=XY)
 
 
 @workload("Many columns in memory", "from_arrays", Goal.OWN, {"10 columns": 10, "1,000": 1000})
 def many_columns(count, folder):
-    columns = {f"c{n}": column for n, column in enumerate(arrays((count, 100_000 // count))[0])}
-    items = Items(100_000 // count, lambda row: {name: column[row] for name, column in columns.items()})
+    columns = {f"c{n}": column for n, column in enumerate(arrays((count, 64 + 20_000 // count))[0])}
+    items = Items(len(columns["c0"]), lambda row: {name: column[row] for name, column in columns.items()})
     return loops(stoker.from_arrays(**columns), items, 64)
 
 
 @workload("Text in memory", "from_arrays", Goal.OWN, {"20 letters": 20, "2,000": 2000})
 def text(length, folder):
-    texts = [f"{row:0{length}}" for row in range(20_000)]
+    texts = [f"{row:0{length}}" for row in range(6400)]
     items = Items(len(texts), lambda row: {"text": texts[row], "label": row % 2})
     return loops(stoker.from_arrays(text=texts, label=np.arange(len(texts)) % 2), items, 64)
 
@@ -131,19 +131,19 @@ def to_tensorflow(shape, folder):
     return Contest(turn(ours.__iter__, len(x)), {"`from_tensor_slices`": turn(plain.__iter__, len(x))})
 
 
-def counted(steps, width, row):
-    """Python that holds the GIL."""
-    return np.full(width, sum(step * step for step in range(steps)) + row, np.float32)
+def python_rows(width):
+    """Rows made by Python that holds the GIL. A local function travels whole, so no worker imports this file."""
 
+    def make(row):
+        return np.full(width, sum(step * step for step in range(3000)) + row, np.float32)
 
-def python_rows(count, steps, width):
-    make = partial(counted, steps, width)
-    return stoker.from_arrays(row=np.arange(count)).map(lambda sample: {"x": make(sample["row"])}), Items(count, make)
+    return stoker.from_arrays(row=np.arange(1024)).map(lambda sample: {"x": make(sample["row"])}), make
 
 
 @workload("Python for each row, in processes", "executor=processes", Goal.USERS, {"16 floats": 16, "150,000": 150_000})
 def in_processes(width, folder):
-    return loops(*python_rows(1024, 3000, width), 32, fields="x", executor="processes", workers=cpu_share())
+    data, make = python_rows(width)
+    return loops(data, Items(len(data), make), 32, fields="x", executor="processes", workers=cpu_share())
 
 
 @workload("NumPy for each row, on threads", "executor=threads", Goal.USERS, {"16 floats": 16, "16,384": 16_384})
@@ -176,11 +176,7 @@ def local_ray():
 @workload("Python for each row, on Ray", "executor=ray", Goal.USERS, {"16 floats": 16, "16,384": 16_384})
 def on_ray(width, folder):
     ray, stack = local_ray()
-
-    # Defined here, it travels whole, and no worker imports this file and torch.
-    def make(row):
-        return np.full(width, sum(step * step for step in range(3000)) + row, np.float32)
-
+    data, make = python_rows(width)
     task = ray.remote(lambda rows: np.stack([make(row) for row in rows]))
 
     def tasks():
@@ -191,7 +187,6 @@ def on_ray(width, folder):
                 yield ray.get(waiting.pop(0)).copy()
         yield from (ray.get(each).copy() for each in waiting)
 
-    data = stoker.from_arrays(row=np.arange(1024)).map(lambda sample: {"x": make(sample["row"])})
     loader = stoker.Loader(data, 64, shuffle=True, fields="x", executor="ray")
     contest = Contest(partial(epoch, loader), {"Ray tasks": turn(tasks, 1024)})
     weakref.finalize(contest, stack.close)

@@ -3,6 +3,7 @@
 from contextvars import Context
 from functools import partial
 from math import inf
+from threading import get_ident
 from time import perf_counter
 
 from stoker.core.errors import SampleError, StokerError, some, warn
@@ -55,6 +56,8 @@ class Threads:
                 making, started = sum(made.work.seconds.values()), self._scheduler.started
                 cpu = self._scheduler.cpu_seconds - self._cpu_seconds
                 self._cpu_seconds += cpu
+                # The scheduler leaves the jobs that no thread has begun to the consumer.
+                cpu += making if made.work.thread == get_ident() else 0
         except Cancelled:
             raise StokerError("the loader was closed during this loop.") from None
         pace.delivered(used, left - asked, making, cpu, started)

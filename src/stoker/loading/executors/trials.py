@@ -15,9 +15,11 @@ _SHORT_BATCH_SECONDS = 150e-6
 # Threads cannot noticeably slow a step this long, if their CPU time is this small a part of it.
 _LONG_STEP_SECONDS = 0.005
 _SMALL_PART = 0.1
-# More threads have to be this much faster. A trial ends at once when it is `_LOST` times as slow.
+# More threads have to be this much faster.
 _GAIN = 1.05
-_LOST = 1.25
+# A trial ends early once one side is this many times as fast, and otherwise after so many windows.
+_CLEAR = 1.3
+_WINDOWS = 6
 # A number is tried again once the loop has run this many times as long as that is expected to cost.
 _PATIENCE = 200
 # Or when the loop has become this many times as slow.
@@ -50,10 +52,10 @@ class Trials:
     def __init__(self, most: int) -> None:
         self.limit = self.best = self._most = most
         self._choices = sorted({0, most, *(1 << power for power in range(most.bit_length()))})
-        #: The loop's time so far, and the seconds a batch of each window since the limit changed.
+        #: The loop's time so far, and the seconds a batch of the latest windows since the limit changed.
         self._now, self._periods = 0.0, list[float]()
-        #: The best number's seconds a batch, and when the trial began.
-        self._to_beat, self._began = inf, 0.0
+        #: The best number's seconds a batch, its windows, and when the trial began.
+        self._to_beat, self._before, self._began = inf, list[float](), 0.0
         #: For each number that has lost: when to try it again, or else from which seconds a batch on.
         self._again: dict[int, tuple[float, float]] = {}
         self._chosen_at = 0.0
@@ -62,7 +64,7 @@ class Trials:
         seconds, enough = window.used + window.waited, _WINDOW_ROUNDS * (self.limit or 1)
         if seconds < _WINDOW_SECONDS:
             return not self._now and window.batches >= _WINDOW_ROUNDS and _is_short(window)
-        if self.limit != self.best and seconds > _LOST * self._to_beat * max(enough, window.batches):
+        if self.limit != self.best and seconds > _CLEAR * self._to_beat * max(enough, window.batches):
             return True
         # Threads finish their batches in waves.
         return window.batches >= enough and not window.batches % (self.limit or 1)
@@ -70,9 +72,11 @@ class Trials:
     def judge(self, window: Window, employed: int, fewest: int) -> None:
         """Take in a complete window, in which the pace needed `employed` threads. `fewest` are allowed."""
         self._now += window.seconds
-        self._periods = [*self._periods[-1:], window.seconds / window.batches]
-        # The better of two windows leaves out a start, a compilation or a checkpoint.
-        period, is_known = min(self._periods), len(self._periods) == 2
+        self._periods = periods = [*self._periods[1 - _WINDOWS :], window.seconds / window.batches]
+        # The worst window is left out, since it may hold a start, a compilation or a checkpoint.
+        is_known = len(periods) > 1
+        period = (sum(periods) - max(periods)) / (len(periods) - 1) if is_known else periods[0]
+        has_won = _CLEAR * period < self._to_beat
         if window.used > _LONG_STEP_SECONDS * window.batches and window.cpu < _SMALL_PART * window.used:
             self._choose(self._most)
         elif _is_short(window):
@@ -80,15 +84,15 @@ class Trials:
         elif self.limit == self.best:
             if is_known:
                 self._challenge(window, period, employed, fewest)
-        elif is_known or period > _LOST * self._to_beat:
-            self._decide(window, period)
+        elif len(periods) == _WINDOWS or period > _CLEAR * self._to_beat or (is_known and has_won):
+            self._decide(period)
 
     def _challenge(self, window: Window, period: float, employed: int, fewest: int) -> None:
         is_short_of_threads = employed >= self.best and window.waited > (_GAIN - 1) * window.seconds
         most = max(2, 2 * self.best) if is_short_of_threads else employed - 1
         for count in sorted(self._choices, key=lambda count: self._again.get(count, _AT_ONCE)):
             if fewest <= count <= most and count != self.best and self._is_due(count, window, period):
-                self._to_beat, self._began = period, self._now
+                self._to_beat, self._before, self._began = period, self._periods, self._now
                 self.limit, self._periods = count, []
                 return
 
@@ -101,7 +105,7 @@ class Trials:
         cost = (least - period) * _WINDOW_ROUNDS * (count or 1) - _WINDOW_SECONDS / 2
         return (self._now >= when or period > slower) and self._now - self._chosen_at >= _PATIENCE * cost
 
-    def _decide(self, window: Window, period: float) -> None:
+    def _decide(self, period: float) -> None:
         took = self._now - self._began
         if period * (_GAIN if self.limit > self.best else 1) < self._to_beat:
             # It may have been luck.
@@ -110,7 +114,7 @@ class Trials:
         else:
             cost = took * max(0.25, 1 - self._to_beat / period)
             self._again[self.limit] = self._now + _PATIENCE * cost, _CHANGED * self._to_beat
-            self.limit, self._periods = self.best, [self._to_beat]
+            self.limit, self._periods = self.best, self._before
 
     def _choose(self, count: int) -> None:
         if count != self.limit:
