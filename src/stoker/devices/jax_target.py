@@ -42,11 +42,12 @@ class JaxTarget(Target):
         elif not isinstance(device, jax.Device | jax.sharding.Sharding):
             raise ValueError(f'device must be "auto", "cpu", "gpu", "tpu", a jax.Device or a sharding; got {device!r}.')
         self.device = device
-        self.convert = self._put
         # Every process has to compute on global arrays in the same order, which only the consumers' threads keep.
         self.waits = not getattr(device, "is_fully_addressable", True)
         self.one_shape = isinstance(device, jax.sharding.Sharding)
         self.scope = jax_scope
+        self.convert = self._put if self.one_shape else self._ready
+        self.put_together = None if self.one_shape else partial(jax.device_put, device=device)
 
     def send(self, values: Any, batch_axis: int = 0) -> Any:
         return map_leaves(partial(self._leaf, batch_axis), values)
@@ -64,13 +65,21 @@ class JaxTarget(Target):
             value = as_array(value)
         return self._put(value, batch_axis) if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
 
-    def _put(self, array: Any, batch_axis: int = 0) -> Any:
-        jax, place = self._jax, self.device
+    def _ready(self, array: Any) -> Any:
+        """An unusual type is put by itself, so that an error can name its column."""
+        is_usual = array.dtype.kind in "biuf" and array.itemsize <= 8 and array.dtype.isnative
+        return self._fitting(array) if is_usual else self._put(array)
+
+    def _fitting(self, array: Any) -> Any:
         # Unless told otherwise JAX narrows 64-bit integers, and lets large ones wrap around.
         if array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
-            limits = np.iinfo(jax.dtypes.canonicalize_dtype(array.dtype))
+            limits = np.iinfo(self._jax.dtypes.canonicalize_dtype(array.dtype))
             if array.min() < limits.min or array.max() > limits.max:
                 raise TypeError(f"its values do not fit {limits.dtype}. Set JAX_ENABLE_X64=1.")
+        return array
+
+    def _put(self, array: Any, batch_axis: int = 0) -> Any:
+        jax, place, array = self._jax, self.device, self._fitting(array)
         if not isinstance(place, jax.sharding.Sharding):
             return jax.device_put(array, place)
         if isinstance(place, jax.sharding.NamedSharding):

@@ -27,6 +27,8 @@ class Target:
     device: Any = None
     #: Converts a plain array in one call; None if there is nothing to do. A `TypeError` says why it cannot.
     convert: Callable[[Array], Any] | None = None
+    #: Takes all that `convert` has left as NumPy arrays to the device in one call.
+    put_together: Callable[[list[Array]], list[Any]] | None = None
     #: Images should come as `Pixels`, before they are normalised, or with their channels last.
     normalises = turns = False
     waits = False

@@ -37,7 +37,7 @@ class DetachedLoops:
         epoch = schedule.epoch.number
         for n, (batch, valid) in enumerate(self.twin.loop("keep", schedule)):
             after = Place(epoch + 1) if n == len(schedule) - 1 else Place(epoch, schedule.stop(n))
-            yield Delivered(batch, valid, schedule.job(n).real, after)
+            yield Delivered(batch, valid, len(valid) if valid[-1] else schedule.job(n).real, after)
 
     def onwards(self, place: Place) -> Iterator[Delivered]:
         """One epoch after another."""

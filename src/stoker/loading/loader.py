@@ -48,7 +48,7 @@ class Loader(LibraryHooks):
         dtype: The type of images and volumes that hold floats, such as "bfloat16".
         memory_format: "channels_last" lays torch's images and volumes out that way, in the same shape.
         workers: How many workers make batches; with 0 the loop's own thread does. By default, the fewest that
-            keep the loop from waiting.
+            keep the loop from waiting, and none where threads are measured to slow it down.
         executor: Whether workers are "threads", "processes" or tasks on a "ray" cluster.
         on_error: "raise" when a sample fails, or "replace" it with another, for which `valid` is False.
         max_errors: With `on_error="replace"`, raise once more than this many different samples have failed.

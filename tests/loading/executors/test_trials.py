@@ -4,6 +4,7 @@ import logging
 import math
 import random
 import threading
+import time
 from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
@@ -91,6 +92,15 @@ def test_the_default_is_about_as_fast_as_the_best_number_of_threads(name, cores,
 @pytest.mark.parametrize("name", ["JPEGs", "remote files"])
 def test_work_that_threads_plainly_help_is_not_slowed_by_trials(name, cores):
     assert mean_period(paced(cores), JOBS[name], 300) == pytest.approx(JOBS[name].period(cores), rel=0.03)
+
+
+def test_trials_cost_a_job_of_many_ranks_little_though_each_holds_up_all():
+    job, pace = Job(python=1, native=30, step_free=30), paced(16)
+    pace.begin(ranks=64)
+    # The first trials come at the same time on all ranks.
+    mean_period(pace, job, 300)
+
+    assert 64 * (mean_period(pace, job, 20_000) / job.period(16) - 1) < 0.03
 
 
 def test_short_batches_are_made_inline_almost_at_once():
@@ -192,6 +202,6 @@ def test_a_loop_tells_the_notice_which_stages_are_the_users(monkeypatch):
     noted = []
     monkeypatch.setattr(GilNotice, "note", lambda self, made, *times: noted.append(made.work.users_stages))
 
-    list(Loader(from_arrays(x=range(4)).map(lambda sample: {}), 2, workers=2))
+    list(Loader(from_arrays(x=range(4)).map(lambda sample: time.sleep(0.001) or {}), 2, workers=2))
 
     assert noted == [("map(<lambda>)",)] * 2

@@ -17,7 +17,8 @@ _EXACT_IN_FLOAT32 = 1 << 24
 
 def input_types(model: Any, inputs: Any) -> dict[int, str]:
     """The type that the model declares for each array of `inputs`, by the array's id."""
-    declared, given = getattr(model, "inputs", None) or [], keras.tree.flatten(inputs)
+    declared = getattr(model, "inputs", None) or []
+    given = [inputs] if type(inputs) is np.ndarray else keras.tree.flatten(inputs)
     if isinstance(inputs, Mapping) and (named := {tensor.name: tensor for tensor in declared}).keys() == inputs.keys():
         declared = keras.tree.flatten(named)
     pairs = zip(given, declared, strict=True) if len(given) == len(declared) else ()

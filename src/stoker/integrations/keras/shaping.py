@@ -102,14 +102,15 @@ class Shaper:
     def shaped(self, batch: tuple[Any, ...], valid: Array, real: int) -> tuple[Any, ...] | None:
         """None if cutting leaves no row. The first `real` rows come before the filler."""
         scale = self.scale
-        if self.cuts and not valid.all():
+        is_whole = np.count_nonzero(valid) == len(valid)
+        if self.cuts and not is_whole:
             # A substitute keeps its row among predictions, or all later ones would belong to other samples.
             kept = np.arange(real) if self.method == "predict" else np.flatnonzero(valid)
             if not len(kept):
                 self._check_may_skip()
                 return None
             batch, valid = each(lambda _, values: values[kept], self.parts, batch), valid[kept]
-        if not valid.all():
+        if not is_whole and not valid.all():
             self._note_invalid_rows()
             # The rest of a batch stands in for the samples that failed.
             scale *= real / max(valid.sum(), 1) if self.method == "evaluate" else 1

@@ -16,7 +16,7 @@ from stoker.integrations.loader_protocol import Engine
 def each(function: Callable[..., Any], fields: Any, *batches: Any) -> Any:
     """Call `function(column, *values)` on each array of some batches. Lists become tuples, as tf.data needs."""
     named, first = isinstance(fields, str), batches[0]
-    if isinstance(first, Mapping):
+    if type(first) not in (np.ndarray, tuple) and isinstance(first, Mapping):
         parts = {key: fields if named else key if fields is None else fields[key] for key in first}
         return {key: each(function, part, *(batch[key] for batch in batches)) for key, part in parts.items()}
     if named and not isinstance(first, tuple):

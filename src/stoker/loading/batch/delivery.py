@@ -57,6 +57,9 @@ class Delivery:
                     columns[name] = target.send(values, self._batch_axes.get(name, 0))
             except TypeError as error:
                 raise SampleError(f"cannot deliver {name!r}{when(job)}: {error}", step="collate") from error
+        if target.put_together is not None:
+            names = [name for name, values in columns.items() if type(values) is np.ndarray and name not in special]
+            columns.update(zip(names, target.put_together([columns[name] for name in names]), strict=True))
 
     def _receive(self, columns: Batch, mark: Any) -> Any:
         crossing = {name: part for name, part in columns.items() if not self._stays(name, part)}

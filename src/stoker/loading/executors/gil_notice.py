@@ -8,7 +8,7 @@ from stoker.loading.executors.trials import Window
 
 # Processes take a second or two to start, and each row has to be worth sending back.
 _EVIDENCE_SECONDS = 5.0
-_HEAVY_ROW_SECONDS = 100e-6
+HEAVY_ROW_SECONDS = 100e-6
 _LONG_WAIT_SHARE = 0.3
 
 
@@ -32,7 +32,7 @@ class GilNotice:
         if window.waited < _EVIDENCE_SECONDS:
             return
         has_one_core = 0.6 * window.waited < window.cpu < 1.25 * window.seconds
-        is_heavy = self._users > window.making / 2 and window.cpu > _HEAVY_ROW_SECONDS * self._rows
+        is_heavy = self._users > window.making / 2 and window.cpu > HEAVY_ROW_SECONDS * self._rows
         if has_one_core and is_heavy and window.waited > _LONG_WAIT_SHARE * window.seconds and not GilNotice.given:
             GilNotice.given = True
             stage = max(made.work.users_stages, key=lambda name: stages.get(name, 0.0))

@@ -29,9 +29,11 @@ class Pace:
         self.warned = False
         self.begin()
 
-    def begin(self, needs_a_thread: bool = False) -> None:
+    def begin(self, needs_a_thread: bool = False, ranks: int = 1) -> None:
         """Nothing is made ahead when a loop starts, so even a slow consumer waits for all the workers."""
         self._fewest, self._unmeasured = int(needs_a_thread), min(self._unmeasured, 2)
+        if self._trials is not None:
+            self._trials.ranks = ranks
         self._employ(self._limit)
 
     def made(self, seconds: float, nbytes: int) -> None:

@@ -13,7 +13,7 @@ from stoker.devices.torch_device import has_thread_settings
 from stoker.loading.batch.delivery import Delivery
 from stoker.loading.batch.making import Made
 from stoker.loading.executors import stalls
-from stoker.loading.executors.gil_notice import GilNotice
+from stoker.loading.executors.gil_notice import HEAVY_ROW_SECONDS, GilNotice
 from stoker.loading.executors.pacing import Pace
 from stoker.loading.executors.scheduler import FORKED, Late, Scheduler
 from stoker.loading.plan.schedule import Schedule
@@ -61,7 +61,7 @@ class Threads:
         except Cancelled:
             raise StokerError("the loader was closed during this loop.") from None
         pace.delivered(used, left - asked, making, cpu, started)
-        if made.work.users_stages and self._notice is not None:
+        if making > HEAVY_ROW_SECONDS and made.work.users_stages and self._notice is not None:
             self._notice.note(made, used, left - asked, cpu)
         return made
 
@@ -93,7 +93,7 @@ class Threads:
         if self._scheduler is not None:
             self._scheduler.stop()
         self._scope, self._cpu_seconds = jax_scope(), 0.0
-        self._pace.begin(needs_a_thread=self._timeout is not None or has_thread_settings())
+        self._pace.begin(self._timeout is not None or has_thread_settings(), self._schedule.world_size)
         jobs, make = iter(range(n, len(self._schedule))), partial(_make, self._maker, self._schedule, self._pace)
         around = within(self._scope) if self._scope else None
         self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around)

@@ -27,6 +27,8 @@ _CHANGED = 1.5
 _AT_ONCE = (0.0, inf)
 # Threads that fight for the GIL use about this many times the CPU time that their work needs.
 _WASTE = 1.5
+# A number that is expected to be this many times as slow is never tried.
+_HOPELESS = 2
 
 
 @dataclass(slots=True)
@@ -59,11 +61,13 @@ class Trials:
         #: For each number that has lost: when to try it again, or else from which seconds a batch on.
         self._again: dict[int, tuple[float, float]] = {}
         self._chosen_at = 0.0
+        #: One rank's trial holds up all the others.
+        self.ranks = 1
 
     def is_complete(self, window: Window) -> bool:
-        seconds, enough = window.used + window.waited, _WINDOW_ROUNDS * (self.limit or 1)
-        if seconds < _WINDOW_SECONDS:
+        if (seconds := window.used + window.waited) < _WINDOW_SECONDS:
             return not self._now and window.batches >= _WINDOW_ROUNDS and _is_short(window)
+        enough = _WINDOW_ROUNDS * (self.limit or 1)
         if self.limit != self.best and seconds > _CLEAR * self._to_beat * max(enough, window.batches):
             return True
         # Threads finish their batches in waves.
@@ -102,8 +106,10 @@ class Trials:
         # while the GIL is free.
         work = window.making if window.cpu + window.used < window.seconds / 2 else window.cpu
         least = work / window.batches / _WASTE / (count or 1)
+        if least > _HOPELESS * period:
+            return False
         cost = (least - period) * _WINDOW_ROUNDS * (count or 1) - _WINDOW_SECONDS / 2
-        return (self._now >= when or period > slower) and self._now - self._chosen_at >= _PATIENCE * cost
+        return (self._now >= when or period > slower) and self._now - self._chosen_at >= _PATIENCE * self.ranks * cost
 
     def _decide(self, period: float) -> None:
         took = self._now - self._began
@@ -113,7 +119,7 @@ class Trials:
             self._chosen_at, self.best = self._now, self.limit
         else:
             cost = took * max(0.25, 1 - self._to_beat / period)
-            self._again[self.limit] = self._now + _PATIENCE * cost, _CHANGED * self._to_beat
+            self._again[self.limit] = self._now + _PATIENCE * self.ranks * cost, _CHANGED * self._to_beat
             self.limit, self._periods = self.best, self._before
 
     def _choose(self, count: int) -> None:
