@@ -35,3 +35,15 @@ def test_large_batches_of_arrays_have_their_own_rows_and_memory(rows):
     batches = [batch["x"] for batch in Loader(from_arrays(x=x).subset(rows), 2)][:2]
 
     np.testing.assert_array_equal(np.concatenate(batches), x[rows[:4]])
+
+
+def test_lists_of_words_stay_lists_and_an_array_among_them_is_still_converted():
+    import torch
+
+    def rows(sample):
+        return {"words": ["a"] * int(sample["n"]), "mixed": ["a", np.ones(2) if sample["n"] else "b"]}
+
+    (batch,) = Loader(from_arrays(n=[0, 2]).map(rows), 2, to="torch")
+
+    assert batch["words"] == [[], ["a", "a"]]
+    assert isinstance(batch["mixed"][1][1], torch.Tensor)

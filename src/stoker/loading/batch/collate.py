@@ -229,6 +229,8 @@ def _loose_bytes(values: Any) -> int:
 def _bytes_in(value: Any) -> int:
     if type(value) is np.ndarray:
         return value.nbytes
+    if type(value) is list and value and type(value[0]) is str:
+        return 0
     parts = value.to_dict() if is_graph(value) else parts_of(value)
     if parts is not None:
         return sum(map(_bytes_in, parts.values()))

@@ -1,11 +1,13 @@
 """Taking a batch from NumPy columns to the framework, device and form that the consumer asked for."""
 
 from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
 from stoker.core.errors import SampleError
+from stoker.core.nested import UNCHANGING
 from stoker.core.values import Batch
 from stoker.core.work import Crew
 from stoker.devices.target import Target
@@ -68,7 +70,8 @@ class Delivery:
     def _stays(self, name: str, values: Any) -> bool:
         """Lengths, text and documents never go to the device."""
         if type(values) is list:
-            return name in self._documents or (bool(values) and isinstance(values[0], str | bytes))
+            is_text = bool(values) and isinstance(values[0], str | bytes)
+            return is_text or name in self._documents or _are_plain_lists(values)
         return name in self._on_host
 
     def _finish(self, columns: Batch) -> Any:
@@ -76,3 +79,8 @@ class Delivery:
             if name in columns:
                 columns[name] = self.target.finish(columns[name])
         return columns if self._arrange is None else self._arrange(columns)
+
+
+def _are_plain_lists(values: list[Any]) -> bool:
+    """Whether each sample has a list without arrays, such as its words."""
+    return set(map(type, values)) == {list} and UNCHANGING.issuperset(map(type, chain.from_iterable(values)))
