@@ -14,6 +14,7 @@ from stoker.tables.options import Options
 
 #: Categories that would take more than this when spelt out share their strings, in an array of objects.
 MOST_SPELT_BYTES = 128 << 20
+_LONG_TEXT = 100
 
 
 class Lazy:
@@ -48,9 +49,19 @@ class Text(_InArrow):
 
     dtype = np.dtypes.StringDType()
 
+    _taken = 0
+    _strings: Array | None = None
+
     def take(self, rows: Indices) -> list[str | None]:
-        taken: list[str | None] = self._holding(rows).take(rows).to_numpy(zero_copy_only=False).tolist()
-        return taken
+        if self._strings is not None:
+            return list(self._strings[rows].tolist())
+        self._taken += len(rows)
+        if self._taken > len(self):
+            self._taken = 0
+            # Long texts are mostly decoding, and as strings take little more room. A second epoch need not repeat it.
+            if _LONG_TEXT * len(self) <= self.cells.nbytes <= MOST_SPELT_BYTES:
+                self._strings = self.cells.to_numpy(zero_copy_only=False)
+        return list(self._holding(rows).take(rows).to_numpy(zero_copy_only=False).tolist())
 
     @cached_property
     def array(self) -> Array:

@@ -106,7 +106,8 @@ def _flat(values: Column) -> Column:
     return values
 
 
-# Naming a type takes NumPy longer than all else that a column of a wide table costs.
+# Naming a type takes NumPy longer than all else that a column of a wide table costs. Each column gets a copy,
+# since a step is known to have written a column by its having another kind object.
 _plain = lru_cache(maxsize=64)(Plain)
 
 
@@ -117,7 +118,7 @@ def _kind(values: Column) -> Kind:
         return Plain() if values.dtype == object else Plain((), values.dtype)
     if isinstance(values, Ragged):
         return Plain((None, *values.values.shape[1:]), values.values.dtype)
-    return Plain() if values.dtype == object else _plain(values.shape[1:], values.dtype)
+    return Plain() if values.dtype == object else copy.copy(_plain(values.shape[1:], values.dtype))
 
 
 def taker(values: Column) -> Callable[[Indices], Any]:

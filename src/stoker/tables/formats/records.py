@@ -1,5 +1,6 @@
 """JSON and JSON Lines."""
 
+import gc
 import io
 import json
 import re
@@ -32,12 +33,18 @@ _decode = msgspec.json.Decoder().decode
 
 
 def read_json(path: str, text: bytes, by_line: bool, options: Options) -> Sheet:
+    # JSON has no cycles, and the collector would walk every list and record several times over.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return _sheet(path, text, by_line, options)
     except UnicodeEncodeError as error:
         raise DataError(f"{path} holds half of a character, in {error.object[: error.end][-40:]!a}.") from error
     except ValueError as error:
         raise DataError(f"cannot read {path}: {error}") from error
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _sheet(path: str, text: bytes, by_line: bool, options: Options) -> Sheet:

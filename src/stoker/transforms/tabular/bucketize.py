@@ -1,6 +1,5 @@
 """Numbers as buckets."""
 
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -18,8 +17,7 @@ from stoker.transforms.kinds import Codes
 from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.cells import Change, numbers
 from stoker.transforms.tabular.digits import check_float64
-from stoker.transforms.tabular.features import features, no_values
-from stoker.transforms.tabular.quantiles import quantiles
+from stoker.transforms.tabular.features import features, no_values, quantiles_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,8 @@ class Bucketize(ByColumn):
         if self.buckets is None:
             return self
         shares = [number / self.buckets for number in range(1, self.buckets)]
-        boundaries = {name: self._cuts(train, name, shares) for name in self.columns}
+        found = quantiles_of(self, train, self.columns, [0, *shares, 1], pool=True)
+        boundaries = {name: self._cuts(train, name, found[name]) for name in self.columns}
         return replace(self, boundaries=boundaries, buckets=None)
 
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
@@ -79,11 +78,7 @@ class Bucketize(ByColumn):
         names = tuple(f"[{low:.12g}, {high:.12g})" for low, high in pairwise([-np.inf, *boundaries, np.inf]))
         return change, Codes(kind.shape, "int64", categories=names)
 
-    def _cuts(self, train: Training, name: str, shares: list[float]) -> Array:
-        def pieces() -> Iterator[Array]:
-            return (values.reshape(-1, 1) for _, values in features(self, train, [name]))
-
-        found = quantiles(pieces, [0, *shares, 1])
+    def _cuts(self, train: Training, name: str, found: Array | None) -> Array:
         if found is None:
             raise no_values(self, name)
         check_float64(self, train, name, found)
@@ -94,7 +89,8 @@ class Bucketize(ByColumn):
         # Nearly all values are one or both of the extremes. One bucket for all would leave nothing of the column.
         if is_noise(found[-2], found[-1], dtype):
             return edges[1:]
-        higher = (piece[(piece > edges[0]) & ~is_noise(edges[0], piece, dtype)] for piece in pieces())
+        pieces = (values for _, values in features(self, train, [(name,)]))
+        higher = (piece[(piece > edges[0]) & ~is_noise(edges[0], piece, dtype)] for piece in pieces)
         return np.array([min(values.min(initial=edges[1]) for values in higher)])
 
     def _suits_horizon(self, name: str, kind: Kind) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import repeat
 from typing import Any, ClassVar, Self
@@ -104,6 +105,11 @@ class _Encoder(ByColumn):
             lookup = _respelt(places) | places
 
         def codes(values: Array) -> Array:
+            if values.dtype == object and values.size and type(values.flat[0]) is str:
+                # Known words need no closer look.
+                with suppress(KeyError):
+                    numbered = np.fromiter(map(lookup.__getitem__, values.ravel().tolist()), np.int64, values.size)
+                    return numbered.reshape(values.shape)
             cells, spread = distinct(values)
             found = np.fromiter(map(lookup.get, cells, repeat(absent)), np.int64, len(cells))
             if self.unseen == "raise" and (found < 0).any():

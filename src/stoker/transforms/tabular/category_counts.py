@@ -26,6 +26,10 @@ def counted(step: object, train: Training, names: Sequence[str]) -> dict[str, Co
     for batch in scanned(step, train, sources(pools), lambda name, values: packed(values)):
         for name, seen in counts.items():
             for block in (block for source in pools[name] for block in blocks(batch[source])):
+                if block.dtype == object:
+                    for cell, count in Counter(block.ravel().tolist()).items():
+                        seen[category_of(cell)] += count
+                    continue
                 cells, spread = distinct(block)
                 seen.update(dict(zip(cells, np.bincount(spread).tolist(), strict=True)))
             if len(seen) > MOST_CATEGORIES:
@@ -71,6 +75,8 @@ def distinct(values: Array) -> tuple[list[Any], Array]:
 
 
 def category_of(cell: Any) -> Any:
+    if type(cell) is str or type(cell) is int:
+        return cell
     cell = cell.item() if isinstance(cell, np.generic) else cell
     if is_missing(cell):
         return None

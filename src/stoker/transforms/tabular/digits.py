@@ -6,10 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from stoker.columns.history import Training
+from stoker.columns.kinds import Kind
 from stoker.columns.rounding import is_large, merged_neighbours
 from stoker.core.errors import Refusal, StokerError
 from stoker.core.protocols import describe
 from stoker.core.values import Array
+from stoker.transforms.kinds import Codes
 from stoker.transforms.tabular.cells import blocks, numbers
 
 # Among enough rows, any float has neighbours that merge. So the sample's size sets how coarse is too coarse:
@@ -23,21 +25,25 @@ def check_digits(step: object, data: Training, names: Sequence[str], dtype: str,
 
     Lost fractions count only if the result is going to be `scaled`, which would have magnified them.
     """
-    wide = [name for name in names if data.schema.stale or not _holds(dtype, data.schema.kind(name).dtype)]
+    wide = [name for name in names if data.schema.stale or not _holds(dtype, data.schema.kind(name))]
+    wide = wide if scaled else [name for name in wide if not _is_stored_small(data, name, dtype)]
     # A scaler is about to read every row anyway.
     most = _MANY_ROWS if scaled or all(data.tree.past(name).cheap for name in wide) else _FEW_ROWS
-    for name, parts in _first_rows(data, wide, most).items():
+    first = _first_rows(data, wide, most)
+    sampled = [name for name, parts in first.items() if sum(map(len, parts)) < len(data)]
+    # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
+    cheap = _with_large_values(data, [name for name in sampled if data.tree.past(name).cheap], dtype)
+    for name, parts in first.items():
         flat = np.concatenate([part.ravel() for part in parts])
+        large = is_large(flat, dtype).any()
         alike = len({part.shape[1:] for part in parts}) == 1
         features = [flat.reshape(-1, parts[0][0].size)] if alike else []
-        for values in (*features, flat[:_FEW_ROWS, None]):
+        for values in (*features, flat[:_FEW_ROWS, None]) if large or scaled else ():
             if merged := merged_neighbours(values[:_FEW_ROWS], dtype, scaled) or merged_neighbours(
                 values, dtype, False
             ):
                 raise _too_few_digits(describe(step), name, dtype, *merged)
-        # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
-        is_sample = sum(map(len, parts)) < len(data)
-        read_on = is_sample and (data.tree.past(name).cheap or is_large(flat, dtype).any())
+        read_on = name in cheap or (large and name in sampled)
         if read_on and (merged := _merged_in_whole(data, name, dtype)):
             raise _too_few_digits(describe(step), name, dtype, *merged)
 
@@ -56,8 +62,38 @@ def _too_few_digits(step: str, name: str, dtype: str, low: float, high: float) -
     )
 
 
-def _holds(dtype: str, given: str | None) -> bool:
-    return given is not None and given not in ("int64", "uint64", "str", "bytes") and np.can_cast(given, dtype)
+def _holds(dtype: str, kind: Kind) -> bool:
+    if isinstance(kind, Codes) and kind.categories and not is_large(np.array(len(kind.categories)), dtype):
+        return True
+    return kind.dtype not in (None, "int64", "uint64", "str", "bytes") and np.can_cast(str(kind.dtype), dtype)
+
+
+def _is_stored_small(data: Training, name: str, dtype: str) -> bool:
+    """Whether the column is in memory as it is read, and its extremes show that no digit is at stake."""
+    past = data.tree.past(name)
+    if past.steps or past.windows or not past.cheap or data.schema.stale or data.schema[name].shape != ():
+        return False
+    values = data.tree.stored(name) if hasattr(data.tree, "stored") else None
+    if values is None or values.dtype.kind not in "iuf" or not values.size:
+        return False
+    return not is_large(np.array([np.fmin.reduce(values), np.fmax.reduce(values)]), dtype).any()
+
+
+def _with_large_values(data: Training, names: list[str], dtype: str) -> set[str]:
+    """The columns that need a scan of their own. One scan for all of them clears most."""
+    found, size = set(), 0
+    try:
+        for batch in data.scan(*names) if len(names) > 1 else ():
+            parts = {name: [numbers(name, block).ravel() for block in blocks(batch[name])] for name in names}
+            cells = np.concatenate([part for own in parts.values() for part in own], dtype=np.float64)
+            if is_large(cells, dtype).any():
+                found |= {name for name, own in parts.items() if any(is_large(part, dtype).any() for part in own)}
+            size += len(batch[names[0]])
+            if size >= _MOST_VALUES or len(found) == len(names):
+                break
+    except StokerError:
+        return set(names)
+    return found if len(names) > 1 else set(names)
 
 
 def _first_rows(data: Training, names: list[str], most: int) -> dict[str, list[Array]]:

@@ -61,7 +61,12 @@ class Frame:
         made = self._kind_after(replace(kind, shape=None, dtype=None) if schema.stale else kind)
         if isinstance(kind, Raster) and isinstance(made, Plain):
             made = PerPixel(made.shape, made.dtype)
-        return Action(run, (self.column,), {self.column: made_from(kind, made)})
+        return Action(
+            run,
+            (self.column,),
+            {self.column: made_from(kind, made)},
+            cheap=self.length <= 4 * (self.stride or self.length),
+        )
 
     def _kind_after(self, kind: Kind) -> Kind:
         if kind.shape is None:

@@ -1,7 +1,6 @@
 """Filling in missing values."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -18,8 +17,16 @@ from stoker.transforms.fitting import afresh
 from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.category_counts import counted, in_order
 from stoker.transforms.tabular.cells import Change, numbers
-from stoker.transforms.tabular.features import check_width, features, no_values, per_feature
-from stoker.transforms.tabular.quantiles import quantiles
+from stoker.transforms.tabular.features import (
+    Group,
+    check_width,
+    features,
+    groups_of,
+    no_values,
+    parted,
+    per_feature,
+    quantiles_of,
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,10 @@ class Impute(ByColumn):
         if self.strategy == "most_frequent":
             values = self._modes(train)
         elif self.strategy == "median":
-            values = {name: self._median(train, name) for name in self.columns}
+            values = {
+                name: None if found is None else found[0]
+                for name, found in quantiles_of(self, train, self.columns, [0.5]).items()
+            }
         else:
             values = self._means(train)
         for name in self.columns:
@@ -100,19 +110,19 @@ class Impute(ByColumn):
                 )
 
     def _means(self, train: Training) -> dict[str, Any]:
-        sums: dict[str, Any] = dict.fromkeys(self.columns, 0)
+        groups = groups_of(train, self.columns)
+        sums: dict[Group, Any] = {group: np.zeros(len(group)) for group in groups}
         counts = dict(sums)
-        for name, values in features(self, train, self.columns):
-            sums[name] += np.nansum(values, axis=0)
-            counts[name] += (~np.isnan(values)).sum(axis=0)
-        return {name: sums[name] / counts[name] for name in self.columns if np.all(counts[name])}
-
-    def _median(self, train: Training, name: str) -> Array | None:
-        def pieces() -> Iterator[Array]:
-            return (values for _, values in features(self, train, [name]))
-
-        found = quantiles(pieces, [0.5])
-        return None if found is None else found[0]
+        for group, values in features(self, train, groups):
+            sums[group] = sums[group] + np.nansum(values, axis=0)
+            counts[group] = counts[group] + (~np.isnan(values)).sum(axis=0)
+        means: dict[str, Any] = {}
+        for group in groups:
+            known = parted(group, counts[group])
+            means |= {
+                name: total / known[name] for name, total in parted(group, sums[group]).items() if known[name].all()
+            }
+        return means
 
     def _modes(self, train: Training) -> dict[str, Any]:
         modes = {name: _mode(counts) for name, counts in counted(self, train, self.columns).items()}

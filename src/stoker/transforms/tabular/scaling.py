@@ -1,5 +1,6 @@
 """Bringing numbers to a common scale."""
 
+import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.cells import Change, numbers
 from stoker.transforms.tabular.decoding import as_float64
 from stoker.transforms.tabular.digits import check_float64
-from stoker.transforms.tabular.features import check_width, features, no_values, per_feature
+from stoker.transforms.tabular.features import Group, check_width, features, groups_of, no_values, parted, per_feature
 
 
 class _Scaler(ByColumn):
@@ -70,7 +71,7 @@ class Standardize(_Scaler):
         super().__post_init__()
         self._by_column("mean", self.mean, per_feature)
         self._by_column("std", self.std, per_feature)
-        if any(np.min(std) <= 0 for std in (self.std or {}).values()):
+        if any((min(std) if isinstance(std, tuple) else std) <= 0 for std in (self.std or {}).values()):
             raise ValueError(f"std must be above zero; got {self.std}.")
 
     @afresh
@@ -89,7 +90,7 @@ class Standardize(_Scaler):
                 raise DataError(
                     f"cannot fit Standardize: column {name!r} holds numbers too large to square. Use T.MinMax."
                 )
-            stds[name] = np.where(is_noise(seen.low, seen.high, seen.dtype) | (std == 0), 1, std)
+            stds[name] = np.where(is_noise(seen.low, seen.high, train.schema.kind(name).dtype) | (std == 0), 1, std)
         return replace(self, mean=self.mean or means, std=self.std or stds)
 
     def _plan(self, name: str, kind: Kind) -> tuple[Change, Kind]:
@@ -163,7 +164,7 @@ class MinMax(_Scaler):
         for name, seen in _measured(self, train).items():
             least = np.asarray(self.low[name]) if self.low else seen.low
             most = np.asarray(self.high[name]) if self.high else seen.high
-            constant = is_noise(np.minimum(least, most), np.maximum(least, most), seen.dtype)
+            constant = is_noise(np.minimum(least, most), np.maximum(least, most), train.schema.kind(name).dtype)
             low[name] = np.where(constant, most, least) if self.high else least
             high[name] = np.where(constant, least, most)
         return replace(self, low=self.low or low, high=self.high or high)
@@ -207,9 +208,11 @@ def _measured(step: ByColumn, train: Training) -> dict[str, "_Moments"]:
         for earlier, data, column in train.tree.past(name).steps:
             if hasattr(earlier, "_check_scalable"):
                 earlier._check_scalable(data, column)
-    moments = {name: _Moments(train.schema.kind(name).dtype) for name in step.columns}
-    for name, values in features(step, train, step.columns):
-        moments[name].add(values)
+    together = {group: _Moments(len(group)) for group in groups_of(train, step.columns)}
+    for group, values in features(step, train, list(together)):
+        together[group].add(values)
+    apart = {name: own for group, seen in together.items() for name, own in seen.parted(group).items()}
+    moments = {name: apart[name] for name in step.columns}
     for name, seen in moments.items():
         if not np.all(seen.count):
             raise no_values(step, name)
@@ -223,14 +226,20 @@ class _Moments:
     Values are taken from an `origin` among them, so that large ones that differ little lose no digits.
     """
 
-    def __init__(self, dtype: str | None) -> None:
-        self.dtype = dtype
-        self.low: Any = np.nan
-        self.high: Any = np.nan
-        self.origin: Any = np.nan
-        self.count: Any = 0
-        self.mean: Any = 0.0
-        self.squares: Any = 0.0
+    def __init__(self, width: int) -> None:
+        self.low: Any = np.full(width, np.nan)
+        self.high: Any = self.low
+        self.origin: Any = self.low
+        self.count: Any = np.zeros(width, np.int64)
+        self.mean: Any = np.zeros(width)
+        self.squares: Any = self.mean
+
+    def parted(self, group: Group) -> dict[str, "_Moments"]:
+        parts = {name: copy.copy(self) for name in group}
+        for statistic, values in vars(self).items():
+            for name, own in parted(group, values).items():
+                setattr(parts[name], statistic, own)
+        return parts
 
     @np.errstate(over="ignore", invalid="ignore")
     def add(self, values: Array) -> None:

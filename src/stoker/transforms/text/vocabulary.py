@@ -1,9 +1,10 @@
 """Text as token numbers."""
 
 import re
+import struct
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -26,6 +27,8 @@ from stoker.transforms.tabular.horizons import pooled, twin_of
 # Words are told by what they lack, since `\w` would cut them at the vowel signs of Indic scripts.
 _MARKS = r"!-/:-@\[-^`{-~\xa1\xab\xbb\xbf\u060c\u061f\u0964\u2010-\u2027\u3001\u3002\uff01\uff0c\uff1f"
 _WORDS = re.compile(rf"</?\w+>|[^\s{_MARKS}]+(?:['\u2019][^\s{_MARKS}]+)*|\S")
+_MOST_REMEMBERED, _LONGEST_WORD = 200_000, 32
+_INT64 = struct.Struct("q")
 _SENTENCES = "Each item of a list is taken for one token. For a row a sentence, use data.spread first."
 
 
@@ -101,9 +104,13 @@ class Vocabulary(Learner):
             return self
         counts: Counter[str] = Counter()
         names = [name for name in pooled(train, [self.column])[self.column] if not train.schema.kind(name).tokens]
-        for batch in scanned(self, train, names or [self.column], lambda name, texts: list(map(self._split, texts))):
-            for tokens in chain.from_iterable(batch.values()):
-                counts.update(tokens)
+        runs: Counter[str] = Counter()
+        for batch in scanned(self, train, names or [self.column], lambda name, texts: list(map(self._pieces, texts))):
+            for pieces in chain.from_iterable(batch.values()):
+                (counts if isinstance(pieces, list) else runs).update(pieces)
+        for run, count in runs.items():
+            for token in self._tokens_in(run):
+                counts[token] += count
         if 2 * sum(count for token, count in counts.items() if _is_sentence(token)) > counts.total():
             raise Refusal(
                 f"column {self.column!r} holds lists of sentences. {_SENTENCES} "
@@ -120,13 +127,33 @@ class Vocabulary(Learner):
         Args:
             text: A string, a list of tokens, or None for an empty text.
         """
-        numbers, tokens = self._numbers, self._split(text)
-        if tokens and all(token not in numbers and _is_sentence(token) for token in tokens):
-            raise DataError(f"column {self.column!r} holds a list of sentences, such as {tokens[0]!r}. {_SENTENCES}")
-        if self.start is not None:
-            tokens.insert(0, self.start)
-        if self.end is not None:
-            tokens.append(self.end)
+        return self._encoder()(text)
+
+    def _encoder(self) -> Callable[[Any], Array]:
+        """`encode`, which for many texts cuts each run of characters between spaces only once."""
+        numbers = self._numbers
+        start, end = (self._packed([] if token is None else [token]) for token in (self.start, self.end))
+
+        def packed(run: str) -> bytes:
+            return _INT64.pack(numbers[run]) if run in numbers and run.isalnum() else self._packed(self._tokens_in(run))
+
+        runs = _Remembered(packed)
+
+        def encode(text: Any) -> Array:
+            pieces = self._pieces(text)
+            if not isinstance(pieces, list):
+                return np.frombuffer(bytearray().join([start, *map(runs.__getitem__, pieces), end]), np.int64)
+            if pieces and all(token not in numbers and _is_sentence(token) for token in pieces):
+                raise DataError(
+                    f"column {self.column!r} holds a list of sentences, such as {pieces[0]!r}. {_SENTENCES}"
+                )
+            return np.frombuffer(bytearray().join([start, self._packed(pieces), end]), np.int64)
+
+        return encode
+
+    def _packed(self, tokens: list[str]) -> bytes:
+        """The numbers of these tokens, as the bytes of int64."""
+        numbers = self._numbers
         unknown = -1 if self.unknown is None else numbers[self.unknown]
         found = [numbers.get(token, unknown) for token in tokens]
         if self.unknown is None and -1 in found:
@@ -134,7 +161,7 @@ class Vocabulary(Learner):
                 f"column {self.column!r} has {tokens[found.index(-1)]!r}, which is not in the vocabulary. "
                 'To allow it, pass unknown="<unk>".'
             )
-        return np.array(found, np.int64)
+        return b"".join(map(_INT64.pack, found))
 
     def decode(self, numbers: Iterable[int]) -> str:
         """The text of one sequence up to its end token, without padding or the start token.
@@ -166,8 +193,10 @@ class Vocabulary(Learner):
             raise DataError(f"Vocabulary takes text, but column {self.column!r} holds {dtype}.")
         check_unused(self, schema, into, [self.column])
 
+        encode = self._encoder()
+
         def run(batch: Batch, keys: Keys) -> Batch:
-            return {into: [self.encode(text) for text in batch[self.column]]}
+            return {into: list(map(encode, batch[self.column]))}
 
         kind = kinds.Sequence((None,), "int64")
         settle(kind, tokens=self.tokens)
@@ -192,17 +221,34 @@ class Vocabulary(Learner):
             raise unfitted(self)
         return {token: number for number, token in enumerate(self.tokens)}
 
-    def _split(self, text: Any) -> list[str]:
+    def _pieces(self, text: Any) -> list[str] | tuple[str, ...] | str:
+        """A list of tokens, if they were given. Otherwise the runs between spaces, or the characters."""
         if isinstance(text, list | tuple | np.ndarray):
             return [self._cleaned(token) for token in text]
-        cleaned = "" if is_missing(text) else self._cleaned(text)
-        return _WORDS.findall(cleaned) if self.level == "word" else list(cleaned)
+        cleaned = "" if type(text) is not str and is_missing(text) else self._cleaned(text)
+        return tuple(cleaned.split()) if self.level == "word" else cleaned
+
+    def _tokens_in(self, run: str) -> list[str]:
+        return [run] if self.level != "word" or run.isalnum() else _WORDS.findall(run)
 
     def _cleaned(self, text: Any) -> str:
         if not isinstance(text, str | bytes):
             raise DataError(f"Vocabulary takes text, but column {self.column!r} holds {text!r}.")
         text = unicodedata.normalize("NFC", text.decode() if isinstance(text, bytes) else text)
         return text.lower() if self.lower else text
+
+
+class _Remembered(dict[str, bytes]):
+    """What a function gives for the first short texts that it is asked about, which are mostly the common ones."""
+
+    def __init__(self, make: Callable[[str], bytes]) -> None:
+        self._make = make
+
+    def __missing__(self, text: str) -> bytes:
+        made = self._make(text)
+        if len(self) < _MOST_REMEMBERED and len(text) <= _LONGEST_WORD:
+            self[text] = made
+        return made
 
 
 def _is_sentence(token: str) -> bool:
