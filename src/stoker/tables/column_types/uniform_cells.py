@@ -78,21 +78,22 @@ class Uniform:
                 flags.append(number)
             elif _NUMERAL.fullmatch(cell) or cell in _NO_WORDS:
                 (fractions if len(cell) > 1 and ("." in cell or "," in cell) else wholes).append(number)
-        found = list(self._flags(block, flags))
+        found = list(self._flags(block, written, flags))
         found += self._wholes(block, wholes, fractions)
         found += self._fractions(block, fractions, names)
         left = set(range(block.width)).difference(number for number, _, _ in found)
         return [*found, *self._words(block, written, sorted(left))]
 
-    def _flags(self, whole: Block, numbers: list[int]) -> Iterator[Found]:
+    def _flags(self, whole: Block, written: Block, numbers: list[int]) -> Iterator[Found]:
         if not numbers:
             return
         block = whole.only(numbers)
         digits = (block.lengths == 1).any(axis=1)
+        plain = (block.filled & (block.lengths == written.lengths[numbers])).all(axis=1)
         for place, values in _cast(block, block.filled, pa.bool_()):
             # Arrow takes 0 and 1 for flags too.
             if not digits[place] or set(probe(pa.chunked_array([block.column(place)]))) <= set(_FLAGS):
-                yield numbers[place], values, "" if values.dtype == bool else None
+                yield numbers[place], values, "" if plain[place] else None
 
     def _wholes(self, whole: Block, numbers: list[int], fractions: list[int]) -> Iterator[Found]:
         """Those that turn out to have a point are added to `fractions`."""

@@ -4,7 +4,9 @@ import codecs
 import csv
 import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -51,20 +53,30 @@ class Splitter:
     separator: str
     quote: str | None
 
-    def split(self, padded: bool, trims: bool, doubts_quotes: bool) -> Split | None:
+    def split(self, padded: bool, spanning: bool, trims: bool, doubts_quotes: bool) -> Split | None:
         """The rows, at the table's width.
 
         Args:
             padded: Whether spaces stand between separators and quotes.
+            spanning: Whether the first rows suggest that some span lines.
             trims: Whether to drop the spaces that lead a cell, unless each line is a whole row as it is.
             doubts_quotes: Whether to return None where the quotes seem to be ordinary characters.
         """
         content = np.frombuffer(self.body, np.uint8)
         if len(content) and f"{self.separator}{self.quote}".isascii():
             quote = self.quote if self.quote and self._holds(self.quote.encode()) else None
-            quoting = quoting_of(content, self.separator, quote) if quote else None
-            split = None if padded or (quote and not quoting) else self._line_by_line(content, quoting)
-            if split := split or self._by_rows(content, quote, quoting, trims, doubts_quotes):
+            with ThreadPoolExecutor(1) as pool:
+                # Where Arrow's lines are likely to be the rows, the quotes are checked while it works.
+                scan = partial(quoting_of, content, self.separator, quote) if quote else lambda: None
+                beside = quote and not (padded or spanning) and len(content) > _LEAST_BLOCK_BYTES
+                outcome = pool.submit(scan).result if beside else cache(scan)
+                by_lines = not padded and (beside or not quote or _may_be_lines(outcome()))
+                table = self._line_by_line(content) if by_lines else None
+                quoting = outcome()
+            # Arrow lets a quote that stays open swallow the lines after it.
+            if table is not None and (not quote or (quoting and quoting.lines == len(table))):
+                return Split(table.columns, range(self.skipped + 1, self.skipped + 1 + len(table)))
+            if split := self._by_rows(content, quote, quoting, trims, doubts_quotes):
                 return split
         rows = list(self._numbered(trims))
         if doubts_quotes and are_stray(self.path, rows, self.text, self.separator, len(self.header)):
@@ -79,19 +91,11 @@ class Splitter:
         unusual = self.body.tobytes().translate(None, bytes(range(ord(" "), 127)) + b"\r\n")
         return not (unusual or self._holds(b" \n") or self._holds(b" \r") or self.body[-1] == ord(" "))
 
-    def _line_by_line(self, content: Array, quoting: Quoting | None) -> Split | None:
-        """The rows, if each line is a whole one."""
-        if quoting and quoting.strict and len(quoting.places):
-            return None
+    def _line_by_line(self, content: Array) -> pa.Table | None:
         # A remark below the table would spoil the work only at its end.
         _, found, last = content[-_LAST_LINE_BYTES:].tobytes().rstrip(b"\r\n").rpartition(b"\n")
-        if found and last.count(self.separator.encode()) < len(self.header) - 1:
-            return None
-        table = self._parsed(content, None)
-        # Arrow lets a quote that stays open swallow the lines after it.
-        if table is None or (quoting and quoting.lines != len(table)):
-            return None
-        return Split(table.columns, range(self.skipped + 1, self.skipped + 1 + len(table)))
+        is_short = found and last.count(self.separator.encode()) < len(self.header) - 1
+        return None if is_short else self._parsed(content, None)
 
     def _by_rows(
         self, written: Array, quote: str | None, quoting: Quoting | None, trims: bool, doubts_quotes: bool
@@ -195,3 +199,8 @@ class Splitter:
                 f"{self.path}, line {line} opens a quote that does not close at the end of a cell. "
                 "If quotes are ordinary characters in this file, pass quote=None."
             ) from error
+
+
+def _may_be_lines(quoting: Quoting | None) -> bool:
+    """Where quotes also stand within cells, an odd number of them in a line means nothing."""
+    return quoting is not None and not (quoting.strict and len(quoting.places))
