@@ -30,7 +30,19 @@ def pictures(side):
     return np.stack([Image.fromarray(picture).resize((side, side)) for picture in coarse])
 
 
+class Pairs(torch.utils.data.Dataset):
+    def __init__(self, x, y):
+        self.x, self.y = torch.from_numpy(x), torch.from_numpy(y)
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, row):
+        return self.x[row], self.y[row]
+
+
 def tensors(x, y):
+    """stoker cannot see that these are only looked up, so it copies each as it comes."""
     x, y = torch.from_numpy(x), torch.from_numpy(y)
     return Items(len(x), lambda row: (x[row], y[row]))
 
@@ -57,7 +69,8 @@ def wrapped(make, width, folder):
 
 
 for title, make in {
-    "pairs of tensors": tensors,
+    "rows of two tensors": Pairs,
+    "pairs of tensors from a function": tensors,
     "dicts of arrays, numbers and text": dicts,
     "nested dicts": nested,
     "items that draw from `random` and NumPy": drawing,

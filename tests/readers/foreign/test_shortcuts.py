@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -11,6 +12,7 @@ from torchvision import transforms
 
 import stoker
 from stoker.integrations.pillow import is_lazily
+from stoker.readers.foreign.source import Foreign
 from tests.samples import photo
 
 
@@ -40,6 +42,97 @@ def test_a_tensor_dataset_is_not_read_an_item_at_a_time(monkeypatch):
     monkeypatch.delattr(TensorDataset, "__getitem__")
 
     assert stoker.Loader(data, 8).batch(0, 0)["label"].tolist() == list(range(8))
+
+
+X, Y = torch.arange(40.0).view(20, 2), np.arange(20) * 3
+
+
+class Pairs:
+    def __init__(self, x=X, y=Y):
+        self.x, self.y, self.parts = x, y, {"x": x, "pair": (x, y)}
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, row):
+        return self.x[row], self.y[row]
+
+
+def with_getitem(function):
+    return type("Items", (Pairs,), {"__getitem__": function})()
+
+
+def through(x, y):
+    return lambda self, row: (x[row], y[row])
+
+
+LOOKED_UP = [
+    Pairs(),
+    Pairs(X.numpy()[::-1], Y.tolist()),
+    Pairs(list(X), torch.from_numpy(Y)),
+    Subset(Pairs(), [5, -2, 5]),
+    with_getitem(lambda self, row: (X[row], Y[row])),
+    with_getitem(through(X * 2, Y)),
+    with_getitem(lambda self, row: (self.parts["x"][row], self.parts["pair"][1][row])),
+]
+
+
+@pytest.mark.parametrize("items", LOOKED_UP)
+def test_items_that_are_only_looked_up_are_read_by_column(items, monkeypatch):
+    monkeypatch.delattr(Foreign, "_items")
+
+    check_items(items)
+
+
+class Shifted(np.ndarray):
+    def __getitem__(self, row):
+        return np.asarray(self)[row] + 1
+
+
+class Hidden(Pairs):
+    y = property(lambda self: Y + 1, lambda self, y: vars(self).update(y=y))
+
+
+class Answering(Pairs):
+    def __getattribute__(self, name):
+        return Y + 1 if name == "y" else super().__getattribute__(name)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        Pairs(y=Y.view(Shifted)),
+        Pairs(y=pd.Series(Y, index=np.arange(20)[::-1])),
+        Pairs(y=dict(zip(range(19, -1, -1), Y, strict=True))),
+        Hidden(),
+        Answering(),
+        with_getitem(lambda self, row: (self.x[row] * 2, self.y[row])),
+        with_getitem(lambda self, row: (self.x[row][1], self.y[row])),
+        with_getitem(lambda self, row: (self.x[row, 1], self.y[-row])),
+        with_getitem(lambda self, row: (self.x[row].ndim, self.y[row])),
+        with_getitem(lambda self, row: (self.x[row], self.y[3])),
+        with_getitem(lambda self, row: (self.x[row], row)),
+        with_getitem(lambda self, row: (self.x[row], self.y)),
+        with_getitem(lambda self, row, other=Y + 1: (self.x[row], other[row])),
+        with_getitem(lambda self, row: (self.x[row], self.order[self.y[row]])),
+    ],
+)
+def test_items_that_only_resemble_those_are_still_the_datasets_own(items):
+    items.order = np.arange(60)[::-1]
+
+    check_items(items)
+
+
+def test_columns_are_looked_up_anew_for_each_batch():
+    items = with_getitem(lambda self, row: {"x": self.x[row], "y": self.y[row]})
+    loader = stoker.Loader(stoker.from_dataset(items), 20, workers=0)
+    loader.batch(0, 0)["y"][:] = 0
+    items.x = -X
+
+    assert (loader.batch(0, 0)["x"].tolist(), loader.batch(0, 0)["y"].tolist()) == (
+        (-X).tolist(),
+        list(range(0, 60, 3)),
+    )
 
 
 class Photos:

@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from bisect import bisect_right
-from collections.abc import Sequence, Sized
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -76,21 +76,6 @@ def stored_item(obj: Any, row: int) -> tuple[Any, int]:
             part = bisect_right(obj.cumulative_sizes, row)
             obj, row = obj.datasets[part], row - [0, *obj.cumulative_sizes][part]
     return obj, row
-
-
-def tensor_rows(obj: Any, rows: Indices) -> tuple[Sequence[Any], Indices]:
-    """The tensors of torch's own TensorDataset, within its own Subsets, and the rows of them. Others have none."""
-    data, inner = sys.modules.get("torch.utils.data.dataset"), obj
-    indices: list[Any] = []
-    while data and type(inner) is data.Subset:
-        indices.append(inner.indices)
-        inner = inner.dataset
-    if not (data and type(inner) is data.TensorDataset and all(map(is_dense_tensor, inner.tensors))):
-        return (), rows
-    for chosen in indices:
-        is_array = isinstance(chosen, np.ndarray) or is_dense_tensor(chosen)
-        rows = as_array(chosen)[rows] if is_array else np.array([chosen[row] for row in rows.tolist()])
-    return inner.tensors if rows.dtype.kind == "i" and rows.ndim == 1 else (), rows
 
 
 def is_dense_tensor(value: Any) -> bool:

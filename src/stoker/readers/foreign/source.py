@@ -13,9 +13,10 @@ from stoker.columns.kinds import Image, Kind, Plain
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
+from stoker.core.nested import UNCHANGING
 from stoker.core.progress import progress
 from stoker.core.sample_columns import SampleColumns
-from stoker.core.values import Array, Batch, Indices, adopted, as_array, is_tensor
+from stoker.core.values import Array, Batch, Indices, adopted, is_tensor, stacked_pictures
 from stoker.dataset.nodes.node import Draw
 from stoker.dataset.sources.arrays import Arrays, taker
 from stoker.integrations.generators.users_code import UsersCode
@@ -32,9 +33,9 @@ from stoker.readers.foreign.introspection import (
     listed_labels,
     stored_item,
     stored_samples,
-    tensor_rows,
     unwrapped,
 )
+from stoker.readers.foreign.lookups import Column, looked_up
 
 T = TypeVar("T")
 # Two datasets made from one object share its lock.
@@ -116,12 +117,17 @@ class Foreign:
         return batch
 
     def _gathered(self, rows: Indices, names: Sequence[str]) -> Batch | None:
-        """A TensorDataset's rows, a tensor at a time."""
-        tensors, rows = tensor_rows(self.obj, rows)
-        if len(tensors) != len(self._names):
+        """The rows a column at a time, if items are only looked up."""
+        found, rows = looked_up(self.obj, rows) if self.by_sample else (None, rows)
+        if type(found) is tuple and len(found) == len(self._names):
+            found = self._parts(found)
+        if type(found) is not dict or found.keys() != self.schema.keys():
             return None
-        named = dict(zip(self._names, tensors, strict=True))
-        return {name: taker(as_array(named[name]))(rows) for name in names}
+        try:
+            return {name: _taken(found[name], rows) for name in names}
+        except IndexError:
+            # The dataset words this in its own way.
+            return None
 
     def _items(self, rows: list[int], names: tuple[str, ...], whole: bool) -> Batch:
         items, numbers = self.obj, rows
@@ -262,3 +268,10 @@ def _is_scalar(part: Any) -> bool:
 def _value(part: Any) -> Any:
     value = adopted(part)
     return value[..., None] if type(value) is np.ndarray and value.ndim == 2 and _is_picture(part) else value
+
+
+def _taken(column: Column, rows: Indices) -> Any:
+    if not isinstance(column, list):
+        return taker(column)(rows)
+    cells = [column[row] for row in rows.tolist()]
+    return stacked_pictures([cell if type(cell) in UNCHANGING else _value(cell) for cell in cells])
