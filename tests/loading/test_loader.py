@@ -41,9 +41,9 @@ def test_lists_of_words_stay_lists_and_an_array_among_them_is_still_converted():
     import torch
 
     def rows(sample):
-        return {"words": ["a"] * int(sample["n"]), "mixed": ["a", np.ones(2) if sample["n"] else "b"]}
+        return {"words": ["a"] * (1 + int(sample["n"])), "mixed": ["a", np.ones(2) if sample["n"] else "b"]}
 
     (batch,) = Loader(from_arrays(n=[0, 2]).map(rows), 2, to="torch")
 
-    assert batch["words"] == [[], ["a", "a"]]
+    assert batch["words"] == [["a"], ["a"] * 3]
     assert isinstance(batch["mixed"][1][1], torch.Tensor)
