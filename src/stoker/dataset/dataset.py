@@ -31,7 +31,7 @@ from stoker.dataset.nodes.rows import Rows, indices_of, no_row, taken
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import By, Windows
-from stoker.dataset.sample import read_sample, scanned
+from stoker.dataset.sample import plain_samples, read_sample, scanned
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.dataset.splits.leaks import check_fitted_apart, check_no_further_rows
@@ -80,7 +80,7 @@ class Dataset:
         Args:
             index: The row number. A negative one counts from the end.
         """
-        if isinstance(index, str | slice | list) or np.ndim(index):
+        if type(index) is not int and (isinstance(index, str | slice | list) or np.ndim(index)):
             raise TypeError("data[i] takes one row number. Use data.column(name) or data.subset(rows).")
         if self._node.random_steps:
             check_not_read_by_another_loader()
@@ -94,10 +94,12 @@ class Dataset:
         row, length = operator.index(index), self._node.length
         if not -length <= row < length:
             raise no_row(row, length)
-        return read_sample(self._node, row % length)
+        return read_sample(self._node, row % length, self.tree.plain_reader())
 
     def __iter__(self) -> Iterator[Batch]:
         """Every sample in order, as `data[i]` gives it. To train, use a `Loader`."""
+        if type(self).__getitem__ is Dataset.__getitem__ and (read := self.tree.plain_reader()):
+            return plain_samples(self._node, read)
         return (self[index] for index in range(len(self)))
 
     def __format__(self, spec: str) -> str:

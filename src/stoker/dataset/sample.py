@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -12,19 +13,47 @@ from stoker.core.values import Batch
 from stoker.core.work import CURRENT, Work
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.node import Draw, Node, Read
+from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.union import Union
 from stoker.integrations.generators.standins import CALL
 from stoker.integrations.torch_loader import fetched_by_torch
 
 _SCANNED_BYTES = 16 << 20
 _SCANNED_ROWS = 1 << 16
+#: A sample that is kept holds on to the arrays of those that it was read with.
+_ROWS_TOGETHER = 64
 
 
-def read_sample(node: Node, row: int) -> Batch:
+def read_sample(node: Node, row: int, read: Read | None = None) -> Batch:
+    """`read` is the node's reader, if it `is_plain`."""
     # Another loader asks for the same row in every epoch, and has seeded the generators in its own way.
-    keyed = CALL.get() is None and not fetched_by_torch()
-    batch = _read_run(node, node.reader(None), None, range(row, row + 1), keyed)
+    keyed = read is not None or (CALL.get() is None and not fetched_by_torch())
+    batch = _read_run(node, read or node.reader(None), None, range(row, row + 1), keyed)
     return {name: values[0] for name, values in batch.items()}
+
+
+def is_plain(node: Node) -> bool:
+    """Whether its rows are in memory, and come out the same whenever and in whatever company they are read."""
+    if not (node.cheap and node.steady_so_far) or node.schema.stale:
+        return False
+    nodes = list(node.walk())
+    # Values of no fixed type would take that of their neighbours.
+    is_typed = all(kind.dtype for kind in node.schema.values())
+    is_as_stored = not node.step_counts and all(below.same_rows or type(below) is Rows for below in nodes)
+    return (is_typed or is_as_stored) and not any(getattr(below, "code", None) for below in nodes)
+
+
+def plain_samples(node: Node, read: Read) -> Iterator[Batch]:
+    """Every sample of a node that `is_plain`, read some at a time."""
+    for start in range(0, node.length, _ROWS_TOGETHER):
+        rows = range(start, min(start + _ROWS_TOGETHER, node.length))
+        try:
+            batch = _read_run(node, read, None, rows)
+        except SampleError:
+            # The samples before the one that fails are still due.
+            yield from (read_sample(node, row, read) for row in rows)
+        else:
+            yield from map(dict, map(zip, repeat(tuple(batch)), zip(*batch.values(), strict=True)))
 
 
 def scanned(node: Node, names: tuple[str, ...]) -> Iterator[Batch]:

@@ -11,12 +11,13 @@ from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.chains import relays_of
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
-from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.node import Node, Read
 from stoker.dataset.nodes.rows import taken
 from stoker.dataset.nodes.runs import Division
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
+from stoker.dataset.sample import is_plain
 from stoker.dataset.series.times import time_columns
 from stoker.dataset.tracking.following import Followed, followed, followed_groups, keeps_its_classes
 from stoker.dataset.tracking.lineage import past_of
@@ -38,10 +39,11 @@ class Tree(Generic[Data]):
         self._kept_classes: dict[str, bool] = {}
         self._groups: dict[str, Followed] = {}
         self._pasts: dict[str, Past] = {}
+        self._plain_reader: tuple[Read | None] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         relays = relays_of(self.root, *(found.node for found in self._groups.values()))
-        return {"_relays": relays, **self.__dict__, "_pasts": {}}
+        return {"_relays": relays, **self.__dict__, "_pasts": {}, "_plain_reader": None}
 
     @property
     def rows_mark(self) -> object:
@@ -81,6 +83,11 @@ class Tree(Generic[Data]):
     def read(self, rows: Any, *names: str) -> Batch:
         """At least these columns, or all, of some rows, drawn as `data[i]` draws them. They may be `Deferred`."""
         return self.root.read(rows, *names)
+
+    def plain_reader(self) -> Read | None:
+        """A reader of all columns that is kept, if they are in memory and no code of the user's has a part in them."""
+        self._plain_reader = self._plain_reader or (self.root.reader(None) if is_plain(self.root) else None,)
+        return self._plain_reader[0]
 
     def sources(self) -> list[Any]:
         """What the readers opened, in the order of the rows and columns."""

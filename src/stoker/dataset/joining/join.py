@@ -8,7 +8,7 @@ from stoker.core.errors import DataError, Refusal, some, warn
 from stoker.core.values import Array, Indices
 from stoker.dataset.joining.join_columns import gathered, with_gaps
 from stoker.dataset.joining.names import AMBIGUOUS, MISSING, Matches, match, stem
-from stoker.dataset.joining.row_names import check_numbers_as_names, row_names, spelt, stored_column, where
+from stoker.dataset.joining.row_names import all_spelt, check_numbers_as_names, row_names, stored_column, where
 from stoker.dataset.joining.unmatched import first_few, settled
 from stoker.dataset.nodes.columns import Beside, Selected, check_not_attached
 from stoker.dataset.nodes.node import Node
@@ -36,8 +36,12 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
         found.files[nameless] = MISSING
         for row in nameless:
             found.rivals.pop(row, None)
-    rows = grouped(np.flatnonzero(found.files >= 0), found.files.clip(0))
+    rows = np.flatnonzero(found.files >= 0)
     counts = np.bincount(found.files[rows], minlength=len(paths))
+    if counts.max(initial=0) > 1:
+        rows = grouped(rows, found.files.clip(0))
+    else:
+        rows[(counts.cumsum() - 1)[found.files[rows]]] = rows.copy()
     spare = np.flatnonzero(found.files == MISSING)
 
     def describe(row: int) -> str:
@@ -122,7 +126,7 @@ def _added_columns(node: Node, table: Node, fields: list[str]) -> tuple[str, ...
 
 def _distinct_files(node: Node) -> tuple[list[str], Indices, Indices]:
     """Each file's path and one of its rows, and the file of each row."""
-    paths = [spelt(path) for path in stored_column(node, "path").tolist()]
+    paths = all_spelt(stored_column(node, "path"))
     rows = np.arange(len(paths))
     if len(set(paths)) == len(paths):
         return paths, rows, rows

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -52,13 +53,13 @@ def match(names: Sequence[str], paths: Sequence[str], full_paths: Paths | None =
     array([ 1,  0, -1, -2])
     """
     # The readers' paths have lost the secrets of their URLs.
-    if any("://" in name for name in names) and set(paths).isdisjoint(filter(None, names)):
+    if "://" in "\0".join(names) and set(paths).isdisjoint(filter(None, names)):
         names = redacted_within(list(names))
     found = Matches(np.full(len(names), MISSING), {})
     waiting, taken = np.arange(len(names)), np.zeros(len(paths), bool)
 
     def left() -> list[str]:
-        return [names[row] for row in waiting.tolist()]
+        return list(names) if len(waiting) == len(names) else [names[row] for row in waiting.tolist()]
 
     ends = [_ends(spell, left, paths, full_paths) for spell in (_tidied, _loosened)]
     for attempts in (_whole_paths(left, paths), *ends):
@@ -131,7 +132,7 @@ def _loosened(names: Sequence[str]) -> list[str]:
 
 def _looked_up(names: Sequence[str], targets: Sequence[str]) -> tuple[Indices, dict[int, list[int]]]:
     last = dict(zip(targets, range(len(targets)), strict=True))
-    files = np.array([last.get(name, MISSING) for name in names], np.int64)
+    files = np.fromiter(map(last.get, names, repeat(MISSING)), np.int64, len(names))
     if len(last) == len(targets):
         return files, {}
     shared: dict[int, list[int]] = {}

@@ -33,14 +33,14 @@ def row_names(table: Node, on: str) -> tuple[list[str], list[str]]:
     if not isinstance(on, str):
         raise TypeError(f'expected a column\'s name, or a pattern such as "{{patient}}/{{scan}}.dcm"; got {on!r}.')
     if on in table.schema or "{" not in on:
-        return [spelt(value) for value in stored_column(table, on).tolist()], [on]
+        return all_spelt(stored_column(table, on)), [on]
     pieces, fields = [], []
     try:
         for literal, field, spec, _ in string.Formatter().parse(on):
             pieces.append([literal] * table.length)
             if field is not None:
                 fields.append(field)
-                pieces.append([spelt(value, spec or "") for value in stored_column(table, field).tolist()])
+                pieces.append(all_spelt(stored_column(table, field), spec or ""))
     except DataError:
         raise
     except ValueError as error:
@@ -58,6 +58,14 @@ def stored_column(node: Node, name: str) -> Array:
 
 def where(table: Node, row: int) -> str:
     return table.locate(row) or f"row {row}"
+
+
+def all_spelt(values: Array, spec: str = "") -> list[str]:
+    cells: list[Any] = values.tolist()
+    kinds = None if spec else set(map(type, cells))
+    if kinds == {str}:
+        return cells
+    return list(map(str, cells)) if kinds == {int} else [spelt(cell, spec) for cell in cells]
 
 
 def spelt(value: Any, spec: str = "") -> str:

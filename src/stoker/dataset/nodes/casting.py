@@ -172,9 +172,20 @@ class Declare:
             values = self._unpacked(values)
         if isinstance(values, np.ndarray):
             return self._conformed(values)
-        rows = (self._unpacked([value]) if isinstance(value, bytes) else as_array(value)[None] for value in values)
         stack = stacked_pictures if isinstance(self.kind, Image | Volume) else stacked
+        if self._conform_already(values):
+            return stack(values)
+        rows = (self._unpacked([value]) if isinstance(value, bytes) else as_array(value)[None] for value in values)
         return stack([self._conformed(row)[0] for row in rows])
+
+    def _conform_already(self, values: Any) -> bool:
+        """Whether they are arrays that differ only in a length that is free, and the first is as declared."""
+        if not isinstance(values, list) or set(map(type, values)) != {np.ndarray} or (self.kind.shape or [None])[0]:
+            return False
+        first = values[0][None]
+        if self.kind.shape == () or len({(value.dtype, value.ndim, value.shape[1:]) for value in values}) > 1:
+            return False
+        return first.ndim > 1 and first.dtype.kind in "biufc" and self._conformed(first) is first
 
     def _text(self, values: Any) -> list[Any]:
         # `tolist` makes whole numbers of nanoseconds.

@@ -28,7 +28,7 @@ def pieces_of(sizes: Indices, length: int, stride: int) -> tuple[Indices, Indice
     """
     counts = np.maximum((sizes - length) // stride + 1, 0)
     owners = np.arange(len(sizes)).repeat(counts)
-    return owners, (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * stride
+    return owners, np.arange(0, len(owners) * stride, stride) - ((np.cumsum(counts) - counts) * stride).repeat(counts)
 
 
 class Pieces(Rows):
@@ -166,6 +166,20 @@ class Spread(Pieces):
         self.overlapping, self.cut_from = bool(sizes.max() > 1), owners
         self.schema = Schema({**parent.schema, into: _item_kind(parent.schema.kind(column))}, parent.schema)
 
+    def reader(self, wanted: Wanted) -> Read:
+        is_apart = wanted is not None and self.into in wanted and self.column not in wanted
+        if wanted is None or not (read_slices := is_apart and self.parents[0].slicer(self.column)):
+            return super().reader(wanted)
+        read_rest = super().reader(wanted - {self.into})
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            work.enter("read")
+            pieces = read_slices(self.rows[rows], 0, self.items[rows], 1)
+            items = pieces[:, 0] if isinstance(pieces, np.ndarray) else [piece[0] for piece in pieces]
+            return {**read_rest(rows, draw), self.into: self._column(items)}
+
+        return read
+
     def shapes(self, name: str) -> Indices | None:
         return None if name == self.into else super().shapes(name)
 
@@ -173,10 +187,18 @@ class Spread(Pieces):
         return self.column, self.into, self.rows
 
     def _cut(self, values: Any, rows: Indices) -> Any:
-        items = [items[item] for items, item in zip(values, self.items[rows].tolist(), strict=True)]
-        if self.schema[self.into].dtype not in (None, "str", "bytes"):
-            items = [np.array(item, self.schema[self.into].dtype)[()] for item in items]
-        return stacked(items)
+        at = self.items[rows]
+        if isinstance(values, np.ndarray) and values.ndim > 1 and values.dtype.kind in "biufc":
+            return self._column(values[np.arange(len(at)), at])
+        return self._column([items[item] for items, item in zip(values, at.tolist(), strict=True)])
+
+    def _column(self, items: Any) -> Any:
+        dtype = self.schema[self.into].dtype
+        if isinstance(items, np.ndarray) and items.dtype.kind in "biufc" and items.dtype.name == dtype:
+            return items.astype(dtype, copy=False)
+        if dtype not in (None, "str", "bytes"):
+            items = [np.array(item, dtype)[()] for item in items]
+        return stacked(list(items))
 
 
 def _as_plain(name: str) -> str:

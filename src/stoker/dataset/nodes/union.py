@@ -1,13 +1,14 @@
 """Datasets end to end."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.deferred import interleaved, realized
-from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.kinds import Image, Kind, Mask, Plain, Volume
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.digest import digest
@@ -20,6 +21,9 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.runs import Division, end_to_end, in_turn
 from stoker.dataset.nodes.shared_kinds import shared_kind
 from stoker.dataset.nodes.stamps import stamp_of
+
+# A named tuple's own constructor is a Python function, which shows where each row is from another part.
+_draw = partial(tuple.__new__, Draw)
 
 
 class Union(Node):
@@ -90,11 +94,16 @@ class Union(Node):
 
     def parts_of(self, rows: Indices) -> tuple[list[int], list[Indices]]:
         """The parts that these rows are from, and for each part the places of its own among `rows`."""
+        order, owners, spans = self._sorted(rows)
+        return [int(owners[start]) for start, _ in spans], [order[start:stop] for start, stop in spans]
+
+    def _sorted(self, rows: Indices) -> tuple[Indices, Indices, list[tuple[int, int]]]:
+        """The places of the rows part by part, the part of each, and where among them each part's begin and end."""
         owners = self.starts.searchsorted(rows, side="right") - 1
-        slots = owners.argsort(kind="stable")
-        owners = owners[slots]
+        order = owners.argsort(kind="stable")
+        owners = owners[order]
         firsts = [0, *((owners[1:] != owners[:-1]).nonzero()[0] + 1).tolist()] if len(rows) else []
-        return owners[firsts].tolist(), [slots[start:stop] for start, stop in pairwise([*firsts, len(rows)])]
+        return order, owners, list(pairwise([*firsts, len(rows)]))
 
     def reader(self, wanted: Wanted) -> Read:
         readers = [part.reader(wanted) for part in self.parents]
@@ -104,23 +113,35 @@ class Union(Node):
             for name, kind in self.schema.items()
             if kind.dtype and not self.schema.stale and any(p.schema[name].dtype != kind.dtype for p in self.parents)
         }
-
+        fixed = (name for name, kind in self.schema.items() if _is_fixed(kind))
+        # Every part gives these in one type and shape.
+        uniform = set() if self.schema.stale else set(fixed) - set(promoted)
         pictures = self.schema.named(Image, Volume) if self.schema.stale else ()
 
         def read(rows: Indices, draw: Draw) -> Batch:
-            parts, slots = self.parts_of(rows)
-            own = rows - self.starts[self.starts.searchsorted(rows, side="right") - 1]
-            draw = Draw(draw.seed, draw.epoch, np.asarray(draw.positions))
-            batches = [readers[n](own[at], draw.at(at)) for n, at in zip(parts, slots, strict=True)]
+            order, owners, spans = self._sorted(rows)
+            own, positions = rows[order] - self.starts[owners], np.asarray(draw.positions)[order]
+            seed, epoch, parts = draw.seed, draw.epoch, owners.tolist()
+            batches = [readers[parts[a]](own[a:b], _draw((seed, epoch, positions[a:b]))) for a, b in spans]
             work.enter("concat")
-            names = list({name: 0 for batch in batches for name in batch if wanted is None or name in wanted})
-            batches = [only(batch, names) for batch in batches]
+            names = [name for name in dict.fromkeys(chain.from_iterable(batches)) if wanted is None or name in wanted]
+            try:
+                columns: Batch = {name: [batch[name] for batch in batches] for name in names}
+            except KeyError:
+                only(next(batch for batch in batches if not set(names) <= set(batch)), names)
+                raise
             for name in pictures:
                 # Steps scale pixels by their type, so one part's must not take that of another's.
-                if name in names and len({b[name].dtype for b in batches if isinstance(b[name], np.ndarray)}) > 1:
-                    batches = [{**batch, name: list(realized(batch[name]))} for batch in batches]
-            pieces = {name: _alike(name, [batch[name] for batch in batches], promoted.get(name)) for name in names}
-            return {name: interleaved(slots, pieces[name], len(rows)) for name in names}
+                if len({piece.dtype for piece in columns.get(name, ()) if isinstance(piece, np.ndarray)}) > 1:
+                    columns[name] = [list(realized(piece)) for piece in columns[name]]
+            places = order.argsort()
+            for name, pieces in columns.items():
+                if name in uniform and set(map(type, pieces)) == {np.ndarray}:
+                    columns[name] = np.concatenate(pieces).take(places, 0) if len(pieces) > 1 else pieces[0]
+                else:
+                    slots = [order[a:b] for a, b in spans]
+                    columns[name] = interleaved(slots, _alike(name, pieces, promoted.get(name)), len(rows))
+            return columns
 
         return read
 
@@ -174,6 +195,10 @@ class Union(Node):
     def stamp(self, trusting: bool = False) -> str | None:
         stamps = [part.stamp(trusting) for part in self.parents]
         return None if None in stamps else self._nested(stamps, "Union", stamp_of(()))
+
+
+def _is_fixed(kind: Kind) -> bool:
+    return type(kind) is Plain and bool(kind.dtype) and kind.shape is not None and None not in kind.shape
 
 
 def _end_to_end(name: str, found: list[Array | None]) -> Array | None:

@@ -19,7 +19,7 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.pieces import Pieces, pieces_of
 from stoker.dataset.nodes.runs import Division, of_rows
 from stoker.dataset.series.ordering import check_one_series, series_of
-from stoker.dataset.series.times import by_first_appearance
+from stoker.dataset.series.times import by_first_appearance, first_rows
 from stoker.dataset.tracking.following import followed_groups
 from stoker.dataset.tracking.origins import recordings_of
 from stoker.integrations.deep_calls import at_any_depth
@@ -80,13 +80,15 @@ class Windows(Node):
         self.order = series.order
         spare = (sizes - span) % self.stride
         self.starts = (np.cumsum(sizes) - sizes + from_end * spare)[owners] + offsets
+        steps_back = self.order[1:] < self.order[:-1]
+        self._in_order = not steps_back.any()
         self.overlapping = self.stride < span
         if span > 1 and (group is not None or codes.any()):
-            self.cut_from = np.unique(codes, return_index=True)[1][codes[self.order[self.starts]]]
+            self.cut_from = first_rows(codes)[codes[self.order[sizes.cumsum() - sizes]]][owners]
         self._unused = int(spare[sizes >= span].sum() + sizes[sizes < span].sum())
         self._side = "first" if from_end else "last"
         self._gaps = len(sizes) - int(codes.max()) - 1
-        reordered = (np.diff(self.order) < 0)[series.follows].any()
+        reordered = (steps_back & series.follows).any()
         #: The rows give these windows as they stand, so the arguments alone identify them.
         self._plain = not (from_end or self._gaps or reordered or (group is None and codes.any()))
 
@@ -102,20 +104,27 @@ class Windows(Node):
         span = self.size + self.horizon if ahead else self.size
         read_parent = self.parents[0].reader(None if wanted is None else frozenset(map(self.source_of, wanted)))
 
+        # Where no step sees a row's neighbours, the horizons are read after all the windows, and need no parting.
+        is_apart, size = ahead and self.parents[0].steady_so_far, self.size
+        blocks = [(0, size), (size, span)] if is_apart else [(0, span)]
+
         def read(rows: Indices, draw: Draw) -> Batch:
             # A window's rows share its key, so a random step treats them alike.
-            flat = read_parent(self.rows_of(rows, 0, span).ravel(), draw.at(np.arange(len(rows)).repeat(span)))
+            lengths, split = np.repeat([last - first for first, last in blocks], len(rows)), len(rows) * size
+            positions = np.concatenate([np.asarray(draw.positions)] * len(blocks)).repeat(lengths)
+            flat = read_parent(self._rows_in(rows, blocks), Draw(draw.seed, draw.epoch, positions))
             batch = {}
             for name, values in flat.items():
                 values = realized(values)
                 work.enter("windows")
                 if name == self.group:
-                    batch[name] = values[::span]
+                    batch[name] = values[:split:size] if is_apart else values[::span]
                     continue
-                batch[name] = _folded(values, span, 0, self.size)
+                batch[name] = _folded(values[:split], size, 0) if is_apart else _folded(values, span, 0, size)
                 if ahead:
                     _refuse_clash(name, flat)
-                    batch[name + _NEXT] = _folded(values, span, self.size, span)
+                    after = _folded(values[split:], span - size, 0) if is_apart else _folded(values, span, size)
+                    batch[name + _NEXT] = after
             return batch
 
         return read
@@ -169,7 +178,16 @@ class Windows(Node):
         return name.removesuffix(_NEXT) if self.horizon and name not in self.parents[0].schema else name
 
     def rows_of(self, windows: Indices, first: int, last: int) -> Indices:
-        return self.order[self.starts[windows, None] + np.arange(first, last)]
+        return self._rows_in(windows, [(first, last)]).reshape(len(windows), last - first)
+
+    def _rows_in(self, windows: Indices, blocks: list[tuple[int, int]]) -> Indices:
+        """For each block in turn, each window's rows from its first to its last."""
+        starts, done = self.starts[windows, None], 0
+        places = np.empty(len(windows) * sum(last - first for first, last in blocks), np.int64)
+        for first, last in blocks:
+            block = places[done : (done := done + len(windows) * (last - first))]
+            np.add(starts, np.arange(first, last), out=block.reshape(len(windows), last - first))
+        return places if self._in_order else self.order.take(places)
 
 
 def _refuse_clash(name: str, columns: Container[str]) -> None:
@@ -197,7 +215,8 @@ def _repeated(kind: Kind, count: int) -> Kind:
     return Plain(shape, kind.dtype, classes=kind.classes)
 
 
-def _folded(values: Any, span: int, first: int, last: int) -> Any:
+def _folded(values: Any, span: int, first: int, last: int | None = None) -> Any:
+    last = last or span
     if isinstance(values, np.ndarray):
         return np.ascontiguousarray(values.reshape(len(values) // span, span, *values.shape[1:])[:, first:last])
     return [values[start + first : start + last] for start in range(0, len(values), span)]

@@ -41,7 +41,7 @@ class Series(NamedTuple):
 def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None, span: int) -> Series:
     """`codes` numbers each row's group. `by` names the times, or is None to find them, or False to heed nothing."""
     order = grouped(np.arange(node.length), codes)
-    series = Series(order, np.diff(codes[order]) == 0)
+    series = Series(order, _within(np.bincount(codes)))
     if by is False or node.length < 2:
         return series
     if by is None:
@@ -52,10 +52,21 @@ def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[F
         times = time_ranks(followed(node, by).values, by)
         if times.ndim > 1:
             raise DataError(f"column {by!r} must hold one time a row, but each has shape {times.shape[1:]}.")
-        order = _oldest_first(series, times, codes)
-        series = Series(order[np.lexsort((times[order], codes[order]))], series.follows, by, (by,), times)
-        series = _by_clock(node, series, times)
+        steps = np.diff(times[order])
+        if (series.follows & (steps < 0)).any():
+            order = _oldest_first(series, times, codes)
+            order = order[np.argsort((codes * (times.max() + 1) + times)[order], kind="stable")]
+            steps = np.diff(times[order])
+        series = Series(order, series.follows, by, (by,), times)
+        series = _by_clock(node, series, times) if (series.follows & (steps == 0)).any() else series
     return series._replace(follows=series.follows & _without_gaps(node, series, group, by))
+
+
+def _within(sizes: Indices) -> Array:
+    """For runs of these sizes, whether each row and the next are in one."""
+    within = np.ones(sizes.sum(), bool)
+    within[sizes.cumsum() - 1] = False
+    return within[:-1]
 
 
 def check_one_series(node: Node, series: Series) -> None:
@@ -160,6 +171,8 @@ def _oldest_first(series: Series, times: Indices, codes: Indices) -> Indices:
 
 def _turned(order: Indices, runs: Indices, which: Array) -> Indices:
     """The order with some of its runs turned round. `runs` numbers them, rising."""
+    if not which.any():
+        return order
     sizes, places = np.bincount(runs), np.arange(len(runs))
     return order[np.where(which[runs], (2 * sizes.cumsum() - sizes - 1)[runs] - places, places)]
 

@@ -78,12 +78,40 @@ def time_ranks(values: Array, name: str) -> Indices:
 
 def ranks_of(times: Array) -> Indices:
     """Distinct times numbered from 0, and missing ones as -1."""
+    if (ticks := _ticks(times)) is not None:
+        seen = np.zeros(ticks.max() + 1, bool)
+        seen[ticks] = True
+        return ticks if seen.all() else (seen.cumsum() - 1)[ticks]
     return np.where(times != times, -1, np.unique(times, return_inverse=True)[1])
+
+
+def _ticks(times: Array) -> Indices | None:
+    """Times as numbers of even steps from the first, if those are few enough to be counted without sorting."""
+    if times.dtype.kind not in "imM" or times.ndim != 1 or not len(times):
+        return None
+    numbers = times.astype(np.int64)
+    # The lowest number of all stands for a missing time.
+    if not -(1 << 62) < (first := int(numbers.min())) <= (last := int(numbers.max())) < 1 << 62:
+        return None
+    numbers -= first
+    step = int(np.gcd.reduce(numbers[evenly_spread(len(numbers), 64)], initial=last - first))
+    step = int(np.gcd.reduce(numbers[:64], initial=step)) or 1
+    if (last - first) // step > 4 * len(times):
+        return None
+    ticks = numbers // step
+    return ticks if step == 1 or np.array_equal(ticks * step, numbers) else None
+
+
+def first_rows(codes: Indices) -> Indices:
+    """Where each of the codes, which have no gaps, first comes."""
+    firsts = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts
 
 
 def by_first_appearance(codes: Indices) -> Indices:
     """Codes without gaps, numbered again in the order in which they come."""
-    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
+    return np.argsort(np.argsort(first_rows(codes)))[codes]
 
 
 def time_columns(node: Node) -> dict[str, Readings]:

@@ -11,11 +11,16 @@ from stoker.core.values import Array, Indices, Ragged, stacked
 
 
 def slicer_of(values: object) -> Callable[[Indices, int, Indices, int], Any] | None:
-    """A `Slicer` for a column of numbers, as `Arrays` holds it."""
+    """A `Slicer` for a column of numbers or of lists of words, as `Arrays` holds it."""
     if isinstance(values, Ragged):
+        if values.values.dtype.kind in "UT" and values.values.ndim == 1:
+            return partial(_of_packed_words, values)
         return partial(_of_lists, values) if _are_numbers(values.values) else None
     if isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1:
-        return partial(_one_by_one, values) if all(map(_are_numbers, values)) else None
+        first = next(iter(values), None)
+        if isinstance(first, list) and set(map(type, first)) == {str}:
+            return partial(_of_words, values)
+        return partial(_one_by_one, values) if _are_numbers(first) else None
     return partial(_of_block, values) if isinstance(values, np.ndarray) and _are_numbers(values) else None
 
 
@@ -39,6 +44,16 @@ def _of_lists(lists: Ragged, rows: Indices, axis: int, starts: Indices, length: 
     return np.ascontiguousarray(_every_piece(lists.values, 0, length)[lists.offsets[rows] + starts])
 
 
+def _of_packed_words(lists: Ragged, rows: Indices, axis: int, starts: Indices, length: int) -> Any:
+    return lists.values[(lists.offsets[rows] + starts)[:, None] + np.arange(length)].tolist()
+
+
+def _of_words(lists: Array, rows: Indices, axis: int, starts: Indices, length: int) -> Any:
+    return [words[start : start + length] for words, start in zip(lists[rows].tolist(), starts.tolist(), strict=True)]
+
+
 def _one_by_one(values: Any, rows: Indices, axis: int, starts: Indices, length: int) -> Any:
     before, places = (slice(None),) * axis, zip(rows.tolist(), starts.tolist(), strict=True)
-    return stacked([np.array(values[row][(*before, slice(start, start + length))]) for row, start in places])
+    return stacked(
+        [np.array(np.asarray(values[row])[(*before, slice(start, start + length))]) for row, start in places]
+    )

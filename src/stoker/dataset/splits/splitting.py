@@ -137,16 +137,26 @@ def _deal_groups(shares: np.ndarray, key: int, strata: Indices | None, groups: I
     order = permutation(key, len(members))
     if strata is not None:
         order = grouped(order, _commonest(groups, _shuffled_codes(strata, key)))
-    owed, fractions = [0.0] * len(shares), shares.tolist()
     parts = np.empty(len(members), np.int64)
-    for group, size in zip(order.tolist(), members[order].tolist(), strict=True):
-        owed = [debt + fraction * size for debt, fraction in zip(owed, fractions, strict=True)]
-        parts[group] = part = owed.index(max(owed))
-        owed[part] -= size
-    for empty in np.setdiff1d(np.arange(len(shares)), parts):
+    parts[order] = _turns(shares.tolist(), members[order].astype(np.float64).tolist())
+    for empty in np.flatnonzero(np.bincount(parts, minlength=len(shares)) == 0):
         spare = order[parts[order] == np.bincount(parts).argmax()]
         parts[spare[members[spare].argmin()]] = empty
     return parts[groups]
+
+
+def _turns(fractions: list[float], sizes: list[float]) -> list[int]:
+    """The part that is owed the most as each group comes. Each answer depends on the last, so NumPy cannot help."""
+    owed, turns, parts = [0.0] * len(fractions), [], list(enumerate(fractions))
+    for size in sizes:
+        most = -math.inf
+        for part, fraction in parts:
+            owed[part] = debt = owed[part] + fraction * size
+            if debt > most:
+                most, turn = debt, part
+        owed[turn] = most - size
+        turns.append(turn)
+    return turns
 
 
 def _commonest(groups: Indices, strata: Indices) -> Indices:

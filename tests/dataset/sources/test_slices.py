@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from stoker import Loader, from_arrays
+
+NUMBERS = np.arange(120.0).reshape(4, 5, 6)
+SIGNALS = {
+    "block": NUMBERS,
+    "transposed": NUMBERS.T,
+    "first axis free": [NUMBERS[0], NUMBERS[1, :3]],
+    "last axis free": [NUMBERS[0], NUMBERS[1, :, :3]],
+    "words": [list("abcde"), list("fgh")],
+}
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("signals", SIGNALS.values(), ids=SIGNALS)
+def test_segments_and_items_are_those_that_slicing_gives(signals, axis):
+    data, arrays = from_arrays(x=signals), list(map(np.array, signals))
+
+    pieces = [np.asarray(piece).tolist() for (piece,) in Loader(data.segments("x", 2, 1, axis), fields="x")]
+    items = [np.asarray(item).tolist() for (item,) in Loader(data.spread("x", into="item"), fields="item")]
+
+    assert pieces == [one.take([at, at + 1], axis).tolist() for one in arrays for at in range(one.shape[axis] - 1)]
+    assert items == [item for one in arrays for item in one.tolist()]
