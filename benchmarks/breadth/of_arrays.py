@@ -10,6 +10,7 @@ from PIL import Image
 
 import stoker
 from benchmarks.breadth.workload import Contest, Goal, Items, epoch, loops, torch_loaders, workload
+from stoker.readers.hdf5 import alike
 
 RANDOM = np.random.default_rng(0)
 LABELLED = ("x", "y")
@@ -69,6 +70,17 @@ def one_npy(shape, folder):
     npy_files(folder, [shape])
     mapped = np.load(folder / "00000.npy", mmap_mode="r")
     return loops(stoker.read_npy(folder / "00000.npy"), Items(len(mapped), lambda row: np.array(mapped[row])), 64)
+
+
+@workload("Opening a .npy file", "read_npy", Goal.OPENING, {"2,000 rows": 2000, "500,000": 500_000})
+def opening_one_npy(count, folder):
+    npy_files(folder, [(count, 16)])
+
+    def items():
+        mapped = np.load(folder / "00000.npy", mmap_mode="r")
+        return Items(count, lambda row: np.array(mapped[row]))
+
+    return opening(partial(stoker.read_npy, folder / "00000.npy"), items)
 
 
 @workload("Rows of many .npy files", "read_npy", Goal.OWN, {"8 files": 8, "500": 500})
@@ -172,17 +184,34 @@ def hdf5_folder(size, folder):
     return loops(stoker.read_hdf5(folder, sample="file"), hdf5_files(folder), 32)
 
 
+def hdf5_afresh(source, **options):
+    """As a new process would, which has seen no file like these."""
+    alike._LAYOUTS.clear()
+    return stoker.read_hdf5(source, **options)
+
+
+@workload("A gzip HDF5 file a sample, first epoch", "read_hdf5", Goal.LIBRARY, {"256 B": 64, "400 kB": 100_000})
+def hdf5_first_epoch(width, folder):
+    for number in range(64):
+        write_hdf5(folder / f"{number:05}.h5", floats(1, width), compression="gzip")
+
+    def ours():
+        return epoch(stoker.Loader(stoker.read_hdf5(folder, sample="file"), 16, shuffle=True, to="torch"))
+
+    return Contest(ours, torch_loaders(hdf5_files(folder), 16))
+
+
 @workload("Opening HDF5, a file a sample", "read_hdf5", Goal.OPENING, {"100 files": 100, "1,000": 1000})
 def opening_hdf5_folder(count, folder):
     for number in range(count):
         write_hdf5(folder / f"{number:05}.h5", floats(1, 64))
-    return opening(partial(stoker.read_hdf5, folder, sample="file"), partial(hdf5_files, folder))
+    return opening(partial(hdf5_afresh, folder, sample="file"), partial(hdf5_files, folder))
 
 
 @workload("Opening an HDF5 file", "read_hdf5", Goal.OPENING, {"2,000 rows": 2000, "500,000": 500_000})
 def opening_hdf5(count, folder):
     write_hdf5(folder / "all.h5", floats(count, 16))
-    return opening(partial(stoker.read_hdf5, folder / "all.h5"), partial(hdf5_rows, folder / "all.h5", count))
+    return opening(partial(hdf5_afresh, folder / "all.h5"), partial(hdf5_rows, folder / "all.h5", count))
 
 
 @workload("An HDF5 group a sample", "from_dataset", Goal.USERS, {"256 B": (500, 64), "100 kB": (256, 25_000)})

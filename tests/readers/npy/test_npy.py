@@ -3,6 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import fsspec
 import h5py
@@ -267,3 +268,30 @@ def test_files_that_are_uint8_and_float_cannot_be_cast_to_pictures(tmp_path, sam
 
     with pytest.raises(DataError, match="uint8"):
         data.cast(array=stoker.Image())
+
+
+def test_the_first_batch_does_not_wait_for_a_long_column_to_be_loaded(tmp_path):
+    values = np.arange(800_000).reshape(-1, 16)
+    np.save(tmp_path / "a.npy", values)
+    data = read_npy(tmp_path / "a.npy")
+
+    tracemalloc.start()
+    first, peak = data[7]["array"], tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert first.tolist() == values[7].tolist()
+    assert peak < values.nbytes / 4
+    assert_same(np.concatenate(list(Loader(data, 500, fields="array"))), values)
+
+
+@pytest.mark.parametrize("side", [3, 200])
+def test_a_file_that_was_not_probed_may_be_laid_out_otherwise(tmp_path, side):
+    arrays = [np.random.default_rng(row).integers(0, 99, (side, side), "i4") for row in range(130)]
+    odd = {1: np.asfortranarray(arrays[1]), 2: arrays[2].astype(">i4"), 3: arrays[3].astype("i2"), 5: arrays[5][1:]}
+    for row, values in enumerate(arrays):
+        np.save(tmp_path / f"{row:03}.npy", odd.get(row, values))
+    arrays[5] = odd[5]
+
+    batches = Loader(read_npy(tmp_path), 4, fields="array", collate={"array": list})
+
+    assert_same([values for batch in batches for values in batch], arrays)

@@ -57,6 +57,8 @@ _RECENT = _Recent(64 << 20)
 class Chunked:
     """A chunked dataset. A batch inflates each chunk that it needs once, on any thread."""
 
+    is_seekable = True
+
     def __init__(self, file: Spans, name: str, dataset: Any, filters: tuple[int, ...]) -> None:
         self.shape: tuple[int, ...] = dataset.shape
         self.dtype: np.dtype[Any] = dataset.dtype

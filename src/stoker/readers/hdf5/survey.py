@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.readers.format import Format
+from stoker.readers.hdf5.alike import contents_like_earlier, remember
 from stoker.readers.hdf5.chunks import Chunked, can_undo
 from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
 from stoker.readers.hdf5.format import HDF5
@@ -21,6 +22,7 @@ from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 
 _MANY_ROWS_A_CHUNK = 8
+_FEW_ARRAYS = 200
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Hdf5Survey:
         return {"unpack": self.unpack, "times": self.times, "axes": self.axes, "encoding": self.encoding}
 
     def __call__(self, file: Spans) -> Contents:
+        if known := contents_like_earlier(file, self, self.encoding):
+            return known
         h5py, contents = require("h5py", "hdf5"), Contents(file, self.encoding)
         with opened(file) as root:
             if root.mode != "r":
@@ -58,10 +62,20 @@ class Hdf5Survey:
                     _add(h5py, contents, root, name, item)
                 except (TypeError, ValueError) as error:
                     contents.unread[name] = f"h5py cannot read its type ({error})"
+            # Known attributes have values read, and so do the parts of sparse matrices, which are set aside.
+            is_plain = not any(described.values()) and len(contents.columns) <= _FEW_ARRAYS and _is_alone(h5py, root)
         if self.unpack:
             interpret(contents, described, self.times, self.images)
         arrange(contents, described, self.axes, self.wanted, self.images, self.by_row)
+        if is_plain and not (contents.aside or contents.refused or contents.blocked):
+            remember(contents, self)
         return contents
+
+
+def _is_alone(h5py: Any, root: Any) -> bool:
+    """A link that names a file means something else in a copy, even if it names its own."""
+    inner = (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT)
+    return not root.id.links.visit(lambda name, link: link.type not in inner or None, info=True)
 
 
 def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> None:

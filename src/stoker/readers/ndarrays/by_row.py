@@ -21,6 +21,9 @@ from stoker.storage.files.found import Files
 
 _CHEAP_ROW_BYTES = 1024
 _CHEAP_COLUMN_BYTES = 64 << 20
+# A long column is loaded once this share of its rows has been asked for, so that a first batch need not wait.
+_SHARE_BEFORE_LOADING = 1 / 64
+_FEW_ROWS = 8192
 
 
 class ByRow(ArraySource):
@@ -46,6 +49,9 @@ class ByRow(ArraySource):
             self._declare(name, [contents.columns[name] for contents in surveyed], common_shape(shapes.tolist()))
         self._mark_mixed_scales()
         self._cheap = {name for name in names if self._is_cheap(name)}
+        blocks = [contents.columns[name].block for contents in surveyed for name in self._cheap]
+        may_wait = files.on_disk and len(self) > _FEW_ROWS and all(getattr(own, "is_seekable", False) for own in blocks)
+        self._rows_before_loading = int(len(self) * _SHARE_BEFORE_LOADING) if may_wait else 0
         self.in_memory = files.on_disk and self._cheap == set(names)
         self._opened = dict(enumerate(surveyed))
         self._states = [contents.file.state for contents in surveyed]
@@ -56,15 +62,18 @@ class ByRow(ArraySource):
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         batch: Batch = {}
         check = partial(self._check, rows)
+        self._rows_before_loading -= len(rows)
+        waits = self._rows_before_loading > 0 and len(rows)
+        in_memory = self._cheap.intersection(tuple(self._loaded)) if waits else self._cheap
         for name in names:
-            if name in self._cheap:
+            if name in in_memory:
                 batch[name] = delivered(self._load(name)[rows])
             elif name in self.pictures.names:
                 batch[name] = self.pictures.pending(self._samples(name, rows, views=True), check)
             else:
                 values = self._samples(name, rows, views=False)
                 batch[name] = delivered(values) if isinstance(values, np.ndarray) else values
-        if not self._cheap.issuperset(names):
+        if not in_memory.issuperset(names):
             check()
         return batch
 
@@ -124,6 +133,8 @@ class ByRow(ArraySource):
         if len(files) > 1 and all(mapped.get(file) is not None for file in files):
             lying = [mapped[file][row, ...] for file, row in zip(numbers, within.tolist(), strict=True)]  # type: ignore[index]
             return lying if views else batch_of(lying)
+        if not files:
+            return []
         order = np.argsort(homes, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(homes[order])) + 1)
         taken = each_file(self.files, lambda n: take(numbers[groups[n][0]], within[groups[n]]), len(groups))

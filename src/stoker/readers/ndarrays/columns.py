@@ -32,7 +32,10 @@ def within(values: Array, box: Box) -> Array:
 
 
 class Block(Protocol):
-    """One array as it is stored. Many threads read it at once."""
+    """One array as it is stored. Many threads read it at once.
+
+    One with `is_seekable = True` gives a few rows without decoding all the others.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...

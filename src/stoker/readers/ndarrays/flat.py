@@ -25,6 +25,7 @@ class Flat:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     fortran: bool = False
+    is_seekable = True
 
     def mapped(self) -> Array | None:
         """All the values where they lie, if the file is mapped."""

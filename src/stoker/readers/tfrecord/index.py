@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import numpy as np
@@ -115,7 +115,7 @@ def scan(file: BinaryIO, where: str) -> Index:
         is_whole = feature_key not in scattered if what == "runs" else size == traits[feature_key].values
         if size < count - len(faults) if what == "holders" else is_whole:
             arrays[key] = np.concatenate(pieces)
-    return Index({"faults": list(faults.items()), "traits": {key: asdict(t) for key, t in traits.items()}}, arrays)
+    return Index({"faults": list(faults.items()), "traits": {key: vars(t) for key, t in traits.items()}}, arrays)
 
 
 def _groups(found: Iterator[Frame]) -> Iterator[list[Frame]]:

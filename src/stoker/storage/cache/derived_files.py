@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -18,9 +19,9 @@ ORIGIN = "origin.txt"
 def kept_path(kind: str, root: str, name: str, version: Iterable[object]) -> Path:
     """Each version of a file has a path of its own, so none is taken for another. It ends as the name does."""
     stem = digest(name)
-    ending = "".join(c if c.isascii() and (c.isalnum() or c == ".") else "_" for c in name[-40:])
-    folder = cache_home() / kind / digest(redacted(root))[:12] / stem[:3]
-    return folder / f"{stem}-{digest(_FORMAT, *version)}-{ending}"
+    ending = re.sub("[^A-Za-z0-9.]", "_", name[-40:])
+    kept = f"{stem}-{digest(_FORMAT, *version)}-{ending}"
+    return cache_home().joinpath(kind, digest(redacted(root))[:12], stem[:3], kept)
 
 
 def inflated_path(root: str, name: str, version: Iterable[object]) -> Path:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Batch, object_array
 
@@ -71,12 +72,14 @@ def pack_rows(batch: Batch, count: int) -> list[Packed]:
     if not all(type(own) is np.ndarray and own.dtype.kind in "biufc" and own.dtype.isnative for own in columns):
         return [pack({name: column[at] for name, column in batch.items()}) for at in range(count)]
     first = pack({name: column[0] for name, column in batch.items()})
-    table, start = np.zeros((count, len(first)), np.uint8), _LENGTH.size + _LENGTH.unpack_from(first)[0]
+    table, start = work.allocate((count, len(first)), np.uint8), _LENGTH.size + _LENGTH.unpack_from(first)[0]
     table[:, :start] = np.frombuffer(first, np.uint8, start)
     for column in columns:
         size = column.nbytes // count
         table[:, start : start + size] = np.ascontiguousarray(column).reshape(-1).view(np.uint8).reshape(count, size)
-        start += size + -size % ALIGNMENT
+        start += size
+        table[:, start : start + -size % ALIGNMENT] = 0
+        start += -size % ALIGNMENT
     view = table.reshape(-1).data
     return [view[at : at + len(first)] for at in range(0, len(view), len(first))]
 

@@ -20,7 +20,7 @@ from stoker.core.cache_folder import room
 from stoker.core.locks import Lock
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
-from stoker.storage.atomic import atomic_write
+from stoker.storage.atomic import atomic_path
 from stoker.storage.cache.packing import ALIGNMENT, Packed
 from stoker.storage.cache.permissions import make_folder, mode_in
 from stoker.storage.maps import Map
@@ -30,7 +30,7 @@ SUFFIX = ".stoker-cache"
 _FORMAT = 1
 _HEAD_BYTES = 4096
 _ENTRY = np.dtype([("start", "<u8"), ("size", "<u8"), ("checksum", "<u8")])
-_WRITTEN_AT_ONCE = 256 << 10
+_WRITTEN_AT_ONCE = 64 << 10
 
 
 class Cleared(OSError):
@@ -71,25 +71,30 @@ class RowFile:
     def intact(self) -> bool:
         """Whether it has never been seen to shrink, or a map of it to fail. Ask before and after using its rows."""
         end = size = self._end
-        with contextlib.suppress(OSError):
+        try:
             status = os.stat(self.path)
-            size = status.st_size if os.path.samestat(status, self._status) else end
-        if size < end or any((memory := held()) is not None and memory.broken for held in self._maps):
+            if os.path.samestat(status, self._status):
+                size = status.st_size
+        except OSError:
+            pass
+        for held in self._maps:
+            if (memory := held()) is not None and memory.broken:
+                self._intact = False
+        if size < end:
             self._intact = False
         self._end = max(end, size)
         return self._intact
 
     def get(self, rows: Indices) -> list[memoryview | None]:
         """Each row's bytes as a view of the map, or None if it is missing."""
-        places = self._checked[rows]
+        places, starts = self._checked[rows].tolist(), self._starts[rows].tolist()
         # A row that has moved was made again by another process, or another file was copied over this one.
-        unchecked = np.flatnonzero((places[:, 0] == 0) | (places[:, 0] != self._starts[rows]))
-        if len(unchecked):
-            places[unchecked] = self._check(rows[unchecked])
-        places[:, 1] += places[:, 0]
-        view = self._covering(int(places[:, 1].max(initial=0)))
+        if unchecked := [slot for slot, (start, _) in enumerate(places) if not start or start != starts[slot]]:
+            for slot, place in zip(unchecked, self._check(rows[unchecked]), strict=True):
+                places[slot] = place
+        view = self._covering(max(map(sum, places), default=0))
         end = len(view)
-        return [view[start:stop] if start < stop <= end else None for start, stop in places.tolist()]
+        return [view[start : start + size] if 0 < size <= end - start else None for start, size in places]
 
     def put(self, packed: Mapping[int, Packed]) -> None:
         """Add rows, except those that someone else has added. After an OSError the file is as good as before."""
@@ -186,6 +191,6 @@ def _table_end(count: int) -> int:
 
 def _create(path: Path, count: int, about: Mapping[str, str], mode: int) -> None:
     head = {"format": _FORMAT, "rows": count, **{name: redacted(text)[-100:] for name, text in about.items()}}
-    with atomic_write(path, mode) as file:
+    with atomic_path(path, mode, durable=False) as draft, open(draft, "wb") as file:
         file.write(json.dumps(head).encode().ljust(_HEAD_BYTES))
         file.write(bytes(count * _ENTRY.itemsize))
