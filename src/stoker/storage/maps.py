@@ -29,6 +29,8 @@ class Map(mmap.mmap):
         if sys.platform == "win32":
             memory = cls(descriptor, size, access=mmap.ACCESS_READ)
         else:
+            # Some drives cannot map. Finding that out below would leave a hole, where another thread might map.
+            mmap.mmap(descriptor, 1, access=mmap.ACCESS_READ).close()
             # Python keeps a descriptor for each map of a file. So it maps empty pages, and the file is laid over them.
             memory = cls(-1, size or whole, mmap.MAP_PRIVATE, mmap.PROT_READ)
         start = np.frombuffer(memory, np.uint8).ctypes.data

@@ -284,6 +284,19 @@ def test_a_damaged_cache_is_mended_rather_than_believed(cache_home, damage):
         assert bool(made) == remade
 
 
+def test_a_cache_that_is_cleared_while_it_fills_is_begun_again(cache_home):
+    data, made = ramps()
+    data[3]
+    shutil.rmtree(cache_home)
+    for _ in range(2):
+        assert_right(data)
+    made.clear()
+
+    assert_right(data)
+
+    assert made == []
+
+
 def test_a_cache_that_is_cleared_while_in_use_goes_on(cache_home):
     data, _ = ramps()
     data[3]

@@ -16,7 +16,7 @@ from stoker.readers.ndarrays.spans import Spans
 from stoker.storage.files.reading import FOR_READING, read_each
 
 _MOST_BYTES = 64 << 10
-_MOST_LAYOUTS = 256
+_MOST_LAYOUTS = _MOST_ARRAYS = 256
 
 
 class _Layout(NamedTuple):
@@ -39,6 +39,10 @@ def contents_like_earlier(file: Spans, survey: Hashable, encoding: str) -> Conte
         return None
     columns = {name: Column(Flat(file, *block), *column) for name, (block, column) in layout.columns.items()}
     return Contents(file, encoding, columns, dict(layout.unread))
+
+
+def is_flat(contents: Contents) -> bool:
+    return len(contents.columns) <= _MOST_ARRAYS and all(type(own.block) is Flat for own in contents.columns.values())
 
 
 def remember(contents: Contents, survey: Hashable) -> None:

@@ -7,6 +7,8 @@ import importlib.util
 import itertools
 import math
 from collections import OrderedDict
+from contextlib import suppress
+from operator import floordiv
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from stoker.readers.ndarrays.spans import Spans
 DEFLATE, SHUFFLE, LZF = 1, 2, 32000
 
 _OFFSET, _SIZE, _SKIPPED = range(3)
+_FEW_CHUNKS = 128
 _BYTES_AT_ONCE = 16 << 20
 _BYTES_WORTH_A_THREAD = 256 << 10
 
@@ -69,6 +72,11 @@ class Chunked:
         self._places: Array | None = None
         self._lock = Lock()
         self._token = object()
+        self._counts = [-(-size // side) for size, side in zip(self.shape, self._sides, strict=True)]
+        if math.prod(self._counts) <= _FEW_CHUNKS:
+            # This spares opening the file again. Damage is reported if the dataset is read.
+            with suppress(OSError, RuntimeError, LookupError, ValueError):
+                self._places = self._found_in(dataset)
 
     def take(self, rows: Indices) -> Array:
         out = work.allocate((len(rows), *self.shape[1:]), self.dtype)
@@ -135,17 +143,18 @@ class Chunked:
         """Each chunk's offset, stored size and skipped filters. A chunk that was never written has no size."""
         with self._lock:
             if self._places is None:
-                counts = [-(-size // side) for size, side in zip(self.shape, self._sides, strict=True)]
-                places = np.zeros((*counts, 3), np.int64)
-
-                def note(chunk: Any) -> None:
-                    place = tuple(start // side for start, side in zip(chunk.chunk_offset, self._sides, strict=True))
-                    places[place] = chunk.byte_offset, chunk.size, chunk.filter_mask
-
                 with opened(self._file) as root:
-                    root[self._name].id.chunk_iter(note)
-                self._places = places
+                    self._places = self._found_in(root[self._name])
             return self._places
+
+    def _found_in(self, dataset: Any) -> Array:
+        places, sides = np.zeros((*self._counts, 3), np.int64), self._sides
+
+        def note(chunk: Any) -> None:
+            places[tuple(map(floordiv, chunk.chunk_offset, sides))] = chunk.byte_offset, chunk.size, chunk.filter_mask
+
+        dataset.id.chunk_iter(note)
+        return places
 
 
 def _from_lzf(data: Any, size: int) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.readers.format import Format
-from stoker.readers.hdf5.alike import contents_like_earlier, remember
+from stoker.readers.hdf5.alike import contents_like_earlier, is_flat, remember
 from stoker.readers.hdf5.chunks import Chunked, can_undo
 from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
 from stoker.readers.hdf5.format import HDF5
@@ -22,7 +22,6 @@ from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 
 _MANY_ROWS_A_CHUNK = 8
-_FEW_ARRAYS = 200
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Hdf5Survey:
                 except (TypeError, ValueError) as error:
                     contents.unread[name] = f"h5py cannot read its type ({error})"
             # Known attributes have values read, and so do the parts of sparse matrices, which are set aside.
-            is_plain = not any(described.values()) and len(contents.columns) <= _FEW_ARRAYS and _is_alone(h5py, root)
+            is_plain = not any(described.values()) and is_flat(contents) and _is_alone(h5py, root)
         if self.unpack:
             interpret(contents, described, self.times, self.images)
         arrange(contents, described, self.axes, self.wanted, self.images, self.by_row)
