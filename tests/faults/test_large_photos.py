@@ -37,7 +37,7 @@ class Photos:
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("photos")
-    for name in ("jpg", "png", "masks", "npy"):
+    for name in ("jpg", "png", "masks"):
         (root / name / "a").mkdir(parents=True)
     with tarfile.open(root / "all.tar", "w") as tar:
         for row in range(COUNT):

@@ -1,6 +1,7 @@
 """What columns hold. A kind says how its values follow a crop or flip, and how they are put into a batch."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -66,7 +67,7 @@ class Kind:
         if self.dtype is not None:
             dtype = np.dtype(self.dtype)
             settle(self, big_endian=dtype.byteorder == ">")
-            settle(self, dtype={"U": "str", "T": "str", "S": "bytes"}.get(dtype.kind, dtype.name))
+            settle(self, dtype=_name(dtype))
         if isinstance(self.classes, str | set | frozenset):
             raise TypeError(f"classes must be a list, whose order numbers them; got {self.classes!r}.")
         if self.classes is not None:
@@ -109,6 +110,12 @@ class Kind:
             values: An array or a list, with a value for each sample.
         """
         return values
+
+
+@lru_cache(maxsize=256)
+def _name(dtype: np.dtype[Any]) -> str:
+    """NumPy takes long to name a type, and a wide table makes thousands of kinds."""
+    return {"U": "str", "T": "str", "S": "bytes"}.get(dtype.kind, dtype.name)
 
 
 def follows(kind: Kind) -> bool:

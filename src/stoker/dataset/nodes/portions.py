@@ -143,17 +143,13 @@ def _can_be_cut(node: Node) -> bool:
         return False
     sources = (each.source for each in nodes if isinstance(each, UsersLeaf))
     steps = (each.step for each in nodes if hasattr(each, "step") and not getattr(each, "steady", True))
-    return all(map(_reads_by_sample, sources)) and all(map(_is_by_sample, steps))
+    return all(getattr(source, "by_sample", False) for source in sources) and all(map(_is_by_sample, steps))
 
 
 def _runs_users_code(node: Node) -> bool:
     return bool(
         getattr(node, "code", None) or traits_of(step := getattr(node, "step", None)).code or traits_of(step).parts
     )
-
-
-def _reads_by_sample(source: Any) -> bool:
-    return bool(getattr(source, "by_sample", hasattr(source, "obj") and not hasattr(source.obj, "__getitems__")))
 
 
 def _is_by_sample(step: Any) -> bool:
