@@ -15,7 +15,8 @@ class Stats:
         wait_seconds: How long loops waited for batches.
         consumer_seconds: How long loops spent between batches, as on training steps.
         stage_seconds: The time of each stage, such as reading or a transform, added up over the workers.
-        decoded: How many images each decoder took: "native" (JPEG), "libdeflate" (PNG), "libwebp" or "pillow".
+        decoded: How many images each decoder took: "native" (JPEG), "libdeflate" (PNG), "libwebp",
+            "numpy" (plain BMP and TIFF) or "pillow".
         workers: How many workers were last in use; 0 if the loop's own thread made the batches.
     """
 

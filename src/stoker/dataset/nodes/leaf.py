@@ -91,6 +91,8 @@ class Leaf(Node):
         return shapes(name) if shapes else None
 
     def slicer(self, name: str) -> Slicer | None:
+        if isinstance(self.source, Arrays):
+            return self.source.slicer(name)
         read_slices = getattr(self.source, "read_slices", None)
         return partial(read_slices, name) if read_slices and self.stored(name) is None else None
 

@@ -17,6 +17,7 @@ from stoker.core.values import Array, Batch, Indices, Ragged, object_array
 from stoker.core.work import allocate
 from stoker.dataset.nodes.stamps import stamp_of
 from stoker.dataset.sources.given_columns import category_order, check_aligned, packed
+from stoker.dataset.sources.slices import slicer_of
 from stoker.tables.table import Column, Lazy, Text
 
 _CHEAP_ROW_BYTES = 4096
@@ -80,6 +81,9 @@ class Arrays:
             v.shape if isinstance(v, np.ndarray) else (len(v),) if isinstance(v, list | tuple) else () for v in values
         ]
         return np.array(found, np.int64) if len(set(map(len, found))) == 1 else None
+
+    def slicer(self, name: str) -> Any:
+        return slicer_of(self._columns.get(name))
 
     def stamp(self, trusting: bool = False) -> str | None:
         return stamp_of((list(map(self._in_numpy, self.schema)), self.schema), trusting)
