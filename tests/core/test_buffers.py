@@ -77,3 +77,14 @@ def test_only_loaders_whose_loops_have_ended_give_up_memory_that_does_not_fit():
     needy.empty((64 << 20,), np.uint8)
 
     assert [block() is not None for block in blocks] == [False, True] * 3
+
+
+def test_small_blocks_do_not_push_out_large_ones():
+    buffers = Buffers(2)
+    large = weakref.ref(buffers.empty((16 << 20,), np.uint8).base.base.obj.base)
+    small = [buffers.empty((1 << 20,), np.uint8) for _ in range(5)]
+    blocks = [weakref.ref(array.base.base.obj.base) for array in small]
+    del small
+
+    assert large() is not None
+    assert sum(block() is not None for block in blocks) == 2

@@ -6,7 +6,8 @@ Fresh memory costs a page fault and a page of zeros for every page written.
 import contextlib
 import math
 import weakref
-from collections import deque
+from collections import defaultdict, deque
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from stoker.core.values import Array
 
 WORTH_REUSING = 1 << 20
 _ALIGNMENT = 64
+_NONE: deque[memoryview] = deque()
 
 
 class _Loan(weakref.ref[Array]):
@@ -30,7 +32,7 @@ _ALL: "weakref.WeakValueDictionary[int, Buffers]" = weakref.WeakValueDictionary(
 
 
 class Buffers:
-    """The blocks that one loader's batches have given back; the oldest go when there are over `keep`.
+    """The blocks that one loader's batches have given back; at most `keep` of about one size.
 
     A loader that lacks a block takes another loader's. If none fits, those whose loops have ended give up as much
     memory as it needs. So loaders that take turns hold about as much together as the largest does alone.
@@ -38,7 +40,8 @@ class Buffers:
 
     def __init__(self, keep: int) -> None:
         # A deque needs no lock, which matters: blocks come back from the garbage collector, at any moment.
-        self._free: deque[memoryview] = deque(maxlen=keep)
+        # They are kept by the bits of their size, so that masks and scratch memory do not push out images.
+        self._free: dict[int, deque[memoryview]] = defaultdict(partial(deque, maxlen=keep))
         self._loans: dict[int, _Loan] = {}
         #: Its loop has ended, and no other has begun.
         self.resting = False
@@ -70,23 +73,22 @@ class Buffers:
             if (block := other._fitting(size)) is not None:
                 return block
         owed = size
-        for other in others:
+        for free in [free for other in others if other.resting for free in other._free.copy().values()]:
             with contextlib.suppress(IndexError):
-                while other.resting and owed > 0:
-                    owed -= len(other._free.popleft())
+                while owed > 0:
+                    owed -= len(free.popleft())
         # NumPy asks for huge pages, which are touched several times as fast.
         fresh = np.empty(size + _ALIGNMENT, np.uint8)
         return fresh[-fresh.ctypes.data % _ALIGNMENT :][:size].data
 
     def _fitting(self, size: int) -> memoryview | None:
-        for _ in range(len(self._free)):
-            try:
-                block = self._free.pop()
-            except IndexError:
-                break
-            if size <= len(block) <= 4 * size:
-                return block
-            self._free.appendleft(block)
+        for bits in range(size.bit_length(), size.bit_length() + 3):
+            free = self._free.get(bits, _NONE)
+            with contextlib.suppress(IndexError):
+                for _ in range(len(free)):
+                    if size <= len(block := free.pop()) <= 4 * size:
+                        return block
+                    free.appendleft(block)
         return None
 
 
@@ -94,4 +96,4 @@ def _give_back(loan: Any) -> None:
     buffers = loan.lender()
     if buffers is not None:
         del buffers._loans[id(loan)]
-        buffers._free.append(loan.block)
+        buffers._free[len(loan.block).bit_length()].append(loan.block)
