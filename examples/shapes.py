@@ -20,3 +20,11 @@ def write_shapes(root: Path, each: int, width: int = 320, height: int = 240) -> 
                 ImageDraw.Draw(picture).regular_polygon((x, y, radius), corners, angle, colour, "black", 2)
             picture.save(root / name / f"{number:03}.jpg", quality=92)
     return root
+
+
+def write_captioned(root: Path) -> Path:
+    """Pictures of several aspect ratios, each with a text file that says what it shows."""
+    for width, height in ((320, 240), (200, 300), (256, 250)):
+        for path in write_shapes(root / f"{width}x{height}", 4, width, height).glob("*/*.jpg"):
+            path.with_suffix(".txt").write_text(f"nine {path.parent.name}s on grey")
+    return root

@@ -104,7 +104,7 @@ def main() -> None:
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_OFFLINE"] = "1"
     table = []
     for work in workloads():
-        names = " ".join([work.build.__module__, work.title, *work.covers])
+        names = " ".join([getattr(work.build, "func", work.build).__module__, work.title, *work.covers])
         if any(word in names for word in given.words or [""]):
             start = time.perf_counter()
             results = results_of(work, given.rounds, cpu_time if given.cpu else time.perf_counter)

@@ -98,6 +98,7 @@ def _spellings(sheets: list[Sheet], recipe: Recipe) -> dict[str, Spelling]:
 
 
 def _shown_mark(cells: pa.ChunkedArray) -> str | None:
+    cells = decoded(cells)
     return decimal_mark([cells.cast(pa.string())]) if is_text(cells.type) else None
 
 
