@@ -178,3 +178,15 @@ def test_a_worksheet_is_spelt_as_each_of_its_cells_is():
     spellings, sorts = spelt_cells(np.array(cells, object))
 
     assert list(zip(spellings, sorts, strict=True)) == list(map(spelt, cells))
+
+
+@pytest.mark.parametrize("compression", ["uncompressed", "lz4"])
+def test_a_dataset_does_not_change_with_its_arrow_file(tmp_path, compression):
+    values = np.random.default_rng(0).random(50_000)
+    pyarrow.feather.write_feather(pa.table({"x": values}), path := tmp_path / "a.feather", compression=compression)
+    data = stoker.read_table(path)
+
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+
+    np.testing.assert_array_equal(data.column("x"), values)

@@ -29,6 +29,7 @@ from stoker.tables.sheet import Sheet, column_names, renamed
 from stoker.tables.text import Content, as_utf8
 
 _SPARK_PART = re.compile("(^|/)part-[0-9]+[^/]*$")
+_WORTH_MAPPING = 1 << 18
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -58,14 +59,15 @@ def sheets_of(source: Any, options: Options, local_copy: bool) -> tuple[list[She
 
 
 def _read(files: Files, row: int, options: Options) -> Sheet:
-    version, content = files.version(row) if files.on_disk else None, _content(files, row)
+    local = files.local_path(row)
+    content, size = _content(files, row, local)
     location = files.locate(row)
     path = redacted(location)
     try:
         sheet = _parsed(path, files.name(row), content, options)
     except RecursionError:
         raise _too_deep(path) from None
-    if getattr(content, "broken", False) or (version and files.version(row).size < version.size):
+    if getattr(content, "broken", False) or (local and size and min(len(content), os.stat(local).st_size) < size):
         raise DataError(f"{path} was cut short while it was read.")
     sheet.location = location
     return sheet
@@ -94,12 +96,14 @@ def _parsed(path: str, name: str, content: Content, options: Options) -> Sheet:
     return read_delimited(path, text, options)
 
 
-def _content(files: Files, row: int) -> Content:
-    if (path := files.local_path(row)) is not None:
-        # An empty file cannot be mapped, nor can those of some network drives.
+def _content(files: Files, row: int, path: str | None) -> tuple[Content, int]:
+    """With the size that a local file had when it was opened."""
+    if path is not None:
+        # The files of some network drives cannot be mapped.
         with contextlib.suppress(OSError, ValueError), open_file(path) as file:
-            return Map.of(file.fileno())
-    return files.contents(np.array([row]))[0]
+            if size := os.fstat(file.fileno()).st_size:
+                return Map.of(file.fileno()) if size > _WORTH_MAPPING else file.read(), size
+    return files.contents(np.array([row]))[0], 0
 
 
 def _too_deep(path: str) -> DataError:

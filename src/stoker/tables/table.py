@@ -1,6 +1,5 @@
 """A whole table, typed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -124,29 +123,6 @@ class Objects(_InArrow):
 
 def _text_type(gaps: bool) -> np.dtype[Any]:
     return np.dtypes.StringDType(na_object=None) if gaps else np.dtypes.StringDType()
-
-
-class Numerals(Lazy):
-    """A column of text that is known to hold plain numbers. They are converted when first used."""
-
-    def __init__(self, cells: Any, dtype: np.dtype[Any], convert: Callable[[Any], Any]) -> None:
-        self._values, self.dtype, self._convert = cells, dtype, convert
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.asarray, (self.array,)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def take(self, rows: Indices) -> Array:
-        return self.array.take(rows)
-
-    @cached_property
-    def array(self) -> Array:
-        # The text is let go, and another thread may have done so already.
-        values = self._values
-        self._values = array = np.asarray(values if isinstance(values, np.ndarray) else self._convert(values))
-        return array
 
 
 Column = Array | Ragged | Lazy

@@ -31,7 +31,7 @@ class Arrays:
         if not columns:
             raise DataError("there are no columns. Name them, as in from_arrays(x=features, y=labels).")
         check_aligned(columns)
-        made = {name: (one, set()) if isinstance(one, Lazy) else packed(name, one) for name, one in columns.items()}
+        made = {name: packed(name, values) for name, values in columns.items()}
         self._columns = {name: values for name, (values, _) in made.items()}
         self.category_orders: dict[str, tuple[tuple[Any, ...], ...]] = {
             name: (order,) for name, values in columns.items() if (order := category_order(values))

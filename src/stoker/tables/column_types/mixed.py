@@ -45,7 +45,14 @@ def spelt_cells(cells: Array) -> tuple[Array, Array]:
     items = cells.ravel()
     spellings, sorts = np.empty(len(items), object), np.full(len(items), NUMBER, np.int8)
     left = np.ones(len(items), bool)
-    places = np.flatnonzero(np.fromiter(map(type, items), object, len(items)) == np.array(float, object))
+    types = np.fromiter(map(type, items.tolist()), object, len(items))
+    words, places = (np.flatnonzero(types == np.array(kind, object)) for kind in (str, float))
+    filled = np.fromiter(map(bool, map(str.strip, items[words])), bool, len(words))
+    spellings[words], sorts[words], left[words] = (
+        np.where(filled, items[words], ""),
+        np.where(filled, TEXT, EMPTY),
+        False,
+    )
     numbers = items[places].astype(np.float64)
     sizes = np.abs(numbers)
     whole = (numbers == np.trunc(numbers)) & (sizes <= EXACT_IN_FLOATS)

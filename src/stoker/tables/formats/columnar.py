@@ -5,6 +5,7 @@ import importlib
 import json
 import math
 import re
+import weakref
 from typing import Any
 
 import pyarrow as pa
@@ -62,10 +63,17 @@ def lost_orders(content: Content, cells: pa.Table) -> list[str]:
 def _stored(content: Content, options: Options) -> pa.Table | None:
     if content[:4] == b"PAR1":
         return _parquet(pa.py_buffer(content), options)
-    # Arrow's own files are read without a copy, so they get one here: the file may change later.
     if content[:6] == b"ARROW1":
-        return pa.ipc.open_file(content[:]).read_all()
-    return pa.ipc.open_stream(content[:]).read_all() if content[:4] == b"\xff\xff\xff\xff" else None
+        return _arrow(pa.ipc.open_file, content)
+    return _arrow(pa.ipc.open_stream, content) if content[:4] == b"\xff\xff\xff\xff" else None
+
+
+def _arrow(opener: Any, content: Content) -> pa.Table:
+    """Columns that are not compressed point into the content. A mapped file may change later, so they get a copy."""
+    view = memoryview(content)
+    cells, in_use = opener(pa.py_buffer(view)).read_all(), weakref.ref(view)
+    del view
+    return cells if isinstance(content, bytes) or in_use() is None else opener(content[:]).read_all()
 
 
 def _parquet(content: pa.Buffer, options: Options) -> pa.Table:
