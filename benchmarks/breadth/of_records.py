@@ -127,7 +127,7 @@ DECODERS = {
 
 
 def tar_items(folder):
-    """Reading members at their offsets is several times as fast as the webdataset package."""
+    """Reading members at their offsets is faster than the webdataset package."""
     samples = {}
     for path in sorted(folder.iterdir()):
         with tarfile.open(path) as archive:

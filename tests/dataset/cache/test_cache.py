@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import signal
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -282,6 +283,24 @@ def test_a_damaged_cache_is_mended_rather_than_believed(cache_home, damage):
         data, made = ramps()
         assert_right(data)
         assert bool(made) == remade
+
+
+def test_a_crop_of_a_cached_volume_copies_only_itself():
+    volumes = np.random.default_rng(0).random((2, 96, 96, 96, 1), np.float32)
+    masks = (volumes[..., 0] > 0.5).astype(np.uint8)
+    data = stoker.from_arrays(image=volumes, mask=masks).cast(image=stoker.Volume(), mask=stoker.Mask(of="image"))
+    cached = data.cache()
+    assert_same(cached[1], {"image": volumes[1], "mask": masks[1]})
+    cropped = cached.transform(T.CenterCrop((4, 4, 4)))
+    cropped[1]
+
+    tracemalloc.start()
+    sample, peak = cropped[1], tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    middle = (1, *[slice(46, 50)] * 3)
+    assert_same(sample, {"image": volumes[middle], "mask": masks[middle]})
+    assert peak < volumes[1].nbytes / 8
 
 
 def test_a_cache_that_is_cleared_while_it_fills_is_begun_again(cache_home):

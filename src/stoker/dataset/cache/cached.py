@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.belonging import axes_of
 from stoker.columns.kinds import Image, Kind, Mask, Sequence
 from stoker.columns.pending import Pending
 from stoker.core import work
@@ -81,6 +82,8 @@ class Cached(Node):
         read_parent = self.parents[0].reader(None)
         # A notebook may redefine a function between two loops.
         store_for = lru_cache(1)(lambda process, epoch: self._store(process))
+        volumes = {name for name, axes in axes_of(self.schema).items() if axes == 3}
+        apart = volumes | {name for name, kind in self.schema.items() if isinstance(kind, Image | Mask | Sequence)}
 
         def read(rows: Indices, draw: Draw) -> Batch:
             work.enter("cache: read")
@@ -93,10 +96,10 @@ class Cached(Node):
                 work.enter("cache: read")
                 for slot, row in zip(missed, rows[slots].tolist(), strict=True):
                     packed[slot] = memoryview(new[row])
-            kind = self.schema.get
-            batch = unpack_rows(packed, wanted, lambda name: not isinstance(kind(name), Image | Mask | Sequence))
+            batch = unpack_rows(packed, wanted, lambda name: name not in apart)
             for name, values in batch.items():
-                batch[name] = _column(values, kind(name), check) if isinstance(values, list) else values
+                if isinstance(values, list):
+                    batch[name] = _column(values, self.schema.get(name), check, name in volumes)
             if check is not None:
                 check()
             return batch
@@ -112,15 +115,16 @@ class Cached(Node):
         return self._stores[process, path]
 
 
-def _column(values: list[Any], kind: Kind | None, check: Callable[[], None] | None) -> Any:
+def _column(values: list[Any], kind: Kind | None, check: Callable[[], None] | None, is_volume: bool) -> Any:
     """A batch's values. No view of the map gets out, except to the fused kernel, which only reads."""
-    axes = 3 if isinstance(kind, Image) else 2 if isinstance(kind, Mask) else None
+    is_mask = isinstance(kind, Mask)
+    axes = 3 + is_volume - is_mask if is_volume or is_mask or isinstance(kind, Image) else None
     arrays = all(type(value) is np.ndarray for value in values)
     alike = arrays and len({(value.shape, value.dtype) for value in values}) == 1
     pictures = arrays and all(value.ndim == axes and value.size and value.dtype.kind in "biuf" for value in values)
-    # The kernel is native only for uint8. Other types are quicker to stack here.
-    if pictures and (values[0].dtype == np.uint8 or not alike):
-        return Pending.of(InMemory(values, axes == 2, check), len(values), axes == 2)
+    # The kernel is native only for uint8. Other images are quicker to stack here. A crop reads little of a volume.
+    if pictures and (is_volume or values[0].dtype == np.uint8 or not alike):
+        return Pending.of(InMemory(values, is_mask, check, 2 + is_volume), len(values), is_mask, 2 + is_volume)
     if alike and not isinstance(kind, Sequence):
         return stack(values)
     column = values if isinstance(kind, Sequence) else stacked(values)
