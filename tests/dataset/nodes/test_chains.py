@@ -179,3 +179,17 @@ def test_a_few_rows_of_a_concat_have_the_type_of_all_its_parts():
 
     assert data.subset([7, 3]).column("x").dtype == "float32"
     assert data.subset([107, 3, 3]).column("x").tolist() == [0.5, 3, 3]
+
+
+def test_windows_are_split_by_time_without_listing_the_times_of_them_all():
+    windows = series().windows(100, 20)
+
+    tracemalloc.start()
+    try:
+        earlier, later = windows.split(0.5, 0.5, by="x")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert peak < 8 * 120 * len(windows) / 4
+    assert earlier[-1]["x_next"][-1] + 1 == later[0]["x"][0]

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from stoker import Loader, from_arrays
+from stoker import transforms as T
+from stoker.dataset.sources.arrays import Arrays
 
 NUMBERS = np.arange(120.0).reshape(4, 5, 6)
 SIGNALS = {
@@ -23,3 +25,15 @@ def test_segments_and_items_are_those_that_slicing_gives(signals, axis):
 
     assert pieces == [one.take([at, at + 1], axis).tolist() for one in arrays for at in range(one.shape[axis] - 1)]
     assert items == [item for one in arrays for item in one.tolist()]
+
+
+def test_after_a_step_a_signal_is_made_once_for_all_its_segments_in_a_batch(monkeypatch):
+    data = from_arrays(x=NUMBERS[0], name=list("abcde")).transform(T.Cast("x", "float32")).segments("x", 2)
+    read, asked = Arrays.read, []
+    monkeypatch.setattr(Arrays, "read", lambda self, rows, names: asked.append(len(rows)) or read(self, rows, names))
+
+    batch = Loader(data, 15, shuffle=True, workers=0).batch(0, 0)
+
+    assert batch["x"].tolist() == NUMBERS[0].reshape(15, 2)[batch["index"]].tolist()
+    assert list(batch["name"]) == ["abcde"[row // 3] for row in batch["index"]]
+    assert max(asked) == 5

@@ -115,13 +115,22 @@ def _ends(
     nested = any("/" in path for path in paths)
     if not nested and spell is _tidied:
         return
-    for targets in (paths, [stem(path) for path in paths]):
-        spelt = spell(targets)
+    for bare in (False, True):
+        spelt = spell(list(map(stem, paths)) if bare else paths)
         for depth in depths if nested else depths[:1]:
-            yield spell, ["/".join(path.rsplit("/", depth)[-depth:]) for path in spelt] if nested else spelt
+            yield spell, _last_parts(spelt, depth) if nested else spelt
+
+
+def _last_parts(paths: Sequence[str], depth: int) -> list[str]:
+    if depth == 1:
+        return [path.rpartition("/")[2] for path in paths]
+    return ["/".join(path.rsplit("/", depth)[-depth:]) for path in paths]
 
 
 def _tidied(names: Sequence[str]) -> list[str]:
+    whole = "/".join(names)
+    if whole.isascii() and whole.isprintable() and not any(mark in whole for mark in (" ", "\\", "./")):
+        return list(names)
     return [composed(name).strip().replace("\\", "/").removeprefix("./") for name in names]
 
 

@@ -1,5 +1,6 @@
 """Several rows from each sample: the segments of an array, or the items of a list."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -116,7 +117,7 @@ class Segments(Pieces):
         is_apart = not self.schema.open if wanted is None else self.column in wanted
         read_slices = self.parents[0].slicer(self.column) if is_apart else None
         if read_slices is None:
-            return super().reader(wanted)
+            return self._reading_once(wanted) if is_apart and self._repeats_exactly() else super().reader(wanted)
         read_rest = super().reader(frozenset(self.schema if wanted is None else wanted) - {self.column})
 
         def read(rows: Indices, draw: Draw) -> Batch:
@@ -124,6 +125,29 @@ class Segments(Pieces):
             pieces = read_slices(self.rows[rows], self.axis, self.starts[rows], self.size)
             batch = {**read_rest(rows, draw), self.column: pieces}
             return only(batch, list(self.schema)) if wanted is None else batch
+
+        return read
+
+    def _repeats_exactly(self) -> bool:
+        """Whether a sample comes out the same for each of its pieces, in values that can be repeated."""
+        parent = self.parents[0]
+        is_own = not parent.schema.stale and not any(getattr(node, "code", None) for node in parent.walk())
+        return is_own and parent.steady_so_far and not parent.schema.named(Raster)
+
+    def _reading_once(self, wanted: Wanted) -> Read:
+        """A reader that makes each sample once, however many of its pieces a batch has."""
+        read_parent = self.parents[0].reader(wanted)
+
+        def read(rows: Indices, draw: Draw) -> Batch:
+            samples, firsts, owners = np.unique(self.rows[rows], return_index=True, return_inverse=True)
+            batch = {name: realized(values) for name, values in read_parent(samples, draw.at(firsts)).items()}
+            for name, values in batch.items():
+                if name == self.column:
+                    batch[name] = self._cut([values[at] for at in owners.tolist()], rows)
+                else:
+                    is_list = isinstance(values, list)
+                    batch[name] = [copy.deepcopy(values[at]) for at in owners.tolist()] if is_list else values[owners]
+            return batch
 
         return read
 

@@ -184,7 +184,8 @@ def _without_gaps(node: Node, series: Series, group: str | None, by: str | None)
     wholes = _Wholes()
     rows = wholes.rows_in(node, group, by)[series.order]
     codes = wholes.codes()
-    places = np.argsort(grouped(np.arange(len(codes)), codes))
+    places = np.empty(len(codes), np.int64)
+    places[grouped(np.arange(len(codes)), codes)] = np.arange(len(codes))
     steps = np.diff(places[rows])
     adjacent = _evenly_spaced(steps, series.follows)
     if (times := wholes.times()) is None:

@@ -15,7 +15,7 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.series.times import time_ranks
 from stoker.dataset.splits.leaks import check_apart, check_splittable
-from stoker.dataset.tracking.following import followed, followed_groups
+from stoker.dataset.tracking.following import followed_extremes, followed_groups
 from stoker.dataset.tracking.origins import recordings_of
 
 
@@ -53,10 +53,10 @@ def at_random(node: Node, sizes: Indices, seed: int, stratify: str | None, group
 
 def by_time(node: Node, sizes: Indices, by: str) -> Parts:
     check_splittable(node, by_row=False)
-    values, node, _ = followed(node, by)
+    values, node, _ = followed_extremes(node, by)
     # A window's times include those of its horizon.
     if values.ndim > 1 and f"{by}_next" in node.schema:
-        values = np.concatenate([values, followed(node, f"{by}_next").values], axis=1)
+        values = np.concatenate([values, followed_extremes(node, f"{by}_next").values], axis=1)
     times = time_ranks(values, by).reshape(len(values), -1)
     numbers = _deal_by_time(sizes, times.min(axis=1), times.max(axis=1), by)
     check_apart(node, numbers, by)

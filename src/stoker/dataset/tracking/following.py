@@ -28,6 +28,7 @@ from stoker.dataset.tracking.step_trial import Trial, Use, Verdict
 from stoker.integrations.deep_calls import at_any_depth
 
 _FEW_ROWS = 256
+_WINDOWS_AT_ONCE = 4096
 
 
 class Followed(NamedTuple):
@@ -47,6 +48,20 @@ def followed(node: Node, name: str, use: Use = "values") -> Followed:
         return Followed(at_hand(node.stored(name), name), node)
     follower = Follower(use)
     return Followed(at_hand(follower.light(node).stored(name), name), follower.checked(node))
+
+
+def followed_extremes(node: Node, name: str) -> Followed:
+    """`followed`, with only the least and greatest of each row's numbers or times, since windows repeat them all."""
+    if not node.schema.kind(name).shape:
+        return followed(node, name)
+    follower = Follower("values")
+    light, pieces = follower.light(node), []
+    for rows in np.array_split(np.arange(node.length), node.length // _WINDOWS_AT_ONCE + 1):
+        values = at_hand(light.stored_at(name, rows), name)
+        if values.dtype.kind not in "iufmM" or values.ndim != 2 or not values.size:
+            return followed(node, name)
+        pieces.append(np.stack([values.min(axis=1), values.max(axis=1)], axis=1))
+    return Followed(np.concatenate(pieces), follower.checked(node))
 
 
 def followed_groups(node: Node, name: str) -> Followed:
