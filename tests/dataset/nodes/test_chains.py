@@ -193,3 +193,15 @@ def test_windows_are_split_by_time_without_listing_the_times_of_them_all():
 
     assert peak < 8 * 120 * len(windows) / 4
     assert earlier[-1]["x_next"][-1] + 1 == later[0]["x"][0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "bool", "datetime64[s]", ">i4", "str"])
+@pytest.mark.parametrize("size", [5, 300])
+def test_batches_from_many_small_parts_are_their_rows(dtype, size):
+    whole = np.arange(600).reshape(300, 2).astype(dtype)
+    data = concat(*(from_arrays(x=part, y=part[:, 0]) for part in np.array_split(whole, 30)))
+
+    for batch in Loader(data, size, shuffle=True):
+        assert np.array_equal(batch["x"], whole[batch["index"]])
+        assert np.array_equal(batch["y"], whole[batch["index"], 0])
+        assert dtype == "str" or batch["x"].dtype == batch["y"].dtype == whole.dtype.newbyteorder("=")

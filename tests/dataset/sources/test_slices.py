@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -37,3 +39,17 @@ def test_after_a_step_a_signal_is_made_once_for_all_its_segments_in_a_batch(monk
     assert batch["x"].tolist() == NUMBERS[0].reshape(15, 2)[batch["index"]].tolist()
     assert list(batch["name"]) == ["abcde"[row // 3] for row in batch["index"]]
     assert max(asked) == 5
+
+
+@pytest.mark.parametrize("signals", [np.zeros((2, 500_000)), [np.zeros(500_000), np.zeros(400_000)]], ids=["1", "2"])
+def test_a_batch_of_segments_copies_no_whole_signal(signals):
+    loader = Loader(from_arrays(x=signals).segments("x", 100), 16, workers=0)
+
+    tracemalloc.start()
+    try:
+        loader.batch(0, 1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert peak < 2_000_000

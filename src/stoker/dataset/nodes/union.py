@@ -21,9 +21,13 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.runs import Division, end_to_end, in_turn
 from stoker.dataset.nodes.shared_kinds import shared_kind
 from stoker.dataset.nodes.stamps import stamp_of
+from stoker.dataset.sources.arrays import Arrays
 
 # A named tuple's own constructor is a Python function, which shows where each row is from another part.
 _draw = partial(tuple.__new__, Draw)
+_MANY_PARTS = 16
+#: With fewer rows from each part, it is quicker to pick them one by one.
+_ROWS_WORTH_A_READ = 8
 
 
 class Union(Node):
@@ -117,9 +121,15 @@ class Union(Node):
         # Every part gives these in one type and shape.
         uniform = set() if self.schema.stale else set(fixed) - set(promoted)
         pictures = self.schema.named(Image, Volume) if self.schema.stale else ()
+        arrays = self._arrays([name for name in self.schema if wanted is None or name in wanted], uniform)
 
         def read(rows: Indices, draw: Draw) -> Batch:
             order, owners, spans = self._sorted(rows)
+            if arrays and len(rows) < _ROWS_WORTH_A_READ * len(spans):
+                work.begin("read", draw.positions)
+                owners = self.starts.searchsorted(rows, side="right") - 1
+                picks = list(zip(owners.tolist(), (rows - self.starts[owners]).tolist(), strict=True))
+                return {name: np.array([own[part][row] for part, row in picks]) for name, own in arrays.items()}
             own, positions = rows[order] - self.starts[owners], np.asarray(draw.positions)[order]
             seed, epoch, parts = draw.seed, draw.epoch, owners.tolist()
             batches = [readers[parts[a]](own[a:b], _draw((seed, epoch, positions[a:b]))) for a, b in spans]
@@ -144,6 +154,17 @@ class Union(Node):
             return columns
 
         return read
+
+    def _arrays(self, names: list[str], uniform: set[str]) -> dict[str, list[Any]]:
+        """Each column's array in each part, if the parts are many and are nothing but numbers in memory."""
+        are_plain = (type(part) is Leaf and part.cheap and isinstance(part.source, Arrays) for part in self.parents)
+        if len(self.parents) < _MANY_PARTS or not (uniform.issuperset(names) and all(are_plain)):
+            return {}
+        if any(self.schema[name].dtype in ("str", "bytes", "object") for name in names):
+            return {}
+        found: dict[str, list[Any]] = {name: [part.stored(name) for part in self.parents] for name in names}
+        is_typed = all({array.dtype for array in found[name]} == {np.dtype(self.schema[name].dtype)} for name in names)
+        return found if is_typed else {}
 
     def stored(self, name: str) -> Array | None:
         return _end_to_end(name, [part.stored(name) for part in self.parents])
