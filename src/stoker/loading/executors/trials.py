@@ -86,7 +86,8 @@ class Trials:
         elif _is_short(window):
             self._choose(fewest)
         elif self.limit == self.best:
-            if is_known:
+            # The first trial comes early, for the sake of short programs.
+            if is_known or not self._again:
                 self._challenge(window, period, employed, fewest)
         elif len(periods) == _WINDOWS or period > _CLEAR * self._to_beat or (is_known and has_won):
             self._decide(period)
@@ -114,8 +115,10 @@ class Trials:
     def _decide(self, period: float) -> None:
         took = self._now - self._began
         if period * (_GAIN if self.limit > self.best else 1) < self._to_beat:
-            # It may have been luck.
-            self._again[self.best] = self._now + _PATIENCE / 10 * took, _CHANGED * period
+            # It may have been luck, so the loser is soon tried again, and so are the numbers between the two.
+            for count in self._choices:
+                if count == self.best or self.limit < count < self.best:
+                    self._again[count] = self._now + _PATIENCE / 10 * took, _CHANGED * period
             self._chosen_at, self.best = self._now, self.limit
         else:
             cost = took * max(0.25, 1 - self._to_beat / period)
