@@ -165,6 +165,14 @@ def test_mixing_pairs_samples_across_the_whole_batch(root, monkeypatch):
     assert not portions._can_be_cut(mixed().tree.root)
 
 
+def test_a_cache_notices_draws_that_are_made_in_portions(root, monkeypatch, tmp_path):
+    scale_down(monkeypatch)
+    data = jpegs(root).map(lambda sample: {"image": sample["image"][:9, :9] + np.random.randint(99, dtype=np.uint8)})
+
+    with pytest.raises(stoker.StokerError, match="would freeze one draw"):
+        first_batch(data.cache(tmp_path, version=1))
+
+
 def test_many_threads_take_turns_where_memory_is_short(monkeypatch):
     monkeypatch.setattr(room, "memory_limit", lambda: 1_500_000_000)
     shared, inside, seen = room.Room(), [], []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from stoker.columns.action import Step
 from stoker.columns.schema import Schema
 from stoker.columns.traits import traits_of
-from stoker.core.values import Batch
+from stoker.core.values import Array, Batch
 
 
 class Stage(NamedTuple):
@@ -45,6 +45,8 @@ class History(Protocol):
     def past(self, name: str) -> Past: ...
 
     def keeps_classes(self, name: str) -> bool: ...
+
+    def stored(self, name: str) -> Array | None: ...
 
 
 @runtime_checkable

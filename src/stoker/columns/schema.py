@@ -39,7 +39,7 @@ class Schema(Mapping[str, Kind]):
         """
         if name not in self._kinds and not self.open:
             raise no_column(name, self)
-        return self._kinds.get(name, Plain())
+        return self._kinds[name] if name in self._kinds else Plain()
 
     def named(self, *kinds: type[Kind]) -> tuple[str, ...]:
         """The names of the columns of some kinds.

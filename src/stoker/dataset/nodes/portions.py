@@ -107,7 +107,7 @@ class _Portions:
         return pieces
 
     def _portion(self, read: Read, rows: Indices, draw: Draw, start: int, stop: int) -> Batch:
-        count, own = stop - start, draw._replace(positions=draw.positions[start:stop])
+        count, own = stop - start, draw.at(np.arange(start, stop))
         with _ROOM.taken(count * (_UNKNOWN_BYTES if self._largest is None else self._largest)):
             batch = self._gauged(read, rows[start:stop], own, 2 * max(_WHOLE_BYTES, 2 * count * self._final))
             for name, values in batch.items():
