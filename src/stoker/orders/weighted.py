@@ -48,4 +48,8 @@ class Weighted:
 def draw_weighted(weights: Array, samples: int, epoch: Epoch) -> Plan:
     edges = np.cumsum(weights / np.float64(weights.max()))
     edges /= edges[-1]
-    return Plan(np.searchsorted(edges, uniforms(epoch.key("draws"), samples), side="right").astype(np.int64))
+    draws, rows = uniforms(epoch.key("draws"), samples), np.empty(samples, np.int64)
+    # Looked up roughly in order, the draws find the edges in the processor's cache.
+    order = (draws * 65536).astype(np.uint16).argsort(kind="stable")
+    rows[order] = edges.searchsorted(draws[order], side="right")
+    return Plan(rows)

@@ -205,3 +205,11 @@ def test_batches_from_many_small_parts_are_their_rows(dtype, size):
         assert np.array_equal(batch["x"], whole[batch["index"]])
         assert np.array_equal(batch["y"], whole[batch["index"], 0])
         assert dtype == "str" or batch["x"].dtype == batch["y"].dtype == whole.dtype.newbyteorder("=")
+
+
+@pytest.mark.parametrize("method", [lambda data: data.windows(2, 1), lambda data: concat(concat(data, data), data)])
+def test_a_cache_notices_random_code_below_rows_that_are_rearranged(method, tmp_path):
+    data = method(table().map(lambda sample: {"x": np.random.rand()})).cache(tmp_path, version=1)
+
+    with pytest.raises(stoker.StokerError, match="would freeze one draw"):
+        list(Loader(data, 4, workers=0))

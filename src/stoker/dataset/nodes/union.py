@@ -1,7 +1,6 @@
 """Datasets end to end."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -23,8 +22,6 @@ from stoker.dataset.nodes.shared_kinds import shared_kind
 from stoker.dataset.nodes.stamps import stamp_of
 from stoker.dataset.sources.arrays import Arrays
 
-# A named tuple's own constructor is a Python function, which shows where each row is from another part.
-_draw = partial(tuple.__new__, Draw)
 _MANY_PARTS = 16
 #: With fewer rows from each part, it is quicker to pick them one by one.
 _ROWS_WORTH_A_READ = 8
@@ -130,9 +127,10 @@ class Union(Node):
                 owners = self.starts.searchsorted(rows, side="right") - 1
                 picks = list(zip(owners.tolist(), (rows - self.starts[owners]).tolist(), strict=True))
                 return {name: np.array([own[part][row] for part, row in picks]) for name, own in arrays.items()}
-            own, positions = rows[order] - self.starts[owners], np.asarray(draw.positions)[order]
-            seed, epoch, parts = draw.seed, draw.epoch, owners.tolist()
-            batches = [readers[parts[a]](own[a:b], _draw((seed, epoch, positions[a:b]))) for a, b in spans]
+            own, parts = rows[order] - self.starts[owners], owners.tolist()
+            # A range of positions is listed once, and not for each part.
+            listed = draw.at(np.arange(len(rows)))
+            batches = [readers[parts[a]](own[a:b], listed.at(order[a:b])) for a, b in spans]
             work.enter("concat")
             names = [name for name in dict.fromkeys(chain.from_iterable(batches)) if wanted is None or name in wanted]
             try:

@@ -111,8 +111,8 @@ class Windows(Node):
         def read(rows: Indices, draw: Draw) -> Batch:
             # A window's rows share its key, so a random step treats them alike.
             lengths, split = np.repeat([last - first for first, last in blocks], len(rows)), len(rows) * size
-            positions = np.concatenate([np.asarray(draw.positions)] * len(blocks)).repeat(lengths)
-            flat = read_parent(self._rows_in(rows, blocks), Draw(draw.seed, draw.epoch, positions))
+            slots = (np.arange(len(lengths)) % len(rows)).repeat(lengths)
+            flat = read_parent(self._rows_in(rows, blocks), draw.at(slots))
             batch = {}
             for name, values in flat.items():
                 values = realized(values)
