@@ -103,7 +103,7 @@ def counted(steps, row):
     {"1,000 steps a row": 1000, "10,000": 10_000},
 )
 def heavy_python(steps, folder):
-    items = Items(4_000_000 // steps, partial(counted, steps))
+    items = Items(2_560_000 // steps, partial(counted, steps))
     return loops(stoker.from_dataset(items), items, 32, executor="processes")
 
 
