@@ -34,18 +34,19 @@ def checksum(data: bytes | memoryview) -> int:
     >>> hex(checksum(bytes(32)))
     '0xfd7fffa'
     """
-    crc = _crc32c()(data)
+    crc = crc32c()(data)
     return int(((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
 
 
-def checksums_of(records: list[bytes]) -> Array:
-    crcs = np.fromiter(map(_crc32c(), records), np.uint32, len(records))
-    masked: Array = (crcs >> 15 | crcs << 17) + np.uint32(_MASK)
-    return masked
+def plain_crcs(checksums: Array) -> list[int]:
+    """These checksums without their mask, which is quicker than masking the CRC of each record."""
+    turned = checksums.astype(np.uint32) - np.uint32(_MASK)
+    crcs: list[int] = (turned << 15 | turned >> 17).tolist()
+    return crcs
 
 
 @cache
-def _crc32c() -> Callable[[bytes | memoryview], int]:
+def crc32c() -> Callable[[bytes | memoryview], int]:
     # Every format's record is imported, also where `make gpu-check` runs without this library.
     from fastcrc import crc32
 

@@ -15,7 +15,7 @@ from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.values import Array, Batch, Indices
 from stoker.readers.sharded import Decoding, ShardedSource, check_alike
 from stoker.readers.tfrecord.columns import FeatureColumn
-from stoker.readers.tfrecord.frames import HEAD, checksums_of, starts_a_record
+from stoker.readers.tfrecord.frames import HEAD, crc32c, plain_crcs, starts_a_record
 from stoker.readers.tfrecord.index import FORMAT, Traits, key_of_feature, scan
 from stoker.readers.tfrecord.protobuf import Feature, MalformedError, parse
 from stoker.storage.cache.index_store import Index
@@ -170,25 +170,26 @@ class TFRecords(ShardedSource):
 
     def _heavy(self, rows: Indices, names: list[str]) -> Batch:
         offsets, sizes, checksums = self._places[rows].T
-        spans = {name: self._spans[name][rows] for name in names if name in self._spans}
+        spans = {name: self._spans[name][rows].tolist() for name in names if name in self._spans}
         batch: Batch = {
-            name: work.allocate((len(rows), int(own[0, 1] - own[0, 0])), np.uint8)
+            name: work.allocate((len(rows), own[0][1] - own[0][0]), np.uint8)
             if name in self._as_arrays
             else [b""] * len(rows)
             for name, own in spans.items()
         }
         unparsed = [b""] * len(rows) if len(spans) < len(names) else []
-        for group, records in self._shards.read(self._shards_of(rows), offsets + HEAD, sizes):
-            if (wrong := checksums_of(records) != checksums[group]).any():
-                row = rows[group[wrong.argmax()]]
-                raise DataError(f"{self._name(row)}: its checksum (CRC) is not what it was at opening.")
-            slots = group.tolist()
+        crc, expected = crc32c(), plain_crcs(checksums)
+        for slots, records in self._shards.read(self._shards_of(rows), offsets + HEAD, sizes):
+            for slot, data in zip(slots, records, strict=True):
+                if crc(data) != expected[slot]:
+                    raise DataError(f"{self._name(rows[slot])}: its checksum (CRC) is not what it was at opening.")
             for name, own in spans.items():
                 values, is_array = batch[name], name in self._as_arrays
-                for slot, data, (start, stop) in zip(slots, records, own[group].tolist(), strict=True):
-                    values[slot] = np.frombuffer(data, np.uint8, stop - start, start) if is_array else data[start:stop]
+                for slot, data in zip(slots, records, strict=True):
+                    value = data[own[slot][0] : own[slot][1]]
+                    values[slot] = np.frombuffer(value, np.uint8) if is_array else bytes(value)
             for slot, data in zip(slots, records, strict=True) if unparsed else ():
-                unparsed[slot] = data
+                unparsed[slot] = bytes(data)
         work.enter("parse")
         features = parse(unparsed) if unparsed else {}
         for name in names:

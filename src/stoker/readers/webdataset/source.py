@@ -86,12 +86,12 @@ class Tars(ShardedSource):
         shards = np.tile(self._shards_of(rows), len(names))
         there = np.flatnonzero(offsets >= 0)
         contents: list[bytes | None] = [None] * len(offsets)
+        slots, expected = there.tolist(), checksums[there].tolist()
         for group, members in self._shards.read(shards[there], offsets[there] - BLOCK, sizes[there] + BLOCK):
-            slots = there[group]
-            for slot, data, checksum in zip(slots.tolist(), members, checksums[slots].tolist(), strict=True):
-                if zlib.crc32(data[:BLOCK]) != checksum:
-                    raise self._files.changed(int(shards[slot]))
-                contents[slot] = data[BLOCK:]
+            for number, data in zip(group, members, strict=True):
+                if zlib.crc32(data[:BLOCK]) != expected[number]:
+                    raise self._files.changed(int(shards[slots[number]]))
+                contents[slots[number]] = bytes(data[BLOCK:])
         work.enter("parse")
         size = len(rows)
         return {name: self._values(name, contents[at * size : (at + 1) * size], rows) for at, name in enumerate(names)}

@@ -22,20 +22,22 @@ from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.file_types import HEAD_BYTES
 from stoker.storage.files.found import Files
 from stoker.storage.files.inflating import pieces
-from stoker.storage.files.reading import FOR_READING, read_each
+from stoker.storage.files.reading import FOR_READING, read_each, read_into
 from stoker.storage.places import Sighting
 from stoker.storage.remote.place import Remote
 from stoker.storage.remote.pool import concurrently
 
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz"}
 _PIECE_BYTES = 4 << 20
-# So few stay in the processor's cache until they have been used.
-_GROUP_BYTES = 512 << 10
+# Larger ranges go one by one through a buffer, which stays in the processor's cache.
+_SMALL_BYTES = 32 << 10
 _INDEXED_AT_ONCE = 4
 _WORTH_A_REQUEST = 64 << 10
 
 #: A start, a size, and the range's number among those asked for.
 Range = tuple[int, int, int]
+#: The numbers of some ranges, and the bytes of each.
+Group = tuple[list[int], list[Any]]
 
 
 def codec_of(head: bytes) -> str | None:
@@ -82,8 +84,8 @@ class Shards:
         files = counted(count, "compressed file is", "compressed files are")
         return [f"{files} inflated once, into {writable_home() / 'inflated'}."] if count else []
 
-    def read(self, shards: Indices, starts: Indices, sizes: Indices) -> Iterator[tuple[Indices, list[bytes]]]:
-        """The ranges in groups, in any order: their numbers among those asked for, and the bytes of each."""
+    def read(self, shards: Indices, starts: Indices, sizes: Indices) -> Iterator[Group]:
+        """The ranges in groups, in any order. Their bytes are valid until the next group is asked for."""
         order = np.argsort(shards, kind="stable")
         far = [] if self.files.on_disk else [shard for shard in np.unique(shards).tolist() if not self._codecs[shard]]
         if self.files.local_copy:
@@ -95,36 +97,44 @@ class Shards:
             self.files.confirm(far)
             yield from fetched
             order = order[~np.isin(shards[order], far)]
-        step = 1 + _GROUP_BYTES // int(sizes.max(initial=1))
-        for first in range(0, len(order), step):
-            slots = order[first : first + step]
-            own_starts, own_sizes, found = starts[slots].tolist(), sizes[slots].tolist(), list[bytes]()
-            for shard, run in groupby(shards[slots].tolist()):
-                own = slice(len(found), len(found) + len(list(run)))
-                found += self._read_local(shard, own_starts[own], own_sizes[own])
-            yield slots, found
+        most = int(sizes.max(initial=0))
+        buffer = np.empty(most, np.uint8).data if most > _SMALL_BYTES else None
+        slots, own_starts, own_sizes, stop = order.tolist(), starts[order].tolist(), sizes[order].tolist(), 0
+        for shard, run in groupby(shards[order].tolist()):
+            first, stop = stop, stop + len(list(run))
+            yield from self._read_local(shard, slots[first:stop], own_starts[first:stop], own_sizes[first:stop], buffer)
 
-    def _fetch(self, job: tuple[int, list[Range]]) -> tuple[Indices, list[bytes]]:
+    def _fetch(self, job: tuple[int, list[Range]]) -> Group:
         shard, run = job
         assert isinstance(self.files.place, Remote)
         first, stop = run[0][0], max(start + size for start, size, _ in run)
         data = self.files.place.read(self._names[shard], first, stop, self._versions[shard])
-        return np.array([slot for _, _, slot in run]), [data[at - first : at - first + size] for at, size, _ in run]
+        return [slot for _, _, slot in run], [data[at - first : at - first + size] for at, size, _ in run]
 
-    def _read_local(self, shard: int, starts: list[int], sizes: list[int]) -> list[bytes]:
+    def _read_local(
+        self, shard: int, slots: list[int], starts: list[int], sizes: list[int], buffer: memoryview | None
+    ) -> Iterator[Group]:
         # No file stays open, so their number is unlimited. Unlike a map, a read waits for the disk without the GIL.
         try:
             descriptor = self._opened(shard)
             try:
                 before = self._sightings.get(shard) or Sighting.of(os.fstat(descriptor))
-                found, after = read_each(descriptor, starts, sizes), Sighting.of(os.fstat(descriptor))
+                found = read_each(descriptor, starts, sizes) if buffer is None else []
+                if before.differs(Sighting.of(os.fstat(descriptor))) or (found and list(map(len, found)) != sizes):
+                    raise self.files.changed(shard)
+                if buffer is None:
+                    yield slots, found
+                    return
+                for slot, start, size in zip(slots, starts, sizes, strict=True):
+                    if read_into(descriptor, start, buffer[:size]) < size:
+                        raise self.files.changed(shard)
+                    yield [slot], [buffer[:size]]
+                if before.differs(Sighting.of(os.fstat(descriptor))):
+                    raise self.files.changed(shard)
             finally:
                 os.close(descriptor)
         except OSError as error:
             raise DataError(f"cannot read {self.files.locate(shard)}: {error.strerror}.") from error
-        if before.differs(after) or sum(map(len, found)) < sum(sizes):
-            raise self.files.changed(shard)
-        return found
 
     def _opened(self, shard: int) -> int:
         if shard in self._paths:
