@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -110,11 +110,6 @@ def _flat(values: Column) -> Column:
     return values
 
 
-# Naming a type takes NumPy longer than all else that a column of a wide table costs. Each column gets a copy,
-# since a step is known to have written a column by its having another kind object.
-_plain = lru_cache(maxsize=64)(Plain)
-
-
 def _kind(values: Column) -> Kind:
     if isinstance(values, Text):
         return Plain((), "str")
@@ -122,7 +117,7 @@ def _kind(values: Column) -> Kind:
         return Plain() if values.dtype == object else Plain((), values.dtype)
     if isinstance(values, Ragged):
         return Plain((None, *values.values.shape[1:]), values.values.dtype)
-    return Plain() if values.dtype == object else copy.copy(_plain(values.shape[1:], values.dtype))
+    return Plain() if values.dtype == object else Plain(values.shape[1:], values.dtype)
 
 
 def taker(values: Column) -> Callable[[Indices], Any]:

@@ -73,7 +73,7 @@ def _is_stored_small(data: Training, name: str, dtype: str) -> bool:
     past = data.tree.past(name)
     if past.steps or past.windows or not past.cheap or data.schema.stale or data.schema[name].shape != ():
         return False
-    values = data.tree.stored(name) if hasattr(data.tree, "stored") else None
+    values = data.tree.stored(name)
     if values is None or values.dtype.kind not in "iuf" or not values.size:
         return False
     return not is_large(np.array([np.fmin.reduce(values), np.fmax.reduce(values)]), dtype).any()

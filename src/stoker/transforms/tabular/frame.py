@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from stoker.columns.action import Action
 from stoker.columns.kinds import Kind, Plain, Raster, Sequence
@@ -92,10 +92,12 @@ class Frame:
         axis = 1 + axis_in(self.column, self.axis, signals.shape[1:])
         count, stride = self._count(signals.shape[axis]), self.stride or self.length
         lacking = (count - 1) * stride + self.length - signals.shape[axis]
-        signals = np.moveaxis(signals, axis, 1)
+        signals = signals if axis == 1 else np.moveaxis(signals, axis, 1)
         if lacking > 0:
             signals = np.pad(signals, [(0, lacking * (number == 1)) for number in range(signals.ndim)])
-        windows = sliding_window_view(signals, self.length, axis=1)[:, ::stride]
+        rows, along, *rest = signals.strides
+        shape = len(signals), count, *signals.shape[2:], self.length
+        windows = as_strided(signals, shape, (rows, along * stride, *rest, along), writeable=False)
         out = work.allocate(windows.shape, windows.dtype)
         out[...] = windows
         return out
