@@ -1,4 +1,4 @@
-"""Arrow splits rows that span lines, are padded or are uneven, and gives what Python's csv module would."""
+"""Rows that span lines, are padded or are uneven are split in bulk, into what Python's csv module would."""
 
 import csv
 import io
@@ -7,22 +7,23 @@ import random
 import pytest
 
 from stoker import read_table
-from stoker.tables.dialects import quoting, splitting
+from stoker.tables.dialects import grid, quoting, splitting
 from tests.tables.table_values import values_of
 
 
 @pytest.fixture
-def arrow_alone(monkeypatch):
+def in_bulk(monkeypatch):
     """With blocks so small that their ends fall everywhere."""
     monkeypatch.delattr(splitting.Splitter, "_numbered")
     monkeypatch.setattr(quoting, "_CACHED_BYTES", 37)
-    monkeypatch.setattr(splitting, "_BLOCK_BYTES_A_COLUMN", 1)
-    monkeypatch.setattr(splitting, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr(grid, "_PIECE_BYTES_A_COLUMN", 1)
+    monkeypatch.setattr(grid, "_PIECE_BYTES", 200)
+    monkeypatch.setattr(grid, "_SEARCHED_BYTES", 7)
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("seed", range(10))
-def test_cells_of_several_lines_keep_their_text_and_their_line(tmp_path, arrow_alone, seed, end):
+def test_cells_of_several_lines_keep_their_text_and_their_line(tmp_path, in_bulk, seed, end):
     rng = random.Random(seed)
     pieces = ["ab", " ", ",", ", ", '"', "é", end, end * 2]
     texts = [f"So, {''.join(rng.choices(pieces, k=rng.randrange(8)))}." for _ in range(60)]
@@ -38,7 +39,7 @@ def test_cells_of_several_lines_keep_their_text_and_their_line(tmp_path, arrow_a
         assert data.tree.root.source.locate(row).endswith(f"line {line}")
 
 
-def test_padding_and_short_rows_need_no_parser_in_python(tmp_path, arrow_alone):
+def test_padding_and_short_rows_need_no_parser_in_python(tmp_path, in_bulk):
     rows = [f'{n},  "Lee, {n}", {n}.5' if n % 7 else f'{n}, " Bo"' for n in range(1, 50)]
     (path := tmp_path / "a.csv").write_text("\n".join(["n, who, x", *rows, "", "Source: a survey"]))
 

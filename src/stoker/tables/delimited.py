@@ -70,7 +70,7 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     padded = separator == " " or (' "' in written and bool(re.search(rf'{re.escape(separator)} +"(?!")', written)))
     splitter = Splitter(path, text, body, skipped, layout.header, separator, quote)
     trims = padded or options.strip or options.version_1
-    split = splitter.split(padded, sample[-1][1] > len(sample), trims, options.quote == "auto")
+    split = splitter.split(padded, trims, options.quote == "auto")
     if split is None:
         return _read(path, text, replace(options, separator=separator, quote=None))
     uneven = split.uneven

@@ -1,6 +1,7 @@
 """Numbers as people write them."""
 
 import re
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -33,10 +34,13 @@ IDENTIFIER = re.compile(r"(.*[-_ .])?(?i:(id|label|class|category|code|key)s?|fi
 
 _GROUPING = " '\u2019\xa0\u202f"
 _EVIDENCE_ROWS = 1000
-_FIRST_CELLS = 16
+_FIRST_CELLS = 64
+#: The bytes with which a number that has a mark may start or end, or the spaces around it.
+_MAY_BE_EDGE = np.array([code <= ord(" ") or code > 127 or chr(code) in "0123456789+-.," for code in range(256)])
 _WITH_UNIT = re.compile(r"-?([$€£¥₹]) ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*?([$€£¥₹%]| [^\s0-9]{1,4})")
 
 
+@cache
 def _pattern(decimal: str) -> str:
     """A number with this decimal mark, and perhaps the other mark or a space between its thousands."""
     group = f"[{_GROUPING}{'.' if decimal == ',' else ','}]"
@@ -89,28 +93,32 @@ def decimal_mark(columns: list[pa.ChunkedArray]) -> str | None:
         if not (block.text | 2 == ord(".")).any():
             continue
         # Names of files and most other text cost less to rule out here than by the patterns of numbers.
-        rows = np.flatnonzero(block.filled & ((block.first | 32) < ord("a")))
-        dots, has_comma = (_counted(block, mark)[rows] for mark in ".,")
-        points = points or _any_only_with(".", ",", block.cells, rows[has_comma | dots > 0])
-        # A lone dot may always be a decimal point.
+        rows = np.flatnonzero(block.filled & _MAY_BE_EDGE.take(block.first) & _MAY_BE_EDGE.take(block.last))
+        dots, has_comma = (_counted(block, mark, rows) for mark in ".,")
+        # A lone mark may be the decimal one, unless thousands follow it.
+        grouped = has_comma > (block.lengths.ravel()[rows] < len("1,234 567"))
+        points = points or _any_only_with(".", ",", block.cells, rows[(dots > 0) | grouped])
         commas = commas or _any_only_with(",", ".", block.cells, rows[(has_comma > 0) | (dots > 1)])
     return None if points == commas else "." if points else ","
 
 
-def _counted(block: Block, mark: str) -> Indices:
-    """How many of this mark each cell has."""
-    places = np.flatnonzero(block.text == ord(mark)) + block.offsets[0]
+def _counted(block: Block, mark: str, rows: Indices) -> Indices:
+    """How many of this mark each of these cells has."""
+    places = (block.text == ord(mark)).nonzero()[0] + block.offsets[0]
     if not len(places):
-        return np.zeros(len(block.cells), np.int64)
-    return np.diff(places.searchsorted(block.offsets))
+        return np.zeros(len(rows), np.int64)
+    before = places.searchsorted(block.offsets)
+    return (before[1:] - before[:-1])[rows]
 
 
 def _any_only_with(mark: str, other: str, cells: pa.Array, rows: Indices) -> bool:
     """Whether one of these cells is a number with one decimal mark and not with the other. The first mostly tell."""
     first = (cells[row].as_py().strip() for row in rows[:_FIRST_CELLS].tolist())
-    if any(re.match(_pattern(mark), cell) and not re.match(_pattern(other), cell) for cell in first):
+    fits, also = (re.compile(_pattern(one)).match for one in (mark, other))
+    if any(fits(cell) and not also(cell) for cell in first):
         return True
     if len(rows) <= _FIRST_CELLS:
         return False
     rest = pc.utf8_trim_whitespace(cells.take(rows[_FIRST_CELLS:]))
-    return bool(are_numbers(rest.filter(are_numbers(rest, mark)), other).false_count)
+    numbers = rest.filter(are_numbers(rest, mark))
+    return bool(len(numbers) and are_numbers(numbers, other).false_count)

@@ -66,9 +66,8 @@ def _beyond_ascii(content: Content) -> str:
     codes = np.frombuffer(content, np.uint8)
     high = np.flatnonzero(codes > 127)
     pairs = high[:-1][np.diff(high) == 1]
-    kept = np.zeros(len(codes) + 2, bool)
-    kept[pairs] = kept[pairs + 1] = kept[pairs + 2] = True
-    return codes[kept[: len(codes)]].tobytes().decode("windows-1252", "replace")
+    kept = np.unique(np.add.outer(pairs, np.arange(3)))
+    return codes[kept[kept < len(codes)]].tobytes().decode("windows-1252", "replace")
 
 
 def _not_text(path: str) -> DataError:

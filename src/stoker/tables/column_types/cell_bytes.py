@@ -81,7 +81,7 @@ class Block:
         reduced[held] = reduce.reduceat(values, bounds[:-1][held])
         return reduced
 
-    def with_nulls(self, valid: Array, content: bytes | None = None) -> pa.Array:
+    def with_nulls(self, valid: Array, content: Array | None = None) -> pa.Array:
         """The cells, or cells of the same lengths with another `content`, and a null where they are not `valid`."""
         bits = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
         parts = [bits, pa.py_buffer(self.offsets), pa.py_buffer(self.content if content is None else content)]
@@ -90,8 +90,8 @@ class Block:
 
 def in_blocks(width: int, height: int) -> Iterator[slice]:
     """Runs of columns that are worth a call, and fit the CPU's cache."""
-    step = max(1, _BLOCK_CELLS // max(1, height))
-    return (slice(start, start + step) for start in range(0, width, step))
+    count = -(-width // max(1, _BLOCK_CELLS // max(1, height)))
+    return (slice(width * number // count, width * (number + 1) // count) for number in range(count))
 
 
 def joined(arrays: Iterable[pa.Array]) -> pa.Array:
@@ -119,14 +119,19 @@ def bytes_of(cells: pa.Array | pa.ChunkedArray) -> bytes:
     return b"".join(content[offsets[0] : offsets[-1]].data for offsets, content in map(buffers, filter(len, chunks)))
 
 
-def may_be_blank(cells: pa.ChunkedArray) -> Array:
-    """For each cell, whether it is empty or starts as a space might."""
-    blocks = map(Block, filter(len, cells.chunks))
-    return np.concatenate([np.empty(0, bool), *(((one.first <= ord(" ")) | ~one.filled)[0] for one in blocks)])
+def may_be_blank(cells: pa.ChunkedArray) -> Indices:
+    """The rows that are empty or start as a space might."""
+    found, start = [np.empty(0, np.int64)], 0
+    for block in map(Block, filter(len, cells.chunks)):
+        if not block.lengths.min() or block.text.view(np.int8).min() <= ord(" "):
+            found.append(((block.first <= ord(" ")) | ~block.filled)[0].nonzero()[0] + start)
+        start += block.height
+    return np.concatenate(found)
 
 
-def starts_with_space(cells: pa.ChunkedArray) -> bool:
-    return any(((one.first == ord(" ")) & one.filled).any() for one in map(Block, filter(len, cells.chunks)))
+def starts_with_space(cells: pa.Array | pa.ChunkedArray) -> bool:
+    blocks = map(Block, filter(len, getattr(cells, "chunks", [cells])))
+    return any(one.text.min(initial=255) <= ord(" ") and ((one.first == ord(" ")) & one.filled).any() for one in blocks)
 
 
 def may_spell(cells: pa.ChunkedArray, word: str) -> Indices:

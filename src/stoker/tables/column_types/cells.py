@@ -6,7 +6,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -23,6 +22,7 @@ from stoker.tables.numbers import IDENTIFIER, NO_NUMBER, are_numbers, plainly_wr
 from stoker.tables.options import Options
 from stoker.tables.table import Column
 from stoker.tables.text_cells import all_match, any_match, matching, repeated, without
+from stoker.tables.threads import in_threads
 
 _BOX = "^[0-9]{1,3}([ ,][0-9]{3}){3}$"
 _SEVERAL = "^[0-9]+([ ,][0-9]+)+$"
@@ -65,12 +65,11 @@ class Typist:
             found = uniform.columns(Block.of([columns[name] for name in part]), part)
             return [(part[number], values, shown) for number, values, shown in found]
 
-        runs, plain = list(in_blocks(len(names), len(columns[names[0]]))), {}
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            for name, values, shown in chain.from_iterable((pool.map if len(runs) > 1 else map)(typed, runs)):
-                plain[name] = values
-                if shown is not None:
-                    self.spellings[name].decimal = shown or self.decimal
+        plain = {}
+        for name, values, shown in chain(*in_threads(typed, list(in_blocks(len(names), len(columns[names[0]]))))):
+            plain[name] = values
+            if shown is not None:
+                self.spellings[name].decimal = shown or self.decimal
         return plain
 
     def typed(self, name: str, cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -27,9 +27,11 @@ _WORDY = re.compile(r"[^\W\d_]|[0-9]+[-/:][0-9]")
 _NUMERAL = re.compile(r"[-+]?[0-9]*[.,]?[0-9]*(e[-+]?[0-9]+)?")
 _LONGEST_GAP = max(len(mark.encode()) for mark in NO_NUMBER)
 _EXACT_DIGITS = 15
-_SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
-# Arrow parses "-nan" among fractions, with its sign.
-_GAPS = pa.array([mark for mark in NO_NUMBER if mark != "-nan"])
+_GAPS = pa.array(NO_NUMBER)
+#: Above this many rows, a sample of them may show that a column is text.
+_TALL = 2048
+#: Where a sample's rows stand, at no fixed interval, which a file's own rhythm might share.
+_SPREAD = np.sort(np.arange(PROBED_CELLS) * (5**0.5 - 1) / 2 % 1)
 
 #: The number of a column in its block, its values, and the decimal mark if it is of numbers: "" for none shown.
 Found = tuple[int, Array | Text, str | None]
@@ -42,13 +44,14 @@ def _among(characters: str) -> Array:
 _IS_LETTER = _among(string.ascii_letters)
 #: No number has one of these right after a digit.
 _IS_NO_PART = (_IS_LETTER & ~_among("eE")) | _among("/:_")
+_WORD_START = _IS_LETTER | _among("<>=@/_{")
 #: By a cell's length and first byte, whether it is a word, and no flag or mark for a missing number.
 _IS_WORD = np.array(
-    [_IS_LETTER & ~_among("".join(w[0] + w[0].upper() for w in _NO_WORDS if w and len(w) == n)) for n in range(10)]
+    [_WORD_START & ~_among("".join(w[0] + w[0].upper() for w in _NO_WORDS if w and len(w) == n)) for n in range(10)]
 )
 _IS_WORD[0] = False
 #: Of the other cells that start with a letter, only infinity is a number.
-_MAY_START_NUMBER = ~_IS_LETTER | _among("iI")
+_MAY_START_NUMBER = ~_WORD_START | _among("iI")
 
 
 def probe(cells: pa.ChunkedArray) -> list[str]:
@@ -80,7 +83,7 @@ class Uniform:
                 (fractions if len(cell) > 1 and ("." in cell or "," in cell) else wholes).append(number)
         found = list(self._flags(block, written, flags))
         found += self._wholes(block, wholes, fractions)
-        found += self._fractions(block, fractions, names)
+        found += self._fractions(block, written, fractions, names)
         left = set(range(block.width)).difference(number for number, _, _ in found)
         return [*found, *self._words(block, written, sorted(left))]
 
@@ -114,14 +117,21 @@ class Uniform:
                 if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_IN_FLOATS).any():
                     yield numbers[places[place]], values, ""
 
-    def _fractions(self, whole: Block, numbers: list[int], names: list[str]) -> Iterator[Found]:
+    def _fractions(self, whole: Block, written: Block, numbers: list[int], names: list[str]) -> Iterator[Found]:
         # As ids, 1.1 and 1.10 differ.
         numbers = sorted(n for n in numbers if not IDENTIFIER.fullmatch(names[n]) or _are_counts(whole.only([n])))
         if not (numbers and self.mark):
             return
         block = whole.only(numbers)
-        content = block.content.tobytes().translate(_SWAPPED_MARKS) if self.mark == "," else None
-        for place, values in _cast(block, _without_gaps(block), pa.float64(), content):
+        valid, content = _without_gaps(block), None
+        if self.mark == ",":
+            content = block.content ^ ((block.content | 2 == ord(".")).view(np.uint8) * np.uint8(2))
+        elif valid is not block.filled:
+            # "-nan" keeps its sign where Arrow can parse the whole column as it is written.
+            nans = (block.last | 32 == ord("n")) & (block.lengths > 2)
+            parsed = ((valid | nans | ~block.filled) & (block.lengths == written.lengths[numbers])).all(axis=1)
+            valid[parsed] = block.filled[parsed]
+        for place, values in _cast(block, valid, pa.float64(), content):
             yield numbers[place], values, self.mark
 
     def _words(self, whole: Block, written: Block, numbers: list[int]) -> Iterator[Found]:
@@ -165,7 +175,10 @@ def _without_gaps(block: Block) -> Array:
     """Which cells are neither empty nor a mark for a missing number. No such mark ends in a digit."""
     if block.lengths.min() > _LONGEST_GAP:
         return block.filled
-    odd = np.flatnonzero(~_is_digit(block.last.view(np.uint8)) & block.filled)
+    # Marks without a letter are shorter still.
+    short = block.lengths <= (_LONGEST_GAP if block.text.max(initial=0) > ord("9") else 2)
+    odd = (short & block.filled).ravel().nonzero()[0]
+    odd = odd[~_is_digit(block.content.take(block.offsets[1:].take(odd) - 1))]
     if not len(odd):
         return block.filled
     valid = block.filled.copy()
@@ -197,7 +210,7 @@ def _have_points(block: Block, valid: Array) -> Array:
     return block.over_bytes(np.maximum, points.view(np.uint8)).view(bool)
 
 
-def _cast(block: Block, valid: Array, kind: Any, content: bytes | None = None) -> Iterator[tuple[int, Array]]:
+def _cast(block: Block, valid: Array, kind: Any, content: Array | None = None) -> Iterator[tuple[int, Array]]:
     """The columns that Arrow can parse, by their numbers. One with gaps is of floats, with NaN in them."""
     cells, gapped, height = block.with_nulls(valid, content), np.logical_not(valid.all(axis=1)).tolist(), block.height
     runs = [(0, block.width)]
@@ -220,17 +233,27 @@ def _cast(block: Block, valid: Array, kind: Any, content: bytes | None = None) -
 
 def _are_text(block: Block) -> Array:
     """Which columns have as many cells that are surely no number as cells that may be one, or are ids such as 007."""
+    if block.height > _TALL:
+        rows = np.add.outer(np.arange(block.width) * block.height, (_SPREAD * block.height).astype(np.int64))
+        sample = Block(block.cells.take(rows.ravel()), block.width)
+        if (texts := _are_mostly_words(sample, odds=4, least=PROBED_CELLS // 4)).all():
+            return texts
+    ids = _are_digits(block) & _have_leading_zero(block) if block.text.min(initial=255) <= ord("0") else np.False_
+    return np.full(block.width, True) if ids.all() else ids | _are_mostly_words(block, odds=1, least=1)
+
+
+def _are_mostly_words(block: Block, odds: int, least: int) -> Array:
+    """Which columns have at `least` so many cells that are surely no number, and `odds` for each that may be one."""
     first, lengths = block.first.view(np.uint8), block.lengths
     words = _IS_WORD.take(first + 256 * np.minimum(lengths, len(_IS_WORD) - 1))
     sure = _count(words)
-    if (2 * sure >= block.height).all():
+    if (sure >= np.maximum(odds * (block.height - sure), least)).all():
         return np.ones(block.width, bool)
     others = _count(block.filled & ~words & _MAY_START_NUMBER.take(first))
-    ids = _are_digits(block) & _have_leading_zero(block)
     unsure = _is_digit(first) & block.filled
     # At these places dates, times, hashes and the names of files show what they are.
     for place in (4, lengths - 3, 2, 1):
-        if (ids | (sure >= np.maximum(others, 1))).all():
+        if (sure >= np.maximum(odds * others, least)).all():
             break
         before, at = block.byte(place - 1), block.byte(place)
         telling = _is_digit(before) & (_IS_NO_PART.take(at) | ((at == ord("-")) & (place < lengths - 1)))
@@ -240,7 +263,7 @@ def _are_text(block: Block) -> Array:
         unsure &= ~telling
         found = _count(telling)
         sure, others = sure + found, others - found
-    return np.asarray(ids | (sure >= np.maximum(others, 1)))
+    return np.asarray(sure >= np.maximum(odds * others, least))
 
 
 def _is_digit(characters: Array) -> Array:

@@ -1,60 +1,29 @@
 """Where the quotes, line ends and padding of delimited text stand, as its bytes show."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from stoker.core.values import Array, Indices
+from stoker.tables.dialects.grid import without_bytes
 
 _CACHED_BYTES = 1 << 19
-_BREAK, _RETURN, _SPACE = b"\n\r "
+_BREAK, _SPACE = b"\n "
 
 
-@dataclass(frozen=True)
-class Quoting:
-    """Holds for text in which every quote closes at the end of a cell, or before spaces there."""
-
-    lines: int
-    #: The line breaks that follow an odd number of quotes: where each stands, and the row that it is in.
-    places: Indices
-    rows: Indices
-    #: Every quote also opens at the start of a cell, and closes at its very end. All parsers agree on such text.
-    strict: bool
-
-
-def quoting_of(content: Array, separator: str, quote: str | None) -> Quoting | None:
-    """None if a quote stays open, or is followed by more of its cell as in `"Hi" she said`."""
+def closed_lines(content: Array, separator: str, quote: str) -> int | None:
+    """The number of lines. None if a quote stays open, or is followed by more of its cell as in `"Hi" she said`."""
     bounds = np.zeros(256, bool)
-    bounds[list(f"{separator}{quote or ''}\r\n".encode())] = True
-    lines, quotes, strict = 0, 0, True
-    places, rows = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    bounds[list(f"{separator}{quote}\r\n".encode())] = True
+    lines = quotes = 0
     for start, block, marks, odd in _blocks(content, quote):
-        opening, closing = marks[odd::2] + start, marks[1 - odd :: 2] + start
-        # Beyond either end of the text, the quote itself is looked at.
-        strict = strict and bool(bounds.take(content.take(opening - 1, mode="clip")).all())
-        after = closing + 1
+        after = marks[1 - odd :: 2] + (start + 1)
         while len(after := after[~bounds.take(content.take(after, mode="clip")) & (after < len(content))]):
             if (content[after] != _SPACE).any():
                 return None
-            after, strict = after + 1, False
-        breaks = np.flatnonzero(block == _BREAK)
-        inner = np.flatnonzero((marks.searchsorted(breaks) + odd) & 1)
-        places.append(breaks[inner] + start)
-        rows.append(inner + lines)
-        lines, quotes = lines + len(breaks), quotes + len(marks)
-    if quotes % 2:
-        return None
-    inner = np.concatenate(rows)
-    return Quoting(lines + int(content[-1] != _BREAK), np.concatenate(places), inner - np.arange(len(inner)), strict)
-
-
-def has_lone_return(content: Array) -> bool:
-    """Whether a line ends as on old Macs."""
-    for start, block, _, _ in _blocks(content, None):
-        if (content.take(np.flatnonzero(block == _RETURN) + (start + 1), mode="clip") != _BREAK).any():
-            return True
-    return False
+            after = after + 1
+        lines, quotes = lines + int(np.count_nonzero(block == _BREAK)), quotes + len(marks)
+    return None if quotes % 2 else lines + int(content[-1] != _BREAK)
 
 
 def without_padding(content: Array, separator: str, quote: str | None) -> Array:
@@ -70,7 +39,7 @@ def without_padding(content: Array, separator: str, quote: str | None) -> Array:
                 # Each further space follows a separator too.
                 break
             places = places[(content.take(places + 1, mode="clip") == _SPACE) & (places + 1 < len(content))] + 1
-    return np.delete(content, np.concatenate(padding)) if padding else content
+    return without_bytes(content, np.sort(np.concatenate(padding), kind="stable")) if padding else content
 
 
 def _blocks(content: Array, quote: str | None) -> Iterator[tuple[int, Array, Indices, int]]:

@@ -26,7 +26,7 @@ def quotes_all_text(head: list[str]) -> bool:
 def has_row_names(rows: list[Row], lines: list[str], separator: str) -> bool:
     """Whether the header lacks a name for a first column of different cells. `lines` are the rows as written."""
     header, *body = rows or [[]]
-    if not body or not all(map(is_word, header)) or any(len(row) != len(header) + 1 for row in body):
+    if not body or any(len(row) != len(header) + 1 for row in body) or not all(map(is_word, header)):
         return False
     if len({row[0] for row in body}) < len(body) or not any(row[-1] for row in body):
         return False

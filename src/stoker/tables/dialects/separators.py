@@ -5,6 +5,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 from stoker.core.errors import Refusal
@@ -29,11 +30,16 @@ def csv_rows(lines: Iterable[str], separator: str, quote: str | None, strict: bo
 
 def sampled_rows(lines: list[str], separator: str, quote: str | None) -> list[tuple[Row, int]]:
     """The rows of these lines, each with the number of lines up to its end."""
-    if not any(" " in line or (quote and quote in line) for line in lines):
-        bare = (line.rstrip("\r\n") for line in lines) if separator != " " else map(str.strip, lines)
+    written = "".join(lines)
+    if not (quote and quote in written) and not (" " in written and _is_padded(written, separator)):
+        bare = map(str.rstrip, lines, repeat("\r\n")) if separator != " " else map(str.strip, lines)
         return [(line.split(separator) if line else [], number) for number, line in enumerate(bare, 1)]
     reader = csv_rows(lines, separator, quote)
     return [(row, reader.line_num) for row in reader]
+
+
+def _is_padded(written: str, separator: str) -> bool:
+    return separator == " " or written[0] == " " or any(f"{end} " in written for end in (separator, "\n", "\r"))
 
 
 def guess_separator(path: str, head: list[str], quote: str | None, version_1: bool) -> str:
@@ -71,7 +77,7 @@ def _fit(rows: list[Row], separator: str) -> float:
     widths = [len(row) for row in rows]
     if max(widths, default=1) == 1:
         return 0
-    usual, count = Counter(width for width in widths if width > 1).most_common(1)[0]
+    usual, count = next(pair for pair in Counter(widths).most_common() if pair[0] > 1)
     if widths[0] > 1:
         return count / len(rows) + (min(widths) > 1)
     # The first line is a title, or the name of the only column.

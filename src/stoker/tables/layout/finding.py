@@ -18,7 +18,7 @@ from stoker.tables.layout.left_out import EmptySamples, leave_out_rows
 from stoker.tables.layout.preamble import MOST_ROWS_ABOVE, header_below_preamble
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet, column_names
-from stoker.tables.text_cells import filled_cells
+from stoker.tables.text_cells import Cells, filled_cells
 from stoker.tables.version_1 import was_header
 
 
@@ -75,7 +75,7 @@ def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence
 def sheet_of(
     path: str,
     layout: Layout,
-    cells: list[pa.ChunkedArray],
+    cells: list[Cells],
     lines: Indices | range,
     options: Options,
     empty_samples: EmptySamples | None = None,
@@ -99,7 +99,7 @@ def sheet_of(
     return sheet
 
 
-def _is_filled(cells: pa.ChunkedArray) -> bool:
+def _is_filled(cells: Cells) -> bool:
     return bool(filled_cells(cells[:1]).any() or filled_cells(cells).any())
 
 

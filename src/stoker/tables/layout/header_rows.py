@@ -164,7 +164,7 @@ def _describes_columns(row: Row, body: list[Row], unsettled: bool) -> bool | Non
     dashes = any(row) and all(re.fullmatch(":?[-\u2013]*:?", cell) for cell in row)
     if dashes and row not in body and numeric_columns(body):
         return True
-    numeric = {n for n in numeric_columns(body, len(row)) if any(map(is_numeral, column_of(body, n)))}
+    numeric = {n for n in numeric_columns(body, len(row)) if any(map(is_numeral, set(column_of(body, n))))}
     words = {n: row[n] for n in sorted(numeric) if has_value(row[n])}
     if not words:
         return False

@@ -26,7 +26,10 @@ _REMARK = re.compile(
     r"\(\d+ rows?.*\)",
     re.IGNORECASE,
 )
+_DIGITS = re.compile("[0-9]+")
 _LAST_ROWS = 20
+#: So many cells are looked at sooner than one of Arrow's functions is called.
+_FEW_ROWS = 32
 
 
 def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samples: EmptySamples | None) -> None:
@@ -91,18 +94,23 @@ def _row(table: pa.Table, row: int) -> Row:
 
 def _starts(table: pa.Table) -> list[str]:
     """Each row's first cell. Dates and counts change from file to file, so all numbers are made alike."""
-    return [re.sub("[0-9]+", "0", redacted(cell.strip())) for cell in table.column(0).to_pylist()]
+    cells = table.column(0).to_pylist()
+    forms = {cell: _DIGITS.sub("0", redacted(cell.strip())) for cell in set(cells)}
+    return [forms[cell] for cell in cells]
 
 
 def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | None) -> None:
     table = sheet.cells
-    empty = np.flatnonzero(may_be_blank(table.column(0)))
+    empty = may_be_blank(table.column(0))
     for number in range(table.num_columns):
         if not len(empty):
             return
-        # Taking from chunks joins them first, so only the stretch that holds these rows is given.
-        stretch = table.column(number)[empty[0] : empty[-1] + 1]
-        empty = empty[~filled_cells(stretch.take(empty - empty[0]))]
+        column = table.column(number)
+        if len(empty) <= _FEW_ROWS:
+            empty = empty[[not column[row].as_py().strip() for row in empty.tolist()]]
+        else:
+            # Taking from chunks joins them first, so only the stretch that holds these rows is given.
+            empty = empty[~filled_cells(column[empty[0] : empty[-1] + 1].take(empty - empty[0]))]
     if not len(empty):
         return
     inner = empty != np.arange(len(table) - len(empty), len(table))

@@ -36,7 +36,9 @@ _LABELS = {
 }
 _PLAIN_TOTAL = re.compile(rf"\W*(grand )?({_TOTAL}|{_UNSPACED})\W*", re.IGNORECASE)
 _ANY_LABEL = "|".join((_TOTAL, _UNSPACED, _WHOLE, _MEAN))
-_DECORATION = r"[$€£¥₹%]"
+_MAY_BE_LABEL = re.compile(r"[a-zA-Z] *[a-zA-Z]|[nN\x80-\U0010ffff]")
+_DECORATION = re.compile("[$€£¥₹%]")
+_GROUPING = re.compile(r"[.,](?=[0-9]{3}\b|.*[.,])|[ \xa0]")
 _UNITS = 10.0 ** -np.arange(13)
 
 _JUDGED_COLUMNS = 32
@@ -80,7 +82,7 @@ def summary_rows(table: pa.Table, decimal: str | None, locate: Callable[[int], s
 
 
 def _kind(cell: str) -> str | None:
-    if len(cell) > 40 or is_numeral(cell):
+    if len(cell) > 40 or not _MAY_BE_LABEL.search(cell) or is_numeral(cell):
         return None
     if (_IN_LABEL.search(cell) and len(cell.split()) <= 5) or _PLAIN_TOTAL.fullmatch(cell.replace(" ", "")):
         return "sum"
@@ -91,7 +93,7 @@ def _towers(tail: list[Row], count: int) -> bool:
     """Whether the last row is large enough to be a sum, which is far cheaper to see than whether it is one."""
     votes = []
     for cells in zip(*tail, strict=True):
-        *above, last = (_size(cell) for cell in cells)
+        *above, last = map(_size, cells)
         sizes = [size for size in above if size]
         if last and sizes and min(sizes) > 0:
             votes.append(last >= 0.99 * sum(sizes))
@@ -102,13 +104,16 @@ def _towers(tail: list[Row], count: int) -> bool:
 
 def _size(cell: str) -> float | None:
     """Roughly the number in a cell, whichever its decimal mark."""
-    with contextlib.suppress(ValueError):
+    if (size := _float(cell)) is None and is_numeral(bare := _DECORATION.sub("", cell).strip()):
+        return _float(_GROUPING.sub("", bare).replace(",", ".").replace("\u2212", "-"))
+    return size
+
+
+def _float(cell: str) -> float | None:
+    try:
         return float(cell)
-    if is_numeral(bare := re.sub(_DECORATION, "", cell).strip()):
-        digits = re.sub(r"[.,](?=[0-9]{3}\b|.*[.,])|[ \xa0]", "", bare)
-        with contextlib.suppress(ValueError):
-            return float(digits.replace(",", ".").replace("\u2212", "-"))
-    return None
+    except ValueError:
+        return None
 
 
 def _figures(table: pa.Table, decimal: str | None) -> _Figures:
@@ -144,7 +149,7 @@ def _numerals(cells: pa.Array, decimal: str) -> tuple[pa.Array, pa.Array]:
             return (plain := without(cells, [""])), plain.cast(pa.float64())
     cells = signs_mended(cells)
     if not (written := bytes_of(cells)).isascii() or b"$" in written or b"%" in written:
-        cells = pc.replace_substring_regex(cells, _DECORATION, "")
+        cells = pc.replace_substring_regex(cells, _DECORATION.pattern, "")
     cells = pc.utf8_trim_whitespace(cells)
     plain = plainly_written(pc.if_else(are_numbers(cells, decimal), cells, None), decimal)
     return plain, plain.cast(pa.float64())
