@@ -271,7 +271,7 @@ def delimited(folder):
     def check(dice):
         (folder / "a.csv").write_bytes(mutated(original, dice))
         found = rows_of(stoker.read_table(folder / "a.csv"))
-        with mock.patch("stoker.tables.delimited._split_quickly", return_value=None):
+        with mock.patch("stoker.tables.dialects.splitting.grid_of", return_value=None):
             assert repr(found) == repr(rows_of(stoker.read_table(folder / "a.csv")))
 
     return check

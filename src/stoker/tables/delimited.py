@@ -12,7 +12,7 @@ from stoker.tables.choices import Choices
 from stoker.tables.dialects.empty_lines import empty_samples
 from stoker.tables.dialects.escaped_separators import with_quoted_separators
 from stoker.tables.dialects.r_files import blank_bare_na, has_row_names, quotes_all_text, with_doubled_quotes
-from stoker.tables.dialects.separators import csv_rows, guess_separator, sampled_rows
+from stoker.tables.dialects.separators import csv_rows, guess_separator, sampled_rows, stripped
 from stoker.tables.dialects.splitting import Splitter
 from stoker.tables.dialects.uneven_rows import check_uneven_rows, refuse_long_rows
 from stoker.tables.layout.finding import find_layout, sheet_of
@@ -61,12 +61,13 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     row_names = options.header is not False and not options.version_1 and has_row_names(filled, lines, separator)
     if row_names or (trained.row_names and {len(row) - len(filled[0]) for row in filled[1:]} == {1}):
         filled[0].insert(0, "")
-    layout = find_layout(path, [row for row, _ in sample], options, _split_comments(head[:comments], separator))
+    written = "".join(head)
+    rows = stripped([row for row, _ in sample], written, separator, quote)
+    layout = find_layout(path, rows, options, _split_comments(head[:comments], separator))
     skipped = sample[layout.start - 1][1] if layout.start else 0
     while skipped and not layout.written and head[skipped - 1].strip() == '""' and not options.skip_rows:
         skipped -= 1
     body = memoryview(text)[len("".join(head[:skipped]).encode()) :]
-    written = "".join(head)
     padded = separator == " " or (' "' in written and bool(re.search(rf'{re.escape(separator)} +"(?!")', written)))
     splitter = Splitter(path, text, body, skipped, layout.header, separator, quote)
     trims = padded or options.strip or options.version_1
@@ -79,6 +80,7 @@ def _read(path: str, text: Content, options: Options) -> Sheet:
     sheet = sheet_of(
         path, layout, split.columns, split.lines, options, partial(empty_samples, text, separator, options)
     )
+    sheet.has_marks = splitter.holds(b".") or (splitter.holds(b",") and (separator != "," or splitter.quoted))
     choices = sheet.choices
     choices.options |= {"separator": separator, "quote": quote if split.spans_lines else options.quote}
     choices.row_names = row_names

@@ -34,7 +34,7 @@ IDENTIFIER = re.compile(r"(.*[-_ .])?(?i:(id|label|class|category|code|key)s?|fi
 
 _GROUPING = " '\u2019\xa0\u202f"
 _EVIDENCE_ROWS = 1000
-_FIRST_CELLS = 64
+_FIRST_POINTS, _FIRST_CELLS = 16, 64
 #: The bytes with which a number that has a mark may start or end, or the spaces around it.
 _MAY_BE_EDGE = np.array([code <= ord(" ") or code > 127 or chr(code) in "0123456789+-.," for code in range(256)])
 _WITH_UNIT = re.compile(r"-?([$€£¥₹]) ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*?([$€£¥₹%]| [^\s0-9]{1,4})")
@@ -90,25 +90,23 @@ def decimal_mark(columns: list[pa.ChunkedArray]) -> str | None:
     points = commas = False
     for run in in_blocks(len(columns), height):
         block = Block.of(columns[run])
-        if not (block.text | 2 == ord(".")).any():
+        dots, others = ((block.text == ord(mark)).nonzero()[0] + block.offsets[0] for mark in ".,")
+        holding = block.offsets.searchsorted(dots[:_FIRST_POINTS], "right") - 1
+        points = points or _any_only_with(".", ",", block.cells, holding)
+        # A lone mark may be the decimal one, and a second needs room for thousands.
+        roomy = block.lengths >= len("1.234.567")
+        if not (len(others) or (len(dots) and (not points or roomy.any()))):
             continue
         # Names of files and most other text cost less to rule out here than by the patterns of numbers.
-        rows = np.flatnonzero(block.filled & _MAY_BE_EDGE.take(block.first) & _MAY_BE_EDGE.take(block.last))
-        dots, has_comma = (_counted(block, mark, rows) for mark in ".,")
-        # A lone mark may be the decimal one, unless thousands follow it.
-        grouped = has_comma > (block.lengths.ravel()[rows] < len("1,234 567"))
-        points = points or _any_only_with(".", ",", block.cells, rows[(dots > 0) | grouped])
-        commas = commas or _any_only_with(",", ".", block.cells, rows[(has_comma > 0) | (dots > 1)])
+        rows = (block.filled if len(others) or not points else roomy).ravel().nonzero()[0]
+        starts, ends = block.offsets[rows], block.offsets[rows + 1]
+        edged = _MAY_BE_EDGE.take(block.content.take(starts)) & _MAY_BE_EDGE.take(block.content.take(ends - 1))
+        rows, starts, ends = rows[edged], starts[edged], ends[edged]
+        dotted, has_comma = (places.searchsorted(ends) - places.searchsorted(starts) for places in (dots, others))
+        grouped = (has_comma > 0) & roomy.ravel()[rows]
+        points = points or _any_only_with(".", ",", block.cells, rows[(dotted > 0) | grouped])
+        commas = commas or _any_only_with(",", ".", block.cells, rows[(has_comma > 0) | (dotted > 1)])
     return None if points == commas else "." if points else ","
-
-
-def _counted(block: Block, mark: str, rows: Indices) -> Indices:
-    """How many of this mark each of these cells has."""
-    places = (block.text == ord(mark)).nonzero()[0] + block.offsets[0]
-    if not len(places):
-        return np.zeros(len(rows), np.int64)
-    before = places.searchsorted(block.offsets)
-    return (before[1:] - before[:-1])[rows]
 
 
 def _any_only_with(mark: str, other: str, cells: pa.Array, rows: Indices) -> bool:

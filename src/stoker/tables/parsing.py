@@ -51,14 +51,15 @@ def typed_table(
     starts = np.cumsum([0, *(len(sheet.cells) for sheet in sheets[:-1])])
     origin = Origin([sheet.location or sheet.path for sheet in sheets], starts, [sheet.lines for sheet in sheets])
     cells, types = end_to_end(sheets, options.columns), options.types or {}
-    header = cells.column_names
+    header = cells.schema.names
     held = dict(zip(header, cells.columns, strict=True))
     for name in [*(options.columns or ()), *types]:
         if name not in held:
             raise DataError(f"in {sheets[0].path}, {no_column(name, header)}")
     marked = sheets[0].untyped or options.version_1
     untyped = {f.name: held[f.name] for f in cells.schema if _is_untyped(f, sheets[0])} if marked else {}
-    decimal = options.decimal or (decimal_mark(list(untyped.values())) if untyped else None)
+    has_marks = any(sheet.has_marks for sheet in sheets)
+    decimal = options.decimal or (decimal_mark(list(untyped.values())) if has_marks else None)
     choices = replace(sheets[0].choices, decimal=decimal)
     spellings = defaultdict(Spelling, {name: replace(spelling) for name, spelling in (known or {}).items()})
     typist = Typist(options, origin.locate, choices.separator, decimal, spellings)

@@ -27,6 +27,8 @@ class Sheet:
     #: The ordered categories whose order the file does not hold.
     lost_orders: Sequence[str] = ()
     choices: Choices = field(default_factory=Choices)
+    #: Whether a cell may hold a point or a comma.
+    has_marks: bool = True
     #: Where the file can be read again. It may hold a password.
     location: str | None = None
 

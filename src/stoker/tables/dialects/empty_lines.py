@@ -12,6 +12,7 @@ from stoker.tables.sheet import Sheet
 from stoker.tables.text import Content
 
 _JUDGED_BYTES = 1 << 16
+_PADDED = re.compile(r".*\.[0-9]+0")
 #: Spreadsheets write TRUE, and keep 15 digits.
 _FROM_PROGRAM = re.compile(r"[Tt]rue|[Ff]alse|-?(?=[0-9.]{17})[1-9][0-9]*\.[0-9]*[1-9]|-?0\.0*[1-9][0-9]{14,}[1-9]")
 
@@ -44,7 +45,7 @@ def empty_samples(text: Content, separator: str, options: Options, sheet: Sheet,
     gaps = rows[inner & ~quoted]
     # Python's csv module, misused on Windows, leaves every other line empty.
     spaced = len(gaps) > 1 and (np.diff(gaps) == 2).all() and 2 * len(rows) >= len(sheet.cells) - 1
-    if not keep and len(gaps) and not spaced and (any(_numerals(sheet)) or _may_be_from_polars(text, sheet)):
+    if not keep and len(gaps) and not spaced and _may_have_gaps(text, sheet):
         raise Refusal(
             f"{sheet.path}, line {sheet.lines[gaps[0]]} is empty, which in a single column may be a missing value or "
             'only space. Give read_table empty_rows="keep" for a missing value, or empty_rows="drop".'
@@ -57,6 +58,10 @@ def _are_served(text: Content, options: Options, sheet: Sheet, inner: Array) -> 
     # Excel ends its lines as Windows does, and a spreadsheet saves all the rows that were once used.
     by_hand = b"\r" in text[:_JUDGED_BYTES] or (~inner).sum() > 1
     return options.trained is not None and (len(inner) == len(sheet.cells) or not by_hand)
+
+
+def _may_have_gaps(text: Content, sheet: Sheet) -> bool:
+    return _are_numerals(_first_cells(sheet)[0]) or _may_be_from_polars(text, sheet)
 
 
 def _may_be_from_polars(text: Content, sheet: Sheet) -> bool:
@@ -72,12 +77,13 @@ def _is_data_frame(text: Content, separator: str, sheet: Sheet, last_rows: int) 
     """Whether a frame wrote the file, which ends in `last_rows` empty ones. None if a spreadsheet may have, too."""
     if sheet.notes:
         return False
-    head, numeric = text[:_JUDGED_BYTES], list(filter(None, _numerals(sheet)))
+    head, first = text[:_JUDGED_BYTES], _first_cells(sheet)
+    numeric = list(filter(_are_numerals, first))
     floats = [cells for cells in numeric if not any(cell.lstrip("-").isdigit() for cell in cells)]
-    if any(re.fullmatch(r".*\.[0-9]+0", cell) for cells in floats for cell in cells):
+    if any(_PADDED.fullmatch(cell) for cells in floats for cell in cells):
         # Zeros pad a number to the places that a spreadsheet shows.
         return False
-    if any(_FROM_PROGRAM.fullmatch(cell) for cells in _first_cells(sheet) for cell in cells):
+    if any(_FROM_PROGRAM.fullmatch(cell) for cells in first for cell in cells):
         return True
     # A spreadsheet writes 2.0 only in a column that it shows to one place.
     whole = [cells for cells in floats if any(cell.endswith(".0") for cell in cells)]
@@ -100,7 +106,5 @@ def _first_cells(sheet: Sheet) -> list[list[str]]:
     return [[cell for cell in column[:SAMPLED_ROWS].to_pylist() if cell.strip()] for column in sheet.cells.columns]
 
 
-def _numerals(sheet: Sheet) -> list[list[str]]:
-    """The first cells of each column that holds mostly numbers, and nothing for the others."""
-    columns = _first_cells(sheet)
-    return [cells if most(is_numeral(cell.strip()) for cell in cells) else [] for cells in columns]
+def _are_numerals(cells: list[str]) -> bool:
+    return most(map(is_numeral, map(str.strip, cells)))

@@ -39,7 +39,7 @@ class Grid:
 def grid_of(content: Array, separator: str, quote: str | None, width: int, returns: bool) -> Grid | None:
     """None if a quote stands within a cell, or a line ends as on old Macs. `returns` says if any \\r is there."""
     bounds = _piece_bounds(content, quote, width)
-    split = partial(_split, separator=ord(separator), quote=quote and ord(quote), width=width, returns=returns)
+    split = partial(_split, separator=ord(separator), quote=ord(quote) if quote else None, width=width, returns=returns)
     found = in_threads(split, [content[start:end] for start, end in pairwise(bounds)])
     if len(pieces := list(filter(None, found))) < len(found):
         return None
@@ -80,7 +80,7 @@ def _split(content: Array, separator: int, quote: int | None, width: int, return
     if content[-1] != _BREAK:
         content = np.append(content, np.uint8(_BREAK))
     marked = content == _BREAK
-    height = np.count_nonzero(marked)
+    height = int(np.count_nonzero(marked))
     marked |= content == separator
     if quote:
         marked |= content == quote
@@ -96,7 +96,7 @@ def _split(content: Array, separator: int, quote: int | None, width: int, return
         last = (content.take(ends) == _BREAK).nonzero()[0]
     breaks = ends[last]
     # To Arrow, every second text is a cell, and the others are what stands between cells. The very last is empty.
-    offsets = np.empty(2 * len(ends) + 2, np.int32)
+    offsets = np.empty(2 * len(ends) + 2, dtype=np.int32)
     starts, stops = offsets[:-2:2], offsets[1:-1:2]
     offsets[0], stops[:], offsets[-1] = 0, ends, len(content)
     np.add(stops, 1, offsets[2::2])
@@ -105,7 +105,7 @@ def _split(content: Array, separator: int, quote: int | None, width: int, return
         if np.count_nonzero(content == _RETURN) > np.count_nonzero(paired) + (content[inner - 1] == _RETURN).sum():
             return None
         stops[last] -= paired
-    order, uneven = (_by_column(width, height), {}) if even else _evened(content, starts, stops, last, width)
+    order, uneven = (_by_column(width, last + 1 - width), {}) if even else _evened(content, starts, stops, last, width)
     if quote:
         quoted = content.take(starts) == quote
         starts += quoted
@@ -122,7 +122,7 @@ def without_bytes(content: Array, places: Indices) -> Array:
     """As `np.delete` with rising places, but Arrow copies the stretches between them many times as fast."""
     offsets = np.empty(2 * len(places) + 2, np.int64)
     offsets[0], offsets[1:-1:2], offsets[2::2], offsets[-1] = 0, places, places + 1, len(content)
-    kept = _taken(content, offsets, np.arange(0, len(offsets), 2, np.int32)).buffers()[2]
+    kept = _taken(content, offsets, np.arange(0, len(offsets), 2, dtype=np.int32)).buffers()[2]
     return np.frombuffer(kept, np.uint8, len(content) - len(places))
 
 
@@ -147,15 +147,16 @@ def _outside_quotes(content: Array, places: Indices, separator: int, quote: int)
     return places.compress(~(inside | is_quote)), places[inside & (marks == _BREAK)], quotes[1::2][after == quote]
 
 
-def _by_column(width: int, height: int) -> Array:
-    return np.add.outer(np.arange(0, 2 * width, 2, np.int32), np.arange(0, 2 * width * height, 2 * width, np.int32))
+def _by_column(width: int, firsts: Array) -> Array:
+    """Which texts are each column's cells, given the number of each row's first cell."""
+    return np.add.outer(np.arange(0, 2 * width, 2, dtype=np.int32), np.multiply(firsts, 2, dtype=np.int32))
 
 
 def _evened(content: Array, starts: Array, stops: Array, last: Indices, width: int) -> tuple[Array, dict[int, str]]:
     """As `_by_column`, with an empty cell for each that is lacking, and the rows of another width."""
     counts = np.diff(last, prepend=-1)
     first, odd = last + 1 - counts, (counts != width).nonzero()[0]
-    order = np.add.outer(np.arange(0, 2 * width, 2, np.int32), (2 * first).astype(np.int32))
+    order = _by_column(width, first)
     order[:, odd] = np.where(np.arange(width)[:, None] < counts[odd], order[:, odd], 2 * len(starts))
     spans = zip(odd.tolist(), starts[first[odd]].tolist(), stops[last[odd]].tolist(), strict=True)
     return order, {row: str(content[start:stop].data, "utf-8") for row, start, stop in spans if start < stop}

@@ -14,6 +14,8 @@ from stoker.tables.layout.forms import Row, column_of, is_like, is_usual_name, i
 
 # Where two fit equally the earlier wins, since the commas are then decimal commas.
 _SEPARATORS = "\t;|,"
+_PERFECT = 2
+_UNSPACED = bytes(range(ord("!"), 127)) + b"\r\n"
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 
 
@@ -38,6 +40,13 @@ def sampled_rows(lines: list[str], separator: str, quote: str | None) -> list[tu
     return [(row, reader.line_num) for row in reader]
 
 
+def stripped(rows: list[Row], written: str, separator: str, quote: str | None) -> list[Row]:
+    """Without the spaces around the cells. The text that they were split from mostly shows that there are none."""
+    if (quote and quote in written) or written.encode().translate(None, _UNSPACED + separator.encode()):
+        return [list(map(str.strip, row)) for row in rows]
+    return rows
+
+
 def _is_padded(written: str, separator: str) -> bool:
     return separator == " " or written[0] == " " or any(f"{end} " in written for end in (separator, "\n", "\r"))
 
@@ -46,7 +55,7 @@ def guess_separator(path: str, head: list[str], quote: str | None, version_1: bo
     """The separator that splits the most rows alike. For a single column, one that no text holds."""
 
     def rows(separator: str) -> list[Row]:
-        return [row for row in csv_rows(head, separator, quote) if "".join(row).strip()]
+        return [row for row in csv_rows(head, separator, quote) if row and (row[0].strip() or "".join(row).strip())]
 
     if quote and head and _SPACED_NAMES.fullmatch(head[0]) and not version_1:
         return " "
@@ -59,7 +68,10 @@ def guess_separator(path: str, head: list[str], quote: str | None, version_1: bo
         and head[0].strip(f"{held[0]}{quote or ''}{string.whitespace}")[:1].isalnum()
     ):
         return held[0]
-    fits = {separator: _fit(rows(separator), separator) for separator in held}
+    fits = dict[str, float]()
+    for separator in held:
+        if _PERFECT not in fits.values():
+            fits[separator] = _fit(rows(separator), separator)
     if any(fits.values()):
         best = max(fits, key=fits.__getitem__)
         if best in ";|" and not version_1:
@@ -91,9 +103,11 @@ def _refuse_lone_column(path: str, head: list[str], separator: str, quote: str |
 
     A writer of commas leaves the semicolons and bars in a cell without quotes.
     """
+    if len(next(csv_rows(head, separator, quote))) != 1:
+        return
     rows, by_commas = list(csv_rows(head, separator, quote)), csv_rows(head, ",", quote)
     # A title is often set apart, and a cell that holds a comma would have been quoted whole.
-    if len(rows[0]) != 1 or not (name := rows[0][0].strip()) or not rows[1] or any(len(row) > 1 for row in by_commas):
+    if not (name := rows[0][0].strip()) or not rows[1] or any(len(row) > 1 for row in by_commas):
         return
     top, *body = ([cell.strip() for cell in row] for row in rows if len(row) > 1)
     if not _names_columns(top, body):

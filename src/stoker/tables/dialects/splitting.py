@@ -57,8 +57,8 @@ class Splitter:
         """
         content = np.frombuffer(self.body, np.uint8)
         if len(content) and f"{self.separator}{self.quote}".isascii():
-            quote = self.quote if self.quote and self._holds(self.quote.encode()) else None
-            grid = None if padded or self.body[:3] == codecs.BOM_UTF8 else self._grid(content, quote)
+            quote = self.quote if self.quoted else None
+            grid = None if padded or bytes(self.body[:3]) == codecs.BOM_UTF8 else self._grid(content, quote)
             if grid and not (grid.uneven or len(grid.rows)):
                 return self._with_lines(grid)
             if not (grid or padded) and (split := self._line_by_line(content, quote)):
@@ -70,16 +70,20 @@ class Splitter:
             return None
         return self._evened(rows)
 
-    def _holds(self, mark: bytes) -> bool:
+    @property
+    def quoted(self) -> bool:
+        return bool(self.quote and self.holds(self.quote.encode()))
+
+    def holds(self, mark: bytes) -> bool:
         return self.text.find(mark, len(self.text) - len(self.body)) >= 0
 
     def _ends_lines_plainly(self) -> bool:
         """Whether trimming the lines, as is done among spaces, would only take spaces from their starts."""
         unusual = self.body.tobytes().translate(None, bytes(range(ord(" "), 127)) + b"\r\n")
-        return not (unusual or self._holds(b" \n") or self._holds(b" \r") or self.body[-1] == ord(" "))
+        return not (unusual or self.holds(b" \n") or self.holds(b" \r") or self.body[-1] == ord(" "))
 
     def _grid(self, content: Array, quote: str | None) -> Grid | None:
-        return grid_of(content, self.separator, quote, len(self.header), self._holds(b"\r"))
+        return grid_of(content, self.separator, quote, len(self.header), self.holds(b"\r"))
 
     def _line_by_line(self, content: Array, quote: str | None) -> Split | None:
         """Arrow's reading of odd quotes and line ends, if it makes a whole row of each line."""
@@ -105,7 +109,7 @@ class Splitter:
         if self.separator == " " and (quote or not self._ends_lines_plainly()):
             return None
         content = written
-        if trims and self._holds(b" ") and (grid is None or self._may_be_padded(grid)):
+        if trims and self.holds(b" ") and (grid is None or self._may_be_padded(grid)):
             content = without_padding(written, self.separator, quote)
         # A last line of nothing but spaces is a row too.
         if not len(content) or written[-1] != content[-1] == ord("\n"):

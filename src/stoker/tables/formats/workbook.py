@@ -151,7 +151,8 @@ class _Grid:
 
 
 def _layout(path: str, texts: Array, options: Options) -> Layout:
-    return find_layout(path, texts[: (options.skip_rows or 0) + SAMPLED_ROWS].tolist(), options)
+    rows = texts[: (options.skip_rows or 0) + SAMPLED_ROWS].tolist()
+    return find_layout(path, [list(map(str.strip, row)) for row in rows], options)
 
 
 def _laid_out(path: str, texts: Array, layout: Layout, options: Options) -> Sheet:

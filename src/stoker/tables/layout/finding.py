@@ -35,9 +35,8 @@ class Layout:
 
 
 def find_layout(path: str, rows: list[Row], options: Options, comments: Sequence[Row] = ()) -> Layout:
-    """Judge by the file's first rows, the empty ones included. The last of the `comments` may name the columns."""
-    rows = [list(map(str.strip, row)) for row in rows]
-    filled = [number for number, row in enumerate(rows) if any(row) and number >= (options.skip_rows or 0)]
+    """Judge by the first rows, stripped, the empty ones included. The last of the `comments` may name the columns."""
+    filled = [number for number in range(options.skip_rows or 0, len(rows)) if any(rows[number])]
     if not filled:
         raise DataError(f"{path} is empty{' below the skipped rows' if options.skip_rows else ''}.")
     if options.trained and options.trained.header and (known := _as_trained(rows, filled, options.trained)):

@@ -15,7 +15,7 @@ from stoker.core.values import Array
 from stoker.tables.column_types.cell_bytes import Block, bytes_of, in_blocks
 from stoker.tables.layout.forms import Row, is_like, is_numeral
 from stoker.tables.numbers import are_numbers, decimal_mark, plainly_written, signs_mended
-from stoker.tables.text_cells import stripped_rows, without
+from stoker.tables.text_cells import stripped_rows
 
 _TOTAL = (
     r"(grand|sub|sous|sub-)?tot(al(s|e|es|i|t|en)?|aal|aux|ais|alsumme)?|ttl|sums?|summary|(end|zwischen)?summen?|"
@@ -35,7 +35,7 @@ _LABELS = {
     for kind, words in (("sum", _WHOLE), ("mean", _MEAN), ("statistic", _STATISTIC))
 }
 _PLAIN_TOTAL = re.compile(rf"\W*(grand )?({_TOTAL}|{_UNSPACED})\W*", re.IGNORECASE)
-_ANY_LABEL = "|".join((_TOTAL, _UNSPACED, _WHOLE, _MEAN))
+_ANY_LABEL = re.compile("|".join((_TOTAL, _UNSPACED, _WHOLE, _MEAN)), re.IGNORECASE)
 _MAY_BE_LABEL = re.compile(r"[a-zA-Z] *[a-zA-Z]|[nN\x80-\U0010ffff]")
 _DECORATION = re.compile("[$€£¥₹%]")
 _GROUPING = re.compile(r"[.,](?=[0-9]{3}\b|.*[.,])|[ \xa0]")
@@ -122,7 +122,7 @@ def _figures(table: pa.Table, decimal: str | None) -> _Figures:
     columns = list(filter(_has_figures, columns))
     values, units = list[Array](), list[Array]()
     for run in in_blocks(len(columns), len(table)):
-        plain, floats = _numerals(Block.of(columns[run]).cells, decimal)
+        plain, floats = _numerals(Block.of(columns[run]), decimal)
         block = floats.to_numpy(zero_copy_only=False).reshape(-1, len(table))
         for numbers, places in zip(block, _places(plain).reshape(block.shape), strict=True):
             known = numbers[np.isfinite(numbers)]
@@ -142,12 +142,12 @@ def _has_figures(column: pa.ChunkedArray) -> bool:
     return any(_size(cell.strip()) is not None for part in parts for cell in set(part.to_pylist()))
 
 
-def _numerals(cells: pa.Array, decimal: str) -> tuple[pa.Array, pa.Array]:
+def _numerals(block: Block, decimal: str) -> tuple[pa.Array, pa.Array]:
     """The numbers as Arrow parses them, and parsed. The other cells are null."""
-    if not bytes_of(cells).translate(None, b"0123456789-" + b"." * (decimal == ".")):
+    if not block.text.tobytes().translate(None, b"0123456789-" + b"." * (decimal == ".")):
         with contextlib.suppress(pa.ArrowInvalid):
-            return (plain := without(cells, [""])), plain.cast(pa.float64())
-    cells = signs_mended(cells)
+            return (plain := block.with_nulls(block.filled)), plain.cast(pa.float64())
+    cells = signs_mended(block.cells)
     if not (written := bytes_of(cells)).isascii() or b"$" in written or b"%" in written:
         cells = pc.replace_substring_regex(cells, _DECORATION.pattern, "")
     cells = pc.utf8_trim_whitespace(cells)
@@ -214,9 +214,12 @@ def _marked(table: pa.Table, labels: list[int]) -> dict[int, str]:
     for column in labels:
         cells = table.column(column)
         words = pc.unique(cells)
-        rows = np.flatnonzero(
-            pc.is_in(cells, words.filter(pc.match_substring_regex(words, _ANY_LABEL, ignore_case=True)))
-        )
+        if len(words) > _SMALL_TABLE:
+            words = words.filter(pc.match_substring_regex(words, _ANY_LABEL.pattern, ignore_case=True))
+        else:
+            # Arrow would compile the pattern anew, which takes longer than this.
+            words = pa.array(filter(_ANY_LABEL.search, words.to_pylist()), words.type)
+        rows = np.flatnonzero(pc.is_in(cells, words))
         rows = np.union1d(rows, np.arange(max(0, len(table) - _TAIL), len(table)))
         for row, cell in zip(rows.tolist(), cells.take(rows).to_pylist(), strict=True):
             if _kind(cell.strip()):
