@@ -74,5 +74,7 @@ def test_no_folder_has_more_than_twenty_files():
         pytest.skip("needs a git checkout")
     files = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     counts = Counter(str(Path(file).parent) for file in files.split("\0") if file)
+    # Examples are copied one at a time, and their README is the index.
+    del counts["examples"]
 
     assert {folder: count for folder, count in counts.items() if count > 20} == {}

@@ -22,7 +22,7 @@ from benchmarks.breadth.workload import WORKLOADS, Contest, Turn, Workload
 from benchmarks.compare import machine, ratios
 
 # A short turn is repeated until it has taken this long.
-LEAST_SECONDS = 0.05
+LEAST_SECONDS = 0.06
 # A plain way that takes this many times as long as the fastest is not timed again.
 HOPELESS = 1.5
 
@@ -52,7 +52,10 @@ def cpu_time() -> float:
 
 
 def rate(turn: Turn, clock) -> float:
-    count, start = 0, clock()
+    # The contender before has left the caches cold, and torch's idle threads spin for some milliseconds.
+    start, count = clock(), turn()
+    if clock() - start < LEAST_SECONDS:
+        start, count = clock(), 0
     while (seconds := clock() - start) < LEAST_SECONDS or not count:
         count += turn()
     return count / seconds

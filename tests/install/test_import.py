@@ -77,7 +77,7 @@ def test_type_checkers_are_shown_what_is_imported_later():
     [block] = [node for node in tree.body if isinstance(node, ast.If)]
     shown = {alias.name: line.module for line in block.body for alias in line.names}
 
-    readers = {name: getattr(stoker, name).__module__ for name in stoker._READERS}
+    readers = {name: getattr(stoker, name).__module__ for name in stoker._FUNCTIONS}
 
     assert shown == readers | dict.fromkeys(stoker._MODULES, "stoker")
 

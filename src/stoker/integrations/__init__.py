@@ -43,6 +43,8 @@ torch_worker.py            patch  torch has no hook around a worker's fetching. 
 image_readers.py           stack  Only a profiler's hook shows a call of `cv2.imread`. torch/fetching/test_explaining.py
 accelerate/rebuilding.py   both   `prepare` would replace the drop-in with torch's loader. torch/test_drop_in.py
 startup/sitecustomize.py   patch  `stoker run` changes no line of the program. cli/test_run.py
+deep_calls.py              stack  A dataset that is built in a loop is deeper than Python may recurse.
+                                  dataset/nodes/test_chains.py
 file_calls.py              both   Python's audit hooks cannot be removed again. integrations/test_file_calls.py
 watching.py                patch  Keras's layers and TensorFlow's calls of Python have no hooks. doctor/test_on_keras.py
 =========================  =====  ======================================================================================

@@ -103,13 +103,13 @@ def test_trials_cost_a_job_of_many_ranks_little_though_each_holds_up_all():
     assert 64 * (mean_period(pace, job, 20_000) / job.period(16) - 1) < 0.03
 
 
-def test_short_batches_are_made_inline_almost_at_once():
+@pytest.mark.parametrize(("step", "making", "workers"), [(1e-6, 0.001, 0), (0.02, 0.001, 64), (1e-6, 0.02, 64)])
+def test_quick_batches_beside_a_quick_step_are_made_inline_from_the_third_on(step, making, workers):
     pace = paced(64)
-    mean_period(pace, Job(native=0.002), 2)
-    for _ in range(4):
-        pace.delivered(1e-6, 80e-6, 50e-6, 50e-6)
+    for used in (0, step):
+        pace.delivered(used, making, making, making)
 
-    assert (pace.workers, pace.ahead) == (0, 0)
+    assert pace.workers == workers
 
 
 @pytest.mark.parametrize("later", [Job(python=2, storage=50), Job(python=2, step_free=4), Job(python=2, step_free=50)])

@@ -55,20 +55,23 @@ class Pace:
         trials, window = self._trials, self._window
         if trials is None:
             return
+        before = trials.limit
+        if before > self._fewest:
+            trials.glance(used, making, self._fewest)
         if self._unmeasured:
             self._unmeasured -= 1
-            return
-        window.batches += 1
-        window.used += used
-        window.waited += waited
-        window.making += making
-        window.cpu += cpu
-        if trials.is_complete(window):
-            before, self._window = trials.limit, Window()
-            trials.judge(window, self.workers, self._fewest)
-            if trials.limit != before:
-                self._unmeasured = started if trials.limit < before else 0
-                self._employ(self._limit)
+        else:
+            window.batches += 1
+            window.used += used
+            window.waited += waited
+            window.making += making
+            window.cpu += cpu
+            if trials.is_complete(window):
+                trials.judge(window, self.workers, self._fewest)
+                self._window = Window()
+        if trials.limit != before:
+            self._window, self._unmeasured = Window(), started if trials.limit < before else 0
+            self._employ(self._limit)
 
     @property
     def most_ahead(self) -> int:

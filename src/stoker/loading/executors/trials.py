@@ -10,8 +10,11 @@ from math import inf
 # A window of measurement spans several of the GIL's turns, and several batches of each thread.
 _WINDOW_SECONDS = 0.01
 _WINDOW_ROUNDS = 4
-# Handing over a batch costs about as much as making one this short.
-_SHORT_BATCH_SECONDS = 150e-6
+# Starting threads and handing batches over would cost what they gain on a batch this short.
+_SHORT_BATCH_SECONDS = 400e-6
+# Threads may or may not help with a batch this quick, and finding out can wait this long.
+_QUICK_BATCH_SECONDS = 0.003
+_FIRST_TRIAL_SECONDS = 0.1
 # Threads cannot noticeably slow a step this long, if their CPU time is this small a part of it.
 _LONG_STEP_SECONDS = 0.005
 _SMALL_PART = 0.1
@@ -64,9 +67,15 @@ class Trials:
         #: One rank's trial holds up all the others.
         self.ranks = 1
 
+    def glance(self, used: float, making: float, fewest: int) -> None:
+        """Take in one early batch. Quick ones begin inline, so that a short program pays for no threads."""
+        if not self._now and making < _QUICK_BATCH_SECONDS and 0 < used < _LONG_STEP_SECONDS:
+            self._choose(fewest)
+            self._again = dict.fromkeys(self._choices, (_FIRST_TRIAL_SECONDS, _CHANGED * _QUICK_BATCH_SECONDS + used))
+
     def is_complete(self, window: Window) -> bool:
         if (seconds := window.used + window.waited) < _WINDOW_SECONDS:
-            return not self._now and window.batches >= _WINDOW_ROUNDS and _is_short(window)
+            return False
         enough = _WINDOW_ROUNDS * (self.limit or 1)
         if self.limit != self.best and seconds > _CLEAR * self._to_beat * max(enough, window.batches):
             return True

@@ -16,6 +16,7 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
+from stoker.integrations.deep_calls import at_any_depth
 from stoker.train.exporting.tracing import written_by
 from stoker.train.serving.units import Units
 from stoker.transforms import Cast, Impute, MinMax, OneHot, Ordinal, Stack, Standardize
@@ -44,6 +45,7 @@ def units_for(data: Dataset, target: str, outputs: list[Any]) -> Units:
     return units
 
 
+@at_any_depth
 def _units(node: Node, name: str) -> Units:
     match node:
         case Leaf():

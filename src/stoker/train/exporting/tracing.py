@@ -22,7 +22,7 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.nodes.windows import Windows
-from stoker.dataset.sources.arrays import Arrays
+from stoker.integrations.deep_calls import at_any_depth
 from stoker.readers.images.pages import Paged
 from stoker.train.exporting.sources import (
     is_day_first,
@@ -52,6 +52,7 @@ class Trace(NamedTuple):
         return self._replace(recipe=replace(self.recipe, **parts))
 
 
+@at_any_depth
 def trace(node: Node, wanted: frozenset[str], rows: list[int]) -> Trace:
     """What makes the wanted columns of these rows. Steps that write none of them are left out."""
     match node:
@@ -156,8 +157,7 @@ def _narrowed(step: Any, needed: frozenset[str]) -> Any:
 def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
     first, second = node.parents
     added, on = wanted.intersection(second.schema), node.on and redacted(node.on)
-    is_in_memory = isinstance(second, Leaf) and type(second.source) is Arrays
-    if is_in_memory and (replaced := sorted(added.intersection(first.schema))):
+    if node.is_given and (replaced := sorted(added.intersection(first.schema))):
         raise StokerError(
             f"cannot export with_columns, which replaces {some(map(repr, replaced))} with values that were worked out "
             "elsewhere. Use a built-in step, or give the new values a new name and pass them to predict."
