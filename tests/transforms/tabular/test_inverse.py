@@ -42,6 +42,32 @@ def test_each_column_and_its_horizon_have_their_own_scale():
             step.inverse([1], wrong)
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (T.Standardize, preprocessing.StandardScaler()),
+        (T.Ordinal, preprocessing.OrdinalEncoder()),
+        (T.OneHot, preprocessing.OneHotEncoder(sparse_output=False)),
+    ],
+)
+def test_several_columns_lie_along_the_last_axis_as_in_scikit_learn(ours, theirs):
+    step = ours(["a", "b", "c"]).fit(stoker.from_arrays(**dict(zip("abc", ROWS.T, strict=True))))
+
+    np.testing.assert_allclose(step.inverse(theirs.fit_transform(ROWS)), ROWS)
+    two = theirs.fit_transform(ROWS[:, [2, 0]])
+    np.testing.assert_allclose(step.inverse(two[None], ["c_next", "a"]), ROWS[None, :, [2, 0]])
+    np.testing.assert_allclose(step.inverse(two[0], ["c", "a"]), ROWS[0, [2, 0]])
+    for unclear in (two, np.zeros(3)):
+        with pytest.raises(ValueError, match="Name the column"):
+            step.inverse(unclear)
+
+
+def test_columns_of_several_types_keep_them():
+    step = T.OneHot(["pet", "id"], categories={"pet": ["cat", "dog"], "id": [2**62 + 1]})
+
+    assert step.inverse([[0, 1, 1]]).tolist() == [["dog", 2**62 + 1]]
+
+
 def test_an_unfitted_step_and_another_number_of_features_are_refused():
     for step in (T.MinMax("x"), T.Ordinal("x"), T.OneHot("x")):
         with pytest.raises(stoker.DataError, match="not fitted"):

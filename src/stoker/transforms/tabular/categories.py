@@ -21,7 +21,7 @@ from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
 from stoker.transforms.tabular.base import ByColumn
 from stoker.transforms.tabular.category_counts import category_of, counted, distinct, in_order, one_order
 from stoker.transforms.tabular.cells import Change, blocks, packed
-from stoker.transforms.tabular.decoding import highest, named
+from stoker.transforms.tabular.decoding import Columns, highest, named, undone
 from stoker.transforms.tabular.repeats import twice
 
 _MOST_CLASSES = 1 << 16
@@ -59,9 +59,9 @@ class _Encoder(ByColumn):
             found |= {name: self._ordered(train, name, seen) for name, seen in counted(self, train, unknown).items()}
         return replace(self, categories=found)
 
-    def _listing(self, column: str | None) -> tuple[Any, ...]:
+    def _listing(self, name: str) -> tuple[Any, ...]:
         """What each number stands for."""
-        categories = self._learnt(self.categories, self._own(column))
+        categories = self._learnt(self.categories, name)
         return (*categories, None) if self.unseen == "other" else categories
 
     def _ordered(self, train: Training, name: str, seen: Iterable[Any]) -> list[Any]:
@@ -141,17 +141,18 @@ class Ordinal(_Encoder):
 
     _policies = ("raise", "other")
 
-    def inverse(self, values: Any, column: str | None = None) -> Array:
+    def inverse(self, values: Any, column: Columns = None) -> Array:
         """The category of each number. The missing value and the number for unseen values give None.
 
         Args:
             values: Whole numbers, in an array or tensor. Of a model's scores, pass their `argmax`.
-            column: The column that they are values of, or its `<column>_next`. Not needed if there is only one.
+            column: The column that they are values of, or its `<column>_next`, or a list of those that lie along the
+                last axis. By default, all of `columns` in their order.
 
         >>> Ordinal("pet", categories=["cat", "dog"]).inverse([1, 0, 1]).tolist()
         ['dog', 'cat', 'dog']
         """
-        return named(values, self._listing(column))
+        return undone(self, values, column, lambda codes, name: named(codes, self._listing(name)), lambda name: 1)
 
     def _check_past(self, name: str, kind: Kind, past: Past) -> None:
         # Other categories that are given renumber the column on purpose.
@@ -195,14 +196,18 @@ class OneHot(_Encoder):
             raise unfitted(self)
         return sum(len(found) + (self.unseen == "other") for found in self.categories.values())
 
-    def inverse(self, values: Any, column: str | None = None) -> Array:
+    def inverse(self, values: Any, column: Columns = None) -> Array:
         """The category of each vector's highest place. Missing and unseen values, and vectors with NaN, give None.
 
         Args:
             values: One-hot vectors or a model's scores, along the last axis of an array or tensor.
-            column: The column that they are values of, or its `<column>_next`. Not needed if there is only one.
+            column: The column that they are values of, or its `<column>_next`, or a list of those that lie along the
+                last axis. By default, all of `columns` in their order.
         """
-        return highest(values, self._listing(column), zeros_are_none=self.unseen == "ignore")
+        return undone(self, values, column, self._highest, lambda name: len(self._listing(name)))
+
+    def _highest(self, scores: Array, name: str) -> Array:
+        return highest(scores, self._listing(name), zeros_are_none=self.unseen == "ignore")
 
     def _suits_horizon(self, name: str, kind: Kind) -> bool:
         """Class numbers are the places in the vectors already, and losses take them as they are."""

@@ -1,12 +1,35 @@
-"""From numbers and scores back to the categories that they stand for."""
+"""Undoing fitted steps: parting values by column, and naming the categories that numbers and scores stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, some
 from stoker.core.values import Array, as_array, object_array
+from stoker.transforms.tabular.base import ByColumn
+
+Columns = str | Sequence[str] | None
+
+
+def undone(
+    step: ByColumn, values: Any, column: Columns, undo: Callable[[Array, str], Array], width: Callable[[str], int]
+) -> Array:
+    """`undo` for one column's values, or for each of several that take `width` places along the last axis."""
+    found = as_float64(values)
+    if isinstance(column, str) or (column is None and len(step.columns) == 1):
+        return undo(found, step._own(column))
+    names = step.columns if column is None else [step._own(name) for name in column]
+    ends = np.cumsum([0, *map(width, names)])
+    # A flat array is more likely one column's predictions than one row.
+    if found.shape[-1:] != (ends[-1],) or (column is None and found.ndim == 1):
+        raise ValueError(
+            f"expected rows of {ends[-1]:,} values, for {some(names, 30)}; got shape {found.shape}. "
+            "Name the column, or list those along the last axis."
+        )
+    parts = [undo(found[..., start:end], name) for name, start, end in zip(names, ends, ends[1:], strict=False)]
+    parts = [part if np.ndim(part) == found.ndim else np.expand_dims(part, -1) for part in parts]
+    return np.concatenate(parts, axis=-1, dtype=None if len({part.dtype for part in parts}) == 1 else object)
 
 
 def named(codes: Any, categories: Sequence[Any]) -> Array:

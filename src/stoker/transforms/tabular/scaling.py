@@ -17,26 +17,29 @@ from stoker.transforms.colour.pixel_range import STANDARD, Range, are_levels, ar
 from stoker.transforms.fitting import afresh
 from stoker.transforms.tabular.base import ByColumn, with_type
 from stoker.transforms.tabular.cells import Change, numbers
-from stoker.transforms.tabular.decoding import as_float64
+from stoker.transforms.tabular.decoding import Columns, undone
 from stoker.transforms.tabular.digits import check_float64
 from stoker.transforms.tabular.features import Group, check_width, features, groups_of, no_values, parted, per_feature
 
 
 class _Scaler(ByColumn):
-    def inverse(self, values: Any, column: str | None = None) -> Array:
+    def inverse(self, values: Any, column: Columns = None) -> Array:
         """Scaled values in the column's own units, as float64. What `clip` has cut off stays lost.
 
         Args:
             values: An array or tensor on any device, such as predictions. Several features lie along its last axis.
-            column: The column that they are values of, or its `<column>_next`. Not needed if there is only one.
+            column: The column that they are values of, or its `<column>_next`, or a list of those that lie along the
+                last axis. By default, all of `columns` in their order.
 
         >>> Standardize("price", mean=200, std=50).inverse([-1, 0.5])
         array([150., 225.])
         """
-        name = self._own(column)
-        found, (scale, offset) = as_float64(values), line_of(self, name)
-        check_width(name, found[None] if found.ndim == 1 else found, scale)
-        return found * scale + offset
+        return undone(self, values, column, self._unscaled, lambda name: line_of(self, name)[0].size)
+
+    def _unscaled(self, values: Array, name: str) -> Array:
+        scale, offset = line_of(self, name)
+        check_width(name, values[None] if values.ndim == 1 else values, scale)
+        return values * scale + offset
 
     def _line(self, name: str) -> tuple[Any, Any]:
         raise NotImplementedError
