@@ -4,6 +4,7 @@ import csv
 import io
 import random
 
+import numpy as np
 import pytest
 
 from stoker import read_table
@@ -48,3 +49,61 @@ def test_padding_and_short_rows_need_no_parser_in_python(tmp_path, in_bulk):
         "who": [f"Lee, {n}" if n % 7 else " Bo" for n in range(1, 50)],
         "x": [n + 0.5 if n % 7 else None for n in range(1, 50)],
     }
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_of_any_width_are_split_as_the_csv_module_splits_them(in_bulk, seed, end):
+    rng = random.Random(seed)
+    pieces = ["ab", ",", '"', "é", "\0", end]
+    widths = rng.choices([3, 3, 3, 0, 1, 2, 5], k=200)
+    rows = [["".join(rng.choices(pieces, k=rng.randrange(4))) for _ in range(width)] for width in widths]
+    written = io.StringIO(newline="")
+    csv.writer(written, lineterminator=end).writerows([*rows, "xyz"])
+    content = np.frombuffer(written.getvalue().removesuffix(end).encode(), np.uint8)
+
+    found = grid.grid_of(content, ",", '"', 3, "\r" in end)
+
+    filled_up = [(*row, "", "", "")[:3] for row in [*rows, "xyz"]]
+    assert list(zip(*(column.to_pylist() for column in found.columns), strict=True)) == filled_up
+    uneven = {number: next(csv.reader([row])) for number, row in found.uneven.items()}
+    assert uneven == {number: row for number, row in enumerate(rows) if len(row) not in (0, 3)}
+
+
+@pytest.mark.parametrize("step", [2, 50, 64, 100])
+def test_words_at_fixed_intervals_do_not_make_a_tall_column_text(tmp_path, step):
+    cells = ["unknown" if n % (2 * step) == 1 else n for n in range(12_800)]
+    (path := tmp_path / "a.csv").write_text("x,y\n" + "".join(f"{cell},1\n" for cell in cells))
+
+    assert read_table(path)[2]["x"] == 2
+
+
+@pytest.mark.parametrize(("gap", "signed"), [("", True), ("nan", True), ("NA", False), (" 2.5", False)])
+def test_a_negative_nan_keeps_the_bits_that_saved_fingerprints_hold(tmp_path, gap, signed):
+    (path := tmp_path / "a.csv").write_text(f"n,x\n1,1.5\n2,-nan\n3,{gap}\n4,0.25\n")
+
+    value = read_table(path).column("x")[1]
+
+    assert np.isnan(value)
+    assert np.signbit(value) == signed
+
+
+def test_other_scripts_are_trimmed_and_wide_digits_stay_numbers(tmp_path):
+    rows = ["город,time,n", "Тверь\xa0,18.00.00,\uff11", "\u3000東京,19.30.00,\uff12", "Århus,20.00.00,\uff19"]
+    (path := tmp_path / "a.csv").write_text("\n".join(rows), "utf-8")
+
+    assert values_of(read_table(path)) == {
+        "город": ["Тверь", "東京", "Århus"],
+        "time": ["18.00.00", "19.30.00", "20.00.00"],
+        "n": [1, 2, 9],
+    }
+
+
+def test_a_remark_far_below_keeps_the_rows_and_lines_of_a_tall_table(tmp_path):
+    rows = [f"{n},a{n}" for n in range(20_000)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["n,x", *rows[:5], "n,x", *rows[5:], "", "Source: a survey"]))
+
+    data = read_table(path)
+
+    assert values_of(data) == {"n": list(range(20_000)), "x": [f"a{n}" for n in range(20_000)]}
+    assert data.tree.root.source.locate(5).endswith("line 8")

@@ -1,6 +1,6 @@
 """A dataset's column names and their kinds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 
 from stoker.columns.kinds import Kind, Plain
 from stoker.core.arguments import no_column
@@ -30,6 +30,11 @@ class Schema(Mapping[str, Kind]):
 
     def __repr__(self) -> str:
         return repr(self._kinds)
+
+    def items(self) -> ItemsView[str, Kind]:
+        """Each name with its kind."""
+        # Mapping's own would look each one up, and a table may have thousands.
+        return self._kinds.items()
 
     def kind(self, name: str) -> Kind:
         """The kind of a column. It raises an error if there is no such column and the schema is not open.

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, some
@@ -31,6 +32,11 @@ class Sheet:
     has_marks: bool = True
     #: Where the file can be read again. It may hold a password.
     location: str | None = None
+
+    def line_numbers(self) -> Indices:
+        """`lines` as an array. NumPy would go through a range one by one."""
+        assert self.lines is not None
+        return np.arange(self.lines.start, self.lines.stop) if isinstance(self.lines, range) else np.asarray(self.lines)
 
 
 def column_names(path: str, found: Sequence[str], options: Options) -> list[str]:

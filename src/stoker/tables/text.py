@@ -3,14 +3,18 @@
 import codecs
 import mmap
 import re
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from stoker.core.errors import DataError, Refusal
+from stoker.core.values import Array
+from stoker.tables.threads import in_threads
 
 Content = bytes | mmap.mmap
 
+_CHECKED_BYTES = 1 << 20
 # Words of other scripts, and UTF-8's pairs of bytes. Western words seldom join four such letters, but for umlauts.
 _GARBLED = re.compile(r"(?![äöüÄÖÜß€]{4})(?=[^\x00-\x7f]?\w)[^\x00-\x7f]{4}|Ã[\xa1-\xbf]|â€")
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x1a]|\x00[^\x00]+\x00+[^\x00]+\x00")
@@ -51,9 +55,16 @@ def as_utf8(path: str, content: Content, encoding: str | None, lenient: bool = F
 
 
 def _is_utf8(content: Content) -> bool:
-    if np.frombuffer(content, np.uint8).max(initial=0) < 128:
+    codes, bounds = np.frombuffer(content, np.uint8), [0]
+    while bounds[-1] < len(content):
+        bounds.append(content.find(b"\n", bounds[-1] + _CHECKED_BYTES) + 1 or len(content))
+    return all(in_threads(_is_valid, [codes[start:end] for start, end in pairwise(bounds)]))
+
+
+def _is_valid(codes: Array) -> bool:
+    if codes.max() < 128:
         return True
-    whole = [None, pa.py_buffer(np.array([0, len(content)], np.int64)), pa.py_buffer(content)]
+    whole = [None, pa.py_buffer(np.array([0, len(codes)], np.int64)), pa.py_buffer(codes)]
     try:
         pa.Array.from_buffers(pa.large_string(), 1, whole).validate(full=True)
     except pa.ArrowInvalid:

@@ -42,7 +42,7 @@ class Arrays:
         self._length = max(lengths.values())
         self.schema = {name: (kinds or {}).get(name) or _kind(values) for name, values in self._columns.items()}
         for name, (_, dtypes) in made.items():
-            if check_widening(f"column {name!r}", dtypes, len(self.schema[name].shape or ())):
+            if dtypes and check_widening(f"column {name!r}", dtypes, len(self.schema[name].shape or ())):
                 self.schema[name] = with_mixed_scales(self.schema[name])
         self._takers = {name: taker(values) for name, values in self._columns.items()}
         arrays = [values for values in self._columns.values() if isinstance(values, np.ndarray | Ragged)]

@@ -45,6 +45,8 @@ _IS_LETTER = _among(string.ascii_letters)
 #: No number has one of these right after a digit.
 _IS_NO_PART = (_IS_LETTER & ~_among("eE")) | _among("/:_")
 _WORD_START = _IS_LETTER | _among("<>=@/_{")
+# The letters of other scripts. Signs, currencies and wide digits start with other bytes.
+_WORD_START[0xC3:0xE2] = _WORD_START[0xE3:0xEE] = True
 #: By a cell's length and first byte, whether it is a word, and no flag or mark for a missing number.
 _IS_WORD = np.array(
     [_WORD_START & ~_among("".join(w[0] + w[0].upper() for w in _NO_WORDS if w and len(w) == n)) for n in range(10)]
@@ -156,11 +158,13 @@ def _trimmed(block: Block) -> Block:
     is_long = len(block.text) > 32 * len(block.cells)
     if not is_long and block.text.view(np.int8).min(initial=127) > ord(" "):
         return block
-    edges = np.minimum(block.first, block.last)[block.filled]
-    if (lowest := edges.min(initial=127)) > ord(" "):
-        return block
-    cells = pc.utf8_trim(block.cells, SPACES) if lowest < 0 else pc.ascii_trim(block.cells, " \t\r\n\0")
-    return Block(cells, block.width)
+    first, last = block.first.view(np.uint8), block.last.view(np.uint8)
+    # The bytes with which the two spaces that are not ASCII start and end.
+    if ((first == 0xC2) | (first == 0xE3) | (last | 0x20 == 0xA0)).any():
+        return Block(pc.utf8_trim(block.cells, SPACES), block.width)
+    if ((np.minimum(first, last) <= ord(" ")) & block.filled).any():
+        return Block(pc.ascii_trim(block.cells, " \t\r\n\0"), block.width)
+    return block
 
 
 def _longest(block: Block) -> list[str]:
@@ -187,8 +191,9 @@ def _without_gaps(block: Block) -> Array:
 
 
 def _are_digits(block: Block) -> Array:
-    lowest, highest = block.over_bytes(np.minimum, block.text, 255), block.over_bytes(np.maximum, block.text)
-    return np.asarray((lowest >= ord("0")) & (highest <= ord("9")))
+    if (low := block.over_bytes(np.maximum, block.text) <= ord("9")).any():
+        low &= block.over_bytes(np.minimum, block.text, 255) >= ord("0")
+    return low
 
 
 def _have_leading_zero(block: Block) -> Array:
@@ -232,14 +237,15 @@ def _cast(block: Block, valid: Array, kind: Any, content: Array | None = None) -
 
 
 def _are_text(block: Block) -> Array:
-    """Which columns have as many cells that are surely no number as cells that may be one, or are ids such as 007."""
-    if block.height > _TALL:
-        rows = np.add.outer(np.arange(block.width) * block.height, (_SPREAD * block.height).astype(np.int64))
-        sample = Block(block.cells.take(rows.ravel()), block.width)
-        if (texts := _are_mostly_words(sample, odds=4, least=PROBED_CELLS // 4)).all():
-            return texts
-    ids = _are_digits(block) & _have_leading_zero(block) if block.text.min(initial=255) <= ord("0") else np.False_
-    return np.full(block.width, True) if ids.all() else ids | _are_mostly_words(block, odds=1, least=1)
+    """Which columns are ids such as 007, or have as many cells that are surely no number as cells that may be one."""
+    if (texts := _are_digits(block)).any():
+        texts &= _have_leading_zero(block)
+    if block.height > _TALL and len(left := (~texts).nonzero()[0]):
+        rows = np.add.outer(left * block.height, (_SPREAD * block.height).astype(np.int64))
+        texts[left] = _are_mostly_words(Block(block.cells.take(rows.ravel()), len(left)), 4, PROBED_CELLS // 4)
+    if len(left := (~texts).nonzero()[0]):
+        texts[left] = _are_mostly_words(block.only(left.tolist()), 1, 1)
+    return texts
 
 
 def _are_mostly_words(block: Block, odds: int, least: int) -> Array:
@@ -259,6 +265,8 @@ def _are_mostly_words(block: Block, odds: int, least: int) -> Array:
         telling = _is_digit(before) & (_IS_NO_PART.take(at) | ((at == ord("-")) & (place < lengths - 1)))
         if (dotted := before == ord(".")).any():
             telling |= dotted & _IS_NO_PART.take(at) & _is_digit(block.byte(place - 2))
+        if (pointed := at == ord(".")).any():
+            telling |= pointed & (block.byte(place + 3) == ord(".")) & (place + 3 < lengths)
         telling &= unsure & (place < lengths) & (place > 0)
         unsure &= ~telling
         found = _count(telling)

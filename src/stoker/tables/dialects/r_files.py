@@ -55,7 +55,7 @@ def blank_bare_na(sheet: Sheet, text: Content) -> None:
         if lines is None:
             lines = text[:].splitlines() if text.find(b'"NA"') >= 0 else []
         if lines:
-            bare[bare] = [b'"NA"' not in lines[line - 1] for line in np.asarray(sheet.lines)[bare]]
+            bare[bare] = [b'"NA"' not in lines[line - 1] for line in sheet.line_numbers()[bare]]
         blanked = pc.if_else(pa.array(bare), "", column)
         sheet.cells = sheet.cells.set_column(number, sheet.cells.field(number), blanked)
 

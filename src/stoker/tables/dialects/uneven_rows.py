@@ -31,8 +31,8 @@ def check_uneven_rows(sheet: Sheet, uneven: dict[int, Row], width: int, ended: b
     """
     if not options.version_1:
         comments = [line for line, row in uneven.items() if row[0].startswith("# ")]
-        drop_rows(sheet, np.flatnonzero(np.isin(np.asarray(sheet.lines), comments)), "the comment")
-    lines = np.asarray(sheet.lines)
+        drop_rows(sheet, np.flatnonzero(np.isin(sheet.line_numbers(), comments)), "the comment")
+    lines = sheet.line_numbers()
     is_short = np.isin(lines, list(uneven))
     short = {line: uneven[line] for line in lines[is_short].tolist()}
     refuse_long_rows(sheet.path, short, width, sheet.choices.separator or ",")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,8 @@ _DIGITS = re.compile("[0-9]+")
 _LAST_ROWS = 20
 #: So many cells are looked at sooner than one of Arrow's functions is called.
 _FEW_ROWS = 32
+#: Copying so many rows costs more than a further slice of the table does.
+_ROWS_A_SLICE = 4096
 
 
 def leave_out_rows(sheet: Sheet, header: list[Row], options: Options, empty_samples: EmptySamples | None) -> None:
@@ -85,7 +87,12 @@ def drop_rows(sheet: Sheet, rows: Sequence[int] | Indices, what: str | None, adv
     else:
         kept = np.ones(len(sheet.cells), bool)
         kept[np.asarray(rows)] = False
-        sheet.cells, sheet.lines = sheet.cells.filter(kept), np.asarray(sheet.lines)[kept]
+        sheet.lines = sheet.line_numbers()[kept]
+        if len(rows) * _ROWS_A_SLICE > count:
+            sheet.cells = sheet.cells.filter(kept)
+        else:
+            bounds = pairwise([-1, *map(int, rows), len(kept)])
+            sheet.cells = pa.concat_tables(sheet.cells[start + 1 : end] for start, end in bounds if start + 1 < end)
 
 
 def _row(table: pa.Table, row: int) -> Row:

@@ -212,16 +212,16 @@ def _may_be_chance(figures: _Figures, label: str) -> bool:
 def _marked(table: pa.Table, labels: list[int]) -> dict[int, str]:
     marked = {}
     for column in labels:
-        cells = table.column(column)
-        words = pc.unique(cells)
+        coded = pc.dictionary_encode(table.column(column)).combine_chunks()
+        words = coded.dictionary
         if len(words) > _SMALL_TABLE:
-            words = words.filter(pc.match_substring_regex(words, _ANY_LABEL.pattern, ignore_case=True))
+            fitting = np.asarray(pc.match_substring_regex(words, _ANY_LABEL.pattern, ignore_case=True))
         else:
             # Arrow would compile the pattern anew, which takes longer than this.
-            words = pa.array(filter(_ANY_LABEL.search, words.to_pylist()), words.type)
-        rows = np.flatnonzero(pc.is_in(cells, words))
+            fitting = np.array([bool(_ANY_LABEL.search(word)) for word in words.to_pylist()])
+        rows = np.flatnonzero(fitting.take(coded.indices.to_numpy()))
         rows = np.union1d(rows, np.arange(max(0, len(table) - _TAIL), len(table)))
-        for row, cell in zip(rows.tolist(), cells.take(rows).to_pylist(), strict=True):
+        for row, cell in zip(rows.tolist(), coded.take(rows).to_pylist(), strict=True):
             if _kind(cell.strip()):
                 marked[row] = cell.strip()
     return dict(sorted(marked.items()))
