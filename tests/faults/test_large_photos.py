@@ -173,27 +173,6 @@ def test_a_cache_notices_draws_that_are_made_in_portions(root, monkeypatch, tmp_
         first_batch(data.cache(tmp_path, version=1))
 
 
-def test_many_threads_take_turns_where_memory_is_short(monkeypatch):
-    monkeypatch.setattr(room, "memory_limit", lambda: 1_500_000_000)
-    shared, inside, seen = room.Room(), [], []
-
-    def hold_a_photo():
-        with shared.taken(36_000_000):
-            inside.append(1)
-            threading.Event().wait(0.002)
-            seen.append(len(inside))
-            inside.pop()
-
-    threads = [threading.Thread(target=hold_a_photo) for _ in range(64)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-
-    assert len(seen) == 64
-    assert max(seen) <= 2
-
-
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_drop_in_holds_a_few(workers, root, monkeypatch):
     torchvision = pytest.importorskip("torchvision")
@@ -209,3 +188,68 @@ def test_the_drop_in_holds_a_few(workers, root, monkeypatch):
 
     assert images.shape == (COUNT, 3, 16, 16)
     assert peak < COUNT * PHOTO / 3
+
+
+class Scans:
+    def __len__(self):
+        return COUNT
+
+    def __getitem__(self, row):
+        volume = photo(row).reshape(30, 100, 120)
+        return {"volume": volume[..., None], "mask": volume // 200, "spacing": np.ones(3)}
+
+
+def scans():
+    data = stoker.from_dataset(Scans()).map(lambda sample: {"volume": sample["volume"][::-1]})
+    return data.cast(volume=stoker.Volume(), mask=stoker.Mask(), spacing=stoker.Plain((3,)))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [T.Resample(10), T.RandomPatch((4, 4, 4)), T.CropToAspect([(8, 12)]), T.Resize(scale=0.1)],
+    ids=lambda step: type(step).__name__,
+)
+def test_every_step_that_shrinks_takes_the_results_of_a_map_a_few_at_a_time(step, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(portions, "_can_be_cut", lambda node: False)
+        whole = first_batch(scans().transform(step))
+    scale_down(monkeypatch)
+
+    batch, peak = peak_of(lambda: first_batch(scans().transform(step)))
+
+    assert_same(batch, whole)
+    assert peak < COUNT * PHOTO / 3
+
+
+def test_the_sample_that_is_measured_alone_keeps_its_types():
+    def mixed(image):
+        return image.astype(np.uint16 if image[0, 0, 0] == 0 else np.float32)
+
+    data = stoker.from_dataset(Photos()).map(lambda sample: {"age": None if sample["image"][0, 0, 0] else 7})
+    node = data.transform(T.Wrap(mixed, takes="array")).tree.root
+
+    batch = node.read([0, 1, 2])
+
+    assert [image.dtype for image in batch["image"]] == [np.uint16, np.float32, np.float32]
+    assert list(map(type, batch["age"])) == [int, type(None), type(None)]
+
+
+def test_threads_take_turns_where_memory_is_short_for_as_long_as_others_get_on(monkeypatch):
+    monkeypatch.setattr(room, "memory_limit", lambda: 600_000_000)
+    monkeypatch.setattr(room, "_MOST_LOOKS", 3)
+    shared, inside, seen = room.Room(), [], []
+
+    def hold_a_photo():
+        with shared.taken(36_000_000):
+            inside.append(1)
+            seen.append(len(inside))
+            threading.Event().wait(0.02)
+            inside.pop()
+
+    threads = [threading.Thread(target=hold_a_photo) for _ in range(48)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+    assert seen == [1] * 48

@@ -16,6 +16,7 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices, counting
 from stoker.kernels.pictures import Forked, InMemory, Pictures, unwrapped
+from stoker.kernels.volumes.voxels import VolumeSource
 
 #: Changes finished pictures in place. It gets all that the column had when it was added, channels last.
 Edit = Callable[[list[Array]], None]
@@ -118,13 +119,14 @@ class Pending(Deferred):
         return self.merged([(at, p if isinstance(p, Pending) else self.around(p, *form)) for at, p in pieces])
 
     def held_bytes(self) -> int:
-        sources = (unwrapped(part.pictures, part.slots[:0])[0] for part in self.parts)
         # Arrays that have to be checked are views of a memory map.
-        held = (source for source in sources if not getattr(source, "check", None))
+        held = (source for source in self._sources() if not getattr(source, "check", None))
         return sum(held_bytes(getattr(source, "arrays", getattr(source, "items", None))) for source in held)
 
     def shrunk(self) -> "Pending":
-        if not any(part.moves for part in self.parts) or self.sizes().prod(axis=0).sum() > self.held_bytes():
+        # A source of volumes may resample them itself.
+        changes = any(part.moves for part in self.parts) or any(isinstance(s, VolumeSource) for s in self._sources())
+        if not changes or self.sizes().prod(axis=0).sum() > self.held_bytes():
             return self
         # The tone stays put off, since it would make the pixels four times as large.
         plain, tone = self.untoned()
@@ -141,6 +143,9 @@ class Pending(Deferred):
         if tone is None or self.edits or any(part.tone != tone for part in self.parts):
             return self, None
         return replace(self, parts=tuple(replace(part, tone=None) for part in self.parts)), tone[1]
+
+    def _sources(self) -> list[Pictures]:
+        return [unwrapped(part.pictures, part.slots[:0])[0] for part in self.parts]
 
     def _finished(self, output: Output) -> Array | list[Array]:
         result = output.result()

@@ -1,9 +1,10 @@
 """A dataset's column names and their kinds."""
 
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 
 from stoker.columns.kinds import Kind, Plain
 from stoker.core.arguments import no_column
+from stoker.core.errors import DataError
 
 
 class Schema(Mapping[str, Kind]):
@@ -18,6 +19,11 @@ class Schema(Mapping[str, Kind]):
         self.open: bool = any(schema.open for schema in after) if open is None else open
         #: The user's code may have changed shapes and types. Choosing columns closes a schema, but this stays.
         self.stale: bool = self.open or any(schema.stale for schema in after)
+        #: Why each column that a step has removed is gone.
+        self.removed: dict[str, str] = {name: why for schema in after for name, why in schema.removed.items()}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._kinds
 
     def __getitem__(self, name: str) -> Kind:
         return self._kinds[name]
@@ -36,6 +42,10 @@ class Schema(Mapping[str, Kind]):
         # Mapping's own would look each one up, and a table may have thousands.
         return self._kinds.items()
 
+    def values(self) -> ValuesView[Kind]:
+        """The kinds."""
+        return self._kinds.values()
+
     def kind(self, name: str) -> Kind:
         """The kind of a column. It raises an error if there is no such column and the schema is not open.
 
@@ -43,6 +53,8 @@ class Schema(Mapping[str, Kind]):
             name: The column.
         """
         if name not in self._kinds and not self.open:
+            if name in self.removed:
+                raise DataError(f"there is no column {name!r}: {self.removed[name]}")
             raise no_column(name, self)
         return self._kinds[name] if name in self._kinds else Plain()
 

@@ -25,6 +25,8 @@ class Traits(NamedTuple):
     code: Any = None
     #: A sample's result depends on the others in its batch.
     mixes: bool = False
+    #: It may make images or volumes far smaller.
+    shrinks: bool = False
 
 
 def traits_of(step: object) -> Traits:

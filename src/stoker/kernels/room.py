@@ -37,10 +37,10 @@ class Room:
         size, most, freed = size * _COPIES, memory_limit() // 4, self._freed
         with freed:
             is_short = size * threading.active_count() > 4 * most
-            # The wait has an end, since the user's code may be waiting for this thread.
-            for _ in range(_MOST_LOOKS):
-                if freed.wait_for(lambda: not self._taken or self._taken + size <= most, _SECONDS_BETWEEN_LOOKS):
-                    break
+            # The wait ends if no other thread gets on, since the user's code there may be waiting for this one.
+            looks = 0
+            while self._taken and self._taken + size > most and looks < _MOST_LOOKS:
+                looks = 0 if freed.wait(_SECONDS_BETWEEN_LOOKS) else looks + 1
                 work.checkpoint()
             self._taken += size
         try:

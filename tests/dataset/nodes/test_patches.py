@@ -186,3 +186,18 @@ def test_only_a_few_volumes_are_held_at_their_full_size(large_scans, cut):
     tracemalloc.stop()
 
     assert peak < 8 * 4 * 64**3
+
+
+def test_a_later_map_may_change_in_place_what_the_patches_of_a_sample_share():
+    def marked(sample):
+        sample["findings"][0] += 1
+        sample["photo"] += 1
+        return sample
+
+    data = stoker.from_arrays(
+        volume=np.zeros((2, 4, 4, 4, 1)), photo=np.zeros((2, 3, 3, 1)), findings=[np.zeros(1), np.zeros(2)]
+    ).cast(volume=stoker.Volume(), photo=stoker.Image())
+
+    for batch in stoker.Loader(data.patches((2, 2, 2), 4, foreground=0).map(marked), 2, workers=0):
+        assert [findings[0] for findings in batch["findings"]] == [1, 1]
+        assert np.array_equal(batch["photo"], np.ones((2, 3, 3, 1)))

@@ -1,15 +1,16 @@
 """Several patches from one read of each sample."""
 
+import copy
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from stoker.columns.action import Step
 from stoker.columns.belonging import axes_of
-from stoker.columns.deferred import interleaved, realized, realized_together
+from stoker.columns.deferred import realized, realized_together
 from stoker.columns.holding import GAUGE
 from stoker.columns.kinds import Mask, Volume
 from stoker.columns.pending import Pending
@@ -19,9 +20,11 @@ from stoker.core.arguments import whole
 from stoker.core.keys import key_of, keys_at
 from stoker.core.values import Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
+from stoker.dataset.nodes.parts import joined
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
+from stoker.integrations.deep_calls import at_any_depth
 from stoker.kernels.volumes.voxels import Opened, Voxels
 
 #: How many samples wait at their full size for the batches that have the rest of their patches.
@@ -32,18 +35,20 @@ class Patches(Rows):
     """Each row `count` times, cut by `step` with draws of its own. The steps before that run once for them all."""
 
     def __init__(self, parent: Node, step: Step, count: int) -> None:
-        self.count, self._cutting = whole("count", count, 1), Stepped(parent, step)
-        super().__init__(self._cutting, np.arange(parent.length).repeat(self.count))
+        self.count = whole("count", count, 1)
+        super().__init__(Stepped(parent, step), np.arange(parent.length).repeat(self.count))
         self.overlapping, self.cut_from = self.count > 1, self.rows
 
     def reader(self, wanted: Wanted) -> Read:
-        bound, parent = self._cutting.bound(), self._cutting.parents[0]
+        cutting = cast(Stepped, self.parents[0])
+        bound, parent = cutting.bound(), cutting.parents[0]
         is_idle = bound.is_idle(wanted)
         needs = wanted if is_idle else bound.needs(wanted)
         read_parent, cut, waiting = parent.reader(needs), bound.runner(wanted), _Waiting(self.count)
         axes, masks, key = axes_of(parent.schema), parent.schema.named(Mask), key_of("patches", parent.length)
         # Their patches lie channels first in memory, as NIfTI files and torch have them, and are viewed channels last.
         volumes = parent.schema.named(Volume)
+        shared = axes.keys() & (bound.action.writes or ())
 
         def read_samples(samples: Indices, draw: Draw) -> Batch:
             # Earlier random steps draw by the sample, so it does not matter which of its patches has it read.
@@ -62,7 +67,7 @@ class Patches(Rows):
 
         def patches_of(sample: Indices, count: int, draw: Draw) -> Batch:
             held = waiting.get((draw.seed, draw.epoch, sample.item()), count, lambda: opened(sample, draw))
-            batch = {name: _repeated(values, count, name in masks, name in axes) for name, values in held.items()}
+            batch = {name: _repeated(values, count, name in masks, name in shared) for name, values in held.items()}
             return {
                 name: realized(values, name in volumes)
                 for name, values in cut(batch, sample.repeat(count), draw).items()
@@ -79,7 +84,7 @@ class Patches(Rows):
                 return [patches_of(samples[at[:1]], len(at), draw.at(at)) for at in slots[start:stop]]
 
             made = [batch for batches in work.spread(some, len(slots), 1) for batch in batches]
-            batch = {name: _joined(slots, [piece[name] for piece in made], len(rows)) for name in made[0]}
+            batch = joined(slots, made, axes)
             return batch | {name: _channels_last(batch[name]) for name in volumes if name in batch}
 
         return read
@@ -92,6 +97,7 @@ def read_together(node: Node) -> Indices | None:
     return np.asarray(np.unique(_numbers(node), return_inverse=True)[1])
 
 
+@at_any_depth
 def _numbers(node: Node) -> Indices:
     """As `read_together`, with gaps."""
     while node.same_rows and node.parents:
@@ -135,25 +141,13 @@ class _Waiting:
             return entry.batch
 
 
-def _repeated(values: Any, count: int, is_mask: bool, is_pixels: bool) -> Any:
-    """A column of one sample as a column of `count`. Pixels are not copied."""
+def _repeated(values: Any, count: int, is_mask: bool, is_cut: bool) -> Any:
+    """A column of one sample as a column of `count`. What is not cut is copied: later code may change it in place."""
     if isinstance(values, Voxels):
         return Pending.of(Opened([values] * count), count, is_mask, 3)
-    return values.repeat(count, 0) if isinstance(values, np.ndarray) and not is_pixels else [values[0]] * count
-
-
-def _joined(slots: list[Indices], pieces: list[Any], count: int) -> Any:
-    """`interleaved`, with pixels copied once."""
-    forms = {(piece.shape[1:], piece.dtype) if isinstance(piece, np.ndarray) else None for piece in pieces}
-    if len(pieces) == 1 or None in forms:
-        return interleaved(slots, pieces, count)
-    if len(forms) > 1:
-        # Steps scale pixels by their type, so one sample's must not take another's.
-        return interleaved(slots, [list(piece) if piece.ndim > 2 else piece for piece in pieces], count)
-    joined = work.allocate((count, *pieces[0].shape[1:]), pieces[0].dtype)
-    for at, piece in zip(slots, pieces, strict=True):
-        joined[at] = piece
-    return joined
+    if is_cut:
+        return [values[0]] * count
+    return values.repeat(count, 0) if isinstance(values, np.ndarray) else list(map(copy.deepcopy, [values[0]] * count))
 
 
 def _channels_last(volumes: Any) -> Any:

@@ -11,18 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.deferred import Deferred, interleaved
+from stoker.columns.deferred import Deferred
 from stoker.columns.holding import GAUGE, Crowded, Gauge, held_bytes
 from stoker.columns.kinds import Raster
 from stoker.columns.traits import traits_of
 from stoker.core import work
-from stoker.core.errors import DataError
-from stoker.core.values import Batch, Indices, stacked_pictures
+from stoker.core.values import Batch, Indices
 from stoker.dataset.nodes.leaf import Leaf, UsersLeaf
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Draw, Node, Read
+from stoker.dataset.nodes.parts import joined
 from stoker.kernels.room import Room
-from stoker.kernels.stack import stack
 
 #: A batch that takes no more than this goes through whole. A larger one goes in portions of the second size.
 _WHOLE_BYTES, _PORTION_BYTES = 64 << 20, 16 << 20
@@ -48,7 +47,7 @@ def portioned(node: Any, read: Read, run: Callable[[Batch, Indices, Draw], Batch
         if len(rows) < 2 or GAUGE.get() is not None:
             return measured(rows, draw)
         if node not in _PORTIONS:
-            _PORTIONS[node] = _Portions(not any(map(_runs_users_code, node.walk()))) if _can_be_cut(node) else None
+            _PORTIONS[node] = _Portions(node) if _can_be_cut(node) else None
         portions = _PORTIONS[node]
         return measured(rows, draw) if portions is None else portions.read(measured, rows, draw)
 
@@ -58,9 +57,10 @@ def portioned(node: Any, read: Read, run: Callable[[Batch, Indices, Draw], Batch
 class _Portions:
     """What the latest samples of one node have taken, which decides how the next are cut. Threads share it."""
 
-    def __init__(self, is_free: bool) -> None:
+    def __init__(self, node: Node) -> None:
+        self._pixels = node.schema.named(Raster)
         #: None of the user's code runs, so a sample may be read twice.
-        self._is_free = is_free
+        self._is_free = not any(map(_runs_users_code, node.walk()))
         #: The bytes of a sample at its largest, and at the end.
         self._largest: int | None = None
         self._final = 0
@@ -81,10 +81,10 @@ class _Portions:
             spread = work.spread(partial(self._run, read, rows, draw, done), len(rows) - done, self._at_once)
             pieces += [piece for own in spread for piece in own]
         work.begin("collate", draw.positions)
-        for piece in pieces:
-            if piece.keys() != pieces[0].keys():
-                raise DataError(f"every sample must have the same columns; got {list(pieces[0])} and {list(piece)}.")
-        return {name: _joined([piece[name] for piece in pieces]) for name in pieces[0]}
+        slots = np.split(
+            np.arange(len(rows)), np.cumsum([len(next(iter(piece.values()), ())) for piece in pieces[:-1]])
+        )
+        return joined(slots, pieces, self._pixels)
 
     def _fit(self, count: int) -> bool:
         """Whether so many samples are small, or hardly larger on their way than at its end."""
@@ -132,7 +132,7 @@ _PORTIONS: "weakref.WeakKeyDictionary[Node, _Portions | None]" = weakref.WeakKey
 
 def _may_shrink(step: Any) -> bool:
     traits = traits_of(step)
-    return hasattr(step, "size") or isinstance(step, Map) or bool(traits.code) or any(map(_may_shrink, traits.parts))
+    return traits.shrinks or isinstance(step, Map) or bool(traits.code) or any(map(_may_shrink, traits.parts))
 
 
 def _can_be_cut(node: Node) -> bool:
@@ -155,15 +155,3 @@ def _runs_users_code(node: Node) -> bool:
 def _is_by_sample(step: Any) -> bool:
     traits, is_built_in = traits_of(step), type(step).__module__.startswith("stoker.")
     return is_built_in and not (traits.mixes or isinstance(step, MapBatch)) and all(map(_is_by_sample, traits.parts))
-
-
-def _joined(pieces: list[Any]) -> Any:
-    """One column, in the form that it would have had if it had been made whole."""
-    if any(isinstance(piece, Deferred) for piece in pieces):
-        ends = np.cumsum(list(map(len, pieces))).tolist()
-        return interleaved(list(map(np.arange, [0, *ends], ends)), pieces, ends[-1])
-    arrays = [piece for piece in pieces if isinstance(piece, np.ndarray)]
-    if len(arrays) == len(pieces) and len({(piece.shape[1:], piece.dtype) for piece in pieces}) == 1:
-        return stack([row for piece in pieces for row in piece]) if pieces[0].ndim > 2 else np.concatenate(pieces)
-    values = [value for piece in pieces for value in piece]
-    return stacked_pictures(values) if arrays else values

@@ -73,6 +73,11 @@ class Opened(VolumeSource):
 
     volumes: Sequence[Voxels]
 
+    @property
+    def arrays(self) -> list[Array]:
+        """Those that are in memory."""
+        return [volume.whole() for volume in self.volumes if isinstance(volume, Held)]
+
     def open(self, row: int) -> Voxels:
         return self.volumes[row]
 

@@ -66,10 +66,11 @@ class Filling:
     """A step that paints new pixels. It refuses a colour from 0 to 255 for pixels that have been scaled."""
 
     _fill_argument: ClassVar[str] = "fill"
+    _shrinks: ClassVar[bool] = False
 
     @property
     def __traits__(self) -> Traits:
-        return Traits(self._suited)
+        return Traits(self._suited, shrinks=self._shrinks)
 
     def _suited(self, data: Training) -> Self:
         argument = self._fill_argument

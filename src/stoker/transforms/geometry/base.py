@@ -104,7 +104,7 @@ class Geometric(Filling):
 
         writes = moving.kinds_after(own_axes, self._size_after)
         # The usual step has one column, with nothing to compare or to follow it.
-        alone, resizes = next(iter(writes)), self._respaces and hasattr(self, "size")
+        alone, resizes = next(iter(writes)), self._respaces and self._shrinks
         form, chosen = (alone in masks, axes[alone]), run_alone if len(writes) == 1 else run
         return Action(
             chosen, tuple(writes), writes, random=self._random, columnwise=True, deferred=True, guides=moving.guides
@@ -126,6 +126,8 @@ class Sized(Geometric):
     """A step with a `size` of two sides, or three for volumes."""
 
     size: Any
+
+    _shrinks = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

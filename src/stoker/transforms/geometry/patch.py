@@ -58,6 +58,8 @@ class RandomPatch(Filling):
     fill: Any = 0
     mask_fill: int = 0
 
+    _shrinks = True
+
     def __post_init__(self) -> None:
         settle(self, size=sides(self.size), foreground=probability("foreground", self.foreground))
         settle(self, fill=fill_of("fill", self.fill), mask_fill=whole("mask_fill", self.mask_fill, None))

@@ -1,7 +1,7 @@
 """Resampling volumes to a spacing."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of, followers_of
 from stoker.columns.kinds import Mask
 from stoker.columns.schema import Schema
+from stoker.columns.traits import Traits
 from stoker.columns.volumes import derived
 from stoker.core.arguments import one_of, settle
 from stoker.core.errors import DataError, Refusal
@@ -78,7 +79,7 @@ class Resample:
             raise DataError(
                 f"Resample needs a volume and its `spacing`, in millimetres along (depth, height, width), but the "
                 f"columns are {schema}. read_nifti and read_dicom(series=True) give both. For other data, use "
-                "cast(volume=stoker.Volume()) and with_columns(spacing=...), with three numbers a row."
+                "cast(volume=stoker.Volume(), spacing=stoker.Plain((3,))). with_columns(spacing=...) adds that column."
             )
         names = [name for name in axes if axes[name] == 3]
         moving, owners = Moving("Resample", schema, names, respaces=True), followers_of(schema, names)
@@ -97,11 +98,13 @@ class Resample:
             record, check = self._record(columns[spaced].sizes(), self._steps(old, new)), SizeCheck(equal=True)
 
             def record_of(name: str) -> Respace:
-                if name in owners:
-                    return record_of(owners[name]).scaled(columns[name].sizes())
-                sizes = record.before if name == spaced else columns[name].sizes()
-                check.add(isinstance(schema[name], Mask), sizes, np.arange(len(old)))
-                return record
+                # A closure that called itself would keep the volumes alive until the next garbage collection.
+                line = [name]
+                while line[0] in owners:
+                    line.insert(0, owners[line[0]])
+                sizes = record.before if line[0] == spaced else columns[line[0]].sizes()
+                check.add(isinstance(schema[line[0]], Mask), sizes, np.arange(len(old)))
+                return reduce(Respace.scaled, (columns[follower].sizes() for follower in line[1:]), record)
 
             made: Batch = {SPACING: new}
             for name, column in columns.items():
@@ -115,6 +118,10 @@ class Resample:
 
         guides = {name: (owners[name],) if name in owners else (spaced, SPACING) for name in writes if name != SPACING}
         return Action(run, tuple(writes), writes, columnwise=True, deferred=True, guides=guides)
+
+    @property
+    def __traits__(self) -> Traits:
+        return Traits(shrinks=True)
 
     def _steps(self, old: Array, new: Array) -> Array:
         kept = np.array([side is None for side in self.spacing])

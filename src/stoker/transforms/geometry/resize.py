@@ -47,6 +47,7 @@ class Resize(Geometric):
     _needs_equal_sizes = False
     _needs_equal_shapes = True
     _respaces = True
+    _shrinks = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
