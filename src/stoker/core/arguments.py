@@ -28,7 +28,7 @@ def one_of(name: str, value: object, choices: Iterable[object]) -> None:
 
 def whole(name: str, value: Any, least: int | None = 0) -> int:
     """`value` as a Python integer, which must be at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
         raise TypeError(f"{name} must be a whole number; got {value!r}.")
     if least is not None and int(value) < least:
         raise ValueError(f"{name} must be at least {least}; got {value}.")

@@ -45,7 +45,6 @@ class Buffers:
         self._loans: dict[int, _Loan] = {}
         #: Its loop has ended, and no other has begun.
         self.resting = False
-        _ALL[id(self)] = self
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         dtype = np.dtype(dtype)
@@ -68,6 +67,7 @@ class Buffers:
         self.resting = False
         if (block := self._fitting(size)) is not None:
             return block
+        _ALL[id(self)] = self
         others = [other for ref in _ALL.valuerefs() if (other := ref()) is not None and other is not self]
         for other in others:
             if (block := other._fitting(size)) is not None:

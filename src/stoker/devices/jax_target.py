@@ -45,7 +45,6 @@ class JaxTarget(Target):
         # Every process has to compute on global arrays in the same order, which only the consumers' threads keep.
         self.waits = not getattr(device, "is_fully_addressable", True)
         self.one_shape = isinstance(device, jax.sharding.Sharding)
-        self.scope = jax_scope
         self.convert = self._put if self.one_shape else self._ready
         self.put_together = None if self.one_shape else partial(jax.device_put, device=device)
 

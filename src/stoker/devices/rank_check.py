@@ -15,6 +15,7 @@ import sys
 import time
 import weakref
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 from stoker.core.digest import digest
@@ -22,9 +23,9 @@ from stoker.core.errors import DataError, some
 from stoker.devices.ranks import torch_job
 
 _PATIENCE_SECONDS = 3.0
-_LOADERS_FROM: Counter[str] = Counter()
+_LOADERS_FROM: Counter[Hashable] = Counter()
 #: Where the loaders were built whose loops the other ranks did not join. They are not waited for again.
-_LONELY: set[str] = set()
+_LONELY: set[Hashable] = set()
 #: For each job, its loaders' latest comparisons that some rank had not joined.
 _OPEN: "weakref.WeakKeyDictionary[Any, dict[RankCheck, Comparison]]" = weakref.WeakKeyDictionary()
 #: The group that a forked process was born with. Its connection to the store is the parent's.
@@ -34,7 +35,7 @@ _inherited: Any = None
 class RankCheck:
     """One loader's side of the check. `origin` is the same for its twins on the other ranks."""
 
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: Hashable) -> None:
         self._origin = origin
         _LOADERS_FROM[self._origin] += 1
         self._number = _LOADERS_FROM[self._origin]

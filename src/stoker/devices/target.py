@@ -34,8 +34,6 @@ class Target:
     waits = False
     #: Whether the ranks' batches must be equal in shape.
     one_shape = False
-    #: Gives the settings that the framework keeps for each thread, if they change a batch.
-    scope: Callable[[], Any] | None = None
 
     def __init__(self, dtype: str | None = None) -> None:
         self.dtype = dtype

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import sys
 from typing import Any
 
 from stoker.core.errors import StokerError
@@ -24,15 +23,6 @@ def best_device() -> Any:
     if device.index:
         require("torch", "torch").cuda.set_device(device.index)
     return device
-
-
-def has_thread_settings() -> bool:
-    """Whether torch computes otherwise on this thread than on a new one, as under `torch.autocast`."""
-    torch = sys.modules.get("torch")
-    # Another thread may be in the middle of importing it.
-    if torch is None or getattr(torch.__spec__, "_initializing", False):
-        return False
-    return bool(torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled() or torch._C._len_torch_function_stack())
 
 
 def claim_gpu() -> None:

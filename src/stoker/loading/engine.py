@@ -90,8 +90,8 @@ class Engine:
         given = self.settings
         if by_the_job := given.rank is None and given.world_size != 1:
             check_job_exists()
-        check_not_sharded_again(self.world_size, by_the_job)
         schedule = self.planned(place)
+        check_not_sharded_again(schedule.world_size, by_the_job)
         if padding != "avoid" or given.pads or schedule.world_size == 1:
             return schedule
         unpadded = schedule.unpadded()

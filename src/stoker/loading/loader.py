@@ -110,7 +110,7 @@ class Loader(LibraryHooks):
         )
         self.engine = Engine(data, settings, whole("seed", seed, None))
         # Wrong fields fail here, and not in the first loop.
-        self.engine.workers.collator()
+        self.engine.workers.collator  # noqa: B018
 
     def __iter__(self) -> Iterator[Any]:
         """The batches of the next epoch, or the rest of the one that a loaded state was in."""

@@ -35,7 +35,7 @@ class Settings:
     prefetch_bytes: int
 
     def __post_init__(self) -> None:
-        if isinstance(self.order, type) or not isinstance(self.order, Order):
+        if isinstance(self.order, type) or not callable(getattr(self.order, "plan", None)):
             raise TypeError(f"order must be an order, such as stoker.ByClass(); got {self.order!r}.")
         settle(self, dtype=name_of(self.dtype), memory_format=name_of(self.memory_format))
         one_of("remainder", self.remainder, ("keep", "fill", "drop"))
@@ -65,6 +65,11 @@ class Settings:
         """Whether ranks get equal batches. Rows in order are for evaluating, where unseen repeats would be counted."""
         names_valid = self.fields is not None and "valid" in names_in(self.fields)
         return names_valid or self.remainder != "keep" or not isinstance(self.order, Sequential)
+
+    @property
+    def class_column(self) -> str | None:
+        """The column by which the order groups the rows."""
+        return getattr(self.order, "class_column", None)
 
     @property
     def channels_first(self) -> bool:

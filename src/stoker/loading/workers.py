@@ -1,4 +1,4 @@
-"""What makes a loader's batches. Nothing is built or started until a batch is asked for."""
+"""What makes a loader's batches. Nothing is started until a batch is asked for."""
 
 import weakref
 from functools import cached_property, partial
@@ -53,11 +53,11 @@ class Workers:
 
     @cached_property
     def delivery(self) -> Delivery:
-        return Delivery(self._supplier(self._maker), self._maker.collator, self.target)
+        return Delivery(self._supplier(self._maker), self.collator, self.target)
 
-    def collator(self, target: Target | None = None) -> Collator:
-        given = self._settings
-        return Collator(self._data.schema, given.fields, given.collate, given.channels_first, target)
+    @cached_property
+    def collator(self) -> Collator:
+        return Collator(self._data.schema, self._settings)
 
     def batch(self, job: Job) -> Any:
         """One batch, outside any loop."""
@@ -84,9 +84,9 @@ class Workers:
 
     @cached_property
     def _maker(self) -> Maker:
-        given, collator = self._settings, self.collator(self.target)
-        class_column = getattr(given.order, "class_column", None)
-        return Maker(self._data, collator, given.on_error == "replace", class_column, self.pace.most_ahead + 2)
+        given, collator = self._settings, self.collator
+        collator.leave_to(self.target)
+        return Maker(self._data, collator, given.on_error == "replace", given.class_column, self.pace.most_ahead + 2)
 
     @cached_property
     def _notice(self) -> GilNotice | None:

@@ -68,7 +68,7 @@ def first_rows(batch: Batch, count: int) -> Batch:
 def offer_of(engine: Engine) -> Offer:
     sources, given = engine.data.tree.sources(), engine.settings
     libraries = {name: one for source in sources for name, one in getattr(source, "column_libraries", {}).items()}
-    added = [*ADDED, *engine.workers.collator().lengths]
+    added = [*ADDED, *engine.workers.collator.lengths]
     return Offer(engine.schema, given.fields, given.collate, added, libraries, partial(_first_row, engine))
 
 

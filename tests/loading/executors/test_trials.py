@@ -7,8 +7,9 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import cache
-from itertools import cycle
+from itertools import cycle, islice
 
+import numpy as np
 import pytest
 
 from stoker import Loader, StokerError, from_arrays
@@ -161,16 +162,51 @@ def test_closing_ends_a_loop_that_makes_its_own_batches(restless):
         next(batches)
 
 
-def test_a_timeout_and_torchs_settings_for_one_thread_keep_batches_off_the_loops_thread(restless):
-    import torch
-
+def test_a_timeout_keeps_batches_off_the_loops_thread(restless):
     seen = set()
     list(Loader(where_made(seen), 3, timeout=600))
-    for setting in (torch.autocast("cpu"), torch.device("meta")):
-        with setting:
-            list(Loader(where_made(seen), 3))
 
     assert seen == {"stoker"}
+
+
+def test_numpys_error_state_reaches_no_batch(restless):
+    data = from_arrays(x=range(200)).map(lambda sample: {"state": np.geterr()["under"]})
+
+    with np.errstate(under="raise"):
+        assert {state for states in Loader(data, 1, fields="state") for state in states} == {"ignore"}
+
+
+SETTINGS = {
+    "no_grad": lambda torch: torch.no_grad(),
+    "inference_mode": lambda torch: torch.inference_mode(),
+    "autocast": lambda torch: torch.autocast("cpu"),
+    "device": lambda torch: torch.device("meta"),
+}
+
+
+@pytest.mark.parametrize("start", [0, 6, 14])
+@pytest.mark.parametrize("name", SETTINGS)
+def test_torchs_settings_for_the_loops_thread_reach_no_batch(restless, name, start):
+    torch = pytest.importorskip("torch")
+
+    def slope(sample):
+        x = torch.full((1, 1), 1001.0, requires_grad=True)
+        return {"slope": torch.autograd.grad(x @ x, x)[0].item()}
+
+    batches = iter(Loader(from_arrays(x=range(60)).map(slope), 1, to="torch", fields="slope"))
+    slopes = list(islice(batches, start))
+    with SETTINGS[name](torch):
+        slopes += batches
+
+    assert [(slope.item(), slope.is_inference()) for slope in slopes] == [(2002, False)] * 60
+
+
+def test_code_that_turns_gradients_off_leaves_the_loops_on(restless):
+    torch = pytest.importorskip("torch")
+    data = from_arrays(x=range(60)).map(lambda sample: torch.set_grad_enabled(False) and {})
+
+    with torch.enable_grad():
+        assert [torch.is_grad_enabled() for _ in Loader(data, 1)] == [True] * 60
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.columns.deferred import Deferred, realized_together
 from stoker.columns.fields import arranger, names_in
-from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.kinds import Image, Kind, Plain, Volume
 from stoker.columns.pad import Pad, Unpaddable
 from stoker.columns.pending import Pending
 from stoker.columns.rendering import Tone
@@ -24,9 +24,11 @@ from stoker.devices.target import Pixels, Target
 from stoker.integrations.generators.users_code import UsersCode
 from stoker.loading.batch.structures import Unlike, gathered, is_structure
 from stoker.loading.plan.schedule import Job
+from stoker.loading.settings import Settings
 
 _LENGTH = "_length"
 _MADE = (np.ndarray, list)
+_BY_BUCKET = 'Pass order=stoker.ByClass(column="bucket"), so that each batch has images of one size.'
 ADDED = ("index", "valid")
 
 
@@ -41,19 +43,14 @@ class Mismatch(DataError):
 class Collator:
     """Knows which columns a loader needs, and gives them their final form."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        fields: Any,
-        collate: Mapping[str, Any] | None,
-        channels_first: bool,
-        target: Target | None = None,
-    ) -> None:
-        self._schema, self._channels_first = schema, channels_first
-        self._normalises, self._turns = (target.normalises, target.turns) if target else (False, False)
+    def __init__(self, schema: Schema, settings: Settings) -> None:
+        fields, collate = settings.fields, settings.collate
+        self._schema, self._channels_first = schema, settings.channels_first
         if collate is not None and not (isinstance(collate, Mapping) and all(map(callable, collate.values()))):
             raise TypeError('collate maps columns to functions, as in collate={"caption": stoker.Pad()}.')
-        self._custom: dict[str, Callable[..., Any]] = {n: kind.collate for n, kind in schema.items() if kind.collate}
+        # A table may have thousands of columns of plain numbers, which need nothing.
+        kinds = {name: kind for name, kind in schema.items() if type(kind) is not Plain or kind.dtype == "object"}
+        self._custom: dict[str, Callable[..., Any]] = {n: kind.collate for n, kind in kinds.items() if kind.collate}
         self._custom.update(collate or {})
         self._users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
         self._measured = {
@@ -61,16 +58,18 @@ class Collator:
             for name, function in self._custom.items()
             if isinstance(schema.kind(name).collate, Pad) or isinstance(function, Pad)
         }
-        self.pictures = schema.named(Image, Volume)
+        self.pictures = tuple([name for name, kind in kinds.items() if isinstance(kind, Image | Volume)])
         #: The columns whose samples do not lie along the first axis.
         self.batch_axes = {name: 1 for name, pad in self._custom.items() if isinstance(pad, Pad) and pad.time_major}
         #: Columns of free-form JSON and the like, which come as lists of what was stored.
-        self.documents = {name for name, kind in schema.items() if kind.dtype == "object" and name not in self._custom}
-        kinds = schema.items() if channels_first else ()
-        self._turned = {name for name, kind in kinds if type(kind).channels_first is not Kind.channels_first}
+        self.documents = {name for name, kind in kinds.items() if kind.dtype == "object" and name not in self._custom}
+        turning = kinds.items() if self._channels_first else ()
+        self._turned = {name for name, kind in turning if type(kind).channels_first is not Kind.channels_first}
         # The fused pass writes channels first at no cost. A volume that the user's code made is checked before that.
-        self._fused_layout = self._turned.difference(schema.named(Volume) if schema.stale else ())
-        self._late = set(schema.named(Image)) - set(self._custom) if self._normalises or self._turns else set()
+        self._fused_layout = self._turned.difference(schema.named(Volume) if schema.stale and self.pictures else ())
+        self._normalises = self._turns = False
+        self._late: set[str] = set()
+        self._ignores_buckets = "bucket" in schema and settings.class_column != "bucket"
         self._names = None if fields is None else list(dict.fromkeys(names_in(fields)))
         self.arrange = None if fields is None else arranger(fields)
         added = [name for name in (*ADDED, *self._measured) if self._names is None or name in self._names]
@@ -84,6 +83,12 @@ class Collator:
         self.wanted = None if self._columns is None else frozenset([*self._columns, *measuring])
         for name in self.wanted or ():
             schema.kind(name)
+
+    def leave_to(self, target: Target) -> None:
+        """Leave the last touches of images to a device that gives them itself."""
+        self._normalises, self._turns = target.normalises, target.turns
+        if self._normalises or self._turns:
+            self._late = set(self._schema.named(Image)) - set(self._custom)
 
     def realize(self, batch: Batch) -> Batch:
         """Make the pixels of the delivered columns, in their final layout."""
@@ -207,7 +212,8 @@ class Collator:
         if isinstance(self._schema.get(name), Image) and odd.ndim == usual.ndim == 3:
             (h, w), (height, width) = (a.shape[1:] if self._channels_first else a.shape[:2] for a in (odd, usual))
             if (h, w) != (height, width):
-                return f"is {w}x{h}; the others are {width}x{height}.\n  Add T.Resize(({height}, {width})), or a crop."
+                advice = _BY_BUCKET if self._ignores_buckets else f"Add T.Resize(({height}, {width})), or a crop."
+                return f"is {w}x{h}; the others are {width}x{height}.\n  {advice}"
         return (
             f"has shape {odd.shape}; the others have {usual.shape}.\n"
             f"  To pad a sequence, declare it with cast({name}=stoker.Sequence()). "

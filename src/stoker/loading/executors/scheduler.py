@@ -66,6 +66,7 @@ class Scheduler(Generic[J, R]):
         patience: How many seconds `stop` and Python's exit wait for threads that are at work. None has no limit.
         helps: Whether idle threads take pieces of the jobs under way.
         around: A decorator for each thread's whole life.
+        inline: Takes the place of `run` for a job that the consumer runs itself.
     """
 
     def __init__(
@@ -77,9 +78,10 @@ class Scheduler(Generic[J, R]):
         patience: float | None,
         helps: bool = True,
         around: Callable[[Callable[[], None]], Callable[[], None]] | None = None,
+        inline: Callable[[J, Crew], R] | None = None,
     ) -> None:
         self.stopped = False
-        self._jobs, self._run, self._limits = jobs, run, limits
+        self._jobs, self._run, self._inline, self._limits = jobs, run, inline or run, limits
         self._patience, self._helps, self._around = patience, helps, around
         # Ctrl-C can strike inside a Condition's Python code, and leave its lock held or lost. So the consumer
         # takes the lock itself, and waits on a queue, which rings when the task that it wants is done.
@@ -129,7 +131,7 @@ class Scheduler(Generic[J, R]):
                 self._taken += 1
                 break
         if task.outcome is None:
-            return self._run(task.job, self)
+            return self._inline(task.job, self)
         (result, error), task.outcome = task.outcome, None
         if error is not None:
             raise error

@@ -1,6 +1,5 @@
 """Making a loop's batches on threads, at the consumer's pace, and saying where one is held up."""
 
-from contextvars import Context
 from functools import partial
 from math import inf
 from threading import get_ident
@@ -9,7 +8,7 @@ from time import perf_counter
 from stoker.core.errors import SampleError, StokerError, some, warn
 from stoker.core.work import Cancelled, Crew
 from stoker.devices.jax_target import jax_scope, within
-from stoker.devices.torch_device import has_thread_settings
+from stoker.devices.thread_settings import as_on_a_new_thread, has_thread_settings
 from stoker.loading.batch.delivery import Delivery
 from stoker.loading.batch.making import Made
 from stoker.loading.executors import stalls
@@ -43,10 +42,10 @@ class Threads:
         asked, pace = perf_counter(), self._pace
         used = self._left_at and asked - self._left_at
         try:
-            made = None if self._is_inline and not pace.workers else self._from_threads(n, asked, used)
+            stays_inline = self._is_inline and not pace.workers and not has_thread_settings()
+            made = None if stays_inline else self._from_threads(n, asked, used)
             if made is None:
-                # As on a thread, the consumer's context variables must not reach the batch.
-                made = Context().run(self._maker.make, self._schedule.job(n), self._scheduler)
+                made = as_on_a_new_thread(self._maker.make, self._schedule.job(n), self._scheduler)
                 self._left_at = left = perf_counter()
                 making = cpu = left - asked
                 started = 0
@@ -76,9 +75,11 @@ class Threads:
             raise Cancelled
         if self._left_at:
             self._pace.used(used)
-        scheduler, scope = self._scheduler, self._maker.target.scope
-        if scheduler is None or (scope is not None and scope() != self._scope):
+        scheduler = self._scheduler
+        if scheduler is None or (self._scope and jax_scope() != self._scope):
             scheduler = self._start(n)
+        if not self._pace.workers and has_thread_settings():
+            self._pace.begin(True, self._schedule.world_size)
         if scheduler.is_idle and self._pace.workers and not scheduler.go_on_with(iter(range(n, len(self._schedule)))):
             raise Cancelled if scheduler.stopped else StokerError(FORKED)
         self._is_inline = scheduler.is_idle and not scheduler.stopped
@@ -93,10 +94,11 @@ class Threads:
         if self._scheduler is not None:
             self._scheduler.stop()
         self._scope, self._cpu_seconds = jax_scope(), 0.0
-        self._pace.begin(self._timeout is not None or has_thread_settings(), self._schedule.world_size)
+        self._pace.begin(self._timeout is not None, self._schedule.world_size)
         jobs, make = iter(range(n, len(self._schedule))), partial(_make, self._maker, self._schedule, self._pace)
         around = within(self._scope) if self._scope else None
-        self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around)
+        inline = partial(as_on_a_new_thread, make)
+        self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around, inline=inline)
         return self._scheduler
 
     def _wait(self, scheduler: Scheduler[int, Made], n: int, asked: float) -> Made:

@@ -96,9 +96,12 @@ def _numbers(values: Any, highest: int, rule: str) -> Numbers:
             guarded.take(np.array([0, len(values) - 1]))
         return guarded
     array = np.asarray(() if is_lazy(values) else values)
-    if array.ndim != 1 or not array.size or array.dtype.kind not in "iu" or array.min() < 0 or array.max() > highest:
+    if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
         raise DataError(rule)
-    return array.astype(np.int64, copy=False)
+    array = array.astype(np.int64, copy=False)
+    if np.maximum.reduce(array.view(np.uint64)) > highest:
+        raise DataError(rule)
+    return array
 
 
 def _sampled(numbers: Numbers | None) -> object:

@@ -28,8 +28,7 @@ class Planner:
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self._data, self._given, self._order = data, settings, settings.order
-        self._drops, self._class_column = settings.remainder == "drop", getattr(settings.order, "class_column", None)
-        self.locate()
+        self._drops, self._class_column = settings.remainder == "drop", settings.class_column
         self._columns = OrdersView(data, settings.order)
         self._latest: tuple[Epoch, CheckedPlan] | None = None
         self._warned = False
