@@ -7,7 +7,7 @@ thread is making.
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from threading import get_ident
+from threading import Lock, get_ident
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
@@ -101,7 +101,9 @@ class Piece:
     def __init__(self, task: Callable[[], Any], owner: Work) -> None:
         self.task, self.owner = task, owner
         self.work: Work | None = None
-        self.done = False
+        #: Held until it has run. Unlike a Condition, a bare lock is safe to wait for where Ctrl-C may strike.
+        self.unfinished = Lock()
+        self.unfinished.acquire()
         self.result: Any = None
         self.error: BaseException | None = None
 
@@ -116,7 +118,7 @@ class Piece:
             self.error = error
         work.enter(work.stage)
         CURRENT.reset(token)
-        self.done = True
+        self.unfinished.release()
 
 
 def results_of(pieces: list[Piece], owner: Work) -> list[Any]:

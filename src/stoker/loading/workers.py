@@ -41,8 +41,14 @@ class Workers:
         pace = partial(Pace, adaptive=workers is None, prefetch_bytes=given.prefetch_bytes)
         if workers == 0 or (self._data.tree.cheap and self.timeout is None):
             return pace(0)
+        if given.executor == "threads" and workers:
+            return pace(workers)
         if given.executor == "threads":
-            return pace(workers) if workers else pace(most := cpu_share(), trials=Trials(most))
+            tried = pace(most := cpu_share(), trials=Trials(most))
+            # Starting threads takes longer than a quick batch. But the user's code may hang, which they would report,
+            # or fail on any thread but the loop's, which should show at once.
+            tried.opening = 0 if self._data.tree.users_code() or self.collator.users else 2
+            return tried
         if given.executor == "processes":
             return pace(workers or min(cpu_share(), _MOST_PROCESSES), lanes=2)
         from stoker.loading.executors.ray import cluster_cpus

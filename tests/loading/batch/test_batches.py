@@ -100,6 +100,13 @@ def test_mismatched_pictures_name_the_odd_one(photos, tmp_path):
         list(Loader(photos, 6, to="torch"))
 
 
+def test_pictures_of_several_buckets_call_for_an_order(photos, tmp_path):
+    (tmp_path / "b" / "001.jpg").write_bytes(encoded(photo(64, 48)))
+
+    with pytest.raises(SampleError, match=r'the others are 24x16.\s+Pass order=stoker.ByClass\(column="bucket"\)'):
+        list(Loader(photos.bucket([(16, 24), (24, 16)]), 6))
+
+
 def test_a_column_named_like_an_added_one_is_not_overwritten():
     data = from_arrays(index=[7, 8], x=[1, 2])
 

@@ -12,8 +12,8 @@ from itertools import cycle, islice
 import numpy as np
 import pytest
 
-from stoker import Loader, StokerError, from_arrays
-from stoker.core.work import Work
+from stoker import Dataset, Loader, Plain, StokerError, from_arrays
+from stoker.core.work import Work, each
 from stoker.loading.batch.making import Made
 from stoker.loading.executors.gil_notice import GilNotice
 from stoker.loading.executors.pacing import Pace
@@ -167,6 +167,63 @@ def test_a_timeout_keeps_batches_off_the_loops_thread(restless):
     list(Loader(where_made(seen), 3, timeout=600))
 
     assert seen == {"stoker"}
+
+
+class Rows:
+    """A source that passes for one of stoker's own."""
+
+    __module__ = "stoker.tests"
+
+    def __init__(self, task):
+        self.schema, self.task = {"x": Plain((), "int64")}, task
+
+    def __len__(self):
+        return 32
+
+    def read(self, rows, names):
+        return {"x": np.array(each(lambda slot: self.task(rows[slot]), len(rows)))}
+
+
+def test_a_first_batch_starts_threads_only_to_help_with_its_rows(monkeypatch):
+    monkeypatch.setattr("stoker.loading.workers.cpu_share", lambda: 2)
+    seen, meeting = set(), threading.Barrier(2, timeout=30)
+    alone = Dataset(Rows(lambda row: seen.add(threading.current_thread()) or row))
+    shared = Dataset(Rows(lambda row: (meeting.wait(), row)[1]))
+
+    assert next(iter(Loader(alone, 4, fields="x"))).tolist() == [0, 1, 2, 3]
+    assert seen == {threading.current_thread()}
+    assert next(iter(Loader(shared, 8, fields="x"))).tolist() == list(range(8))
+
+
+def test_the_users_code_begins_on_a_thread():
+    seen = set()
+    note = lambda values: seen.add(threading.current_thread().name)  # noqa: E731
+    source = type("Own", (Rows,), {"__module__": __name__})(lambda row: note(row) or row)
+
+    for loader in (Loader(Dataset(source), 4), Loader(Dataset(Rows(int)), 4, collate={"x": note})):
+        next(iter(loader))
+
+    assert seen == {"stoker"}
+
+
+@pytest.mark.parametrize("seconds", [0, 0.004])
+def test_ctrl_c_in_a_first_batch_loses_no_row(monkeypatch, seconds):
+    monkeypatch.setattr("stoker.loading.workers.cpu_share", lambda: 2)
+    pressed = threading.Event()
+
+    def read(row):
+        if threading.current_thread().name != "stoker" and not pressed.is_set():
+            pressed.set()
+            raise KeyboardInterrupt
+        pressed.wait(30)
+        time.sleep(seconds)
+        return row
+
+    batches = iter(Loader(Dataset(Rows(read)), 12, fields="x"))
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+
+    assert np.concatenate(list(batches)).tolist() == list(range(32))
 
 
 def test_numpys_error_state_reaches_no_batch(restless):

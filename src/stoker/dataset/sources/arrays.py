@@ -58,8 +58,10 @@ class Arrays:
         return self._length
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
-        takers = self._takers
-        return {name: takers[name](rows) for name in names}
+        takers, batch = self._takers, {}
+        for name in names:
+            batch[name] = takers[name](rows)
+        return batch
 
     def stored(self, name: str) -> Array:
         values = self._in_numpy(name)

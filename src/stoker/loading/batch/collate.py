@@ -52,7 +52,7 @@ class Collator:
         kinds = {name: kind for name, kind in schema.items() if type(kind) is not Plain or kind.dtype == "object"}
         self._custom: dict[str, Callable[..., Any]] = {n: kind.collate for n, kind in kinds.items() if kind.collate}
         self._custom.update(collate or {})
-        self._users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
+        self.users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
         self._measured = {
             name + _LENGTH: name
             for name, function in self._custom.items()
@@ -181,7 +181,7 @@ class Collator:
         function = self._custom[name]
         if not isinstance(function, Pad):
             keys = partial(draw.keys, f"collate {name}")
-            return self._users[name].run(lambda: function(list(values)), keys, draw.epoch, values)
+            return self.users[name].run(lambda: function(list(values)), keys, draw.epoch, values)
         try:
             return function(values, self._schema.kind(name).dtype)
         except Unpaddable as error:

@@ -2,7 +2,7 @@
 
 import math
 
-from stoker.loading.executors.trials import Trials, Window
+from stoker.loading.executors.trials import QUICK_BATCH_SECONDS, Trials, Window
 
 _HEADROOM = 1.3
 _MEMORY = 0.75
@@ -27,11 +27,15 @@ class Pace:
         self._unmeasured = 2
         #: Whether the loader has warned of a long wait.
         self.warned = False
+        #: How many more batches the loop makes itself before any is made ahead. Threads may help with their rows.
+        self.opening = 0
         self.begin()
 
     def begin(self, needs_a_thread: bool = False, ranks: int = 1) -> None:
         """Nothing is made ahead when a loop starts, so even a slow consumer waits for all the workers."""
         self._fewest, self._unmeasured = int(needs_a_thread), min(self._unmeasured, 2)
+        if needs_a_thread:
+            self.opening = 0
         if self._trials is not None:
             self._trials.ranks = ranks
         self._employ(self._limit)
@@ -42,6 +46,13 @@ class Pace:
             self._batch_bytes = max(nbytes, int(self._batch_bytes * _MEMORY), 1)
             self._look_ahead()
         self._making = _blend(self._making, seconds)
+
+    def opened(self, seconds: float, nbytes: int) -> bool:
+        """Take in one of the `opening` batches. True if it was slow, so that threads should go on at once."""
+        self.made(seconds, nbytes)
+        is_slow = seconds > QUICK_BATCH_SECONDS
+        self.opening = 0 if is_slow else self.opening - 1
+        return is_slow
 
     def used(self, seconds: float) -> None:
         """The consumer was busy this long between two batches."""

@@ -86,7 +86,7 @@ class Scheduler(Generic[J, R]):
         # Ctrl-C can strike inside a Condition's Python code, and leave its lock held or lost. So the consumer
         # takes the lock itself, and waits on a queue, which rings when the task that it wants is done.
         self._lock = threading.RLock()
-        self._offered, self._helped = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._offered = threading.Condition(self._lock)
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._wanted: _Task | None = None
         self._threads: list[threading.Thread] = []
@@ -190,13 +190,17 @@ class Scheduler(Generic[J, R]):
         with self._lock:
             self._pieces.extend(pieces)
             self._offered.notify_all()
+        if not self._threads:
+            self._start_threads()
         for piece in pieces:
             if self._withdraw(piece):
                 piece.run()
-        with self._lock:
-            while late := next((piece for piece in pieces if not piece.done), None):
-                owner.behind = late.work
-                self._helped.wait(0.2)
+                if isinstance(piece.error, KeyboardInterrupt):
+                    raise piece.error
+        for piece in pieces:
+            owner.behind = piece.work
+            while not piece.unfinished.acquire(timeout=0.2):
+                owner.behind = piece.work
         owner.behind = None
         return results_of(pieces, owner)
 
@@ -221,7 +225,8 @@ class Scheduler(Generic[J, R]):
 
     def _start_threads(self) -> None:
         # One that has no job and cannot help would only lengthen a short loop.
-        wanted = self._limits.threads if self._helps else min(self._limits.threads, len(self._tasks))
+        may_help = self._helps and (self._tasks or self._pieces)
+        wanted = self._limits.threads if may_help else min(self._limits.threads, len(self._tasks))
         # Some Pythons start no thread once the main one has ended, though training may go on in another.
         with contextlib.suppress(RuntimeError):
             while len(self._threads) < wanted and not self.stopped:
@@ -291,7 +296,6 @@ class Scheduler(Generic[J, R]):
         piece.run()
         with self._lock:
             self._busy -= 1
-            self._helped.notify_all()
 
     def _complete(self, task: _Task) -> None:
         task.context = Context()

@@ -23,7 +23,7 @@ _WORTH_A_NOTE_SECONDS = 1.0
 
 
 class Threads:
-    """The threads start with the first batch that is asked for, and again when JAX's settings have changed.
+    """The threads start with the first batch that they are given, and again when JAX's settings have changed.
 
     While the pace wants none, the consumer makes the batches.
     """
@@ -44,22 +44,23 @@ class Threads:
         try:
             stays_inline = self._is_inline and not pace.workers and not has_thread_settings()
             made = None if stays_inline else self._from_threads(n, asked, used)
+            scheduler = self._scheduler
+            assert scheduler is not None
             if made is None:
-                made = as_on_a_new_thread(self._maker.make, self._schedule.job(n), self._scheduler)
+                made = as_on_a_new_thread(self._maker.make, self._schedule.job(n), scheduler)
                 self._left_at = left = perf_counter()
                 making = cpu = left - asked
-                started = 0
+                if pace.opening and pace.opened(making, made.nbytes):
+                    scheduler.go_on_with(iter(range(n + 1, len(self._schedule))))
             else:
-                assert self._scheduler is not None
                 self._left_at = left = perf_counter()
-                making, started = sum(made.work.seconds.values()), self._scheduler.started
-                cpu = self._scheduler.cpu_seconds - self._cpu_seconds
+                making, cpu = sum(made.work.seconds.values()), scheduler.cpu_seconds - self._cpu_seconds
                 self._cpu_seconds += cpu
                 # The scheduler leaves the jobs that no thread has begun to the consumer.
                 cpu += making if made.work.thread == get_ident() else 0
         except Cancelled:
             raise StokerError("the loader was closed during this loop.") from None
-        pace.delivered(used, left - asked, making, cpu, started)
+        pace.delivered(used, left - asked, making, cpu, scheduler.started)
         if making > HEAVY_ROW_SECONDS and made.work.users_stages and self._notice is not None:
             self._notice.note(made, used, left - asked, cpu)
         return made
@@ -73,14 +74,15 @@ class Threads:
         """None once the batches that were given to threads have been taken, and the pace wants no more of them."""
         if self._stopped:
             raise Cancelled
+        scheduler, pace = self._scheduler, self._pace
         if self._left_at:
-            self._pace.used(used)
-        scheduler = self._scheduler
+            pace.used(used)
         if scheduler is None or (self._scope and jax_scope() != self._scope):
-            scheduler = self._start(n)
-        if not self._pace.workers and has_thread_settings():
-            self._pace.begin(True, self._schedule.world_size)
-        if scheduler.is_idle and self._pace.workers and not scheduler.go_on_with(iter(range(n, len(self._schedule)))):
+            scheduler = self._start()
+        if (pace.opening or not pace.workers) and has_thread_settings():
+            pace.begin(True, self._schedule.world_size)
+        wants_threads = scheduler.is_idle and pace.workers and not pace.opening
+        if wants_threads and not scheduler.go_on_with(iter(range(n, len(self._schedule)))):
             raise Cancelled if scheduler.stopped else StokerError(FORKED)
         self._is_inline = scheduler.is_idle and not scheduler.stopped
         try:
@@ -90,15 +92,15 @@ class Threads:
                 interrupt.add_note(f"stoker had waited {waited:.0f} s{self._stall(n).text}")
             raise
 
-    def _start(self, n: int) -> Scheduler[int, Made]:
+    def _start(self) -> Scheduler[int, Made]:
         if self._scheduler is not None:
             self._scheduler.stop()
         self._scope, self._cpu_seconds = jax_scope(), 0.0
         self._pace.begin(self._timeout is not None, self._schedule.world_size)
-        jobs, make = iter(range(n, len(self._schedule))), partial(_make, self._maker, self._schedule, self._pace)
+        make = partial(_make, self._maker, self._schedule, self._pace)
         around = within(self._scope) if self._scope else None
         inline = partial(as_on_a_new_thread, make)
-        self._scheduler = Scheduler(jobs, make, self._pace, patience=_JOIN_SECONDS, around=around, inline=inline)
+        self._scheduler = Scheduler(iter(()), make, self._pace, patience=_JOIN_SECONDS, around=around, inline=inline)
         return self._scheduler
 
     def _wait(self, scheduler: Scheduler[int, Made], n: int, asked: float) -> Made:

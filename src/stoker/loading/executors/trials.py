@@ -13,7 +13,7 @@ _WINDOW_ROUNDS = 4
 # Starting threads and handing batches over would cost what they gain on a batch this short.
 _SHORT_BATCH_SECONDS = 400e-6
 # Threads may or may not help with a batch this quick, and finding out can wait this long.
-_QUICK_BATCH_SECONDS = 0.003
+QUICK_BATCH_SECONDS = 0.003
 _FIRST_TRIAL_SECONDS = 0.1
 # Threads cannot noticeably slow a step this long, if their CPU time is this small a part of it.
 _LONG_STEP_SECONDS = 0.005
@@ -69,9 +69,9 @@ class Trials:
 
     def glance(self, used: float, making: float, fewest: int) -> None:
         """Take in one early batch. Quick ones begin inline, so that a short program pays for no threads."""
-        if not self._now and making < _QUICK_BATCH_SECONDS and 0 < used < _LONG_STEP_SECONDS:
+        if not self._now and making < QUICK_BATCH_SECONDS and 0 < used < _LONG_STEP_SECONDS:
             self._choose(fewest)
-            self._again = dict.fromkeys(self._choices, (_FIRST_TRIAL_SECONDS, _CHANGED * _QUICK_BATCH_SECONDS + used))
+            self._again = dict.fromkeys(self._choices, (_FIRST_TRIAL_SECONDS, _CHANGED * QUICK_BATCH_SECONDS + used))
 
     def is_complete(self, window: Window) -> bool:
         if (seconds := window.used + window.waited) < _WINDOW_SECONDS:
