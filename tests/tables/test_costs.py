@@ -169,15 +169,26 @@ def test_a_dataset_does_not_change_with_its_frame():
     assert [data.column("x").tolist() for data in datasets] == [[0, 1, 2]] * 3
 
 
+def test_categories_do_not_change_with_their_frame():
+    # With so many words pandas' codes are int32, which Arrow takes without a copy.
+    words = [f"word {number}" for number in range(40_000)]
+    frame = pd.DataFrame({"kind": pd.Categorical.from_codes(np.arange(160_000) % 40_000, words)})
+    data = stoker.read_table(frame)
+
+    frame.loc[0, "kind"] = "word 7"
+
+    assert data[0]["kind"] == "word 0"
+
+
 def test_a_worksheet_is_spelt_as_each_of_its_cells_is():
     random = np.random.default_rng(0)
     floats = random.normal(size=4000) * 10.0 ** random.integers(-8, 20, 4000)
     edges = [-0.0, 1e-4, 1e9 - 0.5, 2.0**53, 2.0**54, float("inf"), float("nan"), True, 7, " ", "x"]
     cells = [*floats.tolist(), *floats.round(2).tolist(), *edges]
 
-    spellings, sorts = spelt_cells(np.array(cells, object))
+    spellings, places, sorts = spelt_cells(np.array(cells, object))
 
-    assert list(zip(spellings, sorts, strict=True)) == list(map(spelt, cells))
+    assert list(zip(spellings.take(places).to_pylist(), sorts, strict=True)) == list(map(spelt, cells))
 
 
 @pytest.mark.parametrize("compression", ["uncompressed", "lz4"])

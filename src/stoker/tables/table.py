@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from stoker.tables.options import Options
 #: Categories that would take more than this when spelt out share their strings, in an array of objects.
 MOST_SPELT_BYTES = 128 << 20
 _LONG_TEXT = 100
+
+Texts = list[str | None]
 
 
 class Lazy:
@@ -51,16 +53,16 @@ class Text(_InArrow):
     _taken = 0
     _strings: Array | None = None
 
-    def take(self, rows: Indices) -> list[str | None]:
+    def take(self, rows: Indices) -> Texts:
         if self._strings is not None:
-            return list(self._strings[rows].tolist())
+            return cast(Texts, self._strings[rows].tolist())
         self._taken += len(rows)
         if self._taken > len(self):
             self._taken = 0
             # Long texts are mostly decoding, and as strings take little more room. A second epoch need not repeat it.
             if _LONG_TEXT * len(self) <= self.cells.nbytes <= MOST_SPELT_BYTES:
                 self._strings = self.cells.to_numpy(zero_copy_only=False)
-        return list(self._holding(rows).take(rows).to_numpy(zero_copy_only=False).tolist())
+        return cast(Texts, self._holding(rows).take(rows).to_numpy(zero_copy_only=False).tolist())
 
     @cached_property
     def array(self) -> Array:
@@ -81,17 +83,16 @@ class Text(_InArrow):
 class Categories(Text):
     """A column of text that repeats, kept as codes and a dictionary."""
 
-    def take(self, rows: Indices) -> list[str | None]:
+    def take(self, rows: Indices) -> Texts:
         words, codes = self.coded
-        taken: list[str | None] = words[codes[rows]].tolist()
-        return taken
+        return cast(Texts, words[codes[rows]].tolist())
 
     @cached_property
     def coded(self) -> tuple[Array, Array]:
         """The words as objects, of which the last is None, and each row's place among them."""
-        cells = self.cells.combine_chunks()
+        cells = self.cells.chunk(0)
         words = object_array([*cells.dictionary.to_numpy(zero_copy_only=False), None])
-        codes = cells.indices.cast("int32").fill_null(len(words) - 1) if cells.null_count else cells.indices
+        codes = cells.indices.fill_null(len(words) - 1) if cells.null_count else cells.indices
         return words, codes.to_numpy()
 
     @cached_property
@@ -99,7 +100,7 @@ class Categories(Text):
         words, codes = self.coded
         sizes = np.array([len(word or "") for word in words])
         # NumPy keeps a short string in the place of its pointer.
-        return bool(np.where(sizes < 16, 0, sizes)[codes].sum() > MOST_SPELT_BYTES)
+        return bool(np.where(sizes < 16, 0, sizes) @ np.bincount(codes, minlength=len(words)) > MOST_SPELT_BYTES)
 
     @cached_property
     def array(self) -> Array:

@@ -100,8 +100,9 @@ def schema_of(train: Training) -> Schema:
 
 def scanned(step: object, train: Training, names: Sequence[str], read: Callable[[str, Any], Any]) -> Iterator[Batch]:
     """`read(name, values)` of these columns, some rows at a time. Where `read` fails, the error names the row."""
+    schema = schema_of(train)
     for name in names:
-        schema_of(train).kind(name)
+        schema.kind(name)
     if not len(train):
         raise DataError(f"cannot fit {describe(step)} on a dataset with no rows.")
     return train.transform(_Reading(f"{describe(step)}.fit", tuple(names), read)).scan(*names)

@@ -57,14 +57,18 @@ def plainly_coded(cells: pa.DictionaryArray) -> pa.DictionaryArray:
 
 
 def as_categories(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """A dictionary of text in the one form that can be joined; None for other columns, and if few words repeat."""
+    """A dictionary of text in one chunk; None for other columns, and if few words repeat."""
     if not is_coded_text(column.type):
         return None
     chunks = column.chunks
     if not chunks or any(len(one.dictionary) * REPEATS > len(column) or one.dictionary.null_count for one in chunks):
         return None
-    column = pa.chunked_array(map(plainly_coded, chunks), CODED).unify_dictionaries()
-    return column if len(column.chunk(0).dictionary) * REPEATS <= len(column) else None
+    chunks = pa.chunked_array(map(plainly_coded, chunks), CODED).unify_dictionaries().chunks
+    if len(words := chunks[0].dictionary) * REPEATS > len(column):
+        return None
+    # This copies even a single chunk, whose codes may be those of a frame that changes later.
+    codes = pa.concat_arrays([chunk.indices for chunk in chunks])
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, words, safe=False)])
 
 
 def _of_extension(column: pa.Array) -> pa.Array:

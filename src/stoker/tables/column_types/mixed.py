@@ -7,6 +7,7 @@ import contextlib
 import datetime
 import json
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -40,28 +41,29 @@ def spelt(cell: Any) -> tuple[str, int]:
     return str(cell), MOMENT if isinstance(cell, datetime.date) and not getattr(cell, "tzinfo", None) else TEXT
 
 
-def spelt_cells(cells: Array) -> tuple[Array, Array]:
-    """`spelt` of each of an array of objects. Arrow spells the floats that it spells as Python does."""
+def spelt_cells(cells: Array) -> tuple[pa.Array, Array, Array]:
+    """`spelt` of each of an array of objects: the spellings, each cell's place among them, and its sort.
+
+    The first spelling is the empty one. Arrow spells the floats that it spells as Python does.
+    """
     items = cells.ravel()
-    spellings, sorts = np.empty(len(items), object), np.full(len(items), NUMBER, np.int8)
-    left = np.ones(len(items), bool)
-    types = np.fromiter(map(type, items.tolist()), object, len(items))
-    words, places = (np.flatnonzero(types == np.array(kind, object)) for kind in (str, float))
-    filled = np.fromiter(map(bool, map(str.strip, items[words])), bool, len(words))
-    spellings[words], sorts[words], left[words] = (
-        np.where(filled, items[words], ""),
-        np.where(filled, TEXT, EMPTY),
-        False,
-    )
-    numbers = items[places].astype(np.float64)
+    types = np.frombuffer(bytes(map({str: TEXT, float: NUMBER}.get, map(type, items.tolist()), repeat(EMPTY))), np.int8)
+    words, floats = np.flatnonzero(types == TEXT), np.flatnonzero(types == NUMBER)
+    filled = np.fromiter(map(bool, map(str.strip, items[words].tolist())), bool, len(words))
+    numbers = items[floats].astype(np.float64)
     sizes = np.abs(numbers)
     whole = (numbers == np.trunc(numbers)) & (sizes <= EXACT_IN_FLOATS)
-    for chosen, dtype in ((whole, np.int64), (~whole & (sizes >= 1e-4) & (sizes < 1e9), np.float64)):
-        text = pa.array(numbers[chosen].astype(dtype)).cast(pa.string())
-        spellings[places[chosen]], left[places[chosen]] = text.to_numpy(zero_copy_only=False), False
-    if left.any():
-        spellings[left], sorts[left] = zip(*map(spelt, items[left]), strict=True)
-    return spellings.reshape(cells.shape), sorts.reshape(cells.shape)
+    plain = ~whole & (sizes >= 1e-4) & (sizes < 1e9)
+    others = np.concatenate([np.flatnonzero(types == EMPTY), floats[~(whole | plain)]])
+    found = list(map(spelt, items[others]))
+    texts = ["", *items[words[filled]].tolist(), *(text for text, _ in found)]
+    parts = pa.array(texts, pa.string()), pa.array(numbers[whole].astype(np.int64)), pa.array(numbers[plain])
+    order = np.concatenate([words[filled], others, floats[whole], floats[plain]])
+    places, sorts = np.zeros(len(items), np.int64), types.copy()
+    places[order] = np.arange(1, len(order) + 1)
+    sorts[words[~filled]], sorts[others] = EMPTY, [sort for _, sort in found]
+    spellings = pa.concat_arrays([part.cast(pa.string()) for part in parts])
+    return spellings, places.reshape(cells.shape), sorts.reshape(cells.shape)
 
 
 def mixed_cells(values: Iterable[Any]) -> pa.Array:

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import weakref
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ from stoker.tables.text import Content
 _LITTLE_TEXT = 1 << 20
 _PERIOD = b"ARROW:extension:name", b"pandas.period"
 #: Starting Arrow's threads costs more than a smaller file does.
-_THREADED_BYTES = 1 << 16
+_THREADED_PARQUET_BYTES, _THREADED_ARROW_BYTES = 1 << 16, 1 << 20
 
 
 def read_columnar(content: Content, options: Options) -> pa.Table | None:
@@ -70,6 +71,7 @@ def _stored(content: Content, options: Options) -> pa.Table | None:
 
 def _arrow(opener: Any, content: Content) -> pa.Table:
     """Columns that are not compressed point into the content. A mapped file may change later, so they get a copy."""
+    opener = partial(opener, options=pa.ipc.IpcReadOptions(use_threads=len(content) > _THREADED_ARROW_BYTES))
     view = memoryview(content)
     cells, in_use = opener(pa.py_buffer(view)).read_all(), weakref.ref(view)
     del view
@@ -86,7 +88,7 @@ def _parquet(content: pa.Buffer, options: Options) -> pa.Table:
     if coded := _repeating(file, texts):
         file = pyarrow.parquet.ParquetFile(content, metadata=about, read_dictionary=coded)
     known = options.columns and not options.names and set(options.columns) <= set(file.schema_arrow.names)
-    cells = file.read(options.columns if known else None, use_threads=len(content) > _THREADED_BYTES)
+    cells = file.read(options.columns if known else None, use_threads=len(content) > _THREADED_PARQUET_BYTES)
     paths = [column.path for column in stored if column.physical_type == "INT96"]
     if not paths:
         return cells

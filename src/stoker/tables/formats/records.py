@@ -34,8 +34,8 @@ _decode = msgspec.json.Decoder().decode
 
 def read_json(path: str, text: bytes, by_line: bool, options: Options) -> Sheet:
     # JSON has no cycles, and the collector would walk every list and record several times over.
-    collecting = gc.isenabled()
-    gc.disable()
+    if collecting := gc.isenabled():
+        gc.disable()
     try:
         return _sheet(path, text, by_line, options)
     except UnicodeEncodeError as error:

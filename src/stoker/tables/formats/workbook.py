@@ -46,8 +46,10 @@ def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
     except python_calamine.CalamineError as error:
         raise DataError(f"cannot read {path} as a workbook: {error}.") from error
     if options.version_1:
-        texts = np.array([[_version_1_text(cell, options.decimal) for cell in row] for row in rows], object)
-        return _laid_out(path, texts, _layout(path, texts, options), options)
+        grid = _Grid(path, rows, [])
+        grid.spellings = pa.array([_version_1_text(cell, options.decimal) for row in rows for cell in row], pa.string())
+        grid.texts = np.arange(grid.texts.size).reshape(grid.texts.shape)
+        return grid.laid_out(grid.layout(options), options)
     merged = page.merged_cell_ranges
     grid = _Grid(path, rows, merged_in_ods(content, name, rows) if merged is None else merged)
     notes += grid.mark_formulas(uncalculated_formulas(content, name))
@@ -58,13 +60,16 @@ def read_workbook(path: str, content: bytes, options: Options) -> Sheet:
 
 
 class _Grid:
-    """The spelling and the sort of each cell of a worksheet, and the cells that are merged."""
+    """The spelling and the sort of each cell of a worksheet, and the cells that are merged.
+
+    `texts` holds places among the `spellings`, since a Python string for each number would cost more than reading it.
+    """
 
     def __init__(self, path: str, rows: list[list[Any]], merged: list[Span]) -> None:
         self.path = path
         shape = len(rows), max(map(len, rows), default=0)
         cells = np.fromiter(chain.from_iterable(rows), object, shape[0] * shape[1])
-        self.texts, self.sorts = spelt_cells(cells.reshape(shape))
+        self.spellings, self.texts, self.sorts = spelt_cells(cells.reshape(shape))
         self.merged = [span for span in merged if span[0][0] < shape[0] and span[0][1] < shape[1]]
         # Cells that are merged down past the last value are rows too.
         ends = [bottom + 1 for (top, left), (bottom, _) in self.merged if self.sorts[top, left]]
@@ -75,14 +80,15 @@ class _Grid:
         if not formulas:
             return []
         self._grow(*(max(places) + 1 for places in zip(*formulas, strict=True)))
-        notes = []
+        notes, zero = [], len(self.spellings)
+        self.spellings = pa.concat_arrays([self.spellings, pa.array(["0"])])
         for (row, column), (letters, formula) in sorted(formulas.items(), reverse=True):
             summed = _OF_ONE_COLUMN.fullmatch(formula)
             if summed and summed[1] in (letters, None) and not self.sorts[row + 1 :].any():
                 self.texts, self.sorts = self.texts[:row], self.sorts[:row]
                 notes = [f"Left out the summary of {self.path}, from line {row + 1} on."]
             elif row < len(self.sorts):
-                self.texts[row, column], self.sorts[row, column] = "0", UNCALCULATED
+                self.texts[row, column], self.sorts[row, column] = zero, UNCALCULATED
         self.merged = [span for span in self.merged if span[0][0] < len(self.sorts)]
         return notes
 
@@ -91,21 +97,30 @@ class _Grid:
         for (top, left), (bottom, right) in self.merged:
             self._spread(top, left, bottom, right if self._groups_columns(top, left, bottom, right) else left)
         options = self._settled(options)
-        layout = _layout(self.path, self.texts, options)
+        layout = self.layout(options)
         headings = self._without_headings(layout.start)
-        sheet = _laid_out(self.path, self.texts, layout, options)
+        sheet = self.laid_out(layout, options)
         for (top, left), (bottom, right) in self.merged:
             self._spread(top, left, bottom, right)
-        rows = np.asarray(sheet.lines, np.int64) - 1
-        places = np.array(sheet.places, np.int64)
-        spellings = (
-            self.texts[np.ix_(rows, places)].T if self.merged else [c.combine_chunks() for c in sheet.cells.columns]
-        )
-        columns = list(map(mixed_of, spellings, self.sorts[np.ix_(rows, places)].T))
+        kept = np.ix_(np.asarray(sheet.lines, np.int64) - 1, np.array(sheet.places, np.int64))
+        cells = mixed_of(self._spelt(self.texts[kept].T), self.sorts[kept].T.ravel())
+        columns = _cut(cells, sheet.cells.num_columns)
         sheet.cells = pa.table(columns, sheet.cells.column_names)
         if headings:
             sheet.notes.append(f"Left out the text that is merged across {self.path} on line {some(headings)}.")
         return sheet
+
+    def layout(self, options: Options) -> Layout:
+        top = self.texts[: (options.skip_rows or 0) + SAMPLED_ROWS]
+        rows = self._spelt(top).to_numpy(zero_copy_only=False).reshape(top.shape).tolist()
+        return find_layout(self.path, [list(map(str.strip, row)) for row in rows], options)
+
+    def laid_out(self, layout: Layout, options: Options) -> Sheet:
+        columns = _cut(pa.chunked_array([self._spelt(self.texts[layout.start :].T)]), self.texts.shape[1])
+        return sheet_of(self.path, layout, columns, range(layout.start + 1, len(self.texts) + 1), options)
+
+    def _spelt(self, texts: Array) -> pa.Array:
+        return self.spellings.take(texts.ravel())
 
     def _settled(self, options: Options) -> Options:
         """With what the cells' types show, and their spellings do not."""
@@ -124,8 +139,7 @@ class _Grid:
             raise DataError(f"{self.path} spans more than the limit of {_MOST_CELLS:,} cells.")
         padding = [(0, max(0, wanted - size)) for wanted, size in zip((height, width), self.sorts.shape, strict=True)]
         if np.any(padding):
-            self.sorts = np.pad(self.sorts, padding)
-            self.texts = np.where(self.sorts == EMPTY, "", np.pad(self.texts, padding))
+            self.texts, self.sorts = np.pad(self.texts, padding), np.pad(self.sorts, padding)
 
     def _spread(self, top: int, left: int, bottom: int, right: int) -> None:
         for cells in (self.texts, self.sorts):
@@ -135,7 +149,8 @@ class _Grid:
         """Whether it is the upper level of a header whose lower names repeat, and so need it."""
         if left == right or top >= SAMPLED_ROWS or bottom + 1 >= len(self.sorts):
             return False
-        below, own = self.texts[bottom + 1].tolist(), self.texts[bottom + 1, left : right + 1].tolist()
+        below = self._spelt(self.texts[bottom + 1]).to_pylist()
+        own = below[left : right + 1]
         named = (self.sorts[bottom + 1, left : right + 1] == TEXT).all()
         return bool(named) and any(below.count(name) > own.count(name) for name in own)
 
@@ -145,19 +160,14 @@ class _Grid:
         lines = []
         for (top, left), (bottom, right) in self.merged if len(used) > 2 else ():
             if top >= start and left <= used[0] and right >= used[-1] and self.sorts[top, left] == TEXT:
-                self.texts[top : bottom + 1], self.sorts[top : bottom + 1] = "", EMPTY
+                self.texts[top : bottom + 1], self.sorts[top : bottom + 1] = 0, EMPTY
                 lines.append(top + 1)
         return sorted(lines)
 
 
-def _layout(path: str, texts: Array, options: Options) -> Layout:
-    rows = texts[: (options.skip_rows or 0) + SAMPLED_ROWS].tolist()
-    return find_layout(path, [list(map(str.strip, row)) for row in rows], options)
-
-
-def _laid_out(path: str, texts: Array, layout: Layout, options: Options) -> Sheet:
-    columns = [pa.chunked_array([pa.array(column, pa.string())]) for column in texts[layout.start :].T]
-    return sheet_of(path, layout, columns, range(layout.start + 1, len(texts) + 1), options)
+def _cut(cells: Any, count: int) -> list[Any]:
+    size = len(cells) // max(1, count)
+    return [cells.slice(number * size, size) for number in range(count)]
 
 
 def _chosen(path: str, book: Any, options: Options) -> tuple[str, list[str]]:

@@ -24,11 +24,12 @@ def quantiles(pieces: Pieces, shares: Sequence[float]) -> Array | None:
             held.clear()
     if not counts.all():
         return None
-    if held:
-        return np.asarray(np.nanquantile(np.concatenate(held), shares, axis=0))
     places = np.multiply.outer(shares, counts - 1)
-    below, above = np.split(_ranked(pieces, np.concatenate([np.floor(places), np.ceil(places)]).astype(np.int64)), 2)
-    return np.asarray(below + (above - below) * (places % 1))
+    ranks = np.concatenate([np.floor(places), np.ceil(places)]).astype(np.int64)
+    # NumPy sorts sooner than it partitions at several places, and puts NaN last.
+    found = np.take_along_axis(np.sort(np.concatenate(held), axis=0), ranks, 0) if held else _ranked(pieces, ranks)
+    (below, above), past = np.split(found, 2), places % 1
+    return np.where(past < 0.5, below + (above - below) * past, above - (above - below) * (1 - past))
 
 
 def _ranked(pieces: Pieces, ranks: Array) -> Array:
