@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 import stoker
 from stoker import transforms as T
+from stoker.core.cache_folder import cache_home
 from tests.faults.apart import apart
 from tests.readers.tfrecord.by_hand import records
 from tests.samples import write_classes
@@ -73,3 +75,48 @@ def test_everything_works_without_a_home_to_write_in(tmp_path, case):
     assert bool(list(stand_in.glob("results/*.stoker-cache"))) == is_kept
     assert is_safe or not list(stand_in.iterdir())
     assert not any(map(Path.is_file, home.rglob("*")))
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Where it would be for a user whose home is a file."""
+    (tmp_path / "home").touch()
+    monkeypatch.delenv("STOKER_CACHE")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path / f"stoker-cache-{os.geteuid()}"
+
+
+@pytest.mark.parametrize("flaw", [None, "readable", "a link", "another user's"])
+def test_the_stand_in_is_used_only_if_it_is_the_users_alone(stand_in, monkeypatch, flaw):
+    if flaw == "another user's":
+        user = os.geteuid() + 1
+        monkeypatch.setattr(os, "geteuid", lambda: user)
+        stand_in = stand_in.with_name(f"stoker-cache-{user}")
+    made = stand_in.with_name("elsewhere") if flaw == "a link" else stand_in
+    made.mkdir()
+    made.chmod(0o755 if flaw == "readable" else 0o700)
+    if made != stand_in:
+        stand_in.symlink_to(made)
+
+    assert (cache_home() == stand_in) == (flaw is None)
+
+
+def test_a_stand_in_that_is_cleaned_away_and_made_by_someone_else_is_left_alone(stand_in):
+    cached = stoker.from_arrays(x=[7, 8]).cache()
+    shutil.rmtree(stand_in)
+    (stand_in / "results").mkdir(parents=True)
+    stand_in.chmod(0o777)
+
+    with pytest.warns(UserWarning, match="not a private folder"):
+        assert cached[1]["x"] == 8
+    assert not list((stand_in / "results").iterdir())
+
+
+def test_a_stand_in_that_is_cleaned_away_is_made_private_again(stand_in):
+    cached = stoker.from_arrays(x=[7, 8]).cache()
+    shutil.rmtree(stand_in)
+
+    assert cached[1]["x"] == 8
+    assert stand_in.stat().st_mode & 0o777 == 0o700 and list(stand_in.glob("results/*.stoker-cache"))

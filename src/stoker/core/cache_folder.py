@@ -39,6 +39,23 @@ def room(folder: Path) -> int:
     return max(usage.free - min(_MOST_SPARED, usage.total // 50), 0)
 
 
+def claim_stand_in(folder: Path) -> None:
+    """If `folder` is in the stand-in for a cache folder, make that. PermissionError unless it is the user's alone.
+
+    A path that was safe need not be so later, or on another machine: temporary files are cleaned away, and another
+    user who then makes the folder chooses what is read from it.
+    """
+    if sys.platform == "win32":
+        return
+    for each in (folder, *folder.parents):
+        if each.name == _stand_in_name() and each.parent == Path(tempfile.gettempdir()):
+            with suppress(FileExistsError):
+                each.mkdir(0o700)
+            status = each.lstat()
+            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+                raise PermissionError(f"{each} is not a private folder of this user")
+
+
 def _can_write(folder: Path) -> bool:
     nearest = next(filter(os.path.exists, (folder, *folder.parents)), folder)
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
@@ -47,13 +64,12 @@ def _can_write(folder: Path) -> bool:
 def _stand_in() -> Path:
     """The user's own folder among the temporary files; or else one that cannot be made, so that nothing is kept."""
     with suppress(OSError):
-        if sys.platform == "win32":
-            return Path(tempfile.gettempdir(), "stoker-cache")
-        folder = Path(tempfile.gettempdir(), f"stoker-cache-{os.geteuid()}")
-        with suppress(FileExistsError):
-            folder.mkdir(0o700)
-        # Another user may have made it first, and would then choose what is read from it.
-        status = folder.lstat()
-        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022:
-            return folder
+        folder = Path(tempfile.gettempdir(), _stand_in_name())
+        claim_stand_in(folder)
+        return folder
     return Path(os.devnull, "stoker")
+
+
+def _stand_in_name() -> str:
+    # On Windows each user has a temporary folder of their own.
+    return "stoker-cache" if sys.platform == "win32" else f"stoker-cache-{os.geteuid()}"

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from stoker.core.cache_folder import cache_home
+from stoker.core.cache_folder import cache_home, claim_stand_in
 from stoker.storage.atomic import PRIVATE
 from stoker.storage.urls import is_url, is_web, normal, parted
 
 
 def make_folder(folder: Path) -> None:
     """A new cache folder is private, and the folders inside it are shared as it is."""
+    claim_stand_in(folder)
     if folder.is_dir():
         return
     inside = cache_home() in folder.parents
