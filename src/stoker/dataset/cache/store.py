@@ -20,7 +20,7 @@ from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Tabular
 from stoker.storage.cache.home import announce, size_text
 from stoker.storage.cache.packing import Packed
-from stoker.storage.cache.row_file import Cleared, RowFile
+from stoker.storage.cache.row_file import RowFile
 from stoker.storage.files.found import Files
 
 _WORTH_SAYING = 10_000_000
@@ -119,8 +119,8 @@ class Store:
                 self._reported = True
                 self._report(file.missing(), sum(map(len, packed.values())) / len(packed))
             file.put(packed)
-        except Cleared:
-            # The next batch begins a new one.
+        except FileNotFoundError:
+            # It has been cleared. The next batch begins a new one.
             self._file = None
         except OSError as error:
             self._give_up(error)

@@ -10,6 +10,7 @@ from stoker.core.cache_folder import cache_home, writable_home
 from stoker.core.digest import digest
 from stoker.core.redaction import redacted
 from stoker.storage.atomic import atomic_path, atomic_write
+from stoker.storage.cache.file_lock import locked
 from stoker.storage.cache.permissions import make_folder, mode_in
 
 _FORMAT = 1
@@ -34,10 +35,8 @@ def keep(path: Path, root: str, source: str, write: Callable[[Path], None], dura
     """Have `write` make the file from `source`, unless it is there or another writer is first. Older versions go."""
     if path.exists():
         return
-    from filelock import FileLock
-
     make_folder(path.parent)
-    with FileLock(path.parent / ".lock", mode=mode_in(path.parent)):
+    with locked(path.parent / ".lock"):
         if path.exists():
             return
         # `stoker cache` lists the folder under the root that it belongs to.

@@ -21,6 +21,7 @@ from stoker.core.locks import Lock
 from stoker.core.redaction import redacted
 from stoker.core.values import Indices
 from stoker.storage.atomic import atomic_path
+from stoker.storage.cache.file_lock import locked
 from stoker.storage.cache.packing import ALIGNMENT, Packed
 from stoker.storage.cache.permissions import make_folder, mode_in
 from stoker.storage.maps import Map
@@ -33,10 +34,6 @@ _ENTRY = np.dtype([("start", "<u8"), ("size", "<u8"), ("checksum", "<u8")])
 _WRITTEN_AT_ONCE = 64 << 10
 
 
-class Cleared(OSError):
-    """The file has been deleted, or another has taken its place."""
-
-
 class RowFile:
     """One process's hold on the file, which is maps alone, so that thousands may be in use.
 
@@ -45,19 +42,18 @@ class RowFile:
 
     def __init__(self, path: Path, count: int, about: Mapping[str, str], sources: Iterable[str] | None = None) -> None:
         from fastcrc import crc32
-        from filelock import FileLock
 
         self.path, self._count, self._checksum = path, count, crc32.iscsi
         make_folder(path.parent)
-        self._threads = Lock()
-        self._processes = FileLock(path.with_name(path.name + ".lock"), mode=mode_in(path.parent))
+        self._lock = path.with_name(path.name + ".lock")
         if read_head(path).get("rows") != count:
-            with self._processes:
+            with locked(self._lock):
                 if read_head(path).get("rows") != count:
                     _create(path, count, about, mode_in(path.parent, sources))
         self._mapping = Lock()
         self._maps: list[weakref.ref[Map]] = []
-        with open(path, "rb", buffering=0) as file:
+        # A container copies a file of its image once that is opened for writing, which earlier maps never see.
+        with open(path, "r+b" if os.access(path, os.W_OK) else "rb", buffering=0) as file:
             # While the file is mapped, no other can get its number.
             self._status = os.fstat(file.fileno())
             self._map, table = self._mapped(file), self._mapped(file, _table_end(count))
@@ -89,7 +85,7 @@ class RowFile:
         """Each row's bytes as a view of the map, or None if it is missing."""
         places, starts = self._checked[rows].tolist(), self._starts[rows].tolist()
         # A row that has moved was made again by another process, or another file was copied over this one.
-        if unchecked := [slot for slot, (start, _) in enumerate(places) if not start or start != starts[slot]]:
+        if unchecked := [slot for slot, (start, _) in enumerate(places) if start != starts[slot]]:
             for slot, place in zip(unchecked, self._check(rows[unchecked]), strict=True):
                 places[slot] = place
         view = self._covering(max(map(sum, places), default=0))
@@ -97,11 +93,15 @@ class RowFile:
         return [view[start : start + size] if 0 < size <= end - start else None for start, size in places]
 
     def put(self, packed: Mapping[int, Packed]) -> None:
-        """Add rows, except those that someone else has added. After an OSError the file is as good as before."""
+        """Add rows, except those that someone else has added. After an OSError the file is as good as before.
+
+        FileNotFoundError says that it has been cleared or replaced.
+        """
         checksums = {row: self._checksum(data) ^ row for row, data in packed.items()}
-        with self._threads, self._opened("r+b") as file, self._processes:
-            held = self._table["size"][list(packed)].tolist()
-            rows = [row for row, size in zip(packed, held, strict=True) if not size or row in self._damaged]
+        # The file is closed before the lock is given up, since only then does a network drive show it to others.
+        with locked(self._lock), self._opened("r+b") as file:
+            held = zip(packed, self._table[list(packed)].tolist(), strict=True)
+            rows = [row for row, (start, size, _) in held if not (start and size) or row in self._damaged]
             sizes = np.array([len(packed[row]) for row in rows], np.int64)
             if sizes.sum() > room(self.path.parent):
                 raise OSError("the disk is nearly full")
@@ -113,9 +113,8 @@ class RowFile:
                 some = [packed[row] for row in rows[first : first + step]]
                 _write(file, int(starts[first]), b"".join(some) if step > 1 else some[0])
             entries = np.stack([starts, sizes, np.array([checksums[row] for row in rows], np.int64)], 1).astype("<u8")
-            written, width = entries.tobytes(), _ENTRY.itemsize
-            for slot, row in enumerate(rows):
-                _write(file, _HEAD_BYTES + row * width, written[slot * width : (slot + 1) * width])
+            for row, entry in zip(rows, entries.view(f"V{_ENTRY.itemsize}").ravel().tolist(), strict=True):
+                _write(file, _HEAD_BYTES + row * len(entry), entry)
             self._damaged.difference_update(rows)
             self._checked[rows] = entries[:, :2]
 
@@ -139,19 +138,15 @@ class RowFile:
         """It falls short if the file does, or has been cleared."""
         view = self._map
         if end > len(view):
-            with contextlib.suppress(Cleared), self._opened("rb") as file:
+            with contextlib.suppress(FileNotFoundError), self._opened("rb") as file:
                 view = self._map = self._mapped(file)
         return view
 
     @contextlib.contextmanager
     def _opened(self, mode: str) -> Iterator[IO[bytes]]:
-        try:
-            file = open(self.path, mode, buffering=0)  # noqa: SIM115
-        except FileNotFoundError:
-            raise Cleared from None
-        with file:
+        with open(self.path, mode, buffering=0) as file:
             if not os.path.samestat(os.fstat(file.fileno()), self._status):
-                raise Cleared
+                raise FileNotFoundError(f"another file has taken the place of {self.path}")
             yield file
 
     def _mapped(self, file: IO[bytes], size: int = 0) -> memoryview:
