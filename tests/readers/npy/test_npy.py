@@ -12,6 +12,7 @@ import pytest
 
 import stoker
 from stoker import DataError, Loader, SampleError, read_npy
+from stoker.readers.ndarrays.spans import Spans
 from stoker.readers.npy.format import NPY
 from stoker.storage.files.found import Files
 from tests.readers.contract import ReaderContract
@@ -295,3 +296,17 @@ def test_a_file_that_was_not_probed_may_be_laid_out_otherwise(tmp_path, side):
     batches = Loader(read_npy(tmp_path), 4, fields="array", collate={"array": list})
 
     assert_same([values for batch in batches for values in batch], arrays)
+
+
+def test_a_file_that_stood_in_for_a_while_leaves_no_map_behind(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((2, 4000)))
+    np.save(tmp_path / "other.npy", np.zeros((2, 4000)))
+    spans = Spans(Files.named(str(tmp_path), ["a.npy"]), 0, may_map=True)
+    (tmp_path / "a.npy").rename(tmp_path / "aside")
+    (tmp_path / "other.npy").rename(tmp_path / "a.npy")
+    spans.read([128], [8])
+    assert spans.changed()
+
+    (tmp_path / "aside").replace(tmp_path / "a.npy")
+
+    assert not spans.changed() and spans.read([128], [8])[0].view(float) == 1

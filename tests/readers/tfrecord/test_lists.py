@@ -1,5 +1,8 @@
 """Lists of numbers and long texts are read from where the index says that they lie."""
 
+import gzip
+import shutil
+
 import numpy as np
 import pytest
 
@@ -41,3 +44,13 @@ def test_a_list_may_be_absent_single_or_unpacked_in_some_records_or_a_whole_shar
     rows = [{"row": [row], **own} for row, own in enumerate([{"ids": [1, 2]}, {"ids": [3, 4, 500]}, odd, odd])]
 
     assert read_back(tmp_path, [rows[:cut], rows[cut:]])["ids"] == [list(row.get("ids", ())) for row in rows]
+
+
+def test_an_inflated_copy_that_is_gone_is_made_again(tmp_path, cache_home):
+    (tmp_path / "a.tfrecord.gz").write_bytes(gzip.compress(records([{"x": [3, 4]}])))
+    data = read_tfrecord(tmp_path / "a.tfrecord.gz")
+    assert data[0]["x"].tolist() == [3, 4]
+
+    shutil.rmtree(cache_home / "inflated")
+
+    assert data[0]["x"].tolist() == [3, 4]

@@ -65,6 +65,9 @@ class Spans:
         """The whole file, read-only."""
         if self._map is None and self._may_map and self.path is not None and len(_MAPS) < _MOST_MAPS:
             with Disk("").open(self.path) as file:
+                # The map of another file would pass for this one, if this one were put back.
+                if self.differs(Sighting.of(os.fstat(file.fileno()))):
+                    return None
                 try:
                     memory = Map.of(file.fileno())
                 except (OSError, ValueError):

@@ -63,8 +63,8 @@ class Shards:
         self._codecs: list[str | None] = [None] * len(files)
         self._sightings: dict[int, Sighting] = {}
         self._announced = False
-        #: The files on this machine that have been read from.
-        self._paths: dict[int, str] = {}
+        #: The files on this machine that have been read from, and how they looked.
+        self._paths: dict[int, tuple[str, Sighting]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_paths": {}}
@@ -116,9 +116,9 @@ class Shards:
     ) -> Iterator[Group]:
         # No file stays open, so their number is unlimited. Unlike a map, a read waits for the disk without the GIL.
         try:
-            descriptor = self._opened(shard)
+            path, before = self._local(shard)
+            descriptor = os.open(path, FOR_READING)
             try:
-                before = self._sightings.get(shard) or Sighting.of(os.fstat(descriptor))
                 found = read_each(descriptor, starts, sizes) if buffer is None else []
                 if before.differs(Sighting.of(os.fstat(descriptor))) or (found and list(map(len, found)) != sizes):
                     raise self.files.changed(shard)
@@ -136,13 +136,15 @@ class Shards:
         except OSError as error:
             raise DataError(f"cannot read {self.files.locate(shard)}: {error.strerror}.") from error
 
-    def _opened(self, shard: int) -> int:
-        if shard in self._paths:
-            # A copy in the cache folder may have been cleared.
+    def _local(self, shard: int) -> tuple[str, Sighting]:
+        if known := self._paths.get(shard):
+            # A copy in the cache folder may have been cleared, and whatever has its name now is not to be trusted.
             with contextlib.suppress(FileNotFoundError):
-                return os.open(self._paths[shard], FOR_READING)
-        path = self._paths[shard] = str(self._inflated(shard) if self._codecs[shard] else self.files.local_path(shard))
-        return os.open(path, FOR_READING)
+                if shard in self._sightings or not known[1].differs(Sighting.of(os.stat(known[0]))):
+                    return known
+        path = str(self._inflated(shard) if self._codecs[shard] else self.files.local_path(shard))
+        known = self._paths[shard] = path, self._sightings.get(shard) or Sighting.of(os.stat(path))
+        return known
 
     def _index(self, shard: int, format: str, scan: Callable[[BinaryIO, str], Index]) -> Index:
         files = self.files
