@@ -15,7 +15,6 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.errors import DataError
-from stoker.core.extras import require
 from stoker.core.locks import Lock
 from stoker.core.values import Array, Indices
 from stoker.readers.hdf5.through_h5py import opened
@@ -68,7 +67,6 @@ class Chunked:
         self._file, self._name, self._filters = file, name, filters
         self._sides: tuple[int, ...] = dataset.chunks
         self._bytes = math.prod(self._sides) * self.dtype.itemsize
-        self._fill = dataset.fillvalue
         self._places: Array | None = None
         self._lock = Lock()
         self._token = object()
@@ -77,6 +75,7 @@ class Chunked:
             # This spares opening the file again. Damage is reported if the dataset is read.
             with suppress(OSError, RuntimeError, LookupError, ValueError):
                 self._places = self._found_in(dataset)
+        self._fill = dataset.fillvalue if self._places is None or not self._places[..., _SIZE].all() else None
 
     def take(self, rows: Indices) -> Array:
         out = work.allocate((len(rows), *self.shape[1:]), self.dtype)
@@ -100,7 +99,6 @@ class Chunked:
     def _gather(self, cuts: list[Any], out: Array) -> None:
         pieces = [tuple(zip(*piece, strict=True)) for piece in itertools.product(*cuts)]
         places, step = self._where(), 1 + _BYTES_AT_ONCE // self._bytes
-        inflate = require("deflate", "hdf5")
 
         def copy(start: int, stop: int) -> None:
             for first in range(start, stop, step):
@@ -114,14 +112,16 @@ class Chunked:
                         stored.append((entry, place, part, target))
                 spans = self._file.read([s[0][_OFFSET] for s in stored], [s[0][_SIZE] for s in stored])
                 for data, (entry, place, part, target) in zip(spans, stored, strict=True):
-                    chunk = self._decoded(inflate, data, entry[_SKIPPED], place)
+                    chunk = self._decoded(data, entry[_SKIPPED], place)
                     out[target] = values = chunk[part]
                     if self._filters and not entry[_SKIPPED] and 2 * values.size <= chunk.size:
                         _RECENT.keep((self._token, place), chunk)
 
         work.spread(copy, len(pieces), 1 + _BYTES_WORTH_A_THREAD // self._bytes)
 
-    def _decoded(self, deflate: Any, data: Any, skipped: int, place: tuple[int, ...]) -> Array:
+    def _decoded(self, data: Any, skipped: int, place: tuple[int, ...]) -> Array:
+        import deflate
+
         applied = [number for position, number in enumerate(self._filters) if not skipped >> position & 1]
         try:
             if DEFLATE in applied:

@@ -117,9 +117,10 @@ def _direct(
     if filters is not None:
         # Older libraries lack the chunk walk, or leave a user block out of its offsets.
         walks = hasattr(dataset.id, "chunk_iter")
-        sound = not root.userblock_size or h5py.version.hdf5_version_tuple >= (1, 14, 4)
+        sound = h5py.version.hdf5_version_tuple >= (1, 14, 4) or not root.userblock_size
         # HDF5 misplaces the chunks of an extensible array that grows along a later axis. Old headers have none.
-        grows_later = dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None
+        most = dataset.maxshape
+        grows_later = most.count(None) == 1 and most[0] is not None
         sound &= not grows_later or h5py.h5o.get_info(dataset.id).hdr.version == 1
         return Chunked(file, name, dataset, filters) if walks and sound and can_undo(filters) else None
     written = dataset.id.get_storage_size() == math.prod(dataset.shape) * dtype.itemsize

@@ -3,8 +3,9 @@
 import os
 import struct
 from collections.abc import Callable, Iterator
-from functools import cache
-from typing import BinaryIO, NamedTuple
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import BinaryIO
 
 import numpy as np
 
@@ -16,16 +17,21 @@ LONGEST_RECORD = (1 << 31) - 1
 
 _HEADER = struct.Struct("<QI")
 _MASK = 0xA282EAD8
+_BYTES_AT_ONCE, _RECORDS_AT_ONCE = 4 << 20, 1 << 15
 _SEARCHED_AT_ONCE = 1 << 20
 
 
-class Frame(NamedTuple):
-    """A record at its offset in the file; or, with a `fault`, a stretch of the file that is damaged."""
+@dataclass
+class Frames:
+    """Records at their offsets in the file. One with a fault stands for a stretch that is damaged, and is empty."""
 
-    offset: int
-    data: bytes = b""
-    checksum: int = 0
-    fault: str | None = None
+    offsets: list[int] = field(default_factory=list)
+    records: list[bytes] = field(default_factory=list)
+    checksums: list[int] = field(default_factory=list)
+    faults: dict[int, str] = field(default_factory=dict)
+
+    def spoil(self, at: int, fault: str) -> None:
+        self.records[at], self.checksums[at], self.faults[at] = b"", 0, fault
 
 
 def checksum(data: bytes | memoryview) -> int:
@@ -54,35 +60,52 @@ def crc32c() -> Callable[[bytes | memoryview], int]:
 
 
 def starts_a_record(head: bytes) -> bool:
-    return len(head) >= HEAD and checksum(head[:8]) == _HEADER.unpack_from(head)[1]
+    return _length(head[:HEAD]) is not None
 
 
-def frames(file: BinaryIO) -> Iterator[Frame]:
-    """Every record of a file. After damage it goes on from the next intact header."""
+def frames(file: BinaryIO) -> Iterator[Frames]:
+    """Every record of a file, a few megabytes at a time. After damage it goes on from the next intact header."""
     size, offset = file.seek(0, os.SEEK_END), file.seek(0)
     while offset < size:
-        head = file.read(HEAD)
-        intact = starts_a_record(head)
-        end = offset + HEAD + (_HEADER.unpack(head)[0] + TAIL if intact else 0)
-        if end > size:
-            yield Frame(offset, fault=f"the file is cut short, {size - offset:,} bytes into the record")
-            return
-        if end - offset - HEAD - TAIL > LONGEST_RECORD:
-            yield Frame(offset, fault="it is longer than the limit of 2 GiB")
-            offset = file.seek(end)
-            continue
-        if intact:
-            data, stored = file.read(end - offset - HEAD - TAIL), int.from_bytes(file.read(TAIL), "little")
+        group, stop = Frames(), min(size, offset + _BYTES_AT_ONCE)
+        while offset < stop and len(group.offsets) < _RECORDS_AT_ONCE:
+            length = _length(file.read(HEAD))
+            data, stored = b"", -1
+            if length is not None and length <= LONGEST_RECORD and offset + HEAD + length + TAIL <= size:
+                data, stored = file.read(length), int.from_bytes(file.read(TAIL), "little")
+            group.offsets.append(offset)
+            group.records.append(data)
+            group.checksums.append(stored)
             if checksum(data) == stored:
-                yield Frame(offset, data, stored)
-                offset = end
-                continue
-        # Bytes may have been lost as well as changed, so a damaged record's length is only a first guess.
-        if not intact or not (end == size or starts_a_record(file.read(HEAD))):
-            end = _next_header(file, offset + 1, size)
-        fault = f"its length has a wrong checksum (CRC), so {end - offset:,} bytes cannot be read"
-        yield Frame(offset, fault="its data has a wrong checksum (CRC)" if intact else fault)
-        offset = file.seek(end)
+                offset += HEAD + len(data) + TAIL
+            else:
+                fault, offset = _damage(file, offset, length, size)
+                group.spoil(len(group.offsets) - 1, fault)
+                file.seek(offset)
+        yield group
+
+
+@lru_cache(maxsize=4096)
+def _length(head: bytes) -> int | None:
+    """That of the record after an intact header."""
+    length, stored = _HEADER.unpack(head) if len(head) == HEAD else (None, None)
+    return length if checksum(head[:8]) == stored else None
+
+
+def _damage(file: BinaryIO, offset: int, length: int | None, size: int) -> tuple[str, int]:
+    """What is wrong with the record at this offset, and where the next one starts."""
+    end = offset + HEAD + (0 if length is None else length + TAIL)
+    if end > size:
+        return f"the file is cut short, {size - offset:,} bytes into the record", size
+    if length is None:
+        end = _next_header(file, offset + 1, size)
+        return f"its length has a wrong checksum (CRC), so {end - offset:,} bytes cannot be read", end
+    if length > LONGEST_RECORD:
+        return "it is longer than the limit of 2 GiB", end
+    # Bytes may have been lost as well as changed, so a damaged record's length is only a first guess.
+    if end < size and not starts_a_record(file.read(HEAD)):
+        end = _next_header(file, offset + 1, size)
+    return "its data has a wrong checksum (CRC)", end
 
 
 def _next_header(file: BinaryIO, offset: int, size: int) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -12,13 +12,12 @@ from stoker.core.errors import DataError
 from stoker.core.values import Array
 from stoker.kernels.pillow import is_picture
 from stoker.readers.tfrecord.arrays import described
-from stoker.readers.tfrecord.frames import Frame, frames
+from stoker.readers.tfrecord.frames import Frames, frames
 from stoker.readers.tfrecord.protobuf import Feature, MalformedError, parse
 from stoker.storage.cache.index_store import Index
 
 FORMAT = "tfrecord3"
 
-_BYTES_AT_ONCE = 4 << 20
 _LONGEST_CHEAP_TEXT = 128
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
 
@@ -79,13 +78,14 @@ def scan(file: BinaryIO, where: str) -> Index:
     columns: dict[str, list[Array]] = {}
     scattered: set[str] = set()
     count = 0
-    for group in _groups(frames(file)):
+    for group in frames(file):
         features = _parsed(group)
-        faults.update((count + at, frame.fault) for at, frame in enumerate(group) if frame.fault)
-        places.append(np.array([(frame.offset, len(frame.data), frame.checksum) for frame in group], np.int64))
+        faults.update((count + at, fault) for at, fault in sorted(group.faults.items()))
+        places.append(np.array([group.offsets, list(map(len, group.records)), group.checksums], np.int64).T)
         firsts = places[-1][:, 1].cumsum() - places[-1][:, 1]
+        span = f"records {count} to {count + len(firsts) - 1} of {where}"
         for (name, listed), feature in features.items():
-            key, span = key_of_feature(name, listed), f"records {count} to {count + len(group) - 1} of {where}"
+            key = key_of_feature(name, listed)
             if len(feature.kinds) > 1:
                 raise _mixed(name, span, *sorted(feature.kinds)[:2])
             seen, values = _looked_at(feature)
@@ -106,7 +106,7 @@ def scan(file: BinaryIO, where: str) -> Index:
                     columns.setdefault(f"runs of {key}", []).append(np.stack([count + owners, starts, stops], axis=1))
                 elif seen.values:
                     scattered.add(key)
-        count += len(group)
+        count += len(firsts)
 
     arrays = {"places": np.concatenate(places)}
     for key, pieces in columns.items():
@@ -118,40 +118,24 @@ def scan(file: BinaryIO, where: str) -> Index:
     return Index({"faults": list(faults.items()), "traits": {key: vars(t) for key, t in traits.items()}}, arrays)
 
 
-def _groups(found: Iterator[Frame]) -> Iterator[list[Frame]]:
-    group, size = [], 0
-    for frame in found:
-        group.append(frame)
-        size += len(frame.data) + 64
-        if size >= _BYTES_AT_ONCE:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
-def _parsed(group: list[Frame]) -> dict[tuple[str, bool], Feature]:
+def _parsed(group: Frames) -> dict[tuple[str, bool], Feature]:
     """The features of the intact records. Those that do not parse get a fault."""
     try:
-        return _parse(group)
+        return parse(group.records)
     except MalformedError:
-        _mark_malformed(group, 0, len(group))
-        return _parse(group)
+        _mark_malformed(group, 0, len(group.records))
+        return parse(group.records)
 
 
-def _mark_malformed(group: list[Frame], start: int, stop: int) -> None:
+def _mark_malformed(group: Frames, start: int, stop: int) -> None:
     try:
-        _parse(group[start:stop])
+        parse(group.records[start:stop])
     except MalformedError as error:
         if stop - start == 1:
-            group[start] = Frame(group[start].offset, fault=str(error))
+            group.spoil(start, str(error))
         else:
             _mark_malformed(group, start, (start + stop) // 2)
             _mark_malformed(group, (start + stop) // 2, stop)
-
-
-def _parse(group: list[Frame]) -> dict[tuple[str, bool], Feature]:
-    return parse([frame.data for frame in group])
 
 
 def _looked_at(feature: Feature) -> tuple[Traits, Array | None]:

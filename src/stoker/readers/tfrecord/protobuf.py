@@ -24,6 +24,8 @@ _DELIMITED = 2
 # The size of a field's value by its wire type, where that is fixed; -1 for types that do not exist.
 _FIXED_SIZES = np.array([0, 8, 0, -1, -1, 4, -1, -1])
 _LONGEST_NAME = 1024
+# Up to this many bytes, picking each one is quicker than making a slice.
+_SHORT_RUN = 128
 
 
 class MalformedError(DataError):
@@ -87,8 +89,12 @@ class Feature:
 
     @cached_property
     def _joined(self) -> Array:
-        if (self.runs.stops - self.runs.starts).sum() == len(self.buffer):
+        sizes = self.runs.stops - self.runs.starts
+        total = int(sizes.sum())
+        if total == len(self.buffer):
             return self.buffer
+        if total < _SHORT_RUN * len(sizes):
+            return self.buffer.take(np.repeat(self.runs.stops - sizes.cumsum(), sizes) + np.arange(total))
         return np.frombuffer(bytearray().join(self.items()), np.uint8)
 
     @cached_property
