@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Step
-from stoker.columns.kinds import Kind, Mask
+from stoker.columns.kinds import Kind, Mask, Volume
 from stoker.columns.schema import Schema
 from stoker.columns.source import Source
 from stoker.columns.traits import suited
@@ -112,7 +112,7 @@ class Dataset:
         lines += [f"  {name:{width}}  {kind}" for name, kind in self.schema.items()]
         if name := self._class_column:
             lines.append(f"  classes: {some(self.schema[name].classes or ())}")
-        if steps := [describe(step) for step in self.tree.steps() if not isinstance(step, Declare)]:
+        if steps := _outline(self._node):
             lines.append(f"  steps: {', '.join(steps)}")
         if self.schema.stale:
             lines.append("  (as they were before map, which may change and add columns)")
@@ -215,6 +215,8 @@ class Dataset:
     def join(self, table: Any, on: str, missing: str = "raise", *, gather: bool = False) -> "Dataset":
         """Add the columns of a table to the files that its rows name.
 
+        The files keep their order. For the table's, as a submission needs, use `read_images(table, root=, path=)`.
+
         Args:
             table: A path, a data frame or a dataset.
             on: A column of the table, or a pattern such as "{patient}/{scan}.dcm". It is matched to the column `path`,
@@ -265,7 +267,7 @@ class Dataset:
         size: Any,
         count: int,
         *,
-        foreground: float = 0.5,
+        foreground: float | None = None,
         classes: Sequence[int] | None = None,
         mask: str | None = None,
         fill: Any = 0,
@@ -278,18 +280,23 @@ class Dataset:
         other. With several ranks or worker processes, a batch size that is a multiple of `count` keeps it to one read.
 
         Args:
-            size: A volume's (depth, height, width), or an image's (height, width).
+            size: A volume's (depth, height, width), or an image's (height, width). One number is a cube or a square.
             count: How many patches each sample gives in an epoch.
-            foreground, classes, mask, fill, mask_fill: As in `T.RandomPatch`.
+            foreground: The probability that a patch is centred on the foreground. By default 0.5, if there is a mask.
+            classes, mask, fill, mask_fill: As in `T.RandomPatch`.
 
         >>> import stoker
         >>> scans = stoker.from_arrays(volume=np.zeros((5, 20, 30, 30, 1))).cast(volume=stoker.Volume())
-        >>> patches = scans.patches((8, 16, 16), 4, foreground=0)
+        >>> patches = scans.patches((8, 16, 16), 4)
         >>> len(patches), patches[0]["volume"].shape
         (20, (8, 16, 16, 1))
         """
         from stoker.transforms.geometry.patch import RandomPatch
 
+        if np.ndim(size) == 0 and self.schema.named(Volume):
+            size = (size,) * 3
+        if foreground is None:
+            foreground = 0.5 if self.schema.named(Mask) or mask is not None or classes is not None else 0
         step = RandomPatch(size, foreground=foreground, classes=classes, mask=mask, fill=fill, mask_fill=mask_fill)
         return Dataset(Patches(self._node, suited(step, self), count))
 
@@ -476,6 +483,24 @@ def table_node(table: Any, local_copy: bool = False) -> Node:
     from stoker.tables.parsing import parse_table
 
     return Leaf(Tabular(parse_table(table, Options(), local_copy)))
+
+
+def _outline(root: Node) -> list[str]:
+    """The steps, and the methods that cut rows up, in the order in which they run."""
+    found = []
+    for node in root.walk():
+        match node:
+            case Stepped() if not isinstance(node.step, Declare):
+                found.append(describe(node.step))
+            case Windows():
+                found.append(f"windows({node.size}, horizon={node.horizon})")
+            case Segments():
+                found.append(f"segments({node.column!r}, {node.size})")
+            case Spread():
+                found.append(f"spread({node.column!r})")
+            case Patches(parents=[Stepped(step=step)]):
+                found[-1] = f"patches({getattr(step, 'size', None)}, {node.count})"
+    return found
 
 
 def _part(node: Rows) -> Dataset:

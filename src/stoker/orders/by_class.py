@@ -42,6 +42,13 @@ class ByClass:
     per_class: int | None = field(default=None, kw_only=True, metadata=ADDED)
 
     def __post_init__(self) -> None:
+        if isinstance(self.classes_per_batch, str):
+            raise TypeError(f"name the column by keyword, as in ByClass(column={self.classes_per_batch!r}).")
+        if not isinstance(self.column, str):
+            raise TypeError(
+                f"column is the name of the column of classes; got {self.column!r}. For a number of samples of each "
+                f"class, write ByClass({self.classes_per_batch}, per_class={self.column!r})."
+            )
         settle(self, classes_per_batch=whole("classes_per_batch", self.classes_per_batch, 1))
         if self.per_class is not None:
             settle(self, per_class=whole("per_class", self.per_class, 1))

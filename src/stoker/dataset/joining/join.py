@@ -23,7 +23,8 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
     if "path" not in node.schema:
         raise DataError(
             f"join matches a table to the column 'path', but the columns are {some(node.schema)}. "
-            'Use rename(name="path") for another column of names, or with_columns for values that are in order.'
+            'Use rename(name="path") for another column of names, or with_columns for values that are in order. '
+            "For pictures in the order of a table, use read_images(table, root=..., path=...)."
         )
     names, fields = row_names(table, on)
     added = _added_columns(node, table, fields)

@@ -120,12 +120,14 @@ def _whole_table(table: Node, columns: list[str], split: Split) -> tuple[Node, l
 def _filtered_out(part: Rows, columns: list[str], split: Split) -> set[str]:
     """The classes of the rows that were left out, if none of them was kept: the part was then chosen by class."""
     cells = label_cells(part.parents[0], columns)
-    kept = np.zeros(len(cells), bool)
-    kept[part.rows] = True
-    inside, outside = (
-        labels_in(map(cells.__getitem__, np.flatnonzero(rows).tolist()), split) for rows in (kept, ~kept)
-    )
-    return outside if outside.isdisjoint(inside) else set()
+    latest_first = [part.rows, *reversed(part.left_out)]
+    latest_first.append(np.delete(np.arange(len(cells)), np.concatenate(latest_first)))
+    inside, *left_out = (labels_in(map(cells.__getitem__, rows.tolist()), split) for rows in latest_first)
+    unwanted = set[str]()
+    for outside in left_out:
+        unwanted |= outside if outside.isdisjoint(inside) else set()
+        inside |= outside
+    return unwanted
 
 
 def _classes_in_same_file(own: Table, columns: list[str], split: Split) -> list[str]:

@@ -3,6 +3,8 @@
 Shallow datasets are left as they were written. Folding keeps the fingerprint, so saved states still load.
 """
 
+import numpy as np
+
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected
 from stoker.dataset.nodes.node import Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.rows import Rows
@@ -68,12 +70,16 @@ def folded_rows(top: Node) -> Node:
     while type(below) is Rows and below.is_choice and not (below.is_part or below.note):
         run.append(below)
         below = below.parents[0]
+    # Windows look for gaps in the order that the rows had before any was left out, so that sorting has to stay.
+    while any(node.loses_rows for node in run) and not run[-1].loses_rows:
+        below = run.pop()
     if len(run) < _LONG:
         return top
-    rows = run[0].rows
-    for node in run[1:]:
-        rows = node.rows[rows]
+    rows, left_out = run[-1].rows, run[-1].left_out
+    for node in reversed(run[:-1]):
+        rows, left_out = rows[node.rows], (*left_out, np.delete(rows, node.rows))
     folded = Rows(below, rows, is_choice=True)
+    folded.left_out = left_out
     folded.rows_mark, folded.overlapping = top.rows_mark, any(node.overlapping for node in run)
     folded.folded_marks = sum(((*node.folded_marks, node.rows_mark) for node in run), ())
     folded.digests = sum((node.digests for node in reversed(run)), ())
@@ -104,7 +110,9 @@ def with_given(first: Node, second: Node) -> Node:
     node.is_given = True
     while isinstance(first, Beside) and first.is_given and first.depth >= _LONG:
         below, earlier = first.parents
-        if len(earlier.schema) > len(second.schema):
+        # Export has to see that a column was replaced, so its first values stay.
+        is_first = any(name in second.schema and name not in below.schema for name in earlier.schema)
+        if is_first or len(earlier.schema) > len(second.schema):
             break
         if all(name in second.schema for name in earlier.schema):
             names = tuple(dict.fromkeys([*earlier.schema, *second.schema]))

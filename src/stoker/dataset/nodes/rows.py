@@ -20,12 +20,19 @@ class Rows(Node):
     same_rows = False
     #: The user took it from its parent, so its rows are the dataset's `indices`.
     has_indices = False
+    #: If several nodes were folded into this one, the rows of the parent that each but the first left out.
+    left_out: tuple[Indices, ...] = ()
 
     def __init__(self, parent: Node, rows: Indices, note: str | None = None, *, is_choice: bool = False) -> None:
         super().__init__(len(rows), parent.schema, parent)
         self.rows, self.note = rows, note
         #: The user chose these rows, and not a reader.
         self.is_choice = is_choice
+
+    @property
+    def loses_rows(self) -> bool:
+        """Whether it leaves rows out or repeats them, and does not just sort them."""
+        return self.length != self.parents[0].length or self.overlapping
 
     def repeats(self) -> bool:
         """Whether some row of the parent is here twice."""

@@ -213,7 +213,7 @@ def _has_lost_rows(node: Node) -> bool:
     if isinstance(node, Union):
         return any(map(_has_lost_rows, node.parents))
     if type(node) is Rows and (node.is_choice or node.note):
-        return node.length != node.parents[0].length or node.overlapping or _has_lost_rows(node.parents[0])
+        return node.loses_rows or _has_lost_rows(node.parents[0])
     return node.same_rows and bool(node.parents) and _has_lost_rows(node.parents[0])
 
 
