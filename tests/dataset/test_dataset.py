@@ -125,3 +125,22 @@ def test_users_can_write_a_source_and_a_step():
     data = stoker.Dataset(Squares()).transform(Negate())
 
     assert Loader(data, 4, fields="minus").batch(0, 0).tolist() == [0, -1, -4, -9]
+
+
+def test_one_number_is_a_cube_or_a_square_and_patches_need_no_mask():
+    volumes = stoker.from_arrays(volume=np.zeros((2, 9, 9, 9, 1))).cast(volume=stoker.Volume())
+    images = stoker.from_arrays(image=np.zeros((2, 9, 9, 3), "uint8")).cast(image=stoker.Image())
+
+    assert volumes.patches(4, 2)[3]["volume"].shape == (4, 4, 4, 1)
+    assert images.patches(4, 2)[3]["image"].shape == (4, 4, 3)
+    assert "steps: patches((4, 4, 4), 2)" in repr(volumes.patches(4, 2))
+    with pytest.raises(stoker.DataError, match="mask"):
+        volumes.patches(4, 2, foreground=0.5)
+
+
+def test_printing_shows_where_rows_are_cut_up():
+    data = stoker.from_arrays(x=np.zeros((9, 8))).segments("x", 4).transform(stoker.transforms.Cast("x", "float32"))
+
+    printed = repr(data.windows(1, 1).spread("x", into="row"))
+
+    assert "steps: segments('x', 4), Cast, windows(1, horizon=1), spread('x')" in printed

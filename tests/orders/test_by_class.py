@@ -159,3 +159,9 @@ def test_per_class_gives_ranks_whole_classes_and_resumes_on_another_number_of_th
 def test_per_class_refuses_batches_that_it_cannot_make(order, options, error, message):
     with pytest.raises(error, match=message):
         list(Loader(labelled([5, 5, 5]), order=order, **options))
+
+
+@pytest.mark.parametrize(("given", "advice"), [((4, 4), r"\(4, per_class=4\)"), (("bucket",), r"\(column='bucket'\)")])
+def test_an_argument_in_the_wrong_place_is_refused_with_its_keyword(given, advice):
+    with pytest.raises(TypeError, match=advice):
+        ByClass(*given)

@@ -1,16 +1,21 @@
 """Datasets that are built in a loop, and columns of a few rows that are taken from many."""
 
 import pickle
+import signal
 import sys
+import threading
+import time
 import tracemalloc
 from functools import reduce
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import stoker
 from stoker import Loader, SampleError, concat, from_arrays
 from stoker import transforms as T
+from stoker.train.exporting.tracing import trace
 
 TIMES = 1000
 
@@ -129,6 +134,55 @@ def test_an_error_at_the_bottom_of_a_long_chain_names_its_row():
 
     with pytest.raises(SampleError, match=r"(?s)row 4.*division by zero"):
         data[4]
+
+
+def test_a_class_that_was_filtered_out_stays_out_after_many_subsets(tmp_path):
+    for number in range(40):
+        Image.new("RGB", (4, 4)).save(tmp_path / f"{number}.png")
+    rows = from_arrays(path=[f"{number}.png" for number in range(40)], label=list("abcd") * 10)
+    for unwanted in "ac":
+        rows = rows.filter(lambda sample, unwanted=unwanted: sample["label"] != unwanted).subset(slice(1, None))
+        rows = reduce(lambda rows, _: turned(rows), range(12), rows)
+
+    assert stoker.read_images(rows, root=tmp_path, path="path", labels="label").classes == ["b", "d"]
+
+
+def test_rows_that_were_sorted_are_still_a_series_after_many_subsets():
+    x = np.random.default_rng(0).permutation(60)
+    data = reduce(lambda data, _: data.head(len(data) - 1), range(20), from_arrays(x=x).subset(x.argsort()))
+
+    assert data.windows(3).column("x").tolist() == [[n, n + 1, n + 2] for n in range(38)]
+
+
+def test_export_sees_that_a_column_was_replaced_in_a_long_chain():
+    data = built(["cast"], 10)[0].with_columns(y=np.arange(7.0)).with_columns(y=np.zeros(7))
+
+    with pytest.raises(stoker.StokerError, match="with_columns, which replaces 'y'"):
+        trace(data.tree.root, frozenset("y"), [0])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It sends a signal to a thread.")
+def test_ctrl_c_stops_the_code_at_the_bottom_of_a_long_chain():
+    interrupted = threading.Event()
+
+    def endless(sample):
+        try:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            for _ in range(1000):
+                time.sleep(0.01)
+        except KeyboardInterrupt:
+            interrupted.set()
+            raise
+
+    data = reduce(lambda data, _: data.map(plus_one), range(400), table().map(endless))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            data[0]
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+    assert interrupted.wait(5)
 
 
 def series(rows=100_000):

@@ -140,3 +140,22 @@ def test_a_state_from_as_many_other_segments_is_refused():
 
     with pytest.raises(DataError, match="has as many"):
         Loader(data.segments("x", 5, stride=3)).load_state_dict(state)
+
+
+@pytest.mark.parametrize("room", [0, 40_000, 1 << 28])
+def test_segments_after_a_step_make_each_signal_once_an_epoch_if_there_is_room(room, monkeypatch):
+    monkeypatch.setattr("stoker.dataset.nodes.step_memo._WAITING_BYTES", room)
+    x, made = np.arange(12_000, dtype="float32").reshape(6, -1), []
+    data = stoker.from_arrays(x=x, y=np.arange(6))
+    takers = data.tree.sources()[0]._takers
+    monkeypatch.setitem(takers, "x", lambda rows: made.extend(rows) or x[rows])
+    segments = data.transform(stoker.transforms.Cast("x", "float64")).segments("x", 100)
+    loader = stoker.Loader(segments, 8, shuffle=True, workers=0)
+
+    for _ in range(2):
+        made.clear()
+        for batch in loader:
+            assert np.array_equal(batch["x"], x.reshape(-1, 100)[batch["index"]])
+            assert np.array_equal(batch["y"], batch["index"] // 20)
+        assert (len(made) == 6) == (room > x.size * 8)
+        x += 1

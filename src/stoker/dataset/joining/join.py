@@ -1,5 +1,7 @@
 """Adding a table's columns to files, by name."""
 
+import operator
+
 import numpy as np
 
 from stoker.core.arguments import one_of
@@ -129,7 +131,8 @@ def _distinct_files(node: Node) -> tuple[list[str], Indices, Indices]:
     """Each file's path and one of its rows, and the file of each row."""
     paths = all_spelt(stored_column(node, "path"))
     rows = np.arange(len(paths))
-    if len(set(paths)) == len(paths):
+    # A folder is listed in order, which is quicker to see than to hash.
+    if all(map(operator.lt, paths, paths[1:])) or len(set(paths)) == len(paths):
         return paths, rows, rows
     # Rows with one path are pieces of one file, or after concat, files in different folders.
     numbers: dict[str, int] = {}

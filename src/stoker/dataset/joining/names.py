@@ -1,5 +1,6 @@
 """Finding the file that a name means."""
 
+import operator
 import re
 import unicodedata
 from collections import defaultdict
@@ -15,6 +16,8 @@ from stoker.core.values import Array, Indices
 MISSING, AMBIGUOUS = -1, -2
 
 _COMPRESSED = ("gz", "bz2", "xz", "zst")
+#: Those characters of ASCII that `strip` takes off.
+_BLANKS = [letter for letter in map(chr, range(128)) if letter.isspace()]
 _LEADING_ZEROS = re.compile(r"(?<![^/\0])0+(?=[0-9]+(?:[/\0]|$|\.[a-z]))")
 
 Spelling = Callable[[Sequence[str]], Sequence[str]]
@@ -40,6 +43,17 @@ def stem(path: str) -> str:
     if not head or "/" in suffix or suffix.isdigit():
         return path
     return stem(head) if suffix.lower() in _COMPRESSED else head
+
+
+def _stems(paths: Sequence[str]) -> list[str]:
+    """Most folders have one suffix, which is then found once."""
+    first = paths[0] if paths else ""
+    suffix = first[len(stem(first)) :]
+    if suffix and suffix.split(".")[1].lower() not in _COMPRESSED and all(map(str.endswith, paths, repeat(suffix))):
+        stems = list(map(str.removesuffix, paths, repeat(suffix)))
+        if all(stems):
+            return stems
+    return list(map(stem, paths))
 
 
 def match(names: Sequence[str], paths: Sequence[str], full_paths: Paths | None = None) -> Matches:
@@ -98,27 +112,34 @@ def composed(name: str) -> str:
 
 def _whole_paths(left: Paths, paths: Sequence[str]) -> Iterator[tuple[Spelling, Sequence[str]]]:
     """Ways to spell the names, each with the paths spelt alike. Each is worked out only if names are left."""
+    if _lack("/", left(), paths) and _lack("/", _tidied(left()), _tidied(paths)):
+        return
     for spell in (list, _tidied):
         spelt = spell(paths)
         if spell is _tidied and spelt == list(paths) and spell(left()) == left():
             return
         yield spell, spelt
-        yield spell, [stem(path) for path in spelt]
+        yield spell, _stems(spelt)
 
 
 def _ends(
     spell: Spelling, left: Paths, paths: Sequence[str], full_paths: Paths | None
 ) -> Iterator[tuple[Spelling, Sequence[str]]]:
     """As `_whole_paths`, with as many of each path's last parts as some name has."""
-    depths = sorted({name.count("/") + 1 for name in _tidied(left())}, reverse=True)
+    depths = sorted({count + 1 for count in set(map(str.count, _tidied(left()), repeat("/")))}, reverse=True)
     paths = full_paths() if full_paths is not None and depths[0] > 1 else paths
-    nested = any("/" in path for path in paths)
+    nested = any(map(operator.contains, paths, repeat("/")))
     if not nested and spell is _tidied:
         return
     for bare in (False, True):
-        spelt = spell(list(map(stem, paths)) if bare else paths)
+        spelt = spell(_stems(paths) if bare else paths)
         for depth in depths if nested else depths[:1]:
             yield spell, _last_parts(spelt, depth) if nested else spelt
+
+
+def _lack(mark: str, names: Sequence[str], paths: Sequence[str]) -> bool:
+    """Whether every path has a mark that no name has, so that none need be looked up."""
+    return mark not in "".join(names) and all(map(operator.contains, paths, repeat(mark)))
 
 
 def _last_parts(paths: Sequence[str], depth: int) -> list[str]:
@@ -129,7 +150,7 @@ def _last_parts(paths: Sequence[str], depth: int) -> list[str]:
 
 def _tidied(names: Sequence[str]) -> list[str]:
     whole = "/".join(names)
-    if whole.isascii() and whole.isprintable() and not any(mark in whole for mark in (" ", "\\", "./")):
+    if whole.isascii() and not any(mark in whole for mark in (*_BLANKS, "\\", "./")):
         return list(names)
     return [composed(name).strip().replace("\\", "/").removeprefix("./") for name in names]
 
@@ -140,15 +161,21 @@ def _loosened(names: Sequence[str]) -> list[str]:
 
 
 def _looked_up(names: Sequence[str], targets: Sequence[str]) -> tuple[Indices, dict[int, list[int]]]:
-    last = dict(zip(targets, range(len(targets)), strict=True))
-    files = np.fromiter(map(last.get, names, repeat(MISSING)), np.int64, len(names))
-    if len(last) == len(targets):
+    files, rivals = np.full(len(names), MISSING), {}
+    if _lack(".", names, targets) or not targets:
         return files, {}
-    shared: dict[int, list[int]] = {}
-    for number, target in enumerate(targets):
-        if last[target] != number:
-            shared.setdefault(last[target], [last[target]]).insert(-1, number)
-    slots = np.flatnonzero(np.isin(files, list(shared)))
-    rivals = {slot: shared[file] for slot, file in zip(slots.tolist(), files[slots].tolist(), strict=True)}
-    files[slots] = AMBIGUOUS
+    # Sorted hashes meet in half the time of a dict, which jumps about in memory.
+    sought, held = (np.fromiter(map(hash, each), np.int64, len(each)) for each in (names, targets))
+    slots, order = sought.argsort(), held.argsort()
+    rising = held[order]
+    files[slots] = order[rising[:-1].searchsorted(sought[slots])]
+    files[np.array(targets, object)[files] != np.array(names, object)] = MISSING
+    if len(twice := rising[1:][rising[1:] == rising[:-1]]):
+        shared = defaultdict(list)
+        for number in np.flatnonzero(np.isin(held, twice)).tolist():
+            shared[targets[number]].append(number)
+        for slot in np.flatnonzero(np.isin(sought, twice)).tolist():
+            if len(numbers := shared[names[slot]]) > 1:
+                rivals[slot] = numbers
+            files[slot] = AMBIGUOUS if slot in rivals else next(iter(numbers), MISSING)
     return files, rivals

@@ -62,7 +62,8 @@ def where(table: Node, row: int) -> str:
 
 def all_spelt(values: Array, spec: str = "") -> list[str]:
     cells: list[Any] = values.tolist()
-    kinds = None if spec else set(map(type, cells))
+    is_text = values.dtype.kind in "UT" and values.ndim == 1 and not hasattr(values.dtype, "na_object")
+    kinds = None if spec else {str} if is_text else set(map(type, cells))
     if kinds == {str}:
         return cells
     return list(map(str, cells)) if kinds == {int} else [spelt(cell, spec) for cell in cells]

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from stoker.core.values import Array, Batch, Indices, stacked, whole_column
 from stoker.dataset.nodes.columns import check_not_attached, only
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.rows import Rows
+from stoker.dataset.nodes.step_memo import Signals
 from stoker.dataset.sample import name_row
 
 
@@ -135,19 +137,28 @@ class Segments(Pieces):
         return is_own and parent.steady_so_far and not parent.schema.named(Raster)
 
     def _reading_once(self, wanted: Wanted) -> Read:
-        """A reader that makes each sample once, however many of its pieces a batch has."""
-        read_parent = self.parents[0].reader(wanted)
+        """A reader that makes each sample once for a batch, and its signal once for an epoch if there is room."""
+        parent, column = self.parents[0], self.column
+        names = [name for name in self.schema if wanted is None or name in wanted]
+        read_signals, read_rest = parent.reader(frozenset([column])), parent.reader(frozenset(names) - {column})
+        # Cheap rows are kept by their steps. Without a type, a signal would take that of its first neighbours.
+        keeps = not parent.cheap and self.schema[column].dtype
+        signals_of = lru_cache(1 if keeps else 0)(lambda seed, epoch: Signals(self.rows))
 
         def read(rows: Indices, draw: Draw) -> Batch:
-            samples, firsts, owners = np.unique(self.rows[rows], return_index=True, return_inverse=True)
-            batch = {name: realized(values) for name, values in read_parent(samples, draw.at(firsts)).items()}
-            for name, values in batch.items():
-                if name == self.column:
-                    batch[name] = self._cut([values[at] for at in owners.tolist()], rows)
-                else:
-                    is_list = isinstance(values, list)
-                    batch[name] = [copy.deepcopy(values[at]) for at in owners.tolist()] if is_list else values[owners]
-            return batch
+            samples, firsts, owners, counts = np.unique_all(self.rows[rows])
+            own, slots = draw.at(firsts), owners.tolist()
+
+            def make(at: Indices) -> Any:
+                return realized(read_signals(samples[at], own.at(at))[column])
+
+            signals = signals_of(draw.seed, draw.epoch).take(samples, counts, make)
+            batch = {column: self._cut([signals[at] for at in slots], rows)}
+            rest = read_rest(samples, own)
+            for name in set(names) - {column}:
+                values = realized(rest[name])
+                batch[name] = [copy.deepcopy(values[at]) for at in slots] if type(values) is list else values[owners]
+            return only(batch, names)
 
         return read
 

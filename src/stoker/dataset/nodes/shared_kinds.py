@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.kinds import Image, Kind, Plain, Volume
 from stoker.columns.schema import Schema
 from stoker.columns.widening import check_widening, with_mixed_scales
 from stoker.core.arguments import settle
@@ -17,6 +17,9 @@ _MERGED = ("shape", "dtype", "classes", "categories", "of")
 
 def shared_kind(name: str, schemas: list[Schema]) -> Kind:
     kinds = [schema[name] for schema in schemas]
+    # A concat in a loop asks this for every part.
+    if all(type(kind) is Plain and vars(kind) == vars(kinds[0]) for kind in kinds) and not kinds[0].of:
+        return kinds[0]
     refit = "Fit the step once, and give it to every part or to their union."
     lists = [kind.classes or () for kind in kinds]
     longest = max(lists, key=len)

@@ -1,19 +1,22 @@
-"""Keeping what steps make of in-memory columns, so that later epochs only pick rows."""
+"""Keeping what steps make of in-memory columns, so that later batches only pick from it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from stoker.columns.kinds import Kind
 from stoker.core import work
-from stoker.core.values import Batch, Indices
+from stoker.core.locks import Lock
+from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Read
 
 MOST_BYTES = 1 << 30
 _BLOCK_ROWS = 8192
 _BLOCK_BYTES = 4 << 20
+_WAITING_BYTES = 256 << 20
 
 
 def row_bytes(kinds: Mapping[str, Kind]) -> int | None:
@@ -70,3 +73,33 @@ class Memo:
         for name, column in self._columns.items():
             column[rows] = batch[name]
         self._made[rows] = True
+
+
+class Signals:
+    """The whole signals of one epoch, each kept until its last segment is taken. A second making gives the same.
+
+    `owners` is the sample of each segment, rising.
+    """
+
+    def __init__(self, owners: Indices) -> None:
+        self._owners, self._lock = owners, Lock()
+        #: Each signal, and how many of its segments are still to come.
+        self._waiting: dict[int, tuple[Array, int]] = {}
+        self._bytes = 0
+
+    def take(self, samples: Indices, counts: Indices, make: Callable[[Indices], Any]) -> list[Any]:
+        """The samples' signals, for so many segments of each. `make` gets the places of those that are not kept."""
+        found: list[Any] = [self._waiting.get(sample, (None,))[0] for sample in samples.tolist()]
+        if missing := [at for at, signal in enumerate(found) if signal is None]:
+            for at, signal in zip(missing, make(np.array(missing)), strict=True):
+                found[at] = signal
+        totals = self._owners.searchsorted(samples, "right") - self._owners.searchsorted(samples)
+        with self._lock:
+            for sample, signal, count, total in zip(samples.tolist(), found, counts.tolist(), totals, strict=True):
+                kept, left = self._waiting.pop(sample, (None, int(total)))
+                self._bytes -= 0 if kept is None else kept.nbytes
+                if left > count and isinstance(signal, np.ndarray) and self._bytes + signal.nbytes <= _WAITING_BYTES:
+                    # A view would hold on to the signals that it was made with.
+                    self._waiting[sample] = signal.copy() if kept is None else kept, left - count
+                    self._bytes += signal.nbytes
+        return found

@@ -18,6 +18,7 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.pieces import Pieces, pieces_of
 from stoker.dataset.nodes.runs import Division, of_rows
+from stoker.dataset.sample import is_plain
 from stoker.dataset.series.ordering import check_one_series, series_of
 from stoker.dataset.series.times import by_first_appearance, first_rows
 from stoker.dataset.tracking.following import followed_groups
@@ -107,13 +108,15 @@ class Windows(Node):
         # Where no step sees a row's neighbours, the horizons are read after all the windows, and need no parting.
         is_apart, size = ahead and self.parents[0].steady_so_far, self.size
         blocks = [(0, size), (size, span)] if is_apart else [(0, span)]
+        lengths, needs_keys = np.array([last - first for first, last in blocks]), not is_plain(self.parents[0])
 
         def read(rows: Indices, draw: Draw) -> Batch:
-            # A window's rows share its key, so a random step treats them alike.
-            lengths, split = np.repeat([last - first for first, last in blocks], len(rows)), len(rows) * size
-            slots = (np.arange(len(lengths)) % len(rows)).repeat(lengths)
-            flat = read_parent(self._rows_in(rows, blocks), draw.at(slots))
-            batch = {}
+            if needs_keys:
+                # A window's rows share its key, so a random step treats them alike.
+                draw = draw.at(np.tile(np.arange(len(rows)), len(blocks)).repeat(lengths.repeat(len(rows))))
+            else:
+                draw = Draw(draw.seed, draw.epoch, range(len(rows) * span))
+            flat, split, batch = read_parent(self._rows_in(rows, blocks), draw), len(rows) * size, {}
             for name, values in flat.items():
                 values = realized(values)
                 work.enter("windows")

@@ -85,10 +85,12 @@ def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str |
     for name, is_date, times in found:
         if not is_date:
             continue
-        order = _oldest_first(series, times, codes)
-        steps = _steps(times, order, series.follows)
+        order, steps = series.order, _steps(times, series.order, series.follows)
+        if steps.min() < 0:
+            order = _oldest_first(series, times, codes)
+            steps = _steps(times, order, series.follows)
         if steps.any():
-            if (disorder := (steps < 0).sum() / np.count_nonzero(steps)) <= _MOST_STEPS_BACK:
+            if (disorder := np.count_nonzero(steps < 0) / np.count_nonzero(steps)) <= _MOST_STEPS_BACK:
                 dated.append((disorder, name, Series(order, series.follows & (steps >= 0), times=(name,)), times))
             unordered = unordered or name
     if not dated:
@@ -156,10 +158,12 @@ def _unclear(problem: str, name: str) -> Refusal:
     )
 
 
-def _steps(times: Indices, order: Indices, within: Array) -> Indices:
+def _steps(times: Indices, order: Indices, within: Array) -> Array:
     """Whether time goes on (1), back (-1) or neither from each row to the next."""
     times = times[order]
-    return np.sign(np.diff(times)) * (within & (times[1:] >= 0) & (times[:-1] >= 0))
+    signs = (times[1:] > times[:-1]).view(np.int8) - (times[1:] < times[:-1])
+    known = times >= 0
+    return np.asarray(signs * (within & known[1:] & known[:-1]))
 
 
 def _oldest_first(series: Series, times: Indices, codes: Indices) -> Indices:
@@ -183,12 +187,15 @@ def _without_gaps(node: Node, series: Series, group: str | None, by: str | None)
         return series.follows
     wholes = _Wholes()
     rows = wholes.rows_in(node, group, by)[series.order]
-    codes = wholes.codes()
+    codes, times = wholes.codes(), wholes.times()
+    # Where each row has the very next time of all, as after a split by time, no other can have lain between.
+    if times is not None and ((np.diff((codes * (times.max() + 2) + times)[rows]) == 1) | ~series.follows).all():
+        return series.follows
     places = np.empty(len(codes), np.int64)
     places[grouped(np.arange(len(codes)), codes)] = np.arange(len(codes))
     steps = np.diff(places[rows])
     adjacent = _evenly_spaced(steps, series.follows)
-    if (times := wholes.times()) is None:
+    if times is None:
         return adjacent
     # Rows of other series may lie between, or the rows may have been sorted since.
     if not np.diff(times[rows])[series.follows].all():

@@ -111,7 +111,8 @@ def first_rows(codes: Indices) -> Indices:
 
 def by_first_appearance(codes: Indices) -> Indices:
     """Codes without gaps, numbered again in the order in which they come."""
-    return np.argsort(np.argsort(first_rows(codes)))[codes]
+    order = np.argsort(first_rows(codes))
+    return codes if (order[:-1] < order[1:]).all() else np.argsort(order)[codes]
 
 
 def time_columns(node: Node) -> dict[str, Readings]:

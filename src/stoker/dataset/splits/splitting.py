@@ -27,7 +27,7 @@ class Parts(NamedTuple):
     scattered: bool = False
 
     def part(self, chosen: Array) -> Rows:
-        between = int((self.numbers < 0).sum())
+        between = int(np.count_nonzero(self.numbers < 0))
         note = (
             f"Left out {counted(between, 'window')} that would reach from one part into the next." if between else None
         )
@@ -95,12 +95,30 @@ def _deal(sizes: Indices, seed: int, strata: Indices | None, groups: Indices | N
     if groups is not None:
         return _deal_groups(sizes / length, key, strata, groups)
     rows = permutation(key, length)
-    # The parts take turns at an even pace, so any run of rows, such as a class, is shared in proportion.
-    moments = np.concatenate([(np.arange(size) + 0.5) / size for size in sizes])
-    turns = np.repeat(np.arange(len(sizes)), sizes)[np.argsort(moments, kind="stable")]
-    parts = np.empty(length, np.int64)
-    parts[rows if strata is None else grouped(rows, _shuffled_codes(strata, key))] = turns
+    rows = rows if strata is None else grouped(rows, _shuffled_codes(strata, key))
+    parts = np.full(length, largest := int(sizes.argmax()), np.min_scalar_type(-len(sizes)))
+    places, turns = _even_turns(sizes, largest)
+    parts[rows[places]] = turns
     return parts
+
+
+def _even_turns(sizes: Indices, largest: int) -> tuple[Indices, Indices]:
+    """The parts take turns at an even pace, so any run of rows, such as a class, is shared in proportion.
+
+    It gives the places of the turns that are not the largest part's, and whose they are.
+
+    >>> _even_turns(np.array([4, 2, 1]), 0)
+    (array([1, 3, 5]), array([1, 2, 1]))
+    """
+    others = np.where(np.arange(len(sizes)) == largest, 0, sizes)
+    moments = np.concatenate([np.arange(0.5, size) / size for size in others.tolist()])
+    order = np.argsort(moments, kind="stable")
+    moments, turns = moments[order], np.arange(len(sizes)).repeat(others)[order]
+    # Only the nearest of the largest part's turns may fall on either side. At one moment the earlier part goes first.
+    before = (moments * sizes[largest]).astype(np.int64)
+    nearest = (before + 0.5) / sizes[largest]
+    before += (nearest < moments) | ((nearest == moments) & (turns > largest))
+    return before + np.arange(len(before)), turns
 
 
 def _deal_by_time(sizes: Indices, firsts: Indices, lasts: Indices, name: str) -> Indices:
@@ -147,6 +165,8 @@ def _deal_groups(shares: np.ndarray, key: int, strata: Indices | None, groups: I
 
 def _turns(fractions: list[float], sizes: list[float]) -> list[int]:
     """The part that is owed the most as each group comes. Each answer depends on the last, so NumPy cannot help."""
+    if len(fractions) == 2:
+        return _turns_of_two(*fractions, sizes)
     owed, turns, parts = [0.0] * len(fractions), [], list(enumerate(fractions))
     for size in sizes:
         most = -math.inf
@@ -156,6 +176,21 @@ def _turns(fractions: list[float], sizes: list[float]) -> list[int]:
                 most, turn = debt, part
         owed[turn] = most - size
         turns.append(turn)
+    return turns
+
+
+def _turns_of_two(first: float, second: float, sizes: list[float]) -> list[int]:
+    """Without a loop over the parts, the usual split takes a third of the time."""
+    one, other, turns = 0.0, 0.0, []
+    for size in sizes:
+        one += first * size
+        other += second * size
+        if other > one:
+            other -= size
+            turns.append(1)
+        else:
+            one -= size
+            turns.append(0)
     return turns
 
 
