@@ -144,3 +144,11 @@ def test_printing_shows_where_rows_are_cut_up():
     printed = repr(data.windows(1, 1).spread("x", into="row"))
 
     assert "steps: segments('x', 4), Cast, windows(1, horizon=1), spread('x')" in printed
+
+
+@pytest.mark.parametrize("name", ["a", "a_next"])
+def test_asking_for_a_column_that_was_stacked_says_how_to_keep_it(name):
+    data = from_arrays(a=[1.0, 2, 3], b=[4.0, 5, 6]).transform(T.Stack(["a", "b"])).windows(2, 1)
+
+    with pytest.raises(DataError, match=f"no column '{name}'.*Stack has removed it.*keep=True"):
+        Loader(data, fields=("features", name))

@@ -240,3 +240,13 @@ def test_the_steps_of_a_table_count_where_files_have_no_row_or_several(gather, e
     np.testing.assert_equal([sample["y"].tolist() for sample in joined], expected)
     with pytest.raises(stoker.DataError, match=r"random steps. Join first"):
         files.join(table.map(lambda row, rng: {"y": rng.random()}, random=True), "path", "keep", gather=gather)
+
+
+def test_gathered_text_is_text_however_the_table_stores_it():
+    words = np.array(["a", "b", "a"], object)
+    table = stoker.from_arrays(path=["x", "y", "x"], word=words).cast(word=stoker.Plain((), "str"))
+
+    data = stoker.from_arrays(path=["x", "y"]).join(table, "path", gather=True)
+
+    assert data.schema["word"] == stoker.Plain((None,), "str")
+    assert [sample["word"] for sample in data] == [["a", "a"], ["b"]]

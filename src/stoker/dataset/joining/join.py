@@ -83,7 +83,7 @@ def joined(node: Node, table: Node, on: str, missing: str, gather: bool) -> Node
         file_of_row = file_of_row[kept]
     chosen = by_file.files[file_of_row]
     if gather:
-        columns = gathered(_values(table, added, rows, "gather=True"), counts)
+        columns = gathered(_values(table, added, rows, "gather=True"), counts, table.schema)
         return Beside(node, Rows(columns, file_of_row, unused), on)
     if (chosen >= 0).all():
         return Beside(node, Rows(Selected(table, added), chosen, unused), on)

@@ -16,7 +16,7 @@ from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Stray, sequence_kinds
 
 
-def gathered(columns: Mapping[str, Array], counts: Indices) -> Node:
+def gathered(columns: Mapping[str, Array], counts: Indices, schema: Schema) -> Node:
     """A row for each count, with the list of that many values."""
     offsets = np.concatenate([[0], np.cumsum(counts)])
     lists: dict[str, Any] = {}
@@ -26,7 +26,9 @@ def gathered(columns: Mapping[str, Array], counts: Indices) -> Node:
             lists[name] = np.fromiter((piece.tolist() for piece in np.split(values, offsets[1:-1])), object)
         else:
             lists[name] = Ragged(values, offsets)
-    return Leaf(Arrays(lists, sequence_kinds(lists)))
+    # Much repeated text is stored as objects.
+    texts: dict[str, Kind] = {name: Plain((None,), "str") for name in lists if schema[name] == Plain((), "str")}
+    return Leaf(Arrays(lists, texts | sequence_kinds(lists)))
 
 
 def with_gaps(columns: Mapping[str, Array], schema: Schema) -> Node:
