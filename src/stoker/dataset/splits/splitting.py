@@ -166,7 +166,7 @@ def _deal_groups(shares: np.ndarray, key: int, strata: Indices | None, groups: I
 def _turns(fractions: list[float], sizes: list[float]) -> list[int]:
     """The part that is owed the most as each group comes. Each answer depends on the last, so NumPy cannot help."""
     if len(fractions) == 2:
-        return _turns_of_two(*fractions, sizes)
+        return _turns_of_two(fractions[0], fractions[1], sizes)
     owed, turns, parts = [0.0] * len(fractions), [], list(enumerate(fractions))
     for size in sizes:
         most = -math.inf
