@@ -159,6 +159,21 @@ def test_text_in_chunks_is_the_same_in_every_epoch():
         assert [cell for batch in loader for cell in batch["text"]] == cells
 
 
+def test_kept_strings_share_one_limit_and_give_it_back(monkeypatch):
+    monkeypatch.setattr(table, "MOST_SPELT_BYTES", 30_000)
+    monkeypatch.setattr(table, "_kept_bytes", {})
+    columns, rows = [table.Text(pa.array(WORDS)) for _ in range(2)], np.arange(len(WORDS))
+
+    def keeps_strings(column):
+        epochs = [column.take(rows) for _ in range(4)]
+        assert epochs == [WORDS] * 4
+        return epochs[-1][0] is epochs[-2][0]
+
+    assert list(map(keeps_strings, columns)) == [True, False]
+    del columns[0]
+    assert keeps_strings(columns[0])
+
+
 def test_a_dataset_does_not_change_with_its_frame():
     values = np.arange(3)
     sources = [pd.DataFrame({"x": values}, copy=False), pa.table({"x": values}), {"x": values}]

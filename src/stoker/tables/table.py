@@ -1,5 +1,6 @@
 """A whole table, typed."""
 
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -14,6 +15,8 @@ from stoker.tables.options import Options
 #: Categories that would take more than this when spelt out share their strings, in an array of objects.
 MOST_SPELT_BYTES = 128 << 20
 _LONG_TEXT = 100
+#: How much of each column is also kept as Python strings. They share one limit, since a concat may have hundreds.
+_kept_bytes: dict[int, int] = {}
 
 Texts = list[str | None]
 
@@ -59,10 +62,16 @@ class Text(_InArrow):
         self._taken += len(rows)
         if self._taken > len(self):
             self._taken = 0
-            # Long texts are mostly decoding, and as strings take little more room. A second epoch need not repeat it.
-            if _LONG_TEXT * len(self) <= self.cells.nbytes <= MOST_SPELT_BYTES:
-                self._strings = self.cells.to_numpy(zero_copy_only=False)
+            self._keep_strings()
         return cast(Texts, self._holding(rows).take(rows).to_numpy(zero_copy_only=False).tolist())
+
+    def _keep_strings(self) -> None:
+        """Long texts are mostly decoding, which a second epoch need not repeat."""
+        size = self.cells.nbytes
+        if _LONG_TEXT * len(self) <= size <= MOST_SPELT_BYTES - sum(_kept_bytes.copy().values()):
+            _kept_bytes[id(self)] = size
+            weakref.finalize(self, _kept_bytes.pop, id(self), None)
+            self._strings = self.cells.to_numpy(zero_copy_only=False)
 
     @cached_property
     def array(self) -> Array:

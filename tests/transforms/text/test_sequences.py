@@ -1,5 +1,7 @@
 """Vocabulary, Frame and SplitChannels. All results are exact."""
 
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
@@ -149,3 +151,13 @@ def test_channels_come_apart_along_any_axis():
 
     assert_same((batch["x"], batch["last"]), (arrays[:, [2, 0]], arrays[:, 3]))
     assert [kind.shape for kind in data.schema.values()] == [(2, 3, 5), (3, 5)]
+
+
+def test_a_pickled_vocabulary_is_the_same_whatever_it_has_encoded():
+    step = T.Vocabulary("text").fit(stoker.from_arrays(text=CAPTIONS))
+    early = pickle.dumps(step)
+
+    step.encode("the cat, and others")
+
+    assert pickle.dumps(step) == early
+    assert pickle.loads(early).encode("a dog").tolist() == [step.tokens.index("a"), step.tokens.index("dog")]

@@ -23,9 +23,9 @@ def table_of_frame(frame: Any, options: Options) -> pa.Table:
     if hasattr(frame, "get_columns") and any(map(_is_polars_own, frame.get_columns())):
         frame = frame.to_dict()
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        frame = _with_index(frame)
-        names = column_names("the table", [str(name) for name in frame.columns], Options())
-        return _of_columns({name: values for name, (_, values) in zip(names, frame.items(), strict=True)}, options)
+        columns = list(_with_index(frame).items())
+        names = column_names("the table", [str(name) for name, _ in columns], Options())
+        return _of_columns({name: values for name, (_, values) in zip(names, columns, strict=True)}, options)
     if isinstance(frame, Mapping):
         lengths = {str(name): len(values) for name, values in frame.items()}
         if len(set(lengths.values())) > 1:
@@ -46,7 +46,7 @@ def _is_polars_own(values: Any) -> bool:
 
 def _with_index(frame: Any) -> Any:
     """The index as columns, unless it only numbers the rows or repeats a column."""
-    if any(name not in (None, *frame.columns) for name in frame.index.names):
+    if any(name is not None and name not in list(frame.columns) for name in frame.index.names):
         repeated = [name for name in frame.index.names if name in frame.columns]
         return (frame.droplevel(repeated) if repeated else frame).reset_index()
     if frame.index.names == [None]:

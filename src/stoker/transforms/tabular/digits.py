@@ -26,24 +26,22 @@ def check_digits(step: object, data: Training, names: Sequence[str], dtype: str,
     Lost fractions count only if the result is going to be `scaled`, which would have magnified them.
     """
     wide = [name for name in names if data.schema.stale or not _holds(dtype, data.schema.kind(name))]
-    wide = wide if scaled else [name for name in wide if not _is_stored_small(data, name, dtype)]
+    cheap = dict.fromkeys(name for name in wide if data.tree.past(name).cheap)
+    large = _with_large_values(data, [name for name in cheap if not _is_stored_small(data, name, dtype)], dtype)
     # A scaler is about to read every row anyway.
-    most = _MANY_ROWS if scaled or all(data.tree.past(name).cheap for name in wide) else _FEW_ROWS
-    first = _first_rows(data, wide, most)
-    sampled = [name for name, parts in first.items() if sum(map(len, parts)) < len(data)]
-    # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
-    cheap = _with_large_values(data, [name for name in sampled if data.tree.past(name).cheap], dtype)
-    for name, parts in first.items():
+    most = _MANY_ROWS if scaled or len(cheap) == len(wide) else _FEW_ROWS
+    doubtful = [name for name in wide if scaled or name in large or name not in cheap]
+    for name, parts in _first_rows(data, doubtful, most).items():
         flat = np.concatenate([part.ravel() for part in parts])
-        large = is_large(flat, dtype).any()
         alike = len({part.shape[1:] for part in parts}) == 1
         features = [flat.reshape(-1, parts[0][0].size)] if alike else []
-        for values in (*features, flat[:_FEW_ROWS, None]) if large or scaled else ():
+        for values in (*features, flat[:_FEW_ROWS, None]):
             if merged := merged_neighbours(values[:_FEW_ROWS], dtype, scaled) or merged_neighbours(
                 values, dtype, False
             ):
                 raise _too_few_digits(describe(step), name, dtype, *merged)
-        read_on = name in cheap or (large and name in sampled)
+        # Shuffled times lie far apart in any sample. Costly rows are read on only if the first are large numbers.
+        read_on = sum(map(len, parts)) < len(data) and (name in large or is_large(flat, dtype).any())
         if read_on and (merged := _merged_in_whole(data, name, dtype)):
             raise _too_few_digits(describe(step), name, dtype, *merged)
 
@@ -71,7 +69,7 @@ def _holds(dtype: str, kind: Kind) -> bool:
 def _is_stored_small(data: Training, name: str, dtype: str) -> bool:
     """Whether the column is in memory as it is read, and its extremes show that no digit is at stake."""
     past = data.tree.past(name)
-    if past.steps or past.windows or not past.cheap or data.schema.stale or data.schema[name].shape != ():
+    if past.steps or past.windows or data.schema.stale or data.schema[name].shape != ():
         return False
     values = data.tree.stored(name)
     if values is None or values.dtype.kind not in "iuf" or not values.size:
@@ -81,9 +79,11 @@ def _is_stored_small(data: Training, name: str, dtype: str) -> bool:
 
 def _with_large_values(data: Training, names: list[str], dtype: str) -> set[str]:
     """The columns that need a scan of their own. One scan for all of them clears most."""
+    if len(names) < 2:
+        return set(names)
     found, size = set(), 0
     try:
-        for batch in data.scan(*names) if len(names) > 1 else ():
+        for batch in data.scan(*names):
             parts = {name: [numbers(name, block).ravel() for block in blocks(batch[name])] for name in names}
             cells = np.concatenate([part for own in parts.values() for part in own], dtype=np.float64)
             if is_large(cells, dtype).any():
@@ -93,7 +93,7 @@ def _with_large_values(data: Training, names: list[str], dtype: str) -> set[str]
                 break
     except StokerError:
         return set(names)
-    return found if len(names) > 1 else set(names)
+    return found
 
 
 def _first_rows(data: Training, names: list[str], most: int) -> dict[str, list[Array]]:

@@ -127,29 +127,29 @@ class Vocabulary(Learner):
         Args:
             text: A string, a list of tokens, or None for an empty text.
         """
-        return self._encoder()(text)
+        pieces, (start, end) = self._pieces(text), self._ends
+        if not isinstance(pieces, list):
+            return np.frombuffer(bytearray().join([start, *map(self._runs.__getitem__, pieces), end]), np.int64)
+        if pieces and all(token not in self._numbers and _is_sentence(token) for token in pieces):
+            raise DataError(f"column {self.column!r} holds a list of sentences, such as {pieces[0]!r}. {_SENTENCES}")
+        return np.frombuffer(bytearray().join([start, self._packed(pieces), end]), np.int64)
 
-    def _encoder(self) -> Callable[[Any], Array]:
-        """`encode`, which for many texts cuts each run of characters between spaces only once."""
+    def __getstate__(self) -> dict[str, Any]:
+        # The key of a cache must not depend on what has been encoded so far.
+        return {name: value for name, value in vars(self).items() if name not in ("_numbers", "_ends", "_runs")}
+
+    @cached_property
+    def _ends(self) -> list[bytes]:
+        return [self._packed([] if token is None else [token]) for token in (self.start, self.end)]
+
+    @cached_property
+    def _runs(self) -> "_Remembered":
+        """Each run of characters between spaces is cut into tokens only once."""
+        return _Remembered(self._packed_run)
+
+    def _packed_run(self, run: str) -> bytes:
         numbers = self._numbers
-        start, end = (self._packed([] if token is None else [token]) for token in (self.start, self.end))
-
-        def packed(run: str) -> bytes:
-            return _INT64.pack(numbers[run]) if run in numbers and run.isalnum() else self._packed(self._tokens_in(run))
-
-        runs = _Remembered(packed)
-
-        def encode(text: Any) -> Array:
-            pieces = self._pieces(text)
-            if not isinstance(pieces, list):
-                return np.frombuffer(bytearray().join([start, *map(runs.__getitem__, pieces), end]), np.int64)
-            if pieces and all(token not in numbers and _is_sentence(token) for token in pieces):
-                raise DataError(
-                    f"column {self.column!r} holds a list of sentences, such as {pieces[0]!r}. {_SENTENCES}"
-                )
-            return np.frombuffer(bytearray().join([start, self._packed(pieces), end]), np.int64)
-
-        return encode
+        return _INT64.pack(numbers[run]) if run in numbers and run.isalnum() else self._packed(self._tokens_in(run))
 
     def _packed(self, tokens: list[str]) -> bytes:
         """The numbers of these tokens, as the bytes of int64."""
@@ -193,10 +193,8 @@ class Vocabulary(Learner):
             raise DataError(f"Vocabulary takes text, but column {self.column!r} holds {dtype}.")
         check_unused(self, schema, into, [self.column])
 
-        encode = self._encoder()
-
         def run(batch: Batch, keys: Keys) -> Batch:
-            return {into: list(map(encode, batch[self.column]))}
+            return {into: list(map(self.encode, batch[self.column]))}
 
         kind = kinds.Sequence((None,), "int64")
         settle(kind, tokens=self.tokens)
