@@ -132,9 +132,9 @@ class Engine {
     });
   }
 
-  // Resizes the part of one axis from `first` to `last` to the size that `out` has there.
-  void resize_floats(const nb::ndarray<const float, nb::ndim<3>, nb::c_contig, nb::device::cpu>& source, int axis,
-                     double first, double last, int filter,
+  // Resizes the part of one axis from `first` to `last` to the size that `out` has there. Rows may lie apart.
+  void resize_floats(const nb::ndarray<const float, nb::ndim<3>, nb::device::cpu>& source, int axis, double first,
+                     double last, int filter,
                      const nb::ndarray<float, nb::ndim<3>, nb::c_contig, nb::device::cpu>& out) const {
     require((axis == 0 || axis == 1) && filter >= int(Filter::kBilinear) && filter <= int(Filter::kLanczos),
             "bad axis or filter");
@@ -142,8 +142,13 @@ class Engine {
             "the span does not fit its picture");
     require(out.shape(!axis) == source.shape(!axis) && out.shape(2) == source.shape(2),
             "the output's shape does not match its picture");
-    const Runs runs{axis ? source.shape(0) : 1, int(source.shape(axis)),
-                    (axis ? 1 : source.shape(1)) * source.shape(2)};
+    const size_t depth = source.shape(2), row = source.shape(1) * depth;
+    require((depth == 1 || source.stride(2) == 1) && (source.shape(1) == 1 || source.stride(1) == int64_t(depth)) &&
+                (source.shape(0) == 1 || source.stride(0) >= int64_t(row)),
+            "each row must be in one piece");
+    const size_t pitch = source.shape(0) == 1 ? row : source.stride(0);
+    const int length = int(source.shape(axis));
+    const Runs runs = axis ? Runs{source.shape(0), length, depth, pitch, depth} : Runs{1, length, row, 0, pitch};
     without_gil([&] {
       stoker::resize_floats(kernels_, source.data(), runs, first, last, int(out.shape(axis)), Filter(filter),
                             out.data());

@@ -71,6 +71,11 @@ struct Deep {
   }
 };
 
+void to_planes(const float* __restrict from, size_t count, float* __restrict to) {
+  float* __restrict r = to, * __restrict g = r + count, * __restrict b = g + count;
+  for (size_t i = 0; i < count; ++i) r[i] = from[3 * i], g[i] = from[3 * i + 1], b[i] = from[3 * i + 2];
+}
+
 void adjust_deep(In from, bool floats, Adjustment adjustment, float amount, float base, Out to) {
   (floats ? Deep<float>::adjust : Deep<uint16_t>::adjust)(from, adjustment, amount, base, to);
 }

@@ -19,6 +19,6 @@ void mix(Span<float> to, const float* __restrict other, float kept, float taken)
 }  // namespace
 
 extern const Kernels STOKER_KERNELS;
-const Kernels STOKER_KERNELS = {warp, adjust, adjust_deep, blur, mix, box_blur, affine};
+const Kernels STOKER_KERNELS = {warp, adjust, adjust_deep, blur, to_planes, mix, box_blur, affine};
 
 }  // namespace stoker::augment

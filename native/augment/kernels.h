@@ -62,6 +62,8 @@ struct Kernels {
   // A channel has 1, 2 or 4 `bytes`. Weights run from the middle outwards. `rows` has room for two rows with margins
   // for `across`.
   void (*blur)(In from, int bytes, Span<const float> down, Span<const float> across, float* rows, Out to);
+  // Three interleaved channels to planes that are `count` long.
+  void (*to_planes)(const float* from, size_t count, float* to);
   void (*mix)(Span<float> to, const float* other, float kept, float taken);
 
   // These have Pillow as their twin.

@@ -123,6 +123,12 @@ class Checked {
     without_gil([&] { kernels_.adjust_deep(from, floats, kind, amount, base, to); });
   }
 
+  void to_planes(const Picture<const float>& source, const Picture<float>& out) const {
+    require(source.shape(2) == 3 && out.shape(0) == 3 && out.size() == source.size(),
+            "the output's shape does not match its picture");
+    without_gil([&] { kernels_.to_planes(source.data(), source.size() / 3, out.data()); });
+  }
+
   void blur(const Sources& sources, const Outs& outs, const Weights& down, const Weights& across, int bytes) const {
     require(bytes == 1 || bytes == 2 || bytes == 4, "a channel has 1, 2 or 4 bytes");
     without_gil([&] {
@@ -205,6 +211,7 @@ NB_MODULE(_augment, module) {
       .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a, "bytes"_a = 1)
       .def("adjust_deep", &Checked::adjust_deep, "source"_a, "out"_a.noconvert(), "floats"_a, "kind"_a, "amount"_a,
            "base"_a)
+      .def("to_planes", &Checked::to_planes, "source"_a, "out"_a.noconvert())
       .def("mix", &Checked::mix, "rows"_a.noconvert(), "kept"_a, "taken"_a)
       .def("box_blur", &Checked::box_blur, "source"_a, "out"_a.noconvert(), "sigma"_a)
       .def("affine", &Checked::affine, "sources"_a, "outs"_a.noconvert(), "matrices"_a, "filter"_a);

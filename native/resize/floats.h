@@ -12,6 +12,8 @@ struct Runs {
   size_t outer;
   int length;
   size_t inner;
+  // In the source, from one run to the next, and from one step to the next.
+  size_t apart, step;
 };
 
 // For each of `size` outputs, the steps that it is made of, and their weights, `pitch` apart.

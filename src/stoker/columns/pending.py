@@ -120,7 +120,7 @@ class Pending(Deferred):
 
     def held_bytes(self) -> int:
         # Arrays that have to be checked are views of a memory map.
-        held = (source for source in self._sources() if not getattr(source, "check", None))
+        held = (s for s in self._sources() if not (isinstance(s, InMemory) and (s.check or s.is_borrowed)))
         return sum(held_bytes(getattr(source, "arrays", getattr(source, "items", None))) for source in held)
 
     def shrunk(self) -> "Pending":

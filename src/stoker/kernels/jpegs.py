@@ -35,13 +35,13 @@ class Jpegs:
         irregular, seconds = self.engine.render_jpegs(
             self.slots.tolist(), reductions, table, outs, *finish.native_arguments(), True
         )
-        record = work.current()
-        for stage, spent in zip(_NATIVE_STAGES, seconds, strict=True):
-            record.charge(stage, spent)
-        record.count("native", len(outs) - len(irregular))
+        if (record := work.CURRENT.get()) is not None:
+            for stage, spent in zip(_NATIVE_STAGES, seconds, strict=True):
+                record.charge(stage, spent)
+            record.count("native", len(outs) - len(irregular))
         for row in irregular:
             work.enter("decode: Pillow")
-            record.count("pillow")
+            work.current().count("pillow")
             pixels = self.decode(self.engine.content(self.slots[row]))
             Decoded([pixels]).render(table[row : row + 1], finish, outs[row : row + 1])
 

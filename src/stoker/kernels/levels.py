@@ -36,6 +36,12 @@ def bytes_of(picture: Array) -> Array:
     return picture if picture.dtype == np.uint8 else picture.view(np.uint8)
 
 
+def in_rows(picture: Array) -> Array:
+    """A picture whose rows are each in one piece, and in order. Those of a crop already are."""
+    is_ready = picture.flags.aligned and picture[0].flags.c_contiguous and picture.strides[0] >= picture[0].nbytes
+    return picture if is_ready else picture.copy()
+
+
 def float_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type to compute in: float32 where it holds every value of this type."""
     return np.result_type(dtype, np.float32)

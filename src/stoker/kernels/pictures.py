@@ -44,13 +44,20 @@ class Finish(NamedTuple):
         """The plain twin of these stages."""
         if self.scale is not None and self.bias is not None:
             # In the output, and along whole rows: NumPy is slow on a short innermost axis.
-            out[...] = picture.transpose(2, 0, 1) if self.channels_first else picture
+            self._place(picture, out)
             for change, values in ((np.multiply, self.scale), (np.add, self.bias)):
                 change(out, values[:, None, None] if self.channels_first else np.tile(values, (out.shape[1], 1)), out)
             return
         if self.lookup is not None:
             picture = self.lookup[np.arange(len(self.lookup)), picture]
-        out[...] = picture.transpose(2, 0, 1) if self.channels_first else picture
+        self._place(picture, out)
+
+    def _place(self, picture: Array, out: Array) -> None:
+        is_usual = self.channels_first and len(out) == 3 and picture.dtype == out.dtype == np.float32
+        if is_usual and picture.flags.c_contiguous and picture.flags.aligned and (kernels := native.augment_kernels()):
+            kernels.to_planes(picture, out)
+        else:
+            out[...] = picture.transpose(2, 0, 1) if self.channels_first else picture
 
 
 def _floats(values: Array | None) -> bytes:
@@ -138,6 +145,8 @@ class InMemory:
     #: Called once they have been read, to raise if their map has not held still.
     check: Callable[[], object] | None = None
     axes: int = 2
+    #: They are views of what the dataset holds anyway.
+    is_borrowed: bool = False
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         arrays = self.arrays

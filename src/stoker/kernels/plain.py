@@ -8,6 +8,7 @@ import numpy as np
 from stoker.core.values import Array
 from stoker.kernels import native
 from stoker.kernels.geometry import BEFORE, EXTENT, FILTERS, FLIP, LENGTH, MIRROR, OFFSET, SIZE, START, TOTAL
+from stoker.kernels.levels import in_rows
 
 
 def reshape(picture: Array, axes: Array, filter: str, reduction: int = 1) -> Array:
@@ -52,7 +53,9 @@ def _resize(picture: Array, axis: int, span: tuple[float, float], size: int, fil
         resized = _by_pillow(picture, axis, span, size, filter)
     else:
         resized = np.empty((*picture.shape[:axis], size, *picture.shape[axis + 1 :]), np.float32)
-        engine.resize_floats(np.ascontiguousarray(picture, np.float32), axis, *span, FILTERS.index(filter), resized)
+        engine.resize_floats(
+            in_rows(picture.astype(np.float32, copy=False)), axis, *span, FILTERS.index(filter), resized
+        )
     if picture.dtype.kind in "iu" and picture.dtype != np.uint8:
         limits = np.iinfo(picture.dtype)
         resized = np.clip(np.rint(resized, dtype=np.float64), limits.min, limits.max)

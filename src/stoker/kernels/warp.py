@@ -83,7 +83,7 @@ def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str,
     """Pictures or a volume with margins along each axis but the channels. Constant ones hold `pixel`."""
     starts, sides = list(map(int, before)), array.shape[:-1]
     inside: list[Any] = [slice(start, start + side) for start, side in zip(starts, sides, strict=True)]
-    canvas = np.empty(
+    canvas = work.allocate(
         (*(span.stop + int(end) for span, end in zip(inside, after, strict=True)), array.shape[-1]), array.dtype
     )
     canvas[tuple(inside)] = array

@@ -110,3 +110,18 @@ def test_fused_steps_equal_the_steps_one_by_one(dtype):
         apart = through(apart, step)
 
     assert_same(through(pixels, *steps), apart)
+
+
+@pytest.mark.parametrize("size", [(9, 30), (30, 9), (25, 1)])
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_a_crop_of_floats_is_resized_where_it_lies_as_pillow_would(size, channels):
+    from PIL import Image
+
+    stored = np.random.default_rng(0).random((1, 40, 50, channels), np.float32)
+    data = stoker.from_arrays(image=stored).cast(image=stoker.Image()).transform(T.CenterCrop((20, 20)), T.Resize(size))
+
+    (made,) = data.tree.root.read([0])["image"].realize(channels_first=True)
+
+    for plane, source in zip(made, np.moveaxis(stored[0, 10:30, 15:35], 2, 0), strict=True):
+        expected = Image.fromarray(source.copy()).resize(size[::-1], Image.Resampling.BILINEAR)
+        np.testing.assert_allclose(plane, np.asarray(expected), atol=1e-6)

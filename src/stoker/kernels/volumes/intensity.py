@@ -111,9 +111,13 @@ def _whole_moments(rows: Array, nonzero: bool) -> Array:
     """`_moments` for numbers of up to 16 bits. A piece's sums are exact in any order, and zeros add nothing to them."""
     sums, squares = np.zeros((2, len(rows)))
     for start in range(0, rows.shape[1], _CACHE_SIZED):
-        part = rows[:, start : start + _CACHE_SIZED].astype(np.float64, order="C")
-        sums += np.einsum("ij->i", part)
-        squares += np.einsum("ij,ij->i", part, part)
+        part = rows[:, start : start + _CACHE_SIZED]
+        # float32 is twice as fast, and holds the squares of 256 bytes.
+        is_short = rows.itemsize == 1 and part.shape[1] % 256 == 0
+        part = part.astype(np.float32 if is_short else np.float64, order="C")
+        part = part.reshape(len(rows), -1, 256 if is_short else part.shape[1])
+        sums += np.einsum("ijk->ij", part).sum(axis=1, dtype=np.float64)
+        squares += np.einsum("ijk,ijk->ij", part, part).sum(axis=1, dtype=np.float64)
     counts = np.maximum(list(map(np.count_nonzero, rows)), 1) if nonzero else rows.shape[1]
     return np.array([sums / counts, np.sqrt(np.maximum(squares / counts - (sums / counts) ** 2, 0))])
 

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.deferred import Deferred, realized
 from stoker.columns.kinds import Image, Kind, Plain, Sequence, Volume, is_quick_to_turn
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
+from stoker.core import work
 from stoker.core.arguments import settle, whole
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys
@@ -59,20 +61,20 @@ class SplitChannels:
             if name in schema and name != self.column:
                 raise DataError(f"SplitChannels would replace the column {name!r}. Choose another name.")
 
+        by_planes = isinstance(kind, Image) and self.axis == -1
+
         def run(batch: Batch, keys: Keys) -> Batch:
             values = batch[self.column]
-            if isinstance(kind, Image) and self.axis == -1 and is_quick_to_turn(values):
+            if by_planes and (isinstance(values, Deferred) or is_quick_to_turn(values)):
                 # Whole planes are copied many times as fast as every third byte.
-                for part in self.into.values():
-                    self._axis(values.shape[1:], part)
-                planes = kind.channels_first(values)
-                parts = {name: planes.take(part, axis=1) for name, part in self.into.items()}
-                return {name: np.moveaxis(own, 1, 3) if own.ndim == 4 else own for name, own in parts.items()}
-            return {name: changed(batch[self.column], partial(self._part, part)) for name, part in self.into.items()}
+                planes = realized(values, True) if isinstance(values, Deferred) else kind.channels_first(values)
+                work.enter("SplitChannels")
+                return {name: changed(planes, partial(self._planes, part)) for name, part in self.into.items()}
+            return {name: changed(values, partial(self._part, part)) for name, part in self.into.items()}
 
         known = replace(kind, shape=None, dtype=None) if schema.stale else kind
         writes = {name: made_from(kind, self._kind_after(known, part)) for name, part in self.into.items()}
-        return Action(run, (self.column,), writes, removes=(self.column,))
+        return Action(run, (self.column,), writes, removes=(self.column,), deferred=by_planes)
 
     @property
     def __traits__(self) -> Traits:
@@ -86,6 +88,12 @@ class SplitChannels:
         if isinstance(kind, Sequence) or (isinstance(kind, Image | Volume) and np.ndim(part) and self.axis == -1):
             return replace(kind, shape=shape, classes=None)
         return (PerPixel if isinstance(kind, Image | Volume | PerPixel) else Plain)(shape, kind.dtype)
+
+    def _planes(self, part: int | tuple[int, ...], planes: Array) -> Array:
+        """`_part` of images that are channels first."""
+        self._axis((*planes.shape[2:], planes.shape[1]), part)
+        own = planes.take(part, axis=1)
+        return np.moveaxis(own, 1, 3) if own.ndim == 4 else own
 
     def _part(self, part: int | tuple[int, ...], values: Array) -> Array:
         return np.asarray(values.take(part, axis=1 + self._axis(values.shape[1:], part)))
