@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import methodcaller
 from typing import Any
 
@@ -119,7 +119,20 @@ def _kind(values: Column) -> Kind:
         return Plain() if values.dtype == object else Plain((), values.dtype)
     if isinstance(values, Ragged):
         return Plain((None, *values.values.shape[1:]), values.values.dtype)
-    return Plain() if values.dtype == object else Plain(values.shape[1:], values.dtype)
+    return Plain() if values.dtype == object else _own(_plain(values.shape[1:], values.dtype))
+
+
+_plain = lru_cache(maxsize=64)(Plain)
+
+
+def _own(kind: Plain) -> Plain:
+    """A copy, since a step is known to have written a column by its having another kind object.
+
+    Making or copying a kind in the usual ways would be the largest cost of a wide table's column.
+    """
+    own = object.__new__(Plain)
+    vars(own).update(vars(kind))
+    return own
 
 
 def taker(values: Column) -> Callable[[Indices], Any]:

@@ -131,7 +131,7 @@ def may_be_blank(cells: pa.ChunkedArray) -> Indices:
 
 def starts_with_space(cells: pa.Array | pa.ChunkedArray) -> bool:
     blocks = map(Block, filter(len, getattr(cells, "chunks", [cells])))
-    return any(one.text.min(initial=255) <= ord(" ") and ((one.first == ord(" ")) & one.filled).any() for one in blocks)
+    return any(((one.first == ord(" ")) & one.filled).any() for one in blocks)
 
 
 def may_spell(cells: pa.ChunkedArray, word: str) -> Indices:

@@ -31,6 +31,8 @@ _SURELY_ONE = r"[ ,]0[0-9]|^[-+\x{2212}(]|[.eE]|[0-9] [0-9].*,"
 # Nobody writes a number as 1E01, 007E5, 41E207 or 49018e16. Programs keep one digit before the E, and people few.
 _E_IN_A_CODE = "^([0-9]+e0[0-9]+|0[0-9]+e[0-9]+|[0-9]{2,}e[0-9]{3,}|[0-9]{5,}e[0-9]+)$"
 _STRAY_SHARE = 0.02
+#: Columns as short as this are mostly Python's work, at which threads would only take turns.
+_FEW_ROWS = 256
 
 
 @dataclass(eq=False)
@@ -65,8 +67,9 @@ class Typist:
             found = uniform.columns(Block.of([columns[name] for name in part]), part)
             return [(part[number], values, shown) for number, values, shown in found]
 
-        plain = {}
-        for name, values, shown in chain(*in_threads(typed, list(in_blocks(len(names), len(columns[names[0]]))))):
+        height, plain = len(columns[names[0]]), {}
+        runs = list(in_blocks(len(names), height))
+        for name, values, shown in chain(*(in_threads(typed, runs) if height > _FEW_ROWS else map(typed, runs))):
             plain[name] = values
             if shown is not None:
                 self.spellings[name].decimal = shown or self.decimal

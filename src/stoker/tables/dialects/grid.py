@@ -18,7 +18,7 @@ from stoker.tables.threads import in_threads
 #: A piece is worth a thread, and fits the CPU's cache.
 _LEAST_PIECE_BYTES, _PIECE_BYTES = 1 << 17, 1 << 19
 #: Each column of each piece becomes an array, so wide tables get larger pieces.
-_PIECE_BYTES_A_COLUMN = 2048
+_LEAST_BYTES_A_COLUMN, _PIECE_BYTES_A_COLUMN = 512, 4096
 _MOST_PIECE_BYTES = (1 << 31) - 2
 _SEARCHED_BYTES = 1 << 12
 _BREAK, _RETURN = b"\n\r"
@@ -57,7 +57,7 @@ def grid_of(content: Array, separator: str, quote: str | None, width: int, retur
 
 def _piece_bounds(content: Array, quote: str | None, width: int) -> list[int]:
     """Where to cut the text between rows, so that each thread gets as many pieces."""
-    threads = max(1, min(pa.cpu_count(), len(content) // _LEAST_PIECE_BYTES))
+    threads = max(1, min(pa.cpu_count(), len(content) // max(_LEAST_PIECE_BYTES, _LEAST_BYTES_A_COLUMN * width)))
     rounds = len(content) // (threads * max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * width)) + 1
     size, bounds = len(content) // (threads * rounds), [0]
     while (end := bounds[-1] + size) < len(content):

@@ -108,7 +108,9 @@ def _starts(table: pa.Table) -> list[str]:
 
 def _drop_empty(sheet: Sheet, options: Options, empty_samples: EmptySamples | None) -> None:
     table = sheet.cells
-    empty = may_be_blank(table.column(0))
+    # Any column can rule rows out, and the last is often a label, which is short and always there.
+    if len(empty := may_be_blank(table.column(table.num_columns - 1))) > _FEW_ROWS:
+        empty = min(empty, may_be_blank(table.column(0)), key=len)
     for number in range(table.num_columns):
         if not len(empty):
             return
