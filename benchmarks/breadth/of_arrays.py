@@ -186,7 +186,7 @@ def hdf5_folder(size, folder):
 
 def hdf5_afresh(source, **options):
     """As a new process would, which has seen no file like these."""
-    alike._LAYOUTS.clear()
+    alike._FORMS.clear()
     return stoker.read_hdf5(source, **options)
 
 
@@ -196,7 +196,7 @@ def hdf5_first_epoch(width, folder):
         write_hdf5(folder / f"{number:05}.h5", floats(1, width), compression="gzip")
 
     def ours():
-        return epoch(stoker.Loader(stoker.read_hdf5(folder, sample="file"), 16, shuffle=True, to="torch"))
+        return epoch(stoker.Loader(hdf5_afresh(folder, sample="file"), 16, shuffle=True, to="torch"))
 
     return Contest(ours, torch_loaders(hdf5_files(folder), 16))
 

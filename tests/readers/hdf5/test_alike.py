@@ -1,4 +1,4 @@
-"""Files that differ only in their values are opened by h5py once."""
+"""Files that differ only in their sizes and values are opened by h5py once."""
 
 import h5py
 import numpy as np

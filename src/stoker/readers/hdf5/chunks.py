@@ -8,6 +8,7 @@ import itertools
 import math
 from collections import OrderedDict
 from contextlib import suppress
+from dataclasses import dataclass
 from operator import floordiv
 from typing import Any
 
@@ -22,9 +23,9 @@ from stoker.readers.ndarrays.columns import Box, extent, whole_box
 from stoker.readers.ndarrays.spans import Spans
 
 DEFLATE, SHUFFLE, LZF = 1, 2, 32000
+FEW_CHUNKS = 128
 
 _OFFSET, _SIZE, _SKIPPED = range(3)
-_FEW_CHUNKS = 128
 _BYTES_AT_ONCE = 16 << 20
 _BYTES_WORTH_A_THREAD = 256 << 10
 
@@ -56,44 +57,52 @@ class _Recent:
 _RECENT = _Recent(64 << 20)
 
 
+@dataclass(eq=False)
 class Chunked:
     """A chunked dataset. A batch inflates each chunk that it needs once, on any thread."""
 
+    file: Spans
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    sides: tuple[int, ...]
+    filters: tuple[int, ...]
+    #: Each chunk's offset, stored size and skipped filters, once known. A chunk that was never written has no size.
+    places: Array | None = None
+    fill: Any = 0
     is_seekable = True
 
-    def __init__(self, file: Spans, name: str, dataset: Any, filters: tuple[int, ...]) -> None:
-        self.shape: tuple[int, ...] = dataset.shape
-        self.dtype: np.dtype[Any] = dataset.dtype
-        self._file, self._name, self._filters = file, name, filters
-        self._sides: tuple[int, ...] = dataset.chunks
-        self._bytes = math.prod(self._sides) * self.dtype.itemsize
-        self._places: Array | None = None
-        self._lock = Lock()
-        self._token = object()
-        self._counts = [-(-size // side) for size, side in zip(self.shape, self._sides, strict=True)]
-        if math.prod(self._counts) <= _FEW_CHUNKS:
+    def __post_init__(self) -> None:
+        self._bytes = math.prod(self.sides) * self.dtype.itemsize
+        self._counts = [-(-size // side) for size, side in zip(self.shape, self.sides, strict=True)]
+        self._lock, self._token = Lock(), object()
+
+    @classmethod
+    def of(cls, file: Spans, name: str, dataset: Any, filters: tuple[int, ...]) -> "Chunked":
+        block = cls(file, name, dataset.shape, dataset.dtype, dataset.chunks, filters, fill=dataset.fillvalue)
+        if math.prod(block._counts) <= FEW_CHUNKS:
             # This spares opening the file again. Damage is reported if the dataset is read.
             with suppress(OSError, RuntimeError, LookupError, ValueError):
-                self._places = self._found_in(dataset)
-        self._fill = dataset.fillvalue if self._places is None or not self._places[..., _SIZE].all() else None
+                block.places = block._found_in(dataset)
+        return block
 
     def take(self, rows: Indices) -> Array:
         out = work.allocate((len(rows), *self.shape[1:]), self.dtype)
         bands: dict[int, list[int]] = {}
-        for slot, band in enumerate((rows // self._sides[0]).tolist()):
+        for slot, band in enumerate((rows // self.sides[0]).tolist()):
             bands.setdefault(band, []).append(slot)
-        within = rows % self._sides[0]
+        within = rows % self.sides[0]
         firsts = [
             (band, within[slots], slots) if len(slots) > 1 else (band, int(within[slots[0]]), slots[0])
             for band, slots in bands.items()
         ]
-        self._gather([firsts, *map(_cuts, whole_box(self.shape[1:]), self._sides[1:])], out)
+        self._gather([firsts, *map(_cuts, whole_box(self.shape[1:]), self.sides[1:])], out)
         return out
 
     def box(self, box: Box) -> Array:
         out = np.empty(extent(box), self.dtype)
         if out.size:
-            self._gather(list(map(_cuts, box, self._sides)), out)
+            self._gather(list(map(_cuts, box, self.sides)), out)
         return out
 
     def _gather(self, cuts: list[Any], out: Array) -> None:
@@ -107,14 +116,14 @@ class Chunked:
                 for place, part, target in pieces[first : min(first + step, stop)]:
                     chunk, entry = _RECENT.get((self._token, place)), places[place].tolist()
                     if chunk is not None or not entry[_SIZE]:
-                        out[target] = self._fill if chunk is None else chunk[part]
+                        out[target] = self.fill if chunk is None else chunk[part]
                     else:
                         stored.append((entry, place, part, target))
-                spans = self._file.read([s[0][_OFFSET] for s in stored], [s[0][_SIZE] for s in stored])
+                spans = self.file.read([s[0][_OFFSET] for s in stored], [s[0][_SIZE] for s in stored])
                 for data, (entry, place, part, target) in zip(spans, stored, strict=True):
                     chunk = self._decoded(data, entry[_SKIPPED], place)
                     out[target] = values = chunk[part]
-                    if self._filters and not entry[_SKIPPED] and 2 * values.size <= chunk.size:
+                    if self.filters and not entry[_SKIPPED] and 2 * values.size <= chunk.size:
                         _RECENT.keep((self._token, place), chunk)
 
         work.spread(copy, len(pieces), 1 + _BYTES_WORTH_A_THREAD // self._bytes)
@@ -122,7 +131,7 @@ class Chunked:
     def _decoded(self, data: Any, skipped: int, place: tuple[int, ...]) -> Array:
         import deflate
 
-        applied = [number for position, number in enumerate(self._filters) if not skipped >> position & 1]
+        applied = [number for position, number in enumerate(self.filters) if not skipped >> position & 1]
         try:
             if DEFLATE in applied:
                 data = deflate.zlib_decompress(data, self._bytes)
@@ -130,25 +139,24 @@ class Chunked:
                 data = _from_lzf(data, self._bytes)
             if SHUFFLE in applied and self.dtype.itemsize > 1:
                 data = np.stack(list(np.frombuffer(data, np.uint8).reshape(self.dtype.itemsize, -1)), axis=1)
-            return np.frombuffer(data, self.dtype).reshape(self._sides)
+            return np.frombuffer(data, self.dtype).reshape(self.sides)
         except (deflate.DeflateError, ValueError) as error:
             # A writer may ask for the chunks at the edges to be stored as they are, which no mask records.
-            at_edge = any((at + 1) * side > size for at, side, size in zip(place, self._sides, self.shape, strict=True))
+            at_edge = any((at + 1) * side > size for at, side, size in zip(place, self.sides, self.shape, strict=True))
             if at_edge and len(data) == self._bytes:
-                return np.frombuffer(data, self.dtype).reshape(self._sides)
-            row = place[0] * self._sides[0]
-            raise DataError(f"the chunk of {self._name!r} at row {row:,} of {self._file.name} is damaged.") from error
+                return np.frombuffer(data, self.dtype).reshape(self.sides)
+            row = place[0] * self.sides[0]
+            raise DataError(f"the chunk of {self.name!r} at row {row:,} of {self.file.name} is damaged.") from error
 
     def _where(self) -> Array:
-        """Each chunk's offset, stored size and skipped filters. A chunk that was never written has no size."""
         with self._lock:
-            if self._places is None:
-                with opened(self._file) as root:
-                    self._places = self._found_in(root[self._name])
-            return self._places
+            if self.places is None:
+                with opened(self.file) as root:
+                    self.places = self._found_in(root[self.name])
+            return self.places
 
     def _found_in(self, dataset: Any) -> Array:
-        places, sides = np.zeros((*self._counts, 3), np.int64), self._sides
+        places, sides = np.zeros((*self._counts, 3), np.int64), self.sides
 
         def note(chunk: Any) -> None:
             places[tuple(map(floordiv, chunk.chunk_offset, sides))] = chunk.byte_offset, chunk.size, chunk.filter_mask

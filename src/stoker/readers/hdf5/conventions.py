@@ -25,6 +25,8 @@ _KNOWN = {
     *("NAME", "encoding-type", "pandas_type", "format", "shape", "h5sparse_format", "h5sparse_shape"),
     *("MATLAB_class", "MATLAB_sparse", "MATLAB_empty", "MATLAB_object_decode"),
 }
+#: The attributes that may bear on values.
+MEANINGFUL = {*_KNOWN, "CLASS", "DIMENSION_LIST"}
 _FIRST_AXIS, _LATER_AXES, _COORDINATES, _SPELT = "first axis", "later axes", "coordinates", "spelt"
 _LEVELS = ("level", "lev", "plev", "pressure_level", "isobaricInhPa")
 _PRESSURES = ("Pa", "hPa", "mbar", "millibar", "millibars")

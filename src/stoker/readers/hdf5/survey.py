@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.readers.format import Format
-from stoker.readers.hdf5.alike import contents_like_earlier, is_flat, remember
+from stoker.readers.hdf5.alike import Alike
 from stoker.readers.hdf5.chunks import Chunked, can_undo
 from stoker.readers.hdf5.conventions import Scales, attributes_of, interpret
 from stoker.readers.hdf5.format import HDF5
@@ -42,9 +42,19 @@ class Hdf5Survey:
         return {"unpack": self.unpack, "times": self.times, "axes": self.axes, "encoding": self.encoding}
 
     def __call__(self, file: Spans) -> Contents:
-        if known := contents_like_earlier(file, self, self.encoding):
-            return known
-        h5py, contents = require("h5py", "hdf5"), Contents(file, self.encoding)
+        contents, alike = Contents(file, self.encoding), Alike(file, self)
+        if blocks := alike.blocks():
+            for name, block in blocks.items():
+                columns = contents.add(name, block)
+                if isinstance(block, Chunked) and block.filters:
+                    _advise(contents, columns, name, block.shape, block.sides[0])
+        else:
+            self._ask_h5py(contents)
+            alike.remember(contents)
+        return contents
+
+    def _ask_h5py(self, contents: Contents) -> None:
+        h5py, file = require("h5py", "hdf5"), contents.file
         with opened(file) as root:
             if root.mode != "r":
                 raise DataError(f"{file.name} is open for writing, so it may be incomplete. Close it first.")
@@ -61,20 +71,9 @@ class Hdf5Survey:
                     _add(h5py, contents, root, name, item)
                 except (TypeError, ValueError) as error:
                     contents.unread[name] = f"h5py cannot read its type ({error})"
-            # Known attributes have values read, and so do the parts of sparse matrices, which are set aside.
-            is_plain = not any(described.values()) and is_flat(contents) and _is_alone(h5py, root)
         if self.unpack:
             interpret(contents, described, self.times, self.images)
         arrange(contents, described, self.axes, self.wanted, self.images, self.by_row)
-        if is_plain and not (contents.aside or contents.refused or contents.blocked):
-            remember(contents, self)
-        return contents
-
-
-def _is_alone(h5py: Any, root: Any) -> bool:
-    """A link that names a file means something else in a copy, even if it names its own."""
-    inner = (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT)
-    return not root.id.links.visit(lambda name, link: link.type not in inner or None, info=True)
 
 
 def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> None:
@@ -97,12 +96,17 @@ def _add(h5py: Any, contents: Contents, root: Any, name: str, dataset: Any) -> N
     problems += filter(None, (_missing_codec(h5py, number, label) for number, _, _, label in filters))
     if problems:
         contents.blocked.update(dict.fromkeys(names, problems[0]))
-    if filters and dataset.ndim > 2 and min(dataset.chunks[0], len(dataset)) >= _MANY_ROWS_A_CHUNK:
+    if filters:
+        _advise(contents, names, name, dataset.shape, dataset.chunks[0])
+
+
+def _advise(contents: Contents, columns: list[str], name: str, shape: tuple[int, ...], rows: int) -> None:
+    if len(shape) > 2 and min(rows, shape[0]) >= _MANY_ROWS_A_CHUNK:
         advice = (
-            f"{name} is compressed {dataset.chunks[0]:,} rows at a time, so shuffled reads are slow. "
+            f"{name} is compressed {rows:,} rows at a time, so shuffled reads are slow. "
             "Use cache(), or Shuffled(block=...)."
         )
-        contents.slow.update(dict.fromkeys(names, advice))
+        contents.slow.update(dict.fromkeys(columns, advice))
 
 
 def _direct(
@@ -122,7 +126,7 @@ def _direct(
         most = dataset.maxshape
         grows_later = most.count(None) == 1 and most[0] is not None
         sound &= not grows_later or h5py.h5o.get_info(dataset.id).hdr.version == 1
-        return Chunked(file, name, dataset, filters) if walks and sound and can_undo(filters) else None
+        return Chunked.of(file, name, dataset, filters) if walks and sound and can_undo(filters) else None
     written = dataset.id.get_storage_size() == math.prod(dataset.shape) * dtype.itemsize
     offset = dataset.id.get_offset() if written else None
     return None if offset is None else Flat(file, offset, dataset.shape, dtype)
