@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stoker.core.file_check import open_file
+from stoker.core.file_check import start_of_file
 
 HEAD_BYTES = 512
 
@@ -40,11 +40,10 @@ class FileType:
         """`named` says that the user asked for this very file."""
         if path.lower().endswith(self.suffixes):
             return True
-        if path.lower().endswith(self.never) or (not named and is_leftover(path)):
+        if path.lower().endswith(self.never):
             return False
         try:
-            with open_file(path) as file:
-                return self.recognises(file.read(HEAD_BYTES))
+            return self.recognises(start_of_file(path, HEAD_BYTES)) and (named or not is_leftover(path))
         except OSError:
             return False
 

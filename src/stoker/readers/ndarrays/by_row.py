@@ -130,8 +130,9 @@ class ByRow(ArraySource):
         files, mapped = set(numbers), self._mapped.setdefault(name, {})
         for file in files.difference(mapped) if self.files.on_disk else ():
             mapped[file] = self._as_it_lies(name, file)
-        if len(files) > 1 and all(mapped.get(file) is not None for file in files):
-            lying = [mapped[file][row, ...] for file, row in zip(numbers, within.tolist(), strict=True)]  # type: ignore[index]
+        arrays = [own for own in map(mapped.get, numbers) if own is not None]
+        if len(files) > 1 and len(arrays) == len(rows):
+            lying = [own[row, ...] for own, row in zip(arrays, within.tolist(), strict=True)]
             return lying if views else batch_of(lying)
         if not files:
             return []

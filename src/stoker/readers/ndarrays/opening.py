@@ -33,7 +33,7 @@ _NAMES_LOOKED_AT = 256
 
 def find_arrays(source: Where, wanted: FileType, sample: str | None, local_copy: bool) -> Files:
     files = (find_shards if sample == "row" else find_samples)(source, wanted, local_copy)
-    if sample != "row" and _named_for_splits(files):
+    if sample != "row" and len(files) > 1 and _named_for_splits(files):
         # Only for its refusal, since samples keep the order of their names as text.
         find_shards(source, wanted)
     check_none_lost(source, files, wanted)
