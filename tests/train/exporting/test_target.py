@@ -86,6 +86,47 @@ def test_class_numbers_give_their_names_and_counts_stay_numbers(tmp_path):
     assert exported(tmp_path, counts, "label", inputs="one").predict(scores).tolist() == [[0.5], [1], [2]]
 
 
+class Applying(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def test_whole_numbers_are_classes_if_the_model_scores_each(tmp_path):
+    data = stoker.from_arrays(x=np.float32([[0, 1], [5, 2], [-1, 3]]), y=[1, 0, 1], sold=[True, False, True])
+    counts = data.with_columns(rooms=[1, 7, 2])
+
+    assert exported(tmp_path, data, "y", inputs="x").predict(data).tolist() == [1, 0, 1]
+    for model in (None, Applying(lambda x: x[:, 1] > x[:, 0])):
+        sold = exported(tmp_path, data, "sold", model, "x").predict(data)
+        assert (sold.dtype, sold.tolist()) == (bool, [True, False, True])
+    assert exported(tmp_path, counts, "rooms", Applying(lambda x: x[:, 0]), "x").predict(data).tolist() == [0, 5, -1]
+    with pytest.raises(stoker.StokerError, match="from 1 to 7"):
+        exported(tmp_path, counts, "rooms", inputs="x")
+
+
+def test_features_with_their_own_scales_need_the_targets_shape_or_size(tmp_path):
+    windows = fitted(T.Standardize(["price", "area"]), T.Stack(["price", "area"])).windows(2, horizon=2)
+
+    flat = exported(tmp_path, windows, "features", torch.nn.Flatten()).predict(RAW.head(2))
+
+    np.testing.assert_allclose(flat, [[PRICE[0], AREA[0], PRICE[1], AREA[1]]], rtol=1e-6, atol=1e-4)
+    with pytest.raises(stoker.StokerError, match=r"its shape, \(2, 2\)"):
+        exported(tmp_path, windows, "features", Applying(lambda x: x[:, :, 0]))
+
+
+def test_the_target_has_the_units_of_the_one_in_the_loaders_fields(tmp_path):
+    data = fitted(T.Standardize(["price", "area"]), T.Stack("price", into="x", keep=True))
+    loader = stoker.Loader(data.with_columns(price_weight=AREA), 4, fields=("price", "x", "price_weight"))
+
+    assert exported(tmp_path, loader, "price").target == "price"
+    with pytest.raises(stoker.StokerError, match="fields name 'x'"):
+        exported(tmp_path, loader, "area", inputs="price")
+
+
 def test_a_map_may_hand_the_target_on_or_make_it_of_unscaled_columns(tmp_path):
     made = fitted(T.Standardize("y"), T.Standardize("area"), data=RAW.map(lambda row: {"y": row["area"] + 7}))
     data = made.map(lambda row: {"y": np.float64(row["y"])[None]})
@@ -101,8 +142,11 @@ def test_a_map_may_hand_the_target_on_or_make_it_of_unscaled_columns(tmp_path):
         (fitted(T.Bucketize("price", [5e5])), "price", "Bucketize on 'price' cannot be undone"),
         (fitted(T.Ordinal("pet")), "pet", "a score for each of 3 categories"),
         (fitted(T.Ordinal("pet"), T.Standardize("pet")), "pet", "holds categories"),
-        (fitted(T.Stack(["price", "rooms"]), T.MinMax("features")), "features", "expected 2 features"),
+        (fitted(T.Stack(["price", "rooms"]), T.MinMax("features")), "features", "must have its shape"),
         (stoker.concat(fitted(T.Standardize("price")), fitted(T.MinMax("price"))), "price", "parts of concat"),
+        (RAW.with_columns(price=np.log1p(PRICE)), "price", "with_columns changes 'price'"),
+        (RAW.with_columns(sold=PRICE > 5e5), "sold", "logit > 0"),
+        (fitted(T.Ordinal("sold"), data=RAW.with_columns(sold=["no", "yes"] * 6)), "sold", "logit > 0"),
         (RAW, "prize", "no column 'prize'"),
     ],
 )

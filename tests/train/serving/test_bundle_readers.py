@@ -104,8 +104,11 @@ def test_windows_that_were_trained_oldest_first_follow_the_dates_of_an_input_tha
 
     for data in (table, table.rename(date="day"), table.select("x")):
         bundle = served(data.windows(2), inputs="x")
-        for raw in (*(tmp_path / f"{name}.csv" for name in "abc"), newest, columns, {"x": [1, 2, 3]}):
+        for raw in (*(tmp_path / f"{name}.csv" for name in "ab"), newest, columns):
             assert bundle.predict(raw).tolist() == [[1, 2], [2, 3]]
+        for raw in (tmp_path / "c.csv", {"x": [1, 2, 3]}):
+            with pytest.warns(stoker.StokerWarning, match="no times in 'date'"):
+                assert bundle.predict(raw).tolist() == [[1, 2], [2, 3]]
     with pytest.raises(stoker.DataError, match="List them oldest first"):
         bundle.predict({"date": ["2025-05-02", "2025-05-01", "2025-05-03"], "x": [2, 1, 3]})
     assert served(table.windows(2, by=False), inputs="x").predict(newest).tolist() == [[3, 2], [2, 1]]

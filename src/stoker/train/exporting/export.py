@@ -16,7 +16,7 @@ from stoker.core.errors import DataError, StokerError, reason
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining.labels import class_names
 from stoker.devices.ranks import is_first_rank
-from stoker.train.exporting.inputs import columns_of, signature_for
+from stoker.train.exporting.inputs import columns_of, other_fields, signature_for
 from stoker.train.exporting.probing import Probes
 from stoker.train.exporting.target import units_for
 from stoker.train.exporting.tracing import trace
@@ -81,7 +81,8 @@ def export(
     names = found if classes is None else class_names(classes)
     about = {"model": live.about, "classes": names, "recipe": recipe.to_dict(), "signature": signature.to_dict()}
     if target is not None:
-        about["target"] = {"column": target, "units": asdict(units_for(dataset, target, probes.outputs))}
+        units = units_for(dataset, target, probes.outputs, other_fields(data, wanted))
+        about["target"] = {"column": target, "units": asdict(units)}
     members |= {MODEL + name: content for name, content in files.items()}
     members[DESCRIPTION] = json.dumps(about, indent=1).encode()
 

@@ -58,6 +58,14 @@ def signature_for(source: Any, inputs: Any, parameters: Parameters) -> tuple[Dat
     return data, signature, _classes(data, sorted(others, key="label".__ne__))
 
 
+def other_fields(source: Any, wanted: frozenset[str]) -> list[str]:
+    """The columns that a loader's fields name besides the model's inputs."""
+    source = getattr(source, "loader", source)
+    fields = source.engine.settings.fields if isinstance(source, Loader) else None
+    names = names_in(fields) if fields else ()
+    return [name for name in names if name not in wanted and name in source.dataset.schema]
+
+
 def columns_of(signature: Signature) -> frozenset[str]:
     """The dataset's columns that the inputs are made of."""
     lengths = {name + LENGTH for name in signature.pads}

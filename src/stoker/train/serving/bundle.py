@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ import numpy as np
 
 from stoker.columns.kinds import Kind
 from stoker.core.arguments import whole
-from stoker.core.errors import DataError, StokerError, reason, some
+from stoker.core.errors import DataError, StokerError, reason, some, warn
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
 from stoker.train.serving.archive import FILE_NAME, damaged, read_archive
 from stoker.train.serving.raw import read_raw
-from stoker.train.serving.recipe import Recipe
+from stoker.train.serving.recipe import LackingError, Recipe
+from stoker.train.serving.series import check_steps_back, is_one_series, windows_of
 from stoker.train.serving.signature import Runner, Signature, mapped
 from stoker.train.serving.units import Units
 
@@ -86,13 +88,36 @@ class Bundle:
         return predictions(self, self.read(raw, root=root), batch_size)
 
     def read(self, raw: Any, *, root: str | os.PathLike[str] | None = None) -> Dataset:
-        """The samples that `predict` would run, after the transforms. Files have their `path`.
+        """The samples that `predict` would run, after the transforms.
+
+        Files have their `path`, and windows the group and the times that the input has.
 
         Args:
             raw: The input, in any form that `predict` takes.
             root: The folder of the files that a table names. By default, the table's own folder.
         """
-        return self._recipe.applied(read_raw(raw, self._recipe, root))
+        recipe = self._recipe
+        try:
+            rows = read_raw(raw, recipe, root)
+        except LackingError:
+            if (series := self._single_series(raw, root)) is None:
+                raise
+            rows, recipe = series, recipe.ungrouped()
+        data = recipe.applied(rows)
+        if (windows := windows_of(data)) and recipe.times and windows.size > 1:
+            check_steps_back(windows)
+            if not rows.tree.times(recipe.times[0]):
+                warn(f"the input has no times in {recipe.times[0]!r}, so its rows are taken to be oldest first.")
+        return data
+
+    def _single_series(self, raw: Any, root: Any) -> Dataset | None:
+        """The raw rows, if they lack only the group of training's windows, and do not need it."""
+        windows = self._recipe.windows
+        if windows.get("group") in self._recipe.columns.keys() - self._signature.inputs.keys():
+            with suppress(DataError):
+                rows = read_raw(raw, recipe := self._recipe.ungrouped(), root)
+                return rows if is_one_series(rows, recipe.times, windows["length"] + windows["horizon"]) else None
+        return None
 
     def batches(
         self, raw: Any, *, batch_size: int = 32, root: str | os.PathLike[str] | None = None
@@ -129,9 +154,19 @@ class Bundle:
             ) from error
 
 
-def predictions(bundle: Bundle, data: Dataset, batch_size: int) -> Any:
+def window_names(bundle: Bundle, data: Dataset) -> dict[str, Array]:
+    """The group and the newest times of each window that `bundle.read` has given, as the input has them."""
+    if (windows := windows_of(data)) is None:
+        return {}
+    rows, newest = windows.parents[0], windows.rows_of(np.arange(len(data)), windows.size - 1, windows.size).ravel()
+    names = [name for name in (windows.group, *windows.times, *bundle._recipe.times) if name and name in rows.schema]
+    return {name: values for name in names if (values := rows.stored_at(name, newest)) is not None}
+
+
+def predictions(bundle: Bundle, data: Dataset, batch_size: int | None) -> Any:
     """What `predict` gives, for the samples that `bundle.read` has given."""
     signature, runner = bundle._signature, bundle._runner
+    batch_size = signature.usual_batch_size if batch_size is None else batch_size
     results, done = [], 0
     with signature.loader(data, whole("batch_size", batch_size, 1)) as loader:
         for batch in loader:

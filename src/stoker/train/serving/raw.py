@@ -28,21 +28,22 @@ from stoker.train.serving.raw_datasets import as_trained
 from stoker.train.serving.raw_files import format_of_recipe, mode_of, pixel_options, read_files
 from stoker.train.serving.raw_pictures import reopened, uploaded
 from stoker.train.serving.raw_table import holds_lists, read_raw_table
-from stoker.train.serving.recipe import Recipe
+from stoker.train.serving.recipe import LackingError, Recipe
 
 
 def read_raw(raw: Any, recipe: Recipe, root: Any) -> Dataset:
-    """The recipe's columns with their kinds of training, and `path` if there is one, in the order given."""
+    """The recipe's columns with their kinds of training, and any `path` and times, in the order given."""
     return with_kinds(_dataset(raw, recipe, root), recipe)
 
 
 def with_kinds(data: Dataset, recipe: Recipe) -> Dataset:
     if lacking := [name for name in recipe.columns if name not in data.schema]:
-        raise DataError(
+        raise LackingError(
             f"the input lacks {some(map(repr, lacking), 30)}, which the model needs; it has {some(data.schema, 30)}."
             + (f" Pass a table that has them, and names the files by {recipe.on or 'path'!r}." if recipe.reader else "")
         )
-    data = data.select(*dict.fromkeys([*recipe.columns, *({"path"} & set(data.schema))]))
+    telling = [name for name in ("path", *recipe.times) if name in data.schema]
+    data = data.select(*dict.fromkeys([*recipe.columns, *telling]))
     for name, column in recipe.columns.items():
         if isinstance(column.kind, Image | Volume) and not isinstance(data.schema[name], Image | Volume):
             data = data.cast(**{name: type(column.kind)()})

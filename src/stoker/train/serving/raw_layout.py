@@ -11,7 +11,7 @@ from stoker.tables.choices import Choices
 from stoker.tables.opening import sheets_of
 from stoker.tables.options import Options
 from stoker.tables.sheet import Sheet, renamed
-from stoker.train.serving.recipe import Recipe
+from stoker.train.serving.recipe import LackingError, Recipe
 
 _UNNAMED = re.compile("column_[0-9]+")
 _LAYOUT = ("header", "names", "skip_rows", "separator", "sheet", "key", "header_rows", "footer_rows", "orient")
@@ -92,7 +92,7 @@ def _respelt(sheet: Sheet, found: list[str], names: list[str]) -> list[str]:
             found[found.index(alike[0])] = name
     if lacking := [name for name in names if name not in found]:
         spare = [name for name in found if name not in names]
-        raise DataError(
+        raise LackingError(
             f"{sheet.path} lacks {some(map(repr, lacking), 30)}, which the model needs; "
             f"its columns are {some(found, 30)}.{nearest(lacking[0], spare)}"
         )

@@ -1,21 +1,26 @@
 """How raw columns become a model's inputs, in a form that JSON can hold."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.kinds import Image, Kind, Mask, Plain, Sequence, Volume
-from stoker.core.errors import Refusal, StokerError
+from stoker.core.errors import DataError, Refusal, StokerError
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.series.times import ranks_of
 from stoker.train.serving.archive import VERSION
+from stoker.train.serving.series import out_of_order
 from stoker.transforms.saving import as_released, from_json
 
 _KINDS = {kind.__name__: kind for kind in (Plain, Image, Mask, Volume, Sequence)}
 _BEHAVIOUR = ("follow", "follow_batch", "collate", "channels_first")
+
+
+class LackingError(DataError):
+    """The input lacks a column of the recipe."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +108,18 @@ class Recipe:
         try:
             return windows(by=None)
         except Refusal:
-            raise Refusal(
-                f"the rows are not in the order of {self.times[0]!r}, as they were in training. List them oldest first."
-            ) from None
+            raise out_of_order(self.times[0]) from None
+
+    @property
+    def windows(self) -> dict[str, Any]:
+        """The arguments of its first windows, if it has any."""
+        return next((step["windows"] for step in self.steps if "windows" in step), {})
+
+    def ungrouped(self) -> "Recipe":
+        """The recipe for a single series."""
+        columns = {name: column for name, column in self.columns.items() if name != self.windows["group"]}
+        steps = [{"windows": step["windows"] | {"group": None}} if "windows" in step else step for step in self.steps]
+        return replace(self, columns=columns, steps=steps)
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: {**vars(column), "kind": kind_to(column.kind)} for name, column in self.columns.items()}

@@ -1,5 +1,6 @@
 """The arrays that a model takes and gives, and running it on a batch of any size."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
@@ -18,6 +19,7 @@ from stoker.loading.loader import Loader
 Runner = Callable[[Batch], list[Array]]
 
 LENGTH = "_length"
+_USUAL_BATCH, _VALUES_A_BATCH = 32, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,14 @@ class Signature:
     padded_to: int = 0
     #: On an axis that is shorter, the saved model would not give the live model's result.
     shortest: int = 0
+
+    @property
+    def usual_batch_size(self) -> int:
+        """Rows of a few numbers go in large batches, since calling the model costs more than they do."""
+        shapes = [form.shape[: form.axis] + form.shape[form.axis + 1 :] for form in self.inputs.values()]
+        if any(None in shape for shape in shapes) or any(form.dtype == "object" for form in self.inputs.values()):
+            return _USUAL_BATCH
+        return max(_USUAL_BATCH, _VALUES_A_BATCH // max(4, sum(math.prod(filter(None, shape)) for shape in shapes)))
 
     def loader(self, data: Dataset, batch_size: int) -> Loader:
         """Batches of the inputs, and of the length of each that is padded."""

@@ -22,6 +22,8 @@ class Units:
     def __call__(self, outputs: Any) -> Array:
         if self.categories is not None:
             return (highest if np.asarray(outputs).dtype.kind == "f" else named)(outputs, self.categories)
+        if self == Units() and np.asarray(outputs).dtype.kind in "biu":
+            return np.asarray(outputs)
         values = as_float64(outputs)
         if np.ndim(self.scale) and values.shape[-1:] != np.shape(self.scale):
             raise DataError(f"expected {len(self.scale)} features along the last axis; got shape {values.shape}.")
