@@ -85,6 +85,20 @@ def test_sizes_are_upright_unless_photos_are_kept_as_stored(tmp_path, suffix):
     assert sizes_of(stoker.read_images(tmp_path, sizes=True, exif=False)) == [(4, 6)] * 8
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_sizes_of_jpegs_are_pillows_whatever_their_headers_hold(tmp_path, mode):
+    exif = Image.Exif()
+    exif[0x112], exif[0x10E] = 6, "long" * 2000
+    xmp = b'<x tiff:Orientation="8"/>'
+    notes = [{"progressive": True}, {"exif": exif, "icc_profile": bytes(100_000)}, {"xmp": xmp}, {"exif": b"Exif\0\0?"}]
+    for number, options in enumerate(notes):
+        Image.new(mode, (6, 4)).save(tmp_path / f"{number}.jpg", **options)
+
+    data = stoker.read_images(tmp_path, sizes=True)
+
+    assert sizes_of(data) == [(4, 6), (6, 4), (6, 4), (4, 6)] == [data[row]["image"].shape[:2] for row in range(4)]
+
+
 def test_sizes_of_real_photos_are_pillows(shared):
     data = stoker.read_images(shared / "imagenet", sizes=True, labels=False).subset(slice(None, None, 10))
 

@@ -17,7 +17,6 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.storage.files.found import Files
 from stoker.storage.files.listing import folder_of
 from stoker.storage.remote.pool import concurrently
-from stoker.tables.text import as_utf8
 
 _USUAL = (".txt", ".caption")
 
@@ -107,6 +106,9 @@ class Captions:
         return np.array(self.read(np.arange(len(self)), ())["caption"], np.dtypes.StringDType())
 
     def _text(self, row: int, content: bytes) -> str:
+        # It imports Arrow, which reading pictures does not need.
+        from stoker.tables.text import as_utf8
+
         try:
             return str(as_utf8("", content, None), "utf-8").replace("\r\n", "\n").strip()
         except DataError:

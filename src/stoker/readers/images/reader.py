@@ -106,9 +106,7 @@ def read_images(
     if path is None:
         if root is not None or not isinstance(source, str | os.PathLike | list | tuple) or _is_table(source):
             raise DataError('to read the pictures that a table names, say which column has them: path="column".')
-        pictures = _source(find_pictures(source, local_copy), mode, fast_decode, options)
-        for suffix in caption_suffixes(captions):
-            pictures.files.left_out.pop(suffix, None)
+        pictures = _source(find_pictures(source, local_copy, caption_suffixes(captions)), mode, fast_decode, options)
         return finish(_in_folders(pictures, mask_files, missing, labelling), pictures)
 
     table = labelling.table(source, local_copy)

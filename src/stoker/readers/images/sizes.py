@@ -12,6 +12,7 @@ from stoker.dataset.sources.arrays import Arrays
 from stoker.kernels.codecs.page import turned_size
 from stoker.kernels.codecs.picture_file import opened
 from stoker.readers.images.files import ImageFiles
+from stoker.readers.images.jpeg_size import jpeg_size
 from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.remote.failures import OutageError
 from stoker.storage.remote.pool import concurrently
@@ -23,12 +24,13 @@ _AT_ONCE = 256
 def with_sizes(node: Node, pictures: ImageFiles, rows: Indices) -> Node:
     """Add the columns to a node whose pictures are these rows of `pictures`."""
     pages = node.stored("page") if pictures.options.pages == "rows" else None
-    pairs, places = np.unique([rows, np.zeros_like(rows) if pages is None else pages], axis=1, return_inverse=True)
-    sizes = _sizes(pictures, *pairs)
-    if len(damaged := pairs[0, sizes[:, 0] == 0]):
+    pages = np.zeros_like(rows) if pages is None else pages
+    _, firsts, places = np.unique(rows * (pages.max(initial=0) + 1) + pages, return_index=True, return_inverse=True)
+    sizes = _sizes(pictures, rows[firsts], pages[firsts])
+    if len(damaged := rows[firsts][sizes[:, 0] == 0]):
         example = pictures.files.locate(int(damaged[0]))
         warn(f"{counted(len(damaged), 'picture')} cannot be opened, such as {example}. Their height and width are 0.")
-    height, width = sizes[places.ravel()].T.copy()
+    height, width = sizes[places].T.copy()
     return Beside(node, Leaf(Arrays({"height": height, "width": width})))
 
 
@@ -44,8 +46,11 @@ def _sizes(pictures: ImageFiles, rows: Indices, pages: Indices) -> Array:
     new = np.flatnonzero((found[:, :2] != versions).any(axis=1) | (found[:, 2] == 0))
     if len(new):
         found[:, :2] = versions
+        paths = files.paths(rows) if files.on_disk else None
 
         def size(at: int) -> tuple[int, int]:
+            if paths and (jpeg := jpeg_size(paths[at])):
+                return turned_size(jpeg[0], 1 if pictures.options.exif is False else jpeg[1])
             return _size(pictures, int(rows[at]), int(pages[at]))
 
         starts = range(0, len(new), _AT_ONCE)

@@ -22,16 +22,21 @@ _WITHOUT_HEIC = replace(PICTURES, suffixes=PICTURES.suffixes[: -len(HEIC)], neve
 _READ_OR_NOT = FileType("image", PICTURES.suffixes + UNREAD, is_picture)
 
 
-def find_pictures(source: Any, local_copy: bool) -> Files:
-    """The kept listing counts what it leaves out, so this costs nothing where every picture is read."""
+def find_pictures(source: Any, local_copy: bool, texts: tuple[str, ...] = ()) -> Files:
+    """The kept listing counts what it leaves out, so this costs nothing where every picture is read.
+
+    Files with the suffixes of `texts` are known to be no pictures, so they are neither opened nor counted.
+    """
     wanted = PICTURES if is_installed("pillow_heif") else _WITHOUT_HEIC
     try:
-        files = find_files(source, wanted, local_copy)
+        files = find_files(source, replace(wanted, never=wanted.never + texts), local_copy)
     except UnwantedError:
         check_unread(source)
         raise
     if not files.left_out.keys().isdisjoint(wanted.never):
         check_unread(source)
+    for suffix in texts:
+        files.left_out.pop(suffix, None)
     return files
 
 
