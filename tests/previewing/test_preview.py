@@ -4,6 +4,7 @@ import torch
 
 import stoker
 from stoker import transforms as T
+from stoker.previewing import preview
 
 # Row n is a plain picture of the grey 10 * n.
 GREYS = stoker.from_arrays(image=np.broadcast_to(np.arange(0, 240, 10, "uint8")[:, None, None, None], (24, 8, 8, 3)))
@@ -26,6 +27,16 @@ def test_a_loader_shows_what_its_next_epoch_begins_with_and_keeps_its_place():
     assert loader.state_dict() == state
     assert rows_shown(sheet, 2) == [index[:8].tolist() for _, index in loader]
     assert sheet._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_loader_is_shown_with_its_own_fields_and_layout(monkeypatch):
+    data = GREYS.with_columns(label=[7] * 24, caption=[f"grey {row}" for row in range(24)])
+    monkeypatch.setattr(preview, "draw_sheet", lambda rows, *_: rows)
+
+    (heading, tiles), _ = stoker.preview(stoker.Loader(data, 12, to="torch", fields=("image", "caption")))
+
+    assert heading.startswith("batch 0: (12, 3, 8, 8) uint8")
+    assert [tile.label for tile in tiles[:2]] == ["grey 0", "grey 1"]
 
 
 def test_a_dataset_is_shuffled_by_the_seed():

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Volume
+from stoker.columns.fields import names_in
+from stoker.columns.kinds import Image, Kind, Volume
 from stoker.core.arguments import whole
 from stoker.core.errors import DataError
 from stoker.dataset.dataset import Dataset
@@ -25,7 +26,7 @@ def preview(data: Dataset | Loader, *, batches: int = 4, column: str | None = No
         data: A loader, for up to eight samples of each batch that its next epoch begins with. Its place does not
             change. Or a dataset, for shuffled batches of eight.
         batches: How many batches to show, one a row.
-        column: The column to show. By default, the first image or volume.
+        column: The column to show. By default, the first image or volume, or that in the loader's `fields`.
         seed: Decides the order and the random transforms. By default the loader's, or 0.
 
     >>> import stoker
@@ -48,7 +49,7 @@ def preview(data: Dataset | Loader, *, batches: int = 4, column: str | None = No
         "world_size": source.world_size,
         "seed": source.engine.seed if seed is None else seed,
     }
-    return sheet_of(showing(source.dataset, column), batches, source.epoch, _MOST_IN_A_ROW, False, **options).image
+    return sheet_of(showing(source.dataset, column), batches, source, **options).image
 
 
 def showing(data: Dataset, column: str | None, name: str = "the dataset", option: str = "column=") -> Dataset:
@@ -72,12 +73,13 @@ class Sheet:
     mask_values: list[int]
 
 
-def sheet_of(
-    data: Dataset, batches: int, epoch: int = 0, most: int | None = None, repeats: bool = True, **options: Any
-) -> Sheet:
-    """`most` samples of each of the first batches. With `repeats`, a few images fill it with several draws of each."""
-    tiler, batches = Tiler(data.schema, data.tree.steps()), whole("batches", batches, 1)
-    if repeats and data.tree.random and len(data) < options["batch_size"]:
+def sheet_of(data: Dataset, batches: int, like: Loader | None = None, **options: Any) -> Sheet:
+    """The first batches, or their first samples as `like` gives them. Without it, a few images are drawn many times."""
+    given = None if like is None else like.engine.settings
+    epoch, most = (0, None) if like is None else (like.epoch, _MOST_IN_A_ROW)
+    tiler = Tiler(data.schema, data.tree.steps(), list(names_in(given.fields)) if given and given.fields else ())
+    batches = whole("batches", batches, 1)
+    if like is None and data.tree.random and len(data) < options["batch_size"]:
         data = data.tree.taken(np.arange(batches * options["batch_size"]) % len(data))
     fields = {name: name for name in (*tiler.columns, "index", "valid")}
     rows: list[tuple[str, list[Tile]]] = []
@@ -87,7 +89,7 @@ def sheet_of(
             batch = loader.batch(epoch, number)
             index = batch["index"][:most].tolist()
             tiles = [tiler.tile(batch, slot) for slot in range(len(index))]
-            rows.append((f"batch {number}: {_form(batch[tiler.picture])}", tiles))
+            rows.append((f"batch {number}: {_form(batch[tiler.picture], data.schema[tiler.picture], given)}", tiles))
             listed.append({"index": index, "labels": [tile.label for tile in tiles]})
     if not rows:
         raise DataError("the loader has no batch to show.")
@@ -95,8 +97,12 @@ def sheet_of(
     return Sheet(draw_sheet(rows, _TILE, legend), listed, list(legend))
 
 
-def _form(pictures: list[Any]) -> str:
+def _form(pictures: list[Any], kind: Kind, given: Any) -> str:
+    """The batch as a loader with the `given` settings delivers it."""
     shapes = {picture.shape for picture in pictures}
+    if given and given.channels_first:
+        shapes = {kind.channels_first(np.empty((0, *shape), bool)).shape[1:] for shape in shapes}
     shape = str((len(pictures), *shapes.pop())) if len(shapes) == 1 else "sizes differ, and do not stack yet;"
+    dtype = given.dtype if given and given.dtype else pictures[0].dtype
     low, high = min(picture.min() for picture in pictures), max(picture.max() for picture in pictures)
-    return f"{shape} {pictures[0].dtype} from {low:.4g} to {high:.4g}"
+    return f"{shape} {dtype} from {low:.4g} to {high:.4g}"

@@ -15,12 +15,21 @@ from stoker.transforms.colour.normalize import Normalize
 
 
 class Tiler:
-    """Knows which columns to show: the first image or volume, the first mask, and the label, caption or path."""
+    """Knows which columns to show: the first image or volume, the first mask, and the label, caption or path.
 
-    def __init__(self, schema: Schema, steps: Sequence[Any]) -> None:
-        self.picture = schema.named(Image, Volume)[0]
-        self.mask = next(iter(schema.named(Mask)), None)
-        self.label = next((name for name in ("label", "cls", "caption", "path") if name in schema), None)
+    Of each sort, one that a loader's `fields` name goes first.
+    """
+
+    def __init__(self, schema: Schema, steps: Sequence[Any], fields: Sequence[str] = ()) -> None:
+        def first(names: Sequence[str]) -> str | None:
+            return min(names, key=lambda name: name not in fields, default=None)
+
+        usual = [name for name in ("label", "cls", "caption") if name in schema]
+        # Whatever else the model is given, if it is one number or text.
+        given = [name for name in fields if name in schema and schema[name].shape == () and name != "path"]
+        self.picture = str(first(schema.named(Image, Volume)))
+        self.mask = first(schema.named(Mask))
+        self.label = first(usual + given) or ("path" if "path" in schema else None)
         self.columns = [name for name in (self.picture, self.mask, self.label) if name is not None]
         self._schema = schema
         self._normalizers = [s for s in steps if isinstance(s, Normalize) and self.picture in (s.columns or schema)]
