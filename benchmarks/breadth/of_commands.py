@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -68,10 +68,15 @@ def contest(folder, arguments, peer, script, *given):
     return Contest(partial(run, "-m", "stoker", *arguments), {peer: partial(run, "script.py", *given)})
 
 
+@cache
+def jpeg(number: int) -> bytes:
+    return encoded(photo(240, 320, number), quality=90)
+
+
 def photos(folder: Path, count: int) -> str:
     for number in range(count):
         (place := folder / "photos" / f"class{number % 4}").mkdir(parents=True, exist_ok=True)
-        (place / f"{number}.jpg").write_bytes(encoded(photo(240, 320, number), quality=90))
+        (place / f"{number}.jpg").write_bytes(jpeg(number))
     return "photos"
 
 

@@ -1,5 +1,7 @@
 """The `stoker` command. Each file here that has a `command` is the subcommand of its name."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -31,8 +33,14 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many objects and hardly any garbage, and at exit Python would search them all once more.
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         build(*sys.argv[1:2])()
     except StokerError as error:
         typer.echo(printable(f"error: {error}"), err=True)
         sys.exit(1)
+    finally:
+        gc.set_threshold(*usual)

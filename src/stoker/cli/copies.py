@@ -31,7 +31,7 @@ def files_of(data: Dataset, rows: Iterable[int]) -> list[list[str]]:
 def save_new(picture: Any, path: Path, sources: Iterable[str]) -> None:
     """Save a Pillow picture as a PNG that is as private as its sources. Raises FileExistsError if the name is taken."""
     encoded = io.BytesIO()
-    picture.save(encoded, "PNG", compress_level=3)
+    picture.save(encoded, "PNG", compress_level=1)
     path.parent.mkdir(parents=True, exist_ok=True)
     # The empty file claims the name, even against another process.
     path.touch(exist_ok=False)

@@ -48,7 +48,7 @@ def command(
         sources = files_of(data, (row for batch in batches for row in batch["index"].tolist())) if path else []
     try:
         with atomic_write(out, mode_showing(chain(*sources), out)) as file:
-            draw_sheet(rows, _SIDE).save(file, "PNG")
+            draw_sheet(rows, _SIDE).save(file, "PNG", compress_level=1)
     except OSError as error:
         raise StokerError(f"cannot write {out}: {error.strerror}.") from error
     lines = [str(data), "", f"{rate:,.0f} samples a second, cropped, flipped and normalised", str(loader.stats)]

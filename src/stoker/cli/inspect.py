@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +10,13 @@ from stoker.cli.opening import ReaderOptions, format_for, hinting, opened, parse
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
 from stoker.core.errors import Refusal, SplitsRefusal, counted
 from stoker.dataset.dataset import Dataset
-
-if TYPE_CHECKING:
-    from stoker.doctor.data.opening.calls import Call
+from stoker.doctor.data.opening.calls import Call
 
 _CLASSES_SHOWN = 20
 
 
 def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = False) -> None:
     """Show what is found at PATH, or in each of its splits: samples, columns, classes, and what is left out."""
-    from stoker.doctor.data.opening.calls import Call
-
     options = parsed(option)
     with collected_warnings() as warnings, hinting():
         format = format_for(path, options)
@@ -44,7 +40,7 @@ def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = Fals
     show(report, [*lines, *([""] if warnings and not found["notes"] else [])], as_json)
 
 
-def _splits(error: Refusal, call: "Call") -> dict[str, "Call"]:
+def _splits(error: Refusal, call: Call) -> dict[str, Call]:
     """The call for each split: of a folder, or of one file's arrays or sheets."""
     from stoker.doctor.data.opening.within_files import choices_after, splits_within
 
@@ -55,7 +51,7 @@ def _splits(error: Refusal, call: "Call") -> dict[str, "Call"]:
     return {site.name: replace(call, options=options | own) for site, own in choices if site.name}
 
 
-def _split(call: "Call") -> tuple[dict[str, Any], list[str]]:
+def _split(call: Call) -> tuple[dict[str, Any], list[str]]:
     """One split's report and lines."""
     data, code = opened(call), call.code()
     found = {"call": code, **_found(data)}

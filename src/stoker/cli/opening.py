@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, StokerError, counted, warn
 from stoker.dataset.dataset import Dataset
+from stoker.doctor.data.opening.calls import Call, literal
 from stoker.readers.detect import format_of
 from stoker.readers.format import Format
 from stoker.readers.images.format import PICTURES
-
-if TYPE_CHECKING:
-    from stoker.doctor.data.opening.calls import Call
 
 ReaderOptions = Annotated[
     list[str] | None,
@@ -37,8 +35,6 @@ def parsed(options: list[str] | None) -> dict[str, Any]:
     >>> parsed(["pages=first", "bands=[3, 2, 1]", "mode=None"])
     {'pages': 'first', 'bands': [3, 2, 1], 'mode': None}
     """
-    from stoker.doctor.data.opening.calls import literal
-
     arguments = {}
     for name, equals, text in (option.partition("=") for option in options or ()):
         if not equals or not name.isidentifier():
@@ -69,14 +65,14 @@ def format_for(path: str, options: dict[str, Any]) -> Format:
     return PICTURES if "path" in options else format_of(path)
 
 
-def opened(call: "Call") -> Dataset:
+def opened(call: Call) -> Dataset:
     """The call's dataset. For a folder of pictures and their masks, the call is changed to pair them."""
-    from stoker.doctor.data.opening.advice import pairing_in
-
     try:
         call.check_options()
         return call.format.reader(call.where, **call.options)
     except Refusal as error:
+        from stoker.doctor.data.opening.advice import pairing_in
+
         if "masks" in call.options or not (pair := pairing_in(error, call)):
             raise
     except (ValueError, TypeError) as error:
@@ -88,7 +84,7 @@ def opened(call: "Call") -> Dataset:
     return opened(call)
 
 
-def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
+def splits_of(error: SplitsRefusal, call: Call) -> dict[str, Call]:
     """Each split's call, training first."""
     from stoker.doctor.data.opening.layout import Site, left_over, masks_of_split, split_sites
 
@@ -103,8 +99,6 @@ def splits_of(error: SplitsRefusal, call: "Call") -> dict[str, "Call"]:
 
 def one_split(format: Format, path: str, options: dict[str, Any]) -> Dataset:
     """The data at a path, or its first split if it holds several."""
-    from stoker.doctor.data.opening.calls import Call
-
     try:
         return opened(call := Call(format, path, options))
     except SplitsRefusal as error:
