@@ -1,6 +1,7 @@
 """Datasets that are read a quicker way give the items that they would."""
 
 import io
+from functools import wraps
 
 import numpy as np
 import pandas as pd
@@ -39,9 +40,17 @@ def test_a_tensor_dataset_within_subsets_gives_its_items(kind, indices):
 
 def test_a_tensor_dataset_is_not_read_an_item_at_a_time(monkeypatch):
     data = stoker.from_dataset(TensorDataset(torch.ones(8, 2), torch.arange(8)))
-    monkeypatch.delattr(TensorDataset, "__getitem__")
+    monkeypatch.delattr(Foreign, "_items")
 
     assert stoker.Loader(data, 8).batch(0, 0)["label"].tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("kind", [TensorDataset, Subset])
+def test_a_patch_of_torchs_own_classes_is_called(kind, monkeypatch):
+    original = kind.__getitem__
+    monkeypatch.setattr(kind, "__getitem__", wraps(original)(lambda self, row: original(self, 4 - row)))
+
+    check_items(Subset(TensorDataset(torch.arange(16.0).view(8, 2), torch.arange(8)), [0, 2, 3, 4, 1]))
 
 
 X, Y = torch.arange(40.0).view(20, 2), np.arange(20) * 3
@@ -93,6 +102,18 @@ class Hidden(Pairs):
     y = property(lambda self: Y + 1, lambda self, y: vars(self).update(y=y))
 
 
+class Doubling:
+    def __get__(self, instance, owner):
+        return instance.__dict__["y"] * 2
+
+    def __set__(self, instance, y):
+        instance.__dict__["y"] = y
+
+
+class Described(Pairs):
+    y = Doubling()
+
+
 class Answering(Pairs):
     def __getattribute__(self, name):
         return Y + 1 if name == "y" else super().__getattribute__(name)
@@ -105,6 +126,7 @@ class Answering(Pairs):
         Pairs(y=pd.Series(Y, index=np.arange(20)[::-1])),
         Pairs(y=dict(zip(range(19, -1, -1), Y, strict=True))),
         Hidden(),
+        Described(),
         Answering(),
         with_getitem(lambda self, row: (self.x[row] * 2, self.y[row])),
         with_getitem(lambda self, row: (self.x[row][1], self.y[row])),
@@ -121,6 +143,17 @@ def test_items_that_only_resemble_those_are_still_the_datasets_own(items):
     items.order = np.arange(60)[::-1]
 
     check_items(items)
+
+
+def test_an_item_that_is_one_row_is_read_by_column_unless_it_has_parts(monkeypatch):
+    pairs = with_getitem(lambda self, row: self.y[row])
+    pairs.y = list(zip(X, Y, strict=True))
+    check_items(pairs)
+    monkeypatch.delattr(Foreign, "_items")
+
+    data = stoker.from_dataset(with_getitem(lambda self, row: self.x[row]))
+
+    assert stoker.Loader(data, 20).batch(0, 0)["value"].tolist() == X.tolist()
 
 
 def test_columns_are_looked_up_anew_for_each_batch():

@@ -45,14 +45,15 @@ class _Held:
     def __getattribute__(self, name: str) -> "_Held":
         value = _inside(self)
         kind: Any = type(value)
-        if kind.__getattribute__ is not object.__getattribute__ or hasattr(kind, name):
+        # `hasattr` would miss a descriptor that fails when it is asked without an instance.
+        if kind.__getattribute__ is not object.__getattribute__ or any(name in vars(base) for base in kind.__mro__):
             raise LookupError(name)
         return _Held(vars(value)[name])
 
     def __getitem__(self, key: Any) -> "_Held | _Cell":
         value = _inside(self)
         if key is _ROW:
-            return _Cell(value)
+            return _Cell(_column(value))
         if type(value) not in (dict, tuple, list) or type(key) not in (str, int):
             raise LookupError
         return _Held(value[key])
@@ -60,19 +61,26 @@ class _Held:
 
 def looked_up(obj: Any, rows: Indices) -> tuple[Any, Indices]:
     """The tuple or dict of whole columns that items are rows of, or None; and these rows' places in the columns."""
-    data, inner = sys.modules.get("torch.utils.data.dataset"), obj
-    subsets = []
-    while data and type(inner) is data.Subset:
+    inner, subsets = obj, []
+    while _is_torchs(inner, "Subset"):
         subsets.append(inner.indices)
         inner = inner.dataset
     try:
-        columns = tuple(map(_column, inner.tensors)) if data and type(inner) is data.TensorDataset else _traced(inner)
+        columns = tuple(map(_column, inner.tensors)) if _is_torchs(inner, "TensorDataset") else _traced(inner)
         for chosen in subsets if columns else ():
             is_array = isinstance(chosen, np.ndarray) or is_dense_tensor(chosen)
             rows = as_array(chosen)[rows] if is_array else np.array([chosen[row] for row in rows.tolist()])
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         return None, rows
     return columns if rows.dtype.kind == "i" and rows.ndim == 1 else None, rows
+
+
+def _is_torchs(obj: Any, name: str) -> bool:
+    """Whether it is of this very class, and the program has not replaced the class's `__getitem__`."""
+    data = sys.modules.get("torch.utils.data.dataset")
+    if data is None or type(obj) is not getattr(data, name):
+        return False
+    return getattr(type(obj).__getitem__, "__globals__", None) is vars(data)
 
 
 def _traced(obj: Any) -> tuple[Column, ...] | dict[Any, Column] | None:
@@ -82,10 +90,12 @@ def _traced(obj: Any) -> tuple[Column, ...] | dict[Any, Column] | None:
     variables = {name: _Held(function.__globals__[name]) for name in names}
     closure = tuple(CellType(_Held(cell.cell_contents)) for cell in function.__closure__ or ())
     item = FunctionType(function.__code__, variables, closure=closure)(_Held(obj), _ROW)
+    # A list's cells may be tuples or dicts, which are items of several parts.
+    item = (item,) if type(item) is _Cell and type(_inside(item)) is not list else item
     parts = item.values() if type(item) is dict else item
     if type(item) not in (dict, tuple) or any(type(part) is not _Cell for part in parts):
         return None
-    columns = tuple(_column(_inside(part)) for part in parts)
+    columns = tuple(map(_inside, parts))
     return dict(zip(item, columns, strict=True)) if type(item) is dict else columns
 
 
