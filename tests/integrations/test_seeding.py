@@ -2,12 +2,17 @@
 
 import copy
 import pickle
+import random
 
+import cloudpickle
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 
 import stoker
+from stoker import transforms as T
+from stoker.core.keys import key_of
 from stoker.integrations.generators.seeding import generators
 from stoker.integrations.reachable import reachable
 
@@ -44,6 +49,51 @@ def test_a_generator_that_a_map_keeps_does_not_change_under_it():
 
     assert len({state["state"]["state"] for _, state in kept}) == 32
     assert all(rng.bit_generator.state == state for rng, state in kept)
+
+
+KEPT = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("draw", [lambda: np.random.rand(400), lambda: KEPT.random(400)])
+def test_the_draws_of_quickly_seeded_generators_are_uniform_and_unrelated(draw):
+    data = stoker.from_arrays(x=np.arange(2000)).map(lambda sample: {"u": draw()})
+
+    # A twister gives 312 of these before it first renews its state.
+    drawn = stoker.Loader(data, 2000, fields="u").batch(0, 0)
+
+    assert len(np.unique(drawn)) == drawn.size
+    assert min(scipy.stats.kstest(column, "uniform").pvalue for column in drawn.T[::8]) > 1e-4
+    assert np.abs(np.corrcoef(drawn.T) - np.eye(400)).max() < 5.5 / np.sqrt(2000)
+    assert np.abs(np.corrcoef(drawn[:400]) - np.eye(400)).max() < 5.5 / np.sqrt(400)
+
+
+def test_a_sample_can_rewind_numpys_generator_and_leaves_no_normal_number_to_the_next():
+    def twice(sample):
+        state, first = np.random.get_state(), np.random.randn()
+        np.random.set_state(state)
+        return {"u": [first, np.random.randn(), state[3]]}
+
+    drawn = stoker.Loader(stoker.from_arrays(x=np.arange(8)).map(twice), 8, fields="u").batch(0, 0)
+
+    assert drawn[:, 0].tolist() == drawn[:, 1].tolist()
+    assert not drawn[:, 2].any()
+
+
+@pytest.mark.parametrize("passed", [lambda wrap: wrap, lambda wrap: pickle.loads(cloudpickle.dumps(wrap))])
+def test_wrap_seeds_the_global_generators_as_it_did_when_it_was_released(passed):
+    wrap = T.Wrap(lambda image: np.array([[[random.random(), np.random.rand(), torch.rand(1).item()]]]), takes="array")
+    data = stoker.from_arrays(image=np.zeros((3, 1, 1, 3))).cast(image=stoker.Image())
+
+    drawn = passed(wrap).bind(data.schema).run({"image": np.zeros((3, 1, 1, 3))}, KEYS[5:8])["image"]
+
+    assert drawn.reshape(3, 3).tolist() == [
+        [
+            random.Random(key_of(key, "random")).random(),
+            np.random.RandomState(divmod(key_of(key, "numpy"), 1 << 32)).rand(),
+            torch.rand(1, generator=torch.Generator().manual_seed(key_of(key, "torch"))).item(),
+        ]
+        for key in KEYS[5:8].tolist()
+    ]
 
 
 def test_the_search_of_each_epoch_passes_over_tensors_and_torchs_classes():

@@ -61,7 +61,7 @@ class Wrap:
             raise ValueError('torchvision v2 passes arrays through unchanged. Use takes="tensor" or "pil".')
         if self.takes in ("pil", "tensor") and _is_from(self.transform, _ALBUMENTATIONS):
             raise ValueError("Albumentations takes arrays only. Leave out takes=.")
-        settle(self, columns=column_names(self.columns), _code=UsersCode(self.transform))
+        settle(self, columns=column_names(self.columns), _code=UsersCode(self.transform, as_released=True))
 
     @property
     def __name__(self) -> str:

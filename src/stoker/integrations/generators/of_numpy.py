@@ -3,20 +3,27 @@
 NumPy's generators are shared by all threads, and have no hook. So each gets a `_Switch` in place of its bit generator.
 """
 
+import ctypes
 import os
 import threading
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
+from stoker.core.keys import keys_at
+from stoker.core.values import Array
+from stoker.integrations.generators.seeding import Hashed
 from stoker.integrations.generators.standins import CALL, Replacement, StandIns
 
 _NO_SPARE = {"bit_generator": "", "state": None, "has_gauss": 0, "gauss": 0.0}
 # NumPy takes 128 bits from the system where it is given no seed.
 _FEWEST_SYSTEM_BITS = 96
+_TWISTERS_WORDS = 624
+# The upper halves of a key's products with random odd numbers are as many hashes of it. The last gives the position, 0.
+_FACTORS = np.append(keys_at(0, range(_TWISTERS_WORDS)) | np.uint64(1), np.uint64(0))
 
 _TURN: Any = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -68,6 +75,12 @@ class _Stream:
     spare: Any
     fresh: bool = True
 
+    @cached_property
+    def twisters_state(self) -> Array:
+        """The words of an `MT19937`, and its position among them, in its own memory."""
+        words = (ctypes.c_uint32 * (_TWISTERS_WORDS + 1)).from_address(self.bits.ctypes.state_address)
+        return np.frombuffer(words, np.uint32)
+
 
 def _seed(stream: _Stream, key: int) -> None:
     if isinstance(stream.bits, np.random.MT19937):
@@ -75,6 +88,22 @@ def _seed(stream: _Stream, key: int) -> None:
     else:
         stream.bits = type(stream.bits)(key)
     stream.spare, stream.fresh = _NO_SPARE, True
+
+
+def _fill(stream: _Stream, key: int) -> None:
+    """`_seed`, several times as fast: the key is a hash already, so it is only spread over the state."""
+    kind = type(stream.bits)
+    if kind is np.random.MT19937:
+        stream.twisters_state[:] = _words(_FACTORS, key)
+    elif kind is np.random.PCG64:
+        stream.bits = kind(Hashed(key, _words(_FACTORS[:8], key).copy().view(np.uint64)))
+    else:
+        _seed(stream, key)
+    stream.spare, stream.fresh = _NO_SPARE, True
+
+
+def _words(factors: Array, key: int) -> Array:
+    return (factors * key).view(np.uint32)[int(np.little_endian) :: 2]
 
 
 class _Switch:
@@ -90,7 +119,9 @@ class _Switch:
     def __init__(self, owner: Any, salt: str) -> None:
         bits, legacy = owner._bit_generator, isinstance(owner, np.random.RandomState)
         self.owner, self._legacy, self._switching = owner, legacy, False
-        self.standins = StandIns(lambda: _Stream(bits.__class__(0), _NO_SPARE), _seed, salt)
+        #: The bit generator that the owner draws from.
+        self._drawn_from: Any = None
+        self.standins = StandIns(lambda: _Stream(bits.__class__(0), _NO_SPARE), _seed, salt, _fill)
         self._plugged = self._own = _Stream(bits, owner.get_state(legacy=False) if legacy else None)
         with bits.lock, _TURN:
             self._plug(self._own)
@@ -99,9 +130,10 @@ class _Switch:
         call = CALL.get()
         try:
             _TURN.acquire()
-            stream = self._own if call is None else self.standins.of(call)
-            if (stream.fresh or stream is not self._plugged) and not self._switching:
-                self._plug(stream)
+            if not self._switching:
+                stream = self._own if call is None else self.standins.of(call)
+                if stream.fresh or stream is not self._plugged:
+                    self._plug(stream)
         except BaseException:
             if _TURN._is_owned():
                 _TURN.release()
@@ -114,9 +146,12 @@ class _Switch:
             if self._legacy and not self._plugged.fresh:
                 self._plugged.spare = self.owner.get_state(legacy=False)
             self._plugged, stream.fresh = stream, True
-            kind: Any = np.random.RandomState if self._legacy else np.random.Generator
-            kind.__init__(self.owner, self)
-            if self._legacy and stream.spare["has_gauss"]:
+            if stream.bits is not self._drawn_from:
+                self._drawn_from = None
+                kind: Any = np.random.RandomState if self._legacy else np.random.Generator
+                kind.__init__(self.owner, self)
+                self._drawn_from = stream.bits
+            if self._legacy:
                 self.owner.set_state(stream.spare)
             stream.fresh = False
         finally:
@@ -134,9 +169,10 @@ class _Switch:
 
     @state.setter
     def state(self, state: Any) -> None:
-        with self as bits:
+        with _TURN:
             if not self._switching:
-                bits.state = state
+                with self as bits:
+                    bits.state = state
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:

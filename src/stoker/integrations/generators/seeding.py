@@ -42,10 +42,10 @@ def generators(keys: Keys) -> Callable[[int], Generator]:
     if len(listed) < _FEWEST_TOGETHER:
         return lambda slot: generator(listed[slot])
     states = _states(keys)
-    return lambda slot: Generator(PCG64(_Hashed(listed[slot], states[slot])))
+    return lambda slot: Generator(PCG64(Hashed(listed[slot], states[slot])))
 
 
-class _Hashed(ISpawnableSeedSequence):
+class Hashed(ISpawnableSeedSequence):
     """Passes for `SeedSequence(key)`, and already has the state that PCG64 asks it for."""
 
     def __init__(self, key: int, state: Array) -> None:

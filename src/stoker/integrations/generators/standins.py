@@ -4,13 +4,15 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, cached_property, update_wrapper
+from functools import cache, cached_property, lru_cache, update_wrapper
 from threading import get_ident
 from types import ModuleType
 from typing import Any
 
 from stoker.core.keys import Keys, key_of
 from stoker.core.work import Work
+
+Seed = Callable[[Any, int], object]
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Call:
     salts: Mapping[Any, str]
     #: The stand-ins of those `torch.Generator`s that the code had not been seen to use when the call began.
     unused: Collection[Any]
+    #: Whether to seed by each library's own, slower method, which gives the numbers that `T.Wrap` was released with.
+    as_released: bool
 
     @cached_property
     def keys(self) -> Keys:
@@ -33,9 +37,13 @@ class Call:
         """Stands for the sample, in code that takes the whole batch."""
         return object()
 
-    def key(self) -> int:
+    def key(self, salt: str) -> int:
         sample = self.work.sample
-        return int(self.keys[sample[0]]) if sample else key_of(int(self.keys[0]), "batch")
+        key = self.keys.item(sample[0]) if sample else key_of(self.keys.item(0), "batch")
+        return key_of(key, salt) if self.as_released else key ^ _key_of_salt(salt)
+
+
+_key_of_salt = lru_cache(maxsize=1024)(key_of)
 
 
 @cache
@@ -54,15 +62,16 @@ class FirstUse(BaseException):
 class StandIns:
     """One generator's stand-ins, a thread each. `salt` sets it apart where the call has none for it."""
 
-    def __init__(self, make: Callable[[], Any], seed: Callable[[Any, int], object], salt: str) -> None:
-        self._make, self._seed, self._salt = make, seed, salt
+    def __init__(self, make: Callable[[], Any], seed: Seed, salt: str, quick_seed: Seed | None = None) -> None:
+        self._make, self._seed, self._salt, self._quick_seed = make, seed, salt, quick_seed or seed
         self._threads: dict[int, list[Any]] = {}
 
     def of(self, call: Call) -> Any:
         """This thread's, seeded at each sample's first draw."""
         entry = self._threads.get(get_ident()) or self._threads.setdefault(get_ident(), [self._make(), None])
         if entry[1] is not (sample := call.work.sample or call.whole):
-            self._seed(entry[0], key_of(call.key(), call.salts.get(self, self._salt)))
+            seed = self._seed if call.as_released else self._quick_seed
+            seed(entry[0], call.key(call.salts.get(self, self._salt)))
             entry[1] = sample
         return entry[0]
 

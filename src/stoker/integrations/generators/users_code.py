@@ -37,11 +37,12 @@ _ADOPTING = Lock()
 class UsersCode:
     """A function or an object of the user's, and the generators that it can reach.
 
-    `salts` are those that the generators had in the process that this copy came from, by their labels.
+    `salts` are those that the generators had in the process that this copy came from, by their labels. For
+    `as_released`, see `Call`.
     """
 
-    def __init__(self, code: Any, salts: Mapping[str, str] | None = None) -> None:
-        self.code, self._given = code, salts or {}
+    def __init__(self, code: Any, salts: Mapping[str, str] | None = None, as_released: bool = False) -> None:
+        self.code, self._given, self._as_released = code, salts or {}, as_released
         self._kept: dict[int, Kept] = {}
         #: The salt of each generator's stand-ins, and those of torch's generators that no call has used yet.
         self._salts: dict[Any, str] = {}
@@ -53,7 +54,7 @@ class UsersCode:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._search()
-        return UsersCode, (self.code, {kept.label: kept.salt for kept in self._kept.values()})
+        return UsersCode, (self.code, {kept.label: kept.salt for kept in self._kept.values()}, self._as_released)
 
     def run(self, function: Callable[[], T], keys: Callable[[], Keys], epoch: int | None, inputs: Any = None) -> T:
         """`function()`, which calls the code on a whole batch, or through `each_sample` on its samples.
@@ -77,7 +78,7 @@ class UsersCode:
                     self._search()
                     self._loops.append(loop)
         if self._settled and not self._unused:
-            return _call(function, Call(current, keys, self._salts, ()))
+            return _call(function, Call(current, keys, self._salts, (), self._as_released))
         attempt = partial(self._attempt, function, keys, current, [(array, array.copy()) for array in _arrays(inputs)])
         return attempt() if self._settled else self._settling(attempt, by_state=epoch is None)
 
@@ -89,7 +90,7 @@ class UsersCode:
                 array[...] = values
             current.sample = None
             try:
-                return _call(function, Call(current, keys, self._salts, self._unused))
+                return _call(function, Call(current, keys, self._salts, self._unused, self._as_released))
             except FirstUse as first:
                 # What the call has read of that generator so far was not its stand-in's.
                 with _ADOPTING:
@@ -169,7 +170,7 @@ def _call(function: Callable[[], T], call: Call) -> T:
 
 @contextmanager
 def _helping(call: Call, helper: Work) -> Iterator[None]:
-    token = CALL.set(Call(helper, lambda: call.keys, call.salts, call.unused))
+    token = CALL.set(Call(helper, lambda: call.keys, call.salts, call.unused, call.as_released))
     try:
         with _watching():
             yield
