@@ -92,18 +92,22 @@ def image_folder(side, folder):
     return loops(stoker.from_dataset(items), items, 32)
 
 
-def counted(steps, row):
-    return np.float32([sum(step * row % 7 for step in range(steps))]), row
-
-
 @workload(
-    '`from_dataset` over heavy Python, `executor="processes"`',
+    "`from_dataset` over heavy Python, in processes",
     ("from_dataset", "executor=processes"),
     Goal.USERS,
     {"1,000 steps a row": 1000, "10,000": 10_000},
 )
 def heavy_python(steps, folder):
-    items = Items(2_560_000 // steps, partial(counted, steps))
+    # A local class travels whole, so no worker takes seconds to import this file, and torch with it.
+    class Counted:
+        def __len__(self):
+            return 2_560_000 // steps
+
+        def __getitem__(self, row):
+            return np.float32([sum(step * row % 7 for step in range(steps))]), row
+
+    items = Counted()
     return loops(stoker.from_dataset(items), items, 32, executor="processes")
 
 
