@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 
+import albumentations as A
 import cloudpickle
 import numpy as np
 import pytest
@@ -100,3 +101,4 @@ def test_the_search_of_each_epoch_passes_over_tensors_and_torchs_classes():
     data = torch.utils.data.Subset([torch.nn.Parameter(torch.ones(1)), *torch.ones(10_000, 1)], [0])
 
     assert len(list(reachable(data))) < 200
+    assert len(list(reachable(A.Compose([A.RandomCrop(8, 8)])))) < 300

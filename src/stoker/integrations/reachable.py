@@ -17,7 +17,7 @@ from stoker.integrations.libraries import is_library
 _MOST_PLACES = 20_000
 _FIRST_ITEMS = 64
 # Their classes have thousands of members, and nothing of the user's is among them.
-_LARGE_LIBRARIES = ("numpy.", "pandas.", "PIL.", "pyarrow.", "torch.")
+_LARGE_LIBRARIES = ("albumentations.", "numpy.", "pandas.", "PIL.", "pyarrow.", "pydantic.", "torch.", "torchvision.")
 _ATTRIBUTES: dict[type, tuple[str, ...]] = {
     CellType: ("cell_contents",),
     MethodType: ("__self__", "__func__"),
@@ -116,7 +116,8 @@ def _parts(value: Any) -> Iterator[Place]:
 def _attributes(value: Any, names: Iterable[str]) -> Iterator[Place]:
     for name in names:
         with suppress(AttributeError, ValueError):
-            yield Place(value, name, getattr(value, name))
+            if (part := getattr(value, name)) is not None:
+                yield Place(value, name, part)
 
 
 def _named(variables: dict[str, Any], names: list[str], modules: set[str]) -> Iterator[Place]:
