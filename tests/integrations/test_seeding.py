@@ -27,7 +27,7 @@ def test_each_generator_is_numpys_for_its_key(count):
     made = generators(KEYS[:count])
 
     for slot, key in enumerate(KEYS[:count].tolist()):
-        assert made(slot).bit_generator.state == np.random.default_rng(key).bit_generator.state
+        assert made[slot].bit_generator.state == np.random.default_rng(key).bit_generator.state
 
 
 @pytest.mark.parametrize("passed", [lambda rng: rng, copy.deepcopy, lambda rng: pickle.loads(pickle.dumps(rng))])
@@ -36,7 +36,7 @@ def test_its_seed_sequence_acts_as_numpys(passed):
         children, seed = rng.spawn(2) + passed(rng).spawn(1), rng.bit_generator.seed_seq
         return [child.random() for child in children], seed.entropy, seed.generate_state(3).tolist()
 
-    assert seen(generators(KEYS)(9)) == seen(np.random.default_rng(int(KEYS[9])))
+    assert seen(generators(KEYS)[9]) == seen(np.random.default_rng(int(KEYS[9])))
 
 
 def test_a_generator_that_a_map_keeps_does_not_change_under_it():

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,17 +86,26 @@ class Wrap:
         left = [name for name in followers_of(schema, names) if follows(schema[name])]
 
         def samples(batch: Batch, keys: Keys) -> Batch:
+            pictures, *others = (batch[name] for name in names)
             call, columns = caller.of_batch(keys), SampleColumns(len(keys))
 
             def sample(at: int) -> None:
-                given = [batch[name][at] for name in names]
-                made = call(at, given)
-                if left and made[0].shape[:2] != given[0].shape[:2]:
+                # A transform may work in place, and a column's arrays may be shared.
+                image = np.array(pictures[at])
+                shape = image.shape
+                if others:
+                    check_same_shape(shape[:2], (mask := np.array(others[0][at])).shape[:2])
+                    image, mask = call(at, image, mask)
+                    columns.add(at, [(names[1], as_array(mask))])
+                else:
+                    image = call(at, image)
+                image = _image(image, shape[-1])
+                if left and image.shape[:2] != shape[:2]:
                     raise Refusal(f"it changes the size of {names[0]!r}, and cannot move {left[0]!r} with it.")
-                columns.add(at, enumerate(made))
+                columns.add(at, [(names[0], image)])
 
-            LazyPictures(caller.takes_pillow(batch[names[0]][0])).each_sample(sample, len(keys), shared=True)
-            return {name: columns.unconverted(place) for place, name in enumerate(names)}
+            LazyPictures(caller.takes_pillow(pictures[0])).each_sample(sample, len(keys), shared=True)
+            return {name: columns.unconverted(name) for name in names}
 
         def run(batch: Batch, keys: Keys) -> Batch:
             return self._code.run(lambda: samples(batch, keys), lambda: keys, 0)
@@ -118,19 +128,13 @@ class _Caller:
         self._by_name = _is_from(transform, _ALBUMENTATIONS)
         self._copies = threading.local()
 
-    def of_batch(self, keys: Keys) -> Callable[[int, list[Array]], list[Array]]:
-        """What transforms the image and the masks in a slot."""
-        rng = generators(keys) if self._by_name else None
-
-        def call(slot: int, arrays: list[Array]) -> list[Array]:
-            # A transform may work in place, and a column's arrays may be shared.
-            image, *masks = map(np.array, arrays)
-            for mask in masks:
-                check_same_shape(image.shape[:2], mask.shape[:2])
-            made = self._by_keyword(image, masks, rng(slot), keys[slot]) if rng else self._by_position(image, masks)
-            return [_image(made[0], image.shape[-1]), *map(as_array, made[1:])]
-
-        return call
+    def of_batch(self, keys: Keys) -> Callable[..., Any]:
+        """What takes a slot and its image, or its image and mask, and gives the same transformed."""
+        if not self._by_name:
+            return self._by_position
+        # These take half as long when they are made together as between the transform's calls.
+        pythons = [random.Random(key_of(key, "random")) for key in keys.tolist()]
+        return partial(self._by_keyword, list(zip(generators(keys), pythons, strict=True)))
 
     def takes_pillow(self, image: Any) -> bool:
         if self._takes or self._by_name:
@@ -139,25 +143,25 @@ class _Caller:
         # Pillow takes a second or fourth channel for alpha, and weighs the others by it when it resamples.
         return image.dtype == np.uint8 and image.shape[2:] in ((), (1,), (3,))
 
-    def _by_keyword(self, image: Array, masks: list[Array], rng: np.random.Generator, key: int) -> list[Any]:
+    def _by_keyword(self, rngs: list[tuple[Any, Any]], slot: int, image: Array, mask: Array | None = None) -> Any:
         # Albumentations keeps its generators and its last draw on the transform, so each thread has a copy.
         if not hasattr(self._copies, "transform"):
             self._copies.transform = copy.deepcopy(self._transform)
         transform = self._copies.transform
         # `set_random_seed` would give each part the same stream, and two flips would always agree.
         if hasattr(transform, "set_random_state"):
-            transform.set_random_state(rng, random.Random(key_of(key, "random")))
-        given = {"image": image, "mask": masks[0]} if masks else {"image": image}
-        made = transform(**given)
-        return [made[name] for name in given]
+            transform.set_random_state(*rngs[slot])
+        if mask is None:
+            return transform(image=image)["image"]
+        made = transform(image=image, mask=mask)
+        return made["image"], made["mask"]
 
-    def _by_position(self, image: Array, masks: list[Array]) -> list[Any]:
+    def _by_position(self, slot: int, image: Array, mask: Array | None = None) -> Any:
         given = self._handed_over(image if image.ndim == 3 else image[..., None])
-        if not masks:
-            return [self._transform(given)]
-        torch, mask = sys.modules["torch"], masks[0]
+        if mask is None:
+            return self._transform(given)
         wide = mask.astype(np.int64) if mask.dtype in (np.uint16, np.uint32) else mask
-        return list(self._transform(given, sys.modules["torchvision"].tv_tensors.Mask(torch.from_numpy(wide))))
+        return self._transform(given, sys.modules["torchvision"].tv_tensors.Mask(sys.modules["torch"].from_numpy(wide)))
 
     def _handed_over(self, image: Array) -> Any:
         if self._takes == "array":

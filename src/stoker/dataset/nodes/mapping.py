@@ -40,13 +40,13 @@ class Map:
 
     def run(self, batch: Batch, keys: Keys) -> Batch:
         fn, given, count = self.fn, list(batch.items()), len(next(iter(batch.values())))
-        columns, rng = SampleColumns(count), generators(keys) if self.random else None
+        columns, rngs = SampleColumns(count), generators(keys) if self.random else []
 
         def sample(slot: int) -> list[str]:
             inputs = {}
             for name, values in given:
                 inputs[name] = values[slot]
-            result = fn(inputs) if rng is None else fn(inputs, rng(slot))
+            result = fn(inputs, rngs[slot]) if rngs else fn(inputs)
             columns.add(slot, (result if type(result) is dict else _checked(result)).items())
             return [*result]
 

@@ -3,7 +3,6 @@
 Most of the cost of one is `SeedSequence`'s hashing of its key, so a batch's keys are hashed together.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -32,17 +31,15 @@ def generator(key: int) -> Generator:
     return Generator(PCG64(int(key)))
 
 
-def generators(keys: Keys) -> Callable[[int], Generator]:
-    """What gives a new generator for each slot of the keys.
+def generators(keys: Keys) -> list[Generator]:
+    """A new generator for each key.
 
-    >>> generators(np.arange(8, dtype=np.uint64))(3).random() == np.random.default_rng(3).random()
+    >>> generators(np.arange(8, dtype=np.uint64))[3].random() == np.random.default_rng(3).random()
     True
     """
-    listed = keys.tolist()
-    if len(listed) < _FEWEST_TOGETHER:
-        return lambda slot: generator(listed[slot])
-    states = _states(keys)
-    return lambda slot: Generator(PCG64(Hashed(listed[slot], states[slot])))
+    if len(keys) < _FEWEST_TOGETHER:
+        return list(map(generator, keys))
+    return list(map(Generator, map(PCG64, map(Hashed, keys.tolist(), _states(keys)))))
 
 
 class Hashed(ISpawnableSeedSequence):

@@ -13,7 +13,7 @@ from stoker.columns.kinds import Image, Kind, Plain
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
-from stoker.core.nested import UNCHANGING
+from stoker.core.nested import UNCHANGING, tensor_type
 from stoker.core.progress import progress
 from stoker.core.sample_columns import SampleColumns
 from stoker.core.values import Array, Batch, Indices, adopted, is_tensor, stacked_pictures
@@ -137,6 +137,7 @@ class Foreign:
         columns = SampleColumns(len(numbers), _value)
         # Items that have just the wanted parts need not be taken apart.
         width, keys = len(names) if names == self._names else None, set(names)
+        arrays = np.ndarray, tensor_type()
 
         def add(slot: int) -> None:
             item = items[numbers[slot]]
@@ -144,6 +145,8 @@ class Foreign:
                 columns.add(slot, zip(names, item))  # noqa: B905
             elif type(item) is dict and item.keys() == keys:
                 columns.add(slot, item.items())
+            elif width == 1 and (type(item) in UNCHANGING or type(item) in arrays):
+                columns.add(slot, [(names[0], item)])
             else:
                 columns.add(slot, self._wanted(item, names, whole))
 
