@@ -80,6 +80,15 @@ for title, make in {
     workload(f"`from_dataset` over {title}", "from_dataset", Goal.USERS, WIDTHS)(wraps(wrapped)(partial(wrapped, make)))
 
 
+@workload("The labels of a `from_dataset`", "from_dataset", Goal.USERS, WIDTHS)
+def labels(width, folder):
+    items = dicts(*table(width))
+    return Contest(
+        lambda: len(stoker.from_dataset(items).column("label")),
+        {"a loop": lambda: len(np.array([items[row]["label"] for row in range(len(items))]))},
+    )
+
+
 @workload("`from_dataset` over an `ImageFolder`", "from_dataset", Goal.USERS, {"32 px": 32, "500 px": 500})
 def image_folder(side, folder):
     from torchvision import datasets, transforms

@@ -78,9 +78,8 @@ class SampleColumns:
         except MemoryError:
             # The other rows may be far smaller.
             return apart, None
-        return _arrays(block, apart) if like is first else (_tensors if like.ndim else _scalars)(
-            first, block, apart
-        ), block
+        copier = _arrays if like is first else _tensors if like.ndim else _scalars
+        return copier(first, block, apart), block
 
 
 def _block(count: int, like: Array) -> Array:
@@ -90,8 +89,8 @@ def _block(count: int, like: Array) -> Array:
     return work.allocate((count, *like.shape), like.dtype)
 
 
-def _arrays(block: Array, apart: Put) -> Put:
-    kind, shape, dtype = np.ndarray, block.shape[1:], block.dtype
+def _arrays(first: Any, block: Array, apart: Put) -> Put:
+    kind, shape, dtype = type(first), first.shape, first.dtype
 
     def put(slot: int, value: Any) -> None:
         if type(value) is kind and value.shape == shape and value.dtype == dtype:

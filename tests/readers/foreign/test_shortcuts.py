@@ -168,6 +168,29 @@ def test_columns_are_looked_up_anew_for_each_batch():
     )
 
 
+class Labelled:
+    def __init__(self, label):
+        self.label = label
+
+    def __len__(self):
+        return 700
+
+    def __getitem__(self, row):
+        return np.zeros(3), self.label(row)
+
+
+@pytest.mark.parametrize("label", [int, str, torch.tensor, lambda row: row if row < 600 else row + 0.5])
+def test_labels_that_are_read_many_at_a_time_are_each_items_own(label):
+    assert stoker.from_dataset(Labelled(label)).column("label").tolist() == [label(row) for row in range(700)]
+
+
+def test_the_row_whose_label_cannot_be_read_is_named():
+    with pytest.raises(stoker.SampleError, match="row 300") as raised:
+        stoker.from_dataset(Labelled(lambda row: 1 // (row - 300))).column("label")
+
+    assert raised.value.index == 300
+
+
 class Photos:
     def __init__(self, finish):
         self.finish, self.lazily, file = finish, [], io.BytesIO()

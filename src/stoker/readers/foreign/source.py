@@ -38,6 +38,7 @@ from stoker.readers.foreign.introspection import (
 from stoker.readers.foreign.lookups import Column, looked_up
 
 T = TypeVar("T")
+_LABELS_AT_ONCE = 256
 # Two datasets made from one object share its lock.
 _LOCKS: "weakref.WeakValueDictionary[int, Lock]" = weakref.WeakValueDictionary()
 
@@ -170,9 +171,11 @@ class Foreign:
         if name not in self._scalars:
             return None
         if self._kept is None:
-            rows = progress(range(self._length), "Reading labels", self._length)
-            samples = [self._scalars_of(row) for row in rows]
-            self._kept = Arrays({name: [sample[name] for sample in samples] for name in self._scalars})
+            rows, batches = range(self._length), []
+            for row in progress(rows, "Reading labels", self._length):
+                if not row % _LABELS_AT_ONCE:
+                    batches += self._scalars_of(rows[row : row + _LABELS_AT_ONCE])
+            self._kept = Arrays({name: _joined([batch[name] for batch in batches]) for name in self._scalars})
         return self._kept.stored(name)
 
     def locate(self, row: int) -> str | None:
@@ -187,14 +190,14 @@ class Foreign:
         """An item's parts by name, as the object gives them, read outside any batch."""
         return self._parts(self._probing(lambda: self.obj[row], row))
 
-    def _probing(self, read: Callable[[], T], row: int) -> T:
+    def _probing(self, read: Callable[[], T], *rows: int) -> T:
         """A read outside any batch, which leaves the program's generators alone too."""
 
         def locked() -> T:
             with self._lock:
                 return read()
 
-        return self.users_code.run(locked, lambda: Draw(0, 0, range(row, row + 1)).keys("probe"), None)
+        return self.users_code.run(locked, lambda: Draw(0, 0, np.array(rows)).keys("probe"), None)
 
     def _lists_items(self, first: Mapping[str, Any]) -> bool:
         """Whether `__getitems__` gives a list of items. Some give a finished batch, for a collate_fn to pass on."""
@@ -206,13 +209,15 @@ class Foreign:
         except Exception:
             return False
 
-    def _scalars_of(self, row: int) -> Batch:
+    def _scalars_of(self, rows: range) -> list[Batch]:
+        """One batch; or if that fails, one for each row, so as to name the row at fault."""
         try:
-            batch = self._probing(lambda: self.read(np.array([row]), self._scalars), row)
-            return {name: values[0] for name, values in batch.items()}
+            return [self._probing(lambda: self.read(np.arange(rows.start, rows.stop), self._scalars), *rows)]
         except Exception as error:
-            message = f"read failed on row {row}.\n  {reason(error)}"
-            raise SampleError(message, index=row, file=self.locate(row), step="read") from error
+            if len(rows) == 1:
+                message = f"read failed on row {rows[0]}.\n  {reason(error)}"
+                raise SampleError(message, index=rows[0], file=self.locate(rows[0]), step="read") from error
+        return [batch for row in rows for batch in self._scalars_of(range(row, row + 1))]
 
     def _parts(self, item: Any) -> Mapping[str, Any]:
         if isinstance(item, Mapping):
@@ -271,6 +276,12 @@ def _is_scalar(part: Any) -> bool:
 def _value(part: Any) -> Any:
     value = adopted(part)
     return value[..., None] if type(value) is np.ndarray and value.ndim == 2 and _is_picture(part) else value
+
+
+def _joined(parts: list[Any]) -> Array | list[Any]:
+    if all(type(part) is np.ndarray for part in parts) and len({(part.dtype, part.shape[1:]) for part in parts}) == 1:
+        return np.concatenate(parts)
+    return [value for part in parts for value in part]
 
 
 def _taken(column: Column, rows: Indices) -> Any:
