@@ -78,7 +78,9 @@ class _Stream:
     @cached_property
     def twisters_state(self) -> Array:
         """The words of an `MT19937`, and its position among them, in its own memory."""
-        words = (ctypes.c_uint32 * (_TWISTERS_WORDS + 1)).from_address(self.bits.ctypes.state_address)
+        # This drops its seed sequence, whose children would be the same for many samples.
+        self.bits._legacy_seeding(0)
+        words: Any = (ctypes.c_uint32 * (_TWISTERS_WORDS + 1)).from_address(self.bits.ctypes.state_address)
         return np.frombuffer(words, np.uint32)
 
 
