@@ -3,12 +3,14 @@
 import csv
 import io
 import random
+import threading
 
 import numpy as np
 import pytest
 
 from stoker import read_table
 from stoker.tables.dialects import grid, quoting, splitting
+from stoker.tables.threads import in_threads
 from tests.tables.table_values import values_of
 
 
@@ -107,3 +109,17 @@ def test_a_remark_far_below_keeps_the_rows_and_lines_of_a_tall_table(tmp_path):
 
     assert values_of(data) == {"n": list(range(20_000)), "x": [f"a{n}" for n in range(20_000)]}
     assert data.tree.root.source.locate(5).endswith("line 8")
+
+
+def test_threads_raise_the_error_of_the_first_piece_that_fails(monkeypatch):
+    monkeypatch.setattr("pyarrow.cpu_count", lambda: 2)
+    later_failed, begun = threading.Event(), []
+
+    def fail(number):
+        begun.append(number)
+        later_failed.set() if number else later_failed.wait(10)
+        raise ValueError(f"piece {number}")
+
+    with pytest.raises(ValueError, match="piece 0"):
+        in_threads(fail, range(50))
+    assert sorted(begun) == [0, 1]

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -27,6 +26,7 @@ from stoker.tables.parts.partitions import add_partitions
 from stoker.tables.parts.table_files import COLUMNAR, table_files, wanted_files
 from stoker.tables.sheet import Sheet, column_names, renamed
 from stoker.tables.text import Content, as_utf8
+from stoker.tables.threads import in_threads
 
 _SPARK_PART = re.compile("(^|/)part-[0-9]+[^/]*$")
 _WORTH_MAPPING = 1 << 18
@@ -47,10 +47,9 @@ def sheets_of(source: Any, options: Options, local_copy: bool) -> tuple[list[She
         empty = {row for row in spark if not files.version(row).size}
         rows = [row for row in rows if row not in empty] or rows
     names = files.names(np.array(rows))
-    if len(rows) > 1 and pa.cpu_count() > 1 and all(name.endswith(COLUMNAR) for name in names):
+    if all(name.endswith(COLUMNAR) for name in names):
         # Arrow reads these without the GIL, and a small one on a single thread.
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            sheets = list(pool.map(partial(_read, files, options=options), rows))
+        sheets = in_threads(partial(_read, files, options=options), rows)
     else:
         sheets = [_read(files, row, options) for row in rows]
     add_partitions(sheets, names)

@@ -134,7 +134,7 @@ def _blanked(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray
     if is_text(kind):
         return without(column, missing)
     if pa.types.is_dictionary(kind):
-        words, codes = column.chunk(0).dictionary, pa.concat_arrays([chunk.indices for chunk in column.chunks])
+        words, codes = column.chunk(0).dictionary, column.chunk(0).indices
         blank = pc.is_in(words, pa.array(missing, words.type)).take(codes)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(pc.if_else(blank, None, codes), words)])
     marks = [Decimal(mark) for mark in missing if _NUMBER.fullmatch(mark)]

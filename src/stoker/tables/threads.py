@@ -11,19 +11,27 @@ R = TypeVar("R")
 
 
 def in_threads(task: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """The results in order. The caller takes its share, so that work goes on while the other threads start."""
+    """The results in order, or the error of the first item that fails.
+
+    The caller takes its share, so that work goes on while the other threads start.
+    """
     helpers = min(pa.cpu_count(), len(items)) - 1
     if helpers < 1:
         return list(map(task, items))
-    waiting, results = iter(range(len(items))), dict[int, R]()
+    waiting, results, failures = iter(range(len(items))), dict[int, R](), dict[int, BaseException]()
 
     def work() -> None:
-        for number in waiting:
-            results[number] = task(items[number])
+        while not failures and (number := next(waiting, None)) is not None:
+            try:
+                results[number] = task(items[number])
+            except BaseException as error:
+                failures[number] = error
 
     with ThreadPoolExecutor(helpers) as pool:
-        started = [pool.submit(work) for _ in range(helpers)]
+        for _ in range(helpers):
+            pool.submit(work)
         work()
-        for helper in started:
-            helper.result()
+    if failures:
+        # An interrupt comes before any error.
+        raise failures[min(failures, key=lambda number: (isinstance(failures[number], Exception), number))]
     return [results[number] for number in range(len(items))]
