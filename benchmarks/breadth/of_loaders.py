@@ -162,6 +162,9 @@ def local_ray():
     import ray
     from ray.cluster_utils import Cluster
 
+    if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+        stack.close()
+        raise RuntimeError("Ray was imported earlier, so it would use this machine's outer address and not loopback.")
     # Ray's API server asks the clouds' metadata addresses where it runs, even with usage statistics off.
     stack.enter_context(mock.patch.object(ray._private.node.Node, "start_api_server"))
     cluster = Cluster()

@@ -72,9 +72,10 @@ class JaxTarget(Target):
     def _fitting(self, array: Any) -> Any:
         # Unless told otherwise JAX narrows 64-bit integers, and lets large ones wrap around.
         if array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
-            limits = np.iinfo(self._jax.dtypes.canonicalize_dtype(array.dtype))
-            if array.min() < limits.min or array.max() > limits.max:
-                raise TypeError(f"its values do not fit {limits.dtype}. Set JAX_ENABLE_X64=1.")
+            narrowed = array.astype(self._jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+            if narrowed is not array and np.count_nonzero(narrowed != array):
+                raise TypeError(f"its values do not fit {narrowed.dtype}. Set JAX_ENABLE_X64=1.")
+            return narrowed
         return array
 
     def _put(self, array: Any, batch_axis: int = 0) -> Any:

@@ -34,8 +34,10 @@ def check_survives(column: str, values: Array, declared: str | None) -> None:
     if values.dtype.kind not in "iuf" or values.itemsize < (8 if values.dtype.kind == "f" else 2) or not values.size:
         return
     narrows = keras.config.x64_mode() == "off"
+    if not (conversions := _conversions(values.dtype, declared, keras.config.floatx(), narrows)):
+        return
     low, high = np.fmin.reduce(values, None).item(), np.fmax.reduce(values, None).item()
-    for given, least, most in _conversions(values.dtype, declared, keras.config.floatx(), narrows):
+    for given, least, most in conversions:
         if least <= low and high <= most:
             continue
         if "int" in given:
@@ -60,6 +62,8 @@ def _conversions(dtype: np.dtype[Any], declared: str | None, floatx: str, narrow
     wanted = filter(None, [dtype.name, declared or (floatx if dtype.kind == "f" else None)])
     found = []
     for given in (name.replace("64", "32") if narrows else name for name in wanted):
+        if given == dtype.name:
+            continue
         if "int" in given:
             found.append((given, np.iinfo(given).min, np.iinfo(given).max))
         elif given == "float32":
