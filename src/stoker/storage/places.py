@@ -65,7 +65,7 @@ class Disk:
         found: list[Version | None] = []
         for name in names:
             try:
-                found.append(_version(self.locate(name)))
+                found.append(_version(self._root + name))
             except OSError:
                 found.append(None)
         return found

@@ -5,6 +5,12 @@ import numpy as np
 import pytest
 
 from stoker import DataError, read_hdf5
+from stoker.readers.hdf5 import alike
+
+
+@pytest.fixture(autouse=True)
+def single_files_too(monkeypatch):
+    monkeypatch.setattr(alike, "_LEAST_FILES", 1)
 
 
 def write(path, name="x", values=(1, 2), dtype="<i4", **attributes):

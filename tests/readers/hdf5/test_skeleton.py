@@ -6,6 +6,7 @@ import pytest
 
 from stoker import SampleError, read_hdf5
 from stoker.readers.hdf5 import alike, survey
+from stoker.readers.hdf5.skeleton import skeleton
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +14,7 @@ def opened(monkeypatch):
     """The files that were surveyed by h5py."""
     names, real = [], survey.opened
     monkeypatch.setattr(alike, "_FORMS", {})
+    monkeypatch.setattr(alike, "_LEAST_FILES", 1)
     monkeypatch.setattr(survey, "opened", lambda file: names.append(file.name) or real(file))
     return names
 
@@ -89,3 +91,18 @@ def test_a_file_that_is_replaced_or_cut_short_between_reads(tmp_path):
     (tmp_path / "b.h5").write_bytes((tmp_path / "b.h5").read_bytes()[:-1])
     with pytest.raises(SampleError, match="truncated"):
         data[1]
+
+
+def test_damage_anywhere_is_declined_or_harmless_and_never_an_error(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("in/x", data=np.ones((3, 4)), chunks=(2, 2), compression="gzip").attrs["note"] = 1
+    content, outcomes = (tmp_path / "a.h5").read_bytes(), set()
+
+    with open(tmp_path / "a.h5", "r+b", buffering=0) as file:
+        for at in np.flatnonzero(np.frombuffer(content, np.uint8)).tolist():
+            for byte in (0, 255, content[at] ^ 8, content[at]):
+                file.seek(at)
+                file.write(bytes([byte]))
+                outcomes.add(skeleton(file.fileno(), len(content)) is None)
+
+    assert outcomes == {True, False}

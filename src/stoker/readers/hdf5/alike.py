@@ -20,7 +20,7 @@ from stoker.readers.ndarrays.flat import Flat
 from stoker.readers.ndarrays.spans import Spans
 from stoker.storage.files.reading import FOR_READING
 
-_MOST_FORMS = 256
+_LEAST_FILES, _MOST_FORMS = 2, 256
 #: By the survey and the forms of a file's datasets: the type and the filters of each.
 _FORMS: dict[Hashable, list[tuple[np.dtype[Any], tuple[int, ...]]]] = {}
 
@@ -29,7 +29,7 @@ class Alike:
     """One file, and what `survey` has made of earlier ones like it."""
 
     def __init__(self, file: Spans, survey: Hashable) -> None:
-        self._file, self._stored = file, _skeleton_of(file) or []
+        self._file, self._stored = file, (len(file.files) >= _LEAST_FILES and _skeleton_of(file)) or []
         self._key = survey, *(stored.form for stored in self._stored)
 
     def blocks(self) -> dict[str, Block] | None:
