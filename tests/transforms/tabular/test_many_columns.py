@@ -62,3 +62,13 @@ def test_words_are_cut_alike_when_they_come_again():
 
     assert step.tokens == ("<pad>", "<unk>", ",", "dog", "a", "it's")
     assert batch["text"].tolist() == [[5, 4, 3, 2, 3, 2], [3, 2, 4, 0, 0, 0]] * 2
+
+
+@pytest.mark.parametrize("count", [1, 2, 256, 257])
+def test_words_keep_their_places_however_many_there_are(count):
+    data = stoker.from_arrays(word=[f"w{number:03}" for number in reversed(range(count))])
+
+    (batch,) = stoker.Loader(data.transform(T.Ordinal("word").fit(data)), count)
+
+    assert batch["word"].dtype == np.int64
+    assert batch["word"].tolist() == list(reversed(range(count)))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import repeat
+from operator import itemgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from stoker.core.arguments import nearest, one_of
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import describe
 from stoker.core.values import Array
-from stoker.transforms.fitting import afresh, scanned, schema_of, unfitted
+from stoker.transforms.fitting import afresh, scanned, unfitted
 from stoker.transforms.kinds import Codes, Indicators, PixelIndicators
 from stoker.transforms.tabular.base import ByColumn
 from stoker.transforms.tabular.category_counts import category_of, counted, distinct, in_order, one_order
@@ -53,10 +54,11 @@ class _Encoder(ByColumn):
         """
         if self.categories is not None:
             return self
-        found: dict[str, Any] = {name: range(len(_names(schema_of(train).kind(name)))) for name in self.columns}
+        found: dict[str, Any] = {name: range(len(_names(train.schema.kind(name)))) for name in self.columns}
         unknown = [name for name in self.columns if not found[name] or self._was_relabelled(train, name)]
         if unknown:
-            found |= {name: self._ordered(train, name, seen) for name, seen in counted(self, train, unknown).items()}
+            seen = counted(self, train, unknown, exact=False)
+            found |= {name: self._ordered(train, name, seen[name]) for name in unknown}
         return replace(self, categories=found)
 
     def _listing(self, name: str) -> tuple[Any, ...]:
@@ -105,11 +107,12 @@ class _Encoder(ByColumn):
             lookup = _respelt(places) | places
 
         def codes(values: Array) -> Array:
-            if values.dtype == object and values.size and type(values.flat[0]) is str:
-                # Known words need no closer look.
+            if values.dtype == object and values.size > 1 and type(values.flat[0]) is str:
+                # Known words need no closer look, and `bytes` is the quickest way from small numbers to an array.
                 with suppress(KeyError):
-                    numbered = np.fromiter(map(lookup.__getitem__, values.ravel().tolist()), np.int64, values.size)
-                    return numbered.reshape(values.shape)
+                    numbers = itemgetter(*values.ravel().tolist())(lookup)
+                    small = np.frombuffer(bytes(numbers), np.uint8) if len(places) <= 256 else numbers
+                    return np.array(small, np.int64).reshape(values.shape)
             cells, spread = distinct(values)
             found = np.fromiter(map(lookup.get, cells, repeat(absent)), np.int64, len(cells))
             if self.unseen == "raise" and (found < 0).any():

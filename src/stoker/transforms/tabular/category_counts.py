@@ -19,15 +19,19 @@ from stoker.transforms.tabular.horizons import pooled, sources
 MOST_CATEGORIES = 10_000_000
 
 
-def counted(step: object, train: Training, names: Sequence[str]) -> dict[str, Counter[Any]]:
-    """How often each value occurs in each column. Missing values count as None."""
+def counted(step: object, train: Training, names: Sequence[str], exact: bool = True) -> dict[str, Counter[Any]]:
+    """How often each value occurs in each column. Missing values count as None.
+
+    Without `exact`, only which values occur is right, and is found sooner.
+    """
     counts: dict[str, Counter[Any]] = {name: Counter() for name in names}
     pools = pooled(train, names)
     for batch in scanned(step, train, sources(pools), lambda name, values: packed(values)):
         for name, seen in counts.items():
             for block in (block for source in pools[name] for block in blocks(batch[source])):
                 if block.dtype == object:
-                    for cell, count in Counter(block.ravel().tolist()).items():
+                    items = block.ravel().tolist()
+                    for cell, count in Counter(items if exact else set(items)).items():
                         seen[category_of(cell)] += count
                     continue
                 cells, spread = distinct(block)
