@@ -92,6 +92,15 @@ def segmented(length):
     return loops(stoker.from_arrays(x=x, y=y).segments("x", length), items, BATCH)
 
 
+@row("An epoch of `segments` after a step", "segments", Goal.OWN, {"64 values each": 64, "1,024": 1024})
+def segmented_after_a_step(length):
+    x = np.random.default_rng(0).integers(-1000, 1000, (50, 100 * length), np.int16)
+    signals = torch.from_numpy(x)
+    items = Items(5000, lambda at: signals[at // 100, at % 100 * length : (at % 100 + 1) * length].float())
+    data = stoker.from_arrays(x=x).transform(stoker.transforms.Cast("x", "float32"))
+    return loops(data.segments("x", length), items, BATCH)
+
+
 @row("An epoch after `spread`", "spread", Goal.OWN, LOOPED)
 def spread(count):
     x, _ = numbers(count // 5)

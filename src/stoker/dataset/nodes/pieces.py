@@ -140,24 +140,23 @@ class Segments(Pieces):
         """A reader that makes each sample once for a batch, and its signal once for an epoch if there is room."""
         parent, column = self.parents[0], self.column
         names = [name for name in self.schema if wanted is None or name in wanted]
-        read_signals, read_rest = parent.reader(frozenset([column])), parent.reader(frozenset(names) - {column})
+        others = frozenset(names) - {column}
+        read_signals, read_rest = parent.reader(frozenset([column])), parent.reader(others)
         # Cheap rows are kept by their steps. Without a type, a signal would take that of its first neighbours.
         keeps = not parent.cheap and self.schema[column].dtype
         signals_of = lru_cache(1 if keeps else 0)(lambda seed, epoch: Signals(self.rows))
 
         def read(rows: Indices, draw: Draw) -> Batch:
-            samples, firsts, owners, counts = np.unique_all(self.rows[rows])
-            own, slots = draw.at(firsts), owners.tolist()
+            owners = self.rows[rows]
 
-            def make(at: Indices) -> Any:
-                return realized(read_signals(samples[at], own.at(at))[column])
+            def make(slots: Indices) -> Any:
+                return realized(read_signals(owners[slots], draw.at(slots))[column])
 
-            signals = signals_of(draw.seed, draw.epoch).take(samples, counts, make)
-            batch = {column: self._cut([signals[at] for at in slots], rows)}
-            rest = read_rest(samples, own)
-            for name in set(names) - {column}:
-                values = realized(rest[name])
-                batch[name] = [copy.deepcopy(values[at]) for at in slots] if type(values) is list else values[owners]
+            batch = {column: self._cut(signals_of(draw.seed, draw.epoch).take(owners.tolist(), make), rows)}
+            if others:
+                samples, firsts, places = np.unique(owners, return_index=True, return_inverse=True)
+                rest = read_rest(samples, draw.at(firsts))
+                batch |= {name: _repeated(realized(rest[name]), places) for name in others}
             return only(batch, names)
 
         return read
@@ -177,10 +176,13 @@ class Segments(Pieces):
     def _cut(self, values: Any, rows: Indices) -> Any:
         before, pieces = (slice(None),) * self.axis, []
         for value, start in zip(values, self.starts[rows].tolist(), strict=True):
-            pieces.append(np.array(np.asarray(value)[(*before, slice(start, start + self.size))]))
+            pieces.append(np.asarray(value)[(*before, slice(start, start + self.size))])
             if pieces[-1].shape[self.axis] != self.size:
                 raise DataError(f"column {self.column!r} has shape {np.shape(value)}, shorter than when it was cut.")
-        return [piece.tolist() for piece in pieces] if pieces[0].dtype.kind in "UT" else stacked(pieces)
+        if pieces[0].dtype.kind in "UT":
+            return [piece.tolist() for piece in pieces]
+        column = stacked(pieces)
+        return list(map(np.array, column)) if isinstance(column, list) else column
 
 
 class Spread(Pieces):
@@ -234,6 +236,10 @@ class Spread(Pieces):
         if dtype not in (None, "str", "bytes"):
             items = [np.array(item, dtype)[()] for item in items]
         return stacked(list(items))
+
+
+def _repeated(values: Any, places: Indices) -> Any:
+    return [copy.deepcopy(values[at]) for at in places.tolist()] if isinstance(values, list) else values[places]
 
 
 def _as_plain(name: str) -> str:

@@ -1,6 +1,7 @@
 """Keeping what steps make of in-memory columns, so that later batches only pick from it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -82,24 +83,31 @@ class Signals:
     """
 
     def __init__(self, owners: Indices) -> None:
-        self._owners, self._lock = owners, Lock()
-        #: Each signal, and how many of its segments are still to come.
-        self._waiting: dict[int, tuple[Array, int]] = {}
-        self._bytes = 0
+        self._owners, self._lock, self._bytes = owners, Lock(), 0
+        self._signals: dict[int, Array] = {}
+        #: How many segments of each of those are still to come.
+        self._to_come: dict[int, int] = {}
 
-    def take(self, samples: Indices, counts: Indices, make: Callable[[Indices], Any]) -> list[Any]:
-        """The samples' signals, for so many segments of each. `make` gets the places of those that are not kept."""
-        found: list[Any] = [self._waiting.get(sample, (None,))[0] for sample in samples.tolist()]
-        if missing := [at for at, signal in enumerate(found) if signal is None]:
-            for at, signal in zip(missing, make(np.array(missing)), strict=True):
-                found[at] = signal
-        totals = self._owners.searchsorted(samples, "right") - self._owners.searchsorted(samples)
+    def take(self, samples: list[int], make: Callable[[Indices], Any]) -> list[Any]:
+        """The signal of each segment's sample. `make` gets a place among them for each signal that is not kept."""
+        found: dict[int, Any] = {sample: self._signals.get(sample) for sample in samples}
+        if missing := {sample: slot for slot, sample in enumerate(samples) if found[sample] is None}:
+            found.update(zip(missing, make(np.array(list(missing.values()))), strict=True))
         with self._lock:
-            for sample, signal, count, total in zip(samples.tolist(), found, counts.tolist(), totals, strict=True):
-                kept, left = self._waiting.pop(sample, (None, int(total)))
-                self._bytes -= 0 if kept is None else kept.nbytes
-                if left > count and isinstance(signal, np.ndarray) and self._bytes + signal.nbytes <= _WAITING_BYTES:
-                    # A view would hold on to the signals that it was made with.
-                    self._waiting[sample] = signal.copy() if kept is None else kept, left - count
-                    self._bytes += signal.nbytes
-        return found
+            for sample, count in Counter(samples).items() if missing else ():
+                self._keep(sample, found[sample], count)
+            for sample in filter(self._to_come.__contains__, samples):
+                self._to_come[sample] -= 1
+                if not self._to_come[sample]:
+                    del self._to_come[sample]
+                    self._bytes -= self._signals.pop(sample).nbytes
+        return [found[sample] for sample in samples]
+
+    def _keep(self, sample: int, signal: Any, taken: int) -> None:
+        if sample in self._signals or not isinstance(signal, np.ndarray):
+            return
+        first, last = self._owners.searchsorted([sample, sample + 1]).tolist()
+        if last - first > taken and self._bytes + signal.nbytes <= _WAITING_BYTES:
+            # A view would hold on to the signals that it was made with.
+            self._signals[sample], self._to_come[sample] = signal.copy(), last - first
+            self._bytes += signal.nbytes

@@ -40,8 +40,10 @@ class Series(NamedTuple):
 
 def series_of(node: Node, codes: Indices, group: str | None, by: str | Literal[False] | None, span: int) -> Series:
     """`codes` numbers each row's group. `by` names the times, or is None to find them, or False to heed nothing."""
-    order = grouped(np.arange(node.length), codes)
-    series = Series(order, _within(np.bincount(codes)))
+    sizes = np.bincount(codes)
+    # NumPy sorts keys of up to 16 bits by radix.
+    order = codes.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
+    series = Series(order, _within(sizes))
     if by is False or node.length < 2:
         return series
     if by is None:
@@ -99,7 +101,7 @@ def _by_dates(node: Node, series: Series, codes: Indices) -> tuple[Series, str |
         return series._replace(times=rising, ranks=numbers[rising[0]] if rising else None), None
     disorder, name, best, times = min(dated, key=lambda one: one[0])
     for other in dated:
-        if other[0] == disorder and not np.array_equal(other[2].order, best.order):
+        if other[0] == disorder and other[2] is not best and not np.array_equal(other[2].order, best.order):
             raise _unclear(f"the rows run forward in time by one of {name!r} and {other[1]!r}, and back by one", name)
     best = _by_clock(node, best._replace(ranks=times), times)
     return best._replace(by=None if np.array_equal(best.order, series.order) else name), name

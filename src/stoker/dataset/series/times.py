@@ -98,8 +98,10 @@ def _ticks(times: Array) -> Indices | None:
     step = int(np.gcd.reduce(numbers[:64], initial=step)) or 1
     if (last - first) // step > 4 * len(times):
         return None
+    if step == 1:
+        return numbers
     ticks = numbers // step
-    return ticks if step == 1 or np.array_equal(ticks * step, numbers) else None
+    return ticks if np.array_equal(ticks * step, numbers) else None
 
 
 def first_rows(codes: Indices) -> Indices:

@@ -156,7 +156,7 @@ def _deal_groups(shares: np.ndarray, key: int, strata: Indices | None, groups: I
     if strata is not None:
         order = grouped(order, _commonest(groups, _shuffled_codes(strata, key)))
     parts = np.empty(len(members), np.int64)
-    parts[order] = _turns(shares.tolist(), members[order].astype(np.float64).tolist())
+    parts[order] = np.fromiter(_turns(shares.tolist(), members[order].astype(np.float64).tolist()), np.int64)
     for empty in np.flatnonzero(np.bincount(parts, minlength=len(shares)) == 0):
         spare = order[parts[order] == np.bincount(parts).argmax()]
         parts[spare[members[spare].argmin()]] = empty
