@@ -30,6 +30,8 @@ from stoker.tables.threads import in_threads
 
 _SPARK_PART = re.compile("(^|/)part-[0-9]+[^/]*$")
 _WORTH_MAPPING = 1 << 18
+#: So few are read sooner than threads start, or are large enough for Arrow's own.
+_FEW_PARTS = 8
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -47,7 +49,7 @@ def sheets_of(source: Any, options: Options, local_copy: bool) -> tuple[list[She
         empty = {row for row in spark if not files.version(row).size}
         rows = [row for row in rows if row not in empty] or rows
     names = files.names(np.array(rows))
-    if all(name.endswith(COLUMNAR) for name in names):
+    if (len(rows) > _FEW_PARTS or not files.on_disk) and all(name.endswith(COLUMNAR) for name in names):
         # Arrow reads these without the GIL, and a small one on a single thread.
         sheets = in_threads(partial(_read, files, options=options), rows)
     else:
