@@ -14,11 +14,11 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, some
 from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices, in_one_type, object_array, widened
+from stoker.dataset.joining.shared_kinds import shared_kind
 from stoker.dataset.nodes.columns import only
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.runs import Division, end_to_end, in_turn
-from stoker.dataset.nodes.shared_kinds import shared_kind
 from stoker.dataset.nodes.stamps import stamp_of
 from stoker.dataset.sources.arrays import Arrays
 
