@@ -274,7 +274,8 @@ def test_a_stoker_source_on_slow_storage(batches):
 
 def checksum(sample):
     total = 0
-    for number in range(20_000):
+    # Enough that one pause of a busy machine is not half of all the time.
+    for number in range(60_000):
         total += number
     return {"total": total}
 
