@@ -7,11 +7,14 @@ the check finds are made by those who would pass none.
 """
 
 import sys
-import traceback
-
-from stoker.core.digest import digest
+from types import FrameType
 
 
-def call_site() -> str:
-    """A hash of the calls that led here. It leaves out the files' paths, which may differ between machines."""
-    return digest([(frame.f_code.co_name, line) for frame, line in traceback.walk_stack(sys._getframe(1))])
+def call_site() -> tuple[tuple[str, int], ...]:
+    """The calls that led here, by function and line. It leaves out the files' paths of each machine."""
+    frame: FrameType | None = sys._getframe(1)
+    calls = []
+    while frame:
+        calls.append((frame.f_code.co_name, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(calls)
