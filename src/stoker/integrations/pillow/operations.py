@@ -209,7 +209,7 @@ def _starting(start: Any, enhancer: Any, /, *args: Any, **kwargs: Any) -> None:
     if pending is None or not (is_theirs(start) and _can_wait(type(enhancer), picture)):
         return start(enhancer, *args, **kwargs)
     # A lazy picture cannot change without turning real, and the copy keeps its pixels if it does.
-    enhancer.image, enhancer._waiting = picture, (pending, derived(pending.done(), picture))
+    enhancer.image, enhancer._unenhanced = picture, (pending, derived(pending.done(), picture))
     return None
 
 
@@ -223,8 +223,8 @@ def _can_wait(kind: type, picture: Any) -> bool:
 def _finishing(enhancer: Any, name: str) -> Any:
     """Start after all, when something is missed."""
     state = vars(enhancer)
-    if "_waiting" in state:
-        (_, copy), kept = state.pop("_waiting"), state.copy()
+    if "_unenhanced" in state:
+        (_, copy), kept = state.pop("_unenhanced"), state.copy()
         enhancer.__init__(image=copy)
         state.update(kept)
     return object.__getattribute__(enhancer, name)
@@ -232,8 +232,8 @@ def _finishing(enhancer: Any, name: str) -> Any:
 
 def _enhancing(enhance: Any, enhancer: Any, /, *args: Any, **kwargs: Any) -> Any:
     state = vars(enhancer)
-    if state.keys() == {"image", "_waiting"} and _are(args, 1, -1e9, 1e9) and not kwargs:
-        pending, copy = state["_waiting"]
+    if state.keys() == {"image", "_unenhanced"} and _are(args, 1, -1e9, 1e9) and not kwargs:
+        pending, copy = state["_unenhanced"]
         if is_lazy(enhancer.image) and pending_of(enhancer.image) is pending and is_theirs(enhance):
             return _enhanced(copy, type(enhancer), *args)
     return enhance(enhancer, *args, **kwargs)
