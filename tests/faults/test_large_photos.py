@@ -253,3 +253,10 @@ def test_threads_take_turns_where_memory_is_short_for_as_long_as_others_get_on(m
         thread.join()
 
     assert seen == [1] * 48
+
+
+def test_many_threads_set_aside_a_small_share_of_a_short_memory(monkeypatch):
+    monkeypatch.setattr(room, "memory_limit", lambda: 1_500_000_000)
+    monkeypatch.setattr(threading, "active_count", lambda: 64)
+
+    assert 1_000_000 < room.share_of_a_thread() < 200_000_000 / 64

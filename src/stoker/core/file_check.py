@@ -5,9 +5,11 @@ import os
 import stat
 from typing import BinaryIO
 
+_AT_ONCE = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
-def status_of(path: str) -> os.stat_result:
-    status = os.stat(path)
+
+def status_of(path: str, descriptor: int | None = None) -> os.stat_result:
+    status = os.stat(path if descriptor is None else descriptor)
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "it is a folder, a pipe or a device, not a file", path)
     return status
@@ -18,14 +20,11 @@ def open_file(path: str) -> BinaryIO:
     return open(path, "rb")
 
 
-def start_of_file(path: str, count: int | None = None) -> bytes:
-    """So many bytes of a file, or all. For a small one this takes half the time of `open_file` and `read`."""
-    size = status_of(path).st_size
-    if count is None or not size:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()[:count]
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+def start_of_file(path: str, count: int) -> bytes:
+    """So many bytes of a file, in half the time of `open_file` and `read`. A pipe is not waited for."""
+    descriptor = os.open(path, _AT_ONCE)
     try:
+        status_of(path, descriptor)
         return os.read(descriptor, count)
     finally:
         os.close(descriptor)

@@ -1,6 +1,5 @@
 """Picture files as the fused kernel's input: regular files are decoded directly, and the rest by Pillow."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,13 +24,14 @@ from stoker.kernels.codecs.png_chunks import PNG
 from stoker.kernels.geometry import START
 from stoker.kernels.jpegs import Jpegs, reductions_for
 from stoker.kernels.pictures import Decoded, Finish, Group, decoded_groups, in_order
+from stoker.kernels.room import share_of_a_thread
 
 # Bounds on the memory of one thread, and on how long it takes to notice that the loop has ended.
 _ENCODED_BYTES_AT_ONCE = 12 << 20
 _DECODED_BYTES_AT_ONCE = 8 << 20
 # A large batch of usual photos may get more room, unless there are many threads.
 _USUAL_FILE_BYTES = 160 << 10
-_MOST_ROOM, _ROOM_OF_ALL_THREADS = 48 << 20, 768 << 20
+_MOST_ROOM = 48 << 20
 # The most of a batch's files that is kept from measuring them to decoding them. The rest are read again.
 _HELD_BYTES = 256 << 20
 
@@ -58,17 +58,14 @@ class Encoded:
 
     def large_groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         """For pictures that are never held at their full size. Each further group would hold the GIL anew."""
-        room = _ENCODED_BYTES_AT_ONCE
-        if (needed := len(rows) * _USUAL_FILE_BYTES) > room:
-            room = max(room, min(needed, _MOST_ROOM, _ROOM_OF_ALL_THREADS // threading.active_count()))
-        return self.groups(rows, room)
+        return self.groups(rows, min(max(len(rows) * _USUAL_FILE_BYTES, _ENCODED_BYTES_AT_ONCE), _MOST_ROOM))
 
     def sizes(self, rows: Indices) -> Array:
         """Heights and widths, from the files' headers."""
         if self.pages is not None or self.options.version_1:
             return in_order((found, group.sizes) for found, group in self.groups(rows))
         work.enter("read")
-        room = min(_HELD_BYTES, _ROOM_OF_ALL_THREADS // threading.active_count()) - sum(map(len, self._held.values()))
+        room = min(_HELD_BYTES, share_of_a_thread()) - sum(map(len, self._held.values()))
         for row in rows.tolist():
             if row not in self._held and room > 0:
                 work.checkpoint()
@@ -91,6 +88,8 @@ class Encoded:
         if engine is None or not self._is_plain:
             yield from others(rows, lambda slot: _content(items[slot]), range(len(rows)))
             return
+        # The engine sets all of its room aside, whatever the files take.
+        room = min(room, share_of_a_thread())
         on_disk, wanted = isinstance(items[0], str), _CHANNELS.get(self.mode or "")
         while len(rows):
             work.checkpoint()

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from stoker.core import work
@@ -14,6 +15,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 _COPIES = 4
 #: Less than this is not worth a wait.
 _SMALL = 12 << 20
+_FILES_OF_ALL_THREADS = 768 << 20
 _SECONDS_BETWEEN_LOOKS, _MOST_LOOKS = 0.2, 150
 
 
@@ -54,13 +56,25 @@ class Room:
                 freed.notify_all()
 
 
+def share_of_a_thread() -> int:
+    """The most bytes of files that each thread may hold."""
+    return min(_FILES_OF_ALL_THREADS, memory_limit() // 8) // threading.active_count()
+
+
 def memory_limit() -> int:
     """The bytes that the machine, the container and the process's own limits allow."""
-    limits = [1 << 62]
-    with suppress(ImportError, ValueError, OSError):
+    limits = [_outer_limit()]
+    with suppress(ImportError):
         import resource
 
         limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
+    return min(limit for limit in limits if limit > 0)
+
+
+@cache
+def _outer_limit() -> int:
+    limits = [1 << 62]
+    with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):

@@ -25,7 +25,9 @@ from stoker.kernels.pictures import Decoded, Finish, Group
 from stoker.transforms.geometry.resize import Resize
 
 _RESIZING, _COPYING = Finish("bilinear"), Finish("nearest")
-_ONLY_SLOT = np.arange(1)
+_ONLY_SLOT, _BGR = np.arange(1), np.array([2, 1, 0])
+#: NumPy has moved so many before the fused kernel is called.
+_FEW_VALUES = 8192
 
 
 def imread(
@@ -119,6 +121,8 @@ def _opened(item: str | bytes, mode: str, options: PixelOptions) -> Group:
 
 def _pixels(group: Group, resize: Resize | None, reverse_channels: bool) -> Array:
     pixels = _rendered(group, resize) if resize or not isinstance(group, Decoded) else group.arrays[0]
+    if reverse_channels and pixels.size <= _FEW_VALUES:
+        return pixels.take(_BGR, 2)
     if reverse_channels:
         return _rendered(Decoded([pixels[..., ::-1]], None if resize else group.sizes), None)
     pixels = contiguous(pixels)

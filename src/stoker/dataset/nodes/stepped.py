@@ -19,6 +19,7 @@ from stoker.dataset.nodes.mapping import Map
 from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.portions import portioned
 from stoker.dataset.nodes.step_memo import MOST_BYTES, Memo, row_bytes
+from stoker.dataset.nodes.viewing import viewing
 from stoker.dataset.tracking.value_check import check_foreseen, is_blended
 from stoker.integrations.generators.users_code import UsersCode
 
@@ -93,6 +94,8 @@ class Stepped(Node):
 
     def _running(self, wanted: Wanted, keeping: bool) -> Read:
         """A reader that runs the step. Without `keeping`, the steps just before it keep nothing either."""
+        if (views := viewing(self, wanted)) is not None:
+            return views
         parent, bound = self.parents[0], self.bound()
         idle = bound.is_idle(wanted)
         needs = wanted if idle else bound.needs(wanted)

@@ -31,12 +31,12 @@ def runs(values: Array) -> tuple[Array, Array]:
 
 def distinct(values: Array) -> list[Any]:
     """The values that a mask holds, in rising order."""
-    flat = values.ravel()
-    if len(flat) > _FEW_PIXELS:
-        flat = np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
-    if flat.dtype != np.uint8:
-        return list(np.unique(flat).tolist())
-    return list(_LEVELS.translate(None, _LEVELS.translate(None, flat.tobytes())))
+    if values.size > _FEW_PIXELS:
+        flat = values.ravel()
+        values = np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
+    if values.dtype != np.uint8:
+        return list(np.unique(values).tolist())
+    return list(_LEVELS.translate(None, _LEVELS.translate(None, values.tobytes())))
 
 
 def is_blurred(grey: Array, least: int) -> bool:

@@ -1,9 +1,10 @@
 """Which files can be decoded directly, and their pixels."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from stoker.core import work
-from stoker.core.file_check import start_of_file
+from stoker.core.file_check import open_file, start_of_file
 from stoker.core.values import Array
 from stoker.kernels import native
 from stoker.kernels.codecs.direct.bmp import bmp_still
@@ -92,13 +93,14 @@ def headers(item: Item, options: PixelOptions, numbers: Sequence[int] | None) ->
 
 def _png_at(item: Item) -> Still | None:
     content = _start_of(item, _SMALL_FILE_BYTES)
-    if content.startswith(PNG) and len(content) == _SMALL_FILE_BYTES:
-        content = _start_of(item, None)
+    if isinstance(item, str) and content.startswith(PNG) and len(content) == _SMALL_FILE_BYTES:
+        with suppress(OSError), open_file(item) as file:
+            content = file.read()
     return still_of(content) if content.startswith(PNG) else None
 
 
-def _start_of(item: Item, count: int | None) -> bytes:
-    """So many bytes, or all, of a file. An open file may be remote, and gives none."""
+def _start_of(item: Item, count: int) -> bytes:
+    """At least so many bytes of a file, if it has them. An open file may be remote, and gives none."""
     if not isinstance(item, str | bytes) or native.chosen() == "plain":
         return b""
     try:
