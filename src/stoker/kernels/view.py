@@ -74,16 +74,8 @@ class View:
         pixel = self.pixel(fill if mode == "constant" else 0)
         pictures, layout = self._arrays(), np.concatenate([before, self.sizes, after])
         if (layout == layout[:, :1]).all():
-            stacked = (
-                pictures
-                if isinstance(pictures, np.ndarray)
-                else pictures[0][None]
-                if len(pictures) == 1
-                else np.stack(pictures)
-            )
-            self.replace(
-                padded(stacked, (0, *before[:, 0]), (0, *after[:, 0]), mode, pixel), (before + self.sizes + after).T
-            )
+            made = padded(pictures, (0, *before[:, 0]), (0, *after[:, 0]), mode, pixel)
+            self.replace(made, (before + self.sizes + after).T)
         else:
             self.replace([padded(*each, mode, pixel) for each in zip(pictures, before.T, after.T, strict=True)])
 

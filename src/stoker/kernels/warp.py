@@ -79,25 +79,28 @@ def _by_pillow(picture: Array, size: tuple[int, int], matrix: Array, filter: str
     return np.atleast_3d(np.array(made))
 
 
-def padded(array: Array, before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
-    """Pictures or a volume with margins along each axis but the channels. Constant ones hold `pixel`."""
-    starts, sides = list(map(int, before)), array.shape[:-1]
-    inside: list[Any] = [slice(start, start + side) for start, side in zip(starts, sides, strict=True)]
-    canvas = work.allocate(
-        (*(span.stop + int(end) for span, end in zip(inside, after, strict=True)), array.shape[-1]), array.dtype
-    )
-    canvas[tuple(inside)] = array
+def padded(array: Array | list[Array], before: Sequence[int], after: Sequence[int], mode: str, pixel: Array) -> Array:
+    """Pictures of one size, or a volume, with margins along each axis but the channels. Constant ones hold `pixel`."""
+    *sides, channels = (len(array), *array[0].shape) if isinstance(array, list) else array.shape
+    inside: list[Any] = [slice(int(start), int(start) + side) for start, side in zip(before, sides, strict=True)]
+    shape = [span.stop + int(end) for span, end in zip(inside, after, strict=True)]
+    canvas = work.allocate((*shape, channels), (array[0] if isinstance(array, list) else array).dtype)
+    if isinstance(array, list):
+        np.stack(array, out=canvas[tuple(inside)])
+    else:
+        canvas[tuple(inside)] = array
+    # A pixel is one item, since NumPy is slow on an innermost axis of three.
+    items = canvas.view(f"V{channels * canvas.itemsize}")[..., 0]
     # From the last axis to the first, so that each copies the margins of those before it.
     for axis in reversed(range(len(sides))):
-        span, length = inside[axis], canvas.shape[axis]
+        span, length = inside[axis], shape[axis]
         for margin in (slice(span.start), slice(span.stop, None)) if length > sides[axis] else ():
-            target = canvas[(*inside[:axis], margin)]
             if mode == "constant":
-                # A whole row of pixels, since NumPy is slow on an innermost axis of three.
+                target = canvas[(*inside[:axis], margin)]
                 target[...] = np.tile(pixel, (target.shape[-2], 1))
             else:
                 sources = _padded_range(sides[axis], (span.start, length - span.stop), mode)[margin] + span.start
-                target[...] = canvas[(*inside[:axis], sources)]
+                items[(*inside[:axis], margin)] = items[(*inside[:axis], sources)]
     return canvas
 
 
