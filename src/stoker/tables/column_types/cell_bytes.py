@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from stoker.core.arguments import settle
 from stoker.core.values import Array, Indices
 
 _BLOCK_CELLS = 1 << 16
@@ -20,7 +21,8 @@ class _Kept:
     def __get__(self, block: Any, _: Any = None) -> Array:
         if block is None:
             raise AttributeError(self.compute.__name__)
-        value = vars(block)[self.compute.__name__] = self.compute(block)
+        value = self.compute(block)
+        settle(block, **{self.compute.__name__: value})
         return value
 
 

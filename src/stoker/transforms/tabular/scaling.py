@@ -1,6 +1,5 @@
 """Bringing numbers to a common scale."""
 
-import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -211,7 +210,7 @@ def _measured(step: ByColumn, train: Training) -> dict[str, "_Moments"]:
         for earlier, data, column in train.tree.past(name).steps:
             if hasattr(earlier, "_check_scalable"):
                 earlier._check_scalable(data, column)
-    together = {group: _Moments(len(group)) for group in groups_of(train, step.columns)}
+    together = {group: _Moments.empty(len(group)) for group in groups_of(train, step.columns)}
     for group, values in features(step, train, list(together)):
         together[group].add(values)
     apart = {name: own for group, seen in together.items() for name, own in seen.parted(group).items()}
@@ -223,26 +222,28 @@ def _measured(step: ByColumn, train: Training) -> dict[str, "_Moments"]:
     return moments
 
 
+@dataclass
 class _Moments:
     """Each feature's count, extremes, mean and squared deviations, merged piece by piece.
 
     Values are taken from an `origin` among them, so that large ones that differ little lose no digits.
     """
 
-    def __init__(self, width: int) -> None:
-        self.low: Any = np.full(width, np.nan)
-        self.high: Any = self.low
-        self.origin: Any = self.low
-        self.count: Any = np.zeros(width, np.int64)
-        self.mean: Any = np.zeros(width)
-        self.squares: Any = self.mean
+    low: Any
+    high: Any
+    origin: Any
+    count: Any
+    mean: Any
+    squares: Any
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        unknown, zeros = np.full(width, np.nan), np.zeros(width)
+        return cls(unknown, unknown, unknown, np.zeros(width, np.int64), zeros, zeros)
 
     def parted(self, group: Group) -> dict[str, "_Moments"]:
-        parts = {name: copy.copy(self) for name in group}
-        for statistic, values in vars(self).items():
-            for name, own in parted(group, values).items():
-                setattr(parts[name], statistic, own)
-        return parts
+        statistics = [parted(group, values) for values in vars(self).values()]
+        return {name: _Moments(*(shares[name] for shares in statistics)) for name in group}
 
     @np.errstate(over="ignore", invalid="ignore")
     def add(self, values: Array) -> None:
