@@ -72,6 +72,16 @@ def test_a_registered_class_keeps_the_templates_code_and_gets_the_saved_values(t
     assert loaded == saved
 
 
+def test_a_history_grows_and_gathered_arrays_become_jaxs_again(tmp_path):
+    checkpoints = Checkpoints(tmp_path)
+    checkpoints.save("last", weights=np.float32([1, 2]), losses=[0.5, 0.25], best={"loss": 0.25})
+
+    saved = checkpoints.load("last", weights=jax.numpy.zeros(2), losses=[], best={})
+
+    assert isinstance(saved["weights"], jax.Array)
+    assert (saved["weights"].tolist(), saved["losses"], saved["best"]) == ([1, 2], [0.5, 0.25], {"loss": 0.25})
+
+
 def test_named_tuples_are_matched_by_name(tmp_path):
     reordered = namedtuple("Moments", "variance mean")
 
