@@ -52,7 +52,7 @@ def guessed_label(part: Part, besides: tuple[str, ...] | None = None) -> str | N
     if besides is None:
         return None
     others = [name for name in columns if not IDENTIFIER.fullmatch(name) and not SPLIT_COLUMN.fullmatch(name)]
-    texts = [name for name in others if columns[name].dtype.kind in "TU" or part.schema[name].dtype == "str"]
+    texts = [name for name in others if part.dtype_kind(name) == "T"]
     if len(texts) == 1 and 2 * len(categories(columns[texts[0]])[0]) <= part.length:
         return texts[0]
     return others[0] if len(others) == 1 and len(categories(columns[others[0]])[0]) == 2 else None

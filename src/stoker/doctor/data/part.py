@@ -111,6 +111,11 @@ class Part:
     def where(self) -> str:
         return f" in {self.name}" if self.name else ""
 
+    def dtype_kind(self, name: str) -> str:
+        """NumPy's letter for a cheap column, with "T" for text, which a large table stores as objects."""
+        kind = self.cheap[name].dtype.kind
+        return "T" if kind == "U" or (self.schema[name].dtype, self.schema[name].shape) == ("str", ()) else kind
+
     def count(self, rows: Indices, noun: str = "sample") -> str:
         """Such as "3 samples in train"."""
         return counted(len(rows), noun) + self.where

@@ -182,7 +182,7 @@ def _filling(scan: Scan, columns: dict[str, Indices]) -> str | None:
     # Held-out data is filled with the training split's values.
     fitted, unfilled = "data" if part.role == "held out" else data, set(features)
     for kind, strategy in (("f", "median"), ("T", "most_frequent")):
-        if names := [name for name in features if name in part.cheap and part.cheap[name].dtype.kind == kind]:
+        if names := [name for name in features if name in part.cheap and part.dtype_kind(name) == kind]:
             code += f".transform(stoker.transforms.Impute({names!r}, {strategy!r}).fit({fitted}))"
             unfilled -= {*names}
     if unfilled:
