@@ -20,13 +20,14 @@ _MOST_COLUMNS = 16_000
 
 
 def command(
+    context: typer.Context,
     bundle: Annotated[str, typer.Argument(metavar="BUNDLE", help="What export wrote, or its folder.")],
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, a folder, a glob or a table.")],
     output: Annotated[Path | None, typer.Option("--out", help="Write to this file.")] = None,
     root: Annotated[str | None, typer.Option(help="The folder of the files that a table names.")] = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="Samples a batch. By default 32, or more if each is a few numbers.")
-    ] = None,
+        int, typer.Option(min=1, help="Samples a batch. Unless it is given, rows of a few numbers get larger batches.")
+    ] = 32,
     as_json: AsJson = False,
 ) -> None:
     """Print the predictions of BUNDLE for INPUT as CSV, a row a sample."""
@@ -38,7 +39,8 @@ def command(
         if output is not None and output.resolve() in {Path(path).resolve() for path in (str(loaded.path), *inputs)}:
             raise StokerError(f"--out would replace {output}, which is an input. Choose another file.")
         data = loaded.read(inputs[0] if len(inputs) == 1 else list(map(Path, inputs)), root=root)
-        outputs = dict(_named(predictions(loaded, data, batch_size), loaded.target or "output"))
+        is_given = getattr(context.get_parameter_source("batch_size"), "name", None) != "DEFAULT"
+        outputs = dict(_named(predictions(loaded, data, batch_size if is_given else None), loaded.target or "output"))
     scores, classes = next(iter(outputs.values())), [] if loaded.target else loaded.classes or []
     classifies = len(outputs) == 1 and len(classes) > 1 and getattr(scores, "shape", ())[1:] == (len(classes),)
     columns: dict[str, Any] = {"source" if loaded.target == "input" else "input": sources_of(data)}

@@ -17,6 +17,7 @@ from stoker import transforms as T
 from stoker.cli import build
 from stoker.train import export, load
 from stoker.train.serving.archive import read_archive, write_archive
+from stoker.train.serving.signature import Signature
 from tests.readers.scans import write_scan
 from tests.samples import photo
 
@@ -296,6 +297,18 @@ def test_a_model_that_the_framework_cannot_read_names_its_writer(houses, tmp_pat
 
     with pytest.raises(stoker.StokerError, match=r"cannot load the model in .*, which torch 2\.\S+ wrote"):
         load(tmp_path).predict({"area": 70.5, "rooms": 6, "grade": "x", "zip": "010"})
+
+
+@pytest.mark.parametrize(("option", "expected"), [([], [100]), (["--batch-size=32"], [32, 32, 32, 4])])
+def test_the_command_runs_small_rows_in_large_batches_unless_told_a_size(tmp_path, monkeypatch, option, expected):
+    (tmp_path / "new.csv").write_text("x\n" + "0.5\n" * 100)
+    path = stoker.train.export(torch.nn.Identity(), stoker.read_table(tmp_path / "new.csv"), tmp_path, inputs="x")
+    sizes, run = [], Signature.run
+    monkeypatch.setattr(Signature, "run", lambda *given: sizes.append(len(given[2]["x"])) or run(*given))
+
+    CliRunner().invoke(build("predict"), ["predict", str(path), str(tmp_path / "new.csv"), *option])
+
+    assert sizes == expected
 
 
 def test_the_command_writes_csv_whose_text_is_no_formula(served, tmp_path):
