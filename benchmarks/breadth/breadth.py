@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from benchmarks.compare import machine, ratios
 
 # A short turn is repeated until it has taken this long.
 LEAST_SECONDS = 0.06
+# A round that takes this long, as when scripts import torch, is the last.
+LONG_SECONDS = 2
 # A plain way that takes this many times as long as the fastest is not timed again.
 HOPELESS = 1.5
 
@@ -68,10 +71,13 @@ def measure(size: str, contest: Contest, rounds: int, clock) -> Result:
         raise ValueError(f"the contenders do not do the same work: {counts}")
     turns, rates = ours | contest.plain, {name: [] for name in counts}
     for _ in range(rounds):
+        start = time.perf_counter()
         for name, turn in turns.items():
             rates[name].append(rate(turn, clock))
         peers = {name: statistics.median(rates[name]) for name in turns if name not in ours}
         turns = ours | {name: turns[name] for name in peers if peers[name] * HOPELESS > max(peers.values())}
+        if time.perf_counter() - start > LONG_SECONDS:
+            break
     peer = max(peers, key=peers.get)
     to_inline = ratios(rates["stoker"], rates["inline"]) if contest.inline else []
     return Result(size, peer, ratios(rates["stoker"], rates[peer]), to_inline)
@@ -105,17 +111,23 @@ def main() -> None:
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, for tuning on a busy machine")
     given = parser.parse_args()
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_OFFLINE"] = "1"
-    table = []
+    table, failed = [], []
     for work in workloads():
         names = " ".join([getattr(work.build, "func", work.build).__module__, work.title, *work.covers])
         if any(word in names for word in given.words or [""]):
             start = time.perf_counter()
-            results = results_of(work, given.rounds, cpu_time if given.cpu else time.perf_counter)
+            try:
+                results = results_of(work, given.rounds, cpu_time if given.cpu else time.perf_counter)
+            except Exception:
+                traceback.print_exc()
+                failed.append(work.title)
+                continue
             table.append((min(statistics.median(result.ratios) for result in results), line(work, results)))
             print(table[-1][1], f"{time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
     print(f"\n## Everyday work\n\n{machine()}\n")
     print("| Work | Small | Large | The plain way | Goal | Against `workers=0` |\n|---|---|---|---|---|---|")
     print(*(text for _, text in sorted(table)), sep="\n")
+    sys.exit(f"These rows failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
