@@ -19,8 +19,8 @@ class Schema(Mapping[str, Kind]):
         self.open: bool = any(schema.open for schema in after) if open is None else open
         #: The user's code may have changed shapes and types. Choosing columns closes a schema, but this stays.
         self.stale: bool = self.open or any(schema.stale for schema in after)
-        #: Why each column that a step has removed is gone.
-        self.removed: dict[str, str] = {name: why for schema in after for name, why in schema.removed.items()}
+        #: Why each column that a step has removed is gone. The name keeps it out of the public surface.
+        self.__removed__: dict[str, str] = {name: why for schema in after for name, why in schema.__removed__.items()}
 
     def __contains__(self, name: object) -> bool:
         return name in self._kinds
@@ -53,8 +53,8 @@ class Schema(Mapping[str, Kind]):
             name: The column.
         """
         if name not in self._kinds and not self.open:
-            if name in self.removed:
-                raise DataError(f"there is no column {name!r}: {self.removed[name]}")
+            if name in self.__removed__:
+                raise DataError(f"there is no column {name!r}: {self.__removed__[name]}")
             raise no_column(name, self)
         return self._kinds[name] if name in self._kinds else Plain()
 

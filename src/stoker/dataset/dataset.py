@@ -18,10 +18,10 @@ from stoker.core.errors import Refusal, counted, some
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.filtering import passing
 from stoker.dataset.joining.join import joined
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.chains import folded_rows, relayed, renamed, selected, with_given
-from stoker.dataset.nodes.filtering import passing
 from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Node

@@ -75,7 +75,7 @@ class Text(_InArrow):
 
     @cached_property
     def array(self) -> Array:
-        return np.asarray(self.cells.to_numpy(zero_copy_only=False), _text_type(bool(self.cells.null_count)))
+        return np.asarray(self.cells.to_numpy(zero_copy_only=False), text_type(bool(self.cells.null_count)))
 
     def _holding(self, rows: Indices) -> Any:
         """One array with these rows in their places. Taking from chunks would join them anew for each batch."""
@@ -114,7 +114,7 @@ class Categories(Text):
     @cached_property
     def array(self) -> Array:
         words, codes = self.coded
-        return words[codes] if self.is_large else words[codes].astype(_text_type(bool(self.cells.null_count)))
+        return words[codes] if self.is_large else words[codes].astype(text_type(bool(self.cells.null_count)))
 
 
 class Objects(_InArrow):
@@ -131,7 +131,7 @@ class Objects(_InArrow):
         return object_array(self.cells.to_pylist())
 
 
-def _text_type(gaps: bool) -> np.dtype[Any]:
+def text_type(gaps: bool) -> np.dtype[Any]:
     return np.dtypes.StringDType(na_object=None) if gaps else np.dtypes.StringDType()
 
 

@@ -62,7 +62,7 @@ def a_loop_that_outlives_the_cluster_starts_no_other():
     batches = iter(loader)
     next(batches)
     (threads,) = loader.engine.workers.running
-    while threads._scheduler._busy or not threads._scheduler._started:
+    while threads._scheduler._busy or not threads._scheduler.started:
         time.sleep(0.01)
     ray.shutdown()
 

@@ -14,6 +14,7 @@ from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.sources.arrays import Arrays
 from stoker.dataset.sources.tabular import Stray, sequence_kinds
+from stoker.tables.table import text_type
 
 
 def gathered(columns: Mapping[str, Array], counts: Indices, schema: Schema) -> Node:
@@ -21,14 +22,16 @@ def gathered(columns: Mapping[str, Array], counts: Indices, schema: Schema) -> N
     offsets = np.concatenate([[0], np.cumsum(counts)])
     lists: dict[str, Any] = {}
     for name, values in columns.items():
+        if values.dtype == object and schema[name] == Plain((), "str"):
+            # Much repeated text is stored as objects, but saved states know these lists as text.
+            _check_no_stray(values)
+            values = values.astype(text_type(None in values))
         if values.dtype == object:
             _check_no_stray(values)
             lists[name] = np.fromiter((piece.tolist() for piece in np.split(values, offsets[1:-1])), object)
         else:
             lists[name] = Ragged(values, offsets)
-    # Much repeated text is stored as objects.
-    texts: dict[str, Kind] = {name: Plain((None,), "str") for name in lists if schema[name] == Plain((), "str")}
-    return Leaf(Arrays(lists, texts | sequence_kinds(lists)))
+    return Leaf(Arrays(lists, sequence_kinds(lists)))
 
 
 def with_gaps(columns: Mapping[str, Array], schema: Schema) -> Node:

@@ -36,7 +36,7 @@ class Stepped(Node):
         super().__init__(parent.length, schema, parent)
         self.step = step
         advice = " To keep it, pass keep=True." if getattr(step, "keep", None) is False else ""
-        schema.removed |= dict.fromkeys(action.removes, f"{describe(step)} has removed it.{advice}")
+        schema.__removed__ |= dict.fromkeys(action.removes, f"{describe(step)} has removed it.{advice}")
         self.random_steps += action.random
         self.cheap = self.cheap and action.cheap
         self.step_counts = self.step_counts + Counter([describe(step)])

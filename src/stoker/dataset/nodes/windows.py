@@ -99,8 +99,8 @@ class Windows(Node):
             if name != group:
                 kinds[name + _NEXT] = _repeated(kind, self.horizon)
         super().__init__(len(owners), Schema(kinds, parent.schema), parent)
-        for name, why in parent.schema.removed.items() if self.horizon else ():
-            self.schema.removed[name + _NEXT] = f"it would come from {name!r}, but {why}"
+        for name, why in parent.schema.__removed__.items() if self.horizon else ():
+            self.schema.__removed__[name + _NEXT] = f"it would come from {name!r}, but {why}"
 
     def reader(self, wanted: Wanted) -> Read:
         ahead = self.horizon and (wanted is None or any(self.source_of(name) != name for name in wanted))
