@@ -24,11 +24,11 @@ def sizes_of(data):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_caption_is_found_and_read_as_people_save_it(tmp_path, name, encoding):
     save(tmp_path / "cats/a.b.jpg")
-    (tmp_path / "cats" / name).write_bytes("A café,\r\n007 \r\n".encode(encoding))
+    (tmp_path / "cats" / name).write_bytes("A café,\r\n007\rby night \r\n".encode(encoding))
 
     data = stoker.read_images(tmp_path, captions=True)
 
-    assert [data[0]["caption"]] == data.column("caption").tolist() == ["A café,\n007"]
+    assert [data[0]["caption"]] == data.column("caption").tolist() == ["A café,\n007\nby night"]
     assert not [note for note in data.tree.notes() if "other file" in note]
 
 

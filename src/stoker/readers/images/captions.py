@@ -110,6 +110,6 @@ class Captions:
         from stoker.tables.text import as_utf8
 
         try:
-            return str(as_utf8("", content, None), "utf-8").replace("\r\n", "\n").strip()
+            return str(as_utf8("", content, None), "utf-8").replace("\r\n", "\n").replace("\r", "\n").strip()
         except DataError:
             raise Refusal(f"{self.files.locate(row)} is not text in UTF-8. Save it in that encoding.") from None
