@@ -12,7 +12,6 @@ import numpy as np
 import optax
 
 import stoker
-from stoker.train import Checkpoints, Run, Termination
 
 EPOCHS, SAVE_EVERY = 5, 50
 OPTIMIZER = optax.adam(0.03)
@@ -44,11 +43,11 @@ def main(argv: list[str] | None = None) -> dict:
     state = {"weights": weights, "optimizer": OPTIMIZER.init(weights), "key": jax.random.key(0), "step": 0}
 
     # The loader is loaded in place. The state is a template, and comes back with the saved values.
-    checkpoints = Checkpoints(Run(options.run).checkpoints)
+    checkpoints = stoker.train.Checkpoints(stoker.train.Run(options.run).checkpoints)
     if saved := checkpoints.load("last", state=state, loader=loader):
         state = saved["state"]
 
-    with Termination() as termination:
+    with stoker.train.Termination() as termination:
         while loader.epoch < EPOCHS:
             for x, y in loader:
                 state = train_step(state, x, y)
