@@ -22,15 +22,15 @@ def gathered(columns: Mapping[str, Array], counts: Indices, schema: Schema) -> N
     offsets = np.concatenate([[0], np.cumsum(counts)])
     lists: dict[str, Any] = {}
     for name, values in columns.items():
-        if values.dtype == object and schema[name] == Plain((), "str"):
-            # Much repeated text is stored as objects, but saved states know these lists as text.
-            _check_no_stray(values)
-            values = values.astype(text_type(None in values))
-        if values.dtype == object:
-            _check_no_stray(values)
-            lists[name] = np.fromiter((piece.tolist() for piece in np.split(values, offsets[1:-1])), object)
-        else:
+        if values.dtype != object:
             lists[name] = Ragged(values, offsets)
+            continue
+        _check_no_stray(values)
+        if schema[name] == Plain((), "str"):
+            # Much repeated text is stored as objects, but saved states know these lists as text.
+            lists[name] = Ragged(values.astype(text_type(None in values)), offsets)
+        else:
+            lists[name] = np.fromiter((piece.tolist() for piece in np.split(values, offsets[1:-1])), object)
     return Leaf(Arrays(lists, sequence_kinds(lists)))
 
 

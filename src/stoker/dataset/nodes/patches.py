@@ -21,7 +21,7 @@ from stoker.core.keys import key_of, keys_at
 from stoker.core.values import Batch, Indices
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.parts import joined
-from stoker.dataset.nodes.rows import Rows
+from stoker.dataset.nodes.rows import Rows, maker_of_rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.integrations.deep_calls import at_any_depth
@@ -100,8 +100,7 @@ def read_together(node: Node) -> Indices | None:
 @at_any_depth
 def _numbers(node: Node) -> Indices:
     """As `read_together`, with gaps."""
-    while node.same_rows and node.parents:
-        node = node.parents[0]
+    node = maker_of_rows(node)
     if isinstance(node, Patches):
         return node.rows
     if isinstance(node, Rows) and node.all_of(Patches):

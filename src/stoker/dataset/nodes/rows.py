@@ -91,10 +91,16 @@ def taken(parent: Node, choice: Any) -> Rows:
     return node
 
 
-def indices_of(node: Node) -> Indices | None:
-    """The numbers of its rows in the dataset that the user took them from; None if they have changed since."""
+def maker_of_rows(node: Node) -> Node:
+    """The node that read, chose or cut these rows, below all that only change their columns."""
     while node.same_rows and node.parents:
         node = node.parents[0]
+    return node
+
+
+def indices_of(node: Node) -> Indices | None:
+    """The numbers of its rows in the dataset that the user took them from; None if they have changed since."""
+    node = maker_of_rows(node)
     return node.rows if isinstance(node, Rows) and node.has_indices else None
 
 

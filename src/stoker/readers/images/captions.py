@@ -1,6 +1,5 @@
 """The `caption` column: the text file beside each picture."""
 
-import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,7 +8,7 @@ import numpy as np
 from stoker.columns.kinds import Plain
 from stoker.core.errors import DataError, Refusal, counted, some
 from stoker.core.values import Array, Batch, Indices
-from stoker.dataset.joining.names import stem
+from stoker.dataset.joining.names import composed, stem
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
@@ -76,7 +75,7 @@ def _texts_beside(files: Files, pictures: list[str], suffixes: tuple[str, ...]) 
 
 
 def _loosened(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
+    return composed(name).lower()
 
 
 class Captions:

@@ -6,6 +6,7 @@ from stoker.core.redaction import redacted
 from stoker.core.values import Array, object_array
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.rows import maker_of_rows
 from stoker.dataset.sources.tabular import Tabular
 from stoker.train.serving.series import windows_of
 
@@ -15,8 +16,7 @@ def sources_of(data: Dataset) -> Array:
     node, rows = data.tree.root, np.arange(len(data))
     if windows := windows_of(data):
         node, rows = windows.parents[0], windows.rows_of(rows, 0, 1).ravel()
-    while node.same_rows and node.parents:
-        node = node.parents[0]
+    node = maker_of_rows(node)
     if not (isinstance(node, Leaf) and isinstance(node.source, Tabular)):
         return object_array([redacted(data.tree.locate(row) or f"row {row}") for row in range(len(data))])
     # A table has too many rows to ask for each.

@@ -7,7 +7,7 @@ import numpy as np
 from stoker.core.errors import Refusal, counted, warn
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.rows import maker_of_rows
 from stoker.dataset.nodes.windows import Windows
 from stoker.dataset.series.times import ranks_of, time_columns
 
@@ -18,9 +18,7 @@ def out_of_order(time: str) -> Refusal:
 
 def windows_of(data: Dataset) -> Windows | None:
     """The windows that the dataset's rows are, if they are any."""
-    node: Node = data.tree.root
-    while node.same_rows and node.parents:
-        node = node.parents[0]
+    node = maker_of_rows(data.tree.root)
     return node if isinstance(node, Windows) else None
 
 
