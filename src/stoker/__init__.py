@@ -5,6 +5,8 @@ import typing
 
 from stoker.columns.action import Action, Step
 from stoker.columns.kinds import Image, Kind, Mask, Plain, Sequence, Volume
+from stoker.columns.objects.kinds import Boxes, Keypoints, PerObject
+from stoker.columns.objects.masks import ObjectMasks
 from stoker.columns.pad import Pad
 from stoker.columns.source import Source
 from stoker.core.errors import DataError, SampleError, StokerError, StokerWarning
@@ -23,17 +25,21 @@ __version__ = "0.2.0"
 __all__ = [
     "Action",
     "Balanced",
+    "Boxes",
     "ByClass",
     "ByLength",
     "DataError",
     "Dataset",
     "Epoch",
     "Image",
+    "Keypoints",
     "Kind",
     "Loader",
     "Mask",
+    "ObjectMasks",
     "Order",
     "Pad",
+    "PerObject",
     "Plain",
     "Plan",
     "SampleError",

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from stoker.columns.kinds import Image, Mask, Raster, Volume, follows
+from stoker.columns.objects.groups import groups_of
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
 
@@ -28,8 +29,11 @@ def axes_of(schema: Schema) -> dict[str, int]:
 def followers_of(schema: Schema, moved: Collection[str]) -> dict[str, str]:
     """The columns that have to follow when these are moved, each with the column that it belongs to."""
     axes = axes_of(schema)
+    of_objects = {name: group.image for group in groups_of(schema) for name in group.kinds}
     owners = {
-        name: _owner(name, schema, axes) for name, kind in schema.items() if follows(kind) or (kind.of and name in axes)
+        name: of_objects.get(name) or _owner(name, schema, axes)
+        for name, kind in schema.items()
+        if follows(kind) or (kind.of and name in axes)
     }
     return {name: owner for name, owner in owners.items() if not set(moved).isdisjoint(_owners_above(name, owners))}
 

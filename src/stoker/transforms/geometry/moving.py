@@ -9,6 +9,9 @@ import numpy as np
 from stoker.columns.belonging import axes_of, followers_of
 from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.kinds import Kind, Mask, Raster
+from stoker.columns.objects.groups import groups_of
+from stoker.columns.objects.kinds import Objects
+from stoker.columns.objects.masks import ObjectMasks
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
@@ -45,6 +48,10 @@ class Moving:
             self._owners[SPACING], self._kinds[SPACING] = str(spaced), Spacing()
         #: For each follower, the column whose sizes it needs. The runner adds that one's guide in turn.
         self.guides: dict[str, tuple[str, ...]] = {name: (owner,) for name, owner in self._owners.items()}
+        #: The sets of objects in the images that are moved, by their anchors.
+        self.groups = {group.anchor: group for group in groups_of(schema) if group.anchor in self._owners}
+        for anchor, group in self.groups.items():
+            self.guides |= {name: (group.image, anchor) for name in group.kinds if name != anchor}
 
     def kinds_after(self, axes: int, size_after: Callable[[Size], Size]) -> dict[str, Kind]:
         """What the step writes, given how it changes the last `axes` of a leader's size."""
@@ -56,6 +63,9 @@ class Moving:
                 shape = kind.shape or (None,) * (last if isinstance(kind, Mask) else last + 1)
                 size = size_after(shape[last - axes : last]) if name in self.leaders else (None,) * axes
                 kinds[name] = replace(kind, shape=(*shape[: last - axes], *size, *shape[last:]))
+            elif isinstance(kind, Objects):
+                is_drawn = isinstance(kind, ObjectMasks)
+                kinds[name] = replace(kind, shape=None if is_drawn else kind.shape and (None, *kind.shape[1:]))
             elif isinstance(self._kinds[name], Spacing):
                 kinds[name] = replace(kind, dtype=spacing_type(kind.dtype))
             else:
@@ -80,6 +90,9 @@ class Moving:
         for follower in followers:
             if follower in self._axes:
                 moved.update(self.moved(follower, batch, partial(_scaled, changes, follower, name)))
+                continue
+            if isinstance(self._kinds[follower], Objects):
+                moved.update(self.groups[follower].moved(batch, records) if follower in self.groups else {})
                 continue
             values = batch[follower]
             for record in records:

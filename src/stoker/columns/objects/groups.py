@@ -1,0 +1,104 @@
+"""Which columns describe the same objects, and keeping those in step."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from stoker.columns.kinds import Image, Mask
+from stoker.columns.objects.flat import split
+from stoker.columns.objects.kinds import Boxes, Keypoints, Objects, PerObject
+from stoker.columns.objects.masks import ObjectMasks
+from stoker.columns.records import Record
+from stoker.columns.schema import Schema
+from stoker.core.errors import DataError, Refusal
+from stoker.core.values import Array, Batch
+
+
+@dataclass(frozen=True)
+class Group:
+    """The columns of one set of objects. A batch may lack any of them but the `anchor`."""
+
+    image: str
+    #: The column that tells which objects are left: the boxes, or else the masks, or else the keypoints.
+    anchor: str
+    kinds: Mapping[str, Objects]
+
+    def moved(self, batch: Batch, records: Iterable[Record]) -> Batch:
+        """The group's columns after their image's records, without the objects that have nothing left."""
+        moved = self.checked(batch)
+        for record in records:
+            moved = {name: self.kinds[name].follow_batch(values, record) for name, values in moved.items()}
+        left = self.kinds[self.anchor]._left(moved[self.anchor])
+        return moved if left is None else self.kept(moved, left)
+
+    def kept(self, batch: Batch, keep: Array) -> Batch:
+        """The group's columns with only some objects. `keep` has a flag for each object of the whole batch."""
+        own = {name: batch[name] for name in self.kinds if name in batch}
+        if keep.all():
+            return own
+        flags = split(keep, self.kinds[self.anchor]._counts(own[self.anchor]))
+        return {name: self.kinds[name]._kept(values, flags) for name, values in own.items()}
+
+    def checked(self, batch: Batch) -> Batch:
+        """The group's columns, if they agree on how many objects each sample has."""
+        own = {name: batch[name] for name in self.kinds if name in batch}
+        counts = {name: self.kinds[name]._counts(values) for name, values in own.items()}
+        for name in own:
+            if counts[name] != counts[self.anchor]:
+                has, due = next(
+                    pair for pair in zip(counts[name], counts[self.anchor], strict=True) if len({*pair}) > 1
+                )
+                raise Refusal(
+                    f"{name!r} and {self.anchor!r} describe the same objects, but have {has} and {due} of them. "
+                    "Code that drops an object has to drop it from all its columns."
+                )
+        return own
+
+
+def groups_of(schema: Schema) -> list[Group]:
+    """The sets of objects that a dataset's columns describe."""
+    members: dict[str, dict[str, Objects]] = {}
+    for name, kind in schema.items():
+        if isinstance(kind, Objects):
+            members.setdefault(_anchor(name, schema), {})[name] = kind
+    return [Group(_image(anchor, schema), anchor, kinds) for anchor, kinds in members.items()]
+
+
+def _anchor(name: str, schema: Schema) -> str:
+    kind = schema[name]
+    if isinstance(kind, Boxes):
+        return name
+    if isinstance(kind, PerObject):
+        placed = schema.named(Boxes, ObjectMasks, Keypoints)
+        if kind.of in placed:
+            return _anchor(kind.of, schema)
+        if kind.of in ("boxes", None) and len(anchors := {_anchor(each, schema) for each in placed}) == 1:
+            return anchors.pop()
+        raise _astray(name, schema, "boxes, masks or keypoints", placed)
+    if kind.of in schema.named(Boxes):
+        return kind.of
+    image = _image(name, schema)
+    if boxes := [each for each in schema.named(Boxes) if _image(each, schema) == image]:
+        if len(boxes) > 1 and "boxes" not in boxes:
+            raise _astray(name, schema, "boxes of its image", boxes)
+        return "boxes" if "boxes" in boxes else boxes[0]
+    others = (*schema.named(ObjectMasks), *schema.named(Keypoints))
+    return next(each for each in others if schema[each].of not in schema.named(Boxes) and _image(each, schema) == image)
+
+
+def _image(name: str, schema: Schema) -> str:
+    of, images = schema[name].of, schema.named(Image) or schema.named(Mask)
+    if of in schema.named(Image, Mask):
+        return of
+    if of in ("image", None) and (len(images) == 1 or "image" in images):
+        return "image" if "image" in images else images[0]
+    raise _astray(name, schema, "images", images)
+
+
+def _astray(name: str, schema: Schema, what: str, choices: Iterable[str]) -> DataError:
+    kind, names = schema[name], list(choices)
+    advice = (
+        f"Name one, as in cast({name}=stoker.{type(kind).__name__}(of={names[0]!r})), or" if names else "Keep it, or"
+    )
+    return DataError(
+        f"column {name!r} belongs to {kind.of!r}, and the columns of {what} are {names}. {advice} drop {name!r}."
+    )
