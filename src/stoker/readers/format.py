@@ -50,6 +50,8 @@ class Format(FileType):
     #: For a format that is an arrangement of other formats' files, such as photos with their annotations: whether a
     #: path or URL is laid out so. It alone then recognises the format, and the doctor leaves the splits to the reader.
     layout: Callable[[str], bool] | None = None
+    #: For such a format, each split that lies under a path, by its name: the source and the options that read it.
+    splits: Callable[[str], Mapping[str, tuple[str, Mapping[str, Any]]]] | None = None
     #: Its files mostly describe the files beside them, so they are the data only where there is nothing else.
     describes_others: bool = False
 
