@@ -22,12 +22,14 @@ from stoker.storage.atomic import PRIVATE, atomic_path
 from stoker.storage.cache.derived_files import keep, kept_path
 from stoker.storage.cache.packing import ALIGNMENT, pack, unpack
 from stoker.storage.cache.permissions import make_folder
+from stoker.storage.maps import Map
 
 SUFFIX = ".index"
 
 _FORMAT = 1
 #: The name of the array that holds the version and the facts, as JSON.
 _HEAD = ""
+_CHECKED_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +47,10 @@ def encoded(index: Index, version: str) -> tuple[bytes, bytes]:
     return zlib.crc32(packed).to_bytes(ALIGNMENT, "little"), packed
 
 
-def decoded(content: memoryview, version: str) -> Index | None:
+def decoded(content: memoryview, version: str, checksum: int | None = None) -> Index | None:
     """The index in an entry's bytes, with arrays that are views of them. None if it is damaged or another version."""
     packed = content[ALIGNMENT:]
-    if int.from_bytes(content[:ALIGNMENT], "little") == zlib.crc32(packed):
+    if int.from_bytes(content[:ALIGNMENT], "little") == (zlib.crc32(packed) if checksum is None else checksum):
         with contextlib.suppress(Exception):
             arrays = unpack(packed)
             *written_as, facts = json.loads(arrays.pop(_HEAD).tobytes())
@@ -90,6 +92,21 @@ class Entry:
                 return decoded(content[: file.readinto(content)], self.version)
         except OSError:
             return None
+
+    def mapped(self) -> Index | None:
+        """`load` with arrays that are read-only views of the file, which cost memory only where they are read."""
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(ALIGNMENT)
+                checksum = 0
+                while piece := file.read(_CHECKED_AT_ONCE):
+                    checksum = zlib.crc32(piece, checksum)
+                return decoded(memoryview(Map.of(file.fileno())), self.version, checksum)
+        except ValueError:
+            return None
+        except OSError:
+            # Some drives cannot map.
+            return self.load()
 
     def save(self, index: Index) -> None:
         def write(draft: Path) -> None:

@@ -1,0 +1,1 @@
+"""Pictures with annotated objects: COCO, YOLO and VOC, and what their readers share."""
