@@ -22,6 +22,7 @@ FLAT = [
     T.CenterCrop(30),
     T.CenterCrop((50, 31)),
     T.CropToAspect([(60, 80), (80, 60)], interpolation="nearest"),
+    T.Letterbox((70, 96), interpolation="nearest"),
     T.PadToSize((45, 61), 7, mask_fill=2),
     T.RandAugment(magnitude=4),
     T.RandomAffine(30, (0.1, 0.1), (0.9, 1.3), (-9, 9, -9, 9)),
@@ -31,11 +32,14 @@ FLAT = [
     T.RandomResizedCrop((60, 50), (0.6, 1.0), interpolation="nearest"),
     T.RandomRotate90(),
     T.RandomRotation(90, expand=True),
+    T.RandomShortestSize([60, 80], 90, "nearest"),
     T.RandomVerticalFlip(),
+    T.RandomZoomOut(9, (1, 2)),
     T.Resize((60, 50), "nearest"),
     T.Resize((50, 72), "nearest", fit="cover"),
     T.Resize(80, "nearest"),
     T.Resize(scale=(2, 1.5), interpolation="nearest"),
+    T.ScaleJitter((60, 50), (1, 2), "nearest"),
     T.TimmRandAugment("rand-m4-n4"),
     T.TrivialAugmentWide(),
     T.RandomApply([T.RandomVerticalFlip(), T.Resize(60, "nearest")]),
@@ -51,7 +55,7 @@ DEEP = [
     T.Resize((24, 60, 50), "nearest"),
 ]
 COLOURS = [T.ColorJitter(0.3, 0.3), T.GaussianBlur(3), T.Grayscale(3), T.Normalize(), T.RandomErasing(1)]
-COLOURS += [T.NormalizeIntensity(), T.RandomSolarize(128), T.RescaleIntensity((1, 99))]
+COLOURS += [T.NormalizeIntensity(), T.RandomPhotometricDistort(), T.RandomSolarize(128), T.RescaleIntensity((1, 99))]
 UNRECORDED = [T.CutMix(num_classes=COUNT), T.MixUp(num_classes=COUNT), T.Wrap(lambda image: image)]
 POLICIES = (T.AutoAugment, T.RandAugment, T.TimmRandAugment, T.TrivialAugmentWide)
 
@@ -107,7 +111,8 @@ def test_every_step_on_pixels_is_listed():
     listed = {type(step) for step in (*FLAT, *DEEP, *COLOURS, *UNRECORDED)}
     on_pixels = {kind for kind in built_in().values() if kind.__module__.split(".")[2] not in ("tabular", "text")}
 
-    assert on_pixels - listed == {T.SplitChannels}
+    # The last three need objects, and go through every kind in their own tests.
+    assert on_pixels - listed == {T.SplitChannels, T.Mosaic, T.RandomIoUCrop, T.SanitizeBoundingBoxes}
 
 
 @pytest.mark.parametrize(("axes", "step"), CASES, ids=str)

@@ -10,6 +10,7 @@ import stoker
 from stoker import transforms as T
 from tests.samples import assert_same, photo
 from tests.transforms.columns import whole_batch
+from tests.transforms.detection.scenes import scenes
 
 TABLE = stoker.from_arrays(
     x=[0.1, np.nan, 1 / 3, 7],
@@ -69,6 +70,14 @@ EXAMPLES = [
     (PHOTOS, T.RandomErasing(1, value="random_color", count=(1, 3))),
     (PHOTOS, T.TrivialAugmentWide(fill=(1, 2, 3))),
     (PHOTOS, T.RandomErasing(1, value="random")),
+    (PHOTOS, T.Letterbox((30, 40), (1, 2, 3), auto=True, stride=4)),
+    (PHOTOS, T.Mosaic(16, 0.5, center_range=(0.8, 1.2))),
+    (PHOTOS, T.RandomPhotometricDistort(hue=0, p=0.8)),
+    (PHOTOS.head(1), T.RandomShortestSize(range(8, 20, 4), 16)),
+    (PHOTOS.head(1), T.RandomZoomOut((1, 2, 3), (1, 2))),
+    (PHOTOS.head(1), T.ScaleJitter((16, 12))),
+    (scenes(4).subset([3]), T.RandomIoUCrop(sampler_options=[0, 0.1])),
+    (scenes(4).subset([3]), T.SanitizeBoundingBoxes(9, labels_getter=lambda sample: sample["labels"])),
     (PHOTOS, T.MixUp(0.2, num_classes=3)),
     (PHOTOS, T.CutMix(num_classes=3)),
     (PHOTOS, T.RandomApply([T.RandomChoice([T.Grayscale(3), T.ColorJitter(0.5)], p=[1, 2]), T.GaussianBlur(3)], 0.8)),

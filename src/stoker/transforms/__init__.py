@@ -5,6 +5,12 @@ from stoker.transforms.colour.channels import SplitChannels
 from stoker.transforms.colour.erasing import RandomErasing
 from stoker.transforms.colour.intensity import NormalizeIntensity, RescaleIntensity
 from stoker.transforms.colour.normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
+from stoker.transforms.detection.distort import RandomPhotometricDistort
+from stoker.transforms.detection.iou_crop import RandomIoUCrop
+from stoker.transforms.detection.mosaic import Mosaic
+from stoker.transforms.detection.sanitize import SanitizeBoundingBoxes
+from stoker.transforms.detection.scaling import Letterbox, RandomShortestSize, ScaleJitter
+from stoker.transforms.detection.zoom_out import RandomZoomOut
 from stoker.transforms.fitting import fit
 from stoker.transforms.geometry.affine import RandomAffine, RandomRotate90, RandomRotation
 from stoker.transforms.geometry.aspect import CropToAspect
@@ -46,8 +52,10 @@ __all__ = [
     "GaussianBlur",
     "Grayscale",
     "Impute",
+    "Letterbox",
     "MinMax",
     "MixUp",
+    "Mosaic",
     "Normalize",
     "NormalizeIntensity",
     "OneHot",
@@ -61,15 +69,21 @@ __all__ = [
     "RandomDepthFlip",
     "RandomErasing",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
     "RandomPatch",
+    "RandomPhotometricDistort",
     "RandomResizedCrop",
     "RandomRotate90",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resample",
     "RescaleIntensity",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "ScaleJitter",
     "SplitChannels",
     "Stack",
     "Standardize",

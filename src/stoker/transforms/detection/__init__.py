@@ -1,0 +1,1 @@
+"""The steps of detection recipes."""
