@@ -10,7 +10,6 @@ import stoker
 from stoker import transforms as T
 from tests.samples import assert_same, photo
 from tests.transforms.columns import whole_batch
-from tests.transforms.detection.scenes import scenes
 
 TABLE = stoker.from_arrays(
     x=[0.1, np.nan, 1 / 3, 7],
@@ -23,6 +22,7 @@ TABLE = stoker.from_arrays(
 PHOTOS = stoker.from_arrays(image=np.stack([photo(20, 24, seed) for seed in range(4)]), label=[0, 1, 1, 2]).cast(
     image=stoker.Image()
 )
+BOXED = PHOTOS.head(1).with_columns(boxes=np.float32([[[2, 3, 20, 15], [9, 9, 12, 12]]])).cast(boxes=stoker.Boxes())
 SCANS = stoker.from_arrays(volume=np.arange(480).reshape(4, 4, 5, 6), mask=np.arange(480).reshape(4, 4, 5, 6) % 3).cast(
     volume=stoker.Volume(), mask=stoker.Mask()
 )
@@ -76,8 +76,8 @@ EXAMPLES = [
     (PHOTOS.head(1), T.RandomShortestSize(range(8, 20, 4), 16)),
     (PHOTOS.head(1), T.RandomZoomOut((1, 2, 3), (1, 2))),
     (PHOTOS.head(1), T.ScaleJitter((16, 12))),
-    (scenes(4).subset([3]), T.RandomIoUCrop(sampler_options=[0, 0.1])),
-    (scenes(4).subset([3]), T.SanitizeBoundingBoxes(9, labels_getter=lambda sample: sample["labels"])),
+    (BOXED, T.RandomIoUCrop(sampler_options=[0, 0.1])),
+    (BOXED, T.SanitizeBoundingBoxes(9, labels_getter=lambda sample: sample["labels"])),
     (PHOTOS, T.MixUp(0.2, num_classes=3)),
     (PHOTOS, T.CutMix(num_classes=3)),
     (PHOTOS, T.RandomApply([T.RandomChoice([T.Grayscale(3), T.ColorJitter(0.5)], p=[1, 2]), T.GaussianBlur(3)], 0.8)),
