@@ -1,21 +1,22 @@
 """The kind of instance masks."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from stoker.columns.objects.flat import samples_of
 from stoker.columns.objects.kinds import Objects
-from stoker.columns.pending import Pending
+from stoker.columns.objects.outlines import Outlines
 from stoker.columns.records import Record
-from stoker.core import work
 from stoker.core.values import Array
 
 
 @dataclass(frozen=True, repr=False)
 class ObjectMasks(Objects):
     """A mask for each object, uint8 (objects, height, width), which is 1 on the object and 0 elsewhere.
+
+    Polygons and run lengths are drawn only when a batch wants them, and straight at the final size.
 
     Args:
         of: The image column, or the boxes of the same objects where the image has several columns of boxes.
@@ -24,14 +25,18 @@ class ObjectMasks(Objects):
 
     of: str | None = field(default="image", kw_only=True)
 
+    def follow(self, value: Any, record: Record) -> Any:
+        of_one = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}
+        return self.follow_batch([value], replace(record, **of_one)).realize()[0]
+
     def follow_batch(self, values: Any, record: Record) -> Any:
-        counts, masks = self._counts(values), [mask for value in values for mask in value]
-        own = record.take(samples_of(counts))
-        moved = iter(Pending.around(masks, True).then(own, work.current().stage).realize() if masks else ())
-        return [
-            np.array([next(moved) for _ in range(count)], np.uint8).reshape(count, *size)
-            for count, size in zip(counts, record.after.T.tolist(), strict=True)
-        ]
+        return Outlines.around(values).then(record)
+
+    def _counts(self, values: Any) -> list[int]:
+        return values.counts() if isinstance(values, Outlines) else super()._counts(values)
 
     def _left(self, values: Any) -> Array:
-        return np.concatenate([value.any(axis=(1, 2)) for value in values])
+        return Outlines.around(values).visible()
+
+    def _kept(self, values: Any, keep: Sequence[Array]) -> Any:
+        return values.kept(keep) if isinstance(values, Outlines) else super()._kept(values, keep)
