@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from stoker.core.errors import DataError, Refusal
@@ -10,7 +11,7 @@ from stoker.dataset.dataset import Dataset
 from stoker.readers.format import Format
 from stoker.readers.registry import FORMATS
 from stoker.storage.file_types import HEAD_BYTES, FileType
-from stoker.storage.files.finding import UnwantedError, Where
+from stoker.storage.files.finding import UnwantedError, Where, listing_once
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.urls import normal
@@ -24,6 +25,9 @@ _LARGE_BYTES = 1 << 16
 def read(source: Where, **options: Any) -> Dataset:
     """Read a file, folder, glob, list or URL with the reader of its format, which gets the options.
 
+    Pictures with COCO, YOLO or VOC annotations are read with those, unless an option is one that only their files' own
+    reader has, such as `labels=False`.
+
     Of several formats in one folder, the one with by far the most files is read. Tables mostly describe the
     files beside them, so they do not count. Where two formats may each be the data, it raises and names both readers.
 
@@ -31,18 +35,22 @@ def read(source: Where, **options: Any) -> Dataset:
         source: A file, folder, glob or URL, or a list of them.
         **options: The arguments of the reader that is chosen.
     """
-    return format_of(source).reader(source, **options)
+    with listing_once():
+        return format_of(source, options).reader(source, **options)
 
 
-def format_of(source: Where) -> Format:
-    """The format that the source is laid out as, or else that of its files."""
-    return format_by_layout(source) or _format_by_files(source, [each for each in FORMATS if not each.layout])
+def format_of(source: Where, options: Collection[str] = ()) -> Format:
+    """The format that the source is laid out as, if its reader takes these options, or else that of its files."""
+    by_files = [each for each in FORMATS if not each.layout]
+    return format_by_layout(source, options) or _format_by_files(source, by_files)
 
 
-def format_by_layout(source: Where) -> Format | None:
+def format_by_layout(source: Where, options: Collection[str] = ()) -> Format | None:
     if not isinstance(source, str | os.PathLike):
         return None
-    found = [each for each in FORMATS if each.layout and each.layout(normal(source))]
+    with listing_once():
+        found = [each for each in FORMATS if each.layout and each.layout(normal(source))]
+    found = [each for each in found if set(options) <= set(each.arguments)]
     if len(found) > 1:
         raise _either(normal(source), found[0], found[1])
     return next(iter(found), None)

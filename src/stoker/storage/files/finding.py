@@ -4,7 +4,9 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from stoker.core.errors import DataError
@@ -31,6 +33,7 @@ _THUMBNAILS = re.compile(r"(.*/)?[_@]*thumb(nail)?s?/", re.IGNORECASE)
 _THUMBNAIL_TAG = re.compile(r"^(tn|thumbs?)[-_]|[-_.]thumb(nail)?$|\.(jpe?g|png)$", re.IGNORECASE)
 _MOST_SPELT = 1_000_000
 _SNIFFED_OF_A_SUFFIX = 32
+_LISTED = ContextVar[dict[str, dict[str, bool] | None]]("listed")
 
 
 class UnwantedError(DataError):
@@ -61,6 +64,24 @@ def find(source: Where, wanted: FileType, arrange: Arrange = list) -> Found:
 
 def place_at(root: str, addresses: Mapping[str, str] | None = None) -> Place:
     return _remote_at(root, addresses) if is_url(root) else Disk(root)
+
+
+def entries_at(folder: str) -> dict[str, bool] | None:
+    """The names in a folder, and whether each is a folder, only to be read. None if it cannot be listed."""
+    listed = _LISTED.get({})
+    if folder not in listed:
+        listed[folder] = place_at(folder).entries("")
+    return listed[folder]
+
+
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """In this block `entries_at` lists no folder twice."""
+    token = _LISTED.set(_LISTED.get({}))
+    try:
+        yield
+    finally:
+        _LISTED.reset(token)
 
 
 def _remote_at(root: str, addresses: Mapping[str, str] | None = None) -> Remote:
