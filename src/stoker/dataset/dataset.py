@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.columns.action import Step
 from stoker.columns.kinds import Kind, Mask, Volume
+from stoker.columns.objects.kinds import Objects
 from stoker.columns.schema import Schema
 from stoker.columns.source import Source
 from stoker.columns.traits import suited
@@ -25,6 +26,7 @@ from stoker.dataset.nodes.chains import folded_rows, relayed, renamed, selected,
 from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Node
+from stoker.dataset.nodes.object_casting import declaration, with_objects_cast
 from stoker.dataset.nodes.patches import Patches
 from stoker.dataset.nodes.pieces import Segments, Spread
 from stoker.dataset.nodes.rows import Rows, indices_of, no_row, taken
@@ -64,7 +66,7 @@ class Dataset:
     def __init__(self, source: Source | Node) -> None:
         if not isinstance(source, Node | Source):
             raise TypeError(f"a source has schema, __len__ and read. For {type(source).__name__}, use from_dataset.")
-        node = relayed(source) if isinstance(source, Node) else leaf_for(source)
+        node = relayed(source) if isinstance(source, Node) else with_objects_cast(leaf_for(source))
         #: What stoker's other layers may know of the dataset. It is not part of the public interface.
         self.tree: Tree[Dataset] = Tree(node, Dataset)
         # The tree is pickled first, since it knows in what order.
@@ -206,10 +208,10 @@ class Dataset:
                 how to read flat values or raw bytes.
         """
         data = self
-        # A mask is laid on its picture, which therefore has to be declared first.
-        for name, kind in sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask)):
+        # Masks and objects are laid on their picture, which therefore has to be declared first.
+        for name, kind in sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask | Objects)):
             renames = bool(getattr(kind, "classes", None) and self.schema.kind(name).classes)
-            data = data.transform(Declare(name, kind, renames and not self.tree.keeps_classes(name)))
+            data = data.transform(declaration(name, kind, renames and not self.tree.keeps_classes(name)))
         return data
 
     def join(self, table: Any, on: str, missing: str = "raise", *, gather: bool = False) -> "Dataset":

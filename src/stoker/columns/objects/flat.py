@@ -10,7 +10,8 @@ from stoker.core.values import Array, Indices
 
 def flattened(values: Sequence[Array] | Array) -> tuple[Array, list[int]]:
     """A new array of the objects of all samples, and how many each sample has."""
-    return np.concatenate(values), list(map(len, values))
+    # A sample without objects may not know their shape or type.
+    return np.concatenate([value for value in values if len(value)] or values[:1]), list(map(len, values))
 
 
 def samples_of(counts: Sequence[int]) -> Indices:

@@ -60,7 +60,7 @@ def groups_of(schema: Schema) -> list[Group]:
     for name, kind in schema.items():
         if isinstance(kind, Objects):
             members.setdefault(_anchor(name, schema), {})[name] = kind
-    return [Group(_image(anchor, schema), anchor, kinds) for anchor, kinds in members.items()]
+    return [Group(image_of(anchor, schema), anchor, kinds) for anchor, kinds in members.items()]
 
 
 def _anchor(name: str, schema: Schema) -> str:
@@ -76,17 +76,22 @@ def _anchor(name: str, schema: Schema) -> str:
         raise _astray(name, schema, "boxes, masks or keypoints", placed)
     if kind.of in schema.named(Boxes):
         return kind.of
-    image = _image(name, schema)
-    if boxes := [each for each in schema.named(Boxes) if _image(each, schema) == image]:
+    image = image_of(name, schema)
+    if boxes := [each for each in schema.named(Boxes) if image_of(each, schema) == image]:
         if len(boxes) > 1 and "boxes" not in boxes:
             raise _astray(name, schema, "boxes of its image", boxes)
         return "boxes" if "boxes" in boxes else boxes[0]
     others = (*schema.named(ObjectMasks), *schema.named(Keypoints))
-    return next(each for each in others if schema[each].of not in schema.named(Boxes) and _image(each, schema) == image)
+    return next(
+        each for each in others if schema[each].of not in schema.named(Boxes) and image_of(each, schema) == image
+    )
 
 
-def _image(name: str, schema: Schema) -> str:
+def image_of(name: str, schema: Schema) -> str:
+    """The image that a column of boxes, keypoints or masks lies on."""
     of, images = schema[name].of, schema.named(Image) or schema.named(Mask)
+    if of in schema.named(Boxes) and not isinstance(schema[name], Boxes):
+        return image_of(of, schema)
     if of in schema.named(Image, Mask):
         return of
     if of in ("image", None) and (len(images) == 1 or "image" in images):

@@ -83,7 +83,7 @@ class Boxes(Objects):
         return split(moved.astype(np.float32), counts)
 
     def _left(self, values: Any) -> Array:
-        boxes = np.concatenate(values)
+        boxes = flattened(values)[0]
         return (boxes[:, 2] - boxes[:, 0] > _ROUNDING) & (boxes[:, 3] - boxes[:, 1] > _ROUNDING)
 
 
@@ -126,6 +126,9 @@ class Keypoints(Objects):
             moved[mirrored] = moved[mirrored][:, self._mirror_order(moved.shape[1])]
         return split(moved, counts)
 
+    def _left(self, values: Any) -> Array:
+        return np.asarray((flattened(values)[0][..., 2] > 0).any(axis=1))
+
     def _mirror_order(self, count: int) -> Array:
         """For each of `count` points, the one that takes its place in a mirror."""
         if self.flip_pairs is None and count > 1:
@@ -152,3 +155,8 @@ class PerObject(Objects):
     """
 
     of: str | None = field(default="boxes", kw_only=True)
+
+
+def is_in_pipeline_form(kind: Kind) -> bool:
+    """Whether a kind names no way of storing its values that `cast` would have to undo."""
+    return not isinstance(kind, Boxes) or (kind.format == "xyxy" and not kind.normalized)

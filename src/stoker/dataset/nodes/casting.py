@@ -46,12 +46,7 @@ class Declare:
                 f"cast reads raw bytes as little-endian. Declare {self.column!r} as {new.dtype!r}, "
                 "and call byteswap() on it in map_batch."
             )
-        if new.classes and (len(set(new.classes)) < len(new.classes) or new.dtype in _TEXT):
-            raise ValueError(f"classes are different names, and make {self.column!r} numbers; got {some(new.classes)}.")
-        if new.classes and old.classes not in (None, new.classes):
-            raise DataError(
-                f"column {self.column!r} has the classes {some(old.classes or ())}. Give others to its reader."
-            )
+        self.check_classes(old)
         if old.mixed_scales and isinstance(new, Image | Volume) and not schema.stale:
             check_widening(f"column {self.column!r}", ("uint8", old.dtype), 2, are_pictures=True)
         known = Kind() if schema.stale or old.dtype == "bytes" else old
@@ -84,6 +79,15 @@ class Declare:
                 run = partial(self._run_under, tuple(masks), run)
                 return Action(run, (self.column, *masks), {self.column: kind, **masks}, deferred=True, cheap=False)
         return Action(run, reads, {self.column: kind}, deferred=True, cheap=not decodes)
+
+    def check_classes(self, old: Kind) -> None:
+        new = self.kind
+        if new.classes and (len(set(new.classes)) < len(new.classes) or new.dtype in _TEXT):
+            raise ValueError(f"classes are different names, and make {self.column!r} numbers; got {some(new.classes)}.")
+        if new.classes and old.classes not in (None, new.classes):
+            raise DataError(
+                f"column {self.column!r} has the classes {some(old.classes or ())}. Give others to its reader."
+            )
 
     def _run_without_headers(self, header_of: Any, run: Any, batch: Batch, keys: Keys) -> Any:
         """The user's code may have parsed the tensors, or left them as they were."""
@@ -132,7 +136,10 @@ class Declare:
         # A map may have dropped the channel axis already.
         if len(values) and axes == getattr(values[0], "ndim", -1):
             values = self._grey(values) if isinstance(values, np.ndarray) else list(map(self._grey, values))
-        return {self.column: self._column(self._numbered(values) if numbers_classes else values)}
+        return {self.column: self.converted(values, numbers_classes)}
+
+    def converted(self, values: Any, numbers_classes: bool) -> Any:
+        return self._column(self._numbered(values) if numbers_classes else values)
 
     def _numbered(self, values: Any) -> Any:
         """Class numbers, from names, lists of names, or numbers that may themselves be the names."""

@@ -151,7 +151,7 @@ def read_with_fitted_masks(
     under = {name: picture_under(name, schema) for name in names if isinstance(schema[name], Mask)}
     batch = read(rows, list(dict.fromkeys([*names, *filter(None, under.values())])))
     for name in under:
-        if _untouched(batch[name], EncodedMasks):
+        if untouched(batch[name], EncodedMasks):
             parts = [replace(p, pictures=replace(p.pictures, sample=codings.get(name, ()))) for p in batch[name].parts]
             batch[name] = Pending(tuple(parts), is_mask=True)
     return {name: laid_on(batch[name], batch[on]) if (on := under.get(name)) else batch[name] for name in names}
@@ -159,7 +159,7 @@ def read_with_fitted_masks(
 
 def laid_on(masks: Any, pictures: Any) -> Any:
     """Tell mask files which picture files they lie on. Values of any other form are returned as they are."""
-    if not (_untouched(masks, EncodedMasks) and _untouched(pictures, Encoded)):
+    if not (untouched(masks, EncodedMasks) and untouched(pictures, Encoded)):
         return masks
     files: dict[int, Any] = {}
     for part in pictures.parts:
@@ -170,14 +170,14 @@ def laid_on(masks: Any, pictures: Any) -> Any:
 
 def reopened_as_masks(pictures: Pending) -> Pending | None:
     """Picture files that no step has touched, to be decoded as stored numbers and not as colours."""
-    if not _untouched(pictures, Encoded):
+    if not untouched(pictures, Encoded):
         return pictures if pictures.is_mask else None
     parts: list[Any] = list(pictures.parts)
     masks = [EncodedMasks(p.pictures.items, None, p.pictures.options, pages=p.pictures.pages) for p in parts]
     return Pending(tuple(replace(part, pictures=own) for part, own in zip(parts, masks, strict=True)), is_mask=True)
 
 
-def _untouched(values: Any, form: type) -> bool:
+def untouched(values: Any, form: type) -> bool:
     if not isinstance(values, Pending) or values.edits:
         return False
     return all(isinstance(part.pictures, form) and not (part.moves or part.tone) for part in values.parts)
