@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -45,8 +46,10 @@ class Upstream(NamedTuple):
 class Culprit(BaseException):
     """The further `row` of `node`, which the step `asker` asked for, has failed in `stage`."""
 
-    def __init__(self, node: Any, row: int, asker: str, stage: str) -> None:
+    def __init__(self, node: Any, row: int, asker: str, stage: str, is_beside: bool) -> None:
         self.node, self.row, self.asker, self.stage = node, row, asker, stage
+        #: It is part of the sample itself, which can therefore never be made.
+        self.is_beside = is_beside
 
 
 def further_reader(
@@ -66,23 +69,26 @@ def further_reader(
         batch = batch if names is None else {name: batch[name] for name in names}
         return batch | realized_together({name: batch[name] for name in batch if eager and name not in guides})
 
-    def blaming(rows: Indices, keys: Keys, epoch: int, eager: bool) -> Batch:
-        try:
-            columns(rows, keys, epoch, True)
-        except Exception as error:
-            raise Culprit(upstream.node, int(rows[0]), asker, work.current().stage) from error
-        return columns(rows, keys, epoch, eager)
-
     def read(inputs: Batch, rows: Indices, draw: Draws) -> list[Batch]:
         # A substitute takes a failed sample's position. With the row in the key, it does not take its further rows too.
         keys = draw.keys(purpose) ^ keys_at(key_of("row"), rows)
-        make = blaming if _BLAMING.get() else columns
+        make = partial(columns, epoch=draw.epoch, eager=not action.deferred)
         return [
-            make(further, keys_at(key_of("further", place), keys), draw.epoch, not action.deferred)
+            blaming(partial(make, further, keys_at(key_of("further", place), keys)), upstream.node, further, asker)
             for place, further in enumerate(_chosen(action, inputs, keys, upstream.length))
         ]
 
     return read
+
+
+def blaming(read: Callable[[], Batch], node: Any, rows: Indices, asker: str, is_beside: bool = False) -> Batch:
+    """`read()`, which gives these rows of `node`. Within `culprit_of`, its failure names the first of them."""
+    if _BLAMING.get():
+        try:
+            realized_together(read())
+        except Exception as error:
+            raise Culprit(node, int(rows[0]), asker, work.current().stage, is_beside) from error
+    return read()
 
 
 def culprit_of(read: Callable[[], object]) -> Culprit | None:

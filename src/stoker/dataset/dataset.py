@@ -21,6 +21,7 @@ from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.filtering import passing
 from stoker.dataset.joining.join import joined
+from stoker.dataset.joining.lookup import looked_up
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.chains import folded_rows, relayed, renamed, selected, with_given
 from stoker.dataset.nodes.leaf import Leaf, leaf_for
@@ -228,6 +229,29 @@ class Dataset:
             gather: A file may have several rows, and each added column holds the list of their values.
         """
         return Dataset(joined(self._node, table_node(table), on, missing, gather))
+
+    def lookup(
+        self, other: "Dataset", rows: str, into: str | Mapping[str, str], *, column: str | None = None
+    ) -> "Dataset":
+        """Add the image, or another column, of the row of `other` that each sample names, as pairs and triplets need.
+
+        It has random draws of its own, both in the transforms of `other` and in those that follow here.
+
+        Args:
+            other: The dataset to take it from. It may be this one.
+            rows: The column of row numbers in `other`. A random `map` may choose them anew in each epoch.
+            into: The name of the new column. A dict gives the new names of several columns, which are then read
+                together, as an image and its mask have to be.
+            column: The column of `other` to take. By default, its image.
+
+        >>> import stoker
+        >>> words = stoker.from_arrays(word=["a", "b", "c"])
+        >>> stoker.from_arrays(j=[2, 0]).lookup(words, rows="j", into="other", column="word")[0]["other"]
+        'c'
+        """
+        if not isinstance(other, Dataset):
+            raise TypeError(f"lookup takes its rows from a stoker dataset; got {type(other).__name__}.")
+        return Dataset(looked_up(self._node, other._node, rows, into, column))
 
     def windows(
         self, length: int, horizon: int = 0, stride: int = 1, group: str | None = None, *, by: By = None

@@ -101,13 +101,14 @@ def sample_error(
     """The error for a row that has failed. `again` makes the sample again, to see whether a further row is to blame."""
     index: int | None = row
     file, subject = node.locate(row), name_row(node, row)
-    culprit = culprit_of(again) if again and node.askers else None
+    culprit = culprit_of(again) if again and (node.askers or any(n.looks_elsewhere for n in node.walk())) else None
     if culprit is not None and type(culprit.__cause__) is type(cause):
         start = _start_of(culprit.node, node, row)
         index = None if start is None else start + culprit.row
         file, stage = culprit.node.locate(culprit.row), culprit.stage
         failed = name_row(culprit.node, culprit.row) if index is None else name_row(node, index)
         subject = f"{failed}, which {culprit.asker} asked for with {subject}"
+        index = row if culprit.is_beside else index
     step = stage.partition(":")[0]
     error = SampleError(f"{step} failed on {subject}{when}.\n  {reason(cause)}", index=index, file=file, step=step)
     error.__cause__ = cause

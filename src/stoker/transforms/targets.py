@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from stoker.columns.kinds import Kind
+from stoker.columns.pairs.kinds import Measured
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
@@ -19,7 +20,9 @@ def targets(step: object, schema: Schema, columns: str | Sequence[str] | None, *
     names = column_names(columns)
     if names == ():
         raise DataError(f"{describe(step)} has no column to act on, since columns= is empty.")
-    names = names or schema.named(*kinds)
+    # Measurements still follow their image.
+    found = schema.named(*kinds)
+    names = names or tuple(name for name in found if not isinstance(schema[name], Measured)) or found
     if not names or not all(isinstance(schema.kind(name), kinds) for name in names):
         wanted = " or ".join(kind.__name__ for kind in kinds)
         raise DataError(

@@ -64,6 +64,8 @@ class Node:
     same_rows = True
     #: It only arranges columns, so their sources can still measure and slice them.
     only_arranges = False
+    #: A sample holds values from other files than the one that `locate` names.
+    looks_elsewhere = False
     #: The `rows_mark` of each node that was folded into this one.
     folded_marks: tuple[object, ...] = ()
 

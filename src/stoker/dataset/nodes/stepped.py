@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.columns.action import Step, schema_after
 from stoker.columns.further_rows import Draws, Fetch, Upstream
+from stoker.columns.pairs.apart import runner_apart
 from stoker.columns.running import Bound
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
@@ -103,8 +104,8 @@ class Stepped(Node):
         if idle:
             return read
         check = partial(self._check_foreseen, bound.action.random) if self.foreseen else None
-        run = bound.runner(wanted, self._upstream(), call=self._call(), check=check)
-        return portioned(self, read, run)
+        runner = partial(bound.runner, upstream=self._upstream(), call=self._call(), check=check)
+        return portioned(self, read, runner_apart(parent.schema, bound.action, wanted, runner))
 
     def _call(self) -> Callable[[Callable[[], Batch], Any, Draws], Batch] | None:
         """What calls the user's code, so that what it draws from any generator follows from the samples' keys."""

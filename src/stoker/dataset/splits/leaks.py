@@ -9,6 +9,7 @@ from stoker.columns.traits import traits_of
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Indices
+from stoker.dataset.joining.lookup import Lookup
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.pieces import Segments
@@ -37,6 +38,8 @@ def check_splittable(node: Node, by_row: bool) -> None:
         raise Refusal(
             "these rows overlap or repeat a sample, so the parts would share data. Pass group= or by=, or split first."
         )
+    if any(below.is_within() for below in node.all_of(Lookup)):
+        raise Refusal("a split after a lookup among the same samples would put them in both parts. Split first.")
     for below in node.all_of(Stepped):
         if _was_fitted_on(below.step, below):
             raise _fitted_before(below.step)

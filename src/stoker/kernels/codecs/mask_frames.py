@@ -9,21 +9,21 @@ from stoker.kernels.codecs.page import Page, size_text, turned, turned_back, tur
 from stoker.kernels.geometry import same_shape
 
 
-def aligned(mask: Array, own_turn: int, picture: Page | None, options: PixelOptions) -> Array:
-    """A stored mask, whose own EXIF orientation is `own_turn`, in the frame in which its picture is delivered."""
+def aligned(mask: Array, own_turn: int, picture: Page | None, options: PixelOptions, what: str = "mask") -> Array:
+    """A stored mask or pair, whose own EXIF orientation is `own_turn`, in the frame of its delivered picture."""
     if picture is None:
         return mask if options.exif is False else turned(mask, own_turn)
     if own_turn == picture.orientation == 1 and mask.shape == picture.size:
         return mask
     upright = turned_size(picture.size, picture.orientation)
-    mask = turned(mask, _turn((mask.shape[0], mask.shape[1]), own_turn, picture, options))
+    mask = turned(mask, _turn((mask.shape[0], mask.shape[1]), own_turn, picture, options, what))
     if options.stretch_masks and mask.shape != upright:
         centres = [(2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(mask.shape, upright, strict=True)]
         mask = mask[np.ix_(*centres)]
     return turned_back(mask, picture.orientation) if options.exif is False else mask
 
 
-def _turn(size: tuple[int, int], own_turn: int, picture: Page, options: PixelOptions) -> int:
+def _turn(size: tuple[int, int], own_turn: int, picture: Page, options: PixelOptions, what: str) -> int:
     """The orientation that takes the mask to the upright picture: its own, none, or the picture's."""
     turn, upright = picture.orientation, turned_size(picture.size, picture.orientation)
     turns = list(dict.fromkeys((turn, own_turn, 1) if options.exif is False else (own_turn, 1, turn)))
@@ -41,7 +41,7 @@ def _turn(size: tuple[int, int], own_turn: int, picture: Page, options: PixelOpt
         )
     if options.exif is None and fitting[0] == 1 and len(fitting) > 1:
         raise Refusal(
-            f"the picture has the EXIF orientation {turn}, and the mask fits it both turned and not. Pass exif=True "
-            "to the reader if the masks were drawn on upright pictures, or exif=False if on the stored pixels."
+            f"the picture has the EXIF orientation {turn}, and the {what} fits it both turned and not. Pass exif=True "
+            f"to the reader if the {what}s were drawn on upright pictures, or exif=False if on the stored pixels."
         )
     return fitting[0]

@@ -28,11 +28,12 @@ from stoker.readers.images.files import ImageFiles, MaskFiles
 from stoker.readers.images.format import PICTURES
 from stoker.readers.images.labels import Labelling
 from stoker.readers.images.pages import MaskVolumes, VolumeFiles, with_a_row_for_each_page
+from stoker.readers.images.several import Several
 from stoker.readers.images.sizes import with_sizes
 from stoker.readers.images.table import names_and_files, without_secrets
 from stoker.readers.images.undecodable import check_unread, find_pictures
 from stoker.readers.paths import Paths
-from stoker.readers.picture_modes import MODES, reader_mode
+from stoker.readers.picture_modes import reader_mode
 from stoker.storage.files.found import Files
 from stoker.tables.options import TABLES
 
@@ -41,9 +42,10 @@ def read_images(
     source: Any,
     masks: Any = None,
     classes: Sequence[object] | None = None,
-    mode: str | None = "RGB",
+    mode: str | Mapping[str, str | None] | None = "RGB",
     *,
-    path: str | None = None,
+    path: str | Sequence[str] | Mapping[str, str] | None = None,
+    paired: Mapping[str, Any] | bool = True,
     root: Any = None,
     labels: bool | str | Sequence[str] = True,
     label_separator: str | None = None,
@@ -68,8 +70,14 @@ def read_images(
         masks: Where the masks lie. Each is paired with its image by name.
         classes: The class names in the order of their numbers. Without it, a held-out split is numbered as its
             training sibling is. With a table and no `labels`, they apply to the column `label`.
-        mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
-        path: The table's column, or a pattern of columns, that names each row's file.
+        mode: "RGB" or "L" gives uint8. None keeps the stored channels and type. A dict gives each column its own.
+        path: The table's column, or a pattern of columns, that names each row's file. A list of columns gives an
+            image for each, under the column's name, and their file names as `<name>_path`. A dict gives each image's
+            name and its column or pattern.
+        paired: More images of the same area, at any resolution: each column's name, and where its files lie. They are
+            matched by name, and get the same crops and flips. Files of one channel beside images of another sort,
+            such as depth maps, keep their stored values, and transforms of colour leave them alone. False says
+            that the several images of `path` are unrelated, so that each gets draws of its own.
         root: The folder under which those files lie.
         labels: Whether subfolders give `label`. With `path`, the column that holds the labels: names are
             numbered, and numbers are kept. A list of columns of 0 and 1 gives a multi-hot `label`.
@@ -78,7 +86,7 @@ def read_images(
             its text. A suffix, such as ".tags", chooses those files.
         sizes: Add the cheap columns `height` and `width`, as the image is delivered before any transform. The first
             opening reads every file's header, and later ones only those of files that have changed.
-        missing: "drop" leaves out rows without a file and images without a mask or a caption.
+        missing: "drop" leaves out rows without a file and images without a mask, a pair or a caption.
         exif: True turns photos upright and False keeps them as stored. By default they are upright, and a mask
             that fits only the stored frame turns with its photo. One that fits both frames is refused.
         background: What transparent pixels are laid on in "RGB" and "L": a colour's name, a level or (r, g, b).
@@ -96,12 +104,13 @@ def read_images(
             pixels a little.
         local_copy: Copy each file to the cache folder when it is first read.
     """
-    one_of("mode", mode, MODES)
     one_of("missing", missing, ("raise", "drop"))
+    several = Several(path, paired, mode, local_copy, missing)
+    path, mode = several.path, several.mode
     labelling = Labelling(labels, classes, label_separator, path)
     options = PixelOptions(exif, background, pages, bands, mask_colors, stretch_masks)
     options.check_mode(mode)
-    finish = partial(_finished, captions=caption_suffixes(captions), sizes=sizes, missing=missing)
+    finish = partial(_finished, captions=caption_suffixes(captions), sizes=sizes, missing=missing, several=several)
     mask_files = None if masks is None else find_pictures(masks, local_copy)
     if path is None:
         if root is not None or not isinstance(source, str | os.PathLike | list | tuple) or _is_table(source):
@@ -109,7 +118,7 @@ def read_images(
         pictures = _source(find_pictures(source, local_copy, caption_suffixes(captions)), mode, fast_decode, options)
         return finish(_in_folders(pictures, mask_files, missing, labelling), pictures)
 
-    table = labelling.table(source, local_copy)
+    table = several.complete_rows(labelling.table(source, local_copy), root)
     names, files = names_and_files(table, path, root, PICTURES, local_copy)
     table = without_secrets(table, path)
     if not files.left_out.keys().isdisjoint(PICTURES.never):
@@ -127,6 +136,7 @@ def read_images(
         node = _with_masks(node, pictures, mask_files, rows, mask_rows, "drop", chosen)
     if len(kept) < table.length:
         table = Rows(table, kept, f"Left out {table.length - len(kept):,} rows that have no {noun}.")
+    several.keep(kept)
     return finish(_beside_table(Rows(node, chosen), labelling.of_table(table), path), pictures)
 
 
@@ -176,7 +186,12 @@ def _with_masks(
 
 
 def _finished(
-    node: Node, pictures: ImageFiles, captions: tuple[str, ...] = (), sizes: bool = False, missing: str = "raise"
+    node: Node,
+    pictures: ImageFiles,
+    captions: tuple[str, ...] = (),
+    sizes: bool = False,
+    missing: str = "raise",
+    several: Several | None = None,
 ) -> Dataset:
     """With the columns and rows that come of each picture's file."""
 
@@ -185,11 +200,15 @@ def _finished(
         return rows
 
     _check_unused(["caption"] * bool(captions) + ["height", "width"] * bool(sizes), node)
+    if several:
+        for name in several.further:
+            node = several.with_column(name, node, pictures, file_rows())
     if captions:
         node = with_captions(node, pictures.files, file_rows(), captions, missing)
     if pictures.options.pages == "rows":
         node = with_a_row_for_each_page(node, pictures.files, pictures.options)
-    return Dataset(with_sizes(node, pictures, file_rows()) if sizes else node)
+    node = with_sizes(node, pictures, file_rows()) if sizes else node
+    return Dataset(several.named(node) if several else node)
 
 
 def _check_unused(names: Iterable[str], table: Node) -> None:

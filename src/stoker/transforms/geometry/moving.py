@@ -12,6 +12,7 @@ from stoker.columns.kinds import Kind, Mask, Raster
 from stoker.columns.objects.groups import groups_of
 from stoker.columns.objects.kinds import Objects
 from stoker.columns.objects.masks import ObjectMasks
+from stoker.columns.pairs.grid import grid_of, on_grid
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
@@ -44,6 +45,7 @@ class Moving:
             )
         self._names = names
         self.leaders = tuple(name for name in names if name not in self._owners)
+        self._grids = {name: grid for name in self.leaders if (grid := grid_of(schema, name)) > 1}
         if respaces and (spaced := spaced_volume(schema)) in (*self.leaders, *self._owners):
             self._owners[SPACING], self._kinds[SPACING] = str(spaced), Spacing()
         #: For each follower, the column whose sizes it needs. The runner adds that one's guide in turn.
@@ -79,6 +81,8 @@ class Moving:
     def moved(self, name: str, batch: Batch, draw: Draw) -> Batch:
         """One column of pixels with the records of `draw`, and those of the batch that follow it."""
         column, is_named = self.deferred(name, batch), name in self._names
+        if name in self._grids:
+            draw = partial(on_grid, draw, self._grids[name])
         followers = self._owners and [each for each, owner in self._owners.items() if owner == name and each in batch]
         if not followers:
             return {name: column.then(draw if is_named else partial(_records, draw), self._step)}
