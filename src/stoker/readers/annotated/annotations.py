@@ -46,6 +46,8 @@ class Annotations:
     boxes: Array
     labels: Indices
     classes: Sequence[str]
+    #: The file's own number for each class, or -1, if labels are not those numbers.
+    category_ids: Sequence[int] | None = None
     #: (pictures, 2): the stated height and width, or 0. None if coordinates are shares of the upright picture's sides.
     sizes: Array | None
     #: Where each object stands in its file, such as its line, counted from 1.
@@ -61,7 +63,7 @@ class Annotations:
     points: Array | None = None
     point_starts: Indices | None = None
     polygon_starts: Indices | None = None
-    #: The run lengths of the masks that are not polygons, and where each object's begin.
+    #: For masks that are run lengths, the JSON text of COCO's "counts", and where each object's begins.
     runs: Array | None = None
     run_starts: Indices | None = None
     #: The pictures' names, as `listing.joined` packs them, where the annotations give them.

@@ -19,6 +19,7 @@ from stoker.core.values import Array, Batch, Indices, evenly_spread, object_arra
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.rows import Rows
 from stoker.kernels.codecs.direct.opening import headers
 from stoker.kernels.codecs.options import PixelOptions
 from stoker.kernels.codecs.page import Page, turned_size
@@ -26,6 +27,7 @@ from stoker.kernels.encoded import Encoded
 from stoker.kernels.room import share_of_a_thread
 from stoker.readers.annotated.annotations import Annotations, Flaw, members
 from stoker.readers.annotated.frames import Viewing, placed
+from stoker.readers.annotated.masks import outlines_of
 from stoker.readers.each_file import each_file, each_intact_file
 from stoker.readers.images.files import ImageFiles
 from stoker.readers.late_refusals import early_check
@@ -40,11 +42,23 @@ _PLACED = frozenset({"boxes", "keypoints", "masks"})
 Place = Callable[[int, int], str]
 
 
-def annotated_dataset(annotations: Annotations, files: Files, viewing: Viewing, place: Place) -> Dataset:
-    """The pictures in `files`, each with the objects of its row of the annotations."""
-    source = Annotated(annotations, files, viewing, place)
-    source.check()
-    return Dataset(Beside(Leaf(source), Leaf(Paths(files))))
+def annotated_dataset(
+    annotations: Annotations,
+    files: Files,
+    viewing: Viewing,
+    place: Place,
+    rows: Indices | None = None,
+    notes: Sequence[str] = (),
+    flaws: Sequence[Flaw] = (),
+) -> Dataset:
+    """The pictures in `files`, or those at `rows`, each with the objects of its row of the annotations.
+
+    `notes` and `flaws` are those that are not kept with the annotations, since they depend on the pictures.
+    """
+    source = Annotated(annotations, files, viewing, place, notes, flaws)
+    source.check(rows)
+    node = Beside(Leaf(source), Leaf(Paths(files)))
+    return Dataset(node if rows is None else Rows(node, rows))
 
 
 class Annotated(ImageFiles):
@@ -53,9 +67,19 @@ class Annotated(ImageFiles):
     Boxes, keypoints and masks need their picture's header. The other columns are cheap.
     """
 
-    def __init__(self, annotations: Annotations, files: Files, viewing: Viewing, place: Place) -> None:
+    def __init__(
+        self,
+        annotations: Annotations,
+        files: Files,
+        viewing: Viewing,
+        place: Place,
+        notes: Sequence[str],
+        flaws: Sequence[Flaw],
+    ) -> None:
         super().__init__(files, viewing.mode, viewing.fast_decode, PixelOptions(viewing.exif))
         self.annotations, self.viewing, self._place = annotations, viewing, place
+        self._found = notes, flaws
+        self.flaws = [*annotations.flaws, *flaws]
         self.schema["boxes"] = Boxes(shape=(None, 4), dtype="float32")
         self.schema["labels"] = PerObject(shape=(None,), dtype="int64", classes=tuple(annotations.classes))
         if annotations.polygon_starts is not None:
@@ -69,7 +93,7 @@ class Annotated(ImageFiles):
             self.schema[name] = Plain(values.shape[1:], values.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Annotated, (self.annotations, self.files, self.viewing, self._place)
+        return Annotated, (self.annotations, self.files, self.viewing, self._place, *self._found)
 
     def read(self, rows: Indices, names: Sequence[str]) -> Batch:
         own, (objects, counts) = self.annotations, self._objects(rows)
@@ -92,6 +116,8 @@ class Annotated(ImageFiles):
             points = own.keypoints[objects].astype(np.float32)
             points[..., :2] = placed(points[..., :2], frames[samples], sizes[samples]) * (points[..., 2:] > 0)
             batch["keypoints"] = split(points, counts)
+        if "masks" in names:
+            batch["masks"] = outlines_of(own, split(objects, counts), frames, sizes)
         return {name: batch[name] for name in names}
 
     def stored(self, name: str) -> Array | None:
@@ -120,15 +146,15 @@ class Annotated(ImageFiles):
         row = int(own.starts.searchsorted(at, side="right")) - 1
         return self._place(row, int(at - own.starts[row] + 1 if own.numbers is None else own.numbers[at]))
 
-    @property
-    def flaws(self) -> Sequence[Flaw]:
-        return self.annotations.flaws
+    def frames_of(self, rows: Indices) -> Array:
+        """For each picture, the height and width that its coordinates count in, and the orientation that turns them."""
+        return self._frames(rows, self._opened(rows, False)[0], self._objects(rows)[1])
 
     @property
     def notes(self) -> list[str]:
         found = {"whose box is empty": self.empty, "that lie outside their picture": self.outside}
         notes = [f"Left out {counted(int(at.sum()), 'object')} {what}." for what, at in found.items() if at.any()]
-        return [*self.annotations.notes, *notes]
+        return [*self.annotations.notes, *self._found[0], *notes]
 
     @property
     def empty(self) -> Array:
@@ -143,7 +169,8 @@ class Annotated(ImageFiles):
 
     def check(self, rows: Indices | None = None) -> None:
         super().check(rows)
-        filled = np.flatnonzero(np.diff(self.annotations.starts))
+        rows = np.arange(len(self)) if rows is None else rows
+        filled = rows[np.diff(self.annotations.starts)[rows] > 0]
         sampled = filled[evenly_spread(len(filled), _FILES_SAMPLED)]
 
         def check_one(slot: int) -> None:
