@@ -66,7 +66,9 @@ __all__ = [
     "read_npy",
     "read_table",
     "read_tfrecord",
+    "read_voc",
     "read_webdataset",
+    "read_yolo",
     "transforms",
 ]
 
@@ -79,6 +81,8 @@ _FUNCTIONS = {
     "preview": "previewing.preview",
     "read": "readers.detect",
     "read_dicom": "readers.dicom.reader",
+    "read_voc": "readers.annotated.voc.reader",
+    "read_yolo": "readers.annotated.yolo.reader",
     "read_hdf5": "readers.hdf5.reader",
     "read_images": "readers.images.reader",
     "read_nifti": "readers.nifti.reader",
@@ -96,6 +100,8 @@ if typing.TYPE_CHECKING:
     from stoker import torch as torch
     from stoker import train as train
     from stoker.previewing.preview import preview
+    from stoker.readers.annotated.voc.reader import read_voc
+    from stoker.readers.annotated.yolo.reader import read_yolo
     from stoker.readers.arrays import from_arrays
     from stoker.readers.detect import read
     from stoker.readers.dicom.reader import read_dicom

@@ -1,6 +1,8 @@
 """The list of formats."""
 
 from stoker.core.errors import DataError
+from stoker.readers.annotated.voc.format import VOC
+from stoker.readers.annotated.yolo.format import YOLO
 from stoker.readers.dicom.format import DICOM
 from stoker.readers.format import Format
 from stoker.readers.hdf5.format import HDF5
@@ -12,7 +14,7 @@ from stoker.readers.tfrecord.format import TFRECORDS
 from stoker.readers.webdataset.format import TARS
 
 #: Where first bytes fit two formats, the earlier wins: a DICOM file may begin as a TIFF does.
-FORMATS = [DICOM, PICTURES, HDF5, NPY, NIFTI, TFRECORDS, TARS, TABLES]
+FORMATS = [DICOM, PICTURES, HDF5, NPY, NIFTI, TFRECORDS, TARS, TABLES, YOLO, VOC]
 
 
 def format_read_by(reader: str) -> Format:

@@ -1,0 +1,1 @@
+"""What formats share that keep a label file for each picture."""

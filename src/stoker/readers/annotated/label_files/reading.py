@@ -1,0 +1,131 @@
+"""Reading thousands of small label files, pairing them with pictures, and telling whether any has changed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import chain
+from operator import attrgetter
+
+import numpy as np
+
+from stoker.core.digest import digest
+from stoker.core.errors import DataError, Refusal
+from stoker.core.progress import progress
+from stoker.dataset.joining.names import composed
+from stoker.storage.files.finding import place_at
+from stoker.storage.files.reading import FOR_READING
+from stoker.storage.remote.pool import concurrently
+from stoker.storage.urls import is_url, split_path
+
+#: The most that a label file, a list of pictures or of classes may hold.
+MOST_BYTES = 64 << 20
+
+_FILES_AT_ONCE = 1024
+_STATE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
+
+
+class LabelFiles:
+    """Files under one folder. On disk each costs a `stat` and three calls to read it, which is most of an opening."""
+
+    def __init__(self, folder: str, names: Sequence[str]) -> None:
+        self.folder, self.names, self._place = folder, names, place_at(folder)
+
+    def locate(self, row: int) -> str:
+        return self._place.locate(self.names[row])
+
+    def stamp(self) -> str:
+        """A hash that changes when a file is edited, added or removed."""
+        return digest(os.fsencode("\0".join(self.names)), self._states)
+
+    def pieces(self) -> Iterator[tuple[int, list[bytes]]]:
+        """The contents of some files at a time, with the row of the first."""
+        sizes = self._states[:, 0].tolist()
+        if sizes and max(sizes) > MOST_BYTES:
+            raise _too_large(self.locate(sizes.index(max(sizes))), MOST_BYTES)
+        starts = range(0, len(sizes), _FILES_AT_ONCE)
+        for start in progress(starts, f"Reading the labels in {self.folder}", len(starts)):
+            some = list(
+                zip(self.names[start : start + _FILES_AT_ONCE], sizes[start : start + _FILES_AT_ONCE], strict=True)
+            )
+            if is_url(self.folder):
+                yield start, concurrently(lambda file: self._place.content(*file), some)
+            else:
+                yield start, self._from_disk(some)
+
+    @cached_property
+    def _states(self) -> np.ndarray:
+        """For each file its size, and numbers that change when it is written."""
+        if is_url(self.folder):
+            versions = self._place.versions(self.names)
+            states = [
+                (*(found or self._place.version(name)), 0) for name, found in zip(self.names, versions, strict=True)
+            ]
+            return np.array(states, np.uint64).reshape(-1, 3)
+        with self._held() as (before, held):
+            found = map(partial(os.stat, dir_fd=held), [before + name for name in self.names] if before else self.names)
+            return np.fromiter(chain.from_iterable(map(_STATE, found)), np.int64, 3 * len(self.names)).reshape(-1, 3)
+
+    def _from_disk(self, files: list[tuple[str, int]]) -> list[bytes]:
+        contents = []
+        with self._held() as (before, held):
+            for name, size in files:
+                descriptor = os.open(before + name, FOR_READING, dir_fd=held)
+                try:
+                    content = os.read(descriptor, size + 1)
+                finally:
+                    os.close(descriptor)
+                contents.append(content if len(content) == size else self._place.content(name, None))
+        return contents
+
+    @contextmanager
+    def _held(self) -> Iterator[tuple[str, int | None]]:
+        """What to put before a name, and a `dir_fd`. With one, the system does not follow the path for each file."""
+        held = None
+        try:
+            held = os.open(self.folder, os.O_RDONLY) if self.names and os.stat in os.supports_dir_fd else None
+            yield os.path.join(self.folder, "") if held is None else "", held
+        except OSError as error:
+            raise DataError(f"cannot read {self._place.locate(error.filename or '')}: {error.strerror}.") from error
+        finally:
+            if held is not None:
+                os.close(held)
+
+
+def text_of(path: str, most: int = MOST_BYTES) -> str:
+    folder, name = split_path(path)
+    place = place_at(folder)
+    if (size := place.version(name).size) > most:
+        raise _too_large(path, most)
+    return as_text(path, place.content(name, size))
+
+
+def as_text(path: str, content: bytes, encoding: str | None = None) -> str:
+    if content.isascii() and b"\0" not in content:
+        return content.decode()
+    # It imports Arrow, which most openings do not need.
+    from stoker.tables.text import as_utf8
+
+    try:
+        return str(as_utf8(path, content, encoding), "utf-8")
+    except (DataError, LookupError):
+        raise Refusal(f"{path} is not text in {encoding or 'UTF-8'}. Save it as UTF-8.") from None
+
+
+def stems(names: Sequence[str]) -> list[str]:
+    return [name.rpartition(".")[0] or name for name in names]
+
+
+def paired(pictures: Sequence[str], labels: Sequence[str]) -> list[str | None]:
+    """For each picture, the label file of its name. That of `a.jpg` may also be `a.jpg.txt` or `A.txt`."""
+    by_stem, own = dict(zip(stems(labels), labels, strict=True)), stems(pictures)
+    found = list(map(by_stem.get, own))
+    if None in found and (spare := by_stem.keys() - own):
+        loose = {composed(stem).lower(): by_stem[stem] for stem in sorted(spare)}
+        for row in [row for row, label in enumerate(found) if label is None]:
+            found[row] = loose.get(composed(pictures[row]).lower()) or loose.get(composed(own[row]).lower())
+    return found
+
+
+def _too_large(path: str, most: int) -> DataError:
+    return DataError(f"{path} is larger than the limit of {most >> 20} MB for such a file.")

@@ -1,0 +1,13 @@
+"""The record of VOC datasets."""
+
+from stoker.readers.format import Format, Later
+
+VOC = Format(
+    "VOC",
+    (),
+    lambda head: False,
+    reader=Later("stoker.readers.annotated.voc.reader", "read_voc"),
+    layout=Later("stoker.readers.annotated.voc.layout", "is_voc"),
+    splits=Later("stoker.readers.annotated.voc.layout", "splits_of"),
+    checks_early=True,
+)

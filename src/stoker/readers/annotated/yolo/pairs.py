@@ -1,0 +1,147 @@
+"""The pictures of one split of a YOLO dataset, each with its label file."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby, islice
+from operator import itemgetter
+
+import numpy as np
+
+from stoker.core.errors import DataError, Refusal, counted
+from stoker.readers.annotated.annotations import Flaws
+from stoker.readers.annotated.label_files.folders import (
+    PICTURE_FOLDERS,
+    chosen,
+    gathered,
+    is_picture_name,
+    is_split,
+    joined,
+    name_of,
+    no_split,
+    parted_at,
+    split_word,
+)
+from stoker.readers.annotated.label_files.reading import LabelFiles, paired, text_of
+from stoker.readers.annotated.yolo.layout import NAME_FILES, Layout
+from stoker.readers.images.undecodable import find_pictures
+from stoker.storage.files.split_folders import check_no_split_folders
+from stoker.storage.remote.pool import concurrently
+from stoker.storage.urls import is_url, split_path
+
+#: A folder, and names in it.
+Run = tuple[str, Sequence[str]]
+
+# Ultralytics keeps decoded pictures and parsed labels beside the files.
+_NO_PICTURES = (".txt", ".xml", ".json", ".npy", ".cache")
+
+
+class Pairs:
+    def __init__(self, layout: Layout, split: str) -> None:
+        self._layout, self._folders, self.flaws = layout, layout.folders, Flaws()
+        self._listed: set[str] = set()
+        runs = [run for path in self._paths(split) for run in self._pictures_in(path)]
+        if not runs:
+            raise DataError(f"the split {split!r} of {layout.source} has no pictures.")
+        wanted: dict[str, list[str]] = defaultdict(list)
+        for folder, names in runs:
+            wanted[folder] += names
+        if is_url(layout.root):
+            concurrently(lambda folder: list(layout.label_folders(folder)), list(wanted))
+        found = {folder: self._labels_of(folder, names) for folder, names in wanted.items()}
+        if not any(folder for folder, _ in found.values()) and split_word(split) != "test":
+            raise Refusal(
+                f"no picture in {runs[0][0]} has a label file. YOLO keeps a .txt of the same name beside each, or in a "
+                "folder labels/ in place of images/. For pictures without labels, use read_images."
+            )
+        # Beside a dataset's images/ lie plots and predictions.
+        if not layout.description.splits and any(parted_at(folder, PICTURE_FOLDERS) for folder in found):
+            runs = [run for run in runs if found[run[0]][0] or parted_at(run[0], PICTURE_FOLDERS)]
+        rest = {folder: iter(labels) for folder, (_, labels) in found.items()}
+        labels = [(found[folder][0] or folder, list(islice(rest[folder], len(names)))) for folder, names in runs]
+        #: The folder that holds the pictures, and their names.
+        self.pictures = gathered(runs)
+        #: For each label file, the row of its picture.
+        self.rows = np.flatnonzero([label is not None for _, own in labels for label in own])
+        self.labels = LabelFiles(*gathered([(folder, list(filter(None, own))) for folder, own in labels]))
+
+    def _paths(self, split: str) -> list[str]:
+        layout = self._layout
+        if not (names := chosen(split, layout.splits)):
+            raise no_split(split, layout.source, layout.existing())
+        paths = {written: layout.found(written) for name in names for written in layout.splits[name]}
+        for written, path in paths.items():
+            if path is None:
+                raise no_split(split, layout.source, layout.existing(), f", since {written} is not there")
+        return list(dict.fromkeys(filter(None, paths.values())))
+
+    def _pictures_in(self, path: str) -> list[Run]:
+        if name_of(path).lower().endswith(".txt"):
+            return self._named_in(path)
+        files = find_pictures(path, False, _NO_PICTURES)
+        if self._layout.splits == self._layout.whole:
+            check_no_split_folders(files)
+        names, ends = files.names(), files.counts.cumsum().tolist()
+        return [
+            (
+                joined(path, prefix),
+                [name[len(prefix) :] for name in names[end - count : end]] if prefix else names[:end],
+            )
+            for prefix, count, end in zip(files.prefixes, files.counts.tolist(), ends, strict=True)
+            if count
+        ]
+
+    def _named_in(self, file: str) -> list[Run]:
+        """The pictures of a list, in its order. Each folder that it names is looked for once."""
+        lines = [line.strip().strip('"') for line in text_of(file).replace("\\", "/").splitlines()]
+        named = {line: posixpath.split(line) for line in lines if line and not line.startswith("#")}
+        by_folder: dict[str, list[str]] = defaultdict(list)
+        for written, name in named.values():
+            by_folder[written].append(name)
+        folders, there = {}, {}
+        for written, names in by_folder.items():
+            for folder in self._layout.places(written or ".", beside=split_path(file)[0]):
+                if (entries := self._folders.entries(folder)) and not entries.keys().isdisjoint(names):
+                    folders[written], there[written] = folder, entries
+                    break
+        found = []
+        for number, line in enumerate(lines, 1):
+            if (parts := named.pop(line, None)) is None:
+                continue
+            if parts[1] in there.get(parts[0], ()):
+                found.append((folders[parts[0]], parts[1]))
+            else:
+                self.flaws.refuse("picture", f"{file}, line {number}", f"the picture {line[:200]!r} is not there.")
+        self._listed.update(folders.values())
+        return [(folder, [name for _, name in run]) for folder, run in groupby(found, itemgetter(0))]
+
+    def _labels_of(self, folder: str, pictures: list[str]) -> tuple[str | None, list[str | None]]:
+        """The folder of these pictures' labels, if they have one, and the name of each one's file."""
+        all_of_them = pictures
+        if folder in self._listed:
+            all_of_them = pictures + sorted(
+                filter(is_picture_name, (self._folders.entries(folder) or {}).keys() - pictures)
+            )
+        empty, strays = None, list[str]()
+        for labels in self._layout.label_folders(folder):
+            texts = self._folders.files(labels, ".txt")
+            own = paired(all_of_them, texts)
+            spare = sorted(name for name in set(texts).difference(own) if not _is_no_label(name))
+            if any(own):
+                for name in spare:
+                    self.flaws.accept("picture", joined(labels, name), f"there is no picture of its name in {folder}.")
+                return labels, own[: len(pictures)]
+            if labels != folder:
+                empty, strays = empty or labels, strays or [joined(labels, name) for name in spare]
+        if strays:
+            self.flaws.refuse(
+                "picture",
+                strays[0],
+                f"none of the {counted(len(strays), 'label file')} in its folder has the name of a picture in "
+                f"{folder}, such as {pictures[0]}.",
+            )
+        return empty, [None] * len(pictures)
+
+
+def _is_no_label(name: str) -> bool:
+    return name.lower() in NAME_FILES or name.lower().startswith(("readme", "license")) or is_split(name[:-4])

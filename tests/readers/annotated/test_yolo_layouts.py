@@ -1,0 +1,166 @@
+import pytest
+
+import stoker
+from stoker.readers.annotated.yolo.format import YOLO
+from stoker.readers.detect import format_of
+from tests.readers.annotated.label_trees import classes_of, column, write, zipped
+
+CAT, DOG = "0 0.5 0.5 0.2 0.2\n", "1 0.5 0.5 0.2 0.2\n"
+NAMES = "names: [cat, dog]\n"
+
+
+def tree(pictures, labels, val="val"):
+    """Training has a cat and a picture without a label file, and validation a dog."""
+    files = {pictures.format("train") + name: None for name in ("a.jpg", "b.JPG")}
+    files |= {pictures.format(val) + "c.png": None}
+    return files | {labels.format("train") + "a.txt": CAT, labels.format(val) + "c.txt": DOG}
+
+
+ULTRALYTICS, ROBOFLOW = tree("images/{}/", "labels/{}/"), tree("{}/images/", "{}/labels/", "valid")
+FOLDERS = "train: images/train\nval: images/val\ntest:\n"
+LAYOUTS = {
+    "ultralytics": ULTRALYTICS | {"data.yaml": f"path: ../datasets/gone\n{FOLDERS}names:\n  1: dog\n  0: cat\n"},
+    "another name": ULTRALYTICS | {"pets.yml": FOLDERS + NAMES, "args.yaml": "data: pets.yml\nval: true\nclasses:\n"},
+    "from windows": ULTRALYTICS | {"data.yaml": f"train: D:\\x\\images\\train\r\nval: D:\\x\\images\\val\r\n{NAMES}"},
+    "from colab": ROBOFLOW | {"data.yaml": f"train: /content/x/train/images\nval: /content/x/valid/images\n{NAMES}"},
+    "roboflow": ROBOFLOW
+    | {"data.yaml": f"train: ../train/images\nval: ../valid/images\ntest: ../test/images\n{NAMES}"},
+    "split folders": ROBOFLOW | {"data.yaml": f"path: .\ntrain: [train]\nval: valid/\n{NAMES}"},
+    "unpacked": {f"pets/{name}": content for name, content in (ULTRALYTICS | {"data.yaml": FOLDERS + NAMES}).items()},
+    "only names": ULTRALYTICS | {"data.yaml": NAMES},
+    "no yaml": ULTRALYTICS | {"classes.txt": "cat\r\ndog\r\n\r\n"},
+    "roboflow darknet": tree("{}/", "{}/", "valid") | {"train/_darknet.labels": "cat\ndog"},
+    "labelimg": tree("{}/", "{}/") | {"train/classes.txt": "cat\ndog\n", "val/classes.txt": "cat\n"},
+    "cvat 1.1": tree("obj_{}_data/", "obj_{}_data/", "valid")
+    | {
+        "obj.data": "classes = 2\ntrain = data/train.txt\nvalid = data/valid.txt\nnames = data/obj.names\nbackup = b/",
+        "obj.names": "cat\ndog\n",
+        "train.txt": "data/obj_train_data/a.jpg\ndata/obj_train_data/b.JPG\n",
+        "valid.txt": "data/obj_valid_data/c.png\n",
+    },
+    "cvat ultralytics": tree("images/{}/", "labels/{}/", "Validation")
+    | {
+        "data.yaml": f"Validation: Validation.txt\n{NAMES}path: .\ntrain: train.txt\n",
+        "train.txt": "data/images/train/a.jpg\ndata/images/train/b.JPG\n",
+        "Validation.txt": "./images/Validation/c.png",
+    },
+    "lists of one folder": tree("JPEGImages/", "labels/")
+    | {
+        "train.txt": "/old/JPEGImages/a.jpg\n/old/JPEGImages/b.JPG",
+        "val.txt": "JPEGImages\\c.png",
+        "x.names": "cat\ndog",
+    },
+}
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_is_found_and_gives_the_same_splits(tmp_path, layout, remote):
+    root = write(tmp_path / "set", LAYOUTS[layout])
+    source = zipped(root) if remote else root
+
+    train, val = stoker.read(source), stoker.read_yolo(source, "val")
+
+    assert (column(train, "path"), column(train, "labels")) == (["a.jpg", "b.JPG"], [[0], []])
+    assert (column(val, "path"), column(val, "labels")) == (["c.png"], [[1]])
+    assert classes_of(train) == classes_of(val) == ["cat", "dog"]
+    assert len(YOLO.splits(str(source))) == 2
+
+
+@pytest.mark.parametrize("part", ["valid", "valid/images"])
+def test_one_splits_folder_has_the_datasets_names(tmp_path, part):
+    data = stoker.read(write(tmp_path, LAYOUTS["roboflow"]) / part)
+
+    assert (column(data, "labels"), classes_of(data)) == ([[1]], ["cat", "dog"])
+
+
+def test_a_yaml_may_lie_apart_and_name_several_folders(tmp_path):
+    write(tmp_path / "data/pets", ULTRALYTICS)
+    write(tmp_path, {"configs/a.yaml": f"path: ../data/pets\ntrain: [images/val, images/train]\n{NAMES}"})
+
+    data = stoker.read(tmp_path / "configs/a.yaml")
+
+    assert column(data, "path") == ["val/c.png", "train/a.jpg", "train/b.JPG"]
+    assert column(data, "labels") == [[1], [0], []]
+
+
+def test_roboflows_way_up_does_not_lead_to_another_dataset(tmp_path):
+    write(tmp_path, {"train/images/other.jpg": None, "train/labels/other.txt": DOG})
+
+    assert column(stoker.read_yolo(write(tmp_path / "set", LAYOUTS["roboflow"])), "path") == ["a.jpg", "b.JPG"]
+
+
+@pytest.mark.parametrize("split", ["test", "nonsense"])
+def test_a_split_that_is_not_there_is_an_error_that_lists_those_that_are(tmp_path, split):
+    write(tmp_path, LAYOUTS["roboflow"] | {"images/other.jpg": None})
+
+    with pytest.raises(stoker.DataError, match=rf"no split '{split}'.* It has 'train', 'val'\.$"):
+        stoker.read_yolo(tmp_path, split)
+
+
+def test_class_names_stay_as_they_were_typed(tmp_path):
+    write(tmp_path, ULTRALYTICS | {"data.yaml": FOLDERS + "names: [no, on, 007, 1.10, null, 12:30, kuş]"})
+
+    assert classes_of(stoker.read_yolo(tmp_path)) == ["no", "on", "007", "1.10", "null", "12:30", "kuş"]
+
+
+def test_without_names_the_classes_are_their_numbers(tmp_path):
+    assert classes_of(stoker.read_yolo(write(tmp_path, ULTRALYTICS), "val")) == ["0", "1"]
+    assert classes_of(stoker.read_yolo(write(tmp_path, {"data.yaml": FOLDERS + "nc: 3"}))) == ["0", "1", "2"]
+
+
+def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
+    write(tmp_path, {"a.jpg": None, "A.TXT": CAT, "b.jpg": None, "b.jpg.txt": DOG, "gone.txt": DOG})
+
+    assert column(stoker.read_yolo(tmp_path), "labels") == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"images/a.jpg": None, "labels/x.txt": CAT}, r"x\.txt: none of the 1 label file .* such as a\.jpg"),
+        ({"images/a.jpg": None}, "no picture in .* has a label file"),
+        (ULTRALYTICS | {"train.txt": "images/train/a.jpg\n\nimages/train/x.jpg"}, r"train\.txt, line 3: the picture"),
+        (
+            tree("{}/", "{}/") | {"train/classes.txt": "a\nb", "val/classes.txt": "b\na"},
+            "number the classes differently",
+        ),
+        (ULTRALYTICS | {"a.yaml": FOLDERS + NAMES, "b.yaml": FOLDERS + NAMES}, r"a\.yaml, b\.yaml\. Pass the one"),
+        (tree("x/{}/", "x/{}/"), "look like splits"),
+    ],
+)
+def test_a_folder_that_would_be_misread_is_refused(tmp_path, files, message):
+    with pytest.raises(stoker.DataError, match=message):
+        stoker.read_yolo(write(tmp_path, files))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("names: [a,\nx: ]: b", r"data\.yaml, line \d: it is not valid YAML"),
+        ("names: " + "[" * 17 + "]" * 17, "16 levels"),
+        ("a: &a [x]\nb: [" + "*a, " * 101 + "]", "100 aliases"),
+        ("#" * (5 << 20), "limit of 4 MB"),
+        ("names: {first: cat}", "names has 'first'"),
+        ("names: [[cat]]", "names is nested"),
+        ("kpt_shape: [3, 4]", "kpt_shape must be"),
+        ("kpt_shape: [3, 3]\nflip_idx: [1, 2, 0]", "flip_idx must swap pairs"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_yaml_is_refused(tmp_path, text, message):
+    with pytest.raises(stoker.DataError, match=message):
+        stoker.read_yolo(write(tmp_path, ULTRALYTICS | {"data.yaml": FOLDERS + text}))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.jpg": None, "a.txt": "2 cats on 1 sofa"},
+        {"train/cat/a.jpg": None, "train/dog/b.jpg": None, "classes.txt": "cat\ndog"},
+        {"cat/a.jpg": None, "dog/b.jpg": None, "config.yaml": "names: [cat, dog]\nlr: 0.1"},
+        {"train/cat/a.jpg": None, "train/dog/b.jpg": None, "data.yaml": "train: train\nnames: [cat, dog]"},
+    ],
+)
+def test_other_folders_of_pictures_are_not_taken_for_yolo(tmp_path, files):
+    assert format_of(write(tmp_path, files)).reader_name == "read_images"
