@@ -130,7 +130,7 @@ class Rows:
         advice = "Divide them by the picture's width and height"
         self._refuse(is_far & is_polygon, "box", f"are not between 0 and 1. {advice}, or for keypoints give kpt_shape")
         self._refuse(is_far, "box", f"are not between 0 and 1, so they may be pixels. {advice}")
-        self._refuse((boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1]), "box", "give a negative width or height")
+        self._refuse(((width < 0) | (height < 0)) & ~is_polygon, "box", "give a negative width or height")
         return arrays
 
     def _check_words(self) -> None:
