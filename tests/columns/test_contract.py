@@ -111,8 +111,8 @@ def test_every_step_on_pixels_is_listed():
     listed = {type(step) for step in (*FLAT, *DEEP, *COLOURS, *UNRECORDED)}
     on_pixels = {kind for kind in built_in().values() if kind.__module__.split(".")[2] not in ("tabular", "text")}
 
-    # The last three need objects, and go through every kind in their own tests.
-    assert on_pixels - listed == {T.SplitChannels, T.Mosaic, T.RandomIoUCrop, T.SanitizeBoundingBoxes}
+    # Those that need objects or give new columns go through every kind in their own tests.
+    assert on_pixels - listed == {T.SplitChannels, T.Mosaic, T.RandomIoUCrop, T.SanitizeBoundingBoxes, T.Views}
 
 
 @pytest.mark.parametrize(("axes", "step"), CASES, ids=str)

@@ -80,6 +80,7 @@ EXAMPLES = [
     (BOXED, T.SanitizeBoundingBoxes(9, labels_getter=lambda sample: sample["labels"])),
     (PHOTOS, T.MixUp(0.2, num_classes=3)),
     (PHOTOS, T.CutMix(num_classes=3)),
+    (PHOTOS, T.Views(a=[T.RandomCrop(8), T.ColorJitter(0.5)], same=[])),
     (PHOTOS, T.RandomApply([T.RandomChoice([T.Grayscale(3), T.ColorJitter(0.5)], p=[1, 2]), T.GaussianBlur(3)], 0.8)),
     (PHOTOS, T.RandomChoice([T.MixUp(num_classes=3), T.CutMix(num_classes=3)])),
 ]

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from stoker.columns.deferred import Deferred, Draw, Recolour, realized, taken
+from stoker.columns.deferred import Deferred, Draw, Recolour, Stacked, realized, taken
 from stoker.columns.holding import held_bytes
 from stoker.columns.records import Record
-from stoker.columns.rendering import Output, Part, Tone, render
+from stoker.columns.rendering import Fork, Output, Part, Recorded, Tone, render
+from stoker.columns.views.rejoining import rejoined
 from stoker.core import work
-from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices, counting
-from stoker.kernels.pictures import Forked, InMemory, Pictures, unwrapped
+from stoker.kernels.pictures import InMemory, Pictures, unwrapped
 from stoker.kernels.volumes.voxels import VolumeSource
 
 #: Changes finished pictures in place. It gets all that the column had when it was added, channels last.
@@ -54,7 +53,7 @@ class Pending(Deferred):
         """One column from several, each at its slots."""
         parts = [replace(part, slots=slots[part.slots]) for slots, piece in pieces for part in piece.parts]
         edits = [(step, edit, slots[own]) for slots, piece in pieces for step, edit, own in piece.edits]
-        return replace(pieces[0][1], parts=tuple(parts), edits=tuple(edits))
+        return replace(pieces[0][1], parts=rejoined(parts), edits=tuple(edits))
 
     @classmethod
     def edited(cls, values: Any, step: str, edit: Edit) -> "Pending":
@@ -91,7 +90,7 @@ class Pending(Deferred):
         return replace(self, parts=tuple(part.some(rows, places) for part, rows in found if len(rows)))
 
     def then(self, change: Record | Recolour | Draw, step: str, resizes: bool = False) -> "Pending":
-        draw: Draw = change if callable(change) else partial(_recorded, change)
+        draw: Draw = change if callable(change) else Recorded(change)
         parts = []
         for part in self.around(self, self.is_mask, self.axes).parts:
             sizes = part.sizes if isinstance(change, Recolour) else None
@@ -105,9 +104,16 @@ class Pending(Deferred):
         return Pending(tuple(parts), self.is_mask, (), self.axes)
 
     def fork(self, count: int) -> list["Pending"]:
-        column = self.around(self, self.is_mask, self.axes)
-        parts = tuple(replace(part, pictures=Forked(part.pictures)) for part in column.parts)
+        column = self.around(self, self.is_mask, self.axes) if self.edits else self
+        parts = tuple(Part(Fork(part, self.is_mask), part.slots, sizes=part.sizes) for part in column.parts)
         return [replace(column, parts=parts)] * count
+
+    def repeated(self, count: int) -> "Pending":
+        """Each picture `count` times in a row, from one decoding. That of a fork is the one that it shares."""
+        is_fork = not self.edits and all(isinstance(p.pictures, Fork) and not (p.moves or p.tone) for p in self.parts)
+        forks: list[tuple[Any, Indices]] = [(p.pictures, p.slots) for p in (self if is_fork else self.fork(1)[0]).parts]
+        parts = (Part(replace(fork, repeats=fork.repeats * count), Stacked.slots_of(at, count)) for fork, at in forks)
+        return Pending(tuple(parts), self.is_mask, (), self.axes)
 
     def realize(self, channels_first: bool = False) -> Array | list[Array]:
         output = Output(len(self), self.is_mask, channels_first)
@@ -145,7 +151,10 @@ class Pending(Deferred):
         return replace(self, parts=tuple(replace(part, tone=None) for part in self.parts)), tone[1]
 
     def _sources(self) -> list[Pictures]:
-        return [unwrapped(part.pictures, part.slots[:0])[0] for part in self.parts]
+        """Of what forks are made from, only arrays count. To let go of files, each would decode them anew."""
+        sources = [unwrapped(part.pictures, part.slots[:0])[0] for part in self.parts]
+        behind = [unwrapped(s.part.pictures, s.part.slots[:0])[0] for s in sources if isinstance(s, Fork)]
+        return [*sources, *dict.fromkeys(source for source in behind if isinstance(source, InMemory))]
 
     def _finished(self, output: Output) -> Array | list[Array]:
         result = output.result()
@@ -163,10 +172,3 @@ def _channels_last(pictures: Array | list[Array], are_first: bool) -> Array | li
     return (
         [one.transpose(1, 2, 0) for one in pictures] if isinstance(pictures, list) else pictures.transpose(0, 2, 3, 1)
     )
-
-
-def _recorded(change: Record | Recolour, sizes: Array, slots: Indices) -> list[Record | Recolour]:
-    own = change.take(slots)
-    if isinstance(own, Record) and not np.array_equal(own.before, sizes[-len(own.before) :]):
-        raise DataError("its pixels have another size than its header gave. Has the file just been replaced?")
-    return [own]

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -14,8 +14,19 @@ from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.holding import GAUGE
 from stoker.columns.records import Crop, Flip, Pad, PillowWarp, Record, Resize, Warp
 from stoker.core import work
+from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices, counting, picked
-from stoker.kernels.pictures import Arrays, Decoded, Forked, Group, Pictures, Some, sizes_of, unwrapped, views_at
+from stoker.kernels.pictures import (
+    Arrays,
+    Decoded,
+    Group,
+    Pictures,
+    Some,
+    decoded_groups,
+    sizes_of,
+    unwrapped,
+    views_at,
+)
 from stoker.kernels.room import Room
 from stoker.kernels.view import TooLarge, View
 from stoker.kernels.volume_view import VolumeView
@@ -28,7 +39,22 @@ _LEAST_WORTH_A_THREAD = 4
 _FLOAT32 = np.dtype(np.float32)
 #: The most that a thread holds of pictures between two passes, unless one picture is more.
 _BYTES_BETWEEN_PASSES = 8 << 20
+#: The most that a thread holds of pictures at their full size for their forks, unless one picture is more.
+_BYTES_FOR_FORKS = 8 << 20
 _ROOM = Room()
+
+
+@dataclass(eq=False, slots=True)
+class Recorded:
+    """The `Draw` of a change that is known already."""
+
+    change: Record | Recolour
+
+    def __call__(self, sizes: Array, slots: Indices) -> list[Record | Recolour]:
+        own = self.change.take(slots)
+        if isinstance(own, Record) and not np.array_equal(own.before, sizes[-len(own.before) :]):
+            raise DataError("its pixels have another size than its header gave. Has the file just been replaced?")
+        return [own]
 
 
 @dataclass(eq=False, slots=True)
@@ -103,34 +129,100 @@ class Output:
         return [self._apart.get(slot, row) for slot, row in enumerate(self._block)] if self._apart else self._block
 
 
+class _Loose(Output):
+    """Gives each picture an array of its own, with a channel axis."""
+
+    def claim(self, slots: Indices, sizes: Array, channels: int, dtype: np.dtype[Any]) -> Arrays:
+        outs = [np.empty((*size, channels), dtype) for size in sizes.T.tolist()]
+        self._apart.update(zip(slots.tolist(), outs, strict=True))
+        return outs
+
+    def at(self, slots: Indices) -> list[Array]:
+        return [self._apart.pop(slot) for slot in slots.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Fork:
+    """The finished pictures of a part, each `repeats` times in a row. All the forks of one part share that work."""
+
+    part: Part
+    is_mask: bool
+    repeats: int = 1
+
+    def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
+        for found, group in self.shared(np.unique(own := rows // self.repeats)):
+            places, arrays = _among(own, found, group)
+            yield rows[places], arrays
+
+    def sizes(self, rows: Indices) -> Array:
+        own, places = np.unique(rows // self.repeats, return_inverse=True)
+        return self.part.some(own, np.zeros(self.part.slots.max() + 1, np.int64)).measured().T[places]
+
+    def shared(self, rows: Indices) -> Iterator[tuple[Indices, Decoded]]:
+        """Some of the part's own rows, a bounded amount at a time."""
+        part, output = self.part, _Loose(0, self.is_mask, False)
+        for found, whole in _opened(part, rows):
+            is_ready = isinstance(whole, Decoded) and not (part.moves or part.tone)
+            sizes = whole.sizes.prod(axis=1) * (whole.channels * whole.dtype.itemsize)
+            for run in _runs(sizes, _BYTES_FOR_FORKS):
+                work.checkpoint()
+                own, group = found[run], whole if len(found) == 1 else whole.some(run)
+                if is_ready:
+                    yield own, group  # type: ignore[misc]
+                    continue
+                _render_group(part, own, group, output)
+                yield from decoded_groups(own.tolist(), output.at(part.slots[own]))
+
+
 def render(jobs: Iterable[tuple[Part, Output]]) -> None:
     """Write each part to its column's output."""
-    forks: dict[Forked, list[tuple[Part, Output, Indices]]] = {}
+    forks: dict[Part, tuple[Fork, list[tuple[Part, Output, Indices]]]] = {}
     for part, output in jobs:
         source, rows = unwrapped(part.pictures, counting(0, len(part.slots)))
-        if isinstance(source, Forked):
-            forks.setdefault(source, []).append((part, output, rows))
+        if isinstance(source, Fork):
+            forks.setdefault(source.part, (source, []))[1].append((part, output, rows // source.repeats))
         else:
             work.spread(partial(_render_alone, part, output), len(rows), _LEAST_WORTH_A_THREAD)
-    for shared, users in forks.items():
+    for fork, users in forks.values():
         rows = np.unique(np.concatenate([own for _, _, own in users]))
-        work.spread(partial(_render_forks, shared, rows, users), len(rows), _LEAST_WORTH_A_THREAD)
+        work.spread(partial(_render_forks, fork, rows, users), len(rows), _LEAST_WORTH_A_THREAD)
+
+
+def _opened(part: Part, rows: Indices) -> Iterator[tuple[Indices, Group]]:
+    groups = getattr(part.pictures, "large_groups", None) if part.resized_first else None
+    return (groups or part.pictures.groups)(rows)
 
 
 def _render_alone(part: Part, output: Output, start: int, stop: int) -> None:
-    groups = getattr(part.pictures, "large_groups", None) if part.resized_first else None
-    for rows, group in (groups or part.pictures.groups)(counting(start, stop)):
+    for rows, group in _opened(part, counting(start, stop)):
         _render_group(part, rows, group, output)
 
 
-def _render_forks(
-    source: Forked, rows: Indices, users: list[tuple[Part, Output, Indices]], start: int, stop: int
-) -> None:
-    for found, group in source.groups(rows[start:stop]):
+def _render_forks(fork: Fork, rows: Indices, users: list[tuple[Part, Output, Indices]], start: int, stop: int) -> None:
+    for found, group in fork.shared(rows[start:stop]):
         for part, output, own in users:
-            _, in_part, in_group = np.intersect1d(own, found, assume_unique=True, return_indices=True)
-            if len(in_part):
-                _render_group(part, in_part, Decoded([group.arrays[at] for at in in_group.tolist()]), output)
+            places, arrays = _among(own, found, group)
+            if len(places):
+                _render_group(part, places, arrays, output)
+
+
+def _among(wanted: Indices, found: Indices, group: Decoded) -> tuple[Indices, Any]:
+    """The places of the `wanted` rows that a group has, and a group of those."""
+    order = found.argsort()
+    nearest = order[np.minimum(found.searchsorted(wanted, sorter=order), len(found) - 1)]
+    places = np.flatnonzero(found[nearest] == wanted)
+    arrays, own = group.arrays, nearest[places]
+    return places, Decoded([arrays[at] for at in own.tolist()], group.sizes[own]) if len(own) else None
+
+
+def _runs(sizes: Array, most: int) -> Iterator[slice]:
+    """Runs that take no more than `most` together, or are of one picture."""
+    start = held = 0
+    for stop, size in enumerate([*sizes.tolist(), most + 1]):
+        if stop > start and held + size > most:
+            yield slice(start, stop)
+            start, held = stop, 0
+        held += size
 
 
 def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> None:
@@ -147,13 +239,9 @@ def _render_group(part: Part, rows: Indices, group: Group, output: Output) -> No
         with _ROOM.taken(int(sizes[0])):
             _render_view(part, rows, View(group, output.is_mask), output)
         return
-    start = held = 0
-    for stop, size in enumerate([*sizes.tolist(), _BYTES_BETWEEN_PASSES]):
-        if stop > start and held + size > _BYTES_BETWEEN_PASSES:
-            work.checkpoint()
-            _render_group(part, rows[start:stop], group.some(slice(start, stop)), output)
-            start, held = stop, 0
-        held += size
+    for run in _runs(sizes, _BYTES_BETWEEN_PASSES):
+        work.checkpoint()
+        _render_group(part, rows[run], group.some(run), output)
 
 
 def _render_view(part: Part, rows: Indices, view: View | VolumeView, output: Output) -> None:

@@ -21,6 +21,8 @@ class Traits(NamedTuple):
     fitted_on: object = None
     #: The steps that it runs.
     parts: tuple[Any, ...] = ()
+    #: Given a column that it writes and the schema before it: the column that this is made from, and by which steps.
+    origin: Callable[[str, Any], tuple[str, tuple[Any, ...]]] | None = None
     #: The `UsersCode` that it runs.
     code: Any = None
     #: A sample's result depends on the others in its batch.

@@ -10,10 +10,7 @@ from stoker.core import work
 from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices, counting
 from stoker.kernels import native, plain
-from stoker.kernels.geometry import FILTERS, Geometry, changes_nothing
-
-# How many pictures are held at their full size for the forks that share them.
-_FORKED_AT_ONCE = 8
+from stoker.kernels.geometry import FILTERS, changes_nothing
 
 #: Arrays of three axes. One array that holds them all spares the making of a view of each.
 Arrays = list[Array] | Array
@@ -179,25 +176,6 @@ class Some:
 
     def groups(self, rows: Indices) -> Iterator[tuple[Indices, Group]]:
         return ((self.rows.searchsorted(found), group) for found, group in self.pictures.groups(self.rows[rows]))
-
-
-@dataclass(frozen=True, eq=False)
-class Forked:
-    """Pictures that are decoded whole, a few at a time, since several columns are made from them."""
-
-    pictures: Pictures
-
-    def groups(self, rows: Indices) -> Iterator[tuple[Indices, Decoded]]:
-        for start in range(0, len(rows), _FORKED_AT_ONCE):
-            for found, group in self.pictures.groups(rows[start : start + _FORKED_AT_ONCE]):
-                if not isinstance(group, Decoded):
-                    outs = [np.empty((*size, group.channels), group.dtype) for size in group.sizes.tolist()]
-                    group.render(Geometry(group.sizes).rows(), Finish("nearest"), outs)
-                    group = Decoded(outs)
-                yield found, group
-
-    def sizes(self, rows: Indices) -> Array:
-        return sizes_of(self.pictures, rows)
 
 
 def unwrapped(pictures: Pictures, rows: Indices) -> tuple[Pictures, Indices]:

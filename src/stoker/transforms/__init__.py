@@ -35,6 +35,7 @@ from stoker.transforms.tabular.impute import Impute
 from stoker.transforms.tabular.scaling import MinMax, Standardize
 from stoker.transforms.tabular.stack import Stack
 from stoker.transforms.text.vocabulary import Vocabulary
+from stoker.transforms.views import Views
 from stoker.transforms.wrap import Wrap
 
 __all__ = [
@@ -89,6 +90,7 @@ __all__ = [
     "Standardize",
     "TimmRandAugment",
     "TrivialAugmentWide",
+    "Views",
     "Vocabulary",
     "Wrap",
     "fit",

@@ -12,6 +12,7 @@ from stoker.columns.action import Step, schema_after
 from stoker.columns.further_rows import Draws, Fetch, Upstream
 from stoker.columns.pairs.apart import runner_apart
 from stoker.columns.running import Bound
+from stoker.columns.views.stacks import bound_to
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.casting import Declare
@@ -32,7 +33,7 @@ class Stepped(Node):
     """
 
     def __init__(self, parent: Node, step: Step) -> None:
-        action = step.bind(parent.schema)
+        action = bound_to(step, parent.schema)
         schema = schema_after(parent.schema, action)
         super().__init__(parent.length, schema, parent)
         self.step = step
@@ -62,7 +63,7 @@ class Stepped(Node):
     def bound(self) -> Bound:
         """The step, bound anew: its action holds closures, and nodes have to pickle."""
         parent = self.parents[0]
-        return Bound(describe(self.step), self.step.bind(parent.schema), parent.random_steps, len(parent.askers))
+        return Bound(describe(self.step), bound_to(self.step, parent.schema), parent.random_steps, len(parent.askers))
 
     def tried(self, bound: Bound, inputs: Batch, rows: Indices) -> Batch:
         """What the step writes when it is given these columns of some rows, to find out what it does."""

@@ -54,10 +54,14 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
 def _stepped(node: Stepped, name: str, dataset: Callable[[Node], Training]) -> Past:
     parent, step = node.parents[0], node.step
     written = node.schema.get(name) is not parent.schema.get(name)
+    origin, parts = traits_of(step).origin, _parts(step, name)
+    if origin and written and name in node.schema:
+        name, steps = origin(name, parent.schema)
+        parts = _among(steps, name)
     fresh = written and (traits_of(step).fresh or not (name in parent.schema or parent.schema.open))
     past = Past() if fresh else past_of(parent, name, dataset)
     if written:
-        stages = (Stage(part, dataset(parent), name) for part in _parts(step, name))
+        stages = (Stage(part, dataset(parent), name) for part in parts)
         past = past._replace(steps=(*past.steps, *stages))
     if written and not node.steady:
         past = past._replace(cheap=False)
@@ -70,10 +74,13 @@ def _stepped(node: Stepped, name: str, dataset: Callable[[Node], Training]) -> P
 
 def _parts(step: Any, name: str) -> Iterator[Any]:
     """The step, or those inside it that may act on the column."""
-    parts = traits_of(step).parts
-    if not parts:
-        yield step
-    for inner in parts:
+    traits = traits_of(step)
+    if not traits.origin:
+        yield from _among(traits.parts, name) if traits.parts else [step]
+
+
+def _among(steps: tuple[Any, ...], name: str) -> Iterator[Any]:
+    for inner in steps:
         if name in (getattr(inner, "columns", None) or [name]):
             yield from _parts(inner, name)
 

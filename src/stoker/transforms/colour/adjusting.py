@@ -44,13 +44,19 @@ class _Photometric:
     def _kind_after(self, kind: Kind) -> Kind:
         return kind
 
+    def _keeps_form(self, shape: tuple[int | None, ...] | None) -> bool:
+        return True
+
     def bind(self, schema: Schema) -> Action:
         names = targets(self, schema, self.columns, Image)
+        same = {name for name in names if self._keeps_form(None if schema.stale else schema[name].shape)}
 
         def run(batch: Batch, keys: Keys) -> Batch:
             changed = {}
             for name, values in batch.items():
-                change = Recolour(self._change, keys if self._random else np.zeros(len(values), np.uint64))
+                change = Recolour(
+                    self._change, keys if self._random else np.zeros(len(values), np.uint64), name in same
+                )
                 changed[name] = Pending.around(values).then(change, describe(self))
             return changed
 
@@ -139,6 +145,9 @@ class Grayscale(_Photometric):
 
     def _kind_after(self, kind: Kind) -> Kind:
         return replace(kind, shape=(*(kind.shape or (None, None))[:2], self.num_output_channels))
+
+    def _keeps_form(self, shape: tuple[int | None, ...] | None) -> bool:
+        return shape is not None and shape[-1:] == (self.num_output_channels,)
 
     def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
         check_colours(pictures, bounded=False)
