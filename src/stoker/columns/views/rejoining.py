@@ -72,7 +72,7 @@ def _joined(parts: list[Part]) -> list[Part]:
     for same in zip(*(part.moves for part in parts), strict=False):
         if any(draw is not same[0][1] for _, draw, _ in same):
             break
-        moves.append((*same[0][:2], gathered([slots for _, _, slots in same])))
+        moves.append((same[0][0], same[0][1], gathered([slots for _, _, slots in same])))
     shared = len(moves)
     for part in parts:
         for step, draw, slots in part.moves[shared:]:
