@@ -107,8 +107,7 @@ def letterbox(width: int, folder: Path) -> Contest:
     return contest(data.transform(T.Letterbox(side)), [("OpenCV", None)], item)
 
 
-@workload("YOLO's mosaic, zoom and flip", "T.Mosaic", Goal.OWN, WIDTHS)
-def mosaic(side: int, folder: Path) -> Contest:
+def mosaic(degrees: int, side: int, folder: Path) -> Contest:
     paths, boxes, labels, data = annotated(side, folder)
 
     def item(way, row):
@@ -121,16 +120,25 @@ def mosaic(side: int, folder: Path) -> Contest:
             part = image[max(-top, 0) : 2 * side - top, max(-left, 0) : 2 * side - left]
             canvas[max(top, 0) :, max(left, 0) :][: part.shape[0], : part.shape[1]] = part
             placed.append(boxes[own] * factor + np.float32([left, top, left, top]))
-        zoom = random.uniform(0.5, 1.5)
-        shift = np.float32([(random.uniform(0.4, 0.6) - zoom) * side for _ in range(2)])
-        image = cv2.warpAffine(canvas, np.column_stack([zoom * np.eye(2), shift]), (side, side), borderValue=GREY)
-        moved = (np.concatenate(placed).clip(0, 2 * side) * zoom + np.tile(shift, 2)).clip(0, side)
+        matrix = cv2.getRotationMatrix2D((side, side), random.uniform(-degrees, degrees), random.uniform(0.5, 1.5))
+        matrix[:, 2] += [(random.uniform(0.4, 0.6) - 1) * side for _ in range(2)]
+        image = cv2.warpAffine(canvas, matrix, (side, side), borderValue=GREY)
+        points = np.concatenate(placed).clip(0, 2 * side)[:, [[0, 1], [2, 1], [0, 3], [2, 3]]]
+        points = (points @ matrix[:, :2].T + matrix[:, 2]).clip(0, side).astype(np.float32)
+        moved = np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
         if random.random() < 0.5:
             image, moved[:, [0, 2]] = cv2.flip(image, 1), side - moved[:, [2, 0]]
         left = (moved[:, 2:] - moved[:, :2] >= 2).all(axis=1)
         classes = np.concatenate([labels[own] for own in rows])
         return tensor(image), (torch.from_numpy(moved[left]), torch.from_numpy(classes[left]))
 
-    zoom = T.RandomAffine(0, (0.05, 0.05), (0.5, 1.5), interpolation="bilinear", fill=114)
-    steps = T.Mosaic(side), zoom, T.CenterCrop(side), T.RandomHorizontalFlip(), T.SanitizeBoundingBoxes(2)
-    return contest(data.transform(*steps), [("OpenCV", None)], item)
+    steps = [T.Mosaic(side, scale=0.5, translate=0.1, output_size=side)]
+    if degrees:
+        turn = T.RandomAffine(degrees, (0.05, 0.05), (0.5, 1.5), interpolation="bilinear", fill=114)
+        steps = [T.Mosaic(side), turn, T.CenterCrop(side)]
+    data = data.transform(*steps, T.RandomHorizontalFlip(), T.SanitizeBoundingBoxes(2))
+    return contest(data, [("OpenCV", None)], item)
+
+
+for title, degrees in [("YOLO's mosaic, zoomed", 0), ("YOLO's mosaic, zoomed and rotated", 10)]:
+    workload(title, "T.Mosaic", Goal.OWN, WIDTHS)(partial(mosaic, degrees))

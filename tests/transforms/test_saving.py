@@ -71,7 +71,7 @@ EXAMPLES = [
     (PHOTOS, T.TrivialAugmentWide(fill=(1, 2, 3))),
     (PHOTOS, T.RandomErasing(1, value="random")),
     (PHOTOS, T.Letterbox((30, 40), (1, 2, 3), auto=True, stride=4)),
-    (PHOTOS, T.Mosaic(16, 0.5, center_range=(0.8, 1.2))),
+    (PHOTOS, T.Mosaic(16, 0.5, center_range=(0.8, 1.2), scale=0.5, translate=0.1, output_size=16)),
     (PHOTOS, T.RandomPhotometricDistort(hue=0, p=0.8)),
     (PHOTOS.head(1), T.RandomShortestSize(range(8, 20, 4), 16)),
     (PHOTOS.head(1), T.RandomZoomOut((1, 2, 3), (1, 2))),

@@ -18,6 +18,7 @@ CHAINS = {
     "SanitizeBoundingBoxes": [T.RandomCrop(32), T.SanitizeBoundingBoxes(6)],
     "Mosaic": [MOSAIC],
     "some mosaics": [T.RandomHorizontalFlip(), T.Mosaic(56, 0.5, fill=FILL, interpolation="nearest"), T.CenterCrop(56)],
+    "zoomed mosaics": [T.Mosaic(64, 0.8, scale=0.5, translate=0.3, output_size=(60, 70), fill=FILL, interpolation=0)],
     "a mosaic of mosaics": [MOSAIC, T.Mosaic((96, 128), fill=FILL, interpolation="nearest")],
     "SSD": [T.RandomZoomOut(FILL, (1, 2)), T.RandomIoUCrop(), T.RandomHorizontalFlip(), T.SanitizeBoundingBoxes()],
     "RandomApply": [T.RandomApply([T.RandomIoUCrop(), T.SanitizeBoundingBoxes(9)]), T.RandomApply([MOSAIC])],
@@ -115,6 +116,8 @@ def test_the_usual_grey_is_refused_for_scaled_pixels(step):
         (lambda: T.Letterbox(8, stride=0), "stride"),
         (lambda: T.Mosaic(8, 2), "p must"),
         (lambda: T.Mosaic(8, center_range=(1, 3)), "center_range"),
+        (lambda: T.Mosaic(8, scale=1), "scale"),
+        (lambda: T.Mosaic(8, translate=0.7), "translate"),
         (lambda: T.RandomIoUCrop(0.9, 0.5), "min_scale, max_scale"),
         (lambda: T.RandomIoUCrop(sampler_options=[]), "sampler_options"),
         (lambda: T.RandomPhotometricDistort(hue=(0, 1)), "hue"),
@@ -127,3 +130,18 @@ def test_the_usual_grey_is_refused_for_scaled_pixels(step):
 def test_a_wrong_argument_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_an_iou_crop_ends_where_no_overlap_can_be_reached():
+    data = scenes(4)
+
+    np.testing.assert_equal(samples_of(data.transform(T.RandomIoUCrop(sampler_options=[0.99]))), samples_of(data))
+
+
+def test_an_iou_crop_leaves_an_image_of_something_else_whole():
+    data = scenes(8).lookup(scenes(8), rows="row", into="other")
+
+    cropped = samples_of(data.transform(T.RandomIoUCrop()))
+
+    assert any(sample["image"].shape != sample["other"].shape for sample in cropped)
+    np.testing.assert_equal([sample["other"] for sample in cropped], [scene(row)["image"] for row in range(8)])

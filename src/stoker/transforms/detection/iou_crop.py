@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.belonging import followers_of
 from stoker.columns.kinds import Image, Mask
 from stoker.columns.objects.flat import flattened, samples_of
+from stoker.columns.pairs.kinds import Unrelated
 from stoker.columns.records import Crop, Record
 from stoker.columns.schema import Schema
 from stoker.core.arguments import settle, whole
@@ -67,7 +69,11 @@ class RandomIoUCrop:
         if guide not in groups:
             raise DataError(f"RandomIoUCrop overlaps one column of boxes. Name one of {list(groups)} with boxes=.")
         image = groups[guide].image
-        moving = Moving(describe(self), schema, targets(self, schema, None, Image, Mask))
+        # An image of something else has none of these objects, and so stays whole.
+        apart = [name for name in schema.named(Unrelated) if name != image]
+        apart += followers_of(schema, apart)
+        names = [name for name in targets(self, schema, None, Image, Mask) if name not in apart]
+        moving = Moving(describe(self), schema, [image] if isinstance(schema[image], Unrelated) else names)
         has_masks = any(isinstance(schema[name], Mask) for name in moving.leaders)
 
         def run(batch: Batch, keys: Keys) -> Batch:

@@ -1,6 +1,6 @@
 """Four images on one canvas."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of, followers_of
-from stoker.columns.deferred import realized
+from stoker.columns.deferred import interleaved
 from stoker.columns.kinds import Image, Mask
 from stoker.columns.objects.kinds import Objects
-from stoker.columns.pending import Pending
+from stoker.columns.objects.outlines import Outlines
 from stoker.columns.records import Crop, Pad, Record, Resize
 from stoker.columns.schema import Schema
 from stoker.core.arguments import probability, settle, whole
@@ -20,17 +20,17 @@ from stoker.core.keys import Keys, uniform
 from stoker.core.values import Array, Batch
 from stoker.kernels.geometry import FILTERS
 from stoker.transforms.colour.pixel_range import Filling
-from stoker.transforms.detection.canvas import Canvases
-from stoker.transforms.detection.scaling import Letterbox, contained
-from stoker.transforms.geometry.alignment import SizeCheck, check_movable, check_same_shape
-from stoker.transforms.geometry.base import filter_name, for_all, height_and_width
+from stoker.transforms.detection.scaling import contained
+from stoker.transforms.detection.tiles import TILES, Layout, pasted
+from stoker.transforms.geometry.alignment import SizeCheck, check_movable
+from stoker.transforms.geometry.base import Geometric, filter_name, for_all, height_and_width
 from stoker.transforms.geometry.moving import Moving, Size
 from stoker.transforms.mixing.choosing import RandomChoice
-from stoker.transforms.ranges import fill_of, span, within
+from stoker.transforms.ranges import either_side, fill_of, span, within
 from stoker.transforms.targets import targets
 
 #: For each tile, whether it lies above the centre, and whether to its left.
-_BEFORE_CENTRE = np.array([[True, True], [True, False], [False, True], [False, False]])[..., None]
+_BEFORE_CENTRE = np.array([[True, True, False, False], [True, False, True, False]])
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,17 @@ class Mosaic(Filling):
     images become mosaics too. All other columns stay the first image's, which is at the top left. The other three are
     drawn from the whole dataset, so split it before this transform.
 
-    The recipes go on with `RandomAffine(0, (0.05, 0.05), (0.5, 1.5), interpolation="bilinear", fill=114)` and
-    `CenterCrop(size)`.
+    The recipes then zoom, shift and crop the canvas: `Mosaic(640, scale=0.5, translate=0.1, output_size=640)`. That
+    resamples each image once, and decodes only what shows. To rotate or shear too, leave those three out, and go on
+    with `RandomAffine` and `CenterCrop`.
 
     Args:
         size: What each image is made to fit: one number, or (height, width).
         p: The probability that a sample becomes a mosaic. Any other lies alone in the middle of its canvas.
         center_range: The lowest and highest place of the point along each axis, in multiples of `size`.
+        scale: A range of factors to zoom the canvas by, or one number for that much either side of 1.
+        translate: The largest shift of the canvas, as a share of `output_size` up to 0.5.
+        output_size: What is kept, around the middle: one number, or (height, width). By default, twice `size`.
         fill: The value of the bare canvas in images, or one for each channel.
         interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or torchvision's or Pillow's constant.
             Masks use "nearest".
@@ -58,6 +62,9 @@ class Mosaic(Filling):
     p: float = 1.0
     _: KW_ONLY
     center_range: tuple[float, float] = (0.5, 1.5)
+    scale: Any = 0
+    translate: float = 0.0
+    output_size: Any = None
     fill: Any = 114
     interpolation: Any = "bilinear"
     mask_fill: int = 0
@@ -65,22 +72,31 @@ class Mosaic(Filling):
     _shrinks = True
 
     def __post_init__(self) -> None:
+        if not 0 <= probability("translate", self.translate) <= 0.5:
+            raise ValueError(f"translate must be a share of the output's size up to 0.5; got {self.translate!r}.")
         settle(
             self,
             size=height_and_width(self.size),
             p=probability("p", self.p),
             center_range=span("center_range", self.center_range, 0, 2),
+            scale=span("scale", either_side("scale", self.scale, 1), 0, strictly=True),
+            translate=float(self.translate),
+            output_size=None if self.output_size is None else height_and_width(self.output_size),
             fill=fill_of("fill", self.fill),
             interpolation=filter_name(self.interpolation, among=FILTERS),
             mask_fill=whole("mask_fill", self.mask_fill, None),
         )
 
+    @property
+    def _output(self) -> tuple[int, int]:
+        return self.output_size or (2 * self.size[0], 2 * self.size[1])
+
     def bind(self, schema: Schema) -> Action:
         if self.p == 1:
             return self._merging(schema)
-        alone = _Alone(self.size, self.fill, interpolation=self.interpolation, mask_fill=self.mask_fill)
         # As a branch, it fetches further rows only for the samples that take it.
-        return (RandomChoice([replace(self, p=1), alone], (self.p, 1 - self.p)) if self.p else alone).bind(schema)
+        branches = [replace(self, p=1), _Alone(self)]
+        return (RandomChoice(branches, (self.p, 1 - self.p)) if self.p else _Alone(self)).bind(schema)
 
     def _merging(self, schema: Schema) -> Action:
         check_movable(self, schema)
@@ -95,102 +111,77 @@ class Mosaic(Filling):
         masks = [name for name in moving.leaders if isinstance(schema[name], Mask)]
 
         def run(batch: Batch, keys: Keys, others: list[Batch]) -> Batch:
-            tiles, checks = [batch, *others], [SizeCheck(equal=True) for _ in range(4)]
-            centres = within(self.center_range, uniform(keys, 2)) * for_all(self.size)
-            layouts: dict[str, _Layout] = {}
+            # One batch of all tiles, in which those of a sample are neighbours.
+            slots, check = np.arange(TILES * len(keys)), SizeCheck(equal=True)
+            places = list(slots.reshape(-1, TILES).T)
+            tiles = {name: interleaved(places, [own[name] for own in (batch, *others)], len(slots)) for name in batch}
+            layouts: dict[str, Layout] = {}
             merged: Batch = {}
 
-            def place(name: str) -> _Layout:
+            def place(name: str) -> Layout:
                 if name not in layouts:
-                    columns = [moving.deferred(name, tile) for tile in tiles]
-                    sizes = np.array([column.sizes() for column in columns])
-                    if name in owners:
-                        layouts[name] = place(owners[name]).scaled(sizes)
-                    else:
-                        for check, own in zip(checks if masks else (), sizes, strict=False):
-                            check.add(name in masks, own, np.arange(len(keys)))
-                        layouts[name] = _Layout.of(sizes, for_all(self.size), centres)
-                    merged[name] = self._pasted(columns, layouts[name])
+                    column = moving.deferred(name, tiles)
+                    sizes = column.sizes()
+                    if masks and name not in owners:
+                        check.add(name in masks, sizes, slots)
+                    layout = place(owners[name]).scaled(sizes) if name in owners else self._layout(sizes, keys)
+                    fill = self.mask_fill if column.is_mask else self.fill
+                    layouts[name], merged[name] = layout, pasted(column, layout, self.interpolation, fill)
                 return layouts[name]
 
-            for name in names:
+            for name in axes:
                 if name in batch:
                     place(name)
             for anchor, group in moving.groups.items():
                 if anchor in batch:
-                    moved = list(map(group.moved, tiles, layouts[group.image].records(self.interpolation)))
-                    merged |= {name: _concatenated([tile[name] for tile in moved]) for name in moved[0]}
+                    moved = group.moved(tiles, layouts[group.image].records(self.interpolation))
+                    merged |= {name: _gathered(values, places) for name, values in moved.items()}
             return merged
 
-        writes = moving.kinds_after(2, lambda size: tuple(2 * side for side in self.size))
+        writes = moving.kinds_after(2, lambda size: self._output)
         return Action(run, tuple(writes), writes, columnwise=True, deferred=True, guides=moving.guides, further=3)
 
-    def _pasted(self, columns: list[Pending], layout: "_Layout") -> Pending:
-        records, is_mask = layout.records(self.interpolation), columns[0].is_mask
-        tiles = [
-            column.then(resize, "Mosaic", True).then(crop, "Mosaic")
-            for column, (resize, crop, _) in zip(columns, records, strict=True)
-        ]
-        canvases = Canvases(tiles, layout.centres, layout.canvas, self.mask_fill if is_mask else self.fill)
-        return Pending.of(canvases, len(tiles[0]), is_mask)
+    def _layout(self, sizes: Array, keys: Keys) -> Layout:
+        """Where tiles of these sizes go. There are four for each key, or one, which lies in the middle."""
+        chances, output = uniform(keys, 5).repeat(sizes.shape[1] // len(keys), axis=1), for_all(self._output)
+        half = for_all(self.size) * within(self.scale, chances[0])
+        middle = output * (0.5 + within((-self.translate, self.translate), chances[1:3]))
+        resized = contained(sizes, half)
+        if sizes.shape[1] == len(keys):
+            corners = middle - resized / 2
+        else:
+            centres = np.floor(middle + half * (within(self.center_range, chances[3:]) - 1))
+            corners = centres - resized * np.tile(_BEFORE_CENTRE, len(keys))
+        edges = np.floor(corners), np.floor(middle - half), np.ceil(middle + half)
+        return Layout.within(output, sizes, resized, *np.array(edges, np.int64))
 
 
 @dataclass(frozen=True)
-class _Alone(Letterbox):
+class _Alone(Geometric):
     """What a mosaic makes of a sample that gets no others."""
 
+    mosaic: Mosaic
+
     __name__ = "Mosaic"
+    _random = _respaces = _shrinks = True
 
     def _size_after(self, size: Size) -> Size:
-        return tuple(2 * side for side in self.size)
+        return self.mosaic._output
 
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
-        inner = contained(sizes, self._sizes)
-        spare = 2 * self._sizes - inner
-        yield Resize(sizes, inner, self.interpolation)
-        yield Pad(inner, spare // 2, spare - spare // 2, "constant", self.fill, self.mask_fill)
+        step, layout = self.mosaic, self.mosaic._layout(sizes, keys)
+        starts, shown = layout.shown()
+        # A tile of one pixel may just miss the output.
+        starts, shown = np.minimum(starts, layout.output - 1), np.maximum(shown, 1)
+        yield Resize(sizes, layout.resized, step.interpolation)
+        yield Crop(layout.resized, shown, starts - layout.corners)
+        yield Pad(shown, starts, layout.output - starts - shown, "constant", step.fill, step.mask_fill)
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """Where the tiles of one column go. `before` and `resized` are shaped (4, 2, samples), the rest (2, samples)."""
-
-    before: Array
-    resized: Array
-    centres: Array
-    canvas: Array
-
-    @classmethod
-    def of(cls, sizes: Array, size: Array, centres: Array) -> "_Layout":
-        resized, canvas = np.array([contained(own, size) for own in sizes]), np.broadcast_to(2 * size, centres.shape)
-        return cls(sizes, resized, centres.astype(np.int64).clip(1, canvas - 1), canvas)
-
-    def scaled(self, sizes: Array) -> "_Layout":
-        """For a column that shows the same areas in these sizes. Its canvas keeps the scale of the first tile."""
-        if np.array_equal(sizes, self.before):
-            return self
-        for pair in zip(*(each.swapaxes(1, 2).reshape(-1, 2).tolist() for each in (self.before, sizes)), strict=True):
-            check_same_shape(*pair)
-        resized, centres, canvas = (
-            np.rint(each * sizes[0] / self.before[0]).astype(np.int64).clip(least)
-            for each, least in ((self.resized, 1), (self.centres, 1), (self.canvas, 2))
-        )
-        return _Layout(sizes, resized, np.minimum(centres, canvas - 1), canvas)
-
-    def records(self, interpolation: str) -> list[tuple[Resize, Crop, Pad]]:
-        """What takes each tile to its place on the canvas."""
-        shown = np.minimum(self.resized, np.where(_BEFORE_CENTRE, self.centres, self.canvas - self.centres))
-        corners, starts = _BEFORE_CENTRE * (self.resized - shown), self.centres - _BEFORE_CENTRE * shown
-        tiles = zip(self.before, self.resized, shown, corners, starts, strict=True)
-        return [
-            (Resize(before, whole, interpolation), Crop(whole, part, corner), Pad(part, at, self.canvas - at - part))
-            for before, whole, part, corner, at in tiles
-        ]
-
-
-def _concatenated(columns: Sequence[Any]) -> list[Any]:
-    """For each sample, its objects from all tiles."""
-    return [
-        np.concatenate([own for own in tiles if len(own)] or tiles[:1])
-        for tiles in zip(*map(realized, columns), strict=True)
-    ]
+def _gathered(values: Any, places: list[Array]) -> Any:
+    """For each sample, the objects of all its tiles."""
+    if isinstance(values, Outlines):
+        return Outlines.overlaid([values.take(slots) for slots in places])
+    samples = (values[start : start + TILES] for start in range(0, len(values), TILES))
+    # An empty one may not know the type and shape of the others' values.
+    return [np.concatenate([own for own in tiles if len(own)] or tiles[:1]) for tiles in samples]
