@@ -95,8 +95,8 @@ class Mosaic(Filling):
         if self.p == 1:
             return self._merging(schema)
         # As a branch, it fetches further rows only for the samples that take it.
-        branches = [replace(self, p=1), _Alone(self)]
-        return (RandomChoice(branches, (self.p, 1 - self.p)) if self.p else _Alone(self)).bind(schema)
+        chosen = RandomChoice((replace(self, p=1), _Alone(self)), (self.p, 1 - self.p))
+        return (chosen if self.p else _Alone(self)).bind(schema)
 
     def _merging(self, schema: Schema) -> Action:
         check_movable(self, schema)
