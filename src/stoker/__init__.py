@@ -59,6 +59,7 @@ __all__ = [
     "imread",
     "preview",
     "read",
+    "read_coco",
     "read_dicom",
     "read_hdf5",
     "read_images",
@@ -80,6 +81,7 @@ _FUNCTIONS = {
     "imread": "readers.imread",
     "preview": "previewing.preview",
     "read": "readers.detect",
+    "read_coco": "readers.annotated.coco.reader",
     "read_dicom": "readers.dicom.reader",
     "read_voc": "readers.annotated.voc.reader",
     "read_yolo": "readers.annotated.yolo.reader",
@@ -100,6 +102,7 @@ if typing.TYPE_CHECKING:
     from stoker import torch as torch
     from stoker import train as train
     from stoker.previewing.preview import preview
+    from stoker.readers.annotated.coco.reader import read_coco
     from stoker.readers.annotated.voc.reader import read_voc
     from stoker.readers.annotated.yolo.reader import read_yolo
     from stoker.readers.arrays import from_arrays

@@ -1,6 +1,7 @@
 """The list of formats."""
 
 from stoker.core.errors import DataError
+from stoker.readers.annotated.coco.format import COCO
 from stoker.readers.annotated.voc.format import VOC
 from stoker.readers.annotated.yolo.format import YOLO
 from stoker.readers.dicom.format import DICOM
@@ -14,7 +15,7 @@ from stoker.readers.tfrecord.format import TFRECORDS
 from stoker.readers.webdataset.format import TARS
 
 #: Where first bytes fit two formats, the earlier wins: a DICOM file may begin as a TIFF does.
-FORMATS = [DICOM, PICTURES, HDF5, NPY, NIFTI, TFRECORDS, TARS, TABLES, YOLO, VOC]
+FORMATS = [DICOM, PICTURES, HDF5, NPY, NIFTI, TFRECORDS, TARS, TABLES, COCO, YOLO, VOC]
 
 
 def format_read_by(reader: str) -> Format:

@@ -1,11 +1,14 @@
 """The objects of all of a dataset's pictures, as flat arrays."""
 
+import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.core.digest import digest
 from stoker.core.errors import Refusal
 from stoker.core.values import Array, Indices
 from stoker.readers.late_refusals import early_check
@@ -79,6 +82,22 @@ class Annotations:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.reopening or super().__reduce_ex__(protocol)
+
+    def flat(self) -> dict[str, Any]:
+        """Every value by a name of its own, such as "per_object.crowd"."""
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        for group in ("per_object", "per_picture"):
+            values |= {f"{group}.{name}": column for name, column in values.pop(group).items()}
+        return values
+
+    @cached_property
+    def checksum(self) -> str:
+        """Differs for other annotations. SHA-256 would take seconds over all the points."""
+        values = {name: value for name, value in self.flat().items() if name not in ("notes", "flaws")}
+        numbers = {
+            name for name, value in values.items() if isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        }
+        return digest(*(zlib.crc32(values[name].ravel().data) if name in numbers else values[name] for name in values))
 
 
 def starts_of(counts: Any) -> Indices:

@@ -1,7 +1,6 @@
 """Keeping annotations in the index store, so that they are parsed once and shared by all processes."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.places import changed
 from stoker.storage.urls import split_path
 
-_FORMAT = 1
-_GROUPS = ("per_object", "per_picture")
+_FORMAT = 2
 
 
 def indexed(
@@ -34,35 +32,43 @@ def indexed(
 
 
 def _opened(
-    source: str, options: object, version: Callable[[], object], make: Callable[[], Annotations], seen: object
+    source: str,
+    options: object,
+    version: Callable[[], object],
+    make: Callable[[], Annotations],
+    seen: object,
+    checksum: str | None = None,
 ) -> Annotations:
     root, name = split_path(source)
     entry = Entry.of_file(root, f"{digest(options)}-{name}", source, (_FORMAT, seen))
     if (index := entry.mapped()) is None:
-        made = make()
-        if version() != seen:
-            raise changed(source)
-        # The next reader has to meet the flaws too.
-        if not any(flaw.is_refused for flaw in made.flaws):
-            entry.save(_index_of(made))
-        if (index := entry.mapped()) is None:
-            return made
+        # Ranks start together, and each would take gigabytes to parse the same file.
+        with entry.in_turn():
+            if (index := entry.mapped()) is None:
+                made = make()
+                if checksum not in (None, made.checksum):
+                    raise changed(source)
+                # The next reader has to meet the flaws too.
+                if not any(flaw.is_refused for flaw in made.flaws) and version() == seen:
+                    entry.save(_index_of(made))
+                if (index := entry.mapped()) is None:
+                    return made
     annotations = _annotations_in(index)
-    settle(annotations, reopening=(_opened, (source, options, version, make, seen)))
+    settle(annotations, reopening=(_opened, (source, options, version, make, seen, annotations.checksum)))
     return annotations
 
 
 def _index_of(annotations: Annotations) -> Index:
-    values = {each.name: getattr(annotations, each.name) for each in fields(annotations) if each.init}
-    for group in _GROUPS:
-        values |= {f"{group}.{name}": column for name, column in values.pop(group).items()}
+    values = {**annotations.flat(), "checksum": annotations.checksum}
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     return Index({name: value for name, value in values.items() if name not in arrays}, arrays)
 
 
 def _annotations_in(index: Index) -> Annotations:
-    values: dict[str, Any] = {group: {} for group in _GROUPS}
+    values: dict[str, Any] = {}
     for name, value in (*index.facts.items(), *index.arrays.items()):
         group, _, name = name.rpartition(".")
-        (values[group] if group else values)[name] = value
-    return Annotations(**{**values, "flaws": [Flaw(*flaw) for flaw in values["flaws"]]})
+        (values.setdefault(group, {}) if group else values)[name] = value
+    checksum, values["flaws"] = values.pop("checksum"), [Flaw(*flaw) for flaw in values["flaws"]]
+    settle(annotations := Annotations(**values), checksum=checksum)
+    return annotations

@@ -135,10 +135,7 @@ class Annotated(ImageFiles):
         return digest(own.starts, own.labels, own.boxes)
 
     def stamp(self) -> str:
-        values = {name: value for name, value in vars(self.annotations).items() if name != "reopening"}
-        columns = [*values.pop("per_object").values(), *values.pop("per_picture").values()]
-        parts = [each.tobytes() if isinstance(each, np.ndarray) else each for each in (*values.values(), *columns)]
-        return digest(super().stamp(), self.viewing, *parts)
+        return digest(super().stamp(), self.viewing, self.annotations.checksum)
 
     def place_of(self, at: int) -> str:
         """The file that holds an object of the annotations, and where in it."""

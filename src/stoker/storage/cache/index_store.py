@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from stoker.core.digest import digest
 from stoker.core.values import Array
 from stoker.storage.atomic import PRIVATE, atomic_path
 from stoker.storage.cache.derived_files import keep, kept_path
+from stoker.storage.cache.file_lock import locked
 from stoker.storage.cache.packing import ALIGNMENT, pack, unpack
 from stoker.storage.cache.permissions import make_folder
 from stoker.storage.maps import Map
@@ -107,6 +108,15 @@ class Entry:
         except OSError:
             # Some drives cannot map.
             return self.load()
+
+    @contextlib.contextmanager
+    def in_turn(self) -> Iterator[None]:
+        """Wait for others who are making this index, if its folder can be written to."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):
+                make_folder(self.path.parent)
+                stack.enter_context(locked(self.path.with_name(".making.lock")))
+            yield
 
     def save(self, index: Index) -> None:
         def write(draft: Path) -> None:
