@@ -1,0 +1,175 @@
+"""The pictures are found as the usual tools lay them out, and other folders stay what they are."""
+
+import pickle
+import shutil
+import unicodedata
+
+import pytest
+
+import stoker
+from stoker import read_coco
+from stoker.core.errors import DataError, Refusal, SplitsRefusal
+from stoker.doctor import read_anyway
+from tests.readers.annotated.coco.sets import annotation, document, image, photo, save, written
+from tests.storage.conftest import site  # noqa: F401
+
+# The JSON file, the picture's name in it, the picture, and another split's picture of the same name.
+LAYOUTS = {
+    "COCO": ("annotations/instances_val2017.json", "a.jpg", "val2017/a.jpg", "val2014/a.jpg"),
+    "COCO under images": (
+        "annotations/instances_val2017.json",
+        "a.jpg",
+        "images/val2017/a.jpg",
+        "images/train2017/a.jpg",
+    ),
+    "minival": ("annotations/instances_test-dev2017.json", "a.jpg", "test2017/a.jpg", "test2015/a.jpg"),
+    "by the split's word": ("val.json", "a.jpg", "valid/a.jpg", "train/a.jpg"),
+    "images in the split": ("val.json", "a.jpg", "val/images/a.jpg", "train/images/a.jpg"),
+    "Roboflow": ("_annotations.coco.json", "a.jpg", "a.jpg", None),
+    "CVAT": ("annotations/instances_default.json", "a.jpg", "images/default/a.jpg", "images/other/a.jpg"),
+    "FiftyOne": ("labels.json", "a.jpg", "data/a.jpg", None),
+    "Label Studio": ("result.json", "images\\a.jpg", "images/a.jpg", None),
+    "Label Studio's own path": ("result.json", "../../media/upload/3/a.jpg", "images/a.jpg", None),
+    "another machine": ("annotations/val.json", "D:\\sets\\val\\a.jpg", "val/a.jpg", "train/a.jpg"),
+    "LVIS": ("lvis_v1_val.json", "http://images.example/train2017/a.jpg", "train2017/a.jpg", "val2017/b.jpg"),
+    "unpacked": ("export/annotations/instances.json", "a.jpg", "export/images/a.jpg", None),
+}
+
+
+def lay_out(folder, layout):
+    file, name, own, other = LAYOUTS[layout]
+    photo(folder / own)
+    if other:
+        photo(folder / other, 8, 8)
+    listed = image(name=None, coco_url=name) if layout == "LVIS" else image(name=name)
+    return save(folder / file, document(None, [listed]))
+
+
+def assert_read(data):
+    assert (data[0]["image"].shape, data[0]["boxes"].tolist()) == ((40, 60, 3), [[10, 10, 40, 30]])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_layout_is_read_from_its_file_or_folder(tmp_path, layout):
+    path = lay_out(tmp_path, layout)
+
+    for source in (path, tmp_path):
+        assert_read(read_coco(source))
+        assert_read(stoker.read(source))
+
+
+@pytest.mark.parametrize("layout", ["COCO", "Roboflow", "Label Studio"])
+def test_it_is_read_from_a_server_and_an_archive(tmp_path, site, layout):  # noqa: F811
+    path = lay_out(site.folder / "set", layout).relative_to(site.folder).as_posix()
+    archive = shutil.make_archive(tmp_path / "set", "zip", site.folder / "set")
+
+    for source in (f"{site.url}/{path}", f"{site.url}/set", f"{site.url}/set/", f"zip://::{archive}"):
+        assert_read(pickle.loads(pickle.dumps(stoker.read(source))))
+
+
+@pytest.mark.parametrize("tells", ["tag", None])
+def test_a_server_need_not_list_its_folders_or_tell_versions(site, monkeypatch, tells):  # noqa: F811
+    path = lay_out(site.folder, "COCO").relative_to(site.folder).as_posix()
+    site.tells = tells
+    monkeypatch.setattr(site.RequestHandlerClass, "list_directory", lambda handler, path: handler.send_error(404))
+
+    assert_read(pickle.loads(pickle.dumps(read_coco(f"{site.url}/{path}"))))
+
+
+def test_a_large_file_is_recognised_by_pieces_of_it(tmp_path):
+    written(tmp_path, [annotation()] * 8000)
+
+    assert len(stoker.read(tmp_path)[0]["labels"]) == 8000
+
+
+@pytest.mark.parametrize(
+    "files", [("train/coco.json", "valid/coco.json"), ("annotations/train.json", "annotations/valid.json")]
+)
+def test_a_folder_of_splits_names_the_file_of_each(tmp_path, files):
+    for split, file in zip(("train", "valid"), files, strict=True):
+        photo(tmp_path / split / "a.jpg")
+        save(tmp_path / file, document())
+
+    with pytest.raises(SplitsRefusal) as refusal:
+        stoker.read(tmp_path)
+
+    assert list(refusal.value.sources.values()) == [str(tmp_path / file) for file in files]
+
+
+def test_another_splits_pictures_are_never_taken(tmp_path):
+    photo(tmp_path / "train" / "a.jpg")
+    path = save(tmp_path / "annotations" / "val.json", document())
+
+    with pytest.raises(Refusal, match="images="):
+        read_coco(path)
+    assert_read(read_coco(path, tmp_path / "train"))
+
+
+@pytest.mark.parametrize("name", ["../secret/a.jpg", "{}/secret/a.jpg", "x/../../secret/a.jpg"])
+def test_no_name_leads_out_of_the_folder_unless_images_says_so(tmp_path, name):
+    photo(tmp_path / "secret" / "a.jpg")
+    path = save(tmp_path / "set" / "coco.json", document(None, [image(name=name.format(tmp_path))]))
+
+    with pytest.raises(Refusal, match="images="):
+        read_coco(path)
+    assert_read(read_coco(path, tmp_path / "secret"))
+
+
+def test_names_that_differ_only_in_folders_that_are_gone_are_refused(tmp_path):
+    photo(tmp_path / "a.jpg")
+
+    with pytest.raises(Refusal, match="'a.jpg' in several folders"):
+        read_coco(save(tmp_path / "coco.json", document(None, [image(1, "x/a.jpg"), image(2, "y/a.jpg")])))
+
+
+def test_accents_may_be_stored_in_the_other_form(tmp_path):
+    photo(tmp_path / unicodedata.normalize("NFD", "é.jpg"))
+    photo(tmp_path / "b.jpg")
+
+    assert_read(read_coco(save(tmp_path / "coco.json", document(None, [image(1, "é.jpg"), image(2, "b.jpg")]))))
+
+
+def test_a_missing_picture_is_refused_dropped_or_listed(tmp_path):
+    path = written(tmp_path, None, [image(2, "b.jpg"), image()])
+    (tmp_path / "b.jpg").unlink()
+
+    with pytest.raises(DataError, match=r'coco\.json, images\[0\]: b\.jpg is not in .*missing="drop"'):
+        read_coco(path)
+    assert_read(read_coco(path, missing="drop"))
+    assert [flaw.kind for flaw in read_anyway(read_coco, path).tree.sources()[0].flaws] == ["picture"]
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("coco.json", "cat/a.jpg"),
+        ("coco.json", "a.jpg"),
+        ("annotations/all.json", "cat/a.jpg"),
+        ("train/coco.json", "a.jpg"),
+    ],
+)
+def test_class_folders_with_a_stray_file_stay_class_folders(tmp_path, file, name):
+    for label in ("cat", "train"):
+        photo(tmp_path / label / "a.jpg")
+    save(tmp_path / file, document(None, [image(name=name)]))
+
+    assert stoker.read(tmp_path).classes == ["cat", "train"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [document(), document(None, [image(name="x.jpg")]), document([{"image_id": 1, "caption": "a cat"}]), b"{", [1]],
+)
+def test_pictures_with_a_stray_file_stay_pictures(tmp_path, content):
+    for name in "abc":
+        photo(tmp_path / f"{name}.jpg")
+    save(tmp_path / "stray.json", content)
+
+    assert list(stoker.read(tmp_path).schema) == ["image", "path"]
+
+
+def test_options_of_the_files_own_reader_choose_it(tmp_path):
+    path = written(tmp_path)
+
+    assert list(stoker.read(tmp_path, labels=False).schema) == ["image", "path"]
+    assert stoker.read(path, key="categories")[0]["name"] == "cat"
