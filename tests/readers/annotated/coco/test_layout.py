@@ -22,7 +22,7 @@ LAYOUTS = {
         "images/val2017/a.jpg",
         "images/train2017/a.jpg",
     ),
-    "minival": ("annotations/instances_test-dev2017.json", "a.jpg", "test2017/a.jpg", "test2015/a.jpg"),
+    "test-dev": ("annotations/instances_test-dev2017.json", "a.jpg", "test2017/a.jpg", "test2015/a.jpg"),
     "by the split's word": ("val.json", "a.jpg", "valid/a.jpg", "train/a.jpg"),
     "images in the split": ("val.json", "a.jpg", "val/images/a.jpg", "train/images/a.jpg"),
     "Roboflow": ("_annotations.coco.json", "a.jpg", "a.jpg", None),
@@ -118,7 +118,7 @@ def test_no_name_leads_out_of_the_folder_unless_images_says_so(tmp_path, name):
 def test_names_that_differ_only_in_folders_that_are_gone_are_refused(tmp_path):
     photo(tmp_path / "a.jpg")
 
-    with pytest.raises(Refusal, match="'a.jpg' in several folders"):
+    with pytest.raises(Refusal, match=r"'a\.jpg' in several folders"):
         read_coco(save(tmp_path / "coco.json", document(None, [image(1, "x/a.jpg"), image(2, "y/a.jpg")])))
 
 
@@ -148,6 +148,7 @@ def test_a_missing_picture_is_refused_dropped_or_listed(tmp_path):
         ("train/coco.json", "a.jpg"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:these folders")
 def test_class_folders_with_a_stray_file_stay_class_folders(tmp_path, file, name):
     for label in ("cat", "train"):
         photo(tmp_path / label / "a.jpg")

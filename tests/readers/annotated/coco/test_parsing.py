@@ -150,5 +150,5 @@ def test_annotations_of_images_that_were_cut_from_the_list_are_left_out_with_a_w
 
 @pytest.mark.parametrize("option", ["masks", "keypoints"])
 def test_asking_for_what_the_file_lacks_is_refused(tmp_path, option):
-    with pytest.raises(DataError, match="no segmentation|no keypoints"):
+    with pytest.raises(DataError, match=r"no segmentation|no keypoints"):
         read_coco(written(tmp_path, [annotation(segmentation=[])]), **{option: True})

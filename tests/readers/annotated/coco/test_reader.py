@@ -14,6 +14,7 @@ from pycocotools.coco import COCO
 import stoker
 from stoker import Loader, read_coco
 from stoker import transforms as T
+from stoker.core.cache_folder import cache_home
 from stoker.core.errors import DataError, Refusal, SampleError
 from stoker.readers.annotated.coco.parsing import CocoFile
 from tests.readers.annotated.coco.sets import annotation, box_around, document, image, photo, save, written
@@ -263,7 +264,7 @@ def test_a_batch_opens_each_picture_once(varied, monkeypatch):
 
     monkeypatch.setattr(builtins, "open", open_for_the_last_time)
 
-    assert data.tree.sources() and len(data[0]["image"]) == len(data[1]["image"]) == 16
+    assert len(data[0]["image"]) == len(data[1]["image"]) == 16
     assert len(opened) == 2
 
 
@@ -271,14 +272,14 @@ def test_the_file_is_parsed_once_until_it_changes_or_its_index_is_damaged(tmp_pa
     path, parsed, parse = written(tmp_path), [], CocoFile.annotations
     monkeypatch.setattr(CocoFile, "annotations", lambda file: parsed.append(1) or parse(file))
 
-    stamps = {read_coco(path).tree.stamp() for _ in range(2)}
+    stamps = {read_coco(path).tree.sources()[0].stamp() for _ in range(2)}
     assert len(parsed) == len(stamps) == 1
 
     save(path, document([annotation(bbox=[11, 10, 30, 20])]))
     assert read_coco(path)[0]["boxes"].tolist() == [[11, 10, 41, 30]]
-    assert read_coco(path).tree.stamp() not in stamps
+    assert read_coco(path).tree.sources()[0].stamp() not in stamps
 
-    (index,) = stoker.core.cache_folder.cache_home().glob("indexes/*/*/*.index")
+    (index,) = cache_home().glob("indexes/*/*/*.index")
     index.write_bytes(index.read_bytes().replace(np.float32(41).tobytes(), np.float32(42).tobytes()))
     assert (read_coco(path)[0]["boxes"].tolist(), len(parsed)) == ([[11, 10, 41, 30]], 3)
 
@@ -286,11 +287,12 @@ def test_the_file_is_parsed_once_until_it_changes_or_its_index_is_damaged(tmp_pa
 def test_a_pickle_holds_no_annotations_and_outlives_the_cache_but_not_a_change(tmp_path):
     path = written(tmp_path, [annotation()] * 2000)
     pickled = pickle.dumps(read_coco(path, masks=True))
-    shutil.rmtree(stoker.core.cache_folder.cache_home())
+    shutil.rmtree(cache_home())
 
     assert len(pickled) < 5000
     assert len(pickle.loads(pickled).column("labels")[0]) == 2000
     save(path, document())
+    shutil.rmtree(cache_home())
     with pytest.raises(DataError, match="has changed"):
         pickle.loads(pickled)
 

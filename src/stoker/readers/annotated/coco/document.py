@@ -99,7 +99,7 @@ def plain_id(id: Id) -> int | str:
 def values_of(parts: list[Raw], form: Any) -> Iterator[Any]:
     """Each part as that type, or else the error that it gives. Numbers may be written as text."""
     try:
-        yield from msgspec.json.decode(b"[%b]" % b",".join(parts), type=list[form], strict=False)  # type: ignore[arg-type]
+        yield from msgspec.json.decode(b"[%b]" % b",".join(parts), type=list[form], strict=False)
     except msgspec.ValidationError:
         decode = msgspec.json.Decoder(form, strict=False).decode
         for part in parts:

@@ -18,7 +18,7 @@ from stoker.readers.annotated.label_files.folders import (
     name_of,
     split_word,
 )
-from stoker.storage.files.finding import place_at
+from stoker.storage.files.finding import PathLike, place_at
 from stoker.storage.files.split_names import splits_among
 from stoker.storage.remote.failures import NotFoundError, if_readable
 from stoker.storage.remote.pool import concurrently
@@ -60,7 +60,7 @@ def splits_of(path: str) -> dict[str, tuple[str, dict[str, str]]]:
 
 
 class Layout:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: PathLike) -> None:
         self.source, self.folders = folder_at(source), Folders()
         is_named = is_url(self.source) and name_of(self.source).lower().endswith(".json")
         self.is_file = is_named or self.folders.is_file(self.source)
@@ -95,7 +95,7 @@ class Layout:
         if not (own := self._files_of(root)) and len(inner := self.folders.subfolders(root)) == 1:
             own = self._files_of(root := joined(root, inner[0]))
         for each in own:
-            found.setdefault(split_word(name_of(each.path)) or "", []).append(each)
+            found.setdefault(_split_of(name_of(each.path)), []).append(each)
         for name in [] if own else splits_among(self.folders.subfolders(root)):
             if inside := self._files_of(joined(root, name)):
                 found[name] = inside
@@ -146,7 +146,7 @@ class Layout:
     def _candidates(self, file: str) -> tuple[list[str], list[str], list[str]]:
         """The folders that are named as the file is, the usual ones, and the others that are of no other split."""
         beside, name = split_path(file)
-        stem, split = name.lower().removesuffix(".json"), split_word(name)
+        stem, split = name.lower().removesuffix(".json"), _split_of(name)
         bases = [split_path(beside)[0], beside] if _JSON_FOLDER.fullmatch(name_of(beside)) else [beside]
         usual = [each for base in bases for each in (*self.folders.inner(base, *_PICTURE_FOLDERS), base)]
         if self.folders.entries(beside) is None:
@@ -177,6 +177,10 @@ class Layout:
             names = names if len(names) <= _MOST_FILES else [name for name in names if "coco" in name.lower()][:4]
             paths += [joined(holder, name) for name in names]
         return [glance for path in paths for glance in _glances(path)]
+
+
+def _split_of(name: str) -> str:
+    return split_word(name.replace("test-dev", "test")) or ""
 
 
 def _best(files: list[Glance], keypoints: bool) -> list[Glance]:

@@ -58,7 +58,7 @@ def looked_for(names: list[str], root: str, folders: Folders) -> tuple[list[str]
     found = {row for row, version in zip(asked, there, strict=True) if version}
     for row in lost:
         for form in ("NFC", "NFD") if row not in found and not names[row].isascii() else ():
-            if (name := unicodedata.normalize(form, names[row])) in held:  # type: ignore[arg-type]
+            if (name := unicodedata.normalize(form, names[row])) in held:
                 spelt[row] = name
                 found.add(row)
     unnamed = sum(map(is_picture_name, held.difference(spelt)))
