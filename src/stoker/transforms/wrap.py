@@ -14,6 +14,9 @@ import numpy as np
 from stoker.columns.action import Action
 from stoker.columns.belonging import followers_of
 from stoker.columns.kinds import Image, Mask, follows
+from stoker.columns.objects.groups import Group, groups_of
+from stoker.columns.objects.kinds import Objects
+from stoker.columns.records import HORIZONTAL, Flip
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
 from stoker.core.arguments import one_of, settle
@@ -28,7 +31,9 @@ from stoker.integrations.generators.users_code import UsersCode
 from stoker.integrations.lazy_pictures import LazyPictures
 from stoker.transforms.colour.pixel_range import STANDARD, Range
 from stoker.transforms.geometry.alignment import check_movable, check_same_shape, check_unfollowed
+from stoker.transforms.geometry.moving import Moving
 from stoker.transforms.targets import column_names, targets
+from stoker.transforms.wrapping import albumentations, v2
 
 _ALBUMENTATIONS, _V2 = "albumentations", "torchvision.transforms.v2"
 
@@ -37,7 +42,9 @@ _ALBUMENTATIONS, _V2 = "albumentations", "torchvision.transforms.v2"
 class Wrap:
     """Run a torchvision, timm or Albumentations transform on each image, seeded from the sample's key.
 
-    Albumentations and torchvision v2 move a mask too. What comes back is made a channels-last array.
+    Albumentations and torchvision v2 move a mask too, and the image's objects: their boxes, keypoints and masks.
+    Those stay in stoker's formats, whichever the transform declares. An object that it drops or repeats does so in all
+    its columns, and a mirror swaps the keypoints' `flip_pairs`. What comes back is made a channels-last array.
 
     Args:
         transform: What to call on each image.
@@ -45,7 +52,8 @@ class Wrap:
             an array. The others get a Pillow image if it is uint8 grey or RGB, and otherwise a tensor.
             Albumentations takes only arrays, and torchvision v2 takes none.
         columns: One image column, and at most one mask. By default, those that there are. Columns that belong to the
-            image stay as they are, so with such columns the transform must not move pixels.
+            image then stay as they are, so the transform must not move pixels. To have the image's objects moved,
+            name one of their columns too.
     """
 
     transform: Callable[..., Any]
@@ -69,11 +77,14 @@ class Wrap:
         return f"Wrap({describe(self.transform)})"
 
     def bind(self, schema: Schema) -> Action:
-        names = targets(self, schema, self.columns, Image, Mask)
+        pixels = self.columns and [name for name in self.columns if name not in schema.named(Objects)]
+        names = targets(self, schema, pixels, Image, Mask)
         images, masks = ([name for name in names if isinstance(schema[name], kind)] for kind in (Image, Mask))
+        group = self._objects(schema, images)
+        moved = tuple(group.kinds) if group else ()
         if self.columns is None:
             check_movable(self, schema)
-            check_unfollowed(self, schema, names)
+            check_unfollowed(self, Schema({n: kind for n, kind in schema.items() if n not in moved}) if moved else schema, names)
         if len(images) != 1 or len(masks) > 1:
             raise DataError(f"Wrap acts on one image and at most one mask, not on {names}. Choose with columns=.")
         if masks and not moves_masks(self.transform):
@@ -82,36 +93,59 @@ class Wrap:
                 "torchvision.transforms.v2 or Albumentations, or if no pixel moves, "
                 f"use T.Wrap(transform, columns={images[0]!r})."
             )
-        names, caller = (*images, *masks), _Caller(self.transform, self.takes)
-        left = [name for name in followers_of(schema, names) if follows(schema[name])]
+        names, caller = (*images, *masks), _Caller(self.transform, self.takes, group)
+        left = [name for name in followers_of(schema, names) if follows(schema[name]) and name not in moved]
 
         def samples(batch: Batch, keys: Keys) -> Batch:
             pictures, *others = (batch[name] for name in names)
             call, columns = caller.of_batch(keys), SampleColumns(len(keys))
+            given = group.checked(batch) if group else {}
+            objects = [{name: values[at] for name, values in given.items()} for at in range(len(keys))]
 
             def sample(at: int) -> None:
                 # A transform may work in place, and a column's arrays may be shared.
                 image = np.array(pictures[at])
-                shape = image.shape
+                shape, mask = image.shape, np.array(others[0][at]) if others else None
+                if mask is not None:
+                    check_same_shape(shape[:2], mask.shape[:2])
+                image, mask, objects[at] = call(at, image, mask, objects[at])
                 if others:
-                    check_same_shape(shape[:2], (mask := np.array(others[0][at])).shape[:2])
-                    image, mask = call(at, image, mask)
                     columns.add(at, [(names[1], as_array(mask))])
-                else:
-                    image = call(at, image)
                 image = _image(image, shape[-1])
                 if left and image.shape[:2] != shape[:2]:
                     raise Refusal(f"it changes the size of {names[0]!r}, and cannot move {left[0]!r} with it.")
                 columns.add(at, [(names[0], image)])
 
             LazyPictures(caller.takes_pillow(pictures[0])).each_sample(sample, len(keys), shared=True)
-            return {name: columns.unconverted(name) for name in names}
+            made = {name: columns.unconverted(name) for name in names}
+            if group is None:
+                return made
+            # A flip of no sample clips the objects and drops the empty ones, as every step does.
+            sizes = np.array([image.shape[:2] for image in made[names[0]]]).T
+            unmoved = Flip(sizes, HORIZONTAL, np.zeros(len(keys), bool))
+            return made | group.moved({name: [own[name] for own in objects] for name in moved}, [unmoved])
 
         def run(batch: Batch, keys: Keys) -> Batch:
             return self._code.run(lambda: samples(batch, keys), lambda: keys, 0)
 
         writes = {name: replace(schema[name], shape=None, dtype=None) for name in names}
-        return Action(run, names, writes, random=True)
+        if group:
+            after = Moving(describe(self), schema, names).kinds_after(2, lambda size: (None, None))
+            writes |= {name: after[name] for name in moved}
+        return Action(run, (*names, *moved), writes, random=True)
+
+    def _objects(self, schema: Schema, images: Sequence[str]) -> Group | None:
+        """The objects that it is to move."""
+        named = set(schema if self.columns is None else self.columns)
+        groups = [group for group in groups_of(schema) if not named.isdisjoint(group.kinds)]
+        if not groups or len(images) != 1 or (self.columns is None and not moves_masks(self.transform)):
+            return None
+        if len(groups) > 1 or groups[0].image != images[0] or not moves_masks(self.transform):
+            raise DataError(
+                f"{describe(self)} cannot move {[group.anchor for group in groups]} with {images[0]!r}. Wrap moves one "
+                "set of objects, with their own image, through torchvision.transforms.v2 or Albumentations."
+            )
+        return groups[0]
 
     @property
     def __traits__(self) -> Traits:
@@ -123,13 +157,14 @@ class Wrap:
 
 
 class _Caller:
-    def __init__(self, transform: Any, takes: str | None) -> None:
-        self._transform, self._takes = transform, takes
+    def __init__(self, transform: Any, takes: str | None, group: Group | None) -> None:
+        self._transform, self._takes, self._group = transform, takes, group
         self._by_name = _is_from(transform, _ALBUMENTATIONS)
         self._copies = threading.local()
+        self._with_objects = v2.WithObjects(transform, group) if group and not self._by_name else None
 
     def of_batch(self, keys: Keys) -> Callable[..., Any]:
-        """What takes a slot and its image, or its image and mask, and gives the same transformed."""
+        """What takes a slot and its image, mask or None, and objects, and gives those three transformed."""
         if not self._by_name:
             return self._by_position
         # These take half as long when they are made together as between the transform's calls.
@@ -143,25 +178,27 @@ class _Caller:
         # Pillow takes a second or fourth channel for alpha, and weighs the others by it when it resamples.
         return image.dtype == np.uint8 and image.shape[2:] in ((), (1,), (3,))
 
-    def _by_keyword(self, rngs: list[tuple[Any, Any]], slot: int, image: Array, mask: Array | None = None) -> Any:
+    def _by_keyword(self, rngs: list[tuple[Any, Any]], slot: int, image: Array, mask: Array | None, objects: Batch) -> Any:
         # Albumentations keeps its generators and its last draw on the transform, so each thread has a copy.
         if not hasattr(self._copies, "transform"):
-            self._copies.transform = copy.deepcopy(self._transform)
+            group, given = self._group, self._transform
+            self._copies.transform = albumentations.WithObjects(given, group) if group else copy.deepcopy(given)
         transform = self._copies.transform
         # `set_random_seed` would give each part the same stream, and two flips would always agree.
         if hasattr(transform, "set_random_state"):
             transform.set_random_state(*rngs[slot])
-        if mask is None:
-            return transform(image=image)["image"]
-        made = transform(image=image, mask=mask)
-        return made["image"], made["mask"]
+        pictures = {"image": image} if mask is None else {"image": image, "mask": mask}
+        objects, made = transform(objects, **pictures) if objects else (objects, transform(**pictures))
+        return made["image"], made.get("mask"), objects
 
-    def _by_position(self, slot: int, image: Array, mask: Array | None = None) -> Any:
+    def _by_position(self, slot: int, image: Array, mask: Any, objects: Batch) -> Any:
         given = self._handed_over(image if image.ndim == 3 else image[..., None])
-        if mask is None:
-            return self._transform(given)
-        wide = mask.astype(np.int64) if mask.dtype in (np.uint16, np.uint32) else mask
-        return self._transform(given, sys.modules["torchvision"].tv_tensors.Mask(sys.modules["torch"].from_numpy(wide)))
+        if mask is not None:
+            wide = mask.astype(np.int64) if mask.dtype in (np.uint16, np.uint32) else mask
+            mask = sys.modules["torchvision"].tv_tensors.Mask(sys.modules["torch"].from_numpy(wide))
+        if self._with_objects:
+            return self._with_objects(given, image.shape[:2], mask, objects)
+        return (self._transform(given), None, objects) if mask is None else (*self._transform(given, mask), objects)
 
     def _handed_over(self, image: Array) -> Any:
         if self._takes == "array":

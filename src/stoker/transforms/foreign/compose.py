@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.columns.action import Step
 from stoker.columns.kinds import Image, Volume
+from stoker.columns.objects.kinds import Objects
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
@@ -75,6 +76,7 @@ class Run:
 def steps_of(transforms: Sequence[Any], schema: Schema) -> list[Step]:
     """The steps that do to these columns' images what calling the transforms in turn would."""
     parts, form = _start(list(parts_of(transforms)), schema)
+    form = form._replace(has_objects=bool(schema.named(Objects)))
     paired = all(map(moves_masks, transforms))
     steps: list[Step] = []
     waiting: list[Part] = []

@@ -14,7 +14,7 @@ from stoker.transforms.foreign.parts import Part, Unknown, parts_of, plain
 from stoker.transforms.mixing.auto_augment import pairs_of
 from stoker.transforms.mixing.policies import OPERATIONS
 
-_ARGUMENTS = {
+_ARGUMENTS: dict[str, tuple[str, ...]] = {
     "Resize": ("size", "interpolation", "max_size"),
     "CenterCrop": ("size",),
     "RandomCrop": ("size", "padding", "pad_if_needed", "fill", "padding_mode"),
@@ -32,9 +32,19 @@ _ARGUMENTS = {
     "TrivialAugmentWide": ("num_magnitude_bins", "interpolation", "fill"),
     "RandomErasing": ("p", "scale", "ratio", "value"),
 }
-_RESIZES = ("Resize", "RandomResizedCrop")
+#: These are taken only for a dataset with objects. stoker has them with draws of its own, and not torch's.
+_OF_DETECTION = {
+    "RandomIoUCrop": ("min_scale", "max_scale", "min_aspect_ratio", "max_aspect_ratio", "options", "trials"),
+    "RandomZoomOut": ("fill", "side_range", "p"),
+    "RandomPhotometricDistort": ("brightness", "contrast", "saturation", "hue", "p"),
+    "ScaleJitter": ("target_size", "scale_range", "interpolation"),
+    "RandomShortestSize": ("min_size", "max_size", "interpolation"),
+    "SanitizeBoundingBoxes": ("min_size", "min_area"),
+}
+_ARGUMENTS |= _OF_DETECTION
+_RESIZES = ("Resize", "RandomResizedCrop", "ScaleJitter", "RandomShortestSize")
 _POLICIES = ("AutoAugment", "RandAugment", "TrivialAugmentWide")
-_ON_ANY_TYPE = (*_RESIZES, "CenterCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip")
+_ON_ANY_TYPE = (*_RESIZES, "CenterCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip", "RandomIoUCrop", "SanitizeBoundingBoxes")
 
 ERASERS = ("RandomErasing", "timm.RandomErasing")
 #: Those that make a tensor of a Pillow image: of floats from 0 to 1, and of the levels as they are.
@@ -53,6 +63,7 @@ class Form(NamedTuple):
     channels: int | None = 3
     #: Whether the steps' variants will warp Pillow images as Pillow does.
     warps_exactly: bool = False
+    has_objects: bool = False
 
 
 #: Gives the step to use in place of the one that a part was translated to.
@@ -87,6 +98,9 @@ def _converted(part: Part, form: Form) -> Form | None:
         return form._replace(dtype=None, wrapped=False)
     if name == "ToPureTensor":
         return form._replace(wrapped=False)
+    if form.has_objects and name in ("ClampBoundingBoxes", "ConvertBoundingBoxFormat"):
+        # A dataset's boxes are always xyxy, and within their image.
+        return form if plain(getattr(part.transform, "format", "XYXY")).upper() == "XYXY" else None
     return form if name.startswith("timm.Maybe") else None
 
 
@@ -111,6 +125,8 @@ def _nested(part: Part, form: Form, variant: Variant) -> Step:
 
 def _step(part: Part, form: Form) -> Step:
     name, transform = part
+    if name in _OF_DETECTION and not form.has_objects:
+        raise part.unknown()
     if name in ERASERS and form.dtype != "float32":
         raise Unknown(f"{name} comes before the picture has become floats")
     if name in _ARGUMENTS and name not in (*_ON_ANY_TYPE, *ERASERS) and form.dtype not in (None, "uint8"):
@@ -128,6 +144,8 @@ def _step(part: Part, form: Form) -> Step:
         raise part.unknown()
     given = {argument: plain(getattr(transform, argument)) for argument in _ARGUMENTS[name]}
     given |= _private_arguments(part, form) if part.is_v2 else {}
+    if name == "RandomIoUCrop":
+        given["sampler_options"] = given.pop("options")
     _check(part, given, form)
     return _built(name, **given)
 

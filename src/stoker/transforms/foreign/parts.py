@@ -66,6 +66,9 @@ def _name_of(transform: Any) -> str:
     if not module.startswith((*_TORCHS, _TIMMS)):
         return ""
     own = getattr(transform, "__dict__", {})
+    if name == "SanitizeBoundingBoxes":
+        # stoker's step knows the objects' columns by their kinds.
+        own = {key: value for key, value in own.items() if not key.endswith("labels_getter")}
     if own.get("_forward_hooks") or own.get("_forward_pre_hooks") or any(map(callable, own.values())):
         return ""
     # A wrapper may borrow a function's name and module, but not its globals.
