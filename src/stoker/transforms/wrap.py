@@ -84,7 +84,9 @@ class Wrap:
         moved = tuple(group.kinds) if group else ()
         if self.columns is None:
             check_movable(self, schema)
-            check_unfollowed(self, Schema({n: kind for n, kind in schema.items() if n not in moved}) if moved else schema, names)
+            check_unfollowed(
+                self, Schema({n: kind for n, kind in schema.items() if n not in moved}) if moved else schema, names
+            )
         if len(images) != 1 or len(masks) > 1:
             raise DataError(f"Wrap acts on one image and at most one mask, not on {names}. Choose with columns=.")
         if masks and not moves_masks(self.transform):
@@ -178,7 +180,9 @@ class _Caller:
         # Pillow takes a second or fourth channel for alpha, and weighs the others by it when it resamples.
         return image.dtype == np.uint8 and image.shape[2:] in ((), (1,), (3,))
 
-    def _by_keyword(self, rngs: list[tuple[Any, Any]], slot: int, image: Array, mask: Array | None, objects: Batch) -> Any:
+    def _by_keyword(
+        self, rngs: list[tuple[Any, Any]], slot: int, image: Array, mask: Array | None, objects: Batch
+    ) -> Any:
         # Albumentations keeps its generators and its last draw on the transform, so each thread has a copy.
         if not hasattr(self._copies, "transform"):
             group, given = self._group, self._transform

@@ -5,6 +5,7 @@ its run lengths. From the first record that does more, the masks go through the 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,8 @@ class Layer(NamedTuple):
 
 def draw(layer: Layer, out: Array) -> None:
     """Draw the masks onto zeros, shaped (objects, height, width)."""
-    grid, records = _Grid(layer.size, layer.orientation), list(layer.records)
+    grid = _Grid(layer.size, layer.orientation)
+    records = [(r, slot) for r, slot in layer.records if not isinstance(r, Flip | Warp) or _own(r.chosen, slot)]
     while records and not layer.has_arrays and grid.follow(*records[0]):
         del records[0]
     paint = _copy if layer.has_arrays else grid.painter()
@@ -65,7 +67,14 @@ def draw(layer: Layer, out: Array) -> None:
 
 
 def _copy(mask: Array, canvas: Array, value: int) -> None:
-    canvas |= (mask != 0).view(np.uint8) * np.uint8(value)
+    if value == 1:
+        np.not_equal(mask, 0, out=canvas.view(bool))
+    else:
+        canvas |= (mask != 0).view(np.uint8) * np.uint8(value)
+
+
+def _own(values: Array, slot: int) -> Any:
+    return values[..., slot if values.shape[-1] > 1 else 0].tolist()
 
 
 class _Grid:
@@ -81,10 +90,7 @@ class _Grid:
 
     def follow(self, record: Record, slot: int) -> bool:
         """Whether the record only chooses rows and columns. If so, it is applied."""
-
-        def own(values: Array) -> Any:
-            return values[..., slot if values.shape[-1] > 1 else 0].tolist()
-
+        own = partial(_own, slot=slot)
         match record:
             case Crop():
                 self._lines = list(map(_cut, self._lines, own(record.corner), own(record.size)))
@@ -93,11 +99,11 @@ class _Grid:
             case Resize():
                 self._lines = list(map(_stretched, self._lines, own(record.size)))
             case Flip():
-                self._lines[record.axis] = self._lines[record.axis][:: -1 if own(record.chosen) else 1]
+                self._lines[record.axis] = self._lines[record.axis][::-1]
             case QuarterTurn():
                 self._turn(_TURNS[own(record.turns)])
             case _:
-                return isinstance(record, Warp) and not own(record.chosen)
+                return False
         return True
 
     def painter(self) -> Any:

@@ -11,6 +11,7 @@ from stoker.columns.action import Step
 from stoker.core.errors import reason
 from stoker.transforms.foreign import of_timm
 from stoker.transforms.foreign.parts import Part, Unknown, parts_of, plain
+from stoker.transforms.geometry.base import Geometric
 from stoker.transforms.mixing.auto_augment import pairs_of
 from stoker.transforms.mixing.policies import OPERATIONS
 
@@ -44,7 +45,15 @@ _OF_DETECTION = {
 _ARGUMENTS |= _OF_DETECTION
 _RESIZES = ("Resize", "RandomResizedCrop", "ScaleJitter", "RandomShortestSize")
 _POLICIES = ("AutoAugment", "RandAugment", "TrivialAugmentWide")
-_ON_ANY_TYPE = (*_RESIZES, "CenterCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip", "RandomIoUCrop", "SanitizeBoundingBoxes")
+_ON_ANY_TYPE = (
+    *_RESIZES,
+    "CenterCrop",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+    "RandomIoUCrop",
+    "SanitizeBoundingBoxes",
+)
 
 ERASERS = ("RandomErasing", "timm.RandomErasing")
 #: Those that make a tensor of a Pillow image: of floats from 0 to 1, and of the levels as they are.
@@ -64,6 +73,8 @@ class Form(NamedTuple):
     #: Whether the steps' variants will warp Pillow images as Pillow does.
     warps_exactly: bool = False
     has_objects: bool = False
+    #: Whether a step has clipped their boxes to the image.
+    is_clipped: bool = False
 
 
 #: Gives the step to use in place of the one that a part was translated to.
@@ -82,6 +93,8 @@ def translated(part: Part, form: Form, variant: Variant = lambda step, part, for
         step = _nested(part, form, variant)
     except (AttributeError, TypeError, ValueError) as error:
         raise Unknown(f"stoker's steps do not take the transform's arguments ({reason(error).rstrip('.')})") from None
+    if form.has_objects and isinstance(step, Geometric | T.RandomIoUCrop):
+        form = form._replace(is_clipped=True)
     return step, form._replace(channels=getattr(step, "num_output_channels", form.channels))
 
 
@@ -98,9 +111,10 @@ def _converted(part: Part, form: Form) -> Form | None:
         return form._replace(dtype=None, wrapped=False)
     if name == "ToPureTensor":
         return form._replace(wrapped=False)
-    if form.has_objects and name in ("ClampBoundingBoxes", "ConvertBoundingBoxFormat"):
-        # A dataset's boxes are always xyxy, and within their image.
-        return form if plain(getattr(part.transform, "format", "XYXY")).upper() == "XYXY" else None
+    if form.has_objects and name == "ConvertBoundingBoxFormat":
+        return form if plain(part.transform.format).upper() == "XYXY" else None
+    if form.is_clipped and name == "ClampBoundingBoxes":
+        return form
     return form if name.startswith("timm.Maybe") else None
 
 

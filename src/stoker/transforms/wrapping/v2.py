@@ -40,7 +40,11 @@ class WithObjects:
         if not (isinstance(made, tuple | list) and len(made) == 2 and target.keys() <= {*made[1]}):
             raise Refusal(f"it must give the image and a dict with {list(target)}, as it got them.")
         image, target = made
-        return image, target.get(_MASK), {name: self._taken_back(name, target, values) for name, values in objects.items()}
+        return (
+            image,
+            target.get(_MASK),
+            {name: self._taken_back(name, target, values) for name, values in objects.items()},
+        )
 
     def _handed_over(self, name: str, values: Any, size: tuple[int, ...]) -> Target:
         kind = self._group.kinds[name]
@@ -78,7 +82,7 @@ class WithObjects:
         if kind in [getattr(v2, name) for name in _CONTAINERS] or kind.__module__.startswith("stoker."):
             own = copy.copy(part)
             object.__setattr__(own, "transforms", [self._rebuilt(inner) for inner in part.transforms])
-            return own  # type: ignore[no-any-return]
+            return own
         if kind is v2.ConvertBoundingBoxFormat:
             _check_format(part.format)
         if kind.__name__ == "SanitizeKeyPoints":
@@ -115,7 +119,7 @@ class WithObjects:
         image, target = part(image, target | {n: self._types.KeyPoints(v, canvas_size=size) for n, v in given.items()})
         size, moved_probes = self._v2.functional.get_size(image), as_array(target.pop(_PROBES))
         for name, kind in self._points.items():
-            points = settled(kind, self._keypoints(name, target) + (shift, shift, 0), moved_probes, size)
+            points = settled(kind, np.add(self._keypoints(name, target), (shift, shift, 0)), moved_probes, size)
             target |= self._handed_over(name, points, size)
         return image, target
 
