@@ -85,11 +85,10 @@ def test_any_chain_gives_the_masks_that_it_gives_for_a_mask(seed):
         assert not np.delete(expected, sample["number"], axis=0).any()
 
 
-@pytest.mark.parametrize("executor", ["threads", "processes"])
-def test_a_batch_is_padded_with_empty_masks(executor):
+def test_a_batch_is_padded_with_empty_masks():
     data = stoker.Dataset(Outlined(3)).transform(T.RandomResizedCrop(24, scale=(0.05, 0.3)), T.RandomHorizontalFlip())
 
-    for batch in stoker.Loader(data, 4, fields=None, workers=2, executor=executor):
+    for batch in stoker.Loader(data, 4, fields=None, workers=2):
         for slot, count in enumerate(np.asarray(batch["masks_length"])):
             expected = [batch[f"m{number}"][slot] for number in np.asarray(batch["number"][slot, :count])]
             np.testing.assert_array_equal(batch["masks"][slot, :count], np.reshape(expected, (-1, 24, 24)))

@@ -1,5 +1,7 @@
 """Objects through Albumentations and torchvision v2. Each is painted in its own colour, which tells where it went."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -113,12 +115,12 @@ def test_objects_stay_on_their_pixels(name):
 def test_results_follow_the_key_whatever_is_wanted_and_wherever_it_runs(name):
     data = painted(T.Wrap(TRANSFORMS[name]), T.Resize((20, 20)), columns=("boxes", "labels", "masks", "keypoints"))
 
-    def boxes(**options):
+    def boxes(data, **options):
         return [np.asarray(batch["boxes"]).tolist() for batch in stoker.Loader(data, 4, seed=3, **options)]
 
-    expected = boxes(fields=None, workers=0)
-    assert boxes(fields={"boxes": "boxes"}, workers=2) == expected
-    assert boxes(fields=None, workers=1, executor="processes") == expected
+    expected = boxes(data, fields=None, workers=0)
+    assert boxes(data, fields={"boxes": "boxes"}, workers=2) == expected
+    assert boxes(pickle.loads(pickle.dumps(data)), fields=None) == expected
 
 
 @pytest.mark.parametrize(
