@@ -10,7 +10,6 @@ import numpy as np
 
 from stoker.columns.action import Step
 from stoker.columns.kinds import Kind, Mask, Volume
-from stoker.columns.objects.kinds import Objects
 from stoker.columns.schema import Schema
 from stoker.columns.source import Source
 from stoker.columns.traits import suited
@@ -27,7 +26,7 @@ from stoker.dataset.nodes.chains import folded_rows, relayed, renamed, selected,
 from stoker.dataset.nodes.leaf import Leaf, leaf_for
 from stoker.dataset.nodes.mapping import Map, MapBatch
 from stoker.dataset.nodes.node import Node
-from stoker.dataset.nodes.object_casting import declaration, with_objects_cast
+from stoker.dataset.nodes.object_casting import declaration, owners_first, with_objects_cast
 from stoker.dataset.nodes.patches import Patches
 from stoker.dataset.nodes.pieces import Segments, Spread
 from stoker.dataset.nodes.rows import Rows, indices_of, no_row, taken
@@ -40,6 +39,7 @@ from stoker.dataset.sources.tabular import Tabular
 from stoker.dataset.splits.leaks import check_fitted_apart, check_no_further_rows
 from stoker.dataset.splits.splitting import at_random, by_time, part_sizes
 from stoker.dataset.tracking.following import at_hand
+from stoker.dataset.tracking.loose_lists import ready_for, with_type_seen
 from stoker.dataset.tree import Tree
 from stoker.integrations.keras.call import check_not_given_to_keras
 from stoker.integrations.torch_loader import check_not_read_by_another_loader, held_by_torch_dataset
@@ -206,12 +206,13 @@ class Dataset:
 
         Args:
             kinds: The kind of each column, as in `cast(pixels=stoker.Image((28, 28, 1)))`. Its shape and type also say
-                how to read flat values or raw bytes.
+                how to read flat values or raw bytes. Boxes, keypoints and other values of objects may be lists, arrays
+                or JSON, and are brought to the form that they have in a pipeline.
         """
         data = self
-        # Masks and objects are laid on their picture, which therefore has to be declared first.
-        for name, kind in sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask | Objects)):
+        for name, kind in owners_first(kinds):
             renames = bool(getattr(kind, "classes", None) and self.schema.kind(name).classes)
+            kind = with_type_seen(data._node, name, kind)
             data = data.transform(declaration(name, kind, renames and not self.tree.keeps_classes(name)))
         return data
 
@@ -324,7 +325,7 @@ class Dataset:
         if foreground is None:
             foreground = 0.5 if self.schema.named(Mask) or mask is not None or classes is not None else 0
         step = RandomPatch(size, foreground=foreground, classes=classes, mask=mask, fill=fill, mask_fill=mask_fill)
-        return Dataset(Patches(self._node, suited(step, self), count))
+        return Dataset(Patches(ready_for(step, self._node), suited(step, self), count))
 
     def bucket(self, sizes: Sequence[tuple[int, int]], *, interpolation: Any = "bilinear") -> "Dataset":
         """Cover and crop each image to the size of nearest aspect ratio, and add the cheap column `bucket`.
@@ -367,7 +368,8 @@ class Dataset:
             given: list[Any] = list(group)
             for step in given if are_steps else _translated(given, node.schema):
                 check_fitted_apart(step, node)
-                node = relayed(Stepped(node, suited(step, Dataset(node))))
+                step = suited(step, Dataset(node))
+                node = relayed(Stepped(ready_for(step, node), step))
         return Dataset(node)
 
     def map(self, fn: Function, reads: str | Sequence[str] | None = None, random: bool = False) -> "Dataset":
@@ -440,7 +442,8 @@ class Dataset:
             shares: The parts' sizes, as fractions or counts. Where rows have to stay together, they are as near
                 as that allows.
             seed: Decides which rows go where.
-            stratify: A column whose classes keep their proportions in every part.
+            stratify: A column whose classes keep their proportions in every part. With a class for each object, an
+                image counts for the rarest that it shows.
             group: A column whose equal rows stay together. By default the segments of each sample do, and the
                 windows of each series.
             by: A column of dates or numbers. Each part is then wholly earlier than the next, and nothing is random.

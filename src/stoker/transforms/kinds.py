@@ -1,9 +1,10 @@
 """Kinds that steps leave behind for the steps after them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stoker.columns.kinds import Kind, Plain, follows
+from stoker.columns.objects.kinds import PerObject
 from stoker.columns.records import Record
 from stoker.core.errors import DataError
 
@@ -52,5 +53,8 @@ def made_from(source: Kind, kind: Kind) -> Kind:
     """`kind`, for what a step has made of a column, unless that column follows an image."""
     if not follows(source):
         return kind
+    if isinstance(source, PerObject):
+        names = kind.classes or (kind.categories if isinstance(kind, _Named) else None)
+        return replace(source, shape=kind.shape, dtype=kind.dtype, classes=names)
     collate = source.collate or kind.collate
     return Unmovable(kind.shape, kind.dtype, classes=kind.classes, of=source.of, collate=collate, like=kind)

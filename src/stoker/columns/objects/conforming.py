@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.columns.deferred import Deferred
 from stoker.columns.objects.flat import flattened, split
-from stoker.columns.objects.kinds import Boxes, Keypoints, Objects
+from stoker.columns.objects.kinds import UNPADDED, Boxes, Keypoints, Objects
 from stoker.columns.objects.masks import ObjectMasks
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, as_array, in_one_type, is_missing
@@ -29,12 +29,15 @@ def conformed(name: str, kind: Objects, values: Any, stored: tuple[int | None, .
     if isinstance(kind, ObjectMasks):
         return [_masks(name, cell) for cell in values]
     cells = list(map(items_of, values))
-    if kind.dtype == "str" or any(len(cell) and isinstance(cell[0], str | bytes | dict | None) for cell in cells):
+    firsts = [cell[0] for cell in cells if len(cell)]
+    are_text = any(isinstance(first, str | bytes | dict | None) for first in firsts)
+    if are_text or kind.dtype == "object" or (not firsts and kind.dtype in UNPADDED):
         return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
     arrays = [as_array(cell, f"column {name!r}") for cell in cells]
     # NumPy makes floats of an empty list.
     none = np.empty((0, *(size or 0 for size in (kind.shape or ())[1:])), kind.dtype or np.int64)
-    return _alike(name, in_one_type([array if len(array) else none for array in arrays], f"column {name!r}"))
+    arrays = [array if len(array) or array.ndim > 1 else none for array in arrays]
+    return _alike(name, in_one_type(arrays, f"column {name!r}"))
 
 
 def items_of(cell: Any) -> Any:

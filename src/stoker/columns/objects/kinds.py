@@ -18,6 +18,8 @@ from stoker.core.values import Array
 
 #: Rounding may leave a point on the edge of an image this many pixels to either side of it.
 _ROUNDING = 1e-3
+#: Values of these types stay in lists.
+UNPADDED = ("str", "bytes", "object")
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,12 +76,18 @@ class Boxes(Objects):
         super().__post_init__()
         settle(self, format=str(getattr(self.format, "value", self.format)).lower())
         one_of("format", self.format, ("xyxy", "xywh", "cxcywh"))
+        one_of("normalized", self.normalized, (False, True))
+
+    def __repr__(self) -> str:
+        stored = "" if is_in_pipeline_form(self) else f"{self.format!r}, normalized={self.normalized}, "
+        return super().__repr__().replace("(", f"({stored}", 1)
 
     def follow_batch(self, values: Any, record: Record) -> Any:
         boxes, counts = flattened(values)
         samples = samples_of(counts)
-        limits = record.after[[-1, -2, -1, -2]].T[samples]
-        moved = np.minimum(np.maximum(moved_boxes(boxes, matrices(record)[samples]), 0), limits)
+        # What sticks out of the image has no pixels, so must not come into view.
+        moved = moved_boxes(_clipped(boxes.reshape(-1, 2, 2), record.before, samples), matrices(record)[samples])
+        moved = _clipped(moved.reshape(-1, 2, 2), record.after, samples).reshape(-1, 4)
         return split(moved.astype(np.float32), counts)
 
     def _left(self, values: Any) -> Array:
@@ -92,12 +100,14 @@ class Keypoints(Objects):
     """Points of each object, float32 (objects, points, 3): x, y and visibility, which is 0 for a point that is absent.
 
     A point that leaves the image becomes (0, 0, 0), and stays so. A mirror takes x to width - x, as it does for boxes.
+    An object that has no box or mask goes with its last point.
 
     Args:
         of: The image column, or the boxes of the same objects where the image has several columns of boxes.
         flip_pairs: The numbers of the points that a mirror swaps, such as a left and a right eye. Pass () if there
             are none. While they are unknown, flips are refused.
-        shape, dtype, classes: As in `Kind`.
+        shape: (None, points, 2 or 3), for `cast`, where a column's flat lists could be read in several ways.
+        dtype, classes: As in `Kind`.
     """
 
     of: str | None = field(default="image", kw_only=True)
@@ -116,10 +126,11 @@ class Keypoints(Objects):
     def follow_batch(self, values: Any, record: Record) -> Any:
         points, counts = flattened(values)
         samples = samples_of(counts)
-        matrix, limits = matrices(record)[samples], record.after[:-3:-1].T[samples, None]
-        places = moved_points(points[..., :2], matrix)
-        clipped = np.minimum(np.maximum(places, 0), limits)
-        present = (points[..., 2] > 0) & (np.abs(places - clipped) <= _ROUNDING).all(axis=-1)
+        matrix, old = matrices(record)[samples], points[..., :2]
+        places = moved_points(old, matrix)
+        clipped = _clipped(places, record.after, samples)
+        outside = np.abs(places - clipped) + np.abs(old - _clipped(old, record.before, samples))
+        present = (points[..., 2] > 0) & (outside <= _ROUNDING).all(axis=-1)
         moved = np.where(present[..., None], np.concatenate([clipped, points[..., 2:]], axis=-1), 0).astype(np.float32)
         mirrored = matrix[:, 0, 0] * matrix[:, 1, 1] < matrix[:, 0, 1] * matrix[:, 1, 0]
         if mirrored.any():
@@ -129,12 +140,12 @@ class Keypoints(Objects):
     def _left(self, values: Any) -> Array:
         return np.asarray((flattened(values)[0][..., 2] > 0).any(axis=1))
 
-    def _mirror_order(self, count: int) -> Array:
+    def _mirror_order(self, count: int, name: str = "keypoints") -> Array:
         """For each of `count` points, the one that takes its place in a mirror."""
         if self.flip_pairs is None and count > 1:
             raise Refusal(
                 "a flip swaps left and right keypoints, and it is not known which these are. Name them, as in "
-                "cast(keypoints=stoker.Keypoints(flip_pairs=[(1, 2)])), or pass flip_pairs=() if none swap."
+                f"cast({name}=stoker.Keypoints(flip_pairs=[(1, 2)])), or pass flip_pairs=() if none swap."
             )
         order = np.arange(count)
         for left, right in self.flip_pairs or ():
@@ -148,6 +159,8 @@ class Keypoints(Objects):
 class PerObject(Objects):
     """Any other value that each object has, such as its class. It goes when its object does.
 
+    With `classes`, names become numbers. Without, text stays text, and batches hold it as lists.
+
     Args:
         of: The column of boxes, masks or keypoints that it belongs to.
         classes: The names that its class numbers stand for, in their order.
@@ -155,6 +168,16 @@ class PerObject(Objects):
     """
 
     of: str | None = field(default="boxes", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dtype in UNPADDED:
+            settle(self, collate=list)
+
+
+def _clipped(points: Array, sizes: Array, samples: Array) -> Array:
+    """Points shaped (objects, points, 2), each brought within the image of its object."""
+    return np.asarray(np.minimum(np.maximum(points, 0), sizes[:-3:-1].T[samples, None]))
 
 
 def is_in_pipeline_form(kind: Kind) -> bool:

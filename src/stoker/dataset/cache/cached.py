@@ -11,6 +11,7 @@ import numpy as np
 
 from stoker.columns.belonging import axes_of
 from stoker.columns.kinds import Image, Kind, Mask, Sequence
+from stoker.columns.objects.kinds import Objects
 from stoker.columns.pending import Pending
 from stoker.core import work
 from stoker.core.cache_folder import cache_home
@@ -83,7 +84,9 @@ class Cached(Node):
         # A notebook may redefine a function between two loops.
         store_for = lru_cache(1)(lambda process, epoch: self._store(process))
         volumes = {name for name, axes in axes_of(self.schema).items() if axes == 3}
-        apart = volumes | {name for name, kind in self.schema.items() if isinstance(kind, Image | Mask | Sequence)}
+        apart = volumes | {
+            name for name, kind in self.schema.items() if isinstance(kind, Image | Mask | Sequence | Objects)
+        }
 
         def read(rows: Indices, draw: Draw) -> Batch:
             work.enter("cache: read")
@@ -125,7 +128,7 @@ def _column(values: list[Any], kind: Kind | None, check: Callable[[], None] | No
     # The kernel is native only for uint8. Other images are quicker to stack here. A crop reads little of a volume.
     if pictures and (is_volume or values[0].dtype == np.uint8 or not alike):
         return Pending.of(InMemory(values, is_mask, check, 2 + is_volume), len(values), is_mask, 2 + is_volume)
-    if alike and not isinstance(kind, Sequence):
+    if alike and not isinstance(kind, Sequence | Objects):
         return stack(values)
-    column = values if isinstance(kind, Sequence) else stacked(values)
+    column = values if isinstance(kind, Sequence | Objects) else stacked(values)
     return [v.copy() if isinstance(v, np.ndarray) else v for v in column] if isinstance(column, list) else column

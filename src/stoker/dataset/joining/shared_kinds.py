@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from stoker.columns.kinds import Image, Kind, Plain, Volume
+from stoker.columns.objects.kinds import Keypoints, PerObject
+from stoker.columns.objects.uncast import declared, is_undeclared
 from stoker.columns.schema import Schema
 from stoker.columns.widening import check_widening, with_mixed_scales
 from stoker.core.arguments import settle
@@ -24,7 +26,7 @@ def shared_kind(name: str, schemas: list[Schema]) -> Kind:
     lists = [kind.classes or () for kind in kinds]
     longest = max(lists, key=len)
     # Single numbers mean the same where one part only has further classes. Multi-hot rows would differ in width.
-    if all(kind.shape == () for kind in kinds):
+    if all(kind.shape == () or (isinstance(kind, PerObject) and len(kind.shape or ()) < 2) for kind in kinds):
         lists = [longest if names == longest[: len(names)] else names for names in lists]
     classes = _agreed(name, "classes", lists, "Read them all with the same classes=[...].")
     _agreed(name, "categories", [getattr(kind, "categories", None) for kind in kinds], refit)
@@ -43,12 +45,15 @@ def shared_kind(name: str, schemas: list[Schema]) -> Kind:
                     f"cannot concat: column {name!r} has {own.name}={values[0]!r} in one dataset, and "
                     f"{other[0]!r} in another. Cast them all to the same kind."
                 )
+    if isinstance(kinds[0], Keypoints) and len({kind.shape[1] for kind in kinds if kind.shape} - {None}) > 1:
+        raise DataError(f"cannot concat: the objects in {name!r} have different numbers of points: {some(kinds)}.")
     shapes = [kind.shape for kind in kinds if kind.shape is not None]
     shape = common_shape(shapes) if len(shapes) == len(kinds) and len(set(map(len, shapes))) == 1 else None
     dtype = None if None in dtypes else shared_type(dtypes, f"column {name!r}")
     mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind.mixed_scales for kind in kinds)
     shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes, of=_shared_owner(name, schemas))
     settle(shared, tokens=tokens or (), header_of=next(filter(None, (kind.header_of for kind in kinds)), None))
+    shared = shared if any(map(is_undeclared, kinds)) else declared(shared)
     return with_mixed_scales(shared) if mixed else shared
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.deferred import Deferred
-from stoker.columns.kinds import Image, Kind, Mask, Volume
+from stoker.columns.kinds import Image, Kind, Mask, Plain, Volume
+from stoker.columns.objects.uncast import declared
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.columns.widening import check_widening
@@ -60,7 +61,7 @@ class Declare:
         numbers_classes = bool(new.classes) and not old.classes and not isinstance(new, Image | Mask | Volume)
         if numbers_classes and not new.dtype and (old.dtype in _TEXT or (dtype, shape) == ("bool", ())):
             dtype = "int64"
-        kind = replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes)
+        kind = declared(replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes))
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
         in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype in ("bytes", None))
         after = {**schema, self.column: kind}
@@ -183,7 +184,13 @@ class Declare:
         if self._conform_already(values):
             return stack(values)
         rows = (self._unpacked([value]) if isinstance(value, bytes) else as_array(value)[None] for value in values)
-        return stack([self._conformed(row)[0] for row in rows])
+        try:
+            return stack([self._conformed(row)[0] for row in rows])
+        except ValueError:
+            # Lists of uneven depth make no array, and a bare `Plain()` asks for none.
+            if self.kind != Plain() or not _all(list | None, values):
+                raise
+            return values
 
     def _conform_already(self, values: Any) -> bool:
         """Whether they are arrays that differ only in a length that is free, and the first is as declared."""

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import reduce
 
 from stoker.columns.kinds import Image, Kind, Raster, Volume, follows
+from stoker.columns.objects.groups import owners_among
+from stoker.columns.objects.kinds import PerObject
 from stoker.columns.schema import Schema
 from stoker.core.arguments import no_column, settle
 from stoker.core.digest import digest
@@ -61,6 +63,7 @@ class Selected(Node):
 
     def __init__(self, parent: Node, names: tuple[str, ...]) -> None:
         kinds = {name: parent.schema.kind(name) for name in names}
+        kinds |= {n: _owned_by(kinds[n], of) for n, of in owners_among(parent.schema, kinds).items() if n in kinds}
         if "image" not in names:
             # What belonged to that column must not pass to another image that is left alone.
             kinds = {name: _owned_by(kind, _owner(kind, parent.schema)) for name, kind in kinds.items()}
@@ -117,6 +120,8 @@ def check_not_attached(name: str, kind: Kind, action: str, advice: str) -> None:
 
 def _owner(kind: Kind, schema: Schema) -> str | None:
     """The column that a kind belongs to by name. Among several images, that is by default the one named `image`."""
+    if isinstance(kind, PerObject):
+        return kind.of
     is_among_several = len(images := schema.named(Image, Volume)) > 1 and "image" in images
     return kind.of or ("image" if follows(kind) and is_among_several else None)
 

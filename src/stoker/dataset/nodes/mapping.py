@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.action import Action
+from stoker.columns.objects.kinds import Objects
+from stoker.columns.objects.returned import with_objects_in_form
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of
@@ -36,7 +39,11 @@ class Map:
             raise TypeError(f"expected a function of a dict of columns; got {self.fn!r}.")
         for name in self.reads or ():
             schema.kind(name)
-        return Action(self.run, self.reads, None, random=self.random)
+        run = partial(self._run_on_objects, schema) if schema.named(Objects) else self.run
+        return Action(run, self.reads, None, random=self.random)
+
+    def _run_on_objects(self, schema: Schema, batch: Batch, keys: Keys) -> Batch:
+        return with_objects_in_form(schema, batch, self.run(batch, keys))
 
     def run(self, batch: Batch, keys: Keys) -> Batch:
         fn, given, count = self.fn, list(batch.items()), len(next(iter(batch.values())))

@@ -1,5 +1,6 @@
 """Declaring that a column holds boxes, keypoints, masks or other values of objects."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.action import Action
-from stoker.columns.kinds import Kind
+from stoker.columns.kinds import Kind, Mask
 from stoker.columns.objects.conforming import conformed, corners, in_flat, items_of, point_shape
 from stoker.columns.objects.flat import flattened, samples_of, split
-from stoker.columns.objects.groups import image_of
-from stoker.columns.objects.kinds import Boxes, Keypoints, Objects, PerObject, is_in_pipeline_form
+from stoker.columns.objects.groups import image_of, with_owner
+from stoker.columns.objects.kinds import UNPADDED, Boxes, Keypoints, Objects, PerObject, is_in_pipeline_form
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, Refusal
@@ -43,7 +44,7 @@ class DeclareObjects(Declare):
     def bind(self, schema: Schema) -> Action:
         name, old = self.column, schema.kind(self.column)
         known = Kind() if schema.stale else old
-        kind = self._kind_after(old, known, schema)
+        kind = with_owner(name, self._kind_after(old, known), schema)
         image = None
         if not isinstance(kind, PerObject) and (self.needs_sizes or not isinstance(old, Objects)):
             with suppress(*(() if self.needs_sizes else (DataError,))):
@@ -55,7 +56,7 @@ class DeclareObjects(Declare):
         guides = {name: (image,)} if image else None
         return Action(run, (name,), {name: kind}, deferred=True, guides=guides, cheap=True)
 
-    def _kind_after(self, old: Kind, known: Kind, schema: Schema) -> Objects:
+    def _kind_after(self, old: Kind, known: Kind) -> Objects:
         new = self.kind
         self.check_classes(replace(old, classes=None) if self.regrouped else old)
         if type(old) is type(new) and new.of == type(new)().of:
@@ -79,7 +80,7 @@ class DeclareObjects(Declare):
         dtype = new.dtype or ("int64" if new.classes else None if is_text else known.dtype)
         return replace(new, shape=shape and (None, *shape[1:]), dtype=dtype, classes=new.classes or old.classes)
 
-    def _values(self, kind: PerObject, numbers_classes: bool, batch: Batch, keys: Keys) -> Batch:
+    def _values(self, kind: Objects, numbers_classes: bool, batch: Batch, keys: Keys) -> Batch:
         values = batch[self.column]
         if numbers_classes:
             # A table may give an image without objects one row of blanks.
@@ -89,10 +90,10 @@ class DeclareObjects(Declare):
 
         def converted(objects: Any) -> Any:
             if not len(objects):
-                return objects if kind.dtype in (None, "str", "bytes") else np.asarray(objects, kind.dtype)
+                return objects if kind.dtype in UNPADDED else np.asarray(objects, kind.dtype)
             return plain.converted(objects, numbers_classes)
 
-        return {self.column: in_flat(values, converted) if kind.dtype else values}
+        return {self.column: in_flat(values, converted) if kind.dtype not in (None, "object") else values}
 
     def _placed(self, stored: Any, image: str | None, batch: Batch, keys: Keys) -> Batch:
         kind, values = self.kind, conformed(self.column, self.kind, batch[self.column], stored)
@@ -114,9 +115,15 @@ def declaration(name: str, kind: Kind, regrouped: bool = False) -> Declare:
     return (DeclareObjects if isinstance(kind, Objects) else Declare)(name, kind, regrouped)
 
 
+def owners_first(kinds: Mapping[str, Kind]) -> list[tuple[str, Kind]]:
+    """Masks and objects are laid on their image, and labels belong to objects, so those are declared first."""
+    return sorted(kinds.items(), key=lambda item: isinstance(item[1], Mask | Objects) + isinstance(item[1], PerObject))
+
+
 def with_objects_cast(leaf: Leaf) -> Node:
     """A source of the user's may give its objects in any form that `cast` takes."""
     node: Node = leaf
-    for name in () if type(leaf.source).__module__.startswith("stoker.") else leaf.schema.named(Objects):
-        node = Stepped(node, declaration(name, leaf.schema[name]))
+    for name, kind in () if type(leaf.source).__module__.startswith("stoker.") else owners_first(leaf.schema):
+        if isinstance(kind, Objects):
+            node = Stepped(node, declaration(name, kind))
     return node

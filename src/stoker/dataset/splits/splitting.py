@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.columns.objects.flat import flattened, samples_of
+from stoker.columns.objects.kinds import PerObject
 from stoker.core.classes import codes_of, grouped
 from stoker.core.errors import DataError, Refusal, counted
 from stoker.core.keys import key_of, permutation
@@ -15,7 +17,7 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.series.times import time_ranks
 from stoker.dataset.splits.leaks import check_apart, check_splittable
-from stoker.dataset.tracking.following import followed_extremes, followed_groups
+from stoker.dataset.tracking.following import followed, followed_extremes, followed_groups
 from stoker.dataset.tracking.origins import recordings_of
 
 
@@ -38,7 +40,7 @@ class Parts(NamedTuple):
 
 def at_random(node: Node, sizes: Indices, seed: int, stratify: str | None, group: str | None) -> Parts:
     check_splittable(node, by_row=group is None)
-    node, strata = _codes(node, stratify)
+    node, strata = (_rarest if isinstance(node.schema.get(stratify or ""), PerObject) else _codes)(node, stratify)
     node, groups = _codes(node, group)
     if group is None and (groups := recordings_of(node)) is not None and groups.max() + 1 < len(sizes):
         raise Refusal(
@@ -68,6 +70,17 @@ def _codes(node: Node, name: str | None) -> tuple[Node, Indices | None]:
         return node, None
     values, node, _ = followed_groups(node, name)
     return node, codes_of(values, name)
+
+
+def _rarest(node: Node, name: Any) -> tuple[Node, Indices | None]:
+    """For each image, the rarest class among its objects. Images without objects are a class of their own."""
+    values, node, _ = followed(node, name, "classes")
+    labels, counts = flattened(list(values))
+    codes = codes_of(labels, name)
+    ranks = np.bincount(codes).argsort(kind="stable").argsort()
+    rarest = np.full(node.length, len(ranks))
+    np.minimum.at(rarest, samples_of(counts), ranks[codes])
+    return node, codes_of(rarest, name)
 
 
 def part_sizes(shares: Sequence[float], length: int) -> Indices:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.columns.kinds import Sequence
+from stoker.columns.objects.kinds import Objects
 from stoker.core.classes import codes_of
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
 from stoker.dataset.nodes.casting import Declare
@@ -66,6 +67,11 @@ def followed_extremes(node: Node, name: str) -> Followed:
 
 def followed_groups(node: Node, name: str) -> Followed:
     """A column of classes or groups. Steps that only rename them change no split and no order."""
+    if isinstance(node.schema.get(name), Objects):
+        raise Refusal(
+            f"column {name!r} has a value for each object, and one for each sample is needed here. Add such a "
+            "column with with_columns. To draw images with rare classes more often, give Weighted a column of weights."
+        )
     found = followed(node, name, "classes")
     if not node.step_counts:
         return found

@@ -1,5 +1,6 @@
 """Finding out what a step does to a cheap column. The user's code does not say, so it is tried on some rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,12 +11,14 @@ import numpy as np
 
 from stoker.columns.deferred import realized
 from stoker.columns.kinds import Image, Kind, Mask, Volume
+from stoker.columns.objects.kinds import Objects
 from stoker.core.classes import codes_of
 from stoker.core.errors import DataError, Refusal, reason
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices, evenly_spread, stacked, whole_column
 from stoker.dataset.nodes.mapping import Map
 from stoker.dataset.nodes.node import Draw, Node
+from stoker.dataset.nodes.object_casting import DeclareObjects
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.sources.arrays import taker
 from stoker.dataset.tracking.column_use import Unread, Watched, may_name
@@ -54,7 +57,8 @@ class Trial:
         old, new = before.get(name, Kind()), self._node.schema[name]
         if action.random:
             # MixUp blends labels, but a sample still belongs to its own class.
-            return None if isinstance(new, Image | Mask | Volume) else "same"
+            is_moved = isinstance(new, Image | Mask | Volume) or (isinstance(new, Objects) and self._use == "values")
+            return None if is_moved else "same"
         encodes = not action.cheap or len(new.shape or ()) > len(old.shape or ())
         if self._use == "classes" and encodes and (name in before or before.open):
             return "same"
@@ -92,6 +96,8 @@ class Trial:
 
     def kept_share(self, name: str) -> float:
         """How much of its worst-treated class keeps its number, as far as can be told without heavy columns."""
+        if isinstance(self._node.schema.get(name), Objects):
+            return self._kept_of_objects(name)
         try:
             verdict = self.verdict(name)
         except _Unfollowable as error:
@@ -101,6 +107,18 @@ class Trial:
             return 1
         codes = np.unique(old, return_inverse=True)[1]
         return float((np.bincount(codes, agreeing(new, old)) / np.bincount(codes)).min(initial=1))
+
+    def _kept_of_objects(self, name: str) -> float:
+        """Code may drop objects. A class is renumbered where it goes from an image while a new one comes."""
+        step, before = self._node.step, self._node.parents[0]
+        if isinstance(step, Map) and not may_name(step.fn, name):
+            return 1
+        rows, seen, lost = evenly_spread(before.length, _TRIED_VALUES), Counter[Any](), Counter[Any]()
+        for old, new in zip(before.read(rows, name)[name], self._node.read(rows, name)[name], strict=True):
+            old, new = Counter(np.ravel(old).tolist()), Counter(np.ravel(new).tolist())
+            seen.update(old)
+            lost.update(old - new if new - old else ())
+        return min((1 - lost[label] / count for label, count in seen.items()), default=1)
 
     def _tried(self, name: str) -> Verdict:
         rows, make = self._spread(name, _TRIED_VALUES), partial(self._made, name)
@@ -189,6 +207,9 @@ class Trial:
             # Further rows come with their heavy columns.
             raise Unread(name)
         needs = self._bound.inputs(frozenset([name])) or [name] if self._action.columnwise else self._needs
+        if isinstance(step := self._node.step, DeclareObjects) and not step.needs_sizes:
+            # The image only tells whether objects turn with a photo, which keeps their number and sizes.
+            needs = [name]
         inputs = {column: self.before(column, rows) for column in needs}
         if self._action.reads is None and name not in inputs:
             with suppress(Unread):
@@ -200,7 +221,7 @@ class Trial:
         step, bound = self._node.step, self._bound
         watched = Watched(step.fn, name) if isinstance(step, Map) else None
         if isinstance(step, Map) and watched:
-            bound = replace(bound, action=replace(bound.action, run=replace(step, fn=watched).run))
+            bound = replace(bound, action=replace(step, fn=watched).bind(self._node.parents[0].schema))
         while True:
             # Rows are counted by the first column, so there has to be one.
             inputs = self._inputs(name, rows) or {"": rows}

@@ -5,24 +5,16 @@ import re
 import numpy as np
 
 from stoker.columns.kinds import Image, Sequence, Volume, follows
+from stoker.columns.objects.uncast import side_columns
 from stoker.core.values import Array
 from stoker.dataset.dataset import Dataset
 
 _SHAPE = re.compile(r"(.*[-_ /.])?(b?box(es)?|segmentation|polygons?|rle|encodedpixels)([-_ /.].*)?")
-_SIDE = re.compile(r"(?:.*[-_ /.])?(?:([xy])[-_ ]?(?:m(?:in|ax)|[012]|cent(?:er|re))|(?:c|center_|centre_)([xy]))")
-_SIZES = [
-    set(words.split()) for words in ("x y w h", "x y width height", "left top width height", "left top right bottom")
-]
 
 
 def box_columns(data: Dataset) -> list[str]:
     """Those that say where an object lies, such as xmin and ymin, or bbox."""
-    names = {name: name.lower() for name in data.schema}
-    sides = {name: found[1] or found[2] for name in names if (found := _SIDE.fullmatch(names[name]))}
-    # x1 and x2 without a y1 are features.
-    columns = list(sides) if len(set(sides.values())) == 2 else []
-    placed = next((words for words in _SIZES if words <= set(names.values())), set())
-    return columns or [name for name in names if names[name] in placed or _SHAPE.fullmatch(names[name])]
+    return side_columns(data.schema) or [name for name in data.schema if _SHAPE.fullmatch(name.lower())]
 
 
 def stored_boxes(table: Dataset) -> dict[str, Array]:

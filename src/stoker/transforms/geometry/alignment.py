@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from stoker.columns.belonging import followers_of
 from stoker.columns.kinds import Raster
+from stoker.columns.objects.uncast import check_boxes_are_cast
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
@@ -33,7 +34,10 @@ class SizeCheck:
 
 
 def check_movable(step: object, schema: Schema) -> None:
-    """Refuse to move a mask away from what was made of it."""
+    """Refuse to move an image away from boxes that were never cast, or a mask from what was made of it."""
+    # A step that was saved keeps doing what its model was trained with.
+    if not getattr(step, "_saved", False):
+        check_boxes_are_cast(describe(step), schema)
     if made := schema.named(PerPixel):
         raise DataError(
             f"{describe(step)} would move the picture and leave {made[0]!r} behind. "

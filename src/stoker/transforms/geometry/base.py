@@ -12,11 +12,14 @@ from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of
 from stoker.columns.deferred import Recolour
 from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.objects.groups import Group
+from stoker.columns.objects.kinds import Boxes, Keypoints
+from stoker.columns.objects.uncast import check_boxes_are_cast
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
 from stoker.core.arguments import one_of, settle, whole
-from stoker.core.errors import DataError
+from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices, picked
@@ -45,7 +48,7 @@ class Geometric(Filling):
     _needs_equal_shapes: ClassVar[bool] = False
     #: Whether it changes the size of a voxel along an axis.
     _respaces: ClassVar[bool] = False
-    _as_released = False
+    _as_released = _saved = False
 
     def __post_init__(self) -> None:
         settle(self, columns=column_names(self.columns))
@@ -73,6 +76,8 @@ class Geometric(Filling):
         names = targets(self, schema, self.columns, Image, Mask, Volume)
         if self.columns is None and not self._as_released:
             check_movable(self, schema)
+        elif not (self._as_released or self._saved) and not set(names).isdisjoint(schema.named(Image)):
+            check_boxes_are_cast(step, schema)
         fitting = tuple(name for name in names if axes[name] >= own_axes)
         if not fitting or (self.columns and fitting != names):
             raise DataError(
@@ -80,6 +85,8 @@ class Geometric(Filling):
                 "A picture's size is (height, width), without its channels."
             )
         moving = Moving(step, schema, fitting, self._respaces and not self._as_released)
+        for group in moving.groups.values():
+            self._check_objects(group)
         masks = {name: axes[name] for name in moving.leaders if isinstance(schema[name], Mask)}
         compared = self._compared(schema, moving.leaders) if masks else ()
 
@@ -109,6 +116,17 @@ class Geometric(Filling):
         return Action(
             chosen, tuple(writes), writes, random=self._random, columnwise=True, deferred=True, guides=moving.guides
         )
+
+    def _check_objects(self, group: Group) -> None:
+        """Refuse objects that would not describe the image afterwards."""
+        # A mask is reflected with its object.
+        placed = [name for name, kind in group.kinds.items() if isinstance(kind, Boxes | Keypoints)]
+        for argument in ("padding_mode", "fill_mode") if placed else ():
+            if (mode := getattr(self, argument, None)) in ("reflect", "symmetric", "wrap"):
+                raise Refusal(
+                    f"{describe(self)} with {argument}={mode!r} would show copies of objects that {placed[0]!r} "
+                    f'does not list. Pass {argument}="constant".'
+                )
 
     def _compared(self, schema: Schema, names: Sequence[str]) -> Sequence[str]:
         """The columns whose sizes have to go with their masks'."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from stoker.columns.objects.groups import Group
 from stoker.columns.records import DEPTH, HORIZONTAL, VERTICAL, Flip, Record
 from stoker.core.arguments import probability, settle
 from stoker.core.keys import Keys
@@ -23,6 +24,10 @@ class _Flip(Geometric):
     def __post_init__(self) -> None:
         super().__post_init__()
         settle(self, p=probability("p", self.p))
+
+    def _check_objects(self, group: Group) -> None:
+        if self.p:
+            group.check_mirrorable()
 
     def draw(self, sizes: Array, keys: Keys) -> Iterator[Record]:
         yield Flip(sizes, self._axis, happens(keys, self.p))

@@ -10,7 +10,7 @@ from stoker.columns.belonging import axes_of, followers_of
 from stoker.columns.deferred import Draw, Recolour
 from stoker.columns.kinds import Kind, Mask, Raster
 from stoker.columns.objects.groups import groups_of
-from stoker.columns.objects.kinds import Objects
+from stoker.columns.objects.kinds import Boxes, Keypoints, Objects
 from stoker.columns.objects.masks import ObjectMasks
 from stoker.columns.pairs.grid import grid_of, on_grid
 from stoker.columns.pending import Pending
@@ -66,8 +66,9 @@ class Moving:
                 size = size_after(shape[last - axes : last]) if name in self.leaders else (None,) * axes
                 kinds[name] = replace(kind, shape=(*shape[: last - axes], *size, *shape[last:]))
             elif isinstance(kind, Objects):
-                is_drawn = isinstance(kind, ObjectMasks)
-                kinds[name] = replace(kind, shape=None if is_drawn else kind.shape and (None, *kind.shape[1:]))
+                each = (None,) * 3 if isinstance(kind, ObjectMasks) else kind.shape and (None, *kind.shape[1:])
+                is_placed = isinstance(kind, Boxes | Keypoints)
+                kinds[name] = replace(kind, shape=each, dtype="float32" if is_placed else kind.dtype)
             elif isinstance(self._kinds[name], Spacing):
                 kinds[name] = replace(kind, dtype=spacing_type(kind.dtype))
             else:

@@ -13,6 +13,7 @@ from stoker.columns.deferred import interleaved, taken
 from stoker.columns.further_rows import Draws, Upstream
 from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Kind, Raster, Volume, follows
+from stoker.columns.objects.kinds import Objects
 from stoker.columns.running import Chain, InnerDraw, Nested, Wanted
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits, suited
@@ -166,7 +167,8 @@ def _chain(schema: Schema, steps: Sequence[Step], mixers: Sequence[Mixer]) -> Ch
 def _follow_in_all(schema: Schema, branches: list[Chain]) -> None:
     """A kind's code may change its values' type. So what it follows in one branch, it follows in place in the rest."""
     guides = [item for branch in branches for step in branch.steps for item in (step.action.guides or {}).items()]
-    owners = {name: own[0] for name, own in guides if own and name in schema and follows(schema[name])}
+    theirs = {name for name, kind in schema.items() if follows(kind) and not isinstance(kind, Objects)}
+    owners = {name: own[0] for name, own in guides if own and name in theirs}
     for branch, (name, owner) in product(branches, owners.items()):
         is_moved = any(name in (step.action.guides or {}) for step in branch.steps)
         if not is_moved and isinstance(branch.schema.get(owner), Raster):

@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import zip_longest
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from stoker.columns import kinds
 from stoker.columns.action import Action
 from stoker.columns.history import Training
 from stoker.columns.kinds import Kind, Plain, Raster, follows
+from stoker.columns.objects.flat import flattened, split
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
 from stoker.core.added_fields import ADDED
@@ -19,7 +21,7 @@ from stoker.core.errors import DataError
 from stoker.core.keys import Keys
 from stoker.core.values import Array, Batch
 from stoker.transforms.fitting import Learner, scanned, unfitted
-from stoker.transforms.kinds import Indicators, PerPixel, Unmovable
+from stoker.transforms.kinds import Indicators, PerPixel, Unmovable, made_from
 from stoker.transforms.tabular.base import check_names, check_unused, distinct_names
 from stoker.transforms.tabular.cells import blocks, numbers
 from stoker.transforms.tabular.digits import check_digits
@@ -35,6 +37,8 @@ class Stack(Learner):
         columns: The columns, in the order of their features.
         into: The name of the new column.
         keep: Leave the columns in place, so that one of them can be the target. By default they are removed.
+        per_item: The columns hold lists of one length, as after `join(gather=True)`. A row then has a vector for each
+            item, shaped (items, features), so that four columns of corners become one of boxes.
         allow_missing: Pass missing values on as NaN. By default they raise.
         feature_names: The name of each feature, which `fit` finds. Data that has other features is then refused.
 
@@ -47,6 +51,7 @@ class Stack(Learner):
     _: KW_ONLY
     into: str = "features"
     keep: bool = field(default=False, metadata=ADDED)
+    per_item: bool = field(default=False, metadata=ADDED)
     allow_missing: bool = False
     feature_names: tuple[str, ...] | None = field(default=None, repr=False)
 
@@ -70,7 +75,7 @@ class Stack(Learner):
             train: The training split.
         """
         first = next(scanned(self, train, self.columns, lambda name, values: values))
-        widths = [blocks(first[name])[0][0:1].size for name in self.columns]
+        widths = [1 if self.per_item else blocks(first[name])[0][0:1].size for name in self.columns]
         check_digits(self, train, self.columns, "float32")
         return replace(self, feature_names=self._names(train.schema, widths))
 
@@ -95,6 +100,15 @@ class Stack(Learner):
         """
         removes = () if self.keep else tuple(self.columns)
         check_unused(self, schema, self.into, removes)
+        if self.per_item:
+            return Action(
+                self._by_item,
+                tuple(self.columns),
+                {self.into: self._item_kind(schema)},
+                removes=removes,
+                cheap=True,
+                steady=True,
+            )
         shapes = [schema.kind(name).shape for name in self.columns]
         names = self.feature_names
         if not schema.stale and all(shape is not None and None not in shape for shape in shapes):
@@ -128,6 +142,24 @@ class Stack(Learner):
         writes = {self.into: kind}
         return Action(run, tuple(self.columns), writes, removes=removes, cheap=True, steady=True)
 
+    def _item_kind(self, schema: Schema) -> Kind:
+        kind: Kind = kinds.Sequence((None, len(self.columns)), "float32")
+        return made_from(next(filter(follows, map(schema.kind, self.columns)), kind), kind)
+
+    def _by_item(self, batch: Batch, keys: Keys) -> Batch:
+        columns = [flattened([numbers(name, block)[0] for block in _lists(name, batch[name])]) for name in self.columns]
+        counts = columns[0][1]
+        for name, (_, own) in zip(self.columns, columns, strict=True):
+            if own != counts:
+                raise DataError(f"the lists in {self.columns[0]!r} and {name!r} differ in length.")
+        matrix = np.stack([values for values, _ in columns], axis=1, dtype=np.float32)
+        # A table may give an image without objects one row of blanks.
+        blank = np.isnan(matrix).all(axis=1) & (np.repeat(counts, counts) == 1)
+        if (wrong := np.isinf(matrix) if self.allow_missing else ~np.isfinite(matrix) & ~blank[:, None]).any():
+            name = self.columns[np.argwhere(wrong)[0, 1]]
+            raise DataError(f"column {name!r} has an item that is missing, or infinite in float32.")
+        return {self.into: split(matrix, counts)}
+
     def _names(self, schema: Schema, widths: list[int]) -> tuple[str, ...]:
         names: list[str] = []
         for name, width in zip(self.columns, widths, strict=True):
@@ -139,9 +171,18 @@ class Stack(Learner):
         return tuple(names)
 
 
+def _lists(name: str, values: Any) -> list[Array]:
+    if any(np.ndim(row) != 1 for row in values):
+        raise DataError(f"Stack with per_item=True takes a list of numbers in each row, and {name!r} has none.")
+    return blocks(list(values))
+
+
 def _flat(name: str, values: Array) -> Array:
     parts = [numbers(name, block).reshape(len(block), block[0:1].size) for block in blocks(values)]
     widths = sorted({part.shape[1] for part in parts})
     if len(widths) > 1:
-        raise DataError(f"column {name!r} has {widths[0]} values in one row and {widths[-1]} in another.")
+        raise DataError(
+            f"column {name!r} has {widths[0]} values in one row and {widths[-1]} in another. "
+            "For lists with a value for each object, pass per_item=True."
+        )
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
