@@ -109,6 +109,12 @@ def test_without_names_the_classes_are_their_numbers(tmp_path):
     assert classes_of(stoker.read_yolo(write(tmp_path, {"data.yaml": FOLDERS + "nc: 3"}))) == ["0", "1", "2"]
 
 
+def test_a_plot_beside_the_folder_of_images_is_no_sample(tmp_path):
+    write(tmp_path, {"images/a.jpg": None, "labels/a.txt": CAT, "labels.jpg": None, "runs/batch.jpg": None})
+
+    assert column(stoker.read(tmp_path), "path") == ["a.jpg"]
+
+
 def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
     write(tmp_path, {"a.jpg": None, "A.TXT": CAT, "b.jpg": None, "b.jpg.txt": DOG, "gone.txt": DOG})
 

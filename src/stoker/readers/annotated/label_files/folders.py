@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import compress, filterfalse
 
 from stoker.core.errors import DataError, some
 from stoker.core.redaction import redacted
@@ -9,6 +10,8 @@ from stoker.readers.images.format import PICTURES
 from stoker.storage.file_types import is_hidden
 from stoker.storage.files.finding import entries_at, place_at
 from stoker.storage.files.split_names import family, words_in
+from stoker.storage.places import link_loop
+from stoker.storage.remote.pool import concurrently
 from stoker.storage.urls import decoded, is_url, is_web, normal, parted, split_path
 
 PICTURE_FOLDERS = ("jpegimages", "images", "image", "imgs", "img")
@@ -49,6 +52,7 @@ class Folders:
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[str, bool] | None] = {}
+        self._sorted: dict[str, tuple[list[str], str, list[str]]] = {}
 
     def entries(self, folder: str) -> dict[str, bool] | None:
         """The names in a folder, and whether each is a folder. None if there is no such folder."""
@@ -57,14 +61,47 @@ class Folders:
         return self._entries[folder]
 
     def files(self, folder: str, *suffixes: str) -> list[str]:
-        entries = self.entries(folder) or {}
-        return [name for name in entries if name.lower().endswith(suffixes) and name[0] != "." and not entries[name]]
+        """Those with one of these suffixes in any letter case, in any order."""
+        names, found, _ = self._contents(folder)
+        if found.isdisjoint(suffixes) or found.issubset(suffixes):
+            return [] if found.isdisjoint(suffixes) else names.copy()
+        return [name for name in names if name.lower().endswith(suffixes)]
 
     def pictures(self, folder: str) -> list[str]:
         return sorted(self.files(folder, *PICTURES.suffixes))
 
     def subfolders(self, folder: str) -> list[str]:
-        return sorted(name for name, inner in (self.entries(folder) or {}).items() if inner and not is_hidden(name))
+        return self._contents(folder)[2]
+
+    def tree(self, top: str, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+        """Each folder from this one down, in sorted order: the way to it, which ends in a slash, and its path."""
+        real = top if is_url(top) else os.path.realpath(top)
+        if real in above:
+            raise link_loop(top)
+        self.check_listed(top)
+        yield "", top
+        inner = {name: joined(top, name) for name in self.subfolders(top)}
+        if is_url(top):
+            concurrently(self.entries, list(inner.values()))
+        for name, folder in inner.items():
+            yield from ((f"{name}/{way}", path) for way, path in self.tree(folder, (*above, real)))
+
+    def check_listed(self, folder: str) -> None:
+        """A folder that may not be listed must not pass for an empty one."""
+        if self.entries(folder) is None and not is_url(folder):
+            raise DataError(f"cannot list {folder}: it is not there, or may not be read.")
+
+    def _contents(self, folder: str) -> tuple[list[str], set[str], list[str]]:
+        """The files that are not hidden, their suffixes, and the subfolders. Most files have the first one's suffix."""
+        if folder not in self._sorted:
+            entries = self.entries(folder) or {}
+            inner = set(compress(entries, entries.values()))
+            names = [name for name in entries if name[0] != "." and name not in inner]
+            usual = os.path.splitext(names[0])[1] if names else ""
+            others = [name for name in names if not name.endswith(usual)] if usual else names
+            suffixes = {usual.lower(), *(name[name.rfind(".") :].lower() for name in others)}
+            self._sorted[folder] = names, suffixes, sorted(filterfalse(is_hidden, inner))
+        return self._sorted[folder]
 
     def inner(self, folder: str, *names: str) -> list[str]:
         """The subfolders that have one of these names in any letter case, in the order of the names."""

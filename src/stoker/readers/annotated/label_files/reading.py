@@ -118,6 +118,8 @@ def stems(names: Sequence[str]) -> list[str]:
 
 def paired(pictures: Sequence[str], labels: Sequence[str]) -> list[str | None]:
     """For each picture, the label file of its name. That of `a.jpg` may also be `a.jpg.txt` or `A.txt`."""
+    if not labels:
+        return [None] * len(pictures)
     by_stem, own = dict(zip(stems(labels), labels, strict=True)), stems(pictures)
     found = list(map(by_stem.get, own))
     if None in found and (spare := by_stem.keys() - own):

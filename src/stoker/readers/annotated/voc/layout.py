@@ -19,13 +19,10 @@ from stoker.readers.annotated.label_files.folders import (
     split_word,
 )
 from stoker.readers.annotated.label_files.reading import paired
-from stoker.storage.file_types import FileType
-from stoker.storage.files.finding import find
 from stoker.storage.urls import split_path
 
 XML_FOLDERS = ("annotations", "annotation", "annots", "labels", "xmls", "xml")
 
-_XML = FileType("XML", (".xml",), lambda head: False, never=("",))
 _HEAD = re.compile(rb"<annotation[\s>].*<(size|object)[\s>]", re.DOTALL)
 
 
@@ -70,8 +67,8 @@ class Layout:
 
     @cached_property
     def holders(self) -> list[Holder]:
-        if self.folders.is_file(self.root):
-            raise DataError(f"{self.root} is a file. Pass the folder that has the XML files.")
+        if not self.folders.is_folder(self.root):
+            raise DataError(f"there is no folder at {self.root}. Pass the one that has the XML files.")
         if not (found := self._holders_in(self.root, self._own_split[1])):
             raise DataError(f"there are no XML files in {self.root}.")
         return found
@@ -133,13 +130,8 @@ class Layout:
         return above, None, []
 
     def _holders_in(self, root: str, split: str | None) -> list[Holder]:
-        found = find(root, _XML)
         return [
-            Holder(
-                joined(found.root, own.prefix),
-                own.files(),
-                split or next(filter(is_split, own.prefix.split("/")), None),
-            )
-            for own in found.folders
-            if own.count
+            Holder(folder, sorted(names), split or next(filter(is_split, way.split("/")), None))
+            for way, folder in self.folders.tree(root)
+            if (names := self.folders.files(folder, ".xml"))
         ]

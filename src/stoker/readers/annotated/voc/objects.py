@@ -7,7 +7,7 @@ import numpy as np
 from stoker.core.classes import check_spellings, class_order
 from stoker.core.errors import DataError
 from stoker.readers.annotated.annotations import starts_of
-from stoker.readers.annotated.label_files.numbers import numbers_in
+from stoker.readers.annotated.label_files.numbers import numbers_of
 from stoker.readers.annotated.label_files.reading import LabelFiles
 from stoker.readers.annotated.voc.xml_file import OF_AN_OBJECT, Parser
 from stoker.storage.cache.index_store import Index
@@ -40,8 +40,8 @@ def objects_in(files: LabelFiles) -> Index:
             values += own[2:]
             counts.append(len(own) // step)
         is_original = is_original or b"<database>The VOC20" in b"".join(contents)
-        sizes.append(numbers_in(sides))
-        boxes.append(np.stack([numbers_in(values[at::step]) for at in range(2, step)], axis=1))
+        sizes.append(numbers_of(sides))
+        boxes.append(np.stack([numbers_of(values[at::step]) for at in range(2, step)], axis=1))
         codes += _coded(values[::step], names)
         difficult += _coded(values[1::step], flags)
     tidy = dict[str, int]()

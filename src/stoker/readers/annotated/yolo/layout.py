@@ -24,7 +24,8 @@ from stoker.readers.annotated.yolo.description import MOST_BYTES, SUFFIXES, Desc
 from stoker.storage.remote.failures import NotFoundError
 from stoker.storage.urls import is_url, split_path
 
-NAME_FILES = ("classes.txt", "labels.txt", ".names", ".labels")
+NAME_FILES = ("classes.txt", "Classes.txt", "labels.txt")
+NAME_SUFFIXES = (".names", ".labels")
 
 _USUAL = ("data.yaml", "dataset.yaml")
 _MOST_DESCRIPTIONS = 32
@@ -88,8 +89,8 @@ class Layout:
         return [name for name, written in self.splits.items() if all(map(self.found, written))]
 
     def found(self, written: str) -> str | None:
-        """Where a folder or a file is that the description names."""
-        exists = self.folders.is_file if written.lower().endswith((".txt", *NAME_FILES)) else self.folders.is_folder
+        """Where a split's folder or list is."""
+        exists = self.folders.is_file if written.lower().endswith(".txt") else self.folders.is_folder
         return (
             self.root
             if written == "." and not self.description.base
@@ -124,7 +125,7 @@ class Layout:
             tops = self.folders.inner(way[0], "labels", "label", "annotations")
             yield from filter(self.folders.is_folder, (joined(top, *way[1]) for top in tops))
         yield folder
-        if is_url(folder) or any(os.path.isdir(os.path.join(folder, name)) for name in ("labels", "Labels")):
+        if not self.folders.inner(folder, *PICTURE_FOLDERS):
             yield from self.folders.inner(folder, "labels")
 
     def has_labels(self) -> bool:
@@ -167,8 +168,8 @@ class Layout:
         return [
             joined(folder, name)
             for folder in dict.fromkeys(holders)
-            for name in sorted(self.folders.files(folder, *NAME_FILES))
-            if name.lower() in NAME_FILES or not name.lower().endswith(".txt")
+            for name in [*sorted(self.folders.files(folder, *NAME_SUFFIXES)), *NAME_FILES]
+            if name in (self.folders.entries(folder) or ())
         ]
 
     def _upwards(self) -> list[str]:

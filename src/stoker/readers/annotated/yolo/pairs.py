@@ -14,7 +14,6 @@ from stoker.readers.annotated.label_files.folders import (
     PICTURE_FOLDERS,
     chosen,
     gathered,
-    is_picture_name,
     is_split,
     joined,
     name_of,
@@ -24,16 +23,16 @@ from stoker.readers.annotated.label_files.folders import (
 )
 from stoker.readers.annotated.label_files.reading import LabelFiles, paired, text_of
 from stoker.readers.annotated.yolo.layout import NAME_FILES, Layout
-from stoker.readers.images.undecodable import find_pictures
+from stoker.readers.images.format import HEIC, UNREAD
+from stoker.readers.images.undecodable import check_unread
+from stoker.storage.files.found import Files
+from stoker.storage.files.listing import folder_of
 from stoker.storage.files.split_folders import check_no_split_folders
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.urls import is_url, split_path
 
 #: A folder, and names in it.
 Run = tuple[str, Sequence[str]]
-
-# Ultralytics keeps decoded pictures and parsed labels beside the files.
-_NO_PICTURES = (".txt", ".xml", ".json", ".npy", ".cache")
 
 
 class Pairs:
@@ -78,18 +77,13 @@ class Pairs:
     def _pictures_in(self, path: str) -> list[Run]:
         if name_of(path).lower().endswith(".txt"):
             return self._named_in(path)
-        files = find_pictures(path, False, _NO_PICTURES)
-        if self._layout.splits == self._layout.whole:
-            check_no_split_folders(files)
-        names, ends = files.names(), files.counts.cumsum().tolist()
-        return [
-            (
-                joined(path, prefix),
-                [name[len(prefix) :] for name in names[end - count : end]] if prefix else names[:end],
-            )
-            for prefix, count, end in zip(files.prefixes, files.counts.tolist(), ends, strict=True)
-            if count
-        ]
+        tree = list(self._folders.tree(path))
+        if any(self._folders.files(folder, *UNREAD, *HEIC) for _, folder in tree):
+            check_unread(path)
+        found = [(way, folder, names) for way, folder in tree if (names := self._folders.pictures(folder))]
+        if len(found) > 1 and self._layout.splits == self._layout.whole:
+            check_no_split_folders(Files(path, [folder_of(names, way) for way, _, names in found]))
+        return [(folder, names) for _, folder, names in found]
 
     def _named_in(self, file: str) -> list[Run]:
         """The pictures of a list, in its order. Each folder that it names is looked for once."""
@@ -117,13 +111,11 @@ class Pairs:
 
     def _labels_of(self, folder: str, pictures: list[str]) -> tuple[str | None, list[str | None]]:
         """The folder of these pictures' labels, if they have one, and the name of each one's file."""
-        all_of_them = pictures
-        if folder in self._listed:
-            all_of_them = pictures + sorted(
-                filter(is_picture_name, (self._folders.entries(folder) or {}).keys() - pictures)
-            )
+        unlisted = set(self._folders.pictures(folder)).difference(pictures) if folder in self._listed else ()
+        all_of_them = pictures + sorted(unlisted)
         empty, strays = None, list[str]()
         for labels in self._layout.label_folders(folder):
+            self._folders.check_listed(labels)
             texts = self._folders.files(labels, ".txt")
             own = paired(all_of_them, texts)
             spare = sorted(name for name in set(texts).difference(own) if not _is_no_label(name))

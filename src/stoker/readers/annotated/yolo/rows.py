@@ -1,7 +1,6 @@
 """The rows of YOLO's label files, parsed for many files at once."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ TRAILING = ("confidence", "track")
 # Exporters let boxes and the corners of turned ones reach over the edge. Pixels reach much further.
 _OVERHANG = 0.5
 _MOST_CLASSES = 1_000_000
-_WORDS_WORTH_ARROW = 20_000
 _ORDINARY = b"0123456789.+-eE \t\n\0"
 
 
@@ -85,17 +83,7 @@ class Rows:
         ends = np.flatnonzero(codes[breaks[:-1] + 1] == 0)
         self._files = ends.searchsorted(lines)
         self._lines = lines - np.append(-1, ends)[self._files]
-        self._values = self._numbers(codes, solid)
-
-    def _numbers(self, codes: Array, solid: Array) -> Array:
-        if len(self._starts) > _WORDS_WORTH_ARROW:
-            import pyarrow as pa
-
-            parts = [None, pa.py_buffer(starts_of(self._stops - self._starts)), pa.py_buffer(codes[solid])]
-            with suppress(pa.ArrowInvalid):
-                numbers = pa.Array.from_buffers(pa.large_string(), len(self._starts), parts).cast(pa.float64())
-                return np.frombuffer(numbers.buffers()[1], np.float64, len(numbers))
-        return numbers_in(self._text.replace(b"\0", b" ").split())
+        self._values = numbers_in(self._text, len(self._starts))
 
     def _objects(self) -> dict[str, Array]:
         self._check_words()
