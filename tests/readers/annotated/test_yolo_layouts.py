@@ -133,6 +133,7 @@ def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
         ),
         (ULTRALYTICS | {"a.yaml": FOLDERS + NAMES, "b.yaml": FOLDERS + NAMES}, r"a\.yaml, b\.yaml\. Pass the one"),
         (tree("x/{}/", "x/{}/"), "look like splits"),
+        (ULTRALYTICS | {"data.yaml": "train: /old/day/images\nval: /old/night/images"}, "day/images is not there"),
     ],
 )
 def test_a_folder_that_would_be_misread_is_refused(tmp_path, files, message):

@@ -52,7 +52,7 @@ class Folders:
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[str, bool] | None] = {}
-        self._sorted: dict[str, tuple[list[str], str, list[str]]] = {}
+        self._sorted: dict[str, tuple[list[str], set[str], list[str]]] = {}
 
     def entries(self, folder: str) -> dict[str, bool] | None:
         """The names in a folder, and whether each is a folder. None if there is no such folder."""

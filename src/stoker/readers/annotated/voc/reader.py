@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.core.arguments import one_of
 from stoker.core.digest import digest
 from stoker.core.errors import counted, some, warn
 from stoker.core.values import Array, Indices
@@ -65,6 +66,7 @@ def read_voc(
         local_copy: Copy each picture to the cache folder when it is first read.
     """
     viewing = Viewing(mode, exif, resized, fast_decode)
+    one_of("local_copy", local_copy, (True, False))
     if not isinstance(split, str | None):
         raise TypeError(f'split is the name of one split, such as "train"; got {split!r}.')
     named = None if classes is None else list(map(str, classes))

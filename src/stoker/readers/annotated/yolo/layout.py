@@ -89,13 +89,17 @@ class Layout:
         return [name for name, written in self.splits.items() if all(map(self.found, written))]
 
     def found(self, written: str) -> str | None:
-        """Where a split's folder or list is."""
+        """Where a split's folder or list is. If the ends of a/images and b/images lead to one folder, it is neither."""
+        path, own = self._found(written), _steps(written)[::-1]
+        others = (each for split in self.splits.values() for each in split)
+        rivals = (each for each in others if any(map(str.__ne__, own, _steps(each)[::-1])))
+        return None if path in map(self._found, rivals) else path
+
+    def _found(self, written: str) -> str | None:
+        if written == "." and not self.description.base:
+            return self.root
         exists = self.folders.is_file if written.lower().endswith(".txt") else self.folders.is_folder
-        return (
-            self.root
-            if written == "." and not self.description.base
-            else next(filter(exists, self.places(written)), None)
-        )
+        return next(filter(exists, self.places(written)), None)
 
     def places(self, written: str, beside: str | None = None) -> Iterator[str]:
         """Where a path may lead. Most were written on another machine, or for another working folder.
@@ -105,7 +109,7 @@ class Layout:
         base, root = self.description.base.replace("\\", "/"), self.root
         written = written.replace("\\", "/")
         path = written if _is_absolute(written) or not base else f"{base}/{written}"
-        parts = [part for part in path.split("/") if part not in ("", ".", "..")]
+        parts = _steps(path)
         if _is_absolute(path):
             yield from [os.path.normpath(os.path.expanduser(path))] * (not is_url(root) and not is_url(path))
         else:
@@ -200,6 +204,10 @@ class Layout:
             if names := list(filter(is_split, self.folders.subfolders(joined(self.root, holder)))):
                 return {name: [f"{holder}/{name}"] for name in names}
         return {}
+
+
+def _steps(path: str) -> list[str]:
+    return [step for step in re.split(r"[/\\]", path) if step not in ("", ".", "..")]
 
 
 def _is_absolute(path: str) -> bool:

@@ -55,6 +55,7 @@ def read_yolo(
         local_copy: Copy each picture to the cache folder when it is first read.
     """
     viewing = Viewing(mode, exif, None, fast_decode)
+    one_of("local_copy", local_copy, (True, False))
     one_of("masks", masks, (None, True, False))
     if not isinstance(split, str):
         raise TypeError(f'split is the name of one split, such as "train"; got {split!r}.')
