@@ -94,7 +94,7 @@ TRANSFORMS = {
             v2.ToImage(),
             v2.RandomZoomOut({tv_tensors.Image: (9, 9, 9), "others": 0}, (1, 2)),
             v2.RandomApply(torch.nn.ModuleList([v2.RandomIoUCrop(), v2.RandomHorizontalFlip()]), 0.9),
-            v2.SanitizeBoundingBoxes(labels_getter=None),
+            v2.SanitizeBoundingBoxes(),
             v2.ClampBoundingBoxes(),
             v2.ToPureTensor(),
         ]
