@@ -51,6 +51,8 @@ struct Warp {
   const uint8_t* fill;
   // The channels are float32, not uint8.
   bool floats;
+  // The row and column of the whole result at which the output begins.
+  int top = 0, left = 0;
 };
 
 struct Kernels {

@@ -73,7 +73,7 @@ class Checked {
 
   // Pixels of any type come as their bytes.
   void warp(const Sources& sources, const Outs& outs, const Matrices& matrices, unsigned filter, unsigned outside,
-            const nb::bytes& fill, bool floats) const {
+            const nb::bytes& fill, bool floats, const std::vector<std::array<int, 2>>& corners) const {
     const size_t depth = fill.size();
     Warp warp{nullptr, Filter(filter), Outside(outside), static_cast<const uint8_t*>(fill.data()), floats};
     require(matrices.shape(0) == sources.size(), "each picture needs a matrix");
@@ -86,6 +86,8 @@ class Checked {
         const Out to = pixels(outs.at(i));
         require(size_t(from.depth) == depth && to.depth == from.depth, "the pixels differ in size from the fill");
         warp.matrix = matrices.data() + 6 * i;
+        if (!corners.empty()) warp.top = corners.at(i)[0], warp.left = corners.at(i)[1];
+        require(size_t(warp.top) <= kLongestSide && size_t(warp.left) <= kLongestSide, "bad corner");
         kernels_.warp(from, warp, bordered.reserve(bordered_size(from)), to);
       }
     });
@@ -206,7 +208,7 @@ NB_MODULE(_augment, module) {
   nb::class_<Checked>(module, "Kernels")
       .def(nb::init<const std::string&>())
       .def("warp", &Checked::warp, "sources"_a, "outs"_a.noconvert(), "matrices"_a, "filter"_a, "outside"_a, "fill"_a,
-           "floats"_a)
+           "floats"_a, "corners"_a)
       .def("adjust", &Checked::adjust, "sources"_a, "outs"_a.noconvert(), "kinds"_a, "amounts"_a)
       .def("blur", &Checked::blur, "sources"_a, "outs"_a.noconvert(), "down"_a, "across"_a, "bytes"_a = 1)
       .def("adjust_deep", &Checked::adjust_deep, "source"_a, "out"_a.noconvert(), "floats"_a, "kind"_a, "amount"_a,

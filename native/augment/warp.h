@@ -203,7 +203,7 @@ void warp(In from, const Warp& warp, uint8_t* memory, Out to) {
   for (int row = 0; row < to.height; ++row) {
     for (int first = 0; first < to.width; first += kRun) {
       const int count = least(kRun, to.width - first);
-      find(bordered, warp, row, first, (count + 15) / 16 * 16, run);
+      find(bordered, warp, warp.top + row, warp.left + first, (count + 15) / 16 * 16, run);
       sample(bordered, run, count, to[row] + size_t(first) * to.depth);
     }
   }

@@ -1,6 +1,7 @@
 """Opened pictures, and the changes of geometry that have yet to be made to them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ from numpy.typing import ArrayLike
 
 from stoker.core import work
 from stoker.core.values import Array
-from stoker.kernels.geometry import Geometry, changes_nothing
+from stoker.kernels.geometry import BEFORE, EXTENT, LENGTH, OFFSET, SIZE, START, TOTAL, Geometry, changes_nothing
 from stoker.kernels.levels import Fill, pixel_of
 from stoker.kernels.pictures import Arrays, Decoded, Finish, Group
 from stoker.kernels.warp import padded, warp
+
+#: Smaller pictures that are alike are padded sooner all at once, than their margins are painted one by one.
+_PIXELS_WORTH_PAINTING = 96 * 96
 
 
 class TooLarge(BaseException):
@@ -34,6 +38,10 @@ class View:
         self.geometry = Geometry(group.sizes)
         #: Whether `geometry` may hold a change. Comparing its table takes longer than recolouring a small picture.
         self._is_queued = False
+        #: The pixel that the margins in `geometry` hold, if it is not zeros.
+        self._margin: Array | None = None
+        #: A warp that comes before `geometry`, and its stage. It waits, since a crop may leave little of it to do.
+        self._warp: tuple[Callable[..., list[Array]], str] | None = None
 
     @property
     def sizes(self) -> Array:
@@ -49,6 +57,8 @@ class View:
 
     def crop(self, corners: ArrayLike, sizes: ArrayLike) -> None:
         """Where the box sticks out, it holds zeros."""
+        if self._margin is not None and (np.min(corners) < 0 or (np.add(corners, sizes) > self.sizes).any()):
+            self._margins_hold(None)
         self.geometry.crop(corners, sizes)
         self._is_queued = True
 
@@ -70,12 +80,18 @@ class View:
         if not (before.any() or after.any()):
             return
         before, after, _ = np.broadcast_arrays(before, after, self.sizes)
-        self._check_room(before + self.sizes + after)
-        pixel = self.pixel(fill if mode == "constant" else 0)
-        pictures, layout = self._arrays(), np.concatenate([before, self.sizes, after])
-        if (layout == layout[:, :1]).all():
-            made = padded(pictures, (0, *before[:, 0]), (0, *after[:, 0]), mode, pixel)
-            self.replace(made, (before + self.sizes + after).T)
+        pixel, sizes = self.pixel(fill if mode == "constant" else 0), before + self.sizes + after
+        layout = np.concatenate([before, self.sizes, after])
+        is_alike = (layout == layout[:, :1]).all()
+        if mode == "constant" and (not is_alike or sizes[0, 0] * sizes[1, 0] >= _PIXELS_WORTH_PAINTING):
+            self._margins_hold(pixel)
+            self.geometry.crop(-before, sizes)
+            self._is_queued = True
+            return
+        self._check_room(sizes)
+        pictures = self._arrays()
+        if is_alike:
+            self.replace(padded(pictures, (0, *before[:, 0]), (0, *after[:, 0]), mode, pixel), sizes.T)
         else:
             self.replace([padded(*each, mode, pixel) for each in zip(pictures, before.T, after.T, strict=True)])
 
@@ -84,7 +100,12 @@ class View:
         pixel, slots = self.pixel(fill if mode == "constant" else 0), np.flatnonzero(chosen).tolist()
         pictures, filter = self.arrays(), "nearest" if self.is_mask else filter
         moves = matrices.transpose(2, 0, 1)[slots]
-        moved = warp([pictures[slot] for slot in slots], moves, sizes[:, slots], filter, mode, pixel)
+        warped = partial(warp, [pictures[slot] for slot in slots], moves, filter=filter, mode=mode, fill=pixel)
+        if len(slots) == len(pictures):
+            self.replace(pictures, sizes.T)
+            self._warp = warped, work.current().stage
+            return
+        moved = warped(sizes[:, slots])
         for slot, picture in zip(slots, moved, strict=True):
             pictures[slot] = picture
         self.replace(pictures, np.where(chosen, sizes, self.sizes).T)
@@ -118,6 +139,7 @@ class View:
         """Go on from these arrays, which agree in type and channels."""
         self.group = Decoded(pictures, sizes)
         self.geometry, self._is_queued = Geometry(self.group.sizes), False
+        self._margin = self._warp = None
 
     def recolour(self, change: Callable[[list[Array]], list[Array]]) -> None:
         """Go on from what `change` makes of the pictures, which keeps their sizes."""
@@ -130,6 +152,7 @@ class View:
         self, outs: Arrays, scale: Array | None = None, bias: Array | None = None, channels_first: bool = False
     ) -> None:
         """A `scale` without a `bias` is a table to look each pixel up in."""
+        self._finish_warp()
         affine, lookup = (None, scale) if bias is None else (scale, None)
         finish = Finish(self.geometry.filter or "nearest", affine, bias, channels_first, lookup)
         same_layout = scale is None and (not channels_first or self.group.channels == 1)
@@ -138,10 +161,50 @@ class View:
             arrays, outs = [arrays], [outs]
         if not (len(arrays) and all(array.flags.c_contiguous for array in arrays)):
             self.group.render(self.geometry.rows(), finish, outs)
+            if self._margin is not None:
+                self._paint_margins(self._margin, finish, outs)
             return
         work.enter("collate")
         for array, out in zip(arrays, outs, strict=True):
             out[...] = array.reshape(out.shape)
+
+    def _margins_hold(self, pixel: Array | None) -> None:
+        """Get ready for margins of this pixel. Those so far are made now, if they hold another."""
+        rows, held = self.geometry.rows(), self._margin
+        is_same = held is not None and pixel is not None and held.tobytes() == pixel.tobytes()
+        if not is_same and (rows[..., EXTENT] != rows[..., TOTAL]).any():
+            self.replace(self.pixels())
+        self._margin = pixel
+
+    def _paint_margins(self, pixel: Array, finish: Finish, outs: Arrays) -> None:
+        """The kernel has left zeros there."""
+        made = np.empty((len(pixel), 1, 1) if finish.channels_first else (1, 1, len(pixel)), outs[0].dtype)
+        one = Decoded([pixel[None, None]])
+        one.render(Geometry(one.sizes).rows(), finish, [made])
+        # A whole row, since NumPy is slow on an innermost axis of three.
+        row = made if finish.channels_first else made.repeat(self.sizes[1].max(), axis=1)
+        spans = self.geometry.rows()[..., [BEFORE, EXTENT]].cumsum(axis=2).tolist()
+        for out, ((top, bottom), (left, right)) in zip(outs, spans, strict=True):
+            between = slice(top, bottom)
+            for box in (np.s_[:top, :], np.s_[bottom:, :], np.s_[between, :left], np.s_[between, right:]):
+                margin = out[:, box[0], box[1]] if finish.channels_first else out[box]
+                margin[...] = row[:, : margin.shape[1]]
+
+    def _finish_warp(self) -> None:
+        """Make the box that `geometry` reads of the warp that waits, and go on from that."""
+        if self._warp is None:
+            return
+        (warped, stage), self._warp, now = self._warp, None, work.current().stage
+        table, sizes, corners = self.geometry.rows().T, self.group.sizes.T, []
+        if self._is_queued:
+            if self.geometry.filter is None:
+                table[START], table[OFFSET] = table[OFFSET], 0
+                table[LENGTH] = table[SIZE] = np.maximum(table[EXTENT], 1)
+            sizes, corners = table[LENGTH].astype(np.int64), table[START].T.tolist()
+            table[START] = 0
+        work.enter(stage)
+        self.group = Decoded(warped(sizes, corners=corners), sizes.T)
+        work.enter(now)
 
     def _check_room(self, sizes: Array) -> None:
         pixel = self.group.channels * self.group.dtype.itemsize
@@ -150,6 +213,7 @@ class View:
 
     def _unchanged(self) -> Arrays:
         """The group's own arrays if they are the pictures so far; otherwise none."""
+        self._finish_warp()
         if not isinstance(self.group, Decoded):
             return []
         is_changed = self._is_queued and not changes_nothing(self.geometry.rows(), self.group.sizes)

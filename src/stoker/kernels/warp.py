@@ -24,14 +24,26 @@ _PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric",
 _BORDER = 4
 
 
-def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode: str, fill: Array) -> list[Array]:
-    """Resample pictures of one type to `sizes`, shaped (2, pictures). `fill` is one pixel of that type."""
+def warp(
+    pictures: list[Array],
+    matrices: Array,
+    sizes: Array,
+    filter: str,
+    mode: str,
+    fill: Array,
+    corners: Sequence[Sequence[int]] = (),
+) -> list[Array]:
+    """Resample pictures of one type to `sizes`, shaped (2, pictures). `fill` is one pixel of that type.
+
+    With a (top, left) for each in `corners`, the results are those boxes of larger ones. Shifted matrices would round
+    differently.
+    """
     dtype, channels = fill.dtype, len(fill)
     kernels = native.augment_kernels()
     direct = filter == "nearest" or (dtype == np.uint8 and channels <= 4)
     if kernels is None or not (direct or float_for(dtype) == np.float32):
-        jobs = zip(pictures, matrices, sizes.T.tolist(), strict=True)
-        return [_plain(picture, matrix, size, filter, mode, fill) for picture, matrix, size in jobs]
+        jobs = zip(pictures, matrices, corners or [(0, 0)] * len(pictures), sizes.T.tolist(), strict=True)
+        return [_plain(*job, filter, mode, fill) for job in jobs]
     working = dtype if direct else np.dtype(np.float32)
     outs = [np.empty((*size, channels), working) for size in sizes.T.tolist()]
     kernels.warp(
@@ -42,6 +54,7 @@ def warp(pictures: list[Array], matrices: Array, sizes: Array, filter: str, mode
         FILL_MODES.index(mode),
         fill.astype(working).tobytes(),
         not direct,
+        corners,
     )
     return outs if direct else [rounded(out, dtype) for out in outs]
 
@@ -109,12 +122,15 @@ def _padded_range(length: int, margins: tuple[int, int], mode: str) -> Array:
     return np.pad(np.arange(length), margins, mode)  # type: ignore[call-overload]
 
 
-def _plain(picture: Array, matrix: Array, size: list[int], filter: str, mode: str, fill: Array) -> Array:
+def _plain(
+    picture: Array, matrix: Array, corner: Sequence[int], size: list[int], filter: str, mode: str, fill: Array
+) -> Array:
     work.checkpoint()
     height, width, channels = picture.shape
     bordered = padded(picture, (_BORDER, _BORDER), (_BORDER, _BORDER), _PAD_MODES[mode], fill)
     pixels, stride = bordered.reshape(-1, channels), bordered.shape[1]
-    x, y = _positions(matrix[0], size, width, mode), _positions(matrix[1], size, height, mode)
+    grid = [np.arange(start, start + side) for start, side in zip(corner, size, strict=True)]
+    x, y = _positions(matrix[0], grid, width, mode), _positions(matrix[1], grid, height, mode)
     if filter == "nearest":
         return pixels.take((y + _BORDER).astype(np.int64) * stride + (x + _BORDER).astype(np.int64), axis=0)
 
@@ -129,9 +145,9 @@ def _plain(picture: Array, matrix: Array, size: list[int], filter: str, mode: st
     return rounded(between(rows, down[..., None]), picture.dtype)
 
 
-def _positions(line: Array, size: list[int], length: int, mode: str) -> Array:
-    starts = (line[1] * np.arange(size[0]) + line[2]).astype(np.float32)
-    positions = np.float32(line[0]) * np.arange(size[1], dtype=np.float32) + starts[:, None]
+def _positions(line: Array, grid: list[Array], length: int, mode: str) -> Array:
+    starts = (line[1] * grid[0] + line[2]).astype(np.float32)
+    positions = np.float32(line[0]) * grid[1].astype(np.float32) + starts[:, None]
     if mode in ("reflect", "wrap"):
         period = np.float32(2 * length if mode == "reflect" else length)
         positions -= np.floor(positions * (1 / period)) * period
