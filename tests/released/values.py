@@ -47,7 +47,13 @@ LATER_STEPS = [
     T.RandomSolarize(100),
     T.AutoAugment(interpolation="bilinear"),
     T.TimmRandAugment("rand-m9-mstd0.5-n3-inc1"),
+    T.RandomPhotometricDistort(),
+    T.RandomZoomOut(),
+    T.RandomShortestSize([7, 20, 90]),
+    T.ScaleJitter(32),
+    T.Mosaic(24, 0.7, scale=0.5, translate=0.1),
 ]
+BOX_STEPS = [T.RandomIoUCrop()]
 MIXERS = [T.MixUp(num_classes=2), T.CutMix(num_classes=2)]
 VOLUME_STEPS = [T.RandomDepthFlip(), T.RandomPatch((2, 3, 3))]
 
@@ -91,8 +97,10 @@ def draws():
     volumes = stoker.from_arrays(volume=[10.0 * voxels[..., None]] * 6, mask=[(voxels % 50 == 0).astype(int)] * 6)
     volumes = volumes.cast(volume=stoker.Volume(), mask=stoker.Mask())
     found = {}
-    for step in PICTURE_STEPS + LATER_STEPS:
-        (images,) = epoch(pictures.transform(step), "image", size=6, collate={"image": list})
+    boxed = pictures.with_columns(boxes=[[[10, 5, 50, 40]]] * 6).cast(boxes=stoker.Boxes())
+    for step in PICTURE_STEPS + LATER_STEPS + BOX_STEPS:
+        data = boxed if step in BOX_STEPS else pictures
+        (images,) = epoch(data.transform(step), "image", size=6, collate={"image": list})
         found[step] = [_summary(np.array(image)) for image in images]
     for step in MIXERS:
         found[step] = [round(1000 * batch[1][0], 1) for batch in epoch(pictures.transform(step), "label", size=2)]

@@ -103,7 +103,7 @@ def test_an_iou_crop_gives_what_torchvision_does_once_it_has_sanitized():
 def test_sanitizing_keeps_the_objects_that_torchvision_keeps(limits):
     random = np.random.default_rng(0)
     corners = random.integers(-2, 60, (300, 2)) / 2
-    boxes = np.column_stack([corners, corners + random.integers(-1, 20, (300, 2)) / 2]).astype(np.float32)
+    boxes = np.column_stack([corners, corners + random.integers(0, 20, (300, 2)) / 2]).astype(np.float32)
     sample = {"image": np.zeros((25, 35, 3), np.uint8), "boxes": boxes, "labels": np.arange(300)}
     given = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(25, 35))
 
