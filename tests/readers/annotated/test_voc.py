@@ -234,6 +234,12 @@ def test_a_picture_that_cvat_lists_without_a_file_has_no_objects(tmp_path):
     assert column(stoker.read_voc(tmp_path, "default"), "labels") == [[], [0, 2]]
 
 
+def test_lines_without_their_files_can_be_dropped(tmp_path):
+    write(tmp_path, DEVKIT | {"ImageSets/Main/val.txt": "c\nb\nd", "JPEGImages/c.jpg": None})
+
+    assert column(stoker.read_voc(tmp_path, "val", missing="drop"), "path") == ["b.PNG"]
+
+
 def test_unlabelled_pictures_and_files_without_a_picture_are_left_out(tmp_path):
     write(tmp_path, {"a.jpg": None, "a.xml": xml(thing()), "later.jpg": None, "gone.xml": xml(thing())})
 

@@ -115,6 +115,15 @@ def test_a_plot_beside_the_folder_of_images_is_no_sample(tmp_path):
     assert column(stoker.read(tmp_path), "path") == ["a.jpg"]
 
 
+def test_a_list_keeps_its_order_and_lines_without_a_picture_can_be_dropped(tmp_path):
+    listed = "images/train/b.JPG\nimages/val/c.png\nimages/val/x.jpg\nimages/train/a.jpg"
+
+    data = stoker.read_yolo(write(tmp_path, ULTRALYTICS | {"train.txt": listed}), missing="drop")
+
+    assert column(data, "path") == ["train/b.JPG", "val/c.png", "train/a.jpg"]
+    assert column(data, "labels") == [[], [1], [0]]
+
+
 def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
     write(tmp_path, {"a.jpg": None, "A.TXT": CAT, "b.jpg": None, "b.jpg.txt": DOG, "gone.txt": DOG})
 

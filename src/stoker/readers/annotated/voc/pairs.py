@@ -18,8 +18,8 @@ _FLAGGED = re.compile(r"(.*?)\s+(-1|0|1)")
 
 
 class Pairs:
-    def __init__(self, layout: Layout, split: str | None) -> None:
-        self._layout, self.flaws = layout, Flaws()
+    def __init__(self, layout: Layout, split: str | None, missing: str) -> None:
+        self._layout, self._missing, self.flaws = layout, missing, Flaws()
         self.notes: list[str] = []
         self.pairs = self._all(layout.holders) if split is None else self._of_split(split)
         if not self.pairs:
@@ -91,7 +91,8 @@ class Pairs:
         may_lack = split_word(split) == "test" or self._layout.folders.is_file(
             joined(holders[0].way[0], "labelmap.txt")
         )
-        pairs = []
+        pairs, earlier = [], len(self.flaws)
+        note = self.flaws.accept if self._missing == "drop" else self.flaws.refuse
         for number, line in enumerate(text_of(file).replace("\\", "/").splitlines(), 1):
             name, flag = line.strip(), "1"
             if name not in known and (flagged := _FLAGGED.fullmatch(name)):
@@ -104,7 +105,8 @@ class Pairs:
                 pairs.append(pair)
             else:
                 lacking = "XML file" if pair else "picture. If they lie elsewhere, say where with images="
-                self.flaws.refuse(
-                    "other" if pair else "picture", f"{file}, line {number}", f"{name[:200]!r} has no {lacking}."
-                )
+                message = f'{name[:200]!r} has no {lacking}. To leave out such lines, pass missing="drop".'
+                note("other" if pair else "picture", f"{file}, line {number}", message)
+        if lost := len(self.flaws) - earlier:
+            self.notes.append(f"Left out {counted(lost, 'line')} of {file} without a picture or an XML file.")
         return list(dict.fromkeys(pairs))

@@ -2,29 +2,26 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count, groupby
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
-from stoker.core.arguments import one_of
 from stoker.core.digest import digest
 from stoker.core.errors import counted, some, warn
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.readers.annotated.annotations import Annotations, Flaws, members, starts_of
 from stoker.readers.annotated.frames import Viewing
-from stoker.readers.annotated.index import indexed
 from stoker.readers.annotated.label_files.folders import folder_at, gathered, joined, split_word
+from stoker.readers.annotated.label_files.opening import Labels
 from stoker.readers.annotated.label_files.reading import LabelFiles, text_of
-from stoker.readers.annotated.source import annotated_dataset
 from stoker.readers.annotated.voc.layout import Holder, Layout
 from stoker.readers.annotated.voc.objects import numbered, objects_in
 from stoker.readers.annotated.voc.pairs import Pairs
 from stoker.storage.cache.index_store import Entry, Index
-from stoker.storage.files.found import Files
 
 _FORMAT = 1
 _NAME_FILES = ("labelmap.txt", "classes.txt", "labels.txt")
@@ -36,6 +33,7 @@ def read_voc(
     *,
     images: str | os.PathLike[str] | None = None,
     classes: Sequence[object] | None = None,
+    missing: str = "raise",
     mode: str | None = "RGB",
     exif: bool | None = None,
     resized: bool | None = None,
@@ -56,6 +54,8 @@ def read_voc(
         images: The folder of the pictures, if they are neither beside the XML files nor in JPEGImages/ or images/.
         classes: The class names in the order of their numbers. Without it, all splits get the same: VOC's own 20 for
             its files, or those of labelmap.txt, or else training's names in sorted order and then the others.
+        missing: "drop" leaves out the lines of a split's list whose picture or XML file is not there. XML files
+            without a picture are then left out without a warning.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and boxes that fit only the stored size turn with them. True says that
             boxes which fit both ways were drawn on upright photos. False keeps photos as they are stored.
@@ -66,32 +66,32 @@ def read_voc(
         local_copy: Copy each picture to the cache folder when it is first read.
     """
     viewing = Viewing(mode, exif, resized, fast_decode)
-    one_of("local_copy", local_copy, (True, False))
     if not isinstance(split, str | None):
         raise TypeError(f'split is the name of one split, such as "train"; got {split!r}.')
     named = None if classes is None else list(map(str, classes))
-    if isinstance(classes, str | set) or (named is not None and len(set(named)) < len(named)):
+    if isinstance(classes, str | set | frozenset | dict) or (named is not None and len(set(named)) < len(named)):
         raise ValueError(f"classes must be a list that has each name once; got {classes!r}.")
-    options = split, None if images is None else folder_at(images), named
-    labels = _Labels(folder_at(folder), *options)
-    annotations = indexed(labels.layout.root, ("voc", _FORMAT, options), labels.version, labels.parsed)
-    if strays := [flaw.place for flaw in labels.pairs.flaws if not flaw.is_refused]:
+    labels = _VocLabels(folder_at(folder), missing, split, None if images is None else folder_at(images), named)
+    if missing != "drop" and (strays := [flaw.place for flaw in labels.pairs.flaws if not flaw.is_refused]):
         warn(f"Left out {counted(len(strays), 'XML file')} without a picture of the same name, such as {strays[0]}.")
-    return annotated_dataset(annotations, Files.named(*labels.pairs.pictures, local_copy), viewing, labels.place)
+    return labels.dataset(viewing, local_copy)
 
 
-class _Labels:
-    """The XML files of a split. It pickles as its arguments, and then looks for the files only if it has to."""
+@dataclass
+class _VocLabels(Labels):
+    split: str | None
+    images: str | None
+    classes: list[str] | None
 
-    def __init__(self, folder: str, split: str | None, images: str | None, classes: list[str] | None) -> None:
-        self.layout, self.split, self.classes = Layout(folder, images), split, classes
+    unit = "object"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Labels, (self.layout.root, self.split, self.layout.images, self.classes)
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.source, self.images)
 
     @cached_property
     def pairs(self) -> Pairs:
-        return Pairs(self.layout, self.split)
+        return Pairs(self.layout, self.split, self.missing)
 
     @cached_property
     def holders(self) -> list[Holder]:
@@ -125,8 +125,11 @@ class _Labels:
     def version(self) -> object:
         return self.files.stamp(), digest(self.rows), self.pairs.flaws, self.pairs.notes, self.maps
 
-    def place(self, row: int, number: int) -> str:
-        return f"{self.files.locate(int(self.rows[row]))}, object {number}"
+    def pictures(self) -> tuple[str, list[str]]:
+        return self.pairs.pictures
+
+    def files_by_picture(self) -> tuple[LabelFiles, Indices]:
+        return self.files, self.rows
 
     def parsed(self) -> Annotations:
         found, rows, flaws = self._objects(), self.rows, Flaws(self.pairs.flaws)
@@ -146,7 +149,7 @@ class _Labels:
         kept = np.isfinite(boxes).all(axis=1) & (labels >= 0)
         for at in np.flatnonzero(~kept | (boxes[:, 2:] < boxes[:, :2]).any(axis=1)).tolist():
             kind, message = _fault(boxes[at], names[codes[at]], known)
-            flaws.refuse(kind, self.place(pictures[at], numbers[at]), message)
+            flaws.refuse(kind, f"{self.files.locate(rows[pictures[at]])}, object {numbers[at]}", message)
         return Annotations(
             starts=starts_of(np.bincount(pictures[kept], minlength=len(rows))),
             boxes=boxes[kept],

@@ -36,7 +36,8 @@ Run = tuple[str, Sequence[str]]
 
 
 class Pairs:
-    def __init__(self, layout: Layout, split: str) -> None:
+    def __init__(self, layout: Layout, split: str, missing: str) -> None:
+        self._missing, self.notes = missing, list[str]()
         self._layout, self._folders, self.flaws = layout, layout.folders, Flaws()
         self._listed: set[str] = set()
         runs = [run for path in self._paths(split) for run in self._pictures_in(path)]
@@ -98,14 +99,18 @@ class Pairs:
                 if (entries := self._folders.entries(folder)) and not entries.keys().isdisjoint(names):
                     folders[written], there[written] = folder, entries
                     break
-        found = []
+        found, count = [], len(named)
+        note = self.flaws.accept if self._missing == "drop" else self.flaws.refuse
         for number, line in enumerate(lines, 1):
             if (parts := named.pop(line, None)) is None:
                 continue
             if parts[1] in there.get(parts[0], ()):
                 found.append((folders[parts[0]], parts[1]))
             else:
-                self.flaws.refuse("picture", f"{file}, line {number}", f"the picture {line[:200]!r} is not there.")
+                message = f'the picture {line[:200]!r} is not there. To leave out such lines, pass missing="drop".'
+                note("picture", f"{file}, line {number}", message)
+        if len(found) < count:
+            self.notes.append(f"Left out {counted(count - len(found), 'line')} of {file} without a picture.")
         self._listed.update(folders.values())
         return [(folder, [name for _, name in run]) for folder, run in groupby(found, itemgetter(0))]
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +11,16 @@ import numpy as np
 from stoker.core.arguments import one_of
 from stoker.core.digest import digest
 from stoker.core.errors import DataError
-from stoker.core.values import Array
+from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.readers.annotated.annotations import Annotations, Flaws, starts_of
 from stoker.readers.annotated.frames import Viewing
-from stoker.readers.annotated.index import indexed
-from stoker.readers.annotated.source import annotated_dataset
+from stoker.readers.annotated.label_files.folders import folder_at
+from stoker.readers.annotated.label_files.opening import Labels
+from stoker.readers.annotated.label_files.reading import LabelFiles
 from stoker.readers.annotated.yolo.layout import Layout
 from stoker.readers.annotated.yolo.pairs import Pairs
 from stoker.readers.annotated.yolo.rows import TRAILING, Form, Rows
-from stoker.storage.files.found import Files
-
-_FORMAT = 1
 
 
 def read_yolo(
@@ -30,6 +29,7 @@ def read_yolo(
     *,
     masks: bool | None = None,
     trailing: str | Sequence[str] = (),
+    missing: str = "raise",
     mode: str | None = "RGB",
     exif: bool | None = None,
     fast_decode: bool = False,
@@ -48,6 +48,7 @@ def read_yolo(
             every object is a polygon. With True, the mask of a box among polygons is its rectangle.
         trailing: What follows the shape in each row, as in saved predictions: "confidence", "track", or both in their
             order. Each becomes a column. An object without a track has -1.
+        missing: "drop" leaves out the lines of a split's list whose picture is not there.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: False keeps photos as they are stored, for labels that were drawn so. By default they are upright.
         fast_decode: Decode a JPEG smaller if it is at least twice the size of its resized output, which changes
@@ -55,37 +56,30 @@ def read_yolo(
         local_copy: Copy each picture to the cache folder when it is first read.
     """
     viewing = Viewing(mode, exif, None, fast_decode)
-    one_of("local_copy", local_copy, (True, False))
     one_of("masks", masks, (None, True, False))
     if not isinstance(split, str):
         raise TypeError(f'split is the name of one split, such as "train"; got {split!r}.')
     trailing = (trailing,) if isinstance(trailing, str) else tuple(dict.fromkeys(trailing))
     for name in trailing:
         one_of("trailing", name, TRAILING)
-    labels = _Labels(Layout(source), split, masks, trailing)
-    annotations = indexed(
-        labels.layout.source, ("yolo", _FORMAT, split, masks, trailing), labels.version, labels.parsed
-    )
-    return annotated_dataset(annotations, Files.named(*labels.pairs.pictures, local_copy), viewing, labels.place)
+    return _YoloLabels(folder_at(source), missing, split, masks, trailing).dataset(viewing, local_copy)
 
 
-class _Labels:
-    """The label files of a split. It pickles as its arguments, and then looks for the files only if it has to."""
+@dataclass
+class _YoloLabels(Labels):
+    split: str
+    masks: bool | None
+    trailing: tuple[str, ...]
 
-    def __init__(self, layout: Layout | str, split: str, masks: bool | None, trailing: tuple[str, ...]) -> None:
-        self._layout, self.split, self.masks, self.trailing = layout, split, masks, trailing
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        source = self._layout if isinstance(self._layout, str) else self._layout.source
-        return _Labels, (source, self.split, self.masks, self.trailing)
+    unit = "line"
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self._layout) if isinstance(self._layout, str) else self._layout
+        return Layout(self.source)
 
     @cached_property
     def pairs(self) -> Pairs:
-        return Pairs(self.layout, self.split)
+        return Pairs(self.layout, self.split, self.missing)
 
     @cached_property
     def classes(self) -> list[str] | None:
@@ -96,8 +90,11 @@ class _Labels:
         rows = digest(len(pairs.pictures[1]), pairs.rows)
         return pairs.labels.stamp(), rows, pairs.flaws, self.classes, self.layout.description
 
-    def place(self, row: int, line: int) -> str:
-        return f"{self.pairs.labels.locate(int(self.pairs.rows.searchsorted(row)))}, line {line}"
+    def pictures(self) -> tuple[str, list[str]]:
+        return self.pairs.pictures
+
+    def files_by_picture(self) -> tuple[LabelFiles, Indices]:
+        return self.pairs.labels, self.pairs.rows.searchsorted(np.arange(len(self.pairs.pictures[1])))
 
     def parsed(self) -> Annotations:
         pairs, said, flaws = self.pairs, self.layout.description, Flaws(self.pairs.flaws)
@@ -121,13 +118,14 @@ class _Labels:
             per_object={name: found[name] for name in self.trailing},
             keypoints=found.get("keypoints"),
             flip_pairs=said.flip_pairs,
+            notes=pairs.notes,
             flaws=flaws,
             **self._outlines(found["points"], found["point_counts"], found["boxes"]),
         )
 
     def _outlines(self, points: Array, counts: Array, boxes: Array) -> dict[str, Any]:
         if self.masks and len(counts) and not counts.any():
-            raise DataError(f"masks=True needs polygons, and the labels of {self.layout.source} have only boxes.")
+            raise DataError(f"masks=True needs polygons, and the labels of {self.source} have only boxes.")
         if not (len(counts) and counts.all() if self.masks is None else self.masks):
             return {}
         if (is_box := counts == 0).any():

@@ -1,0 +1,65 @@
+"""From the label files of a split to its dataset."""
+
+from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass, fields
+from functools import partial
+from typing import Any, ClassVar
+
+from stoker.core.arguments import one_of
+from stoker.core.values import Indices
+from stoker.dataset.dataset import Dataset
+from stoker.readers.annotated.annotations import Annotations
+from stoker.readers.annotated.frames import Viewing
+from stoker.readers.annotated.index import indexed
+from stoker.readers.annotated.label_files.reading import LabelFiles
+from stoker.readers.annotated.source import annotated_dataset
+from stoker.storage.files.found import Files
+
+_FORMAT = 1
+
+
+@dataclass
+class Labels(ABC):
+    """A reader's arguments. What it finds by them is in cached properties, which are dropped after the opening.
+
+    So a dataset holds no Python object for each file, and a process that cannot reach the index looks for them again.
+    """
+
+    source: str
+    missing: str
+    #: What the numbers of objects count in a file.
+    unit: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        one_of("missing", self.missing, ("raise", "drop"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), astuple(self)
+
+    def dataset(self, viewing: Viewing, local_copy: bool) -> Dataset:
+        one_of("local_copy", local_copy, (True, False))
+        annotations = indexed(self.source, (type(self).__name__, _FORMAT, astuple(self)), self.version, self.parsed)
+        files, rows = self.files_by_picture()
+        place = partial(_place, Files.named(files.folder, files.names), rows, self.unit)
+        data = annotated_dataset(annotations, Files.named(*self.pictures(), local_copy), viewing, place)
+        self.__dict__ = {each.name: getattr(self, each.name) for each in fields(self)}
+        return data
+
+    @abstractmethod
+    def pictures(self) -> tuple[str, list[str]]:
+        """The folder that holds them, and their names."""
+
+    @abstractmethod
+    def version(self) -> object:
+        """What changes whenever the result of `parsed` would."""
+
+    @abstractmethod
+    def parsed(self) -> Annotations: ...
+
+    @abstractmethod
+    def files_by_picture(self) -> tuple[LabelFiles, Indices]:
+        """The label files, and for each picture that has objects, the row of its own."""
+
+
+def _place(files: Files, rows: Indices, unit: str, row: int, number: int) -> str:
+    return f"{files.locate(int(rows[row]))}, {unit} {number}"
