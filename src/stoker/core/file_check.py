@@ -28,3 +28,18 @@ def start_of_file(path: str, count: int) -> bytes:
         return os.read(descriptor, count)
     finally:
         os.close(descriptor)
+
+
+def whole_file(path: str) -> bytes:
+    """In half the system calls of `open_file` and `read`, each of which lets another thread take the GIL."""
+    descriptor = os.open(path, _AT_ONCE)
+    try:
+        size, pieces = status_of(path, descriptor).st_size, []
+        # Asking for a byte too many finds the end without another call. macOS refuses a read of 2 GiB.
+        while piece := os.read(descriptor, min(max(size + 1, 1 << 16), 1 << 30)):
+            pieces.append(piece)
+            if not (size := size - len(piece)):
+                break
+        return b"".join(pieces)
+    finally:
+        os.close(descriptor)

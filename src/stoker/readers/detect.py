@@ -14,7 +14,7 @@ from stoker.storage.file_types import HEAD_BYTES, FileType
 from stoker.storage.files.finding import UnwantedError, Where, listing_once
 from stoker.storage.files.found import Files, find_files
 from stoker.storage.remote.pool import concurrently
-from stoker.storage.urls import normal
+from stoker.storage.urls import is_url, normal, parted
 
 _FILES_WEIGHED = 1000
 _FILES_OPENED = 32
@@ -48,11 +48,15 @@ def format_of(source: Where, options: Collection[str] = ()) -> Format:
 def format_by_layout(source: Where, options: Collection[str] = ()) -> Format | None:
     if not isinstance(source, str | os.PathLike):
         return None
+    # Looking around a remote file would list its folder, which may be large.
+    suffixes = tuple(suffix for each in FORMATS for suffix in each.suffixes if suffix != ".json")
+    if is_url(path := normal(source)) and parted(path)[0].lower().endswith(suffixes):
+        return None
     with listing_once():
-        found = [each for each in FORMATS if each.layout and each.layout(normal(source))]
+        found = [each for each in FORMATS if each.layout and each.layout(path)]
     found = [each for each in found if set(options) <= set(each.arguments)]
     if len(found) > 1:
-        raise _either(normal(source), found[0], found[1])
+        raise _either(path, found[0], found[1])
     return next(iter(found), None)
 
 

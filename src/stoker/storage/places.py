@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from stoker.core.errors import DataError, Refusal
-from stoker.core.file_check import open_file
+from stoker.core.file_check import open_file, whole_file
 from stoker.storage.urls import is_url
 
 _HOST = platform.node()
@@ -85,8 +85,8 @@ class Disk:
             return open_file(self.locate(name))
 
     def content(self, name: str, size: int | None = None) -> bytes:
-        with self._explained(name), open_file(self.locate(name)) as file:
-            return file.read()
+        with self._explained(name):
+            return whole_file(self.locate(name))
 
     def download(self, name: str, target: Path) -> None:
         with self.open(name) as source, open(target, "wb") as copy:

@@ -8,10 +8,11 @@ import pytest
 
 import stoker
 from stoker import read_coco
+from stoker.core.cache_folder import cache_home
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.doctor import read_anyway
 from tests.readers.annotated.coco.sets import annotation, document, image, photo, save, written
-from tests.storage.conftest import site  # noqa: F401
+from tests.storage.conftest import bucket, relay, server, site  # noqa: F401
 
 # The JSON file, the picture's name in it, the picture, and another split's picture of the same name.
 LAYOUTS = {
@@ -74,6 +75,32 @@ def test_a_server_need_not_list_its_folders_or_tell_versions(site, monkeypatch, 
     monkeypatch.setattr(site.RequestHandlerClass, "list_directory", lambda handler, path: handler.send_error(404))
 
     assert_read(pickle.loads(pickle.dumps(read_coco(f"{site.url}/{path}"))))
+
+
+def test_it_is_read_from_a_bucket(tmp_path, bucket):  # noqa: F811
+    lay_out(tmp_path, "COCO")
+
+    assert_read(stoker.read(bucket.put_tree(tmp_path, "set")))
+
+
+@pytest.mark.filterwarnings("ignore:Left out 1 annotation")
+def test_the_index_keeps_no_secret_of_the_address(site):  # noqa: F811
+    written(site.folder, [annotation(), annotation(image_id=2)])
+    site.secret = "hunter2"
+
+    assert_read(read_coco(f"http://ada:hunter2@{site.host}/coco.json"))
+
+    kept = b"".join(path.read_bytes() for path in cache_home().rglob("*") if path.is_file())
+    assert b"annotations[1]" in kept
+    assert b"hunter2" not in kept
+
+
+def test_an_outage_is_not_taken_for_a_folder_without_annotations(site):  # noqa: F811
+    lay_out(site.folder, "Roboflow")
+    site.failures["/_annotations"] = 503
+
+    with pytest.raises(DataError, match="503"):
+        stoker.read(site.url)
 
 
 def test_a_large_file_is_recognised_by_pieces_of_it(tmp_path):

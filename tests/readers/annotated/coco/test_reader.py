@@ -1,9 +1,10 @@
 """`read_coco` gives what pycocotools reads, laid on the pictures as they are delivered."""
 
-import builtins
 import os
 import pickle
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -254,7 +255,7 @@ def test_results_do_not_depend_on_what_is_wanted_or_on_the_executor(varied):
 
 
 def test_a_batch_opens_each_picture_once(varied, monkeypatch):
-    data, opened, real = read_coco(varied).transform(T.RandomResizedCrop(16)), [], builtins.open
+    data, opened, real = read_coco(varied).transform(T.RandomResizedCrop(16)), [], os.open
 
     def open_for_the_last_time(path, *arguments, **options):
         file = real(path, *arguments, **options)
@@ -262,7 +263,7 @@ def test_a_batch_opens_each_picture_once(varied, monkeypatch):
             opened.append(os.unlink(path))
         return file
 
-    monkeypatch.setattr(builtins, "open", open_for_the_last_time)
+    monkeypatch.setattr(os, "open", open_for_the_last_time)
 
     assert len(data[0]["image"]) == len(data[1]["image"]) == 16
     assert len(opened) == 2
@@ -310,3 +311,24 @@ def test_image_ids_that_are_text_stay_so(tmp_path):
     ids, labels = next(iter(Loader(read_coco(path), 2, fields=("image_id", "labels"))))
 
     assert (list(ids), labels.shape) == (["x", "007"], (2, 1))
+
+
+def test_those_who_open_a_file_together_parse_it_once(varied, monkeypatch):
+    parsed, parse = [], CocoFile.annotations
+    monkeypatch.setattr(CocoFile, "annotations", lambda file: parsed.append(time.sleep(0.05)) or parse(file))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(map(len, pool.map(read_coco, [varied] * 4))) == {7}
+
+    assert len(parsed) == 1
+
+
+def test_objects_stay_with_their_pictures_through_split_concat_and_cache(varied):
+    data, expected = read_coco(varied, masks=True), by_pycocotools(varied, masks=True)[0]
+
+    for sample in stoker.concat(*data.split(4, 3)).cache():
+        row = expected["image_id"].index(sample["image_id"])
+
+        assert_same(
+            *([own[name] for name in ("boxes", "masks")] for own in (sample, {n: v[row] for n, v in expected.items()}))
+        )

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Raw, Struct
 
 from stoker.core.errors import DataError
+from stoker.core.redaction import redacted
 from stoker.readers.annotated.annotations import Flaws
 
 #: COCO's largest file has under half a GiB, and Objects365 has thirty times as many objects, without polygons.
@@ -81,7 +82,9 @@ def document_in(path: str, text: bytes, flaws: Flaws) -> Document[Any]:
 def place_in(path: str, number: int, annotation: Annotation | None = None) -> str:
     """Where an annotation stands, given its number counted from 0."""
     id = b"null" if annotation is None else bytes(annotation.id)[:60]
-    return f"{path}, annotations[{number}]" + ("" if id == b"null" else f" (id {id.decode(errors='replace')})")
+    return f"{redacted(path)}, annotations[{number}]" + (
+        "" if id == b"null" else f" (id {id.decode(errors='replace')})"
+    )
 
 
 def plain_id(id: Id) -> int | str:

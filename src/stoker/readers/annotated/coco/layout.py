@@ -8,6 +8,8 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
+import msgspec
+
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, some
 from stoker.readers.annotated.coco.names import plain_name, shortened
 from stoker.readers.annotated.label_files.folders import (
@@ -22,7 +24,7 @@ from stoker.storage.files.finding import PathLike, place_at
 from stoker.storage.files.split_names import splits_among
 from stoker.storage.remote.failures import NotFoundError, if_readable
 from stoker.storage.remote.pool import concurrently
-from stoker.storage.urls import is_url, split_path
+from stoker.storage.urls import is_url, parted, split_path
 
 _PICTURE_FOLDERS = ("images", "data", "jpegimages", "image", "imgs", "img")
 _JSON_FOLDER = re.compile("annot.*|annos?|labels?|jsons?", re.IGNORECASE)
@@ -46,10 +48,15 @@ class Glance(NamedTuple):
 
 def is_coco(path: str) -> bool:
     """Whether a file has COCO's boxes, or a folder has such a file and is not just pictures that it strayed among."""
-    with suppress(DataError):
+    with if_readable():
         layout = Layout(path)
         if layout.is_file:
             return layout.source.lower().endswith(".json") and any(each.has_objects for each in _glances(layout.source))
+        # A folder of tables may have many large JSON files.
+        if not any(
+            inner or is_picture_name(name) for name, inner in (layout.folders.entries(layout.source) or {}).items()
+        ):
+            return False
         return any(layout.describes(each) for own in layout.splits().values() for each in own if each.has_objects)
     return False
 
@@ -111,8 +118,8 @@ class Layout:
             tops = {name.partition("/")[0] for name in names if "/" in name}
             if folder == self.source and not all(split_word(top) or top.lower() in _PICTURE_FOLDERS for top in tops):
                 return False
-            if not folder.startswith(self.source.partition("::")[0]):
-                return not any(map(is_picture_name, self.folders.entries(self.source) or ()))
+            if not folder.startswith(parted(self.source)[0]):
+                return False
             held = self.folders.entries(folder) if glance.is_whole and folder == self.source else None
             return 2 * len(names) >= sum(map(is_picture_name, held or ()))
         return False
@@ -215,8 +222,8 @@ def _glances(path: str) -> Iterator[Glance]:
             found = _NAME.findall(text)
             names = []
             for spelt in [spelt for key, spelt in found if key == "file_name"] or [spelt for _, spelt in found]:
-                with suppress(ValueError):
-                    names.append(plain_name(json.loads(spelt)).replace("\0", ""))
+                with suppress(msgspec.DecodeError):
+                    names.append(plain_name(msgspec.json.decode(spelt)).replace("\0", ""))
             if has_objects or (names and '"caption"' not in text):
                 yield Glance(
                     path, has_objects, bool(re.search(r'"keypoints"\s*:\s*\[\s*[^\s\]]', text)), names, is_whole

@@ -57,7 +57,8 @@ def read_coco(
         keypoints: Add the column `keypoints`. A flip swaps those whose names differ only in left and right.
         crowd: Keep crowd regions, and add the column `crowd`, which marks them.
         classes: The names of the categories, in the order that is to number them. An object of another is refused.
-        area: Add the column `area`, as the file states it for COCO's evaluation. Transforms do not change it.
+        area: Add the column `area`, as the file states it for COCO's evaluation, or else the box's. Transforms do
+            not change it.
         missing: "drop" leaves out images without a file and, with `masks`, objects without a segmentation.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and annotations that state a photo's stored size turn with it. Those that
@@ -99,7 +100,7 @@ def read_coco(
         record("picture", f"{redacted(path)}, images[{row}]", f"{names[row]} is not in {redacted(folder)}. {advice}")
     rows = np.delete(np.arange(len(names)), lost) if lost else None
     files = Files.named(folder, names, local_copy)
-    return annotated_dataset(found, files, viewing, partial(_place, redacted(path)), rows, notes, flaws)
+    return annotated_dataset(found, files, viewing, partial(_place, path), rows, notes, flaws)
 
 
 def _place(path: str, row: int, number: int) -> str:
