@@ -12,6 +12,7 @@ from stoker.columns.source import Source
 from stoker.core.errors import DataError, SampleError, StokerError, StokerWarning
 from stoker.core.protocols import Epoch, Order, Plan
 from stoker.dataset.dataset import Dataset, concat
+from stoker.loading.detection.styles import Detection
 from stoker.loading.loader import Loader
 from stoker.orders.balanced import Balanced
 from stoker.orders.by_class import ByClass
@@ -30,6 +31,7 @@ __all__ = [
     "ByLength",
     "DataError",
     "Dataset",
+    "Detection",
     "Epoch",
     "Image",
     "Keypoints",

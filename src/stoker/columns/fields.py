@@ -6,14 +6,33 @@ from typing import Any
 
 from stoker.core.values import Batch
 
+#: The column that a loader makes for a `Form`.
+FORMED = "(detection)"
+
+
+class Form:
+    """A field that the loader makes of several columns, as `Detection` is."""
+
 
 def names_in(fields: Any) -> Iterator[str]:
     """The columns that a nesting of tuples, lists and dicts names."""
-    if isinstance(fields, str):
+    return (FORMED if isinstance(field, Form) else field for field in _fields_in(fields))
+
+
+def form_in(fields: Any) -> Any:
+    """The `Form` among a loader's fields, or None."""
+    forms = set() if fields is None else {field for field in _fields_in(fields) if isinstance(field, Form)}
+    if len(forms) > 1:
+        raise ValueError(f"fields takes only one Detection; got {fields!r}.")
+    return next(iter(forms), None)
+
+
+def _fields_in(fields: Any) -> Iterator[str | Form]:
+    if isinstance(fields, str | Form):
         yield fields
     elif isinstance(fields, Mapping | tuple | list) and fields:
         for part in fields.values() if isinstance(fields, Mapping) else fields:
-            yield from names_in(part)
+            yield from _fields_in(part)
     else:
         raise TypeError(f"fields takes column names, in tuples, lists or dicts that are not empty; got {fields!r}.")
 
@@ -24,8 +43,8 @@ def arranger(fields: Any) -> Callable[[Batch], Any]:
     >>> arranger((("a", "b"), {"y": "c"}))({"a": 1, "b": 2, "c": 3})
     ((1, 2), {'y': 3})
     """
-    if isinstance(fields, str):
-        return itemgetter(fields)
+    if isinstance(fields, str | Form):
+        return itemgetter(*names_in(fields))
     if isinstance(fields, Mapping):
         named = {key: arranger(part) for key, part in fields.items()}
         return lambda batch: {key: part(batch) for key, part in named.items()}

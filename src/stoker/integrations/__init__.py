@@ -21,6 +21,7 @@ call_site.py               stack  Nothing else pairs one rank's loader with its 
 lightning.py               stack  `set_epoch` says too little to resume by. integrations/test_lightning_resume.py
 lightning.py               stack  `overfit_batches` would leave shuffling on. distributed/test_evaluating.py
 lightning.py               patch  `sync_dist` rounds the ranks' counts of rows. distributed/test_evaluating.py
+lightning.py               patch  `log` takes a list of images for a batch of 3. loading/detection/test_trainers.py
 accelerate/setup.py        patch  `prepare` and `load_state` pass over a loader that is not torch's, and a scheduler
                                   that was sized by its length would be stepped once for each rank.
                                   distributed/test_evaluating.py, distributed/test_trainers.py

@@ -91,6 +91,23 @@ def keep_means_exact() -> None:
         wrap(f"{package}.trainer.connectors.logger_connector.result", "_ResultMetric.compute", _compute)
 
 
+def count_detection_batches() -> None:
+    """`self.log` weighs a batch by the length of its first tensor, which in a list of images is their channels."""
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        wrap(f"{package}.utilities.data", "_extract_batch_size", _batch_sizes)
+
+
+def _batch_sizes(batch_sizes: Callable[[Any], Any], batch: Any) -> Any:
+    match batch:
+        case (
+            [list(), [{"boxes": _, "origin": _}, *_] as samples]
+            | {"pixel_values": _, "labels": [{"origin": _}, *_] as samples}
+            | {"batch_idx": _, "origin": samples}
+        ):
+            return iter([len(samples)])
+    return batch_sizes(batch)
+
+
 def _compute(compute: Callable[[Any], Any], metric: Any) -> Any:
     if hasattr(metric, "cumulated_batch_size"):
         metric.cumulated_batch_size = metric.cumulated_batch_size.float()

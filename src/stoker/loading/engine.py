@@ -15,7 +15,7 @@ from stoker.devices.ranks import check_job_exists
 from stoker.integrations.accelerate.loops import ActiveLoop
 from stoker.integrations.accelerate.setup import check_resumed, note_length, watch_accelerate
 from stoker.integrations.call_site import call_site
-from stoker.integrations.lightning import keep_means_exact
+from stoker.integrations.lightning import count_detection_batches, keep_means_exact
 from stoker.integrations.torch_loader import check_not_copied, check_not_sharded_again, in_torch_worker
 from stoker.loading.loop import Course, Loop, Padding
 from stoker.loading.padding_log import PaddingLog
@@ -162,4 +162,6 @@ class Engine:
         self._dropped = schedule.dropped
         if schedule.uneven:
             keep_means_exact()
+        if self.settings.detection:
+            count_detection_batches()
         return Course(start, schedule, padding, active, lambda: self._rank_check.begin(self._planner.facts(schedule)))

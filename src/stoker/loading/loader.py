@@ -10,6 +10,7 @@ from stoker.core.arguments import whole
 from stoker.core.errors import SampleError
 from stoker.core.protocols import Order
 from stoker.dataset.dataset import Dataset
+from stoker.loading.batch.objects import padded_alike
 from stoker.loading.engine import Engine
 from stoker.loading.library_hooks import LibraryHooks
 from stoker.loading.plan.cursor import Place
@@ -40,8 +41,9 @@ class Loader(LibraryHooks):
             which the batch's `valid` is False.
         fields: Column names in the nesting that batches should have, such as `("image", "label")`. By default a
             batch is a dict of all columns, `index` and `valid`. On several ranks, an unshuffled loader with fields
-            pads its last batch only if they name `valid`.
+            pads its last batch only if they name `valid`. `Detection(style)` gives batches as detectors take them.
         collate: Maps a column's name to `Pad` or to a function of the list of its values, in place of stacking.
+            The length that a `Pad` gives to one column of objects holds for all their columns.
         to: The type of the batch's arrays: "numpy", "torch" or "jax".
         device: Where batches are put: the framework's device, a JAX sharding, or "auto".
         channels: "first" or "last". By default images are channels-first for torch only.
@@ -93,7 +95,7 @@ class Loader(LibraryHooks):
             order=order if order is not None else Shuffled() if shuffle else Sequential(),
             remainder=remainder,
             fields=fields,
-            collate=collate,
+            collate=padded_alike(data.schema, collate),
             to=to,
             device=device,
             channels=channels,
@@ -143,6 +145,24 @@ class Loader(LibraryHooks):
             raise IndexError(f"there is no batch {n} in an epoch of {len(schedule):,} batches.")
         return self.engine.workers.batch(schedule.job(n % len(schedule)))
 
+    def coco_results(self, batch: Any, predictions: Any) -> list[dict[str, Any]]:
+        """A detector's predictions on the original pictures, as pycocotools' `loadRes` takes them.
+
+        Each object is a dict of `image_id`, `path`, `category_id`, `bbox` (left, top, width and height, in pixels) and
+        `score`, with `keypoints` and `segmentation` if those were predicted. Ids and coordinates are the annotation
+        file's. Where it has no ids, they are the sample's row and its class number in the dataset. Padding samples and
+        substitutes are left out. It raises an error if the pixels may have moved without a record, as in a `Mosaic`.
+
+        Args:
+            batch: What this loader gave for its `Detection`.
+            predictions: One entry an image. For "torchvision", what the model gives in evaluation mode. For
+                "transformers", what the image processor's `post_process_object_detection` gives without `target_sizes`.
+                For "yolo", what non-maximum suppression gives: rows of left, top, right, bottom, score and class.
+        """
+        if self.engine.settings.detection is None:
+            raise ValueError("coco_results is for a loader with fields=stoker.Detection(style).")
+        return self.engine.workers.way_back.results(batch, predictions)
+
     def set_epoch(self, epoch: int) -> None:
         """Set the epoch of the next loop. A loaded position within that epoch is kept.
 
@@ -187,6 +207,12 @@ class Loader(LibraryHooks):
     def dataset(self) -> Dataset:
         """The dataset that the loader was given."""
         return self.engine.data
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The class names as batches number them, if known. A detector needs `len(loader.classes)` of them."""
+        collator: Any = self.engine.workers.collator
+        return collator.targeting.classes if self.engine.settings.detection else self.dataset.classes
 
     @property
     def batch_size(self) -> int:
@@ -244,4 +270,9 @@ def numpy_engine(loader: Loader, taker: str) -> Engine:
         raise TypeError(f"{taker} takes a stoker.Loader; got {type(loader).__name__}.")
     if (to := loader.engine.settings.to) != "numpy":
         raise ValueError(f"{taker} converts and moves batches itself. Leave to={to!r} out of the Loader.")
+    if loader.engine.settings.detection:
+        raise ValueError(
+            f"{taker} takes arrays, and Detection gives batches for torch's detectors. Name the columns, as in "
+            'fields=("image", {"boxes": "boxes", "labels": "labels", "count": "boxes_length"}), which are padded.'
+        )
     return loader.engine

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stoker.columns.fields import names_in
+from stoker.columns.fields import form_in, names_in
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.protocols import Order
 from stoker.devices.convert import FLOATS, FRAMEWORKS, name_of
@@ -46,6 +46,8 @@ class Settings:
         one_of("memory_format", self.memory_format, (None, "contiguous_format", "channels_last", "channels_last_3d"))
         if self.memory_format is not None and (self.to != "torch" or self.channels == "last"):
             raise ValueError('memory_format is for the channels-first tensors of to="torch".')
+        if self.channels == "last" and self.detection:
+            raise ValueError('detectors take their images channels first. Leave out channels="last".')
         one_of("on_error", self.on_error, ("raise", "replace"))
         settle(
             self,
@@ -72,8 +74,13 @@ class Settings:
         return getattr(self.order, "class_column", None)
 
     @property
+    def detection(self) -> Any:
+        """The `Detection` among the fields, or None."""
+        return form_in(self.fields)
+
+    @property
     def channels_first(self) -> bool:
-        return self.channels == "first" or (self.channels is None and self.to == "torch")
+        return self.channels == "first" or (self.channels is None and (self.to == "torch" or bool(self.detection)))
 
 
 def _checked_timeout(timeout: Any, workers: int | None) -> float | None:

@@ -2,7 +2,7 @@
 
 import weakref
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stoker.dataset.dataset import Dataset
 from stoker.devices.convert import target_for
@@ -18,6 +18,9 @@ from stoker.loading.executors.threads import Threads
 from stoker.loading.executors.trials import Trials
 from stoker.loading.plan.schedule import Job, Schedule
 from stoker.loading.settings import Settings
+
+if TYPE_CHECKING:
+    from stoker.loading.detection.results import WayBack
 
 # Each process holds its own copy of the user's libraries, so a large machine is not filled unasked.
 _MOST_PROCESSES = 16
@@ -63,7 +66,19 @@ class Workers:
 
     @cached_property
     def collator(self) -> Collator:
-        return Collator(self._data.schema, self._settings)
+        given = self._settings
+        if given.detection is None:
+            return Collator(self._data.schema, given)
+        from stoker.loading.detection.collating import DetectionCollator
+
+        return DetectionCollator(self._data, given)
+
+    @cached_property
+    def way_back(self) -> "WayBack":
+        from stoker.loading.detection.results import WayBack
+
+        collator: Any = self.collator
+        return WayBack(self._data, collator.targeting)
 
     def batch(self, job: Job) -> Any:
         """One batch, outside any loop."""

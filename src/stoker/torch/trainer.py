@@ -1,15 +1,17 @@
 """Stoker's loaders under the Hugging Face Trainer."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from stoker.columns.fields import names_in
 from stoker.core.protocols import Columns, Epoch, Order, Plan
+from stoker.devices.nesting import to_device
 from stoker.integrations.transformers.draws import Draws
 from stoker.integrations.transformers.inputs import Inputs, inputs_for
 from stoker.loading.engine import Engine
@@ -68,7 +70,7 @@ class TrainerMixin:
                 f"data_seed is {seed}, but the loader's seed is {loader.engine.seed}. Give only one of them."
             )
         inputs = self._inputs(loader, "train")
-        order = self._order(loader, masks_filler="valid" in inputs.settings["fields"])
+        order = self._order(loader, masks_filler="valid" in names_in(inputs.settings["fields"]))
         twin = self._adapted(loader, "train", batch_size=size, order=order, **inputs.settings)
         twin.seed = loader.engine.seed if seed is None else seed
         return TrainerFeed(twin, inputs, self._draws)
@@ -96,6 +98,8 @@ class TrainerMixin:
         if pads and self.gather_function == self.accelerator.gather:
             # Seq2SeqTrainer would keep the last batch's padding rows among its predictions.
             self.gather_function = self.accelerator.gather_for_metrics
+        if self._evaluated is not None and dataloader.engine.settings.detection:
+            self.gather_function = partial(_gather_targets, self.accelerator)
         try:
             return self._trainer.evaluation_loop(dataloader, *args, **kwargs)
         finally:
@@ -166,7 +170,8 @@ class TrainerMixin:
                 "and give the loader an order such as stoker.Weighted or stoker.Balanced."
             )
         if getattr(self.args, "train_sampling_strategy", None) == "group_by_length":
-            for name in (self.args.length_column_name, (given.fields or {}).get("input_ids", "input_ids")):
+            fields = given.fields if isinstance(given.fields, Mapping) else {}
+            for name in (self.args.length_column_name, fields.get("input_ids", "input_ids")):
                 if name in data.schema and data.tree.stored(name) is not None:
                     return ByLength(name)
         wraps = loader.world_size > 1 and given.remainder == "keep" and not self.args.dataloader_drop_last
@@ -216,6 +221,13 @@ class TrainerMixin:
         if use not in twins or twins[use][0] != changes:
             twins[use] = changes, loader.engine.twin(**changes)
         return twins[use][1]
+
+
+def _gather_targets(accelerator: Any, part: Any) -> Any:
+    """Accelerate would take the first axis of each target for its samples, and cut objects off in a short batch."""
+    if isinstance(part, list) and part and isinstance(part[0], Mapping) and "origin" in part[0]:
+        return accelerator.gather_for_metrics(to_device(part, "cpu"), use_gather_object=True)
+    return accelerator.gather_for_metrics(part)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,9 @@ def as_tensor(column: str, values: Any) -> Array:
         return values
     if all(isinstance(value, str | bytes) for value in values):
         return object_array(list(values))
+    is_table = all(type(row) is list and len(row) == len(values[0]) for row in values)
+    if is_table and all(isinstance(value, str | bytes) for row in values for value in row):
+        return np.array(values, object)
     if all(isinstance(value, int | float | np.number) for value in values):
         return np.asarray(values)
     odd = next(value for value in values if not isinstance(value, str | bytes))

@@ -1,7 +1,7 @@
 """Turning a batch's columns into the arrays that are delivered."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from stoker.columns.deferred import Deferred, realized_together
 from stoker.columns.fields import arranger, names_in
 from stoker.columns.kinds import Image, Kind, Plain, Volume
+from stoker.columns.objects.kinds import PerObject
+from stoker.columns.objects.outlines import Outlines, Padded
 from stoker.columns.pad import Pad, Unpaddable
 from stoker.columns.pending import Pending
 from stoker.columns.rendering import Tone
@@ -19,9 +21,10 @@ from stoker.core.arguments import no_column
 from stoker.core.errors import DataError, Refusal
 from stoker.core.nested import is_graph, parts_of
 from stoker.core.values import Array, Batch, in_one_type, stacked
-from stoker.dataset.nodes.node import Draw
+from stoker.dataset.nodes.node import Draw, Node, Read
 from stoker.devices.target import Pixels, Target
 from stoker.integrations.generators.users_code import UsersCode
+from stoker.loading.batch.objects import is_text, padded_text
 from stoker.loading.batch.structures import Unlike, gathered, is_structure
 from stoker.loading.plan.schedule import Job
 from stoker.loading.settings import Settings
@@ -71,7 +74,7 @@ class Collator:
         self._late: set[str] = set()
         self._ignores_buckets = "bucket" in schema and settings.class_column != "bucket"
         self._names = None if fields is None else list(dict.fromkeys(names_in(fields)))
-        self.arrange = None if fields is None else arranger(fields)
+        self._fields = fields
         added = [name for name in (*ADDED, *self._measured) if self._names is None or name in self._names]
         self.lengths = {name: self._measured[name] for name in added if name in self._measured}
         self._adds_index, self.adds_valid = "index" in added, "valid" in added
@@ -84,6 +87,14 @@ class Collator:
         for name in self.wanted or ():
             schema.kind(name)
 
+    def reader(self, node: Node) -> Read:
+        """What reads the columns that batches are made of."""
+        return node.reader(self.wanted)
+
+    def arranger(self) -> Callable[[Batch], Any] | None:
+        """What gives delivered columns the form of `fields`."""
+        return None if self._fields is None else arranger(self._fields)
+
     def leave_to(self, target: Target) -> None:
         """Leave the last touches of images to a device that gives them itself."""
         self._normalises, self._turns = target.normalises, target.turns
@@ -92,14 +103,19 @@ class Collator:
 
     def realize(self, batch: Batch) -> Batch:
         """Make the pixels of the delivered columns, in their final layout."""
+        return self._realize(batch, batch if self._columns is None else self._columns)
+
+    def _realize(self, batch: Batch, names: Iterable[str]) -> Batch:
         if self._schema.open:
             _refuse_clashes(self._added, batch)
         deferred = {}
-        for name in batch if self._columns is None else self._columns:
+        for name in names:
             values = batch.get(name)
             if values is None:
                 raise no_column(name, [*batch, *self._schema])
-            if type(values) not in _MADE and isinstance(values, Deferred):
+            if isinstance(values, Outlines) and self._custom.get(name) == Pad():
+                batch[name] = values.padded()
+            elif type(values) not in _MADE and isinstance(values, Deferred):
                 deferred[name] = values
             elif name in self._turned:
                 batch[name] = self._laid_out(name, values)
@@ -117,7 +133,9 @@ class Collator:
                 made[name] = np.ascontiguousarray(values)
                 size += values.nbytes
                 continue
-            if name in custom:
+            if isinstance(values, Padded):
+                made[name] = values.block
+            elif name in custom:
                 made[name] = self._apply(name, list(values), job.draw)
             else:
                 made[name] = values if isinstance(values, Pixels) else self._stack(name, values)
@@ -130,11 +148,8 @@ class Collator:
             made["index"] = job.rows.copy()
             size += job.rows.nbytes
         if self.adds_valid:
-            made["valid"] = valid = np.empty(len(job.rows), bool)
-            valid.fill(True)
-            size += len(valid)
-            if replaced or job.real < len(valid):
-                valid[job.real :] = valid[replaced] = False
+            made["valid"] = valid_rows(job, replaced)
+            size += len(job.rows)
         for name, column in self.lengths.items():
             function = self._custom[column]
             made[name] = (function if isinstance(function, Pad) else Pad()).lengths(batch[column])
@@ -183,6 +198,8 @@ class Collator:
             keys = partial(draw.keys, f"collate {name}")
             return self.users[name].run(lambda: function(list(values)), keys, draw.epoch, values)
         try:
+            if isinstance(self._schema.get(name), PerObject) and is_text(values, self._schema[name]):
+                return padded_text(function, values)
             return function(values, self._schema.kind(name).dtype)
         except Unpaddable as error:
             raise Mismatch(name, error.slot, error.detail) from None
@@ -219,6 +236,15 @@ class Collator:
             f"  To pad a sequence, declare it with cast({name}=stoker.Sequence()). "
             f"To get a list, pass collate={{{name!r}: list}}."
         )
+
+
+def valid_rows(job: Job, replaced: list[int]) -> Array:
+    """Which of a job's rows are neither padding nor substitutes."""
+    valid = np.empty(len(job.rows), bool)
+    valid.fill(True)
+    if replaced or job.real < len(valid):
+        valid[job.real :] = valid[replaced] = False
+    return valid
 
 
 def _refuse_clashes(added: list[str], columns: Mapping[str, Any]) -> None:

@@ -29,7 +29,7 @@ class Delivery:
 
     def __init__(self, supplier: Supplier, collator: Collator, target: Target) -> None:
         self.supplier, self.target = supplier, target
-        self._arrange, self._on_host, self._batch_axes = collator.arrange, collator.lengths, collator.batch_axes
+        self._arrange, self._on_host, self._batch_axes = collator.arranger(), collator.lengths, collator.batch_axes
         self._pictures = collator.pictures if target.dtype or target.turns or target.normalises else ()
         self._documents, self.adds_valid = collator.documents, collator.adds_valid
         self._converts = type(target) is not Target

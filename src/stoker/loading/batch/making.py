@@ -50,7 +50,7 @@ class Maker:
 
     def __init__(self, data: Dataset, collator: Collator, replace: bool, class_column: str | None, keep: int) -> None:
         self._data, self._node = data, data.tree.groups(class_column).node if class_column else data.tree.root
-        self._read = self._node.reader(collator.wanted)
+        self._read = collator.reader(self._node)
         self.collator, self._keep = collator, keep
         self._replace, self._class_column = replace, class_column
         self.buffers = Buffers(keep)

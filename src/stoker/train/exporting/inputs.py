@@ -33,6 +33,11 @@ def signature_for(source: Any, inputs: Any, parameters: Parameters) -> tuple[Dat
     source = getattr(source, "loader", source)
     if isinstance(source, Loader):
         data, given = source.dataset, source.engine.settings
+        if given.detection:
+            raise StokerError(
+                "cannot export with fields=Detection: a bundle's model takes and gives arrays with a row a sample, and "
+                "a detector has lists of objects. Save its weights, or use its own library's export."
+            )
         fields, collate = given.fields, given.collate
         channels, dtype = "first" if given.channels_first else "last", given.dtype
     elif isinstance(source, Dataset):

@@ -51,6 +51,7 @@ def fit(
             Any other loss or metric is first tried on two rows in both shapes.
         step: In place of `loss`: `step(model, batch)` gives the loss, or `(loss, output, target)` for metrics.
             A loss of several values, such as one a token, is averaged over all of them on all ranks.
+            With `fields=Detection(...)`, torchvision's and Transformers' detectors need neither: they give their loss.
         metrics: Functions of `(outputs, targets)` over the whole validation set. "r2" is recorded as "val_r2".
         stopping: What makes an epoch the best, and when to stop. By default, the lowest validation loss, and never.
         scheduler: A learning-rate scheduler of `optimizer`. `ReduceLROnPlateau` is given the monitored value.
@@ -67,7 +68,8 @@ def fit(
             torchrun's 1 is kept.
         verbose: Whether to show a line an epoch, and a progress bar on a terminal.
     """
-    if (loss is None) == (step is None):
+    detects = isinstance(train, Loader) and step is None and train.engine.settings.detection
+    if (loss is None) == (step is None) and not detects:
         raise TypeError("pass either loss=, such as torch.nn.MSELoss(), or step=, a function of (model, batch).")
     if not (metrics is None or (isinstance(metrics, Mapping) and all(map(callable, metrics.values())))):
         raise TypeError('metrics maps names to functions of (outputs, targets), as in metrics={"r2": r2}.')
@@ -93,6 +95,7 @@ def fit(
         require(module, "train")
 
     from stoker.train.fitting import checks
+    from stoker.train.fitting.detectors import detector_step
     from stoker.train.fitting.job import start_job
     from stoker.train.fitting.loop import Loop
     from stoker.train.fitting.measuring import Metric
@@ -100,7 +103,7 @@ def fit(
     from stoker.train.fitting.resuming import State
     from stoker.train.fitting.stepping import Learner, Stepper
 
-    stepper = Stepper(model, loss, step)
+    stepper = Stepper(model, loss, detector_step(train, validation, loss) if detects else step)
     checks.check_loaders(model, train, validation)
     checks.check_optimizer(stepper, optimizer)
     schedule_every = checks.scheduler_pace(scheduler, schedule_every, optimizer, stopping, epochs, len(train))

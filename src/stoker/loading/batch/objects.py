@@ -1,0 +1,35 @@
+"""Padding the columns of objects."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.columns.kinds import Kind
+from stoker.columns.objects.flat import split
+from stoker.columns.objects.groups import groups_of
+from stoker.columns.pad import Pad
+from stoker.columns.schema import Schema
+
+
+def padded_alike(schema: Schema, collate: Any) -> Any:
+    """`collate`, with a `Pad` of one column of objects also given to their others, so that all stay in step."""
+    if not isinstance(collate, Mapping):
+        return collate
+    alike: dict[str, Pad] = {}
+    for group in groups_of(schema):
+        if pads := [collate[name] for name in (group.anchor, *group.kinds) if isinstance(collate.get(name), Pad)]:
+            alike |= dict.fromkeys(group.kinds, replace(pads[0], value=0))
+    return {**alike, **collate} if alike else collate
+
+
+def is_text(values: list[Any], kind: Kind) -> bool:
+    return kind.dtype in ("str", "bytes") or isinstance(next((own[0] for own in values if len(own)), 0), str | bytes)
+
+
+def padded_text(pad: Pad, values: list[Any]) -> list[list[Any]]:
+    """Lists of one length, padded with empty text."""
+    words = [word for own in values for word in (own.tolist() if isinstance(own, np.ndarray) else own)]
+    places = replace(pad, value=-1)(split(np.arange(len(words)), list(map(len, values))))
+    return list(np.array([*words, words[0][:0] if words else ""], object)[places].tolist())

@@ -1,0 +1,1 @@
+"""Batches as detectors take them, and their predictions on the original pictures."""
