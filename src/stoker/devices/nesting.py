@@ -36,7 +36,9 @@ def map_tensors(change: Callable[[Any], Any], batch: Any) -> Any:
 
     def leaf(value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-            return change(torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "W"])))
+            if not (value.flags.carray and value.dtype.isnative):
+                value = np.require(value, value.dtype.newbyteorder("="), ["C", "W"])
+            return change(torch.from_numpy(value))
         if isinstance(value, torch.Tensor | torch.nn.utils.rnn.PackedSequence):
             return change(value)
         if is_graph(value):

@@ -57,8 +57,9 @@ def test_fit_trains_a_detector_on_its_own_loss(sort):
     assert not any(part.training for part in model.modules())
     if sort != "DETR":
         assert model.backbone[1].num_batches_tracked == 2 * history.best_epoch
-        images, targets = batch = validation.batch(0, 0)
-        assert len(validation.coco_results(batch, found := model(images))) <= len(found[0]["boxes"])
+        batch = validation.batch(0, 0)
+        found = model(batch[0])
+        assert len(validation.coco_results(batch, found)) == found[0]["labels"].count_nonzero()
 
 
 def test_fit_and_export_refuse_what_they_cannot_do(tmp_path):

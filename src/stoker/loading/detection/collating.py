@@ -8,7 +8,6 @@ import numpy as np
 from stoker.columns.fields import FORMED, arranger, names_in
 from stoker.columns.kinds import Plain
 from stoker.columns.schema import Schema
-from stoker.core.nested import map_leaves
 from stoker.core.values import Batch
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.node import Node, Read
@@ -68,6 +67,10 @@ class DetectionCollator(Collator):
                 raise Mismatch(image, int(differs.argmax()), "has another size than the first. Add T.Letterbox(640).")
             images = np.stack(images)
         made[image], made[FORMED] = self.targeting.packed(batch, images, sizes, job.rows, valid_rows(job, replaced))
-        parts: list[int] = []
-        map_leaves(lambda part: parts.append(getattr(part, "nbytes", 0)), (made[image], made[FORMED]))
-        return made, size + sum(parts)
+        return made, size + _bytes_in(made[image]) + _bytes_in(made[FORMED])
+
+
+def _bytes_in(part: Any) -> int:
+    if isinstance(part, dict):
+        return sum(map(_bytes_in, part.values()))
+    return sum([getattr(each, "nbytes", 0) for each in (part if isinstance(part, list | tuple) else [part])])

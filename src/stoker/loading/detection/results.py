@@ -115,10 +115,7 @@ class WayBack:
             return None if names is None else [*background, *range(len(names))]
         own = list(source.annotations.classes)
         ids = range(len(own)) if source.annotations.category_ids is None else source.annotations.category_ids
-        known = [
-            None if id < 0 or not name else int(id)
-            for name, id in zip(own, ids, strict=True)
-        ]
+        known = [None if id < 0 or not name else int(id) for name, id in zip(own, ids, strict=True)]
         if names == own:
             return [*background, *known]
         by_name = {name: id for name, id in zip(own, known, strict=True) if name}

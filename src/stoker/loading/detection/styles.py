@@ -6,7 +6,6 @@ into each sample's targets only after that.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from stoker.columns.objects.flat import samples_of, split
 from stoker.core import work
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
-from stoker.core.values import Array, Batch, as_array
+from stoker.core.values import Array, Batch, as_array, is_tensor
 
 #: Ultralytics' masks have one pixel for this many of the image, along each side.
 _MASK_STRIDE = 4
@@ -191,11 +190,12 @@ def _packed(targets: Targets, objects: Batch, **each: Any) -> Batch:
 
 
 def _samples(packed: Batch) -> list[Batch]:
-    objects, each = packed["objects"].items(), packed["each"].items()
-    return [
-        {name: flat[start:stop] for name, flat in objects} | {name: values[slot] for name, values in each}
-        for slot, (start, stop) in enumerate(pairwise(accumulate(packed["counts"], initial=0)))
-    ]
+    counts = packed["counts"]
+    columns = {
+        name: flat.split_with_sizes(counts) if is_tensor(flat) else split(flat, counts)
+        for name, flat in packed["objects"].items()
+    } | packed["each"]
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 def _sides(targets: Targets) -> Array:
