@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "bindings.h"
@@ -93,20 +94,32 @@ class Checked {
     });
   }
 
-  void adjust(const Sources& sources, const Outs& outs, const std::vector<unsigned>& kinds,
+  // Each picture has an equal run of `kinds` and `amounts`, which it goes through while it is in the cache. A negative
+  // kind is passed over.
+  void adjust(const Sources& sources, const Outs& outs, const std::vector<int>& kinds,
               const std::vector<float>& amounts) const {
+    const size_t turns = sources.empty() ? 0 : kinds.size() / sources.size();
     without_gil([&] {
+      Scratch<uint8_t> spare;
       for (size_t i = 0; i < sources.size(); ++i) {
-        const In from = pixels(sources[i]);
-        const Out to = pixels(outs.at(i));
-        const Adjustment kind = Adjustment(kinds.at(i));
-        const bool grey = kind == Adjustment::kGrey;
-        const bool needs_colour =
-            grey || kind == Adjustment::kSaturation || kind == Adjustment::kHue || kind == Adjustment::kPillowHue;
-        require(kinds[i] <= unsigned(Adjustment::kPillowHue), "bad adjustment");
-        require(from.depth == 3 || (from.depth == 1 && !needs_colour), "the adjustment does not take these channels");
-        require_shape(from, to, grey ? 1 : from.depth);
-        kernels_.adjust(from, kind, amounts.at(i), to);
+        In from = pixels(sources[i]);
+        const Out last = pixels(outs.at(i));
+        const int* own = kinds.data() + i * turns;
+        auto left = std::count_if(own, own + turns, [](int kind) { return kind >= 0; });
+        require(left, "each picture needs an adjustment");
+        for (size_t turn = 0; turn < turns; ++turn) {
+          if (own[turn] < 0) continue;
+          const Adjustment kind = Adjustment(own[turn]);
+          const bool grey = kind == Adjustment::kGrey;
+          const bool needs_colour =
+              grey || kind == Adjustment::kSaturation || kind == Adjustment::kHue || kind == Adjustment::kPillowHue;
+          require(kind <= Adjustment::kPillowHue, "bad adjustment");
+          require(from.depth == 3 || (from.depth == 1 && !needs_colour), "the adjustment does not take these channels");
+          require_shape(from, last, grey ? 1 : from.depth);
+          const Out to{--left % 2 ? spare.reserve(last.size()) : last.data, last.height, last.width, last.depth};
+          kernels_.adjust(from, kind, amounts.at(i * turns + turn), to);
+          from = {to.data, to.height, to.width, to.depth};
+        }
       }
     });
   }

@@ -92,11 +92,12 @@ def test_a_view_is_the_same_whichever_others_are_wanted_or_defined(photos):
     assert np.array_equal(apart["local"], whole["local"])
 
 
-def test_no_two_views_draw_alike():
+@pytest.mark.parametrize("is_inside", [True, False], ids=["in the chains", "after them"])
+def test_no_two_views_draw_alike(is_inside):
     places = np.broadcast_to(np.arange(250, dtype=np.uint8)[:, None], (400, 1, 250, 1))
-    crop = [T.RandomCrop(1)]
+    crop, after = ([T.RandomCrop(1)], [])[:: 1 if is_inside else -1]
 
-    batch = whole_batch(dataset(places), T.Views(a=crop, b=crop, local=[crop] * 3))
+    batch = whole_batch(dataset(places), T.Views(a=crop, b=crop, local=[crop] * 3), *after)
 
     drawn = np.column_stack([batch[name].reshape(400, -1) for name in ("a", "b", "local")])
     assert np.abs(np.corrcoef(drawn.T) - np.eye(5)).max() < 0.2
@@ -131,8 +132,8 @@ def test_steps_before_are_shared(photos):
     assert np.array_equal(batch["b"], np.stack([expected[:, :, ::-1]] * 2, 1))
 
 
-def test_steps_after_reach_every_view_with_one_draw_for_a_sample():
-    after = T.RandomCrop(12), T.RandomApply([T.ColorJitter(0.5)]), T.Grayscale(), T.Normalize(), T.RandomErasing()
+def test_steps_after_reach_every_view():
+    after = T.CenterCrop(12), T.RandomApply([T.ColorJitter((0.5, 0.5))], 1), T.Grayscale(), T.Normalize()
     data = dataset(PICTURES).transform(T.Views(a=[], stack=[[]] * 2), *after)
 
     expected, batch = whole_batch(dataset(PICTURES), *after)["image"], whole_batch(data)
@@ -285,6 +286,21 @@ def test_batches_are_the_same_from_a_cache_from_processes_and_after_resuming(pho
         with other:
             for batch, same in zip(other, expected[other is resumed :], strict=True):
                 assert_same(batch, same)
+
+
+@pytest.mark.parametrize("memory_format", [None, "channels_last"])
+def test_a_device_that_normalises_gets_stacks_as_uint8(photos, monkeypatch, memory_format):
+    from stoker.devices.torch_targets import TorchTarget
+
+    sent, send = [], TorchTarget.send
+    monkeypatch.setattr(TorchTarget, "normalises", True)
+    monkeypatch.setattr(TorchTarget, "send", lambda self, values, axis: sent.append(values) or send(self, values, axis))
+
+    stacks = whole_batch(photos, DINO, NORMALIZE, fields="local", to="torch", memory_format=memory_format)
+
+    assert [pixels.array.dtype for pixels in sent] == [np.uint8]
+    assert np.array_equal(stacks, whole_batch(photos, DINO, NORMALIZE, fields="local", channels="first"))
+    assert stacks.flatten(0, 1).stride(1) == (1 if memory_format else 100)
 
 
 def test_views_that_draw_nothing_can_be_cached(photos, tmp_path):

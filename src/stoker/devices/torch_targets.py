@@ -43,8 +43,8 @@ class TorchTarget(Target):
             if pictures.tone is not None:
                 # Two roundings, as in the native kernel. A fused multiply-add would give other values.
                 tensor = tensor.to(torch.float32).mul_(pictures.tone[0]).add_(pictures.tone[1])
-            pictures = tensor if pictures.in_place else tensor.movedim(-1, 1)
-        if self.turns and isinstance(pictures, torch.Tensor) and pictures.ndim in _CHANNELS_LAST:
+            pictures = tensor if pictures.in_place else tensor.movedim(-1, -3)
+        elif self.turns and isinstance(pictures, torch.Tensor) and pictures.ndim in _CHANNELS_LAST:
             pictures = pictures.contiguous(memory_format=_CHANNELS_LAST[pictures.ndim])
         return map_leaves(self._cast, pictures) if self.dtype else pictures
 

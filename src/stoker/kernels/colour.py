@@ -25,26 +25,33 @@ def adjust(pictures: list[Array], names: Sequence[str], amounts: Array) -> list[
 
     The pictures agree in type and channels, and have passed `check_colours`.
     """
+    return adjust_in_turns(pictures, [names], amounts[None])
+
+
+def adjust_in_turns(pictures: list[Array], turns: Sequence[Sequence[str]], amounts: Array) -> list[Array]:
+    """`adjust` for each row of names and of amounts. "grey" can only come in a turn that is the only one."""
     dtype, channels = pictures[0].dtype, pictures[0].shape[2]
-    idle = ("saturation", "hue", "grey", "pillow_hue") if channels == 1 else ()
-    slots = [slot for slot, name in enumerate(names) if name in _TWINS and name not in idle]
-    kernels, results = native.augment_kernels(), list(pictures)
-    amounts = amounts.astype(np.float32)
+    numbers = _NUMBERS_FOR_GREY if channels == 1 else _NUMBERS
+    kinds = np.array([[numbers.get(name, -1) for name in names] for names in turns]).reshape(-1, len(pictures)).T
+    kernels, results, amounts = native.augment_kernels(), list(pictures), amounts.astype(np.float32).T
     if kernels is None or dtype != np.uint8:
-        for slot in slots:
+        for slot, turn in np.argwhere(kinds >= 0).tolist():
             work.checkpoint()
-            is_native = kernels is not None and dtype in DEEP and names[slot] in _DEEP_ADJUSTMENTS
-            change = partial(_deep, kernels, names[slot]) if is_native else _TWINS[names[slot]]
-            results[slot] = change(pictures[slot], amounts[slot])
+            name = turns[turn][slot]
+            is_native = kernels is not None and dtype in DEEP and name in _DEEP_ADJUSTMENTS
+            change = partial(_deep, kernels, name) if is_native else _TWINS[name]
+            results[slot] = change(results[slot], amounts[slot, turn])
         return results
+    chosen = (kinds >= 0).any(axis=1)
+    slots = np.flatnonzero(chosen).tolist()
     for slot in slots:
         shape = pictures[slot].shape
-        results[slot] = np.empty((shape[0], shape[1], 1) if names[slot] == "grey" else shape, dtype)
+        results[slot] = np.empty((shape[0], shape[1], 1) if turns[0][slot] == "grey" else shape, dtype)
     kernels.adjust(
-        [np.ascontiguousarray(pictures[slot]) for slot in slots],
+        [bytes_of(pictures[slot]) for slot in slots],
         [results[slot] for slot in slots],
-        [ADJUSTMENTS.index(names[slot]) for slot in slots],
-        amounts[slots].tolist(),
+        kinds[chosen].ravel().tolist(),
+        amounts[chosen].ravel().tolist(),
     )
     return results
 
@@ -198,3 +205,5 @@ _TWINS: dict[str, Callable[[Array, Any], Array]] = {
 }
 #: Amounts are factors, except the hues' turns, the bits that posterize keeps and the solarizers' shares of white.
 ADJUSTMENTS = tuple(_TWINS)
+_NUMBERS = {name: number for number, name in enumerate(ADJUSTMENTS)}
+_NUMBERS_FOR_GREY = {name: _NUMBERS[name] for name in _NUMBERS.keys() - {"saturation", "hue", "grey", "pillow_hue"}}

@@ -32,7 +32,8 @@ def pixel_of(fill: Fill, dtype: np.dtype[Any], channels: int, name: str = "fill"
 def bytes_of(picture: Array) -> Array:
     """A picture as native kernels take it: without gaps, and with each pixel's bytes for its channels."""
     if not (picture.flags.c_contiguous and picture.flags.aligned):
-        picture = picture.copy()
+        # NumPy is several times as slow at repeating a grey level along the innermost axis.
+        picture = picture.copy() if picture.strides[-1] else np.stack([picture[..., 0]] * picture.shape[-1], axis=-1)
     return picture if picture.dtype == np.uint8 else picture.view(np.uint8)
 
 

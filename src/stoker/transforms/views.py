@@ -1,31 +1,26 @@
 """Several views of each picture, from one decode."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from stoker.columns.action import Action
 from stoker.columns.belonging import axes_of, followers_of
-from stoker.columns.deferred import Stacked, interleaved, realized_together
-from stoker.columns.further_rows import Draws, Upstream
 from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Kind, Mask, Volume
 from stoker.columns.objects.groups import groups_of
 from stoker.columns.objects.kinds import PerObject
-from stoker.columns.pending import Pending
-from stoker.columns.running import Chain, InnerDraw, Nested, Run, Wanted
+from stoker.columns.pairs.kinds import Unrelated
+from stoker.columns.running import Chain
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits, traits_of
-from stoker.columns.views.stacks import ImageStack
-from stoker.core import work
+from stoker.columns.views.forking import Branch, Forking
+from stoker.columns.views.stacks import ImageStack, View
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys, key_of, keys_at
 from stoker.core.protocols import describe
-from stoker.core.values import Batch, Indices, common_shape
+from stoker.core.values import common_shape
 from stoker.transforms.geometry.spacing import SPACING, spaced_volume
 
 Steps = tuple[Any, ...]
@@ -36,7 +31,8 @@ class Views:
     """Replace an image with several views of it, each through transforms of its own. The image is decoded once.
 
     Each view's random draws follow from the sample and the view's name, and a view that `fields` leaves out is not
-    made. Transforms before this one are shared. Those after it act on all the views, with one draw for a sample.
+    made. Transforms before this one are shared. Those after it act on every view, and draw anew for each, unless
+    the views are volumes.
 
     What belongs to the image moves with each view, under that view's name: `a_mask`, `a_boxes`, `a_labels`.
 
@@ -80,18 +76,18 @@ class Views:
         """
         picture, family, seen = self._columns(schema)
         inside = Schema({name: schema[name] for name in seen}, schema)
-        views = [_View(name, given, inside, picture, family) for name, given in self.views.items()]
+        views = [_branch(name, given, inside, picture, family) for name, given in self.views.items()]
         writes: dict[str, Kind] = {}
-        for name, kind in (item for view in views for item in view.kinds.items()):
+        for name, kind in (item for _, kinds in views for item in kinds.items()):
             if name in writes or (name in schema and name not in family):
                 raise DataError(f"Views would make {name!r}, and another column has that name. Rename one of them.")
             writes[name] = kind
-        actions = [step.action for view in views for run in view.runs for step in run.chain.steps]
+        pixels = {name: (isinstance(schema[name], Mask), axes) for name, axes in axes_of(inside).items()}
+        run = Forking([branch for branch, _ in views], pixels)
+        actions = [step.action for step in run.steps]
         needed = [name for action in actions for name in action.reads or ()]
         needed += [guide for action in actions for own in (action.guides or {}).values() for guide in own]
         reads = tuple(dict.fromkeys([*family, *(name for name in needed if name in schema or schema.open)]))
-        axes = axes_of(schema)
-        run = _Forking(views, {name: (isinstance(schema[name], Mask), axes[name]) for name in family if name in axes})
         return Action(
             run,
             None if any(action.reads is None for action in actions) else reads,
@@ -184,137 +180,63 @@ def _within(steps: Sequence[Any]) -> Iterator[Any]:
         yield from _within(traits_of(step).parts)
 
 
-class _Run(NamedTuple):
-    """A chain, and the places in its stack that it makes in one go, as if of a batch that many times as large."""
-
-    chain: Chain
-    places: list[int]
-
-
-class _View:
-    """One name's chains. `kinds` are the columns that they give, and `names` what those are called inside."""
-
-    def __init__(self, name: str, given: Steps, schema: Schema, picture: str, family: tuple[str, ...]) -> None:
-        self.name, self.picture, self.count = name, picture, len(given) if _is_stack(given) else 0
-        steps = list(_within([step for chain in _chains(given) for step in chain]))
-        is_users = any(not type(step).__module__.startswith("stoker.") for step in steps)
-        #: It needs pixels midway, which it would decode for itself.
-        self.is_eager = is_users or any(traits_of(step).code for step in steps)
-        by_sample = not (is_users or any(traits_of(step).mixes for step in steps))
-        runs: dict[int, _Run] = {}
-        for place, chain in enumerate(_chains(given)):
-            first = _chains(given).index(chain) if by_sample else place
-            runs[first] = runs.get(first) or _Run(self._bound(chain, schema), [])
-            runs[first].places.append(place)
-        self.runs = list(runs.values())
-        actions = [step.action for run in self.runs for step in run.chain.steps]
-        self.is_eager |= not all(action.deferred for action in actions)
-        after = self.runs[0].chain.schema
-        made = dict.fromkeys([*family, *(column for action in actions for column in action.writes or ())])
-        if self.count:
-            self.names, self.kinds = {name: picture}, {name: self._stacked_kind(list(made))}
-            return
-        outside = {column: name if column == picture else f"{name}_{column}" for column in made if column in after}
-        self.names = {new: old for old, new in outside.items()}
-        owners = dict.fromkeys(after.named(Mask), picture) | followers_of(after, list(outside))
-        for group in groups_of(after):
-            owners |= {each: group.anchor for each, kind in group.kinds.items() if isinstance(kind, PerObject)}
-        self.kinds = {new: copy.copy(after[old]) for old, new in outside.items()}
-        for new, old in self.names.items():
-            if owner := outside.get(after[old].of or "") or outside.get(owners.get(old, "")):
-                settle(self.kinds[new], of=owner)
-
-    def _bound(self, steps: Steps, schema: Schema) -> Chain:
-        chain = Chain(schema)
-        for step in steps:
-            action = step.bind(chain.schema)
-            if action.writes is None:
-                raise DataError(f"{describe(step)} must say what it writes, in Action(writes=), to run in Views.")
-            chain.add(describe(step), action)
-        if self.picture not in chain.schema:
-            raise DataError(f"the transforms of the view {self.name!r} remove {self.picture!r}.")
-        return chain
-
-    def _stacked_kind(self, made: list[str]) -> Kind:
-        kinds = [run.chain.schema[self.picture] for run in self.runs]
-        if others := [column for column in made if column != self.picture or not isinstance(kinds[0], Image)]:
-            raise DataError(
-                f"Views stacks only images, and {self.name!r} would need {others[0]!r} for each of its views. Give "
-                f"each view a name, as in Views(a=[...], b=[...]), or leave {others[0]!r} out with select."
-            )
-        shapes, dtypes = [kind.shape or (None,) * 3 for kind in kinds], {kind.dtype for kind in kinds}
-        if any(len(set(each) - {None}) > 1 for each in (*zip(*shapes, strict=True), dtypes)):
-            raise DataError(f"the views in {self.name!r} differ, so they cannot be stacked: {kinds}. Name them apart.")
-        return ImageStack((self.count, *common_shape(shapes)), dtypes.pop() if len(dtypes) == 1 else None)
+def _branch(
+    name: str, given: Steps, schema: Schema, picture: str, family: tuple[str, ...]
+) -> tuple[Branch, dict[str, Kind]]:
+    """One name's chains, and the kinds of the columns that they give."""
+    listed = _chains(given)
+    steps = list(_within([step for chain in listed for step in chain]))
+    is_users = any(not type(step).__module__.startswith("stoker.") for step in steps)
+    by_sample = not (is_users or any(traits_of(step).mixes for step in steps))
+    places: dict[int, list[int]] = {}
+    for place, chain in enumerate(listed):
+        places.setdefault(listed.index(chain) if by_sample else place, []).append(place)
+    chains = [(_bound(listed[first], schema, picture), own) for first, own in places.items()]
+    actions = [step.action for chain, _ in chains for step in chain.steps]
+    is_eager = is_users or any(traits_of(step).code for step in steps) or not all(a.deferred for a in actions)
+    made = list(dict.fromkeys([*family, *(column for action in actions for column in action.writes or ())]))
+    if _is_stack(given):
+        kind = _stacked_kind(name, len(given), [chain.schema[picture] for chain, _ in chains], picture, made)
+        return Branch(name, chains, len(given), {name: picture}, is_eager), {name: kind}
+    after = chains[0][0].schema
+    names = {column: name if column == picture else f"{name}_{column}" for column in made if column in after}
+    return Branch(name, chains, 0, {new: old for old, new in names.items()}, is_eager), _renamed(after, names, picture)
 
 
-class _Forking(Nested):
-    """Runs each wanted view on forks of the columns in `pixels`, which says if each is a mask, and gives its axes."""
-
-    def __init__(self, views: list[_View], pixels: dict[str, tuple[bool, int]]) -> None:
-        self._views, self._pixels = views, pixels
-        self.asks_for_rows = any(step.asks_for_rows for view in views for run in view.runs for step in run.chain.steps)
-
-    def __call__(self, batch: Batch, keys: Keys) -> Batch:
-        rows = np.arange(len(batch[self._views[0].picture]))
-        return self.runner(None, None)(batch, keys, rows, InnerDraw(keys, 0, work.current().positions))
-
-    def runner(self, wanted: Wanted, upstream: Upstream | None) -> Callable[[Batch, Keys, Indices, Draws], Batch]:
-        plans: list[tuple[_View, dict[str, str], list[tuple[Wanted, list[Run]]]]] = []
-        for view in self._views:
-            if names := {new: old for new, old in view.names.items() if wanted is None or new in wanted}:
-                plans.append((view, names, [run.chain.runs(frozenset(names.values()), upstream) for run in view.runs]))
-        needed = [needs for _, _, own in plans for needs, _ in own]
-        pixels = [name for name in self._pixels if any(needs is None or name in needs for needs in needed)]
-        is_eager = any(view.is_eager and not self._pixels.keys().isdisjoint(names.values()) for view, names, _ in plans)
-
-        def run(batch: Batch, keys: Keys, rows: Indices, draw: Draws) -> Batch:
-            given = {name: batch[name] for name in pixels}
-            given = realized_together(given) if is_eager else given
-            forks = {name: _fork(values, *self._pixels[name]) for name, values in given.items()}
-            made: Batch = {}
-            for view, names, own in plans:
-                pieces = [
-                    _through(steps, needs, batch | forks, rows, draw, _keys(view.name, each.places, keys), each.places)
-                    for each, (needs, steps) in zip(view.runs, own, strict=True)
-                ]
-                if not view.count:
-                    made |= {new: pieces[0][old] for new, old in names.items()}
-                    continue
-                slots = [Stacked.slots_of(np.arange(len(rows)), view.count, each.places) for each in view.runs]
-                images = [piece[view.picture] for piece in pieces]
-                images = [each if isinstance(each, Pending) else Pending.around(each) for each in images]
-                made[view.name] = Stacked(interleaved(slots, images, len(rows) * view.count), view.count)
-            return made
-
-        return run
-
-
-def _fork(values: Any, is_mask: bool, axes: int) -> Pending:
-    is_ready = isinstance(values, Pending) and (values.is_mask, values.axes) == (is_mask, axes)
-    return (values if is_ready else Pending.around(values, is_mask, axes)).fork(1)[0]
-
-
-def _keys(name: str, places: list[int], keys: Keys) -> Keys:
-    """For each sample in turn, the key of each of these views."""
-    return np.stack([keys_at(key_of("view", name, place), keys) for place in places], axis=1).ravel()
-
-
-def _through(
-    steps: list[Run], needs: Wanted, batch: Batch, rows: Indices, draw: Draws, keys: Keys, places: list[int]
-) -> Batch:
-    """The batch after a chain, with each sample once for each place."""
-    count, positions = len(places), draw.positions
-    piece = {name: values for name, values in batch.items() if needs is None or name in needs}
-    if count > 1:
-        piece = {name: _repeated(values, count) for name, values in piece.items()}
-        rows, positions = rows.repeat(count), np.repeat(positions, count)
+def _bound(steps: Steps, schema: Schema, picture: str) -> Chain:
+    chain = Chain(schema)
     for step in steps:
-        piece = step(piece, rows, InnerDraw(keys, draw.epoch, positions))
-    return piece
+        action = step.bind(chain.schema)
+        if action.writes is None:
+            raise DataError(f"{describe(step)} must say what it writes, in Action(writes=), to run in Views.")
+        chain.add(describe(step), action)
+        if picture not in chain.schema:
+            raise DataError(f"{describe(step)} removes {picture!r}, so it cannot run in Views.")
+    return chain
 
 
-def _repeated(values: Any, count: int) -> Any:
-    if isinstance(values, Pending):
-        return values.repeated(count)
-    return values.repeat(count, 0) if isinstance(values, np.ndarray) else [v for v in values for _ in range(count)]
+def _renamed(schema: Schema, names: dict[str, str], picture: str) -> dict[str, Kind]:
+    """The kinds of one view's columns, each of which says whose it is."""
+    owners = dict.fromkeys(schema.named(Mask), picture) | followers_of(schema, names)
+    for group in groups_of(schema):
+        owners |= {name: group.anchor for name, kind in group.kinds.items() if isinstance(kind, PerObject)}
+    kinds = {new: copy.copy(schema[old]) for old, new in names.items()}
+    for old, new in names.items():
+        if owner := names.get(schema[old].of or "") or names.get(owners.get(old, "")):
+            settle(kinds[new], of=owner)
+    if type(kind := schema[picture]) in (Image, Unrelated):
+        kinds[names[picture]] = View(kind.shape, kind.dtype)
+    return kinds
+
+
+def _stacked_kind(name: str, count: int, kinds: list[Kind], picture: str, made: list[str]) -> Kind:
+    if others := [column for column in made if column != picture or not isinstance(kinds[0], Image)]:
+        advice = "" if picture in others else f" Or leave {', '.join(map(repr, others))} out with select."
+        raise DataError(
+            f"Views stacks only images, and {name!r} would need {others[0]!r} for each of its views. "
+            f"Give each view a name, as in Views(a=[...], b=[...]).{advice}"
+        )
+    shapes, dtypes = [kind.shape or (None,) * 3 for kind in kinds], {kind.dtype for kind in kinds}
+    if any(len(set(each) - {None}) > 1 for each in (*zip(*shapes, strict=True), dtypes)):
+        raise DataError(f"the views in {name!r} differ, so they cannot be stacked: {kinds}. Name them apart.")
+    return ImageStack((count, *common_shape(shapes)), dtypes.pop() if len(dtypes) == 1 else None)

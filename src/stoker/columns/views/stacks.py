@@ -1,5 +1,6 @@
 """The kind of a column that stacks several views of each sample, and how later steps reach those."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,18 @@ import numpy as np
 from stoker.columns.action import Action, Step
 from stoker.columns.deferred import Stacked
 from stoker.columns.kinds import Image, Kind
+from stoker.columns.pairs.kinds import Unrelated
 from stoker.columns.running import Bound
 from stoker.columns.schema import Schema
 from stoker.columns.traits import traits_of
 from stoker.core.errors import DataError
-from stoker.core.keys import Keys
+from stoker.core.keys import Keys, key_of, keys_at
 from stoker.core.protocols import describe
 from stoker.core.values import Batch
+
+
+class View(Unrelated):
+    """One view of an image. Later transforms draw anew for it."""
 
 
 class _ByView:
@@ -36,8 +42,13 @@ class ImageStack(_ByView, Image):
         return Image(self.shape and self.shape[1:], self.dtype)
 
 
+def view_keys(name: str, places: Iterable[int], keys: Keys) -> Keys:
+    """For each sample in turn, the key of each of these views."""
+    return np.stack([keys_at(key_of("view", name, place), keys) for place in places], axis=1).ravel()
+
+
 def bound_to(step: Step, schema: Schema) -> Action:
-    """`step.bind`. A step for images gets each view of a stack as an image, with the random draws of its sample."""
+    """`step.bind`. A step for images gets each view of a stack as an image, with random draws of its own."""
     action = step.bind(schema)
     stacks = {
         name: kind
@@ -58,7 +69,7 @@ def bound_to(step: Step, schema: Schema) -> Action:
         made = inner.run(others, keys) if others else {}
         for name in stacks.keys() & batch.keys():
             views, count = (stack := Stacked.around(batch[name])).views, stack.count
-            made[name] = Stacked(inner.run({name: views}, keys.repeat(count))[name], count)
+            made[name] = Stacked(inner.run({name: views}, view_keys(name, range(count), keys))[name], count)
         return made
 
     writes = dict(inner.writes or {})

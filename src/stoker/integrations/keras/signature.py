@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.columns.kinds import Image, Volume
 from stoker.columns.pad import Pad
+from stoker.columns.views.stacks import ImageStack
 from stoker.core.errors import DataError
 from stoker.core.extras import require
 from stoker.core.values import Array, object_array
@@ -50,11 +51,12 @@ def signature(engine: Engine, first: Any, last: Any, rows: int | None) -> Any:
         kind = engine.schema.get(column)
         sizes = [a if a == b else None for a, b in zip(one.shape[1:], other.shape[1:], strict=False)]
         declared = list(kind.shape or ()) if kind else []
+        front = int(isinstance(kind, ImageStack))
         if channels_first and isinstance(kind, Image | Volume):
-            declared = declared[-1:] + declared[:-1]
+            declared = declared[:front] + declared[-1:] + declared[front:-1]
         if len(declared) == len(sizes):
             # A picture's channels are needed to build a layer, and do not vary within a column.
-            channels = (0 if channels_first else len(sizes) - 1) if isinstance(kind, Image | Volume) else None
+            channels = (front if channels_first else len(sizes) - 1) if isinstance(kind, Image | Volume) else None
             sizes = [size if declared[axis] or axis == channels else None for axis, size in enumerate(sizes)]
         function = (collate or {}).get(column, kind.collate if kind else None)
         shape = [rows, *sizes]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.columns.deferred import Deferred, realized_together
+from stoker.columns.deferred import Deferred, Stacked, realized_together
 from stoker.columns.fields import arranger, names_in
 from stoker.columns.kinds import Image, Kind, Plain, Volume
 from stoker.columns.objects.kinds import PerObject
@@ -160,7 +160,7 @@ class Collator:
     def _pixels(self, columns: dict[str, Any]) -> Batch:
         if not self._late and self._turned == self._fused_layout:
             return realized_together(columns, self._turned)
-        late = {name: images for name, images in columns.items() if name in self._late and isinstance(images, Pending)}
+        late = {n: images for n, images in columns.items() if n in self._late and isinstance(images, Pending | Stacked)}
         tones = {}
         for name, images in late.items():
             columns[name], tones[name] = images.untoned() if self._normalises else (images, None)
@@ -179,14 +179,14 @@ class Collator:
             _check_channels_last(name, self._schema[name], np.shape(values[0]))
         return self._schema[name].channels_first(values)
 
-    def _for_the_device(self, images: Pending, array: Any, tone: Tone | None, first: bool) -> Any:
+    def _for_the_device(self, images: Pending | Stacked, array: Any, tone: Tone | None, first: bool) -> Any:
         """Pixels as they are before normalising, and in the layout that is cheapest to finish from."""
         if isinstance(array, list):
             return array if tone is None and first == self._channels_first else images.realize(self._channels_first)
         if tone is None:
             return Pixels(array, None, first == self._channels_first)
         work.enter("Normalize")
-        scale, bias = tone(array.dtype, array.shape[1 if first else -1])
+        scale, bias = tone(array.dtype, array.shape[-3 if first else -1])
         shape = (-1, 1, 1) if first else (-1,)
         # Normalising narrows it anyway, and MPS has no float64.
         array = array.astype(np.float32) if array.dtype == np.float64 else array

@@ -18,7 +18,7 @@ from stoker.core.keys import Keys, uniform
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch
 from stoker.kernels.blur import blur
-from stoker.kernels.colour import adjust, check_colours
+from stoker.kernels.colour import adjust, adjust_in_turns, check_colours
 from stoker.transforms.ranges import either_side, finite, span, within
 from stoker.transforms.targets import column_names, targets
 
@@ -97,9 +97,8 @@ class ColorJitter(_Photometric):
 
     def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
         check_colours(pictures)
-        for names, amounts in zip(*self._turns(keys), strict=True):
-            pictures = adjust(pictures, names.tolist(), amounts)
-        return pictures
+        names, amounts = self._turns(keys)
+        return adjust_in_turns(pictures, names.tolist(), amounts)
 
     def _turns(self, keys: Keys) -> tuple[Array, Array]:
         """The adjustments' names and amounts, both shaped (turn, picture)."""
