@@ -68,6 +68,8 @@ def test_channels_come_after_the_views_when_they_are_first(after):
     [
         (DINO, NORMALIZE),
         (T.Resize(20), T.ColorJitter(0.3), DINO, T.RandomApply([T.GaussianBlur(3)]), NORMALIZE, T.RandomErasing()),
+        (T.Views(a=LARGE, b=[*LARGE, T.RandomErasing()], local=[SMALL]), NORMALIZE),
+        (T.Views(a=[NORMALIZE, T.Resize((8, 8))], local=[[*SMALL, NORMALIZE, T.RandomErasing()]] * 2),),
         (T.Views(a=[T.RandAugment(), *LARGE], b=[*LARGE, T.Wrap(np.invert, takes="array")], local=[SMALL] * 2),),
         (T.Views(a=[T.RandomApply([T.Wrap(np.invert, takes="array")]), *LARGE], b=LARGE, local=[SMALL]),),
     ],
@@ -301,6 +303,34 @@ def test_a_device_that_normalises_gets_stacks_as_uint8(photos, monkeypatch, memo
     assert [pixels.array.dtype for pixels in sent] == [np.uint8]
     assert np.array_equal(stacks, whole_batch(photos, DINO, NORMALIZE, fields="local", channels="first"))
     assert stacks.flatten(0, 1).stride(1) == (1 if memory_format else 100)
+
+
+def test_a_damaged_file_is_named_or_replaced_in_all_its_views(tmp_path):
+    for row in range(4):
+        Image.fromarray(PICTURES[row]).save(tmp_path / f"{row}.png")
+    data = stoker.read_images(tmp_path).transform(T.Views(a=[], b=[[], [FLIP]]))
+    (tmp_path / "2.png").write_bytes((tmp_path / "2.png").read_bytes()[:200])
+
+    with pytest.raises(stoker.SampleError, match=r"2\.png"):
+        whole_batch(data)
+    with pytest.warns(match=r"2\.png"):
+        (batch,) = stoker.Loader(data, 4, workers=0, on_error="replace")
+
+    assert batch["valid"].tolist() == [True, True, False, True]
+    assert np.array_equal(batch["a"][batch["valid"]], PICTURES[[0, 1, 3]])
+    assert np.array_equal(batch["b"], np.stack([batch["a"], batch["a"][:, :, ::-1]], 1))
+
+
+def test_stacks_go_through_a_concat_and_a_choice():
+    mirrored, plain = T.Views(a=[[], [FLIP]]), T.Views(a=[[], []])
+    parts = dataset(PICTURES[:5]).transform(mirrored), dataset(PICTURES[5:]).transform(mirrored)
+
+    batch = whole_batch(stoker.concat(*parts), shuffle=True)
+    chosen = whole_batch(dataset(PICTURES), T.RandomChoice([mirrored, plain]), fields="a")
+
+    assert np.array_equal(batch["a"], np.stack([PICTURES, PICTURES[:, :, ::-1]], 1)[batch["index"]])
+    assert np.array_equal(chosen[:, 0], PICTURES)
+    assert {np.array_equal(a, b) + 2 * np.array_equal(a[:, ::-1], b) for a, b in chosen} == {1, 2}
 
 
 def test_views_that_draw_nothing_can_be_cached(photos, tmp_path):

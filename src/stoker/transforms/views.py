@@ -21,6 +21,8 @@ from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
 from stoker.core.values import common_shape
+from stoker.transforms.colour.erasing import RandomErasing
+from stoker.transforms.colour.normalize import Normalize
 from stoker.transforms.geometry.spacing import SPACING, spaced_volume
 
 Steps = tuple[Any, ...]
@@ -42,7 +44,7 @@ class Views:
             itself. A list of such lists gives one column, shaped (views, height, width, channels). That is only for
             an image that no other column belongs to.
 
-    >>> import stoker
+    >>> import numpy as np, stoker
     >>> from stoker import transforms as T
     >>> data = stoker.from_arrays(image=np.zeros((4, 60, 80, 3), "uint8")).cast(image=stoker.Image())
     >>> data = data.transform(T.Views(large=[T.RandomCrop(32)], small=[[T.RandomCrop(16)]] * 8), T.Normalize())
@@ -193,7 +195,7 @@ def _branch(
         places.setdefault(listed.index(chain) if by_sample else place, []).append(place)
     chains = [(_bound(listed[first], schema, picture), own) for first, own in places.items()]
     actions = [step.action for chain, _ in chains for step in chain.steps]
-    is_eager = is_users or any(traits_of(step).code for step in steps) or not all(a.deferred for a in actions)
+    is_eager = is_users or not all(map(_fuses, listed)) or not all(action.deferred for action in actions)
     made = list(dict.fromkeys([*family, *(column for action in actions for column in action.writes or ())]))
     if _is_stack(given):
         kind = _stacked_kind(name, len(given), [chain.schema[picture] for chain, _ in chains], picture, made)
@@ -201,6 +203,16 @@ def _branch(
     after = chains[0][0].schema
     names = {column: name if column == picture else f"{name}_{column}" for column in made if column in after}
     return Branch(name, chains, 0, {new: old for old, new in names.items()}, is_eager), _renamed(after, names, picture)
+
+
+def _fuses(chain: Steps) -> bool:
+    """Whether it can wait for the pixels to its end, and beyond. Nothing but erasing can follow a `Normalize`."""
+    steps = list(_within(chain))
+    for last in ([Normalize, RandomErasing], [Normalize]):
+        if list(map(type, chain[-len(last) :])) == last:
+            del steps[-len(last) :]
+    traits = map(traits_of, steps)
+    return RandomErasing not in map(type, steps) and not any(own.code or own.recodes or own.mixes for own in traits)
 
 
 def _bound(steps: Steps, schema: Schema, picture: str) -> Chain:
