@@ -2,16 +2,17 @@
 
 import pickle
 
+import albumentations as A
 import numpy as np
 import pytest
+import torch
+from torchvision import tv_tensors
+from torchvision.transforms import v2
 
 import stoker
 from stoker import transforms as T
-
-A = pytest.importorskip("albumentations")
-torch = pytest.importorskip("torch")
-v2 = pytest.importorskip("torchvision.transforms.v2")
-tv_tensors = pytest.importorskip("torchvision.tv_tensors")
+from stoker.torch.recipe import recipe_of
+from stoker.torch.recognising import Unsure
 
 BOXES = np.float32([[10, 10, 40, 40], [90, 4, 118, 30], [50, 50, 100, 90]])
 NAMES = ["cat", "dog", "owl"]
@@ -84,6 +85,7 @@ TRANSFORMS = {
     "yolo": A.Compose(moves(), {"format": "yolo", "label_fields": ["labels"], "min_visibility": 0.4}),
     "bare": A.RandomCrop(50, 50),
     "replay": A.ReplayCompose([A.RandomSizedBBoxSafeCrop(60, 60), A.Rotate(40, p=1), A.Transpose()]),
+    "to tensor": A.Compose([A.RandomCrop(70, 90), A.ToTensorV2()], A.BboxParams("pascal_voc", ["labels"])),
     "no move": A.Compose([A.Blur((3, 3), p=1)]),
     "v2 bare": v2.RandomCrop(50),
     "v2": v2.Compose(
@@ -223,6 +225,36 @@ def test_boxes_that_no_step_has_clipped_are_clamped():
     sample = data.transform(v2.ClampBoundingBoxes(), v2.SanitizeBoundingBoxes())[0]
 
     assert sample["boxes"].tolist() == [[0, 10, 60, 20]]
+
+
+@pytest.mark.parametrize("name", ["no params", "v2"])
+def test_a_picture_whose_objects_are_empty_lists_has_none_of_its_new_size(name):
+    data = painted().subset([0]).map(lambda sample: {name: [] for name in COLUMNS})
+
+    check_in_step(data.transform(T.RandomApply([T.Wrap(TRANSFORMS[name])], 1))[0] | {"keypoints": np.empty((0, 4, 3))})
+
+
+def test_an_object_that_is_cropped_away_does_not_come_back_in_a_rotation():
+    theirs = v2.Compose([v2.CenterCrop((100, 30)), v2.RandomRotation((45, 45), expand=True)])
+
+    assert painted(T.Wrap(theirs))[0]["names"] == ["owl"]
+
+
+def test_own_code_that_drops_an_object_from_only_some_columns_is_refused():
+    def first(image, target):
+        return image, target | {"boxes": target["boxes"][:1], "labels": target["labels"][:1]}
+
+    with pytest.raises(stoker.SampleError, match="'names' and 'boxes' describe the same objects"):
+        painted(T.Wrap(v2.Compose([first])))[0]
+
+
+@pytest.mark.parametrize(
+    "theirs", [v2.RandomPhotometricDistort(), v2.RandomZoomOut(), v2.ScaleJitter((9, 9))], ids=repr
+)
+def test_without_objects_and_in_the_drop_in_torchvision_draws_for_itself(theirs):
+    assert "steps: Wrap(" in repr(painted(theirs, columns=()))
+    with pytest.raises(Unsure, match="no step"):
+        recipe_of(v2.Compose([theirs, v2.PILToTensor()]))
 
 
 def test_shuffled_tiles_are_no_mirror():

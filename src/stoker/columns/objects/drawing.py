@@ -40,37 +40,40 @@ class Layer(NamedTuple):
 
 def draw(layer: Layer, out: Array) -> None:
     """Draw the masks onto zeros, shaped (objects, height, width)."""
-    grid = _Grid(layer.size, layer.orientation)
+    stage = work.current().stage
+    work.enter("decode")
     records = [(r, slot) for r, slot in layer.records if not isinstance(r, Flip | Warp) or _own(r.chosen, slot)]
+    grid = _Grid(layer.size, layer.orientation)
     while records and not layer.has_arrays and grid.follow(*records[0]):
         del records[0]
-    paint = _copy if layer.has_arrays else grid.painter()
-    if not records:
-        for mask, canvas in zip(layer.objects, out, strict=True):
-            paint(mask, canvas, 1)
-        return
-    stage = work.current().stage
-    # Eight masks are moved at the cost of one, as the bits of its pixels.
+    paint = grid.painter()
     for start in range(0, len(out), 8):
         work.checkpoint()
-        packed = np.zeros(grid.size, np.uint8)
-        for bit, mask in enumerate(layer.objects[start : start + 8]):
-            paint(mask, packed, 1 << bit)
-        column = Pending.around([packed], True)
-        for record, slot in records:
-            own = record.take(np.array([slot]))
-            column = column.then(replace(own, mask_fill=0) if isinstance(own, Pad | Warp) else own, stage)
-        moved = column.realize()[0]
-        for bit, canvas in enumerate(out[start : start + 8]):
-            np.not_equal(moved & (1 << bit), 0, out=canvas.view(bool))
+        masks, canvases = layer.objects[start : start + 8], out[start : start + 8]
+        if layer.has_arrays:
+            for mask, canvas in zip(_moved(masks, records), canvases, strict=True):
+                np.not_equal(mask, 0, out=canvas.view(bool))
+        elif not records:
+            for mask, canvas in zip(masks, canvases, strict=True):
+                paint(mask, canvas, 1)
+        else:
+            # Eight masks are moved at the cost of one, as the bits of its pixels.
+            packed = np.zeros(grid.size, np.uint8)
+            for bit, mask in enumerate(masks):
+                paint(mask, packed, 1 << bit)
+            (packed,) = _moved([packed], records)
+            for bit, canvas in enumerate(canvases):
+                np.not_equal(packed & (1 << bit), 0, out=canvas.view(bool))
     work.enter(stage)
 
 
-def _copy(mask: Array, canvas: Array, value: int) -> None:
-    if value == 1:
-        np.not_equal(mask, 0, out=canvas.view(bool))
-    else:
-        canvas |= (mask != 0).view(np.uint8) * np.uint8(value)
+def _moved(masks: list[Array], records: list[tuple[Record, int]]) -> Any:
+    column = Pending.around(masks, True)
+    for record, slot in records:
+        own = record.take(np.full(len(masks), slot))
+        # A fill stands for a class, and is no part of an object.
+        column = column.then(replace(own, mask_fill=0) if isinstance(own, Pad | Warp) else own, "decode")
+    return column.realize() if records else masks
 
 
 def _own(values: Array, slot: int) -> Any:

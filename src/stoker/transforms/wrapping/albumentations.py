@@ -12,7 +12,7 @@ from stoker.columns.objects.groups import Group
 from stoker.columns.objects.kinds import Boxes, Keypoints
 from stoker.columns.objects.masks import ObjectMasks
 from stoker.core.errors import Refusal
-from stoker.core.values import Array
+from stoker.core.values import Array, as_array
 from stoker.transforms.wrapping.points import probes, settled
 
 #: These have the centre of the first pixel at 0. The others have it at 0.5, as stoker does, or only shift points.
@@ -59,7 +59,8 @@ class WithObjects:
 
         objects = objects | self._points
         if self._masks:
-            masks = made["masks"] == 1 if count else np.zeros((0, *made["image"].shape[:2]), bool)
+            # A fill that was meant for classes is no part of an object.
+            masks = as_array(made["masks"]) == 1 if count else np.zeros((0, 0, 0), bool)
             objects |= zip(self._masks, np.split(masks.view(np.uint8), len(self._masks)), strict=True)
         if self._boxes:
             numbers = made["bboxes"][:, -1].astype(np.int64)

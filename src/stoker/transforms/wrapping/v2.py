@@ -55,7 +55,9 @@ class WithObjects:
             return {name: points, _VISIBILITY.format(name): tensor[..., 2]}
         if isinstance(kind, Boxes):
             return {name: self._types.BoundingBoxes(tensor, format="XYXY", canvas_size=size)}
-        return {name: self._types.Mask(tensor) if isinstance(kind, ObjectMasks) else tensor}
+        if isinstance(kind, ObjectMasks):
+            return {name: self._types.Mask(tensor if len(tensor) else tensor.reshape(0, *size))}
+        return {name: tensor}
 
     def _taken_back(self, name: str, target: Target, given: Any) -> Any:
         kind, values = self._group.kinds[name], as_array(target[name])
@@ -78,7 +80,7 @@ class WithObjects:
         return np.concatenate([places, visibility[..., None]], axis=-1, dtype=np.float32)
 
     def _rebuilt(self, part: Any) -> Callable[[Any, Target], Any]:
-        v2, kind = self._v2, type(part)
+        v2, kind, anchor = self._v2, type(part), self._group.anchor
         if kind in [getattr(v2, name) for name in _CONTAINERS] or kind.__module__.startswith("stoker."):
             own = copy.copy(part)
             object.__setattr__(own, "transforms", [self._rebuilt(inner) for inner in part.transforms])
@@ -90,21 +92,27 @@ class WithObjects:
 
         def leaf(image: Any, target: Target) -> Any:
             if kind is v2.SanitizeBoundingBoxes:
-                return image, self._sanitized(part, target)
+                # Its `labels_getter` would miss some of the columns.
+                limits = {"min_size": part.min_size, "min_area": part.min_area}
+                return image, self._kept(target, v2.functional.sanitize_bounding_boxes(target[anchor], **limits)[1])
             if kind is v2.ToPureTensor:
                 return part(image), target
-            if kind is v2.RandomIoUCrop and not len(target[self._group.anchor]):
+            if kind is v2.RandomIoUCrop and not len(target[anchor]):
                 # It would look for ever, unless it may draw an overlap of 1.
                 return image, target
-            return self._with_points(part, image, target) if self._points else part(image, target)
+            image, target = self._with_points(part, image, target) if self._points else part(image, target)
+            if getattr(target[anchor], "format", None) is not self._types.BoundingBoxFormat.XYXY:
+                return image, target
+            # A box that was cropped to a line would have an area again after a rotation.
+            boxes = as_array(target[anchor])
+            return image, self._kept(target, self._torch.from_numpy((boxes[:, 2:] > boxes[:, :2]).all(axis=1)))
 
         leaf.__name__ = describe(part)
         return leaf
 
-    def _sanitized(self, part: Any, target: Target) -> Target:
-        """Its `labels_getter` would miss some of the columns."""
-        limits = {"min_size": part.min_size, "min_area": part.min_area}
-        _, valid = self._v2.functional.sanitize_bounding_boxes(target[self._group.anchor], **limits)
+    def _kept(self, target: Target, valid: Any) -> Target:
+        if valid.all():
+            return target
         kept = {name: target[name][valid] for name in (*self._group.kinds, *map(_VISIBILITY.format, self._points))}
         for name in kept:
             if isinstance(target[name], self._types.TVTensor):
