@@ -3,6 +3,7 @@
 import os
 import tempfile
 from functools import partial
+from pathlib import Path
 from unittest import mock
 from xml.etree import ElementTree
 
@@ -13,20 +14,23 @@ from benchmarks.breadth.workload import Contest, Goal, workload
 from tests.samples import encoded, photo
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
-SIZES = {"500 files": 500, "20,000": 20_000}
+DISTINCT = 250
 
 
 def written(folder, count, suffix, text_of):
-    """Pictures with one to a dozen objects. The texts repeat after a thousand, which no reader makes use of."""
+    """Pictures with one to a dozen objects. Most files are links, which are quick to make and no quicker to read."""
     rng = np.random.default_rng(0)
-    texts = [text_of(rng, rng.integers(1, 13)) for _ in range(min(count, 1000))]
     for name in ("images", "labels"):
         (folder / name).mkdir()
-    (folder / "photo").write_bytes(encoded(photo(48, 64)))
+    pictures, labels = f"{folder}/images/{{:012}}.jpg".format, f"{folder}/labels/{{:012}}{suffix}".format
+    Path(pictures(0)).write_bytes(encoded(photo(48, 64)))
     for number in range(count):
-        os.link(folder / "photo", f"{folder}/images/{number:012}.jpg")
-        with open(f"{folder}/labels/{number:012}{suffix}", "w") as file:
-            file.write(texts[number % len(texts)])
+        if number:
+            os.link(pictures(0), pictures(number))
+        if number < DISTINCT:
+            Path(labels(number)).write_text(text_of(rng, rng.integers(1, 13)))
+        else:
+            os.link(labels(number % DISTINCT), labels(number))
 
 
 def yolo_text(rng, count, polygons=False):
@@ -86,13 +90,13 @@ def add(what, reader, suffix, text_of, loop, sizes):
     workload(f"Reopening {what}", reader, Goal.OWN, sizes)(partial(build, False))
 
 
-add("YOLO boxes", "read_yolo", ".txt", yolo_text, yolo_loop, SIZES)
+add("YOLO boxes", "read_yolo", ".txt", yolo_text, yolo_loop, {"500 files": 500, "10,000": 10_000})
 add(
     "YOLO polygons",
     "read_yolo",
     ".txt",
     partial(yolo_text, polygons=True),
     yolo_loop,
-    {"500 files": 500, "5,000": 5000},
+    {"500 files": 500, "3,000": 3000},
 )
-add("VOC boxes", "read_voc", ".xml", voc_text, voc_loop, {"500 files": 500, "5,000": 5000})
+add("VOC boxes", "read_voc", ".xml", voc_text, voc_loop, {"500 files": 500, "3,000": 3000})

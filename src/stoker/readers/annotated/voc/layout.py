@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +18,7 @@ from stoker.readers.annotated.label_files.folders import (
     split_word,
 )
 from stoker.readers.annotated.label_files.reading import paired
+from stoker.storage.remote.failures import if_readable
 from stoker.storage.urls import split_path
 
 XML_FOLDERS = ("annotations", "annotation", "annots", "labels", "xmls", "xml")
@@ -28,7 +28,7 @@ _HEAD = re.compile(rb"<annotation[\s>].*<(size|object)[\s>]", re.DOTALL)
 
 def is_voc(path: str) -> bool:
     """Whether a folder has VOC's XML files for its pictures, in one of the usual places."""
-    with suppress(DataError):
+    with if_readable():
         layout = Layout(path)
         for folder in layout.folders.near(layout.root, (*XML_FOLDERS, *PICTURE_FOLDERS, "voc"), 4):
             if names := layout.folders.files(folder, ".xml"):

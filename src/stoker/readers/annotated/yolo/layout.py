@@ -21,7 +21,7 @@ from stoker.readers.annotated.label_files.folders import (
 )
 from stoker.readers.annotated.label_files.reading import paired, text_of
 from stoker.readers.annotated.yolo.description import MOST_BYTES, SUFFIXES, Description, description_in, is_description
-from stoker.storage.remote.failures import NotFoundError
+from stoker.storage.remote.failures import NotFoundError, if_readable
 from stoker.storage.urls import is_url, split_path
 
 NAME_FILES = ("classes.txt", "Classes.txt", "labels.txt")
@@ -34,7 +34,7 @@ _ROW = re.compile(rb"\W*\d+(\.0*)?([ \t]+-?\d*\.?\d+(e[-+]?\d+)?){4}(?!\S)")
 
 def is_yolo(path: str) -> bool:
     """Whether a file describes a YOLO dataset, or a folder has such a file, or rows of labels for its pictures."""
-    with suppress(DataError):
+    with if_readable():
         layout = Layout(path)
         return bool(layout.descriptions) if layout.is_file else layout.has_labels()
     return False
@@ -135,7 +135,7 @@ class Layout:
     def has_labels(self) -> bool:
         """A data.yaml is not enough, since folders of classes come with one too."""
         tops = [self.root]
-        with suppress(DataError, ModuleNotFoundError):
+        with suppress(ModuleNotFoundError), if_readable():
             written = [each for own in self.description.splits.values() for each in own] if self.descriptions else []
             tops += filter(None, map(self.found, written))
         if any(name_of(top).lower().endswith(".txt") for top in tops):
@@ -189,7 +189,7 @@ class Layout:
         for name in names[:_MOST_DESCRIPTIONS]:
             if name == _USUAL[0]:
                 return [joined(folder, name)]
-            with suppress(DataError):
+            with if_readable():
                 found += [joined(folder, name)] * is_description(text_of(joined(folder, name), MOST_BYTES))
         return [file for file in found if name_of(file) in _USUAL] or found
 
