@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import torch
@@ -11,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
 import stoker
+from benchmarks.breadth.of_detection import annotated, contest
+from benchmarks.breadth.of_images import tensor
 from benchmarks.breadth.of_tables import padded, texts
 from benchmarks.breadth.workload import Contest, Goal, Items, epoch, loops, workload
 from stoker import transforms as T
@@ -116,3 +120,23 @@ def vocabulary(size, folder):
         return Items(rows, lambda row: (coded[row], label[row]))
 
     return first_epoch(stoker.read_table(frame), [T.Vocabulary("text")], prepared, collate_fn=padded)
+
+
+@workload("photos with a table of boxes", ("T.Stack", "Dataset.cast"), Goal.OWN, {"160x120": 160, "640x480": 640})
+def table_of_boxes(width: int, folder: Path) -> Contest:
+    paths, boxes, labels, _ = annotated(width, folder)
+    corners, side, classes = ["xmin", "ymin", "xmax", "ymax"], width // 2, [f"class {n}" for n in range(80)]
+    frame = pd.DataFrame(np.concatenate(boxes), columns=corners).assign(
+        file=np.repeat([Path(path).name for path in paths], list(map(len, boxes))),
+        labels=np.array(classes)[np.concatenate(labels)],
+    )
+    data = stoker.read_images(paths).join(frame, on="file", gather=True)
+    data = data.transform(T.Stack(corners, into="boxes", per_item=True))
+    data = data.cast(boxes=stoker.Boxes(), labels=stoker.PerObject(classes=classes))
+
+    def item(way, row):
+        image = cv2.imread(paths[row], cv2.IMREAD_COLOR_RGB)
+        moved = boxes[row] * side / np.float32(image.shape[1::-1] * 2)
+        return tensor(cv2.resize(image, (side, side))), (torch.from_numpy(moved), torch.from_numpy(labels[row]))
+
+    return contest(data.transform(T.Resize((side, side))), [("OpenCV, with the boxes grouped beforehand", None)], item)

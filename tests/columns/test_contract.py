@@ -151,6 +151,54 @@ def test_a_column_is_the_same_whichever_others_are_asked_for(axes, step):
         np.testing.assert_equal(loaded(data, name)[name], together[name])
 
 
+OBJECTS = ("boxes", "keypoints", "masks", "labels")
+
+
+def with_objects():
+    """The block as an object, with its middle as its point."""
+    data = marked(2).select("image", "mask", "points", "label")
+    middles, masks = (np.array([sample[name] for sample in data]) for name in ("points", "mask"))
+    boxes, labels = np.concatenate([middles - 3, middles + 3], axis=2), np.arange(COUNT)[:, None]
+    data = data.with_columns(boxes=boxes, keypoints=middles[:, None], masks=masks[:, None], labels=labels)
+    return data.cast(
+        boxes=stoker.Boxes(), keypoints=stoker.Keypoints(), masks=stoker.ObjectMasks(), labels=stoker.PerObject()
+    )
+
+
+@pytest.mark.parametrize("step", FLAT, ids=str)
+def test_objects_stay_with_their_pixels_whichever_columns_are_asked_for(step):
+    data, left = with_objects().transform(step), 0
+
+    batch = loaded(data, *data.schema)
+
+    for slot, (boxes, keypoints, masks, labels) in enumerate(zip(*map(batch.get, OBJECTS), strict=True)):
+        assert np.array_equal(masks.any(axis=0), batch["mask"][slot] == 1)
+        assert labels.tolist() == [slot] * len(boxes)
+        for box, ((*point, visible),), mask in zip(boxes, keypoints, masks, strict=True):
+            centres = np.argwhere(mask)[:, ::-1] + 0.5
+            assert ((box[:2] - 0.51 <= centres) & (centres <= box[2:] + 0.51)).all()
+            assert not visible or point == pytest.approx(batch["points"][slot][0], abs=1e-3)
+            left += visible
+    assert left >= COUNT // 2
+    for name in OBJECTS:
+        np.testing.assert_equal(loaded(data, name)[name], batch[name])
+        for value in batch[name]:
+            assert all(side in (None, real) for side, real in zip(data.schema[name].shape, value.shape, strict=True))
+            assert value.dtype == data.schema[name].dtype
+
+
+@pytest.mark.parametrize("step", COLOURS, ids=str)
+def test_a_change_of_colour_leaves_objects_alone(step):
+    np.testing.assert_equal(loaded(with_objects().transform(step), *OBJECTS), loaded(with_objects(), *OBJECTS))
+
+
+@pytest.mark.parametrize("step", UNRECORDED, ids=lambda step: type(step).__name__)
+@pytest.mark.parametrize("name", OBJECTS[:3])
+def test_a_step_that_gives_no_record_refuses_objects(step, name):
+    with pytest.raises(stoker.DataError, match=f"cannot move '{name}'"):
+        with_objects().select("image", name, "label").transform(step)
+
+
 @pytest.mark.parametrize("step", COLOURS, ids=str)
 def test_a_change_of_colour_leaves_the_other_kinds_alone(step):
     names = ("mask", "fine_mask", "points", "fine_points", "label", "tokens")

@@ -29,7 +29,7 @@ def axes_of(schema: Schema) -> dict[str, int]:
 def followers_of(schema: Schema, moved: Collection[str]) -> dict[str, str]:
     """The columns that have to follow when these are moved, each with the column that it belongs to."""
     axes = axes_of(schema)
-    of_objects = {name: group.image for group in groups_of(schema) for name in group.kinds}
+    of_objects = {name: group.image for group in groups_of(schema, strict=True) for name in group.kinds}
     if deep := [name for name, image in of_objects.items() if axes[image] == 3]:
         raise DataError(
             f"column {deep[0]!r} cannot follow {of_objects[deep[0]]!r}: objects lie on images, not volumes."

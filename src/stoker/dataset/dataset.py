@@ -114,7 +114,7 @@ class Dataset:
         lines = [f"Dataset of {counted(len(self), 'sample')}"]
         lines += [f"  {name:{width}}  {kind}" for name, kind in self.schema.items()]
         if name := self._class_column:
-            lines.append(f"  classes: {some(self.schema[name].classes or ())}")
+            lines.append(f"  classes: {some(each for each in self.schema[name].classes or () if each != '')}")
         if steps := _outline(self._node):
             lines.append(f"  steps: {', '.join(steps)}")
         if self.schema.stale:

@@ -68,6 +68,18 @@ def test_an_image_with_no_row_or_a_blank_one_has_no_objects(tmp_path):
     assert (listed(data, "boxes"), listed(data, "pet")) == ([[[15, 15, 35, 35]], [], []], [[1], [], []])
 
 
+def test_gathered_boxes_are_refused_until_they_are_cast(tmp_path):
+    for name in "ab":
+        PIL.Image.new("RGB", (100, 100)).save(tmp_path / f"{name}.png")
+    table = {"file": ["a", "b"], "box": BOXES[0]}
+
+    data = stoker.read_images(tmp_path).join(table, on="file", gather=True)
+
+    with pytest.raises(stoker.DataError, match=r"cast\(box=stoker.Boxes"):
+        data.transform(CROP)
+    assert listed(data.cast(box=stoker.Boxes()).transform(CROP), "box") == [[], [[15, 15, 35, 35]]]
+
+
 def test_dicts_of_objects_are_refused_until_a_map_takes_them_apart():
     datasets = pytest.importorskip("datasets")
     image = PIL.Image.new("RGB", (100, 100))

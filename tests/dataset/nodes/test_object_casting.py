@@ -154,6 +154,7 @@ def test_a_map_of_instance_numbers_is_not_taken_for_one_mask():
         (["[1, 0]", ""], None, [[1, 0], []]),
         (["dog", None], ["cat", "dog"], [[1], []]),
         ([1, 0], None, [[1], [0]]),
+        ([["dog", "cat"], []], ["", "cat", "", "dog"], [[3, 1], []]),
         ([["dog", "cat"], []], None, [["dog", "cat"], []]),
     ],
     ids=str,

@@ -77,7 +77,7 @@ def test_features_give_kinds_and_classes():
 
 
 def test_jpegs_go_through_the_native_decoder_and_lists_are_padded():
-    data = from_dataset(table()).transform(T.Resize((8, 8)))
+    data = from_dataset(table()).select("image", "tokens").transform(T.Resize((8, 8)))
     loader = Loader(data, 3, fields=("image", "tokens", "tokens_length"))
 
     (images, tokens, lengths), *_ = loader

@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.columns.deferred import Deferred
 from stoker.columns.objects.flat import flattened, split
-from stoker.columns.objects.kinds import UNPADDED, Boxes, Keypoints, Objects
+from stoker.columns.objects.kinds import IN_LISTS, Boxes, Keypoints, Objects
 from stoker.columns.objects.masks import ObjectMasks
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, as_array, in_one_type, is_missing
@@ -23,6 +23,10 @@ def conformed(name: str, kind: Objects, values: Any, stored: tuple[int | None, .
     if isinstance(values, Deferred):
         return values
     if isinstance(kind, Boxes):
+        if all(type(cell) is np.ndarray and cell.ndim == 2 and cell.shape[1] == 4 for cell in values):
+            boxes, counts = flattened(values)
+            if boxes.dtype.kind in "iuf" and not np.isnan(boxes).any():
+                return split(boxes.astype(np.float32, copy=False), counts)
         return [_boxes(name, _numbers(name, cell)) for cell in values]
     if isinstance(kind, Keypoints):
         return _alike(name, [_points(name, _numbers(name, cell), kind.shape, stored) for cell in values])
@@ -31,7 +35,7 @@ def conformed(name: str, kind: Objects, values: Any, stored: tuple[int | None, .
     cells = list(map(items_of, values))
     firsts = [cell[0] for cell in cells if len(cell)]
     are_text = any(isinstance(first, str | bytes | dict | None) for first in firsts)
-    if are_text or kind.dtype == "object" or (not firsts and kind.dtype in UNPADDED):
+    if are_text or kind.dtype == "object" or (not firsts and kind.dtype in IN_LISTS):
         return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
     arrays = [as_array(cell, f"column {name!r}") for cell in cells]
     # NumPy makes floats of an empty list.
@@ -42,6 +46,8 @@ def conformed(name: str, kind: Objects, values: Any, stored: tuple[int | None, .
 
 def items_of(cell: Any) -> Any:
     """The list or array in a cell, which may be missing, JSON, or the value of its only object."""
+    if isinstance(cell, list | tuple):
+        return list(cell)
     if isinstance(cell, str) and cell.lstrip().startswith("["):
         # Python writes lists with single quotes, and may write tuples.
         for text in (cell, cell.translate(str.maketrans("'()", '"[]'))):
@@ -49,8 +55,6 @@ def items_of(cell: Any) -> Any:
                 return json.loads(text)
             except (ValueError, RecursionError):
                 continue
-    if isinstance(cell, list | tuple):
-        return list(cell)
     if hasattr(cell, "shape") and len(cell.shape):
         return as_array(cell)
     return [] if is_missing(cell) or (isinstance(cell, str) and not cell.strip()) else [cell]

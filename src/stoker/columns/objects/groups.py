@@ -69,15 +69,20 @@ class Group:
         return own
 
 
-def groups_of(schema: Schema) -> list[Group]:
-    """The sets of objects that a dataset's columns describe."""
-    members: dict[str, dict[str, Objects]] = {}
+def groups_of(schema: Schema, *, strict: bool = False) -> list[Group]:
+    """The sets of objects that a dataset's columns describe.
+
+    A column that has lost its image or its boxes can still be batched, so it is left out, or if `strict` refused.
+    """
+    members: dict[tuple[str, str], dict[str, Objects]] = {}
     for name, kind in schema.items():
         if isinstance(kind, Objects):
             if not is_in_pipeline_form(kind):
                 raise Refusal(f"column {name!r} is declared as {kind}. Give that kind to cast, which converts it.")
-            members.setdefault(_anchor(name, schema), {})[name] = kind
-    return [Group(image_of(anchor, schema), anchor, kinds, schema.stale) for anchor, kinds in members.items()]
+            with suppress(*(() if strict else (DataError,))):
+                anchor = _anchor(name, schema)
+                members.setdefault((image_of(anchor, schema), anchor), {})[name] = kind
+    return [Group(*owners, kinds, schema.stale) for owners, kinds in members.items()]
 
 
 def image_of(name: str, schema: Schema) -> str:
@@ -107,12 +112,11 @@ def with_owner(name: str, kind: Objects, schema: Schema) -> Objects:
 def owners_among(schema: Schema, kept: Collection[str]) -> dict[str, str]:
     """For each column of objects whose owner is not kept, a column that can take its place."""
     owners = {}
-    with suppress(DataError):
-        for group in groups_of(schema):
-            placed = [name for name, kind in group.kinds.items() if name in kept and not isinstance(kind, PerObject)]
-            for name, kind in group.kinds.items():
-                if kind.of not in kept and placed:
-                    owners[name] = placed[0] if isinstance(kind, PerObject) else group.image
+    for group in groups_of(schema):
+        placed = [name for name, kind in group.kinds.items() if name in kept and not isinstance(kind, PerObject)]
+        for name, kind in group.kinds.items():
+            if kind.of not in kept and placed:
+                owners[name] = placed[0] if isinstance(kind, PerObject) else group.image
     return owners
 
 

@@ -18,8 +18,8 @@ from stoker.core.values import Array
 
 #: Rounding may leave a point on the edge of an image this many pixels to either side of it.
 _ROUNDING = 1e-3
-#: Values of these types stay in lists.
-UNPADDED = ("str", "bytes", "object")
+#: A sample has its values of these types in a list, and not an array.
+IN_LISTS = ("str", "bytes", "object")
 
 
 @dataclass(frozen=True, repr=False)
@@ -159,7 +159,7 @@ class Keypoints(Objects):
 class PerObject(Objects):
     """Any other value that each object has, such as its class. It goes when its object does.
 
-    With `classes`, names become numbers. Without, text stays text, and batches hold it as lists.
+    With `classes`, names become numbers. Without, text stays text.
 
     Args:
         of: The column of boxes, masks or keypoints that it belongs to.
@@ -171,7 +171,7 @@ class PerObject(Objects):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.dtype in UNPADDED:
+        if self.dtype == "object":
             settle(self, collate=list)
 
 

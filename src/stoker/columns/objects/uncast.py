@@ -16,7 +16,7 @@ _SIZES = [
 ]
 _MENTIONS_BOXES = re.compile(r"(.*[-_ /.])?(b|bounding|bnd)?box(es)?([-_ /.].*)?")
 #: Where the shape tells little, `num_boxes` and `box_scores` must not pass for boxes.
-_NAMES_BOXES = re.compile(r"(.*[/.]|gt_)?(boxes|(b|bnd|bounding[-_ ]?)box(es)?)")
+_NAMES_BOXES = re.compile(r"(.*[/.]|gt_)?(b|bnd|bounding[-_ ]?)?box(es)?")
 
 
 def side_columns(columns: Iterable[str]) -> list[str]:
@@ -60,8 +60,8 @@ def check_boxes_are_cast(step: str, schema: Schema) -> None:
             advice = f"Declare it, with its format, as in {cast_call(name, 'Boxes(format=...)')}"
         elif name in sides and len(sides) > 1:
             advice = (
-                'Join the four columns with T.Stack([left, top, right, bottom], into="boxes", per_item=True), '
-                "and cast(boxes=stoker.Boxes())"
+                f'Put {sides} in the order of their format, join them with T.Stack([...], into="boxes", '
+                "per_item=True), and cast(boxes=stoker.Boxes(format=...))"
             )
         elif keys and not schema.named(Boxes):
             advice = f"Make a column of its {keys[0]!r} in a map, and cast(boxes=stoker.Boxes(format=...))"
@@ -80,6 +80,6 @@ def cast_call(name: str, kind: str) -> str:
 def _is_like_boxes(name: str, kind: Kind) -> bool:
     if kind.shape and kind.shape[-1] == 4 and len(kind.shape) <= 2:
         return bool(_MENTIONS_BOXES.fullmatch(name))
-    # A table's text may be JSON.
-    may_be_lists = kind.shape is None or kind.shape[:1] == (None,) or kind.dtype == "str"
+    # A table's text may be JSON, but a `box` of text is more likely part of an address.
+    may_be_lists = kind.shape is None or kind.shape[:1] == (None,) or (kind.dtype == "str" and name != "box")
     return may_be_lists and bool(_NAMES_BOXES.fullmatch(name))

@@ -1,5 +1,6 @@
 """Declaring a column's kind."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -83,7 +84,9 @@ class Declare:
 
     def check_classes(self, old: Kind) -> None:
         new = self.kind
-        if new.classes and (len(set(new.classes)) < len(new.classes) or new.dtype in _TEXT):
+        # An empty name stands where a number has no class, as among COCO's.
+        names = [name for name in new.classes or () if name != ""]
+        if new.classes and (len(set(names)) < len(names) or new.dtype in _TEXT):
             raise ValueError(f"classes are different names, and make {self.column!r} numbers; got {some(new.classes)}.")
         if new.classes and old.classes not in (None, new.classes):
             raise DataError(
@@ -144,6 +147,9 @@ class Declare:
 
     def _numbered(self, values: Any) -> Any:
         """Class numbers, from names, lists of names, or numbers that may themselves be the names."""
+        if isinstance(values, list) and set(map(type, values)) == {str}:
+            with suppress(KeyError):
+                return np.fromiter(map(self._class_numbers.__getitem__, values), np.int64, len(values))
         if _all(str | None, values) or (self.kind.dtype is None and _all(bytes, values)):
             return np.array([self._class_number(name) for name in self._text(values)], np.int64)
         if _all(list, values) and all(_all(str, names) for names in values):

@@ -13,7 +13,7 @@ from stoker.columns.kinds import Kind, Mask
 from stoker.columns.objects.conforming import conformed, corners, in_flat, items_of, point_shape
 from stoker.columns.objects.flat import flattened, samples_of, split
 from stoker.columns.objects.groups import image_of, with_owner
-from stoker.columns.objects.kinds import UNPADDED, Boxes, Keypoints, Objects, PerObject, is_in_pipeline_form
+from stoker.columns.objects.kinds import IN_LISTS, Boxes, Keypoints, Objects, PerObject, is_in_pipeline_form
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, Refusal
@@ -46,11 +46,12 @@ class DeclareObjects(Declare):
         known = Kind() if schema.stale else old
         kind = with_owner(name, self._kind_after(old, known), schema)
         image = None
-        if not isinstance(kind, PerObject) and (self.needs_sizes or not isinstance(old, Objects)):
+        if not isinstance(kind, PerObject) and (self.needs_sizes or type(old) is not type(kind)):
             with suppress(*(() if self.needs_sizes else (DataError,))):
                 image = image_of(name, Schema({**schema, name: kind}))
         if isinstance(kind, PerObject):
-            run = partial(self._values, kind, bool(self.kind.classes) and (self.regrouped or not old.classes))
+            plain = Declare(name, Kind(None, kind.dtype, classes=kind.classes))
+            run = partial(self._values, kind, plain, bool(self.kind.classes) and (self.regrouped or not old.classes))
         else:
             run = partial(self._placed, known.shape, image)
         guides = {name: (image,)} if image else None
@@ -80,17 +81,16 @@ class DeclareObjects(Declare):
         dtype = new.dtype or ("int64" if new.classes else None if is_text else known.dtype)
         return replace(new, shape=shape and (None, *shape[1:]), dtype=dtype, classes=new.classes or old.classes)
 
-    def _values(self, kind: Objects, numbers_classes: bool, batch: Batch, keys: Keys) -> Batch:
+    def _values(self, kind: Objects, plain: Declare, numbers_classes: bool, batch: Batch, keys: Keys) -> Batch:
         values = batch[self.column]
         if numbers_classes:
             # A table may give an image without objects one row of blanks.
             values = [[] if len(cell) == 1 and is_missing(cell[0]) else cell for cell in map(items_of, values)]
         values = conformed(self.column, replace(kind, dtype=None) if numbers_classes else kind, values)
-        plain = Declare(self.column, Kind(None, kind.dtype, classes=kind.classes))
 
         def converted(objects: Any) -> Any:
             if not len(objects):
-                return objects if kind.dtype in UNPADDED else np.asarray(objects, kind.dtype)
+                return objects if kind.dtype in IN_LISTS else np.asarray(objects, kind.dtype)
             return plain.converted(objects, numbers_classes)
 
         return {self.column: in_flat(values, converted) if kind.dtype not in (None, "object") else values}

@@ -16,6 +16,7 @@ from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
 from stoker.core.values import evenly_spread, is_missing
 from stoker.dataset.nodes.casting import Declare
+from stoker.dataset.nodes.columns import Beside
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.object_casting import DeclareObjects
 from stoker.dataset.nodes.rows import Rows
@@ -35,8 +36,9 @@ def ready_for(step: Step, node: Node) -> Node:
     if isinstance(step, Declare) or not schema.named(Objects) or not type(step).__module__.startswith("stoker."):
         return node
     loose = [name for name, kind in schema.items() if is_undeclared(kind) and (kind.shape != () or kind.dtype == "str")]
-    guides = (loose or schema.open) and step.bind(schema).guides
-    anchors = [group.anchor for group in groups_of(schema) if group.anchor in guides] if guides else []
+    action = step.bind(schema) if loose or schema.open else None
+    moved = action.writes if action and (action.guides or action.random) else None
+    anchors = [group.anchor for group in groups_of(schema) if group.anchor in moved] if moved else []
     # Only running the user's code shows which columns it adds.
     rows = _some_rows(node, () if schema.open else loose) if anchors else {}
     lists = {name: cells for name, cells in rows.items() if is_undeclared(schema.kind(name)) and _lengths(cells)}
@@ -45,7 +47,9 @@ def ready_for(step: Step, node: Node) -> Node:
     for name, cells in lists.items():
         lengths = _lengths(cells)
         owners = [anchor for anchor in anchors if list(map(len, rows.get(anchor, ()))) == lengths]
-        if len(owners) == 1 and len(set(lengths or ())) > 1 and not any(isinstance(cell, str) for cell in cells):
+        # The column that a join was on only repeats the file's name.
+        is_sure = len(set(lengths or ())) > 1 or any(join.on == name for join in node.all_of(Beside))
+        if is_sure and len(owners) == 1 and not any(isinstance(cell, str) for cell in cells):
             node = Stepped(node, DeclareObjects(name, _typed(PerObject(of=owners[0]), cells)))
         elif owners:
             raise Refusal(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, Self
@@ -147,7 +148,7 @@ class Stack(Learner):
         return made_from(next(filter(follows, map(schema.kind, self.columns)), kind), kind)
 
     def _by_item(self, batch: Batch, keys: Keys) -> Batch:
-        columns = [flattened([numbers(name, block)[0] for block in _lists(name, batch[name])]) for name in self.columns]
+        columns = [_items(name, batch[name]) for name in self.columns]
         counts = columns[0][1]
         for name, (_, own) in zip(self.columns, columns, strict=True):
             if own != counts:
@@ -171,10 +172,14 @@ class Stack(Learner):
         return tuple(names)
 
 
-def _lists(name: str, values: Any) -> list[Array]:
-    if any(np.ndim(row) != 1 for row in values):
-        raise DataError(f"Stack with per_item=True takes a list of numbers in each row, and {name!r} has none.")
-    return blocks(list(values))
+def _items(name: str, values: Any) -> tuple[Array, list[int]]:
+    """The numbers in all the rows' lists, and how many each row has."""
+    with suppress(TypeError):
+        if not isinstance(values[0], str):
+            items, counts = flattened(values)
+            if items.ndim == 1:
+                return numbers(name, items), counts
+    raise DataError(f"Stack with per_item=True takes a list of numbers in each row, and {name!r} has none.")
 
 
 def _flat(name: str, values: Array) -> Array:
