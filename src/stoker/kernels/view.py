@@ -15,7 +15,7 @@ from stoker.kernels.pictures import Arrays, Decoded, Finish, Group
 from stoker.kernels.warp import padded, warp
 
 #: Smaller pictures that are alike are padded sooner all at once, than their margins are painted one by one.
-_PIXELS_WORTH_PAINTING = 96 * 96
+_PIXELS_WORTH_PAINTING = 128 * 128
 
 
 class TooLarge(BaseException):
@@ -83,7 +83,7 @@ class View:
         pixel, sizes = self.pixel(fill if mode == "constant" else 0), before + self.sizes + after
         layout = np.concatenate([before, self.sizes, after])
         is_alike = (layout == layout[:, :1]).all()
-        if mode == "constant" and (not is_alike or sizes[0, 0] * sizes[1, 0] >= _PIXELS_WORTH_PAINTING):
+        if mode == "constant" and (not is_alike or self._is_worth_painting(int(sizes[:, 0].prod()))):
             self._margins_hold(pixel)
             self.geometry.crop(-before, sizes)
             self._is_queued = True
@@ -167,6 +167,12 @@ class View:
         work.enter("collate")
         for array, out in zip(arrays, outs, strict=True):
             out[...] = array.reshape(out.shape)
+
+    def _is_worth_painting(self, pixels: int) -> bool:
+        """For pictures that are alike, with this many pixels once padded. Arrays take narrow margins in one copy."""
+        return pixels >= _PIXELS_WORTH_PAINTING and (
+            pixels >= 2 * self.sizes[:, 0].prod() or not len(self._unchanged())
+        )
 
     def _margins_hold(self, pixel: Array | None) -> None:
         """Get ready for margins of this pixel. Those so far are made now, if they hold another."""

@@ -76,6 +76,11 @@ def test_a_zoom_out_gives_torchvision_s_pixels_boxes_and_masks():
         assert_same_objects(after, theirs)
 
 
+def test_a_zoom_out_takes_torchvision_s_fills_by_type():
+    assert T.RandomZoomOut({tv_tensors.Image: (1, 2, 3), "others": 0}) == T.RandomZoomOut((1, 2, 3))
+    assert T.RandomZoomOut({tv_tensors.Mask: 255, "others": 9}) == T.RandomZoomOut(9, mask_fill=255)
+
+
 def test_an_iou_crop_gives_what_torchvision_does_once_it_has_sanitized():
     dropped = 0
     for before, after in with_records(T.RandomIoUCrop(max_scale=0.8)):

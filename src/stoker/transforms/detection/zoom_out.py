@@ -1,6 +1,6 @@
 """Placing an image on a larger canvas."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,7 @@ class RandomZoomOut(Geometric):
     """Put some of the images at a random place on a larger canvas, so that their objects look smaller, as in SSD.
 
     Args:
-        fill: The value of the canvas in images, or one for each channel.
+        fill: The value of the canvas in images, or one for each channel. torchvision's dict by type is taken too.
         side_range: The lowest and highest ratio of the canvas's sides to the image's.
         p: The probability that an image is changed.
         mask_fill: The value of the canvas in masks.
@@ -36,6 +36,11 @@ class RandomZoomOut(Geometric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.fill, Mapping):
+            fills = {getattr(kind, "__name__", kind): value for kind, value in self.fill.items()}
+            others = fills.get("others")
+            settle(self, fill=fills.get("Image", fills.get("Tensor", others)))
+            settle(self, mask_fill=fills.get("Mask", self.mask_fill or others) or 0)
         settle(self, fill=fill_of("fill", self.fill), mask_fill=whole("mask_fill", self.mask_fill, None))
         settle(self, side_range=span("side_range", self.side_range, 1), p=probability("p", self.p))
 
