@@ -31,6 +31,12 @@ def test_a_length_for_the_boxes_holds_for_all_columns_of_their_objects(pad):
         assert batch["boxes_length"] == batch["labels_length"]
 
 
+def test_free_form_values_of_objects_stay_lists():
+    data = named().with_columns(notes=[[{"a": 1}, {}], [], [{}]]).cast(notes=stoker.PerObject(dtype=object))
+
+    assert stoker.Loader(data, 2, collate={"boxes": stoker.Pad(length=5)}).batch(0, 0)["notes"] == [[{"a": 1}, {}], []]
+
+
 def test_tensorflow_takes_batches_with_any_number_of_objects():
     fields = {name: name for name in ("boxes", "labels", "masks", "keypoints", "names", "boxes_length")}
 

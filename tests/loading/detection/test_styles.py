@@ -138,6 +138,12 @@ def test_a_batch_without_any_object_keeps_its_shapes():
     assert [yolo[key].shape for key in ("cls", "bboxes", "batch_idx", "masks")] == [(0, 1), (0, 4), (0,), (2, 8, 8)]
 
 
+def test_an_empty_list_of_masks_takes_the_size_of_its_image():
+    data = scenes().with_columns(masks=[painted(0), [], painted(2)]).cast(masks=stoker.ObjectMasks())
+
+    assert first(data)[1][1]["masks"].shape == (0, *SIZES[1])
+
+
 def test_the_draws_are_those_of_a_loader_without_detection():
     turn = T.RandomApply([T.RandomRotation(20)])
     data = stoker.concat(scenes().transform(turn), scenes()).transform(T.RandomResizedCrop(24), T.ColorJitter(0.4))

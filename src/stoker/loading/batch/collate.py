@@ -10,7 +10,6 @@ import numpy as np
 from stoker.columns.deferred import Deferred, Stacked, realized_together
 from stoker.columns.fields import arranger, names_in
 from stoker.columns.kinds import Image, Kind, Plain, Volume
-from stoker.columns.objects.kinds import PerObject
 from stoker.columns.objects.outlines import Outlines, Padded
 from stoker.columns.pad import Pad, Unpaddable
 from stoker.columns.pending import Pending
@@ -54,7 +53,7 @@ class Collator:
         # A table may have thousands of columns of plain numbers, which need nothing.
         kinds = {name: kind for name, kind in schema.items() if type(kind) is not Plain or kind.dtype == "object"}
         self._custom: dict[str, Callable[..., Any]] = {n: kind.collate for n, kind in kinds.items() if kind.collate}
-        self._custom.update(collate or {})
+        self._custom |= {name: Pad() for name, kind in kinds.items() if is_text(kind)} | dict(collate or {})
         self.users = {name: UsersCode(fn) for name, fn in self._custom.items() if not isinstance(fn, Pad)}
         self._measured = {
             name + _LENGTH: name
@@ -198,7 +197,7 @@ class Collator:
             keys = partial(draw.keys, f"collate {name}")
             return self.users[name].run(lambda: function(list(values)), keys, draw.epoch, values)
         try:
-            if isinstance(self._schema.get(name), PerObject) and is_text(values, self._schema[name]):
+            if is_text(self._schema.kind(name), values):
                 return padded_text(function, values)
             return function(values, self._schema.kind(name).dtype)
         except Unpaddable as error:

@@ -1,6 +1,6 @@
 """Padding the columns of objects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from stoker.columns.kinds import Kind
 from stoker.columns.objects.flat import split
 from stoker.columns.objects.groups import groups_of
+from stoker.columns.objects.kinds import PerObject
 from stoker.columns.pad import Pad
 from stoker.columns.schema import Schema
 
@@ -20,11 +21,15 @@ def padded_alike(schema: Schema, collate: Any) -> Any:
     alike: dict[str, Pad] = {}
     for group in groups_of(schema):
         if pads := [collate[name] for name in (group.anchor, *group.kinds) if isinstance(collate.get(name), Pad)]:
-            alike |= dict.fromkeys(group.kinds, replace(pads[0], value=0))
+            names = [name for name, kind in group.kinds.items() if kind.dtype != "object"]
+            alike |= dict.fromkeys(names, replace(pads[0], value=0))
     return {**alike, **collate} if alike else collate
 
 
-def is_text(values: list[Any], kind: Kind) -> bool:
+def is_text(kind: Kind, values: Sequence[Any] = ()) -> bool:
+    """Whether a column holds text for each object."""
+    if not isinstance(kind, PerObject):
+        return False
     return kind.dtype in ("str", "bytes") or isinstance(next((own[0] for own in values if len(own)), 0), str | bytes)
 
 

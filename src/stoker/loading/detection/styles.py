@@ -15,7 +15,8 @@ from stoker.columns.objects.flat import samples_of, split
 from stoker.core import work
 from stoker.core.arguments import one_of
 from stoker.core.errors import DataError
-from stoker.core.values import Array, Batch, as_array, is_tensor
+from stoker.core.nested import tensor_type
+from stoker.core.values import Array, Batch, as_array
 
 #: Ultralytics' masks have one pixel for this many of the image, along each side.
 _MASK_STRIDE = 4
@@ -192,7 +193,7 @@ def _packed(targets: Targets, objects: Batch, **each: Any) -> Batch:
 def _samples(packed: Batch) -> list[Batch]:
     counts = packed["counts"]
     columns = {
-        name: flat.split_with_sizes(counts) if is_tensor(flat) else split(flat, counts)
+        name: flat.split_with_sizes(counts) if type(flat) is tensor_type() else split(flat, counts)
         for name, flat in packed["objects"].items()
     } | packed["each"]
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]

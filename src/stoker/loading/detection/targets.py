@@ -92,7 +92,11 @@ class Targeting:
     def packed(self, batch: Batch, images: Any, sizes: Array, rows: Array, valid: Array) -> tuple[Any, Batch]:
         """The images and the rest of a batch, as the style packs them."""
         columns = dict(self._columns)
-        masks = list(batch[columns.pop("masks")]) if "masks" in columns else None
+        masks = None
+        if "masks" in columns:
+            # An empty list of masks has no size of its own.
+            sides = zip(batch[columns.pop("masks")], sizes.tolist(), strict=True)
+            masks = [own if len(own) else np.zeros((0, *size), np.uint8) for own, size in sides]
         objects = {key: np.concatenate(batch[name]) for key, name in columns.items() if key != "boxes"}
         boxes, counts = flattened(batch[columns["boxes"]])
         labels = objects.pop("labels", np.zeros(len(boxes))).astype(np.int64) + self.shift
