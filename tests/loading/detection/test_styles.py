@@ -161,6 +161,10 @@ def test_other_fields_can_stand_beside_it():
     assert (len(images), valid.tolist(), counts.tolist()[:3]) == (4, [True, True, True, False], [2, 0, 1])
 
 
+def test_jax_gets_the_same_values():
+    np.testing.assert_equal(map_leaves(np.asarray, first(scenes(further=True), to="jax")), first(scenes(further=True)))
+
+
 def test_processes_give_the_same_batches():
     data = scenes(further=True).transform(T.RandomHorizontalFlip()).map(dict, reads="labels")
 

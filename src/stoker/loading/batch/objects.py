@@ -12,6 +12,7 @@ from stoker.columns.objects.groups import groups_of
 from stoker.columns.objects.kinds import PerObject
 from stoker.columns.pad import Pad
 from stoker.columns.schema import Schema
+from stoker.core.errors import DataError
 
 
 def padded_alike(schema: Schema, collate: Any) -> Any:
@@ -19,7 +20,12 @@ def padded_alike(schema: Schema, collate: Any) -> Any:
     if not isinstance(collate, Mapping):
         return collate
     alike: dict[str, Pad] = {}
-    for group in groups_of(schema):
+    try:
+        groups = groups_of(schema)
+    except DataError:
+        # Objects that were parted from their image can still be loaded, each column by itself.
+        return collate
+    for group in groups:
         if pads := [collate[name] for name in (group.anchor, *group.kinds) if isinstance(collate.get(name), Pad)]:
             names = [name for name, kind in group.kinds.items() if kind.dtype != "object"]
             alike |= dict.fromkeys(names, replace(pads[0], value=0))
