@@ -54,6 +54,7 @@ LATER_STEPS = [
     T.Mosaic(24, 0.7, scale=0.5, translate=0.1),
 ]
 BOX_STEPS = [T.RandomIoUCrop()]
+VIEWS = T.Views(stack=[[T.RandomCrop(24)]] * 2)
 MIXERS = [T.MixUp(num_classes=2), T.CutMix(num_classes=2)]
 VOLUME_STEPS = [T.RandomDepthFlip(), T.RandomPatch((2, 3, 3))]
 
@@ -102,6 +103,8 @@ def draws():
         data = boxed if step in BOX_STEPS else pictures
         (images,) = epoch(data.transform(step), "image", size=6, collate={"image": list})
         found[step] = [_summary(np.array(image)) for image in images]
+    (stacks,) = epoch(pictures.transform(VIEWS, T.RandomHorizontalFlip()), "stack", size=6)
+    found[VIEWS] = [_summary(np.array(view)) for views in stacks[:3] for view in views]
     for step in MIXERS:
         found[step] = [round(1000 * batch[1][0], 1) for batch in epoch(pictures.transform(step), "label", size=2)]
     for step in VOLUME_STEPS:

@@ -5,6 +5,7 @@ On uint8 the sums are Pillow's, in the order that `native/augment/colour.h` does
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def adjust_in_turns(pictures: list[Array], turns: Sequence[Sequence[str]], amoun
     """`adjust` for each row of names and of amounts. "grey" can only come in a turn that is the only one."""
     dtype, channels = pictures[0].dtype, pictures[0].shape[2]
     numbers = _NUMBERS_FOR_GREY if channels == 1 else _NUMBERS
-    kinds = np.array([[numbers.get(name, -1) for name in names] for names in turns]).reshape(-1, len(pictures)).T
+    kinds = np.fromiter(map(numbers.get, chain(*turns), repeat(-1)), np.int32).reshape(-1, len(pictures)).T
     kernels, results, amounts = native.augment_kernels(), list(pictures), amounts.astype(np.float32).T
     if kernels is None or dtype != np.uint8:
         for slot, turn in np.argwhere(kinds >= 0).tolist():
@@ -42,17 +43,14 @@ def adjust_in_turns(pictures: list[Array], turns: Sequence[Sequence[str]], amoun
             change = partial(_deep, kernels, name) if is_native else _TWINS[name]
             results[slot] = change(results[slot], amounts[slot, turn])
         return results
-    chosen = (kinds >= 0).any(axis=1)
-    slots = np.flatnonzero(chosen).tolist()
-    for slot in slots:
-        shape = pictures[slot].shape
-        results[slot] = np.empty((shape[0], shape[1], 1) if turns[0][slot] == "grey" else shape, dtype)
-    kernels.adjust(
-        [bytes_of(pictures[slot]) for slot in slots],
-        [results[slot] for slot in slots],
-        kinds[chosen].ravel().tolist(),
-        amounts[chosen].ravel().tolist(),
-    )
+    slots = (kinds >= 0).any(axis=1).nonzero()[0]
+    sources, outs, names = [], [], turns[0]
+    for slot in slots.tolist():
+        picture = pictures[slot]
+        results[slot] = out = np.empty((*picture.shape[:2], 1) if names[slot] == "grey" else picture.shape, dtype)
+        sources.append(picture if picture.flags.c_contiguous else bytes_of(picture))
+        outs.append(out)
+    kernels.adjust(sources, outs, kinds[slots].ravel().tolist(), amounts[slots].ravel().tolist())
     return results
 
 
