@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -168,6 +169,17 @@ def test_torchvisions_transforms_are_taken_as_a_dataset_takes_them():
         T.Views(local=[compose] * 8)
 
 
+def test_five_crops_are_torchvisions():
+    from torchvision.transforms.v2.functional import five_crop
+
+    ends = slice(None, 20), slice(-20, None)
+    corners = [[T.Wrap(itemgetter((y, x)), takes="array")] for y in ends for x in ends]
+
+    crops = dataset(PICTURES).transform(T.Views(crops=[*corners, [T.CenterCrop(20)]]))[0]["crops"]
+
+    assert np.array_equal(crops, five_crop(Image.fromarray(PICTURES[0]), [20, 20]))
+
+
 class Annotated:
     """Two objects in each picture, with a mask and an enlargement."""
 
@@ -250,6 +262,9 @@ def test_what_cannot_be_done_is_refused_at_once(steps, message):
 def test_a_stack_refuses_to_leave_a_mask_behind():
     with pytest.raises(stoker.DataError, match="leave 'mask' out with select"):
         dataset(PICTURES, PICTURES[..., 0]).transform(T.Views(a=[[FLIP]]))
+    late = dataset(PICTURES).transform(T.Views(a=[[], []])).with_columns(mask=PICTURES[..., 0])
+    with pytest.raises(stoker.DataError, match="'mask' cannot follow 'a'"):
+        late.cast(mask=stoker.Mask(of="a")).transform(FLIP)
 
 
 @pytest.mark.parametrize("views", [{}, {"a": 3}, {"a": [FLIP, [FLIP]]}, {"a": [[[FLIP]]]}, {"a": [T.Normalize]}])

@@ -43,11 +43,11 @@ def adjust_in_turns(pictures: list[Array], turns: Sequence[Sequence[str]], amoun
             change = partial(_deep, kernels, name) if is_native else _TWINS[name]
             results[slot] = change(results[slot], amounts[slot, turn])
         return results
-    slots = (kinds >= 0).any(axis=1).nonzero()[0]
-    sources, outs, names = [], [], turns[0]
+    slots = np.flatnonzero((kinds >= 0).any(axis=1))
+    sources, outs = [], []
     for slot in slots.tolist():
         picture = pictures[slot]
-        results[slot] = out = np.empty((*picture.shape[:2], 1) if names[slot] == "grey" else picture.shape, dtype)
+        results[slot] = out = np.empty((*picture.shape[:2], 1) if turns[0][slot] == "grey" else picture.shape, dtype)
         sources.append(picture if picture.flags.c_contiguous else bytes_of(picture))
         outs.append(out)
     kernels.adjust(sources, outs, kinds[slots].ravel().tolist(), amounts[slots].ravel().tolist())

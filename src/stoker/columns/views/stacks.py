@@ -62,6 +62,9 @@ def bound_to(step: Step, schema: Schema) -> Action:
             f"{describe(step)} cannot act on {next(iter(stacks))!r}, which stacks several views. "
             "Put it in the chains of T.Views, or name other images in columns=."
         )
+    for name, guides in (action.guides or {}).items():
+        if owners := sorted(stacks.keys() & guides):
+            raise DataError(f"{name!r} cannot follow {owners[0]!r}, which stacks several views. Give each view a name.")
     inner = step.bind(Schema({**schema, **{name: kind.view for name, kind in stacks.items()}}, schema))
 
     def run(batch: Batch, keys: Keys) -> Batch:
