@@ -68,7 +68,7 @@ def save_copies(data: Dataset, tiler: Tiler, count: int, folder: Path, seed: int
             paths = [root / f"{stems[row]}_{number:03}.png" for root in roots]
             if any(map(os.path.lexists, paths)):
                 continue
-            tile = tiler.tile(loader.batch(number, row), 0)
+            tile = tiler.tiles(loader.batch(number, row), 0)[0]
             pictures = [tile.pixels] if tile.mask is None else [tile.pixels, _storable(tile.mask)]
             for pixels, path in zip(pictures, paths, strict=True):
                 save_new(fromarray(pixels), path, sources[row])

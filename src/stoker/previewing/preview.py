@@ -1,12 +1,13 @@
 """`stoker.preview`: batches as the model will see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.fields import names_in
 from stoker.columns.kinds import Image, Kind, Volume
+from stoker.columns.objects.groups import groups_of
 from stoker.core.arguments import whole
 from stoker.core.errors import DataError
 from stoker.dataset.dataset import Dataset
@@ -15,18 +16,21 @@ from stoker.previewing.sheet import Tile, draw_sheet
 from stoker.previewing.tiles import Tiler
 
 _TILE, _MOST_IN_A_ROW = 176, 8
+#: Boxes and their names need tiles of twice the size.
+_LARGE_TILE = 356
 
 
 def preview(data: Dataset | Loader, *, batches: int = 4, column: str | None = None, seed: int | None = None) -> Any:
-    """A Pillow image of a few batches after their transforms, with labels and masks. A notebook shows it.
+    """A Pillow image of a few batches after their transforms, with labels, masks and objects. A notebook shows it.
 
-    `Normalize` is undone for display, and a volume shows the slice with the most of its mask.
+    `Normalize` is undone for display, and a volume shows the slice with the most of its mask. Boxes and instance masks
+    have their class's colour. A sample's views and other images stand side by side, and then fewer samples are shown.
 
     Args:
         data: A loader, for up to eight samples of each batch that its next epoch begins with. Its place does not
             change. Or a dataset, for shuffled batches of eight.
-        batches: How many batches to show, one a row.
-        column: The column to show. By default, the first image or volume, or that in the loader's `fields`.
+        batches: How many batches to show.
+        column: The one column to show. By default, the images or the first volume, or those in the loader's `fields`.
         seed: Decides the order and the random transforms. By default the loader's, or 0.
 
     >>> import stoker
@@ -56,8 +60,10 @@ def showing(data: Dataset, column: str | None, name: str = "the dataset", option
     """The dataset, with `column` as its only image if one is named."""
     if column is not None:
         others = [other for other in data.schema.named(Image, Volume) if other != column]
+        others += [name for group in groups_of(data.schema) if group.image in others for name in group.kinds]
         data = data if isinstance(data.schema.kind(column), Image | Volume) else data.cast(**{column: Image()})
         data = data.select(*(other for other in data.schema if other not in others))
+        data = data.cast(**{column: replace(data.schema[column], of=None)}) if data.schema[column].of else data
     if not data.schema.named(Image, Volume):
         raise DataError(f"{name} has no image or volume. If a column holds pictures, name it with {option}.\n{data}")
     if not len(data):
@@ -88,13 +94,21 @@ def sheet_of(data: Dataset, batches: int, like: Loader | None = None, **options:
         for number in range(min(batches, len(loader))):
             batch = loader.batch(epoch, number)
             index = batch["index"][:most].tolist()
-            tiles = [tiler.tile(batch, slot) for slot in range(len(index))]
-            rows.append((f"batch {number}: {_form(batch[tiler.picture], data.schema[tiler.picture], given)}", tiles))
-            listed.append({"index": index, "labels": [tile.label for tile in tiles]})
+            each = len(tiler.tiles(batch, 0))
+            across = max(1, _MOST_IN_A_ROW // (2 if tiler.groups else 1) // each)
+            across = across if tiler.groups or each > 1 else len(index)
+            index = index[: 2 * across] if each > 1 else index
+            samples = [tiler.tiles(batch, slot) for slot in range(len(index))]
+            forms = {name: _form(batch[name], data.schema[name], given) for name in tiler.pictures}
+            named = (f"{name} " * (len(forms) > 1) + form for name, form in forms.items())
+            for start in range(0, len(index), across):
+                caption = "" if start else f"batch {number}: {'; '.join(named)}"
+                rows.append((caption, [tile for tiles in samples[start : start + across] for tile in tiles]))
+            listed.append({"index": index, "labels": [tiles[0].label for tiles in samples]})
     if not rows:
         raise DataError("the loader has no batch to show.")
     legend = tiler.legend([tile for _, tiles in rows for tile in tiles])
-    return Sheet(draw_sheet(rows, _TILE, legend), listed, list(legend))
+    return Sheet(draw_sheet(rows, _LARGE_TILE if tiler.groups else _TILE, legend), listed, list(legend))
 
 
 def _form(pictures: list[Any], kind: Kind, given: Any) -> str:

@@ -1,25 +1,25 @@
 """A picture of batches."""
 
-import colorsys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.core.values import Array
+from stoker.previewing.objects import TINT, Colour, Drawn, colour_of, draw_objects
 
 _GAP = 4
 _LINE = 18
-_TINT = 0.45
-_MOST_IN_LEGEND = 64
+_MOST_IN_LEGEND, _WIDEST_IN_LEGEND = 64, 180
 
 
 class Tile(NamedTuple):
-    """uint8 RGB pixels, the words under them, and class numbers to lay over them."""
+    """uint8 RGB pixels, the words under them, and class numbers and objects to lay over them."""
 
     pixels: Array
     label: str = ""
     mask: Array | None = None
+    objects: Sequence[Drawn] = ()
 
 
 def draw_sheet(rows: Sequence[tuple[str, Sequence[Tile]]], side: int, legend: Mapping[int, str] | None = None) -> Any:
@@ -29,13 +29,15 @@ def draw_sheet(rows: Sequence[tuple[str, Sequence[Tile]]], side: int, legend: Ma
     """
     from PIL import Image, ImageDraw, ImageFont
 
-    colours = {number: _colour(place) for place, number in enumerate(legend or ())}
-    listed = list((legend or {}).items())[:_MOST_IN_LEGEND]
+    colours = {number: colour_of(place) for place, number in enumerate(legend or ())}
+    classes = {each.name: each.colour for _, tiles in rows for tile in tiles for each in tile.objects if each.name}
+    listed = [*((name, colours[n]) for n, name in (legend or {}).items()), *sorted(classes.items())][:_MOST_IN_LEGEND]
     font = ImageFont.load_default(13)
     labelled = any(tile.label for _, tiles in rows for tile in tiles)
     across, down = side + _GAP, _LINE + side + _LINE * labelled + _GAP
     width = _GAP + max(max(across * len(tiles), int(font.getlength(caption)) + _GAP) for caption, tiles in rows)
-    per_line = width // across
+    cell = min(across, _WIDEST_IN_LEGEND)
+    per_line = width // cell
     sheet = Image.new("RGB", (width, down * len(rows) + _LINE * -(-len(listed) // per_line)), "white")
     draw = ImageDraw.Draw(sheet)
 
@@ -48,24 +50,18 @@ def draw_sheet(rows: Sequence[tuple[str, Sequence[Tile]]], side: int, legend: Ma
     for row, (caption, tiles) in enumerate(rows):
         write(_GAP, row * down, caption, width)
         for column, tile in enumerate(tiles):
-            x, y, picture = _GAP + column * across, row * down + _LINE, _fitted(tile, side, colours)
+            x, y, picture = _GAP + column * across, row * down + _LINE, fitted(tile, side, colours)
             sheet.paste(picture, (x + (side - picture.width) // 2, y + (side - picture.height) // 2))
             write(x, y + side, tile.label, side)
-    for place, (number, name) in enumerate(listed):
-        x, y = _GAP + place % per_line * across, down * len(rows) + place // per_line * _LINE
-        draw.rectangle((x, y + 3, x + 12, y + 15), colours[number])
-        write(x + _LINE, y, name, side - _LINE)
+    for place, (name, colour) in enumerate(listed):
+        x, y = _GAP + place % per_line * cell, down * len(rows) + place // per_line * _LINE
+        draw.rectangle((x, y + 3, x + 12, y + 15), colour)
+        write(x + _LINE, y, name, cell - _GAP - _LINE)
     return sheet
 
 
-def _colour(place: int) -> tuple[int, int, int]:
-    """A bright colour, far from those before it."""
-    hue, saturation, value = place * 0.381966 % 1, (1, 0.5, 1)[place // 5 % 3], (1, 1, 0.6)[place // 5 % 3]
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, value))
-    return red, green, blue
-
-
-def _fitted(tile: Tile, side: int, colours: Mapping[int, tuple[int, int, int]]) -> Any:
+def fitted(tile: Tile, side: int, colours: Mapping[int, Colour]) -> Any:
+    """The tile as a Pillow picture whose longer side is `side`. `colours` are those of its mask's values."""
     from PIL import Image
 
     height, width = tile.pixels.shape[:2]
@@ -73,10 +69,12 @@ def _fitted(tile: Tile, side: int, colours: Mapping[int, tuple[int, int, int]]) 
     # Small pictures are shown as the blocks that they are.
     filter = Image.Resampling.NEAREST if 2 * max(height, width) <= side else Image.Resampling.BILINEAR
     picture = Image.fromarray(np.ascontiguousarray(tile.pixels)).resize((size[0], size[1]), filter)
+    if tile.objects:
+        draw_objects(picture, tile.objects, (height, width))
     if tile.mask is None:
         return picture
     mask = np.asarray(Image.fromarray(tile.mask.astype(np.int32)).resize(picture.size, Image.Resampling.NEAREST))
     numbers, places = np.unique(mask, return_inverse=True)
     tints = np.array([colours.get(number, (0, 0, 0)) for number in numbers.tolist()])[places.reshape(mask.shape)]
     pixels = np.asarray(picture)
-    return Image.fromarray(np.where(mask[..., None], pixels + _TINT * (tints - pixels), pixels).astype(np.uint8))
+    return Image.fromarray(np.where(mask[..., None], pixels + TINT * (tints - pixels), pixels).astype(np.uint8))

@@ -1,42 +1,68 @@
 """Samples as pictures that a person can look at."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.kinds import Image, Mask, Volume
+from stoker.columns.objects.groups import Group, groups_of
+from stoker.columns.objects.kinds import Boxes, Keypoints
+from stoker.columns.objects.masks import ObjectMasks
 from stoker.columns.schema import Schema
+from stoker.columns.traits import traits_of
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted_within
 from stoker.core.values import Array, Batch
+from stoker.previewing.objects import Drawn, colour_of, label_column
 from stoker.previewing.sheet import Tile
 from stoker.transforms.colour.normalize import Normalize
 
 
 class Tiler:
-    """Knows which columns to show: the first image or volume, the first mask, and the label, caption or path.
+    """Knows which columns to show: the images or the first volume, their objects, the first mask, and the label,
+    caption or path.
 
-    Of each sort, one that a loader's `fields` name goes first.
+    Where a loader's `fields` name some of a sort, those are shown.
     """
 
     def __init__(self, schema: Schema, steps: Sequence[Any], fields: Sequence[str] = ()) -> None:
-        def first(names: Sequence[str]) -> str | None:
-            return min(names, key=lambda name: name not in fields, default=None)
+        def chosen(names: Sequence[str]) -> list[str]:
+            return [name for name in names if name in fields] or list(names)
 
         usual = [name for name in ("label", "cls", "caption") if name in schema]
         # Whatever else the model is given, if it is one number or text.
         given = [name for name in fields if name in schema and schema[name].shape == () and name != "path"]
-        self.picture = str(first(schema.named(Image, Volume)))
-        self.mask = first(schema.named(Mask))
-        self.label = first(usual + given) or ("path" if "path" in schema else None)
-        self.columns = [name for name in (self.picture, self.mask, self.label) if name is not None]
-        self._schema = schema
-        self._normalizers = [s for s in steps if isinstance(s, Normalize) and self.picture in (s.columns or schema)]
+        first, *others = chosen(schema.named(Image, Volume))
+        images = schema.named(Image)
+        self.pictures = [first, *(name for name in others if name in images and first in images)]
+        self.mask = next(iter(chosen(schema.named(Mask))), None)
+        self.label = next(iter(chosen(usual + given)), "path" if "path" in schema else None)
+        self.groups = [group for group in groups_of(schema) if group.image in self.pictures]
+        of_objects = [name for group in self.groups for name in _drawn_columns(group)]
+        self.columns = [name for name in (*self.pictures, self.mask, self.label, *of_objects) if name is not None]
+        self._schema, self._normalizers = schema, list(_normalizers(steps))
+        owner = self.mask and schema[self.mask].of
+        self._masked = owner if owner in self.pictures else "image" if "image" in self.pictures else first
 
-    def tile(self, batch: Batch, slot: int) -> Tile:
-        pixels, mask = batch[self.picture][slot], None if self.mask is None else batch[self.mask][slot]
-        pixels = _channels_last(pixels)
+    def tiles(self, batch: Batch, slot: int) -> list[Tile]:
+        """One for each of a sample's pictures, and for each view in a stack."""
+        views = {}
+        for name in self.pictures:
+            pixels = batch[name][slot]
+            is_stack = np.ndim(pixels) == 4 and not isinstance(self._schema[name], Volume)
+            views |= (
+                {f"{name} {n}": (name, view) for n, view in enumerate(pixels)} if is_stack else {name: (name, pixels)}
+            )
+        label = "" if self.label is None else self.words(batch[self.label][slot])
+        labels = [label] if len(views) == 1 else [*views]
+        if label and len(views) > 1:
+            labels[0] += f": {label}"
+        return [self._tile(batch, slot, *view, words) for view, words in zip(views.values(), labels, strict=True)]
+
+    def _tile(self, batch: Batch, slot: int, name: str, pixels: Array, label: str) -> Tile:
+        pixels, mask = _channels_last(pixels), batch[self.mask][slot] if self.mask and name == self._masked else None
         if mask is not None and mask.shape != pixels.shape[:-1]:
             raise DataError(
                 f"row {batch['index'][slot]} has a picture of shape {pixels.shape[:-1]} and a mask of {mask.shape}."
@@ -45,7 +71,8 @@ class Tiler:
             # The slice with the most of the mask in it.
             depth = (mask != 0).sum(axis=(1, 2)).argmax() if mask is not None and mask.any() else len(pixels) // 2
             pixels, mask = pixels[depth], None if mask is None else mask[depth]
-        return Tile(self._visible(pixels), "" if self.label is None else self.words(batch[self.label][slot]), mask)
+        objects = [each for group in self.groups if group.image == name for each in _objects(group, batch, slot)]
+        return Tile(self._visible(name, pixels), label, mask, objects)
 
     def words(self, label: Any) -> str:
         classes = self._schema[str(self.label)].classes
@@ -60,17 +87,49 @@ class Tiler:
         found = {int(number) for tile in tiles if tile.mask is not None for number in np.unique(tile.mask)}
         return {number: f"mask {_name(number, classes)}" for number in sorted(found - {0})}
 
-    def _visible(self, pixels: Array) -> Array:
+    def _visible(self, name: str, pixels: Array) -> Array:
         """uint8 RGB. Normalize is undone, and what does not lie in 0..1 is stretched over it."""
         if pixels.dtype != np.uint8:
-            values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-            for step in reversed(self._normalizers):
-                values = values * np.asarray(step.std) + np.asarray(step.mean)
-            low, high = values.min(), values.max()
-            if low < -0.01 or high > 1.01:
-                values = (values - low) / ((high - low) or 1)
+            given = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+            steps = [step for step in self._normalizers if name in (step.columns or [name])]
+            steps = [step for step in steps if max(np.size(step.mean), np.size(step.std)) in (1, given.shape[2])]
+            # Views and looked-up pictures each have a Normalize of their own, and the range tells whose is whose.
+            for undone in [*([step] for step in steps), steps]:
+                values = given
+                for step in reversed(undone):
+                    values = values * np.asarray(step.std) + np.asarray(step.mean)
+                if (low := values.min()) >= -0.01 and values.max() <= 1.01:
+                    break
+            else:
+                values = (values - low) / ((values.max() - low) or 1)
             pixels = np.rint(255 * values.clip(0, 1)).astype(np.uint8)
         return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
+
+
+def _normalizers(steps: Iterable[Any]) -> Iterator[Normalize]:
+    for step in steps:
+        yield from [step] if isinstance(step, Normalize) else _normalizers(traits_of(step).parts)
+
+
+def _drawn_columns(group: Group) -> list[str | None]:
+    """Those of its labels, boxes, keypoints and masks."""
+    sorts = (
+        (name for name, kind in group.kinds.items() if isinstance(kind, s)) for s in (Boxes, Keypoints, ObjectMasks)
+    )
+    return [label_column(group), *(next(names, None) for names in sorts)]
+
+
+def _objects(group: Group, batch: Batch, slot: int) -> Iterator[Drawn]:
+    columns = _drawn_columns(group)
+    group.checked(batch)
+    classes = group.kinds[columns[0]].classes if columns[0] else None
+    for number in range(len(batch[group.anchor][slot])):
+        label, *placed = (np.asarray(batch[name][slot][number]) if name else None for name in columns)
+        label = "" if label is None else label.tolist()
+        if isinstance(label, int):
+            yield Drawn(_name(label, classes), colour_of(label), *placed)
+        else:
+            yield Drawn(redacted_within(str(label)), colour_of(zlib.crc32(ascii(label).encode()) % 1000), *placed)
 
 
 def _channels_last(pixels: Array) -> Array:
