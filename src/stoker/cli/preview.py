@@ -82,7 +82,7 @@ def command(
             elif not data.tree.random:
                 raise StokerError("the copies would all be the same. Add a random step, such as --rotate 20 or --flip.")
             else:
-                files = save_copies(data, Tiler(data.schema, recipe), copies, out, seed)
+                files = save_copies(data, Tiler(data), copies, out, seed)
                 report, line = {"files": list(map(str, files))}, f"Saved {len(files):,} copies in {out}"
         except OSError as error:
             raise StokerError(f"cannot write {error.filename or out}: {error.strerror}.") from error

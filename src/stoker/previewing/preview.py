@@ -83,7 +83,7 @@ def sheet_of(data: Dataset, batches: int, like: Loader | None = None, **options:
     """The first batches, or their first samples as `like` gives them. Without it, a few images are drawn many times."""
     given = None if like is None else like.engine.settings
     epoch, most = (0, None) if like is None else (like.epoch, _MOST_IN_A_ROW)
-    tiler = Tiler(data.schema, data.tree.steps(), list(names_in(given.fields)) if given and given.fields else ())
+    tiler = Tiler(data, list(names_in(given.fields)) if given and given.fields else ())
     batches = whole("batches", batches, 1)
     if like is None and data.tree.random and len(data) < options["batch_size"]:
         data = data.tree.taken(np.arange(batches * options["batch_size"]) % len(data))

@@ -1,7 +1,7 @@
 """Samples as pictures that a person can look at."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,10 @@ from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.objects.groups import Group, groups_of
 from stoker.columns.objects.kinds import Boxes, Keypoints
 from stoker.columns.objects.masks import ObjectMasks
-from stoker.columns.schema import Schema
-from stoker.columns.traits import traits_of
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted_within
 from stoker.core.values import Array, Batch
+from stoker.dataset.dataset import Dataset
 from stoker.previewing.objects import Drawn, colour_of, label_column
 from stoker.previewing.sheet import Tile
 from stoker.transforms.colour.normalize import Normalize
@@ -27,7 +26,9 @@ class Tiler:
     Where a loader's `fields` name some of a sort, those are shown.
     """
 
-    def __init__(self, schema: Schema, steps: Sequence[Any], fields: Sequence[str] = ()) -> None:
+    def __init__(self, data: Dataset, fields: Sequence[str] = ()) -> None:
+        schema = data.schema
+
         def chosen(names: Sequence[str]) -> list[str]:
             return [name for name in names if name in fields] or list(names)
 
@@ -42,7 +43,7 @@ class Tiler:
         self.groups = [group for group in groups_of(schema) if group.image in self.pictures]
         of_objects = [name for group in self.groups for name in _drawn_columns(group)]
         self.columns = [name for name in (*self.pictures, self.mask, self.label, *of_objects) if name is not None]
-        self._schema, self._normalizers = schema, list(_normalizers(steps))
+        self._schema, self._normalizers = schema, {name: _normalizers(data, name) for name in self.pictures}
         owner = self.mask and schema[self.mask].of
         self._masked = owner if owner in self.pictures else "image" if "image" in self.pictures else first
 
@@ -90,25 +91,21 @@ class Tiler:
     def _visible(self, name: str, pixels: Array) -> Array:
         """uint8 RGB. Normalize is undone, and what does not lie in 0..1 is stretched over it."""
         if pixels.dtype != np.uint8:
-            given = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-            steps = [step for step in self._normalizers if name in (step.columns or [name])]
-            steps = [step for step in steps if max(np.size(step.mean), np.size(step.std)) in (1, given.shape[2])]
-            # Views and looked-up pictures each have a Normalize of their own, and the range tells whose is whose.
-            for undone in [*([step] for step in steps), steps]:
-                values = given
-                for step in reversed(undone):
-                    values = values * np.asarray(step.std) + np.asarray(step.mean)
-                if (low := values.min()) >= -0.01 and values.max() <= 1.01:
-                    break
-            else:
-                values = (values - low) / ((values.max() - low) or 1)
+            values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+            for step in reversed(self._normalizers[name]):
+                values = values * np.asarray(step.std) + np.asarray(step.mean)
+            low, high = values.min(), values.max()
+            if low < -0.01 or high > 1.01:
+                values = (values - low) / ((high - low) or 1)
             pixels = np.rint(255 * values.clip(0, 1)).astype(np.uint8)
         return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 
 
-def _normalizers(steps: Iterable[Any]) -> Iterator[Normalize]:
-    for step in steps:
-        yield from [step] if isinstance(step, Normalize) else _normalizers(traits_of(step).parts)
+def _normalizers(data: Dataset, name: str) -> list[Normalize]:
+    """Views and looked-up pictures have their own. The user's code hides a column's past, and then any may be its."""
+    own = [stage.step for stage in data.tree.past(name).steps if isinstance(stage.step, Normalize)]
+    steps = data.tree.steps() if data.schema.stale else ()
+    return own or [step for step in steps if isinstance(step, Normalize) and name in (step.columns or [name])]
 
 
 def _drawn_columns(group: Group) -> list[str | None]:

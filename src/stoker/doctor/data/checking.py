@@ -14,6 +14,8 @@ from stoker.doctor.report import Report
 _DROPPABLE = (
     *("unreadable", "truncated", "empty_file", "damaged", "step_fails", "leak", "conflicting_labels", "duplicates"),
     *("ambiguous_rows", "mask_size", "mask_values", "infinite", "nan", "odd_size", "odd_bit_depth", "odd_mode"),
+    *("box_format", "stated_size", "bad_annotations", "empty_boxes", "boxes_outside", "repeated_boxes"),
+    "pictures_without_objects",
 )
 
 
@@ -34,6 +36,7 @@ def check_data(
 
     - Splits: `train/` beside `val/`, `train.csv` beside `test.csv`, a `split` column, or arrays, groups or sheets
       that are named for splits.
+    - COCO, YOLO and VOC folders, with all their splits.
     - Images beside their masks, if most of them pair.
     - Up to eight unnumbered .npy files of one length, as columns.
     - One folder of samples beside tables and notes.

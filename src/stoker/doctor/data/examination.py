@@ -21,6 +21,8 @@ from stoker.doctor.data.checks.reader_notes import remarks
 from stoker.doctor.data.checks.sizes_and_modes import check_forms
 from stoker.doctor.data.checks.steps import run_steps
 from stoker.doctor.data.labels import column_of, guessed_label
+from stoker.doctor.data.objects.checking import ObjectChecks
+from stoker.doctor.data.objects.classes import Classes, check_splits
 from stoker.doctor.data.opening.layout import tables_in
 from stoker.doctor.data.opening.opener import Opener
 from stoker.doctor.data.opening.split_column import divided
@@ -40,8 +42,10 @@ from stoker.storage.files.split_names import SPLIT_COLUMN, role_of, unsplit
 #: the findings whose fixes make one.
 KINDS = (
     *("unreadable", "truncated", "empty_file", "damaged", "step_fails", "leak", "ambiguous_rows", "repeated_rows"),
+    *("box_format", "stated_size", "bad_annotations", "annotations_without_pictures"),
     *("numbers_as_text", "group_leak", "wrong_labels", "conflicting_labels", "spelling", "split_classes"),
     *("files_without_rows", "rows_without_files", "pictures_without_masks", "masks_without_pictures", "mask_size"),
+    *("empty_boxes", "boxes_outside", "repeated_boxes", "missing_classes", "pictures_without_objects"),
     *("mask_values", "odd_columns", "mixed_polarity", "infinite", "nan", "duplicates", "tiny_classes", "imbalance"),
     *("odd_size", "odd_bit_depth", "odd_mode", "constant", "reader_warning", "row_order", "unchecked_table"),
     *("mixed_sizes", "reader_note"),
@@ -88,7 +92,7 @@ class Examination:
             self._label(on, label_column, asked)
         for part in (part for part in self.parts if part.role == "training"):
             part.held_out = [other for other in self.parts if other.role == "held out"]
-        if table is None and _is_path(data) and any("path" in p.schema and p.heavy for p in self.parts):
+        if table is None and _is_path(data) and any("path" in p.schema and p.heavy and not p.groups for p in self.parts):
             self._opener.findings += _unchecked_tables(os.fspath(data))
         if group is not None and self.parts and not any(part.role == "held out" for part in self.parts):
             raise ValueError("a group is compared between training and validation, so it needs a validation set.")
@@ -96,6 +100,7 @@ class Examination:
     def report(self, sample: int | None = None, draw: bool = True) -> Report:
         """`sample` is the most rows to read of each part. `draw` makes thumbnails."""
         findings, tables = list(self._opener.findings), [self._table] if self._table else []
+        labelled: list[Classes] = []
         with caught_warnings(self._warnings):
             mirrors = any(part.role == "held out" for part in self.parts)
             scans, refused = scanned(self.parts, lambda part: Scan(part, _rows(part, sample), mirrors))
@@ -103,10 +108,15 @@ class Examination:
             findings += self._opener.mended_findings()
             for scan in [*scans, *(Scan(table, _rows(table, sample)) for table in tables)]:
                 note_depths(scan)
-                flags, failures = run_steps(scan) if scan.part.data.tree.has_steps() else (None, [])
+                objects = ObjectChecks(scan)
+                findings += objects.findings
+                labelled += [objects.classes] if objects.classes else []
+                flags, failures = run_steps(scan, objects.refused) if scan.part.data.tree.has_steps() else (None, [])
                 findings += [*check_damage(scan), *failures, *check_forms(scan), *check_masks(scan)]
                 findings += check_columns(scan, flags)
             findings += [*check_polarity(scans), *check_duplicates(scans), *check_classes(self.parts, self._group)]
+            findings += check_splits(labelled)
+        counts = {each.part: {str(name): n for name, n in each.counts().items()} for each in labelled}
         findings += remarks([*self.parts, *tables], self._warnings)
         with caught_warnings([]):
             pictures = thumbnails(self.parts) if draw else {}
@@ -114,9 +124,13 @@ class Examination:
             sorted(dict.fromkeys(findings), key=lambda finding: KINDS.index(finding.kind)),
             subject=self._subject(sample),
             setup=["import numpy as np, stoker", *self._opener.setup()],
-            classes={part.name or "all": counts for part in self.parts if (counts := class_counts(part))},
+            classes={part.name or "all": own for part, own in (counts or self._class_counts()).items() if own},
+            unit="object" if counts else "sample",
             thumbnails=pictures,
         )
+
+    def _class_counts(self) -> dict[Part, dict[str, int]]:
+        return {part: class_counts(part) for part in self.parts}
 
     def _open(self, data: Any, masks: Any, name: str | None, variable: str) -> None:
         if _is_path(data):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.kinds import Image, Raster, Volume
+from stoker.columns.objects.groups import Group, groups_of
 from stoker.columns.schema import Schema
-from stoker.core.errors import StokerError, counted
+from stoker.core.errors import DataError, StokerError, counted
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.box_columns import stored_boxes, without_objects
@@ -80,11 +81,20 @@ class Part:
         return self.schema.named(Image, Volume)
 
     @cached_property
+    def groups(self) -> list[Group]:
+        return object_groups(self.schema)
+
+    @cached_property
+    def of_objects(self) -> set[str]:
+        """The columns that the checks of objects read, and the scan does not."""
+        return {name for group in self.groups for name in group.kinds}
+
+    @cached_property
     def cheap(self) -> dict[str, Array]:
         """The columns in memory that hold one value a row. File names are left where they are."""
         found = {}
         for name, kind in self.schema.items():
-            if name != "path" and not isinstance(kind, Raster) and kind.shape in (None, (), (1,)):
+            if name not in ("path", *self.of_objects) and not isinstance(kind, Raster) and kind.shape in (None, (), (1,)):
                 try:
                     values = self.raw.tree.stored(name)
                 except StokerError:
@@ -95,7 +105,7 @@ class Part:
 
     @cached_property
     def heavy(self) -> tuple[str, ...]:
-        return tuple(name for name in self.schema if name not in self.cheap and name != "path")
+        return tuple(name for name in self.schema if name not in self.cheap and name not in ("path", *self.of_objects))
 
     @cached_property
     def repeats(self) -> bool:
@@ -149,6 +159,10 @@ class Part:
     def show(self, rows: Indices, column: str | None = None) -> None:
         if drawn := column or next(iter(self.pictures), None):
             self.shown.update((self.place(row, column), (drawn, row)) for row in rows[:_THUMBNAILS].tolist())
+
+    def show_as(self, places: list[str], rows: Indices, column: str) -> None:
+        """Give thumbnails to places that are not these rows' own, such as lines of their label files."""
+        self.shown.update((place, (column, row)) for place, row in zip(places, rows[:_THUMBNAILS].tolist(), strict=False))
 
     def paths(self, rows: Indices) -> list[str]:
         return list(self.raw.tree.read(rows, "path")["path"])
@@ -230,6 +244,14 @@ class Labelling:
     def _own(self, variable: str) -> str:
         rest = f".select(*(name for name in {variable}.schema if name not in {self.clashing!r}))"
         return variable + rest * bool(self.clashing)
+
+
+def object_groups(schema: Schema) -> list[Group]:
+    """Objects that have no picture are checked as any other lists are."""
+    try:
+        return groups_of(schema)
+    except DataError:
+        return []
 
 
 def _are_single(values: Array) -> bool:

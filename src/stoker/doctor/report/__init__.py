@@ -23,6 +23,7 @@ class Report:
         setup: Lines of Python that define the names which the fixes use.
         stages: The seconds that a sample spends in each stage, in the order of the pipeline.
         classes: For each split, the number of samples in each class.
+        unit: What `classes` counts: "sample", or "object" where pictures have several.
         thumbnails: A small JPEG for some of the findings' files, by the file's name.
 
     >>> slow = Report([Finding("slow_stage", "warning", "decoding takes 90% of the time.")], stages={"decode": 0.009})
@@ -36,6 +37,7 @@ class Report:
     setup: Sequence[str] = field(default=(), kw_only=True)
     stages: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     classes: Mapping[str, Mapping[str, int]] = field(default_factory=dict, kw_only=True)
+    unit: str = field(default="sample", kw_only=True)
     thumbnails: Mapping[str, bytes] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -63,11 +65,12 @@ class Report:
             setup=self.setup or other.setup,
             stages={**self.stages, **other.stages},
             classes={**self.classes, **other.classes},
+            unit=self.unit if self.classes else other.unit,
             thumbnails={**self.thumbnails, **other.thumbnails},
         )
 
     def __repr__(self) -> str:
-        return summary(self.subject, self.findings, self.setup, self.stages)
+        return summary(self.subject, self.findings, self.setup, self.stages, self.classes if self.unit == "object" else {})
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""

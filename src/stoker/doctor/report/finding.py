@@ -39,5 +39,5 @@ class Finding:
 
 
 def file_at(place: str) -> str:
-    """One of a finding's `files`, without its line, frame or row."""
-    return re.sub(r", (line|frame|row) \d+( in .*)?$", "", place)
+    """One of a finding's `files`, without its line, frame, row or object."""
+    return re.sub(r"(, (line|frame|row|object|annotation) \d+( in .*)?)+$", "", place)

@@ -11,14 +11,12 @@ import jinja2
 
 from stoker.core.errors import printable
 from stoker.doctor.report.finding import Finding, file_at
-from stoker.doctor.report.summary import duration, tally
+from stoker.doctor.report.summary import Splits, duration, tally
 from stoker.storage.atomic import atomic_write
 from stoker.storage.cache.permissions import mode_showing
 
 _CLASSES_SHOWN = 30
 
-#: For each split, the number of samples in each class.
-Splits = Mapping[str, Mapping[str, int]]
 
 
 def write_page(
@@ -28,7 +26,7 @@ def write_page(
     thumbnails: Mapping[str, bytes],
     **texts: object,
 ) -> None:
-    """`texts` are the report's `subject`, `setup` and `stages`, which the template shows as they are."""
+    """`texts` are the report's `subject`, `setup`, `stages` and `unit`, which the template shows as they are."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(duration=duration, number="{:,}".format)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))

@@ -11,7 +11,7 @@ from stoker.doctor.report import Finding, Severity
 #: What a check of its own reports in full, and what is no concern of the data's.
 _COVERED = re.compile(
     "holds numbers apart from|is text, though most of it|will fail, such as|cannot be read. The first|inflated once"
-    "|that are masks or have none"
+    "|that are masks or have none|whose box is empty|whose box lies wholly|that lie outside their picture"
 )
 _NOTES_SHOWN = 5
 _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
@@ -23,7 +23,7 @@ _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
 
 
 def remarks(parts: list[Part], warned: list[str]) -> Iterator[Finding]:
-    for message in dict.fromkeys(warned) if parts else ():
+    for message in (each for each in dict.fromkeys(warned) if parts and "whose box lies wholly" not in each):
         part = next((part for part in parts if part.path and os.path.abspath(part.path) in message), parts[0])
         kind, severity = _kind(message) or ("reader_warning", "warning")
         yield _finding(part, kind, severity, message)

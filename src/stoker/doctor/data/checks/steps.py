@@ -14,8 +14,8 @@ from stoker.doctor.data.scanning.scan import Scan, flags_of, size_of
 from stoker.doctor.report import Finding
 
 
-def run_steps(scan: Scan) -> tuple[dict[str, Array], list[Finding]]:
-    """Each column's flags after the steps."""
+def run_steps(scan: Scan, refused: set[int]) -> tuple[dict[str, Array], list[Finding]]:
+    """Each column's flags after the steps. The `refused` rows have their own findings."""
     part, flags = scan.part, dict[str, Array]()
 
     def task(rows: Indices, batch: Batch) -> int:
@@ -31,7 +31,7 @@ def run_steps(scan: Scan) -> tuple[dict[str, Array], list[Finding]]:
             flags[name][rows] = flags_of(batch[name])
         return sum(map(size_of, batch.values()))
 
-    rows = np.setdiff1d(scan.rows, list(_stray_rows(part)))
+    rows = np.setdiff1d(scan.rows, [*refused, *_stray_rows(part)])
     failures = visit(part.data, (), rows, task, f"Running the steps{part.where}")
     flags = {name: seen.flags for name, seen in scan.columns.items() if name in part.pictures} | flags
     if not failures:

@@ -46,12 +46,13 @@ class Call:
 
 
 def read_anyway(reader: Reader, source: Any, /, **options: Any) -> Dataset:
-    """Open images or scans that their reader refuses for a few of the files, so that those can be left out.
+    """Open data that its reader refuses for a few of the files, so that those can be left out.
 
-    No file is misread: one that would have been refused at opening is refused when it is read.
+    No file is misread: one that would have been refused at opening is refused when it is read. A faulty
+    annotation is left out, so its picture lacks that object.
 
     Args:
-        reader: `stoker.read_images` or `stoker.read_nifti`.
+        reader: `stoker.read_images`, `stoker.read_nifti`, or a reader of annotations.
         source: Its first argument.
         **options: Its other arguments.
     """

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.dataset.joining.names import stem
+from stoker.doctor.data.opening.calls import Call
+from stoker.doctor.data.wording import short
 from stoker.readers.detect import format_by_layout, format_of
 from stoker.readers.format import Format
 from stoker.readers.images.format import PICTURES
@@ -70,6 +72,18 @@ def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
     if masks is None and _come_in_pairs(files):
         return [Site(path, masks=path, doubtful=True)]
     return [Site(path, masks=masks)]
+
+
+def layout_splits(call: Call) -> dict[str, Call]:
+    """The call for each split of a format that knows its own, training first. Empty if the call chooses one."""
+    if not call.format.splits or not isinstance(call.where, str) or "split" in call.options:
+        return {}
+    try:
+        splits = call.format.splits(call.where)
+    except DataError:
+        return {}  # The reader says why.
+    ordered = sorted(splits.items(), key=lambda item: role_of(item[0]) != "training")
+    return {name: Call(call.format, short(where), {**own, **call.options}) for name, (where, own) in ordered}
 
 
 def masks_of_split(masks: str, name: str) -> str:

@@ -13,7 +13,7 @@ from stoker.core.redaction import redacted
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.opening.advice import advised_pairing, divides, opened_as_advised
 from stoker.doctor.data.opening.calls import Call
-from stoker.doctor.data.opening.layout import Site, sites_of, split_sites
+from stoker.doctor.data.opening.layout import Site, layout_splits, sites_of, split_sites
 from stoker.doctor.data.opening.refusals import check_pairs, refusal, unlike_shards
 from stoker.doctor.data.opening.split_column import variable_for
 from stoker.doctor.data.opening.within_files import are_whole_arrays, as_columns, choices_after, splits_within
@@ -78,6 +78,12 @@ class Opener:
         if site.masks and not site.doubtful and not format.pairs_masks:
             reader = format.reader_name
             raise DataError(f"masks go with pictures or NIfTI files, but {site.where} is read with {reader}.")
+        if not site.name and (splits := layout_splits(self._call(format, site.where))):
+            for name, call in splits.items():
+                own = Site(call.where, name, role_of(name) or "alone")
+                if opened := self._attempt(call, own):
+                    self._add(own, *opened)
+            return
         try:
             (self._open_files if format.file_is_sample or format.layout else self._open_containers)(site, format)
         except SplitsRefusal as error:

@@ -1,0 +1,1 @@
+"""Checking the objects in pictures: their boxes, their classes and the files that hold them."""
