@@ -18,6 +18,7 @@ from stoker.loading.loader import Loader
 from stoker.orders.by_class import ByClass
 from stoker.orders.shuffled import Shuffled
 from stoker.previewing.sheet import Tile, draw_sheet
+from stoker.readers.detect import format_by_layout
 from stoker.readers.images.format import PICTURES
 from stoker.storage.atomic import atomic_write
 from stoker.storage.cache.permissions import mode_showing
@@ -34,7 +35,9 @@ def command(
 ) -> None:
     """Feed batches from a folder of pictures, print the speed and save a picture of some batches."""
     with tempfile.TemporaryDirectory() as scratch, collected_warnings() as warnings, hinting():
-        data = one_split(PICTURES, path or str(write_shapes(Path(scratch))), parsed(option))
+        layout = format_by_layout(path) if path else None
+        data = one_split(layout or PICTURES, path or str(write_shapes(Path(scratch))), parsed(option))
+        data = data.select("image", "path") if layout else data
         classes = data.classes
         order = ByClass() if classes else Shuffled()
         with Loader(training_recipe(data, 224), 64, order=order, fields="image") as loader:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.cli.opening import ReaderOptions, format_for, hinting, opened, parsed, splits_of
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
+from stoker.columns.objects.kinds import PerObject
 from stoker.core.errors import Refusal, SplitsRefusal, counted
 from stoker.dataset.dataset import Dataset
 from stoker.doctor.data.opening.calls import Call
@@ -17,15 +18,19 @@ _CLASSES_SHOWN = 20
 
 def command(path: DataPath, option: ReaderOptions = None, as_json: AsJson = False) -> None:
     """Show what is found at PATH, or in each of its splits: samples, columns, classes, and what is left out."""
+    from stoker.doctor.data.opening.layout import layout_splits
+
     options = parsed(option)
     with collected_warnings() as warnings, hinting():
         format = format_for(path, options)
+        calls = layout_splits(call := Call(format, path, options))
         try:
-            data, splits = opened(call := Call(format, path, options)), {}
+            data = opened(next(iter(calls.values()), call))
+            calls = calls if len(calls) > 1 else {}
         except Refusal as error:
-            if not (calls := _splits(error, call)):
+            if calls or not (calls := _splits(error, call)):
                 raise
-            splits = {name: _split(own) for name, own in calls.items()}
+        splits = {name: _split(own) for name, own in calls.items()}
     if splits:
         found = _together([split for split, _ in splits.values()])
         found["splits"] = {name: split for name, (split, _) in splits.items()}
@@ -60,7 +65,7 @@ def _split(call: Call) -> tuple[dict[str, Any], list[str]]:
 
 def _found(data: Dataset) -> dict[str, Any]:
     classes, notes = _class_sizes(data), data.tree.notes()
-    if len(data.classes or ()) == len(classes) == 1:
+    if len(data.classes or ()) == len(classes) == 1 and "label" in data.schema:
         notes.append(f"The only class is {next(iter(classes))}. For labels from a table, read its folder and use join.")
     columns = {
         name: {"kind": type(kind).__name__.lower(), "shape": kind.shape, "dtype": kind.dtype}
@@ -88,7 +93,9 @@ def _lines(data: Dataset, found: dict[str, Any]) -> list[str]:
     lines = ["", "Columns", *(f"  {name:{width}}  {kind}" for name, kind in data.schema.items())]
     if classes:
         least, most = min(classes.values()), max(classes.values())
-        sizes = f"{least:,} to " * (least < most) + counted(most, "sample")
+        sizes = f"{least:,} to " * (least < most) + counted(
+            most, "sample" if _object_labels(data) is None else "object"
+        )
         lines += ["", f"{counted(len(classes), 'class', 'classes')}, of {sizes}"]
         lines += [f"  {name:{width}}  {count:>9,}" for name, count in list(classes.items())[:_CLASSES_SHOWN]]
     if len(classes) > _CLASSES_SHOWN:
@@ -98,13 +105,19 @@ def _lines(data: Dataset, found: dict[str, Any]) -> list[str]:
 
 def _class_sizes(data: Dataset) -> dict[str, int]:
     """A multi-hot sample counts for each of its classes. Ids that no sample has, as between 4 and 250, are left out."""
-    names = data.schema["label"].classes if "label" in data.schema else None
-    labels = data.tree.stored("label") if names else None
+    column = _object_labels(data) or "label"
+    names = data.schema[column].classes if column in data.schema else None
+    labels = data.tree.stored(column) if names else None
     if not names or labels is None:
         return {}
+    labels = labels if column == "label" else np.concatenate([np.empty(0, int), *labels])
     if labels.dtype.kind == "f" and labels.shape[1:] == (len(names),):
         return dict(zip(names, (labels > 0).sum(axis=0).tolist(), strict=True))
     if labels.dtype.kind not in "iu":
         return {}
     sizes = zip(names, np.bincount(labels[labels >= 0], minlength=len(names)).tolist(), strict=False)
-    return {name: size for number, (name, size) in enumerate(sizes) if size or name != str(number)}
+    return {name: size for number, (name, size) in enumerate(sizes) if size or name not in ("", str(number))}
+
+
+def _object_labels(data: Dataset) -> str | None:
+    return next((name for name in data.schema.named(PerObject) if data.schema[name].classes), None)

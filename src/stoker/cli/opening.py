@@ -99,10 +99,14 @@ def splits_of(error: SplitsRefusal, call: Call) -> dict[str, Call]:
 
 def one_split(format: Format, path: str, options: dict[str, Any]) -> Dataset:
     """The data at a path, or its first split if it holds several."""
-    try:
-        return opened(call := Call(format, path, options))
-    except SplitsRefusal as error:
-        splits = splits_of(error, call)
+    from stoker.doctor.data.opening.layout import layout_splits
+
+    if not (splits := layout_splits(call := Call(format, path, options))):
+        try:
+            return opened(call)
+        except SplitsRefusal as error:
+            splits = splits_of(error, call)
     name, call = next(iter(splits.items()))
-    warn(f"{path} holds the splits {', '.join(splits)}. Only {name} was read.")
+    if len(splits) > 1 or not format.splits:
+        warn(f"{path} holds the splits {', '.join(splits)}. Only {name} was read.")
     return opened(call)

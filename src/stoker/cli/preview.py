@@ -1,6 +1,7 @@
 """`stoker preview`: batches as the model will see them."""
 
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,7 +53,7 @@ def command(
     option: ReaderOptions = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a sheet of batches with their labels and masks, or augmented copies. No file is ever overwritten.
+    """Save a sheet of batches with their labels, masks and objects, or augmented copies. No file is ever overwritten.
 
     A second sheet is preview-2.png. A volume shows the slice with the most of its mask.
 
@@ -107,8 +108,13 @@ def _pictures(path: str, masks: str | None, column: str | None, copies: int | No
         raise DataError(f"--copies is for picture files, and {path} is read with {format.reader_name}.")
     if masks is not None and not format.pairs_masks:
         raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {format.reader_name}.")
-    data = one_split(format, path, options if masks is None else {"masks": masks, **options})
-    return showing(data, column, path, "--column")
+    options = options if masks is None else {"masks": masks, **options}
+    # Readers of annotations give these only when asked, and refuse if the files have none.
+    extras = [name for name in ("masks", "keypoints") if format.layout and name in format.arguments]
+    for asked in chain.from_iterable(combinations(extras, count) for count in range(len(extras), 0, -1)):
+        with suppress(DataError):
+            return showing(one_split(format, path, dict.fromkeys(asked, True) | options), column, path, "--column")
+    return showing(one_split(format, path, options), column, path, "--column")
 
 
 def _save_sheet(data: Dataset, out: Path, batches: int, **options: Any) -> tuple[dict[str, Any], str]:

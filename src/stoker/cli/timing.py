@@ -23,7 +23,10 @@ def usual_work(data: Dataset, size: int) -> tuple[Dataset, dict[str, Any]]:
     """Any dataset with its images cropped, flipped and normalised, and how to collate what may not stack."""
     images = data.schema.named(Image)
     if images:
-        data = data.transform(T.RandomResizedCrop(size, columns=images), T.RandomHorizontalFlip(columns=images))
+        data = data.transform(T.RandomResizedCrop(size, columns=images))
+        # Keypoints are not mirrored unless it is known which of them swap.
+        if all(getattr(kind, "flip_pairs", ()) is not None for kind in data.schema.values()):
+            data = data.transform(T.RandomHorizontalFlip(columns=images))
     for name in images:
         kind = data.schema[name]
         if kind.dtype == "uint8":

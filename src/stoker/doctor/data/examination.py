@@ -92,7 +92,11 @@ class Examination:
             self._label(on, label_column, asked)
         for part in (part for part in self.parts if part.role == "training"):
             part.held_out = [other for other in self.parts if other.role == "held out"]
-        if table is None and _is_path(data) and any("path" in p.schema and p.heavy and not p.groups for p in self.parts):
+        if (
+            table is None
+            and _is_path(data)
+            and any("path" in p.schema and p.heavy and not p.groups for p in self.parts)
+        ):
             self._opener.findings += _unchecked_tables(os.fspath(data))
         if group is not None and self.parts and not any(part.role == "held out" for part in self.parts):
             raise ValueError("a group is compared between training and validation, so it needs a validation set.")

@@ -53,6 +53,8 @@ class Part:
     faulty: dict[str, Indices] = field(default_factory=dict)
     #: For the first files of each finding, the column and row to draw.
     shown: dict[str, tuple[str, int]] = field(default_factory=dict)
+    #: For some of those, a box to draw on it.
+    marked: dict[str, Array] = field(default_factory=dict)
     _starts: dict[tuple[object, str], int] = field(default_factory=dict, init=False)
 
     def reopen(self, options: dict[str, Any]) -> None:
@@ -94,7 +96,11 @@ class Part:
         """The columns in memory that hold one value a row. File names are left where they are."""
         found = {}
         for name, kind in self.schema.items():
-            if name not in ("path", *self.of_objects) and not isinstance(kind, Raster) and kind.shape in (None, (), (1,)):
+            if (
+                name not in ("path", *self.of_objects)
+                and not isinstance(kind, Raster)
+                and kind.shape in (None, (), (1,))
+            ):
                 try:
                     values = self.raw.tree.stored(name)
                 except StokerError:
@@ -160,9 +166,12 @@ class Part:
         if drawn := column or next(iter(self.pictures), None):
             self.shown.update((self.place(row, column), (drawn, row)) for row in rows[:_THUMBNAILS].tolist())
 
-    def show_as(self, places: list[str], rows: Indices, column: str) -> None:
-        """Give thumbnails to places that are not these rows' own, such as lines of their label files."""
-        self.shown.update((place, (column, row)) for place, row in zip(places, rows[:_THUMBNAILS].tolist(), strict=False))
+    def show_boxes(self, places: list[str], rows: Indices, boxes: Array, column: str) -> None:
+        """Give thumbnails with a box to places that are not these rows' own, such as lines of their label files."""
+        # Their own files decide who may read the page.
+        self.show(rows, column)
+        for place, row, box in zip(places, rows[:_THUMBNAILS].tolist(), boxes, strict=False):
+            self.shown[place], self.marked[place] = (column, row), box
 
     def paths(self, rows: Indices) -> list[str]:
         return list(self.raw.tree.read(rows, "path")["path"])

@@ -70,7 +70,9 @@ class Report:
         )
 
     def __repr__(self) -> str:
-        return summary(self.subject, self.findings, self.setup, self.stages, self.classes if self.unit == "object" else {})
+        return summary(
+            self.subject, self.findings, self.setup, self.stages, self.classes if self.unit == "object" else {}
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""

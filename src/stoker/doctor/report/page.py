@@ -18,7 +18,6 @@ from stoker.storage.cache.permissions import mode_showing
 _CLASSES_SHOWN = 30
 
 
-
 def write_page(
     path: str | os.PathLike[str],
     findings: Sequence[Finding],

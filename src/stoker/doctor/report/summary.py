@@ -16,7 +16,9 @@ INDENT = " " * 4
 _WRAPPER = textwrap.TextWrapper(100, INDENT, INDENT, break_long_words=False, break_on_hyphens=False)
 
 
-def summary(subject: str, findings: Sequence[Finding], setup: Sequence[str], stages: Mapping[str, float], objects: Splits) -> str:
+def summary(
+    subject: str, findings: Sequence[Finding], setup: Sequence[str], stages: Mapping[str, float], objects: Splits
+) -> str:
     heading = "\n".join(filter(None, [subject, tally(findings)]))
     start = "\n".join(["The fixes in Python start from", *(INDENT + line for line in setup)])
     parts = [heading, *map(_entry, findings), _objects(objects), start if setup and findings else "", _stages(stages)]
@@ -49,7 +51,10 @@ def _objects(splits: Splits) -> str:
     if not totals:
         return ""
     names = [name for name, _ in totals.most_common(_CLASSES_SHOWN)]
-    rows = [["", *splits], *([" ".join(name.split()), *(f"{own.get(name, 0):,}" for own in splits.values())] for name in names)]
+    rows = [
+        ["", *splits],
+        *([" ".join(name.split()), *(f"{own.get(name, 0):,}" for own in splits.values())] for name in names),
+    ]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([INDENT + name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
     more = [f"{INDENT}and {len(totals) - len(names):,} more, which --json lists"] * (len(totals) > len(names))

@@ -30,7 +30,7 @@ def check_boxes(part: Part, group: Group, written: Written) -> Iterator[Finding]
     def finding(kind: str, severity: Severity, objects: Indices, says: str, advice: str, fix: str = "") -> Finding:
         first, rows = int(objects[0]), np.unique(written.rows[objects])
         files = list(map(short, written.places(objects)))
-        part.show_as(files, written.rows[objects], group.image)
+        part.show_boxes(files, written.rows[objects], given.corners(numbers[objects], sides[objects]), group.image)
         size = " in a picture of {:g}x{:g}".format(*sides[first]) * bool(np.isfinite(sides[first]).all())
         box = ", ".join(f"{number:.6g}" for number in numbers[first])
         message = f"{counted(len(objects), 'box', 'boxes')}{part.where} {says}. {files[0]}: [{box}]{size}. {advice}"
@@ -60,7 +60,9 @@ def check_boxes(part: Part, group: Group, written: Written) -> Iterator[Finding]
         says = f"{verb(len(objects), 'lies')} partly or wholly outside the picture"
         if len(objects) >= max(_LEAST_JUDGED, _MOST_OUTSIDE * len(bad)):
             reach = (given.corners(numbers, sides)[:, 2:] / sides).max()
-            advice = f"They reach {reach:.2g} times as far as the pictures, which were probably resized. Scale them too."
+            advice = (
+                f"They reach {reach:.2g} times as far as the pictures, which were probably resized. Scale them too."
+            )
             yield finding("box_format", "error", objects, f"of {len(bad):,} {says}", advice, again)
         else:
             who = "Batches clip" if written.source else "The first geometric transform clips"

@@ -1,5 +1,6 @@
 """Running the checks of objects on one split."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from stoker.doctor.data.objects.boxes import check_boxes
 from stoker.doctor.data.objects.classes import Classes
 from stoker.doctor.data.objects.written import Written, written_objects
 from stoker.doctor.data.opening.advice import advised_options
-from stoker.doctor.data.part import MOST_LISTED, Part, object_groups
+from stoker.doctor.data.part import MOST_LISTED, object_groups
 from stoker.doctor.data.scanning.reading import visit
 from stoker.doctor.data.scanning.scan import Scan
 from stoker.doctor.data.wording import shell_path, short, verb, without_cwd
@@ -22,7 +23,9 @@ from stoker.doctor.report import Finding, Severity
 from stoker.previewing.objects import label_column
 from stoker.readers.annotated.annotations import Flaw
 
-_FLAWS_QUOTED = 5
+_SORTS_QUOTED = 20
+#: What differs between messages about one sort of flaw.
+_PARTICULARS = re.compile(r"'[^']*'|\S*[\d/]\S*|\S+\.\w\S*")
 
 
 class ObjectChecks:
@@ -57,7 +60,9 @@ class ObjectChecks:
         has_all = all(len(finding.files) < MOST_LISTED for finding in found)
         others = [flaw for flaw in flaws if flaw.kind != "box" or (has_all and flaw.place not in listed)]
         if own := [flaw for flaw in others if flaw.kind == "picture"]:
-            says = f"{verb(len(own), 'has')} no picture. Add the pictures, correct their names, or delete the annotations."
+            says = (
+                f"{verb(len(own), 'has')} no picture. Add the pictures, correct their names, or delete the annotations."
+            )
             yield self._of_flaws("annotations_without_pictures", own, says)
         if own := [flaw for flaw in others if flaw.kind != "picture"]:
             yield self._of_flaws("bad_annotations", own, f"{verb(len(own), 'is')} faulty. Correct or delete them.")
@@ -66,7 +71,13 @@ class ObjectChecks:
         part, flaws = self._part, sorted(flaws, key=lambda flaw: not flaw.is_refused)
         severity: Severity = "error" if flaws[0].is_refused else "warning"
         lines = [f"{counted(len(flaws), 'annotation')}{part.where} {says}"]
-        lines += [without_cwd(f"{flaw.place}: {flaw.message}") for flaw in flaws[:_FLAWS_QUOTED]]
+        sorts = defaultdict(list)
+        for flaw in flaws:
+            sorts[_PARTICULARS.sub("", flaw.message)].append(flaw)
+        for first, *alike in list(sorts.values())[:_SORTS_QUOTED]:
+            lines.append(
+                without_cwd(f"{first.place}: {first.message}") + f" And {len(alike):,} more like it." * bool(alike)
+            )
         files = [flaw.place for flaw in flaws[:MOST_LISTED]]
         fix = f"stoker doctor {shell_path(part.path)}" if part.path else f"print({part.variable})"
         return Finding(kind, severity, "\n".join(lines), files, fix)

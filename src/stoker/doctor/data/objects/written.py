@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.columns.deferred import realized
 from stoker.columns.objects.conforming import conformed
 from stoker.columns.objects.groups import Group
 from stoker.columns.objects.kinds import Boxes, Objects
 from stoker.columns.pending import Pending
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
-from stoker.dataset.nodes.columns import Beside, Renamed, Selected
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.object_casting import DeclareObjects
 from stoker.dataset.nodes.rows import Rows
-from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.tracking.origins import has_steps
 from stoker.doctor.data.checks.text import categories
@@ -78,17 +77,13 @@ def _starts(node: Node, name: str, rows: Indices, own: Indices) -> list[_Start]:
     if isinstance(node, Union):
         parts = zip(*node.parts_of(own), strict=True)
         return [s for n, at in parts for s in _starts(node.parents[n], name, rows[at], own[at] - node.starts[n])]
-    if isinstance(node, Beside | Renamed | Selected | Stepped) or [*map(_mark, node.parents)] == [_mark(node)]:
+    if node.parents and node.same_rows:
         below, there = node.column_below(name)
         # A source of the user's is cast to the kinds that it names.
         is_cast = isinstance(below, Leaf) and not isinstance(below.source, Annotated) and _cast_of(node, name)
         if isinstance(below.schema.get(there), Objects) and not is_cast:
             return _starts(below, there, rows, own)
     return [_Start(node, name, rows, own)]
-
-
-def _mark(node: Node) -> object:
-    return node.rows_mark
 
 
 def _cast_of(node: Node, name: str) -> Objects | None:
@@ -119,7 +114,7 @@ def _of_files(source: Annotated, start: _Start, found: Array) -> Written:
 def _of_columns(scan: Scan, data: Dataset, group: Group, start: _Start, sides: Array) -> Written:
     cast, has_boxes = _cast_of(start.node, start.name), isinstance(group.kinds[group.anchor], Boxes)
     stored = start._replace(node=start.node.parents[0]) if cast and has_boxes else start
-    cells = _cells(stored, lambda values: conformed(start.name, Boxes(), values) if has_boxes else _blanks(group, values))
+    cells = _cells(stored, lambda values: conformed(start.name, Boxes(), values) if has_boxes else _blanks(values))
     if has_steps(start.node):
         # The user's code may have resized the pictures before it made their boxes.
         sides = np.zeros_like(sides)
@@ -130,9 +125,13 @@ def _of_columns(scan: Scan, data: Dataset, group: Group, start: _Start, sides: A
     if label := label_column(group):
         for each in _starts(data.tree.root, label, rows, rows):
             labels |= _cells(each, list)
-    fitting = (own if len(own := labels.get(row, ())) == len(cell) else [None] * len(cell) for row, cell in cells.items())
+    fitting = (
+        own if len(own := labels.get(row, ())) == len(cell) else [None] * len(cell) for row, cell in cells.items()
+    )
     values = [value for own in fitting for value in (own.tolist() if isinstance(own, np.ndarray) else own)]
-    names, codes = categories(np.fromiter((v if isinstance(v, str | int) else None for v in values), object, len(values)))
+    names, codes = categories(
+        np.fromiter((v if isinstance(v, str | int) else None for v in values), object, len(values))
+    )
     classes = (group.kinds[label].classes if label else None) or ()
     names = [classes[name] if isinstance(name, int) and 0 <= name < len(classes) else name for name in names]
     numbers = np.concatenate([np.empty((0, 4)), *cells.values()]) if has_boxes else None
@@ -146,8 +145,8 @@ def _of_columns(scan: Scan, data: Dataset, group: Group, start: _Start, sides: A
     return Written(rows, numbers, kind, np.where(sides > 0, sides, np.inf)[rows], codes, names, place)
 
 
-def _blanks(group: Group, values: Any) -> list[range]:
-    return list(map(range, group.counts({group.anchor: values})))
+def _blanks(values: Any) -> list[range]:
+    return [range(len(value)) for value in realized(values)]
 
 
 def _cells(start: _Start, convert: Callable[[Any], Any]) -> dict[int, Any]:

@@ -13,6 +13,7 @@ from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.encoded import content_of
 from stoker.doctor.data.scanning.reading import files_in
 from stoker.kernels import pillow
+from stoker.previewing.objects import Drawn, colour_of, draw_objects
 
 SIDE = 192
 _MOST = 160
@@ -23,9 +24,9 @@ def thumbnails(parts: list[Part]) -> dict[str, bytes]:
     drawn: dict[str, bytes] = {}
     for part in parts:
         for place, (column, row) in list(part.shown.items())[:_MOST]:
-            if isinstance(kind := part.schema[column], Raster):
+            if isinstance(kind := part.schema.get(column), Raster):
                 with contextlib.suppress(Exception):
-                    drawn[place] = _jpeg(_pixels(part, column, row), isinstance(kind, Mask))
+                    drawn[place] = _jpeg(_pixels(part, column, row), isinstance(kind, Mask), part.marked.get(place))
     return drawn
 
 
@@ -38,7 +39,7 @@ def _pixels(part: Part, column: str, row: int) -> Array:
         return pillow.decode(content_of((files_in(values) or [b""])[0]) + b"\xff\xd9", "RGB")
 
 
-def _jpeg(pixels: Array, is_mask: bool) -> bytes:
+def _jpeg(pixels: Array, is_mask: bool, box: Array | None) -> bytes:
     if is_mask:
         # Each value gets a grey of its own, so that a stray 1 stands out from 0.
         pixels = np.unique(pixels, return_inverse=True)[1].reshape(*pixels.shape, 1)
@@ -49,5 +50,7 @@ def _jpeg(pixels: Array, is_mask: bool) -> bytes:
         pixels = (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
     picture, file = Image.fromarray(pixels), io.BytesIO()
     picture.thumbnail((SIDE, SIDE))
+    if box is not None:
+        draw_objects(picture := picture.convert("RGB"), [Drawn("", colour_of(0), box)], pixels.shape[:2])
     picture.save(file, "JPEG", quality=80)
     return file.getvalue()
