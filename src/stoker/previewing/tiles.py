@@ -49,7 +49,7 @@ class Tiler:
 
     def tiles(self, batch: Batch, slot: int) -> list[Tile]:
         """One for each of a sample's pictures, and for each view in a stack."""
-        views = {}
+        views: dict[str, tuple[str, Array]] = {}
         for name in self.pictures:
             pixels = batch[name][slot]
             is_stack = np.ndim(pixels) == 4 and not isinstance(self._schema[name], Volume)
@@ -60,9 +60,9 @@ class Tiler:
         labels = [label] if len(views) == 1 else [*views]
         if label and len(views) > 1:
             labels[0] += f": {label}"
-        return [self._tile(batch, slot, *view, words) for view, words in zip(views.values(), labels, strict=True)]
+        return [self._tile(batch, slot, *view)._replace(label=labels[n]) for n, view in enumerate(views.values())]
 
-    def _tile(self, batch: Batch, slot: int, name: str, pixels: Array, label: str) -> Tile:
+    def _tile(self, batch: Batch, slot: int, name: str, pixels: Array) -> Tile:
         pixels, mask = _channels_last(pixels), batch[self.mask][slot] if self.mask and name == self._masked else None
         if mask is not None and mask.shape != pixels.shape[:-1]:
             raise DataError(
@@ -73,7 +73,7 @@ class Tiler:
             depth = (mask != 0).sum(axis=(1, 2)).argmax() if mask is not None and mask.any() else len(pixels) // 2
             pixels, mask = pixels[depth], None if mask is None else mask[depth]
         objects = [each for group in self.groups if group.image == name for each in _objects(group, batch, slot)]
-        return Tile(self._visible(name, pixels), label, mask, objects)
+        return Tile(self._visible(name, pixels), "", mask, objects)
 
     def words(self, label: Any) -> str:
         classes = self._schema[str(self.label)].classes
@@ -121,8 +121,8 @@ def _objects(group: Group, batch: Batch, slot: int) -> Iterator[Drawn]:
     group.checked(batch)
     classes = group.kinds[columns[0]].classes if columns[0] else None
     for number in range(len(batch[group.anchor][slot])):
-        label, *placed = (np.asarray(batch[name][slot][number]) if name else None for name in columns)
-        label = "" if label is None else label.tolist()
+        value, *placed = (np.asarray(batch[name][slot][number]) if name else None for name in columns)
+        label = "" if value is None else value.tolist()
         if isinstance(label, int):
             yield Drawn(_name(label, classes), colour_of(label), *placed)
         else:
