@@ -47,7 +47,8 @@ def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
     if len(distinct) == 1:
         return
     few = is_picture and len(rows) - counts.max() <= _FEW
-    if counts.max() >= len(rows) * (_AGREEING_BUT_FEW if few else _AGREEING):
+    # Detectors take pictures of any size.
+    if not part.groups and counts.max() >= len(rows) * (_AGREEING_BUT_FEW if few else _AGREEING):
         agrees = keys == distinct[counts.argmax()]
         usual, odd = sizes[rows[agrees.argmax()]], rows[~agrees]
         rule = f"the other {counts.max():,} are {size_text(usual, is_picture)}"
@@ -76,6 +77,8 @@ def _resizing(part: Part, name: str, size: Array) -> str:
     if unmoved or (labelling and box_columns(labelling.table.raw)):
         source = labelling.join(data) if labelling else data
         return f"loader = stoker.Loader({source}, 32, collate={{{name!r}: list}})  # a resize would not move the boxes"
+    if part.groups:
+        return f"{data} = {data}.transform(stoker.transforms.Letterbox({int(size.max())}))  # it moves the objects too"
     return f"{data} = {data}.transform(stoker.transforms.Resize({tuple(np.trim_zeros(size).tolist())}))"
 
 

@@ -11,7 +11,7 @@ from stoker.core.errors import counted
 from stoker.doctor.data.objects.written import Written
 from stoker.doctor.data.part import MOST_LISTED, Part
 from stoker.doctor.data.wording import keyword, quoted, short
-from stoker.doctor.report import Finding
+from stoker.doctor.report import Finding, Severity
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +62,20 @@ def _numbering(ours: Classes, theirs: Classes, new: list[str]) -> Iterator[Findi
         f"label {number} is {moved[0]!r} in {held.name}, and {there} in {train.name}. Number both by one list."
     )
     fix = f"classes = list(dict.fromkeys([*filter(None, {train.variable}.schema[{ours.column!r}].classes), *{new!r}]))"
-    for each in (ours, theirs):
-        data, column = each.part.variable, each.column
-        names = f"[names[x] for x in s[{column!r}]]"
-        named = f"lambda s, names={data}.schema[{column!r}].classes: {{{column!r}: {names}}}"
-        kind = f"stoker.PerObject(of={data}.schema[{column!r}].of, classes=classes)"
-        fix += f"; {data} = {data}.map({named}, reads={column!r}).cast({keyword(column, kind)})"
+    fix += "".join(f"; {_renumbering(each)}" for each in ((ours, theirs) if new or not all(ours.listed) else (theirs,)))
     yield Finding("split_classes", "error", message, theirs.places(moved), fix)
+
+
+def _renumbering(own: Classes) -> str:
+    """Code that numbers the labels by `classes`. A column keeps its classes, so a new one takes its place."""
+    data, column = own.part.variable, own.column
+    named = f"lambda s, names={data}.schema[{column!r}].classes: {{'named': [names[x] for x in s[{column!r}]]}}"
+    others = f"*(name for name in {data}.schema if name != {column!r})"
+    kind = f"stoker.PerObject(of={own.part.data.schema.kind(column).of or 'boxes'!r}, classes=classes)"
+    return (
+        f"{data} = {data}.map({named}, reads={column!r}).select({others}, 'named')"
+        f".rename(named={column!r}).cast({keyword(column, kind)})"
+    )
 
 
 def _missing(ours: Classes, theirs: Classes) -> Iterator[Finding]:
@@ -81,4 +88,6 @@ def _missing(ours: Classes, theirs: Classes) -> Iterator[Finding]:
                 f"{having.part.name} has, which therefore cannot be {outcome}: {quoted(names)}. Move some of their "
                 f"pictures to {lacking.part.name}, or label more."
             )
-            yield Finding("missing_classes", "warning" if lacking is ours else "note", message, having.places(names))
+            fix = f"lacking = {names!r}  # until then, leave these out of the mean over classes"
+            severity: Severity = "warning" if lacking is ours else "note"
+            yield Finding("missing_classes", severity, message, having.places(names), fix)

@@ -14,6 +14,7 @@ from stoker.columns.pending import Pending
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.nodes.leaf import Leaf
+from stoker.dataset.nodes.lookup import Lookup
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.object_casting import DeclareObjects
 from stoker.dataset.nodes.rows import Rows
@@ -79,9 +80,10 @@ def _starts(node: Node, name: str, rows: Indices, own: Indices) -> list[_Start]:
         return [s for n, at in parts for s in _starts(node.parents[n], name, rows[at], own[at] - node.starts[n])]
     if node.parents and node.same_rows:
         below, there = node.column_below(name)
+        is_looked_up = isinstance(node, Lookup) and below is not node.parents[0]
         # A source of the user's is cast to the kinds that it names.
         is_cast = isinstance(below, Leaf) and not isinstance(below.source, Annotated) and _cast_of(node, name)
-        if isinstance(below.schema.get(there), Objects) and not is_cast:
+        if isinstance(below.schema.get(there), Objects) and not is_cast and not is_looked_up:
             return _starts(below, there, rows, own)
     return [_Start(node, name, rows, own)]
 
