@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
-from tests.doctor.data.verdicts import kinds, one, pasted
 
 import stoker
 from stoker import transforms as T
 from stoker.doctor import check_data
+from tests.doctor.data.verdicts import kinds, one, pasted
 
 COUNT, HEIGHT, WIDTH = 20, 60, 100
 
 
 def sound_boxes():
     """xyxy, three a picture."""
-    corners = np.sort(np.random.default_rng(0).uniform(0, 0.9, (COUNT, 3, 2, 2)), axis=2) + [[0], [0.1]]
+    corners = np.sort(np.random.default_rng(0).uniform(0, 0.9, (COUNT, 3, 2, 2)), axis=2) + np.c_[[0, 0.1]]
     return (corners * (WIDTH, HEIGHT)).reshape(COUNT, 3, 4).round()
 
 

@@ -13,8 +13,8 @@ from stoker.columns.objects.kinds import Boxes, Objects
 from stoker.columns.pending import Pending
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
+from stoker.dataset.joining.lookup import Lookup
 from stoker.dataset.nodes.leaf import Leaf
-from stoker.dataset.nodes.lookup import Lookup
 from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.object_casting import DeclareObjects
 from stoker.dataset.nodes.rows import Rows
