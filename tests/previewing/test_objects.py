@@ -57,11 +57,11 @@ def test_a_padding_loader_shows_only_real_objects_with_their_names(rows):
     assert [[each.name for each in tile.objects] for tile in tiles] == [["dog", "cat"], []]
 
 
-def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_own_normalize(rows):
+def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_normalize(rows):
     greys = stoker.from_arrays(image=np.broadcast_to(np.uint8([40, 200])[:, None, None, None], (2, 8, 8, 3)))
     greys = greys.cast(image=stoker.Image())
-    data = greys.with_columns(other=[1, 0]).transform(T.Normalize(0.5, 0.5))
-    data = data.lookup(greys.transform(T.Normalize(0.2, 0.1)), rows="other", into="partner")
+    data = greys.with_columns(other=[1, 0])
+    data = data.lookup(greys, rows="other", into="partner").transform(T.Normalize(0.5, 0.5))
 
     ((_, tiles),) = rows(stoker.Loader(data, 2))
 

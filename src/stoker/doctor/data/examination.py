@@ -23,6 +23,7 @@ from stoker.doctor.data.checks.steps import run_steps
 from stoker.doctor.data.labels import column_of, guessed_label
 from stoker.doctor.data.objects.checking import ObjectChecks
 from stoker.doctor.data.objects.classes import Classes, check_splits
+from stoker.doctor.data.objects.uncast import check_uncast
 from stoker.doctor.data.opening.layout import tables_in
 from stoker.doctor.data.opening.opener import Opener
 from stoker.doctor.data.opening.split_column import divided
@@ -48,7 +49,7 @@ KINDS = (
     *("empty_boxes", "boxes_outside", "repeated_boxes", "missing_classes", "pictures_without_objects"),
     *("mask_values", "odd_columns", "mixed_polarity", "infinite", "nan", "duplicates", "tiny_classes", "imbalance"),
     *("odd_size", "odd_bit_depth", "odd_mode", "constant", "reader_warning", "row_order", "unchecked_table"),
-    *("mixed_sizes", "reader_note"),
+    *("uncast_boxes", "mixed_sizes", "reader_note"),
 )
 
 
@@ -113,7 +114,7 @@ class Examination:
             for scan in [*scans, *(Scan(table, _rows(table, sample)) for table in tables)]:
                 note_depths(scan)
                 objects = ObjectChecks(scan)
-                findings += objects.findings
+                findings += [*objects.findings, *check_uncast(scan.part)]
                 labelled += [objects.classes] if objects.classes else []
                 flags, failures = run_steps(scan, objects.refused) if scan.part.data.tree.has_steps() else (None, [])
                 findings += [*check_damage(scan), *failures, *check_forms(scan), *check_masks(scan)]

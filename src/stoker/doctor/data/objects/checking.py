@@ -71,6 +71,7 @@ class ObjectChecks:
         part, flaws = self._part, sorted(flaws, key=lambda flaw: not flaw.is_refused)
         severity: Severity = "error" if flaws[0].is_refused else "warning"
         lines = [f"{counted(len(flaws), 'annotation')}{part.where} {says}"]
+        lines[0] += " The reader refuses them, and read_anyway is not for training." * flaws[0].is_refused
         sorts = defaultdict(list)
         for flaw in flaws:
             sorts[_PARTICULARS.sub("", flaw.message)].append(flaw)
