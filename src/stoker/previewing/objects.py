@@ -1,20 +1,16 @@
 """Drawing a picture's objects: masks, boxes, keypoints and class names."""
 
 import colorsys
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.columns.objects.groups import Group
-from stoker.columns.objects.kinds import PerObject
 from stoker.core.values import Array
 
 Colour = tuple[int, int, int]
 
 TINT = 0.45
-_LABELS = re.compile(r"(.*[-_ /.])?(labels?|class(es)?|cls|categor(y|ies)|names?|types?)([-_ ]?(ids?|names?))?", re.I)
 _TAG_HEIGHT, _LONGEST_TAG, _DOT = 13, 20, 2.5
 
 
@@ -26,13 +22,6 @@ class Drawn(NamedTuple):
     box: Array | None = None
     keypoints: Array | None = None
     mask: Array | None = None
-
-
-def label_column(group: Group) -> str | None:
-    """The column with the objects' classes: one that is named so, or else one that has class names."""
-    own = {name: kind for name, kind in group.kinds.items() if isinstance(kind, PerObject)}
-    named = [name for name in own if _LABELS.fullmatch(name)]
-    return min(named or [name for name in own if own[name].classes], key=lambda n: not own[n].classes, default=None)
 
 
 def colour_of(place: int) -> Colour:

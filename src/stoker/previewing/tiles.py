@@ -9,12 +9,13 @@ import numpy as np
 from stoker.columns.kinds import Image, Mask, Volume
 from stoker.columns.objects.groups import Group, groups_of
 from stoker.columns.objects.kinds import Boxes, Keypoints
+from stoker.columns.objects.labels import label_column
 from stoker.columns.objects.masks import ObjectMasks
 from stoker.core.errors import DataError
 from stoker.core.redaction import redacted_within
 from stoker.core.values import Array, Batch
 from stoker.dataset.dataset import Dataset
-from stoker.previewing.objects import Drawn, colour_of, label_column
+from stoker.previewing.objects import Drawn, colour_of
 from stoker.previewing.sheet import Tile
 from stoker.transforms.colour.normalize import Normalize
 

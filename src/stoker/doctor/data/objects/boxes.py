@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stoker.columns.objects.groups import Group
+from stoker.columns.objects.labels import label_column
 from stoker.core.errors import counted
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.objects.formats import ORDERS, Reading, likelier
@@ -13,7 +14,6 @@ from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.digests import combined
 from stoker.doctor.data.wording import keyword, shell_path, short, verb
 from stoker.doctor.report import Finding, Severity
-from stoker.previewing.objects import label_column
 
 #: With this share of the boxes outside, they were drawn on other pictures.
 _MOST_OUTSIDE, _LEAST_JUDGED = 0.5, 5

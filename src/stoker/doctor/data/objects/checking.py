@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from stoker.columns.objects.groups import Group
+from stoker.columns.objects.labels import label_column
 from stoker.core.errors import counted
 from stoker.core.values import Batch, Indices
 from stoker.dataset.dataset import Dataset
@@ -20,7 +21,6 @@ from stoker.doctor.data.scanning.reading import visit
 from stoker.doctor.data.scanning.scan import Scan
 from stoker.doctor.data.wording import shell_path, short, verb, without_cwd
 from stoker.doctor.report import Finding, Severity
-from stoker.previewing.objects import label_column
 from stoker.readers.annotated.annotations import Flaw
 
 _SORTS_QUOTED = 20

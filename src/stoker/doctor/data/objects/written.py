@@ -10,6 +10,7 @@ from stoker.columns.deferred import realized
 from stoker.columns.objects.conforming import conformed
 from stoker.columns.objects.groups import Group
 from stoker.columns.objects.kinds import Boxes, Objects
+from stoker.columns.objects.labels import label_column
 from stoker.columns.pending import Pending
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.dataset import Dataset
@@ -25,7 +26,6 @@ from stoker.doctor.data.part import MOST_LISTED
 from stoker.doctor.data.scanning.reading import visit
 from stoker.doctor.data.scanning.scan import Scan
 from stoker.integrations.deep_calls import at_any_depth
-from stoker.previewing.objects import label_column
 from stoker.readers.annotated.annotations import members
 from stoker.readers.annotated.source import Annotated
 

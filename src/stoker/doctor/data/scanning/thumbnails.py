@@ -4,7 +4,7 @@ import contextlib
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from stoker.columns.deferred import realized
 from stoker.columns.kinds import Mask, Raster
@@ -13,7 +13,6 @@ from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.encoded import content_of
 from stoker.doctor.data.scanning.reading import files_in
 from stoker.kernels import pillow
-from stoker.previewing.objects import Drawn, colour_of, draw_objects
 
 SIDE = 192
 _MOST = 160
@@ -51,6 +50,8 @@ def _jpeg(pixels: Array, is_mask: bool, box: Array | None) -> bytes:
     picture, file = Image.fromarray(pixels), io.BytesIO()
     picture.thumbnail((SIDE, SIDE))
     if box is not None:
-        draw_objects(picture := picture.convert("RGB"), [Drawn("", colour_of(0), box)], pixels.shape[:2])
+        corners = np.sort(np.nan_to_num(box).reshape(2, 2), axis=0) * picture.width / pixels.shape[1]
+        picture, last = picture.convert("RGB"), np.subtract(picture.size, 1)
+        ImageDraw.Draw(picture).rectangle(corners.clip(0, last).ravel().tolist(), outline="red", width=2)
     picture.save(file, "JPEG", quality=80)
     return file.getvalue()
