@@ -15,6 +15,9 @@ nav:
       - data/images.md
       - data/labels.md
       - data/masks.md
+      - data/detection.md
+      - data/annotations.md
+      - data/views.md
       - data/tables.md
       - data/typed-tables.md
       - data/arrays.md

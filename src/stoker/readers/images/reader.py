@@ -45,7 +45,7 @@ def read_images(
     mode: str | Mapping[str, str | None] | None = "RGB",
     *,
     path: str | Sequence[str] | Mapping[str, str] | None = None,
-    paired: Mapping[str, Any] | bool = True,
+    paired: Mapping[str, Any] | bool | None = None,
     root: Any = None,
     labels: bool | str | Sequence[str] = True,
     label_separator: str | None = None,
