@@ -108,3 +108,10 @@ def test_classes_that_are_looked_up_can_order_batches(photos):
     batches = stoker.Loader(data.transform(T.CenterCrop(4)), 2, order=stoker.ByClass())
 
     assert sorted(sorted(batch["j"].tolist()) for batch in batches) == [[0, 1], [6, 7]]
+
+
+def test_later_transforms_know_what_a_picture_has_been_through(photos):
+    data = stoker.from_arrays(j=[0]).lookup(photos.transform(T.Normalize(0.5, 0.5)), rows="j", into="other")
+
+    with pytest.raises(stoker.DataError, match="Normalize"):
+        data.transform(T.Normalize(0.5, 0.5))

@@ -218,3 +218,9 @@ def test_unrelated_pictures_of_a_table_have_their_own_sizes_and_draws(table):
 def test_arguments_that_make_no_sense_are_refused(pairs, arguments, message):
     with pytest.raises((TypeError, ValueError, stoker.DataError), match=message):
         stoker.read_images(pairs[0], **arguments)
+
+
+def test_a_pair_without_its_image_is_cropped_by_itself(pairs):
+    data = stoker.read_images(pairs[0], paired={"target": pairs[1]}).select("target").transform(T.CenterCrop(8))
+
+    np.testing.assert_array_equal(data[1]["target"], enlarged(noise(1))[44:52, 44:52])

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 
 from stoker.columns.kinds import Image, Kind, Raster, Volume, follows
 from stoker.columns.objects.groups import owners_among
 from stoker.columns.objects.kinds import PerObject
+from stoker.columns.pairs.kinds import Paired
 from stoker.columns.schema import Schema
 from stoker.core.arguments import no_column, settle
 from stoker.core.digest import digest
@@ -64,6 +66,8 @@ class Selected(Node):
     def __init__(self, parent: Node, names: tuple[str, ...]) -> None:
         kinds = {name: parent.schema.kind(name) for name in names}
         kinds |= {n: _owned_by(kinds[n], of) for n, of in owners_among(parent.schema, kinds).items() if n in kinds}
+        # A pair without its image stands for itself.
+        kinds |= {n: replace(k, of=None) for n, k in kinds.items() if isinstance(k, Paired) and k.of not in names}
         if "image" not in names:
             # What belonged to that column must not pass to another image that is left alone.
             kinds = {name: _owned_by(kind, _owner(kind, parent.schema)) for name, kind in kinds.items()}

@@ -18,6 +18,7 @@ from stoker.core.classes import codes_of
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.joining.lookup import Lookup
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed
@@ -97,7 +98,7 @@ def keeps_its_classes(node: Node, name: str) -> bool:
             with suppress(DataError, TypeError):
                 if Trial(node, Follower("classes").light(node.parents[0]), "classes").kept_share(name) <= 0.5:
                     return False
-        case Renamed() | Beside():
+        case Renamed() | Beside() | Lookup():
             parent, there = node.column_below(name)
             return there not in parent.schema or keeps_its_classes(parent, there)
     return all(keeps_its_classes(parent, name) for parent in node.parents if name in parent.schema)

@@ -10,6 +10,7 @@ from stoker.columns.history import Past, Stage, Training
 from stoker.columns.traits import traits_of
 from stoker.core.errors import SampleError
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.joining.lookup import Lookup
 from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed
 from stoker.dataset.nodes.leaf import Leaf
@@ -39,7 +40,7 @@ def past_of(node: Node, name: str, dataset: Callable[[Node], Training]) -> Past:
             if name not in (known := _FOUND.setdefault(node, {})):
                 known[name] = past_of(node.parents[0], name, dataset)
             return known[name]
-        case Renamed() | Beside():
+        case Renamed() | Beside() | Lookup():
             return past_of(*node.column_below(name), dataset)
         case Union():
             return _joined([past_of(part, name, dataset) for part in node.parents])

@@ -7,6 +7,7 @@ import numpy as np
 from stoker.core.errors import DataError
 from stoker.core.values import Indices
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.joining.lookup import Lookup
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected
@@ -42,6 +43,8 @@ def unstepped(node: Node) -> Node:
                 return rows
             case Beside():
                 return Beside(first, parents[1])
+            case Lookup():
+                return Lookup(first, parents[1], node.rows)
             case Union():
                 return Union(parents)
             case Selected():
@@ -66,6 +69,8 @@ def origins(node: Node, column: str, rows: Indices) -> list[tuple[object, Indice
             return origins(node.parents[0], column, node.rows[rows])
         case Beside() | Renamed() | Selected() | Stepped():
             return origins(*node.column_below(column), rows)
+        case Lookup() if column not in node.parents[1].schema:
+            return origins(node.parents[0], column, rows)
         case Union():
             return [
                 (source, slots[among], own)
