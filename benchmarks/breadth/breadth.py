@@ -2,7 +2,7 @@
 
     python -m benchmarks.breadth.breadth [WORD ...]
 
-Words choose the rows whose file, title or public names contain one of them. Each `of_*.py` file here adds rows.
+Words choose the rows whose file, title or public names contain one of them. Each file in `rows/` adds some.
 """
 
 import argparse
@@ -43,8 +43,8 @@ class Result:
 
 
 def workloads() -> list[Workload]:
-    for path in sorted(Path(__file__).parent.glob("of_*.py")):
-        importlib.import_module(f"{__package__}.{path.stem}")
+    for path in sorted(Path(__file__).parent.glob("rows/of_*.py")):
+        importlib.import_module(f"{__package__}.rows.{path.stem}")
     return WORKLOADS
 
 

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 
 import stoker
 from benchmarks.annotations import write
-from benchmarks.breadth.of_images import scenes
+from benchmarks.breadth.rows.of_images import scenes
 from benchmarks.breadth.workload import Contest, Goal, loops, workload
 from stoker import transforms as T
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 import stoker
-from benchmarks.breadth.of_arrays import RANDOM, first_batch, floats, opening
+from benchmarks.breadth.rows.of_arrays import RANDOM, first_batch, floats, opening
 from benchmarks.breadth.workload import Contest, Goal, Items, epoch, loops, workload
 
 SHARDS = 4

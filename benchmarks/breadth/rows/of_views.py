@@ -9,7 +9,7 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import stoker
-from benchmarks.breadth.of_images import MEAN, STD, beside_the_fastest, in_memory, scenes, tensor
+from benchmarks.breadth.rows.of_images import MEAN, STD, beside_the_fastest, in_memory, scenes, tensor
 from benchmarks.breadth.workload import Contest, Goal, workload
 from stoker import transforms as T
 

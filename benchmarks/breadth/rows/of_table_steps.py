@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
 import stoker
-from benchmarks.breadth.of_detection import annotated, contest
-from benchmarks.breadth.of_images import tensor
-from benchmarks.breadth.of_tables import padded, texts
+from benchmarks.breadth.rows.of_detection import annotated, contest
+from benchmarks.breadth.rows.of_images import tensor
+from benchmarks.breadth.rows.of_tables import padded, texts
 from benchmarks.breadth.workload import Contest, Goal, Items, epoch, loops, workload
 from stoker import transforms as T
 

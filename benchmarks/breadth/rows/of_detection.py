@@ -13,7 +13,7 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import stoker
-from benchmarks.breadth.of_images import beside_the_fastest, scenes, tensor, written
+from benchmarks.breadth.rows.of_images import beside_the_fastest, scenes, tensor, written
 from benchmarks.breadth.workload import Contest, Goal, workload
 from stoker import transforms as T
 
