@@ -57,6 +57,15 @@ def test_a_padding_loader_shows_only_real_objects_with_their_names(rows):
     assert [[each.name for each in tile.objects] for tile in tiles] == [["dog", "cat"], []]
 
 
+def test_views_stand_side_by_side_with_their_own_boxes_and_normalize(rows):
+    views = T.Views(a=[T.RandomHorizontalFlip(1), T.Normalize(0.5, 0.5)], local=[[T.Normalize(0.2, 0.1)]] * 2)
+
+    (_, tiles), *_ = rows(scenes().transform(views))
+
+    assert [(tile.label, tile.pixels[0, 0, 0]) for tile in tiles] == [("a", 100), ("local 0", 100), ("local 1", 100)]
+    assert tiles[0].objects[0].box.tolist() == [49, 20, 79, 60]
+
+
 def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_normalize(rows):
     greys = stoker.from_arrays(image=np.broadcast_to(np.uint8([40, 200])[:, None, None, None], (2, 8, 8, 3)))
     greys = greys.cast(image=stoker.Image())

@@ -51,7 +51,8 @@ def command(
         raise typer.BadParameter("the name must end in .html, so that no data is written over.", param_hint="--html")
     options = parsed(option)
     labels: dict[str, Any] = {"table": table, "on": on, "label_column": label_column, "group": group}
-    masks = options.pop("masks", masks)
+    # For a reader of annotations it is a flag, and no path.
+    masks = masks if isinstance(options.get("masks"), bool) else options.pop("masks", masks)
     try:
         examination = Examination(path, validation=validation, masks=masks, options=options, **labels)
         # Once the scan has read the files they are in memory, and slow storage would not show.

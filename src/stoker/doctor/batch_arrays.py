@@ -1,6 +1,7 @@
 """The arrays in a batch of any nesting."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,21 @@ def numbers_of(value: Any) -> Array | None:
     return values if values.dtype.kind in "biuf" and values.size else None
 
 
+def detector_rows(batch: Any) -> int:
+    """The number of pictures in a batch as detectors take it, whose flat arrays count objects. 0 for other batches."""
+    if isinstance(batch, Mapping) and "batch_idx" in batch and "img" in batch:
+        return len(batch["img"])
+    if is_text(batch) or not (parts := list((parts_of(batch) or {}).values())):
+        return 0
+    if isinstance(batch, list | tuple) and all(isinstance(part, Mapping) and "boxes" in part for part in parts):
+        return len(parts)
+    return next(filter(None, map(detector_rows, parts)), 0)
+
+
 def rows_in(batch: Any) -> int:
     """The number of samples. Labels and lengths tell best, since other arrays may have time on their first axis."""
+    if pictures := detector_rows(batch):
+        return pictures
     shapes = [shape_of(value) for value in leaves(batch)]
     flat = [shape[0] for shape in shapes if len(shape) == 1]
     return next(iter(flat or [shape[0] for shape in shapes if shape]), None) or (0 if any(shapes) else 1)
@@ -55,6 +69,8 @@ def rows_in(batch: Any) -> int:
 
 def samples_in(item: Any) -> int:
     """The number of samples in what may be a batch or a lone sample."""
+    if pictures := detector_rows(item):
+        return pictures
     shapes = [shape_of(value) for value in leaves(item)]
     lengths = {shape[0] if shape else None for shape in shapes}
     lone_picture = len(shapes) == 1 and len(shapes[0]) == 3 and {shapes[0][0], shapes[0][2]} & {1, 3}

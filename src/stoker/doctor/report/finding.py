@@ -40,4 +40,4 @@ class Finding:
 
 def file_at(place: str) -> str:
     """One of a finding's `files`, without its line, frame, row or object."""
-    return re.sub(r"(, (line|frame|row|object|annotation) \d+( in .*)?)+$", "", place)
+    return re.sub(r"(, (line|frame|row|object) \d+( in .*)?)+$|, (annotations|images)\[\d+\].*", "", place)

@@ -11,8 +11,9 @@ from stoker.doctor.report import Finding, Severity
 #: What a check of its own reports in full, and what is no concern of the data's.
 _COVERED = re.compile(
     "holds numbers apart from|is text, though most of it|will fail, such as|cannot be read. The first|inflated once"
-    "|that are masks or have none|whose box is empty|whose box lies wholly|that lie outside their picture"
+    "|that are masks or have none"
 )
+_OF_OBJECTS = re.compile(r"whose box (is empty|lies wholly)|that lie outside their picture|\d annotations?, such as")
 _NOTES_SHOWN = 5
 _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
     (re.compile("differ only by spaces"), "spelling", "warning"),
@@ -23,12 +24,13 @@ _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
 
 
 def remarks(parts: list[Part], warned: list[str]) -> Iterator[Finding]:
-    for message in (each for each in dict.fromkeys(warned) if parts and "whose box lies wholly" not in each):
+    for message in (each for each in dict.fromkeys(warned) if parts and not _OF_OBJECTS.search(each)):
         part = next((part for part in parts if part.path and os.path.abspath(part.path) in message), parts[0])
         kind, severity = _kind(message) or ("reader_warning", "warning")
         yield _finding(part, kind, severity, message)
     for part in parts:
         notes = [n for n in part.data.tree.notes() if not _COVERED.search(n) and not any(n in each for each in warned)]
+        notes = [note for note in notes if not _OF_OBJECTS.search(note)]
         yield from (_finding(part, *known_as, note) for note in notes if (known_as := _kind(note)))
         if plain := [note for note in notes if not _kind(note)]:
             more = [f"And {len(plain) - _NOTES_SHOWN:,} more."] * (len(plain) > _NOTES_SHOWN)

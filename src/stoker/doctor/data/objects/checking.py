@@ -57,7 +57,8 @@ class ObjectChecks:
             message = f"{finding.message} The reader refuses the dataset for them."
             yield replace(finding, severity="error", message=message) if is_refused else finding
         listed = {place for finding in found for place in finding.files}
-        has_all = all(len(finding.files) < MOST_LISTED for finding in found)
+        # A wrong format accounts for all that the reader says about boxes.
+        has_all = all(len(finding.files) < MOST_LISTED and finding.kind != "box_format" for finding in found)
         others = [flaw for flaw in flaws if flaw.kind != "box" or (has_all and flaw.place not in listed)]
         if own := [flaw for flaw in others if flaw.kind == "picture"]:
             says = (
