@@ -58,12 +58,13 @@ def test_a_padding_loader_shows_only_real_objects_with_their_names(rows):
 
 
 def test_views_stand_side_by_side_with_their_own_boxes_and_normalize(rows):
-    views = T.Views(a=[T.RandomHorizontalFlip(1), T.Normalize(0.5, 0.5)], local=[[T.Normalize(0.2, 0.1)]] * 2)
+    views = T.Views(a=[T.Normalize(0.5, 0.5)], local=[[T.Normalize(0.2, 0.1)]] * 2)
 
-    (_, tiles), *_ = rows(scenes().transform(views))
+    (_, tiles), *_ = rows(stoker.Loader(scenes().select("image").transform(views), 1))
+    (_, boxed), *_ = rows(stoker.Loader(scenes().transform(T.Views(a=[], b=[T.RandomHorizontalFlip(1)])), 1))
 
     assert [(tile.label, tile.pixels[0, 0, 0]) for tile in tiles] == [("a", 100), ("local 0", 100), ("local 1", 100)]
-    assert tiles[0].objects[0].box.tolist() == [49, 20, 79, 60]
+    assert [tile.objects[0].box.tolist() for tile in boxed] == [[10, 20, 40, 60], [49, 20, 79, 60]]
 
 
 def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_normalize(rows):

@@ -97,9 +97,9 @@ def test_a_table_s_boxes_get_a_cast_that_moves_them(tmp_path):
     (table := tmp_path / "boxes.csv").write_text("file,kind,xmin,xmax,ymin,ymax\n0.png,a,10,30,5,9\n1.png,b,2,3,4,5\n")
 
     report = check_data(tmp_path / "photos", table=table)
-    labelled = pasted(report, one(report, "uncast_boxes"))["labelled"]
+    boxed = pasted(report, one(report, "uncast_boxes"))["boxed"]
 
-    assert labelled.transform(stoker.transforms.RandomHorizontalFlip(1))[0]["boxes"].tolist() == [[70, 5, 90, 9]]
+    assert boxed.transform(stoker.transforms.RandomHorizontalFlip(1))[0]["boxes"].tolist() == [[70, 5, 90, 9]]
 
 
 @pytest.mark.parametrize("style", ["torchvision", "transformers", "yolo"])

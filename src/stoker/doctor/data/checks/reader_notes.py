@@ -13,7 +13,9 @@ _COVERED = re.compile(
     "holds numbers apart from|is text, though most of it|will fail, such as|cannot be read. The first|inflated once"
     "|that are masks or have none"
 )
-_OF_OBJECTS = re.compile(r"whose box (is empty|lies wholly)|that lie outside their picture|\d annotations?, such as")
+_OF_OBJECTS = re.compile(
+    r"Left out .*(whose box|that lie outside|whose image_id|without a file|without a picture|annotations?, such as)"
+)
 _NOTES_SHOWN = 5
 _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
     (re.compile("differ only by spaces"), "spelling", "warning"),

@@ -10,7 +10,6 @@ from stoker.columns.kinds import Mask, Sequence, follows
 from stoker.core.errors import some
 from stoker.core.values import Array, Indices
 from stoker.doctor.data.box_columns import are_objects, box_columns
-from stoker.doctor.data.objects.uncast import casting
 from stoker.doctor.data.part import Part
 from stoker.doctor.data.scanning.digests import combined
 from stoker.doctor.data.scanning.scan import Scan
@@ -74,16 +73,12 @@ def _sizes(scan: Scan, name: str, rows: Indices) -> Iterator[Finding]:
 
 def _resizing(part: Part, name: str, size: Array) -> str:
     data, labelling = part.variable, part.labelling
-    letterbox = f".transform(stoker.transforms.Letterbox({int(size.max())}))  # it moves the objects too"
-    if cast := casting(part):
-        # For a dataset's own columns, an earlier finding gives the cast.
-        return cast + letterbox if labelling else f"{data} = {data}{letterbox}, once they are cast"
     unmoved = [column for column in box_columns(part.raw) if not follows(part.schema[column])]
     if unmoved or (labelling and box_columns(labelling.table.raw)):
         source = labelling.join(data) if labelling else data
         return f"loader = stoker.Loader({source}, 32, collate={{{name!r}: list}})  # a resize would not move the boxes"
     if part.groups:
-        return f"{data} = {data}{letterbox}"
+        return f"{data} = {data}.transform(stoker.transforms.Letterbox({int(size.max())}))  # it moves the objects too"
     return f"{data} = {data}.transform(stoker.transforms.Resize({tuple(np.trim_zeros(size).tolist())}))"
 
 

@@ -53,7 +53,7 @@ def check_boxes(part: Part, group: Group, written: Written) -> Iterator[Finding]
         # A cast refuses a box that ends before it starts.
         severity: Severity = "error" if not written.source and (corners[:, 2:] < corners[:, :2]).any() else "warning"
         says = f"{verb(len(objects), 'is')} empty, with a width or height of 0 or less"
-        advice = "Correct or delete them." + " Until then, batches leave such objects out." * bool(written.source)
+        advice = "No model can learn such an object. Correct or delete them."
         fix = "" if written.source or severity == "error" else _sanitizing(part)
         yield finding("empty_boxes", severity, objects, says, advice, fix)
     if len(objects := np.flatnonzero(outside)):

@@ -105,6 +105,7 @@ class ObjectChecks:
             fix = part.leaving_out(kind, rows, sure=not is_resized)
             if part.call and (advised := advised_options(part.call, why)):
                 fix = f"{part.variable} = {replace(part.call, options=part.call.options | advised[0]).code()}"
+                fix += "  # or the other value, as the message says"
             message = f"{part.saying(rows, 'has', 'picture')} {says}. {part.place(own[0])}: {why}"
             yield Finding(kind, "error", message, part.places(rows), fix)
 

@@ -18,7 +18,7 @@ _AXES = ("x", "left", "right", "w|width"), ("y", "top", "bottom", "h|height")
 
 
 def check_uncast(part: Part) -> Iterator[Finding]:
-    if code := casting(part):
+    if code := _casting(part):
         columns = quoted(box_columns(part.labelling.table.raw if part.labelling else part.raw))
         message = (
             f"The boxes{part.where}, in {columns}, are plain numbers, which crops and flips would leave behind. "
@@ -27,7 +27,7 @@ def check_uncast(part: Part) -> Iterator[Finding]:
         yield Finding("uncast_boxes", "note", message, (), code)
 
 
-def casting(part: Part) -> str | None:
+def _casting(part: Part) -> str | None:
     """Code for the pictures with their objects declared, if some columns are boxes whose form can be told."""
     table = part.labelling.table if part.labelling else part
     schema, boxes = table.schema, [name for name in box_columns(table.raw) if is_undeclared(table.schema[name])]
@@ -55,13 +55,14 @@ def casting(part: Part) -> str | None:
         format = "xywh"
     kind = f"stoker.Boxes({format!r}{', normalized=True' * bool(0 < numbers.max(initial=0) <= 1.01)})"
     if part.labelling:
-        code = f"labelled = {part.labelling.join(part.variable)}"
+        code = f"boxed = {part.labelling.join(part.variable)}"
         others = [name for name in schema if name not in (*placed, "path") and name not in part.labelling.on]
     else:
-        code = f"{part.variable} = {part.variable}"
+        code = f"boxed = {part.variable}"
         others = [name for name in schema if name not in placed and _goes_with(part, name, placed[0])]
+    are_lists = bool(part.labelling) or schema[placed[0]].shape != ()
     into = placed[0] if len(placed) == 1 else "boxes"
-    code += f".transform(stoker.transforms.Stack({placed!r}, into='boxes', per_item=True))" * (len(placed) > 1)
+    code += f".transform(stoker.transforms.Stack({placed!r}, into='boxes', per_item={are_lists}))" * (len(placed) > 1)
     kinds = [keyword(into, kind), *(keyword(name, f"stoker.PerObject(of={into!r})") for name in others)]
     return f"{code}.cast({', '.join(kinds)})"
 
