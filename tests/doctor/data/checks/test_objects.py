@@ -110,3 +110,11 @@ def test_objects_are_counted_in_the_text_and_the_page_where_names_stay_text(tmp_
     assert "Objects in each of 2 classes" in page
     assert "&lt;b&gt;cat" in page and "<b>" not in page
     assert ["dog", "40"] in [line.split() for line in str(report).splitlines()]
+
+
+def test_a_resize_is_advised_once_for_a_pair():
+    small = [np.full((8 + row, 8, 3), row, np.uint8) for row in range(6)]
+    data = stoker.from_arrays(image=small, target=[each.repeat(2, 0).repeat(2, 1) for each in small])
+    data = data.cast(image=stoker.Image(), target=stoker.Image(of="image"))
+
+    assert pasted(check_data(data), data=data)["data"][0]["image"].shape == (10, 8, 3)

@@ -36,7 +36,7 @@ def yolo(folder, files):
     pictures(folder / "train/images", 8)
     (folder / "train/labels").mkdir()
     (folder / "data.yaml").write_text("train: train/images\nnames: [cat, dog]\n")
-    for name, text in ({n: "0 0.5 0.5 0.2 0.2\n" for n in range(8)} | files).items():
+    for name, text in (dict.fromkeys(range(8), "0 0.5 0.5 0.2 0.2\n") | files).items():
         (folder / f"train/labels/{name}.txt").write_text(text)
     return folder
 

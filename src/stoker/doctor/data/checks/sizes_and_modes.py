@@ -27,7 +27,9 @@ def check_forms(scan: Scan) -> Iterator[Finding]:
         rows = scan.rows if seen.codes[scan.rows].all() else scan.rows[seen.codes[scan.rows] > 0]
         may_vary = scan.is_optional(name) or are_objects(scan.part.raw, name)
         if len(rows) > 1 and not may_vary and not isinstance(scan.part.schema[name], Mask):
-            yield from _sizes(scan, name, rows)
+            # A paired picture is resized with the one that it belongs to.
+            if scan.part.schema[name].of not in scan.part.pictures:
+                yield from _sizes(scan, name, rows)
             if name in scan.part.pictures:
                 yield from _modes(scan, name, rows, "odd_mode", 0)
                 yield from _modes(scan, name, rows, "odd_bit_depth", 1)
