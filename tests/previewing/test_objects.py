@@ -67,11 +67,11 @@ def test_views_stand_side_by_side_with_their_own_boxes_and_normalize(rows):
     assert [tile.objects[0].box.tolist() for tile in boxed] == [[10, 20, 40, 60], [49, 20, 79, 60]]
 
 
-def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_normalize(rows):
+def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_own_normalize(rows):
     greys = stoker.from_arrays(image=np.broadcast_to(np.uint8([40, 200])[:, None, None, None], (2, 8, 8, 3)))
     greys = greys.cast(image=stoker.Image())
-    data = greys.with_columns(other=[1, 0])
-    data = data.lookup(greys, rows="other", into="partner").transform(T.Normalize(0.5, 0.5))
+    data = greys.with_columns(other=[1, 0]).transform(T.Normalize(0.5, 0.5))
+    data = data.lookup(greys.transform(T.Normalize(0.2, 0.1)), rows="other", into="partner")
 
     ((_, tiles),) = rows(stoker.Loader(data, 2))
 
