@@ -33,7 +33,7 @@ from stoker.devices.cpus import cpu_share
 ANNOTATIONS, PHOTOS = SHARED / "coco" / "annotations" / "instances_train2017.json", SHARED / "coco" / "train2017"
 BATCH, SIZE = 16, 512
 # The sample is small, so an epoch goes over it several times: neither loader is then timed mostly starting up.
-OUR_BATCHES, THEIR_BATCHES = 50, 25
+OUR_BATCHES, THEIR_BATCHES = 50, 24
 MEAN, STD = (255 * torch.tensor(values).view(3, 1, 1) for values in (T.IMAGENET_MEAN, T.IMAGENET_STD))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.core import work
 from stoker.core.errors import DataError
-from stoker.core.file_check import open_file
+from stoker.core.file_check import whole_file
 from stoker.core.values import Array, Indices, counting
 from stoker.kernels import native, pillow, plain
 from stoker.kernels.codecs.direct.group import channels_as_stored, still_groups
@@ -64,6 +64,11 @@ class Encoded:
         """Heights and widths, from the files' headers."""
         if self.pages is not None or self.options.version_1:
             return in_order((found, group.sizes) for found, group in self.groups(rows))
+        self.held(rows)
+        return in_order((found, group.sizes) for found, group in self._opened(rows, self._headers))
+
+    def held(self, rows: Indices) -> list[str | bytes]:
+        """The contents of as many of these files as there is room for, and the others' paths. None is read twice."""
         work.enter("read")
         room = min(_HELD_BYTES, share_of_a_thread()) - sum(map(len, self._held.values()))
         for row in rows.tolist():
@@ -71,7 +76,7 @@ class Encoded:
                 work.checkpoint()
                 self._held[row] = _content(self.items[row])
                 room -= len(self._held[row])
-        return in_order((found, group.sizes) for found, group in self._opened(rows, self._headers))
+        return [self._held.get(row) or self.items[row] for row in rows.tolist()]
 
     def _opened(
         self,
@@ -254,7 +259,6 @@ def _content(item: str | bytes) -> bytes:
     if isinstance(item, bytes):
         return item
     try:
-        with open_file(item) as file:
-            return file.read()
+        return whole_file(item)
     except OSError as error:
         raise DataError(f"cannot read the file: {error.strerror}.") from error

@@ -33,7 +33,8 @@ def bytes_of(picture: Array) -> Array:
     """A picture as native kernels take it: without gaps, and with each pixel's bytes for its channels."""
     if not (picture.flags.c_contiguous and picture.flags.aligned):
         # NumPy is several times as slow at repeating a grey level along the innermost axis.
-        picture = picture.copy() if picture.strides[-1] else np.stack([picture[..., 0]] * picture.shape[-1], axis=-1)
+        planes = [picture] if picture.strides[-1] else [picture[..., :1]] * picture.shape[-1]
+        picture = np.concatenate(planes, axis=-1, out=np.empty(picture.shape, picture.dtype))
     return picture if picture.dtype == np.uint8 else picture.view(np.uint8)
 
 

@@ -176,3 +176,15 @@ def test_a_damaged_further_image_is_named_or_replaced(files):
     with pytest.raises(stoker.SampleError, match=r"5\.png"):
         [samples_of(data, batch_size=5, epoch=epoch) for epoch in range(4)]
     assert len(samples_of(data, on_error="replace")) == 8
+
+
+def test_values_that_are_no_numbers_stay_in_their_lists():
+    labels = [scene(row)["labels"].tolist() for row in range(8)]
+    made = {"name": str, "code": lambda label: bytes([label, 0]), "tags": lambda label: ["a"] * (label % 4 + 1)}
+    columns = {name: [list(map(make, own)) for own in labels] for name, make in made.items()}
+    data = scenes(8).with_columns(**columns).cast(**dict.fromkeys(made, stoker.PerObject()))
+
+    for sample in data.transform(T.Mosaic(64)):
+        assert isinstance(sample["name"], list)
+        for name, make in made.items():
+            assert list(map(list, sample[name])) == [list(make(label)) for label in sample["labels"].tolist()]

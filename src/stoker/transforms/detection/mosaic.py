@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -182,6 +183,6 @@ def _gathered(values: Any, places: list[Array]) -> Any:
     """For each sample, the objects of all its tiles."""
     if isinstance(values, Outlines):
         return Outlines.overlaid([values.take(slots) for slots in places])
-    samples = (values[start : start + TILES] for start in range(0, len(values), TILES))
     # An empty one may not know the type and shape of the others' values.
-    return [np.concatenate([own for own in tiles if len(own)] or tiles[:1]) for tiles in samples]
+    samples = ([values[at] for at in own if len(values[at])] or [values[own[0]]] for own in zip(*places, strict=True))
+    return [np.concatenate(tiles) if isinstance(tiles[0], np.ndarray) else [*chain(*tiles)] for tiles in samples]
