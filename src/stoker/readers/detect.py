@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from stoker.core.errors import DataError, Refusal
@@ -20,13 +21,15 @@ _FILES_WEIGHED = 1000
 _FILES_OPENED = 32
 _FEW_FILES = 8
 _LARGE_BYTES = 1 << 16
+_BY_FILES = [each for each in FORMATS if not each.layout]
+_NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 
 def read(source: Where, **options: Any) -> Dataset:
     """Read a file, folder, glob, list or URL with the reader of its format, which gets the options.
 
     Pictures with COCO, YOLO or VOC annotations are read with those, unless an option is one that only their files' own
-    reader has, such as `labels=False`.
+    reader has, such as `labels=False` or a folder of `masks`.
 
     Of several formats in one folder, the one with by far the most files is read. Tables mostly describe the
     files beside them, so they do not count. Where two formats may each be the data, it raises and names both readers.
@@ -39,28 +42,33 @@ def read(source: Where, **options: Any) -> Dataset:
         return format_of(source, options).reader(source, **options)
 
 
-def format_of(source: Where, options: Collection[str] = ()) -> Format:
-    """The format that the source is laid out as, if its reader takes these options, or else that of its files."""
-    by_files = [each for each in FORMATS if not each.layout]
-    return format_by_layout(source, options) or _format_by_files(source, by_files)
+def format_of(source: Where, options: Mapping[str, Any] = _NO_OPTIONS) -> Format:
+    """The format that the source is laid out as, unless the options are another reader's, or else that of its files."""
+    return format_by_layout(source, options) or format_by_files(source)
 
 
-def format_by_layout(source: Where, options: Collection[str] = ()) -> Format | None:
-    if not isinstance(source, str | os.PathLike):
+def format_by_layout(source: Where, options: Mapping[str, Any] = _NO_OPTIONS) -> Format | None:
+    # To the readers of annotations, masks= is a flag. To the others it says where the masks are.
+    if not isinstance(source, str | os.PathLike) or options.get("masks") not in (None, True, False):
         return None
     # Looking around a remote file would list its folder, which may be large.
     suffixes = tuple(suffix for each in FORMATS for suffix in each.suffixes if suffix != ".json")
     if is_url(path := normal(source)) and parted(path)[0].lower().endswith(suffixes):
         return None
+    takers = [each for each in FORMATS if not options or set(options) <= set(each.arguments)]
+    # An option that is wrong for the layout is for its reader to refuse, unless a reader of files takes it.
+    tried = takers if any(each in takers for each in _BY_FILES) else FORMATS
     with listing_once():
-        found = [each for each in FORMATS if each.layout and each.layout(path)]
-    found = [each for each in found if set(options) <= set(each.arguments)]
+        found = [each for each in tried if each.layout and each.layout(path)]
+    found = [each for each in found if each in takers] or found[:1]
     if len(found) > 1:
         raise _either(path, found[0], found[1])
     return next(iter(found), None)
 
 
-def _format_by_files(source: Where, formats: list[Format]) -> Format:
+def format_by_files(source: Where) -> Format:
+    """The format of most of the files, whatever annotations lie among them."""
+    formats = _BY_FILES
     files = _files_of_any(source, formats)
     rows = evenly_spread(len(files), _FILES_WEIGHED)
     named = [_by_suffix(name, formats) for name in files.names(rows)]

@@ -71,8 +71,9 @@ class Annotations:
     run_starts: Indices | None = None
     #: The pictures' names, as `listing.joined` packs them, where the annotations give them.
     names: Array | None = None
-    #: Sentences on what was left out.
+    #: Sentences on what was left out, and those of them that every opening warns of.
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     flaws: Sequence[Flaw] = ()
     #: How another process finds them in the index store: a function and its arguments.
     reopening: tuple[Any, ...] | None = field(default=None, init=False, repr=False)
@@ -93,7 +94,7 @@ class Annotations:
     @cached_property
     def checksum(self) -> str:
         """Differs for other annotations. SHA-256 would take seconds over all the points."""
-        values = {name: value for name, value in self.flat().items() if name not in ("notes", "flaws")}
+        values = {name: value for name, value in self.flat().items() if name not in ("notes", "warnings", "flaws")}
         numbers = {
             name for name, value in values.items() if isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
         }

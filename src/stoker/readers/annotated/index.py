@@ -12,7 +12,7 @@ from stoker.storage.cache.index_store import Entry, Index
 from stoker.storage.places import changed
 from stoker.storage.urls import split_path
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 def indexed(

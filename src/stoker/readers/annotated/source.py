@@ -166,23 +166,28 @@ class Annotated(ImageFiles):
 
     def check(self, rows: Indices | None = None) -> None:
         super().check(rows)
-        rows = np.arange(len(self)) if rows is None else rows
-        filled = rows[np.diff(self.annotations.starts)[rows] > 0]
-        sampled = filled[evenly_spread(len(filled), _FILES_SAMPLED)]
+        own, rows = self.annotations, np.arange(len(self)) if rows is None else rows
+        filled = rows[np.diff(own.starts)[rows] > 0]
+        # Shares of the sides fit any picture.
+        sampled = [] if own.sizes is None else filled[evenly_spread(len(filled), _FILES_SAMPLED)].tolist()
 
         def check_one(slot: int) -> None:
             try:
-                self.read(sampled[slot : slot + 1], ["boxes"])
+                self.viewing.frame(self._header(sampled[slot]), *self._stated(sampled[slot : slot + 1]))
             except Refusal as error:
-                raise Refusal(f"cannot read {self.locate(int(sampled[slot]))}: {error}") from None
+                raise Refusal(f"cannot read {self.locate(sampled[slot])}: {error}") from None
 
         with early_check():
             each_intact_file(self.files, check_one, len(sampled))
+        for warning in own.warnings:
+            warn(warning)
         if (outside := self.outside).any():
             warn(
                 f"Left out {counted(int(outside.sum()), 'object')} whose box lies wholly outside its picture, such as "
                 f"{self.place_of(int(outside.argmax()))}."
             )
+        if len(own.boxes) > 1 and self.empty.all():
+            warn(f"Left out all {len(own.boxes):,} objects, since their boxes are empty, such as {self.place_of(0)}.")
 
     @cached_property
     def _stored(self) -> dict[str, Array]:
@@ -214,20 +219,19 @@ class Annotated(ImageFiles):
             items: Any = _contents(files, rows)
             pages = [headers(item, options, [0])[1][0] for item in items]
             return pages, Encoded(items, self.mode, self.fast_decode, options)
-        paths = files.paths(rows)
+        return each_file(files, lambda slot: self._header(int(rows[slot])), len(rows), least=256), None
 
-        def header(slot: int) -> Page:
-            return headers(paths[slot] if files.on_disk else files.open(int(rows[slot])), options, [0])[1][0]
+    def _header(self, row: int) -> Page:
+        files = self.files
+        return headers(files.locate(row) if files.on_disk else files.open(row), self.options, [0])[1][0]
 
-        return each_file(files, header, len(rows), least=256), None
+    def _stated(self, rows: Indices | list[int]) -> list[Any]:
+        sizes = self.annotations.sizes
+        return [None] * len(rows) if sizes is None else list(map(tuple, sizes[rows].tolist()))
 
     def _frames(self, rows: Indices, pages: list[Page], counts: list[int]) -> Array:
-        sizes = self.annotations.sizes
-        stated: Any = [None] * len(rows) if sizes is None else map(tuple, sizes[rows].tolist())
-        frame = self.viewing.frame
-        frames = [
-            frame(page, size) if count else (1, 1, 1) for page, size, count in zip(pages, stated, counts, strict=True)
-        ]
+        each = zip(pages, self._stated(rows), counts, strict=True)
+        frames = [self.viewing.frame(page, size) if count else (1, 1, 1) for page, size, count in each]
         return np.array(frames).reshape(-1, 3)
 
 

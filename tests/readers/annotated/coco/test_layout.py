@@ -1,5 +1,6 @@
 """The pictures are found as the usual tools lay them out, and other folders stay what they are."""
 
+import itertools
 import pickle
 import shutil
 import unicodedata
@@ -33,6 +34,12 @@ LAYOUTS = {
     "Label Studio's own path": ("result.json", "../../media/upload/3/a.jpg", "images/a.jpg", None),
     "another machine": ("annotations/val.json", "D:\\sets\\val\\a.jpg", "val/a.jpg", "train/a.jpg"),
     "LVIS": ("lvis_v1_val.json", "http://images.example/train2017/a.jpg", "train2017/a.jpg", "val2017/b.jpg"),
+    "each archive in a folder of its own": (
+        "annotations_trainval2017/annotations/instances_val2017.json",
+        "a.jpg",
+        "val2017/val2017/a.jpg",
+        "train2017/train2017/a.jpg",
+    ),
     "unpacked": ("export/annotations/instances.json", "a.jpg", "export/images/a.jpg", None),
 }
 
@@ -103,8 +110,11 @@ def test_an_outage_is_not_taken_for_a_folder_without_annotations(site):  # noqa:
         stoker.read(site.url)
 
 
-def test_a_large_file_is_recognised_by_pieces_of_it(tmp_path):
-    written(tmp_path, [annotation()] * 8000)
+@pytest.mark.parametrize("order", list(itertools.permutations(["images", "annotations", "categories"])))
+def test_a_large_file_is_recognised_wherever_its_lists_begin(tmp_path, order):
+    content, filling = document([annotation()] * 8000), "x" * 40_000
+    photo(tmp_path / "a.jpg")
+    save(tmp_path / "coco.json", {"info": filling, **{key: content[key] for key in order}, "licenses": filling})
 
     assert len(stoker.read(tmp_path)[0]["labels"]) == 8000
 
@@ -117,10 +127,25 @@ def test_a_folder_of_splits_names_the_file_of_each(tmp_path, files):
         photo(tmp_path / split / "a.jpg")
         save(tmp_path / file, document())
 
-    with pytest.raises(SplitsRefusal) as refusal:
+    with pytest.raises(SplitsRefusal, match='Pass split="train" or split="val') as refusal:
         stoker.read(tmp_path)
 
     assert list(refusal.value.sources.values()) == [str(tmp_path / file) for file in files]
+
+
+@pytest.mark.parametrize("file", ["{}/_annotations.coco.json", "annotations/instances_{}.json"])
+def test_split_chooses_the_file(tmp_path, file):
+    for id, split in enumerate(["train2017", "val2017"]):
+        photo(tmp_path / split / "a.jpg")
+        path = save(tmp_path / file.format(split), document([annotation(image_id=id)], [image(id)]))
+
+    found = [stoker.read(tmp_path, split=split)[0]["image_id"] for split in ("train", "val", "validation", "val2017")]
+
+    assert found == [0, 1, 1, 1]
+    assert_read(read_coco(path, split="val"))
+    for source in (tmp_path, path):
+        with pytest.raises(DataError, match=r"has no split 'test'\. It has .*'val"):
+            read_coco(source, split="test")
 
 
 def test_another_splits_pictures_are_never_taken(tmp_path):
@@ -175,7 +200,7 @@ def test_a_missing_picture_is_refused_dropped_or_listed(tmp_path):
         ("train/coco.json", "a.jpg"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:these folders")
+@pytest.mark.filterwarnings("ignore:these folders", "ignore:.* is read as class folders")
 def test_class_folders_with_a_stray_file_stay_class_folders(tmp_path, file, name):
     for label in ("cat", "train"):
         photo(tmp_path / label / "a.jpg")
@@ -201,3 +226,23 @@ def test_options_of_the_files_own_reader_choose_it(tmp_path):
 
     assert list(stoker.read(tmp_path, labels=False).schema) == ["image", "path"]
     assert stoker.read(path, key="categories")[0]["name"] == "cat"
+
+
+def test_a_folder_of_masks_chooses_the_reader_of_pictures(tmp_path):
+    written(tmp_path / "images")
+    photo(tmp_path / "masks" / "a.png")
+
+    assert set(stoker.read(tmp_path / "images", masks=tmp_path / "masks").schema) == {"image", "mask", "path"}
+
+
+def test_a_mistyped_option_is_for_the_layouts_reader_to_refuse(tmp_path):
+    with pytest.raises(TypeError, match=r"read_coco.*'mask'"):
+        stoker.read(written(tmp_path).parent, mask=True)
+
+
+def test_class_folders_that_a_file_annotates_point_to_read_coco(tmp_path):
+    written(tmp_path, None, [image(1, "batch_1/a.jpg"), image(2, "batch_2/a.jpg")])
+
+    with pytest.warns(stoker.StokerWarning, match=r"coco\.json, use read_coco"):
+        assert stoker.read(tmp_path).classes == ["batch_1", "batch_2"]
+    assert_read(read_coco(tmp_path))

@@ -3,7 +3,9 @@
 import json
 import re
 
+import numpy as np
 import pytest
+from pycocotools import mask as coco_mask
 
 from stoker import StokerWarning, read_coco
 from stoker.core.errors import DataError
@@ -59,10 +61,76 @@ def test_objects_may_share_an_id_and_lack_outlines_unless_masks_are_wanted(tmp_p
     assert len(read_coco(path, masks=True, missing="drop")[0]["boxes"]) == 1
 
 
-def test_a_box_that_is_not_written_is_that_of_the_polygons(tmp_path):
-    path = written(tmp_path, [annotation(bbox=[], segmentation=[[2, 3, 9, 4, 5, 8], [1, 5, 2, 5, 2, 9]])])
+@pytest.mark.parametrize("box", [None, [], [0, 0, 0, 0]])
+def test_a_box_that_is_not_written_is_that_of_the_polygons(tmp_path, box):
+    path = written(tmp_path, [annotation(bbox=box, segmentation=[[2, 3, 9, 4, 5, 8], [1, 5, 2, 5, 2, 9]])])
 
     assert read_coco(path)[0]["boxes"].tolist() == [[1, 3, 9, 9]]
+
+
+def test_a_box_that_is_not_written_is_that_of_the_run_lengths(tmp_path):
+    masks = np.zeros((40, 60, 4), np.uint8, "F")
+    masks[3:9, 5:20, 0] = masks[0, 0, 1] = masks[39, 59, 2] = masks[38:, 7, 3] = masks[:2, 8, 3] = 1
+    encoded = coco_mask.encode(masks)
+    outlines = [{**each, "counts": each["counts"].decode()} for each in encoded]
+
+    boxes = read_coco(written(tmp_path, [annotation(bbox=None, segmentation=each) for each in outlines]))[0]["boxes"]
+
+    assert np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist() == coco_mask.toBbox(encoded).tolist()
+
+
+@pytest.mark.parametrize(
+    ("box", "points", "expected"),
+    [
+        (None, [5, 6, 2, 9, 8, 1, 0, 0, 0], [5, 6, 9, 8]),
+        ([5, 6, 4, 0], [5, 6, 2, 9, 6, 2], [5, 5.5, 9, 6.5]),
+        ([5, 6, 0, 0], [5, 6, 2], [4.5, 5.5, 5.5, 6.5]),
+    ],
+)
+def test_keypoints_are_kept_though_their_box_is_absent_or_empty(tmp_path, box, points, expected):
+    path = written(tmp_path, [annotation(bbox=box, segmentation=None, keypoints=points)])
+
+    sample = read_coco(path, keypoints=True)[0]
+
+    assert (sample["boxes"].tolist(), sample["keypoints"].ravel().tolist()) == ([expected], points)
+
+
+def test_a_file_of_only_empty_boxes_is_warned_of(tmp_path):
+    with pytest.warns(StokerWarning, match=r"all 2 objects.*annotations\[0\]"):
+        read_coco(written(tmp_path, [annotation(bbox=[5, 5, 0, 0])] * 2))
+
+
+def test_cvats_rotated_rectangle_gives_the_box_around_it(tmp_path):
+    # That of a 3-4-5 triangle turns 10 by 5 into 8 + 3 by 6 + 4.
+    angles = [0.0, 90, np.degrees(np.arctan2(3, 4)), 360 - np.degrees(np.arctan2(3, 4)), 180]
+    turned = [{"occluded": False, "rotation": angle} for angle in angles]
+    objects = [annotation(bbox=[10, 10, 10, 5], segmentation=[], attributes=each) for each in turned]
+    # The box of a polygon is already around it, and another tool's attribute may mean anything.
+    objects.append(annotation(bbox=[10, 10, 10, 5], attributes=turned[1]))
+    objects += [annotation(bbox=[10, 10, 10, 5], segmentation=[], attributes=each) for each in ({"rotation": 90}, [1])]
+
+    boxes = read_coco(written(tmp_path, objects))[0]["boxes"]
+
+    level, slanted = [10, 10, 20, 15], [9.5, 7.5, 20.5, 17.5]
+    np.testing.assert_allclose(boxes, [level, [12.5, 7.5, 17.5, 17.5], slanted, slanted, *[level] * 4])
+
+
+def test_cvats_painted_masks_are_objects_though_it_marks_them_as_crowds(tmp_path):
+    painted = {"iscrowd": 1, "segmentation": {"size": [40, 60], "counts": [100, 300, 2000]}}
+    path = written(
+        tmp_path, [annotation(), annotation(**painted, attributes={"occluded": False}), annotation(**painted)]
+    )
+
+    assert [mask.sum() for mask in read_coco(path, masks=True)[0]["masks"][1:]] == [300]
+    assert read_coco(path, crowd=True)[0]["crowd"].tolist() == [False, False, True]
+
+
+def test_an_archive_is_refused_by_its_first_bytes(tmp_path):
+    with open(path := save(tmp_path / "coco.zip", b"PK\3\4"), "ab") as file:
+        file.truncate(MOST_BYTES)
+
+    with pytest.raises(DataError, match=r"coco\.zip is no COCO file.*unpack"):
+        read_coco(path)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +178,7 @@ def test_a_bad_annotation_is_refused_with_its_place_and_listed_for_the_doctor(tm
         (b'{"info":' + b"[" * 100_000, "deeper than the limit of 64 levels"),
         ([annotation()], "is not a COCO file"),
         (document([{"image_id": 1, "segments_info": []}]), "panoptic"),
+        (document([{"image_id": 1, "caption": "a cat"}]), "has captions"),
         (document(None, []), "lists no images"),
         (document(None, [image(), image(1, "b.jpg")]), r"images\[1\]: 'b.jpg' has the id 1"),
         (document(None, [image(name=None)]), r"images\[0\].*no file_name"),

@@ -100,6 +100,20 @@ def test_labels_are_the_ids_in_every_split_and_classes_renumbers_them(tmp_path):
         read_coco(path, classes=["ant"])
 
 
+def test_some_of_the_classes_can_be_read(tmp_path):
+    categories = [{"id": 1, "name": "ant"}, {"id": 3, "name": "bee"}]
+    path = written(tmp_path, [annotation(), annotation(category_id=3, bbox=[1, 2, 3, 4])], None, categories)
+
+    sample = read_coco(path, classes=["bee"], missing="drop", masks=True)[0]
+
+    assert (sample["labels"].tolist(), sample["boxes"].tolist(), len(sample["masks"])) == ([0], [[1, 2, 4, 6]], 1)
+    with pytest.raises(Refusal, match=r"""The file has no 'be'\. Pass missing="""):
+        read_coco(path, classes=["be"])
+    for _ in range(2):
+        with pytest.warns(stoker.StokerWarning, match="has no category 'be'"):
+            read_coco(path, classes=["ant", "be"], missing="drop")
+
+
 @pytest.mark.parametrize("id", [10**6, 10**30, -1, "n0123"])
 def test_ids_that_cannot_be_labels_need_classes(tmp_path, id):
     path = written(tmp_path, [annotation(category_id=id)], None, [{"id": id, "name": "cat"}])
@@ -227,6 +241,8 @@ def test_a_picture_that_was_resized_afterwards_needs_resized(tmp_path, orientati
 def test_a_wrong_stated_size_can_be_ignored(tmp_path):
     path = written(tmp_path, None, [image(width=5, height=5)])
 
+    with pytest.raises(Refusal, match="resized=False"):
+        read_coco(path)
     assert read_coco(path, resized=False)[0]["boxes"].tolist() == [[10, 10, 40, 30]]
 
 
@@ -283,6 +299,22 @@ def test_the_file_is_parsed_once_until_it_changes_or_its_index_is_damaged(tmp_pa
     (index,) = cache_home().glob("indexes/*/*/*.index")
     index.write_bytes(index.read_bytes().replace(np.float32(41).tobytes(), np.float32(42).tobytes()))
     assert (read_coco(path)[0]["boxes"].tolist(), len(parsed)) == ([[11, 10, 41, 30]], 3)
+
+
+@pytest.mark.parametrize(("filling", "is_coarse"), [(0, False), (2 << 20, True)])
+def test_a_rewrite_within_one_tick_of_the_disks_clock_is_noticed(tmp_path, monkeypatch, filling, is_coarse):
+    path, real, now = written(tmp_path), os.stat, int(time.time()) + (0 if is_coarse else 0.5)
+
+    def stat(name, **options):
+        times = {"st_ctime": float(now), "st_mtime_ns": 1, "st_ctime_ns": 1}
+        return os.stat_result(real(name, **options), times) if str(name) == str(path) else real(name, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
+    monkeypatch.setattr(time, "time", lambda: now + 0.25)
+
+    for left in (11, 12):
+        save(path, {**document([annotation(bbox=[left, 10, 30, 20])]), "info": "x" * filling})
+        assert read_coco(path)[0]["boxes"][0, 0] == left
 
 
 def test_a_pickle_holds_no_annotations_and_outlives_the_cache_but_not_a_change(tmp_path):

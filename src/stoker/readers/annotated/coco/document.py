@@ -50,6 +50,14 @@ class Annotation(Struct, gc=False):
     area: Raw = NULL
     segmentation: Raw = NULL
     keypoints: Raw = NULL
+    attributes: Raw = NULL
+
+
+class Attributes(Struct, gc=False):
+    """CVAT's, which always has `occluded`."""
+
+    occluded: Any = None
+    rotation: float = 0
 
 
 class Document(Struct, Generic[T]):
@@ -77,6 +85,10 @@ def document_in(path: str, text: bytes, flaws: Flaws) -> Document[Any]:
         raise DataError(f"{path} is not valid Unicode text: {error}. Save it as UTF-8.") from None
     except (ValueError, msgspec.DecodeError) as error:
         raise DataError(f"{path} is not valid JSON: {error}.") from None
+
+
+def opens_an_object(head: bytes) -> bool:
+    return head.decode(json.detect_encoding(head), "replace").lstrip().startswith("{")
 
 
 def place_in(path: str, number: int, annotation: Annotation | None = None) -> str:
@@ -129,8 +141,9 @@ def _decoded(path: str, text: bytes, flaws: Flaws) -> Document[Any]:
             f"{phrase(error)}."
         ) from None
     parts, document.annotations = document.annotations or [], []
-    if parts and b'"segments_info"' in bytes(parts[0]):
-        raise DataError(f"{path} has panoptic segments, and no objects. Pass the file of instances.")
+    for key, what in {b'"segments_info"': "panoptic segments", b'"caption"': "captions"}.items():
+        if parts and key in bytes(parts[0]) and b'"segmentation"' not in bytes(parts[0]):
+            raise DataError(f"{path} has {what}, and no objects. Pass the file of instances.")
     for number, value in enumerate(values_of(parts, Annotation)):
         if isinstance(value, Exception):
             flaws.refuse("other", place_in(path, number), f"{phrase(value)}.")  # type: ignore[arg-type]

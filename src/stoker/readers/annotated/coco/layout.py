@@ -1,49 +1,34 @@
 """Where a COCO dataset keeps its JSON files and its pictures."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
-import msgspec
-
-from stoker.core.errors import DataError, Refusal, SplitsRefusal, some
-from stoker.readers.annotated.coco.names import plain_name, shortened
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, some, warn
+from stoker.readers.annotated.coco.glance import Glance, glances
+from stoker.readers.annotated.coco.names import shortened
 from stoker.readers.annotated.label_files.folders import (
     Folders,
+    chosen,
     folder_at,
     is_picture_name,
     joined,
     name_of,
+    no_split,
     split_word,
 )
 from stoker.storage.files.finding import PathLike, place_at
 from stoker.storage.files.split_names import splits_among
 from stoker.storage.remote.failures import NotFoundError, if_readable
-from stoker.storage.remote.pool import concurrently
 from stoker.storage.urls import is_url, parted, split_path
 
 _PICTURE_FOLDERS = ("images", "data", "jpegimages", "image", "imgs", "img")
 _JSON_FOLDER = re.compile("annot.*|annos?|labels?|jsons?", re.IGNORECASE)
 #: A folder with more has one for each picture.
 _MOST_FILES = 48
-_WINDOWS, _WINDOW_BYTES = 16, 32 << 10
-_NAME = re.compile(r'"(file_name|coco_url)"\s*:\s*("(?:[^"\\]|\\.)*")')
 _NAMES_TRIED, _DEEPEST = 8, 32
-
-
-class Glance(NamedTuple):
-    """What a few pieces of a JSON file show. Parsing it could take minutes."""
-
-    path: str
-    has_objects: bool
-    has_keypoints: bool
-    #: Some of its pictures' names, and whether those are all.
-    names: list[str]
-    is_whole: bool
 
 
 def is_coco(path: str) -> bool:
@@ -51,7 +36,7 @@ def is_coco(path: str) -> bool:
     with if_readable():
         layout = Layout(path)
         if layout.is_file:
-            return layout.source.lower().endswith(".json") and any(each.has_objects for each in _glances(layout.source))
+            return layout.source.lower().endswith(".json") and any(each.has_objects for each in glances(layout.source))
         # A folder of tables may have many large JSON files.
         if not any(
             inner or is_picture_name(name) for name, inner in (layout.folders.entries(layout.source) or {}).items()
@@ -72,27 +57,35 @@ class Layout:
         is_named = is_url(self.source) and name_of(self.source).lower().endswith(".json")
         self.is_file = is_named or self.folders.is_file(self.source)
 
-    def file(self, keypoints: bool) -> str:
+    def file(self, split: str | None, keypoints: bool) -> str:
         """The one JSON file that the source stands for."""
-        if self.is_file:
-            return self.source
-        if not self.folders.is_folder(self.source):
-            if is_url(self.source) and place_at(split_path(self.source)[0]).versions([name_of(self.source)])[0]:
-                return self.source
-            raise NotFoundError(f"there is no file or folder at {self.source}.")
-        splits = {name: _best(own, keypoints) for name, own in self.splits().items()}
-        paths = [each.path for own in splits.values() for each in own]
-        if not paths:
-            raise DataError(
-                f"there is no COCO file in {self.source}, or in its folder annotations. Pass the JSON file."
-            )
-        if len(splits) > 1:
+        source = self.source
+        if not self.is_file and self.folders.is_folder(source):
+            splits = {name: [each.path for each in _best(own, keypoints)] for name, own in self.splits().items()}
+        elif self.is_file or (is_url(source) and place_at(split_path(source)[0]).versions([name_of(source)])[0]):
+            splits = {_split_of(name_of(source)): [source]}
+        else:
+            raise NotFoundError(f"there is no file or folder at {source}.")
+        if not splits:
+            raise DataError(f"there is no COCO file in {source}, or in its folder annotations. Pass the JSON file.")
+        paths = [path for own in splits.values() for path in own]
+        if split is not None:
+            # A file that names no split is of its folder's, or else all there is to train on.
+            named = {name or split_word(name_of(split_path(own[0])[0])) or "train": own for name, own in splits.items()}
+            paths = [path for name in chosen(split, named) for path in named[name]] or [
+                path for path in paths if name_of(path).removesuffix(".json").endswith(f"_{split}")
+            ]
+            if not paths:
+                raise no_split(split, source, named)
+        elif len(splits) > 1:
+            ways = " or ".join(f'split="{name}"' for name in splits if name)
             raise SplitsRefusal(
-                f"{self.source} holds the splits {some(splits)}. Read each by its file: {some(paths)}.",
-                {name: own[0].path for name, own in splits.items()},
+                f"{source} holds the splits {some(filter(None, splits))}. Pass {ways}, or one of its files: "
+                f"{some(paths)}.",
+                {name: own[0] for name, own in splits.items()},
             )
         if len(paths) > 1:
-            raise Refusal(f"{self.source} holds several COCO files. Pass the one to read: {some(paths)}.")
+            raise Refusal(f"{source} holds several COCO files. Pass the one to read: {some(paths)}.")
         return paths[0]
 
     def splits(self) -> dict[str, list[Glance]]:
@@ -113,10 +106,13 @@ class Layout:
     def describes(self, glance: Glance) -> bool:
         """Whether a file is about the pictures that its folder is for. Class folders stay what they are."""
         with suppress(Refusal):
-            folder, dropped = self.pictures(glance.path, glance.names, strictly=True)
-            names = shortened(glance.names, dropped)
+            # The list of pictures may lie between the pieces that were looked at.
+            names = glance.names or [name for each in glances(glance.path, wholly=True) for name in each.names]
+            folder, dropped = self.pictures(glance.path, names, strictly=True)
+            names = shortened(names, dropped)
             tops = {name.partition("/")[0] for name in names if "/" in name}
             if folder == self.source and not all(split_word(top) or top.lower() in _PICTURE_FOLDERS for top in tops):
+                warn(f"{self.source} is read as class folders. For the objects in {glance.path}, use read_coco.")
                 return False
             if not folder.startswith(parted(self.source)[0]):
                 return False
@@ -154,7 +150,10 @@ class Layout:
         """The folders that are named as the file is, the usual ones, and the others that are of no other split."""
         beside, name = split_path(file)
         stem, split = name.lower().removesuffix(".json"), _split_of(name)
-        bases = [split_path(beside)[0], beside] if _JSON_FOLDER.fullmatch(name_of(beside)) else [beside]
+        bases = [beside]
+        # Unpacked one by one, COCO's archives give annotations_trainval2017/annotations and val2017/val2017.
+        while _JSON_FOLDER.fullmatch(name_of(bases[0])) and len(bases) < 3:
+            bases.insert(0, split_path(bases[0])[0])
         usual = [each for base in bases for each in (*self.folders.inner(base, *_PICTURE_FOLDERS), base)]
         if self.folders.entries(beside) is None:
             # A web server need not list its folders.
@@ -170,20 +169,18 @@ class Layout:
         alike = [folder for folder in alike if set(re.findall(r"\d{4}", name_of(folder))) <= years or not years]
         named = named or (alike if len(alike) == 1 else [])
         others = [folder for name, folder in inner if not split or split_word(name) in (None, split)]
-        return (
-            named,
-            [each for folder in named for each in self.folders.inner(folder, *_PICTURE_FOLDERS)] + usual,
-            others[:64],
-        )
+        within = [each for own in named for each in self.folders.inner(own, *_PICTURE_FOLDERS, name_of(own).lower())]
+        return named, within + usual, others[:64]
 
     def _files_of(self, folder: str) -> list[Glance]:
         inner = [joined(folder, name) for name in self.folders.subfolders(folder) if _JSON_FOLDER.fullmatch(name)]
+        inner = [own for each in inner[:4] for own in (each, *self.folders.inner(each, "annotations"))]
         paths: list[str] = []
-        for holder in [*inner[:4], folder]:
+        for holder in [*inner, folder]:
             names = sorted(self.folders.files(holder, ".json"))
             names = names if len(names) <= _MOST_FILES else [name for name in names if "coco" in name.lower()][:4]
             paths += [joined(holder, name) for name in names]
-        return [glance for path in paths for glance in _glances(path)]
+        return [glance for path in paths for glance in glances(path)]
 
 
 def _split_of(name: str) -> str:
@@ -194,37 +191,3 @@ def _best(files: list[Glance], keypoints: bool) -> list[Glance]:
     """COCO has files of instances, keypoints and captions for one folder of pictures."""
     files = [each for each in files if each.has_objects] or files
     return [each for each in files if each.has_keypoints == keypoints] or files
-
-
-def _glances(path: str) -> Iterator[Glance]:
-    """One, if the file may be COCO's."""
-    root, name = split_path(path)
-    place = place_at(root, {name: path})
-    with if_readable():
-        version = place.version(name)
-        is_whole = version.size <= _WINDOWS * _WINDOW_BYTES
-
-        def window(number: int) -> bytes:
-            with place.open(name, version) as file:
-                file.seek(0 if is_whole else (version.size - _WINDOW_BYTES) * number // (_WINDOWS - 1) & ~3)
-                return file.read(version.size if is_whole else _WINDOW_BYTES + 3)
-
-        encoding = json.detect_encoding(first := window(0))
-        if not first[:4096].decode(encoding, "replace").lstrip().startswith("{"):
-            return
-        rest = range(1, 1 if is_whole else _WINDOWS)
-        pieces = [first, *(concurrently(window, rest) if is_url(path) else map(window, rest))]
-        text = b"".join(pieces).decode(encoding, "replace")
-        if '"segments_info"' not in text and re.search(r'"(images|categories)"\s*:\s*\[', text):
-            has_objects = (
-                '"category_id"' in text and '"image_id"' in text and ('"bbox"' in text or '"segmentation"' in text)
-            )
-            found = _NAME.findall(text)
-            names = []
-            for spelt in [spelt for key, spelt in found if key == "file_name"] or [spelt for _, spelt in found]:
-                with suppress(msgspec.DecodeError):
-                    names.append(plain_name(msgspec.json.decode(spelt)).replace("\0", ""))
-            if has_objects or (names and '"caption"' not in text):
-                yield Glance(
-                    path, has_objects, bool(re.search(r'"keypoints"\s*:\s*\[\s*[^\s\]]', text)), names, is_whole
-                )

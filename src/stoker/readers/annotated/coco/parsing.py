@@ -1,5 +1,8 @@
 """From a COCO file to `Annotations`."""
 
+import os
+import time
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -8,19 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from stoker.core.errors import DataError, Refusal, counted
+from stoker.core.errors import DataError, Refusal, counted, some
+from stoker.core.redaction import redacted
 from stoker.core.values import Array, Indices
 from stoker.readers.annotated.annotations import Annotations, Flaws, starts_of
 from stoker.readers.annotated.coco import categories
-from stoker.readers.annotated.coco.document import MOST_BYTES, Id, Picture, document_in, plain_id, values_of
+from stoker.readers.annotated.coco.document import (
+    MOST_BYTES,
+    Id,
+    Picture,
+    document_in,
+    opens_an_object,
+    plain_id,
+    values_of,
+)
 from stoker.readers.annotated.coco.names import plain_names
 from stoker.readers.annotated.coco.shapes import Shapes
-from stoker.storage.files.finding import place_at
-from stoker.storage.files.listing import joined
-from stoker.storage.places import Version
-from stoker.storage.urls import split_path
+from stoker.storage.files.finding import Place, place_at
+from stoker.storage.files.listing import SETTLING_SECONDS, joined
+from stoker.storage.urls import is_url, split_path
 
 _LARGEST_SIDE = 1 << 24
+#: A file up to this size can be written, parsed and written again within one tick of an ordinary disk's clock.
+_SMALL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,11 +46,17 @@ class CocoFile:
     crowd: bool = False
     area: bool = False
     classes: tuple[str, ...] | None = None
-    drops_maskless: bool = False
+    drops: bool = False
 
-    def version(self) -> Version:
-        root, name = split_path(self.path)
-        return place_at(root, {name: self.path}).version(name)
+    def version(self) -> object:
+        """Its size and times, and its checksum where it could be rewritten without a change of those."""
+        place, name = self._located()
+        version = place.version(name)
+        if is_url(self.path) or version.size > MOST_BYTES:
+            return version
+        changed = os.stat(self.path).st_ctime
+        is_unsettled = changed.is_integer() and abs(time.time() - changed) < SETTLING_SECONDS
+        return version, zlib.crc32(place.content(name, None)) if is_unsettled or version.size <= _SMALL_BYTES else None
 
     def annotations(self) -> Annotations:
         path, flaws = self.path, Flaws()
@@ -47,21 +66,27 @@ class CocoFile:
         names = categories.names_by_id(path, document.categories or [])
         classes, labels_by_id = categories.numbered(path, names, self.classes)
         rows, labels = self._rows(shapes, pictures), _looked_up(shapes.field("category_id"), labels_by_id)
-        crowds, notes = shapes.crowds(), []
+        crowds, notes, warnings = shapes.crowds(), [], []
         if strays := int((rows < 0).sum()):
             notes.append(f"Left out {counted(strays, 'annotation')} whose image_id is not among the images.")
+            place = shapes.place(int(rows.argmin()))
+            warnings.append(f"Left out {counted(strays, 'annotation')}, such as {place}: its image is not listed.")
+        # CVAT marks every mask that was painted with its brush.
+        crowds[list(shapes.cvat)] = False
         if not self.crowd and crowds.any():
             if crowds.all():
-                raise Refusal(f"all the objects in {path} are marked iscrowd, as CVAT marks masks. Pass crowd=True.")
+                raise Refusal(
+                    f"all the objects in {path} are marked iscrowd, as some tools mark masks. Pass crowd=True."
+                )
             notes.append(f"Left out {counted(int(crowds.sum()), 'crowd region')}, which crowd=True keeps.")
         shapes.kept &= (rows >= 0) & (self.crowd | ~crowds)
-        for at in np.flatnonzero(shapes.kept & (labels < 0)).tolist():
-            name = names.get(plain_id(id := shapes.objects[at].category_id))
-            unknown = f"its category_id {id!r} is not among the categories."
-            shapes.refuse("class", at, unknown if name is None else f"its category {name!r} is not in classes=.")
+        unknown = some(repr(name) for name in classes if name and name not in names.values()) if self.classes else ""
+        if others := self._leave_out_others(shapes, labels, names, unknown):
+            notes.append(f"Left out {counted(others, 'object')} whose category is not in classes=.")
+            warnings += [f"{notes[-1]} {redacted(path)} has no category {unknown}."] * bool(unknown)
         sizes = _sizes(path, pictures)
         boxes = shapes.boxes(sizes[rows])
-        if self.masks and (left := shapes.require_masks(boxes, self.drops_maskless)):
+        if self.masks and (left := shapes.require_masks(boxes, self.drops)):
             notes.append(f"Left out {counted(left, 'object')} without a segmentation.")
         order = np.flatnonzero(shapes.kept)
         order = order[rows[order].argsort(kind="stable")]
@@ -86,17 +111,40 @@ class CocoFile:
             per_picture={"image_id": _ids(pictures)},
             names=np.frombuffer(joined(_names(path, pictures)), np.uint8),
             notes=notes,
+            warnings=warnings,
             flaws=flaws,
             **further,
         )
 
+    def _located(self) -> tuple[Place, str]:
+        root, name = split_path(self.path)
+        return place_at(root, {name: self.path}), name
+
     def _text(self) -> bytes:
-        if (size := self.version().size) > MOST_BYTES:
+        place, name = self._located()
+        if (version := place.version(name)).size > MOST_BYTES:
             raise DataError(
                 f"{self.path} is larger than the limit of {MOST_BYTES >> 30} GiB. Split it, and use concat."
             )
-        root, name = split_path(self.path)
-        return place_at(root, {name: self.path}).content(name, size)
+        if not name.lower().endswith(".json"):
+            with place.open(name, version) as file:
+                if not opens_an_object(file.read(4096)):
+                    raise DataError(f"{self.path} is no COCO file. Pass the JSON file, and unpack it if it is packed.")
+        return place.content(name, version.size)
+
+    def _leave_out_others(self, shapes: Shapes, labels: Indices, names: Mapping[Any, str], unknown: str) -> int:
+        """How many objects were left out, with `drops`, since `classes` lacks their category."""
+        advice = f"The file has no {unknown}. " * bool(unknown) + 'Pass missing="drop" to leave such objects out.'
+        others = []
+        for at in np.flatnonzero(shapes.kept & (labels < 0)).tolist():
+            if (name := names.get(plain_id(id := shapes.objects[at].category_id))) is None:
+                shapes.refuse("class", at, f"its category_id {id!r} is not among the categories.")
+            elif self.drops:
+                others.append(at)
+            else:
+                shapes.refuse("class", at, f"its category {name!r} is not in classes=. {advice}")
+        shapes.kept[others] = False
+        return len(others)
 
     def _rows(self, shapes: Shapes, pictures: list[Picture]) -> Indices:
         """Each object's picture, or -1. People often cut down only the list of images."""

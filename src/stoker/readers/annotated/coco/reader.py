@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from stoker.core.arguments import one_of
-from stoker.core.errors import Refusal, counted, warn
+from stoker.core.errors import Refusal, counted
 from stoker.core.extras import require
 from stoker.core.redaction import redacted
 from stoker.dataset.dataset import Dataset
@@ -24,13 +24,14 @@ from stoker.readers.annotated.source import annotated_dataset
 from stoker.storage.files.finding import PathLike
 from stoker.storage.files.found import Files
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def read_coco(
     annotations: PathLike,
     images: PathLike | None = None,
     *,
+    split: str | None = None,
     masks: bool = False,
     keypoints: bool = False,
     crowd: bool = False,
@@ -50,16 +51,18 @@ def read_coco(
     The file is parsed once, and later openings map its index. It may have up to 16 GiB and 64 levels of nesting.
 
     Args:
-        annotations: The JSON file, or a folder that has one split's, as a path or URL.
+        annotations: The JSON file, or the dataset's folder, as a path or URL.
         images: The folder of the images. By default it is looked for where COCO, Roboflow, CVAT, Label Studio and
             FiftyOne put it. No file outside it is read, whatever a `file_name` says.
+        split: Which split of a folder to read, such as "train" or "val". A folder with only one needs none.
         masks: Add the column `masks`, from polygons and run lengths. They are drawn only when a batch wants them.
         keypoints: Add the column `keypoints`. A flip swaps those whose names differ only in left and right.
-        crowd: Keep crowd regions, and add the column `crowd`, which marks them.
+        crowd: Keep crowd regions, and add the column `crowd`, which marks them. CVAT's masks are no crowds.
         classes: The names of the categories, in the order that is to number them. An object of another is refused.
         area: Add the column `area`, as the file states it for COCO's evaluation, or else the box's. Transforms do
             not change it.
-        missing: "drop" leaves out images without a file and, with `masks`, objects without a segmentation.
+        missing: "drop" leaves out images without a file, objects whose category is not in `classes`, and with `masks`
+            those without a segmentation.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and annotations that state a photo's stored size turn with it. Those that
             fit both ways are refused: True says that they are for the upright photo, and False that they are for the
@@ -77,11 +80,10 @@ def read_coco(
     if masks:
         require("pycocotools", "detection")
     layout, images = Layout(annotations), None if images is None else folder_at(images)
-    drops, path = missing == "drop", layout.file(keypoints)
-    file = CocoFile(path, bool(masks), bool(keypoints), bool(crowd), bool(area), _checked(classes), masks and drops)
+    drops, path = missing == "drop", layout.file(split, keypoints)
+    cuts = drops and bool(masks or classes is not None)
+    file = CocoFile(path, bool(masks), bool(keypoints), bool(crowd), bool(area), _checked(classes), cuts)
     found = indexed(path, (_FORMAT, {**vars(file), "path": None}), file.version, file.annotations)
-    if strays := [flaw for flaw in found.flaws if not flaw.is_refused]:
-        warn(f"Left out {counted(len(strays), 'annotation')}, such as {strays[0].place}: {strays[0].message}")
 
     written = os.fsdecode(np.asarray(found.names).tobytes()).split("\0")[:-1]
     folder, dropped = layout.pictures(path, written, images)

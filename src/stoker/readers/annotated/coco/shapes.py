@@ -14,7 +14,16 @@ from stoker.core.errors import DataError
 from stoker.core.values import Array, Indices
 from stoker.readers.annotated.annotations import Flaws, starts_of
 from stoker.readers.annotated.coco.categories import flip_pairs
-from stoker.readers.annotated.coco.document import Annotation, Category, phrase, place_in, plain_id, values_of
+from stoker.readers.annotated.coco.document import (
+    NULL,
+    Annotation,
+    Attributes,
+    Category,
+    phrase,
+    place_in,
+    plain_id,
+    values_of,
+)
 
 #: No coordinate of a real picture is as large.
 _FARTHEST = 1e6
@@ -39,6 +48,11 @@ class Shapes:
         #: Each one's place among the file's annotations.
         self.numbers = np.flatnonzero(list(map(bool, listed))) if flaws else np.arange(len(listed))
         self.kept = np.ones(len(self.objects), bool)
+        #: What CVAT says of those that it wrote, by their places here.
+        self.cvat: dict[int, Attributes] = {}
+        if places := [at for at, each in enumerate(self.objects) if each.attributes is not NULL]:
+            found = zip(places, values_of([self.objects[at].attributes for at in places], Attributes), strict=True)
+            self.cvat = {at: own for at, own in found if isinstance(own, Attributes) and own.occluded is not None}
 
     def field(self, name: str) -> list[Any]:
         return list(map(attrgetter(name), self.objects))
@@ -61,8 +75,14 @@ class Shapes:
         """As xyxy, given the height and width of each object's picture."""
         written = self.field("bbox")
         if None in written or set(map(len, written)) != {4}:
-            written = [box if box and len(box) == 4 else self._other_box(at) for at, box in enumerate(written)]
+            written = [box if box and len(box) == 4 else (0, 0, 0, 0) for box in written]
         boxes = _floats(written, 4 * len(written)).reshape(-1, 4)
+        for at in np.flatnonzero(self.kept & ((boxes[:, 2] == 0) | (boxes[:, 3] == 0))).tolist():
+            box = self.objects[at].bbox or ()
+            if len(box) in (0, 4) and (around := _box_around(self.objects[at], with_outline=not any(box))):
+                boxes[at] = around
+            elif len(box) != 4:
+                self.refuse("other", at, f"its bbox is {list(box)}, and not left, top, width and height.")
         for at in np.flatnonzero(self.kept & ~(np.abs(boxes) <= _FARTHEST).all(axis=1)).tolist():
             self.refuse("other", at, f"its bbox {boxes[at].tolist()} is not four numbers within {_FARTHEST:,.0f} of 0.")
         # Rounding leaves the side of an empty box a little below 0.
@@ -75,6 +95,11 @@ class Shapes:
                 f"its bbox {boxes[at].tolist()} seems to be {other[0]}, like the others in the file. COCO has left, "
                 "top, width and height, in pixels. Convert them.",
             )
+        # CVAT writes a rotated rectangle as it was before it was turned about its centre.
+        turned = [at for at, own in self.cvat.items() if own.rotation % 180 > 0 and self._lacks_outline(at)]
+        angles, sides = np.radians([self.cvat[at].rotation for at in turned])[:, None], boxes[turned, 2:]
+        around = sides * np.abs(np.cos(angles)) + sides[:, ::-1] * np.abs(np.sin(angles))
+        boxes[turned] = np.hstack([boxes[turned, :2] + (sides - around) / 2, around])
         boxes[:, 2:] += boxes[:, :2]
         return boxes
 
@@ -82,7 +107,7 @@ class Shapes:
         """How many objects have no segmentation, and were left out."""
         outlines = self.field("segmentation")
         short = np.flatnonzero(self.kept & (np.fromiter(map(len, outlines), np.int64, len(outlines)) < 128)).tolist()
-        bare = [at for at in short if not bytes(outlines[at]).strip(_NO_OUTLINE)]
+        bare = [at for at in short if self._lacks_outline(at)]
         if bare and len(bare) == self.kept.sum():
             raise DataError(f"{self.path} has boxes only, and no segmentation. Leave out masks=True.")
         bare = [at for at in bare if (boxes[at, 2:] > boxes[at, :2]).all()]
@@ -157,16 +182,8 @@ class Shapes:
         for start in range(0, len(order), _PARSED_AT_ONCE):
             yield start, list(values_of([parts[at] for at in order[start : start + _PARSED_AT_ONCE].tolist()], form))
 
-    def _other_box(self, at: int) -> Sequence[float]:
-        """Some tools write only the polygons."""
-        annotation = self.objects[at]
-        if self.kept[at]:
-            with suppress(DataError, ValueError):
-                if not annotation.bbox:
-                    points = np.concatenate(_polygons(annotation)).reshape(-1, 2)
-                    return *points.min(axis=0), *np.ptp(points, axis=0)
-            self.refuse("other", at, f"its bbox is {list(annotation.bbox or ())}, and not left, top, width and height.")
-        return 0, 0, 0, 0
+    def _lacks_outline(self, at: int) -> bool:
+        return not bytes(self.objects[at].segmentation).strip(_NO_OUTLINE)
 
     def _sound(self, at: int, polygons: Sequence[list[float]]) -> list[list[float]]:
         """Without those of fewer than three points, which enclose nothing."""
@@ -179,6 +196,31 @@ class Shapes:
 
 def _floats(lists: Iterable[Sequence[float]], count: int) -> Array:
     return np.fromiter(chain.from_iterable(lists), np.float64, count)
+
+
+def _box_around(annotation: Annotation, with_outline: bool) -> tuple[float, ...] | None:
+    """Some tools leave out the box, or write zeros. That of a lone keypoint gets a pixel's width, to keep it."""
+    with suppress(DataError, ValueError):
+        if with_outline:
+            points = _bounding_points(annotation)
+            return *points.min(axis=0), *np.ptp(points, axis=0)
+    with suppress(ValueError):
+        points = np.array(msgspec.json.decode(annotation.keypoints, type=list[float | None]), float).reshape(-1, 3)
+        low, high = (end(points[points[:, 2] > 0, :2], axis=0) for end in (np.min, np.max))
+        return *(low - (low == high) / 2), *(high - low + (low == high))
+    return None
+
+
+def _bounding_points(annotation: Annotation) -> Array:
+    (mask,) = values_of([annotation.segmentation], RunLengths)
+    if not isinstance(mask, RunLengths) or not mask.size:
+        return np.concatenate(_polygons(annotation)).reshape(-1, 2)
+    ends = run_lengths({"counts": mask.counts}, *mask.size).cumsum()
+    runs = ends[: len(ends) & ~1].reshape(-1, 2)
+    xs, ys = np.divmod(runs[runs[:, 0] < runs[:, 1]] - [0, 1], mask.size[0])
+    # A run that goes on in the next column touches the top and the bottom.
+    ys[xs[:, 0] < xs[:, 1]] = 0, mask.size[0] - 1
+    return (np.stack([xs, ys], axis=-1) + np.array([[0], [1]])).reshape(-1, 2)
 
 
 def _polygons(annotation: Annotation) -> list[list[float]]:
