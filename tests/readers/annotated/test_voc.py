@@ -52,6 +52,13 @@ LAYOUTS = {
     ),
     "roboflow": (tree("{}/", "{}/", "valid"), ["dog", "fox", "cat"]),
     "kaggle": (tree("{}/images/", "{}/annotations/"), ["dog", "fox", "cat"]),
+    "named splits": (tree("pets_{}/", "pets_{}/"), ["dog", "fox", "cat"]),
+    "unpacked splits": (tree("{0}_zip/{0}/", "{0}_zip/{0}/"), ["dog", "fox", "cat"]),
+    "an export each": (
+        tree("{}/VOC/JPEGImages/", "{}/VOC/Annotations/")
+        | {"train/VOC/ImageSets/Main/default.txt": "a", "val/VOC/ImageSets/Main/default.txt": "b"},
+        ["dog", "fox", "cat"],
+    ),
     "splits inside": (tree("images/{}/", "annotations/{}/"), ["dog", "fox", "cat"]),
 }
 
@@ -96,7 +103,16 @@ def test_each_layout_is_found_and_numbers_its_splits_alike(tmp_path, layout, rem
 
 @pytest.mark.parametrize(
     ("layout", "part"),
-    [("roboflow", "valid"), ("kaggle", "val"), ("kaggle", "val/annotations"), ("splits inside", "annotations/val")],
+    [
+        ("roboflow", "valid"),
+        ("kaggle", "val"),
+        ("kaggle", "val/annotations"),
+        ("splits inside", "annotations/val"),
+        ("named splits", "pets_val"),
+        ("unpacked splits", "val_zip/val"),
+        ("an export each", "val/VOC"),
+        ("an export each", "val/VOC/Annotations"),
+    ],
 )
 def test_a_splits_own_folder_is_numbered_as_its_siblings_are(tmp_path, layout, part):
     data = stoker.read_voc(write(tmp_path, LAYOUTS[layout][0]) / part)
@@ -123,6 +139,43 @@ def test_years_are_joined(tmp_path):
         "VOC2012/JPEGImages/a.jpg",
     ]
     assert column(stoker.read_voc(tmp_path, "test"), "path") == ["b.PNG"]
+
+
+def test_a_test_split_may_lack_all_its_answers_but_not_some(tmp_path):
+    kept_back = DEVKIT | {"ImageSets/Main/test.txt": "c", "JPEGImages/c.jpg": None}
+    write(tmp_path, under("VOC2007", DEVKIT | {"ImageSets/Main/test.txt": "b"}) | under("VOC2012", kept_back))
+
+    assert column(stoker.read_voc(tmp_path / "VOC2012", "test"), "boxes") == [[]]
+    with pytest.raises(stoker.DataError, match=r"VOC2012.*test\.txt, line 1: 'c' has no XML file"):
+        stoker.read_voc(tmp_path, "test")
+    assert column(stoker.read_voc(tmp_path, "test", missing="keep"), "labels") == [[0, 2], []]
+
+
+def test_a_picture_that_is_listed_twice_comes_twice(tmp_path):
+    write(tmp_path, DEVKIT | {"ImageSets/Main/val.txt": "b\na\nb"})
+
+    for classes in (None, ["cat", "dog", "fox"]):
+        assert column(stoker.read_voc(tmp_path, "val", classes=classes), "labels") == [[0, 2], [2, 1], [0, 2]]
+
+
+def test_a_turned_box_gives_the_box_around_it(tmp_path):
+    attribute = "<attributes><attribute>\n<name>rotation</name>\n<value>{}</value></attribute></attributes>"
+    cvat = [xml(thing(box=(30, 40, 70, 60), more=attribute.format(degrees))) for degrees in (0.0, 0.0, 90.0, 330.0)]
+    turned = "<robndbox><cx>50</cx><cy>50</cy><w>40</w><h>20</h><angle>2.617994</angle></robndbox>"
+
+    data = opened(tmp_path, *cvat, *[xml(f"<object><name>rotation</name>{turned}</object>")] * 3)
+
+    # At 30 degrees the half sides are 20 cos + 10 sin = 22.32, and 20 sin + 10 cos = 18.66.
+    expected = [[30, 40, 70, 60]] * 2 + [[40, 30, 60, 70]] + [[27.68, 31.34, 72.32, 68.66]] * 4
+    np.testing.assert_allclose(np.concatenate(column(data, "boxes")), expected, atol=0.01)
+
+
+def test_boxes_that_are_all_shares_of_the_picture_are_refused(tmp_path):
+    shares = xml(thing(box=(0.1, 0.2, 0.5, 1)))
+
+    with pytest.raises(stoker.DataError, match=r"1\.xml, object 1: all boxes lie between 0 and 1"):
+        opened(tmp_path / "a", xml(), shares)
+    assert len(opened(tmp_path / "b", shares, xml(thing()))) == 2
 
 
 def test_only_vocs_own_files_get_its_twenty_classes(tmp_path):
@@ -171,9 +224,11 @@ def test_boxes_are_as_written_and_parts_are_no_objects(tmp_path):
         (xml(thing("a>b")), "a>b"),
         (xml(f"<!-- {thing('dog')} -->", thing(more="<attributes><name>x</name></attributes><difficult/>")), "cat"),
         (xml(thing(), size=(0, 0)), "cat"),
+        (xml(thing(), "<object>\n</object>", size=("100.0", "")), "cat"),
+        (('<?xml version="1.0" encoding="UTF-8"?>' + xml(thing("café"))).encode("cp1252"), "café"),
         (f"<annotation verified='yes'>{thing()}</annotation>", "cat"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_files_as_tools_write_them_give_their_objects(tmp_path, content, name):
     data = opened(tmp_path, content, content, content)
@@ -214,10 +269,14 @@ def test_a_bad_annotation_is_refused_with_its_file_and_place(tmp_path, content, 
 @pytest.mark.parametrize(
     ("files", "split", "message"),
     [
-        (DEVKIT, "test", "no split 'test'. It has 'train', 'trainval', 'val', 'cat_trainval'"),
+        (DEVKIT, "test", "no split 'test' with XML files. It has 'train', 'trainval', 'val', 'cat_trainval'"),
         (LAYOUTS["roboflow"][0], None, "would be mixed. Choose one, as in split='train'"),
         (DEVKIT | {"ImageSets/Main/val.txt": "b\nc"}, "val", r"val\.txt, line 2: 'c' has no picture"),
         (DEVKIT | {"ImageSets/Main/val.txt": "c", "JPEGImages/c.jpg": None}, "val", "'c' has no XML file"),
+        (LAYOUTS["named splits"][0], None, "would be mixed. Choose one, as in split='pets_train'"),
+        (LAYOUTS["an export each"][0], "default", "would be mixed. Choose one, as in split='train'"),
+        ({"images/a.jpg": None, "xml/a.xml": xml(), "old/a.xml": xml()}, None, "has an XML file in each of"),
+        (under("one", DEVKIT) | {"two/a.jpg": None, "two/a.xml": xml()}, None, "holds several datasets"),
         (tree("photos/", "notes/"), None, "images="),
         ({"a.xml": xml(), "a.jpg": None, "a.png": None}, None, "several pictures of its name"),
         ({"a.xml": xml(thing("Cat"), thing("cat")), "a.jpg": None}, None, "'Cat' and 'cat'"),
@@ -245,6 +304,7 @@ def test_unlabelled_pictures_and_files_without_a_picture_are_left_out(tmp_path):
 
     with pytest.warns(stoker.StokerWarning, match=r"1 XML file without a picture .*gone\.xml"):
         assert column(stoker.read_voc(tmp_path), "path") == ["a.jpg"]
+    assert column(stoker.read_voc(tmp_path, missing="keep"), "labels") == [[0], []]
 
 
 def test_a_flaw_stops_only_its_own_split_and_the_doctor_gets_them_all(tmp_path):

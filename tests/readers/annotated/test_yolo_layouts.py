@@ -31,6 +31,7 @@ LAYOUTS = {
     "no yaml": ULTRALYTICS | {"classes.txt": "cat\r\ndog\r\n\r\n"},
     "roboflow darknet": tree("{}/", "{}/", "valid") | {"train/_darknet.labels": "cat\ndog"},
     "labelimg": tree("{}/", "{}/") | {"train/classes.txt": "cat\ndog\n", "val/classes.txt": "cat\n"},
+    "named splits": tree("pets_{}/images/", "pets_{}/labels/") | {"pets_train/labels/classes.TXT": "cat\ndog"},
     "cvat 1.1": tree("obj_{}_data/", "obj_{}_data/", "valid")
     | {
         "obj.data": "classes = 2\ntrain = data/train.txt\nvalid = data/valid.txt\nnames = data/obj.names\nbackup = b/",
@@ -67,11 +68,31 @@ def test_each_layout_is_found_and_gives_the_same_splits(tmp_path, layout, remote
     assert len(YOLO.splits(str(source))) == 2
 
 
-@pytest.mark.parametrize("part", ["valid", "valid/images"])
-def test_one_splits_folder_has_the_datasets_names(tmp_path, part):
-    data = stoker.read(write(tmp_path, LAYOUTS["roboflow"]) / part)
+@pytest.mark.parametrize(
+    ("layout", "part"),
+    [("roboflow", "valid"), ("roboflow", "valid/images"), ("labelimg", "val"), ("named splits", "pets_val/images")],
+)
+def test_one_splits_folder_has_the_datasets_names(tmp_path, layout, part):
+    data = stoker.read(write(tmp_path, LAYOUTS[layout]) / part)
 
     assert (column(data, "labels"), classes_of(data)) == ([[1]], ["cat", "dog"])
+
+
+def test_one_splits_folder_is_refused_if_another_numbers_the_classes_differently(tmp_path):
+    write(tmp_path, tree("{}/", "{}/") | {"train/classes.txt": "a\nb", "val/classes.txt": "b\na"})
+
+    with pytest.raises(stoker.DataError, match="number the classes differently"):
+        stoker.read_yolo(tmp_path / "val")
+
+
+def test_labels_that_mostly_match_no_picture_are_refused_unless_most_pictures_have_theirs(tmp_path):
+    write(tmp_path, {"images/a.jpg": None} | {f"labels/{name}.txt": CAT for name in "abc"})
+    assert column(stoker.read_yolo(tmp_path), "labels") == [[0]]
+
+    write(tmp_path, {"images/b_1.jpg": None, "images/c_1.jpg": None})
+    with pytest.raises(stoker.DataError, match=r"b\.txt: 1 of the 3 label files .* such as b_1\.jpg"):
+        stoker.read_yolo(tmp_path)
+    assert column(stoker.read_yolo(tmp_path, missing="drop"), "labels") == [[0], [], []]
 
 
 def test_a_yaml_may_lie_apart_and_name_several_folders(tmp_path):
@@ -115,13 +136,13 @@ def test_a_plot_beside_the_folder_of_images_is_no_sample(tmp_path):
     assert column(stoker.read(tmp_path), "path") == ["a.jpg"]
 
 
-def test_a_list_keeps_its_order_and_lines_without_a_picture_can_be_dropped(tmp_path):
-    listed = "images/train/b.JPG\nimages/val/c.png\nimages/val/x.jpg\nimages/train/a.jpg"
+def test_a_list_keeps_its_order_and_repeats_and_lines_without_a_picture_can_be_dropped(tmp_path):
+    listed = "images/train/b.JPG\nimages/val/c.png\nimages/val/x.jpg\nimages/train/a.jpg\nimages/val/c.png"
 
     data = stoker.read_yolo(write(tmp_path, ULTRALYTICS | {"train.txt": listed}), missing="drop")
 
-    assert column(data, "path") == ["train/b.JPG", "val/c.png", "train/a.jpg"]
-    assert column(data, "labels") == [[], [1], [0]]
+    assert column(data, "path") == ["train/b.JPG", "val/c.png", "train/a.jpg", "val/c.png"]
+    assert column(data, "labels") == [[], [1], [0], [1]]
 
 
 def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
@@ -134,6 +155,7 @@ def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
     ("files", "message"),
     [
         ({"images/a.jpg": None, "labels/x.txt": CAT}, r"x\.txt: none of the 1 label file .* such as a\.jpg"),
+        ({"images/a.jpg": None, "annotations/instances.json": "{}"}, "has a label file.*read_coco"),
         ({"images/a.jpg": None}, "no picture in .* has a label file"),
         (ULTRALYTICS | {"train.txt": "images/train/a.jpg\n\nimages/train/x.jpg"}, r"train\.txt, line 3: the picture"),
         (

@@ -9,7 +9,7 @@ from stoker.core.redaction import redacted
 from stoker.readers.images.format import PICTURES
 from stoker.storage.file_types import is_hidden
 from stoker.storage.files.finding import entries_at, place_at
-from stoker.storage.files.split_names import family, words_in
+from stoker.storage.files.split_names import family, splits_among, words_in
 from stoker.storage.places import link_loop
 from stoker.storage.remote.pool import concurrently
 from stoker.storage.urls import decoded, is_url, is_web, normal, parted, split_path
@@ -124,6 +124,27 @@ class Folders:
             with place.open(name, place.version(name)) as file:
                 yield file.read(_HEAD_BYTES)
 
+    def splits_in(self, folder: str) -> list[str]:
+        """The subfolders that are splits: `train` even alone, and `pets_train` beside `pets_val`."""
+        names = self.subfolders(folder)
+        alike = splits_among(names)
+        return [name for name in names if is_split(name) or (name in alike and split_word(name))]
+
+    def splits_beside(self, folder: str, levels: int = 3) -> dict[str, str]:
+        """If a folder is one of several splits, or lies in one, then by each one's name its folder that is like it."""
+        above, name = split_path(folder)
+        word = split_word(name)
+        if word and name in (names := self.splits_in(above)) and len(names) > 1:
+            return {own: joined(above, own) for own in names}
+        outer = self.splits_beside(above, levels - 1) if name and levels > 1 else {}
+        found = {
+            split: joined(top, own)
+            for split, top in outer.items()
+            for own in self.subfolders(top)
+            if (split_word(own) == split_word(split) if word else own == name)
+        }
+        return found if len(found) > 1 and folder in found.values() else {}
+
     def near(self, folder: str, starts: tuple[str, ...], depth: int) -> Iterator[str]:
         """A folder, and those under it that are splits, have names that start so, or hold an unpacked archive."""
         yield folder
@@ -191,7 +212,5 @@ def chosen(split: str, names: Iterable[str]) -> list[str]:
 
 
 def no_split(split: str, where: str, names: Iterable[str], cause: str = "") -> DataError:
-    there = some(map(repr, dict.fromkeys(names)), 20)
-    return DataError(
-        f"{where} has no split {split!r}{cause}. " + (f"It has {there}." if there else "It has no splits.")
-    )
+    there = some(map(repr, dict.fromkeys(names)), 20) or "no splits"
+    return DataError(f"{where} has no split {split!r}{cause}. It has {there}.")

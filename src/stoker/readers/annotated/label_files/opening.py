@@ -15,7 +15,7 @@ from stoker.readers.annotated.label_files.reading import LabelFiles
 from stoker.readers.annotated.source import annotated_dataset
 from stoker.storage.files.found import Files
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass
@@ -26,18 +26,18 @@ class Labels(ABC):
     """
 
     source: str
+    split: Any
     missing: str
     #: What the numbers of objects count in a file.
     unit: ClassVar[str]
-
-    def __post_init__(self) -> None:
-        one_of("missing", self.missing, ("raise", "drop"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), astuple(self)
 
     def dataset(self, viewing: Viewing, local_copy: bool) -> Dataset:
         one_of("local_copy", local_copy, (True, False))
+        if not isinstance(self.split, str | None):
+            raise TypeError(f'split is the name of one split, such as "train"; got {self.split!r}.')
         annotations = indexed(self.source, (type(self).__name__, _FORMAT, astuple(self)), self.version, self.parsed)
         files, rows = self.files_by_picture()
         place = partial(_place, Files.named(files.folder, files.names), rows, self.unit)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
 from operator import attrgetter
@@ -45,9 +45,8 @@ class LabelFiles:
             raise _too_large(self.locate(sizes.index(max(sizes))), MOST_BYTES)
         starts = range(0, len(sizes), _FILES_AT_ONCE)
         for start in progress(starts, f"Reading the labels in {self.folder}", len(starts)):
-            some = list(
-                zip(self.names[start : start + _FILES_AT_ONCE], sizes[start : start + _FILES_AT_ONCE], strict=True)
-            )
+            run = slice(start, start + _FILES_AT_ONCE)
+            some = list(zip(self.names[run], sizes[run], strict=True))
             if is_url(self.folder):
                 yield start, concurrently(lambda file: self._place.content(*file), some)
             else:
@@ -57,10 +56,8 @@ class LabelFiles:
     def _states(self) -> np.ndarray:
         """For each file its size, and numbers that change when it is written."""
         if is_url(self.folder):
-            versions = self._place.versions(self.names)
-            states = [
-                (*(found or self._place.version(name)), 0) for name, found in zip(self.names, versions, strict=True)
-            ]
+            versions = zip(self.names, self._place.versions(self.names), strict=True)
+            states = [(*(found or self._place.version(name)), 0) for name, found in versions]
             return np.array(states, np.uint64).reshape(-1, 3)
         with self._held() as (before, held):
             found = map(partial(os.stat, dir_fd=held), [before + name for name in self.names] if before else self.names)
@@ -101,8 +98,9 @@ def text_of(path: str, most: int = MOST_BYTES) -> str:
 
 
 def as_text(path: str, content: bytes, encoding: str | None = None) -> str:
-    if content.isascii() and b"\0" not in content:
-        return content.decode()
+    with suppress(UnicodeError):
+        if encoding is None and b"\0" not in content:
+            return content.decode().removeprefix("\ufeff")
     # It imports Arrow, which most openings do not need.
     from stoker.tables.text import as_utf8
 

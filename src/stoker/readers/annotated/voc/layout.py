@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from stoker.core.errors import DataError
@@ -39,7 +39,7 @@ def is_voc(path: str) -> bool:
 
 
 def splits_of(path: str) -> dict[str, tuple[str, dict[str, str]]]:
-    names = [name for name in Layout(path).splits() if is_split(name)]
+    names = Layout(path).main_splits()
     if {"train", "val"} <= set(map(split_word, names)):
         names = [name for name in names if split_word(name) != "trainval"]
     return {name: (path, {"split": name}) for name in names}
@@ -69,21 +69,18 @@ class Layout:
     def holders(self) -> list[Holder]:
         if not self.folders.is_folder(self.root):
             raise DataError(f"there is no folder at {self.root}. Pass the one that has the XML files.")
-        if not (found := self._holders_in(self.root, self._own_split[1])):
+        if not (found := list(self._holders_in(self.root, None))):
             raise DataError(f"there are no XML files in {self.root}.")
-        return found
+        if len({holder.split for holder in found} - {None}) > 1:
+            return found
+        own = [name for name, folder in self._beside.items() if folder == self.root]
+        own += filter(is_split, [name_of(self.root)])
+        return [replace(holder, split=own[0]) for holder in found] if own else found
 
     def siblings(self) -> list[Holder]:
         """Where the root is one split's folder, or lies in one, those of the other splits."""
-        top, own, below = self._own_split
-        names = [name for name in self.folders.subfolders(top) if name != own and is_split(name)] if own else []
-        roots = {name: joined(top, name, *below) for name in names}
-        return [
-            each
-            for name, root in roots.items()
-            if self.folders.is_folder(root)
-            for each in self._holders_in(root, name)
-        ]
+        others = {name: folder for name, folder in self._beside.items() if folder != self.root}
+        return [holder for name, folder in others.items() for holder in self._holders_in(folder, name)]
 
     def lists(self, holder: Holder) -> dict[str, str]:
         """The files that list a split's pictures, by its name."""
@@ -94,9 +91,13 @@ class Layout:
         return {}
 
     def splits(self) -> list[str]:
-        names = [name for holder in self.holders for name in self.lists(holder) or [holder.split] if name]
+        names = [name for holder in self.holders for name in [*self.lists(holder), holder.split] if name]
         # VOC has three lists for each class, such as dog_train.
         return sorted(dict.fromkeys(names), key=lambda name: (not is_split(name), split_word(name) != "train"))
+
+    def main_splits(self) -> list[str]:
+        folders = {holder.split for holder in self.holders}
+        return [name for name in self.splits() if is_split(name) or name in folders]
 
     def pictures_of(self, holder: Holder) -> tuple[str, list[str], list[str | None]]:
         """The folder of the pictures that these files describe, its pictures, and the XML file of each."""
@@ -120,18 +121,15 @@ class Layout:
         yield from [joined(home, *below)] * (self.images is None)
 
     @cached_property
-    def _own_split(self) -> tuple[str, str | None, list[str]]:
-        """For ds/valid/annotations, that is ds, "valid" and the way on."""
-        above, name = split_path(self.root)
-        if is_split(name):
-            return above, name, []
-        if name.lower() in (*XML_FOLDERS, *PICTURE_FOLDERS) and is_split(name_of(above)):
-            return *split_path(above), [name]
-        return above, None, []
+    def _beside(self) -> dict[str, str]:
+        return self.folders.splits_beside(self.root)
 
-    def _holders_in(self, root: str, split: str | None) -> list[Holder]:
-        return [
-            Holder(folder, sorted(names), split or next(filter(is_split, way.split("/")), None))
-            for way, folder in self.folders.tree(root)
-            if (names := self.folders.files(folder, ".xml"))
-        ]
+    def _holders_in(self, root: str, split: str | None) -> Iterator[Holder]:
+        splits: dict[str, str | None] = {}
+        for way, folder in self.folders.tree(root):
+            above, name = split_path(folder)
+            splits[folder] = splits.get(above, split)
+            if way and not splits[folder] and split_word(name) and name in self.folders.splits_in(above):
+                splits[folder] = name
+            if names := self.folders.files(folder, ".xml"):
+                yield Holder(folder, sorted(names), splits[folder])

@@ -2,19 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from stoker.core.errors import DataError, Refusal, SplitsRefusal, counted, some
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, counted, some, warn
 from stoker.readers.annotated.annotations import Flaws
-from stoker.readers.annotated.label_files.folders import chosen, gathered, is_split, joined, no_split, split_word
+from stoker.readers.annotated.label_files.folders import chosen, gathered, joined, no_split, split_word
 from stoker.readers.annotated.label_files.reading import stems, text_of
 from stoker.readers.annotated.voc.layout import Holder, Layout
 
 #: A picture's folder and name, and those of its XML file. The last is None if it has none.
 Pair = tuple[str, str, str, str | None]
+#: A line of a list: its number, its name, and what that leads to.
+Line = tuple[int, str, Pair | None]
 
 _FLAGGED = re.compile(r"(.*?)\s+(-1|0|1)")
+_NO_FILE = 'XML file. If such pictures have no objects, pass missing="keep"'
 
 
 class Pairs:
@@ -24,49 +28,72 @@ class Pairs:
         self.pairs = self._all(layout.holders) if split is None else self._of_split(split)
         if not self.pairs:
             raise DataError(f"the split {split!r} of {layout.root} has no pictures.")
+        if split is None and len(names := layout.main_splits()) > 1:
+            self.notes.append(f"The splits {some(names)} are read together. Choose one with split=.")
         #: The folder that holds the pictures, and their names.
         self.pictures = gathered([(at, [pair[1] for pair in run]) for at, run in groupby(self.pairs, itemgetter(0))])
 
     def _of_split(self, split: str) -> list[Pair]:
         layout, known = self._layout, self._layout.splits()
-        names = [split] if split in known else chosen(split, filter(is_split, known))
-        if not names:
-            raise no_split(split, layout.root, known)
+        if not (names := [split] if split in known else chosen(split, layout.main_splits())):
+            raise no_split(split, layout.root, known, " with XML files")
         listed: dict[str, list[Holder]] = defaultdict(list)
+        whole = []
         for holder in layout.holders:
-            for file in filter(None, map(layout.lists(holder).get, names)):
+            files = list(filter(None, map(layout.lists(holder).get, names)))
+            whole += [holder] * (holder.split in names and not files)
+            for file in files:
                 listed[file].append(holder)
-        whole = [holder for holder in layout.holders if holder.split in names and not layout.lists(holder)]
-        pairs = [pair for file, holders in listed.items() for pair in self._listed(file, holders, split)]
+        if not split_word(split):
+            self._check_apart([holders[0] for holders in listed.values()])
+        lines = {file: list(self._lines_of(file, holders)) for file, holders in listed.items()}
+        # The answers to a test may be kept back. If only some are, the rest must not pass for pictures without objects.
+        has_answers = any(pair and pair[3] for own in lines.values() for _, _, pair in own)
+        may_lack = self._missing == "keep" or (split_word(split) == "test" and not has_answers)
+        pairs = []
+        for file, own in lines.items():
+            # CVAT writes no file for a picture without objects.
+            is_cvat = layout.folders.is_file(joined(listed[file][0].way[0], "labelmap.txt"))
+            pairs += self._present(file, own, may_lack or is_cvat)
         return pairs + (self._all(whole) if whole else [])
 
-    def _all(self, holders: list[Holder]) -> list[Pair]:
-        """A picture without a file may not have been labelled yet, so it is no example of a picture without objects."""
+    def _check_apart(self, holders: list[Holder]) -> None:
         splits = {holder.split: holder.folder for holder in holders if holder.split}
         if len(set(map(split_word, splits))) > 1:
             raise SplitsRefusal(
                 f"{self._layout.root} holds the folders {some(splits)}, which look like splits, and would be mixed. "
-                f"Choose one, as in split={self._layout.splits()[0]!r}.",
+                f"Choose one, as in split={self._layout.main_splits()[0]!r}.",
                 dict(splits),
             )
-        pairs: list[Pair] = []
-        pictures, strays = dict[str, int](), list[str]()
+
+    def _all(self, holders: list[Holder]) -> list[Pair]:
+        """A picture without a file may not have been labelled yet, so it is no example of a picture without objects."""
+        self._check_apart(holders)
+        layout, found, strays = self._layout, dict[tuple[str, str], Pair](), list[str]()
+        has_lists: dict[bool, str] = {}
         for holder in holders:
             own = self._pairs_of(holder)
-            pairs += [pair for pair in own if pair[3]]
-            pictures |= {pair[0]: len(own) for pair in own[:1]}
-            strays += [
-                joined(holder.folder, name) for name in sorted(set(holder.names).difference(map(itemgetter(3), own)))
-            ]
-        if not pairs:
+            has_lists |= {bool(layout.lists(holder)): holder.folder} if own else {}
+            for pair in own:
+                if (other := found.setdefault(pair[:2], pair)) is not pair and pair[3]:
+                    if other[3]:
+                        raise _several(f"{joined(*pair[:2])} has an XML file in each of", other[2], pair[2])
+                    found[pair[:2]] = pair
+            spare = set(holder.names).difference(map(itemgetter(3), own))
+            strays += [joined(holder.folder, name) for name in sorted(spare)]
+        if len(has_lists) > 1:
+            raise _several(f"{layout.root} holds several datasets, such as", *has_lists.values())
+        if not (pairs := [pair for pair in found.values() if pair[3] or self._missing == "keep"]):
             raise Refusal(
-                f"no XML file in {self._layout.root}, such as {strays[0]}, has a picture of its name"
-                + (f" in {self._layout.images}." if self._layout.images else ". Say where they are with images=.")
+                f"no XML file in {layout.root}, such as {strays[0]}, has a picture of its name"
+                + (f" in {layout.images}." if layout.images else ". Say where they are with images=.")
             )
         for file in strays:
             self.flaws.accept("picture", file, "there is no picture of its name.")
-        if (unlabelled := sum(pictures.values()) - len(pairs)) > 0:
-            self.notes.append(f"Left out {counted(unlabelled, 'picture')} without an XML file.")
+        if strays and self._missing == "raise":
+            warn(f"Left out {counted(len(strays), 'XML file')} without a picture of its name, such as {strays[0]}.")
+        if len(found) > len(pairs):
+            self.notes.append(f"Left out {counted(len(found) - len(pairs), 'picture')} without an XML file.")
         return pairs
 
     def _pairs_of(self, holder: Holder) -> list[Pair]:
@@ -79,7 +106,7 @@ class Pairs:
             )
         return [(folder, picture, holder.folder, name) for picture, name in zip(pictures, own, strict=True)]
 
-    def _listed(self, file: str, holders: list[Holder], split: str) -> list[Pair]:
+    def _lines_of(self, file: str, holders: list[Holder]) -> Iterator[Line]:
         """In a list for one class, -1 marks a picture without it, and 0 one where it is only difficult."""
         known: dict[str, Pair] = {}
         for holder in holders:
@@ -87,12 +114,6 @@ class Pairs:
             named = zip(stems([pair[3] or pair[1] for pair in own]), own, strict=True)
             known |= {before + stem: pair for stem, pair in named if pair[3] or before + stem not in known}
         bare = {name.rpartition("/")[2]: pair for name, pair in known.items()} if len(holders) == 1 else {}
-        # CVAT writes no file for a picture without objects, and the answers to a test are often kept back.
-        may_lack = split_word(split) == "test" or self._layout.folders.is_file(
-            joined(holders[0].way[0], "labelmap.txt")
-        )
-        pairs, earlier = [], len(self.flaws)
-        note = self.flaws.accept if self._missing == "drop" else self.flaws.refuse
         for number, line in enumerate(text_of(file).replace("\\", "/").splitlines(), 1):
             name, flag = line.strip(), "1"
             if name not in known and (flagged := _FLAGGED.fullmatch(name)):
@@ -100,13 +121,21 @@ class Pairs:
             if not name or flag == "-1":
                 continue
             last = name.rpartition("/")[2]
-            pair = known.get(name) or bare.get(last) or bare.get(stems([last])[0])
+            yield number, name, known.get(name) or bare.get(last) or bare.get(stems([last])[0])
+
+    def _present(self, file: str, lines: list[Line], may_lack: bool) -> list[Pair]:
+        pairs, note = [], self.flaws.accept if self._missing == "drop" else self.flaws.refuse
+        for number, name, pair in lines:
             if pair and (pair[3] or may_lack):
                 pairs.append(pair)
             else:
-                lacking = "XML file" if pair else "picture. If they lie elsewhere, say where with images="
+                lacking = _NO_FILE if pair else "picture. If they lie elsewhere, say where with images="
                 message = f'{name[:200]!r} has no {lacking}. To leave out such lines, pass missing="drop".'
                 note("other" if pair else "picture", f"{file}, line {number}", message)
-        if lost := len(self.flaws) - earlier:
+        if lost := len(lines) - len(pairs):
             self.notes.append(f"Left out {counted(lost, 'line')} of {file} without a picture or an XML file.")
-        return list(dict.fromkeys(pairs))
+        return pairs
+
+
+def _several(what: str, first: str, second: str) -> Refusal:
+    return Refusal(f"{what} {first} and {second}. Pass the folder to read.")

@@ -9,8 +9,9 @@ from operator import itemgetter
 
 import numpy as np
 
+from stoker.core.arguments import one_of
 from stoker.core.digest import digest
-from stoker.core.errors import counted, some, warn
+from stoker.core.errors import some
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.readers.annotated.annotations import Annotations, Flaws, members, starts_of
@@ -23,7 +24,7 @@ from stoker.readers.annotated.voc.objects import numbered, objects_in
 from stoker.readers.annotated.voc.pairs import Pairs
 from stoker.storage.cache.index_store import Entry, Index
 
-_FORMAT = 1
+_FORMAT = 2
 _NAME_FILES = ("labelmap.txt", "classes.txt", "labels.txt")
 
 
@@ -43,8 +44,8 @@ def read_voc(
     """Pascal VOC annotations as the columns `image`, `path`, `boxes`, `labels` and `difficult`.
 
     It reads VOCdevkit at any of its levels, and the folders of CVAT, Roboflow, labelImg and Kaggle. An XML file
-    belongs to the picture of its own name, and coordinates are taken as they are written. The files are parsed once,
-    and again when one is edited, added or removed.
+    belongs to the picture of its own name, and coordinates are taken as they are written. A turned box gives the box
+    around it. The files are parsed once, and again when one is edited, added or removed.
 
     Args:
         folder: The dataset's folder, as a path or a URL.
@@ -54,8 +55,8 @@ def read_voc(
         images: The folder of the pictures, if they are neither beside the XML files nor in JPEGImages/ or images/.
         classes: The class names in the order of their numbers. Without it, all splits get the same: VOC's own 20 for
             its files, or those of labelmap.txt, or else training's names in sorted order and then the others.
-        missing: "drop" leaves out the lines of a split's list whose picture or XML file is not there. XML files
-            without a picture are then left out without a warning.
+        missing: "drop" leaves out the lines of a split's list whose picture or XML file is not there. "keep" takes
+            pictures without an XML file as having no objects. Both leave out XML files without a picture unwarned.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and boxes that fit only the stored size turn with them. True says that
             boxes which fit both ways were drawn on upright photos. False keeps photos as they are stored.
@@ -66,20 +67,16 @@ def read_voc(
         local_copy: Copy each picture to the cache folder when it is first read.
     """
     viewing = Viewing(mode, exif, resized, fast_decode)
-    if not isinstance(split, str | None):
-        raise TypeError(f'split is the name of one split, such as "train"; got {split!r}.')
+    one_of("missing", missing, ("raise", "drop", "keep"))
     named = None if classes is None else list(map(str, classes))
     if isinstance(classes, str | set | frozenset | dict) or (named is not None and len(set(named)) < len(named)):
         raise ValueError(f"classes must be a list that has each name once; got {classes!r}.")
-    labels = _VocLabels(folder_at(folder), missing, split, None if images is None else folder_at(images), named)
-    if missing != "drop" and (strays := [flaw.place for flaw in labels.pairs.flaws if not flaw.is_refused]):
-        warn(f"Left out {counted(len(strays), 'XML file')} without a picture of the same name, such as {strays[0]}.")
+    labels = _VocLabels(folder_at(folder), split, missing, None if images is None else folder_at(images), named)
     return labels.dataset(viewing, local_copy)
 
 
 @dataclass
 class _VocLabels(Labels):
-    split: str | None
     images: str | None
     classes: list[str] | None
 
@@ -150,6 +147,9 @@ class _VocLabels(Labels):
         for at in np.flatnonzero(~kept | (boxes[:, 2:] < boxes[:, :2]).any(axis=1)).tolist():
             kind, message = _fault(boxes[at], names[codes[at]], known)
             flaws.refuse(kind, f"{self.files.locate(rows[pictures[at]])}, object {numbers[at]}", message)
+        if len(boxes) and 0 < boxes.max() <= 1 and (boxes % 1).any():
+            place = f"{self.files.locate(rows[pictures[0]])}, object 1"
+            flaws.refuse("box", place, "all boxes lie between 0 and 1. VOC's are pixels, so multiply them by the size.")
         return Annotations(
             starts=starts_of(np.bincount(pictures[kept], minlength=len(rows))),
             boxes=boxes[kept],
@@ -178,11 +178,10 @@ class _VocLabels(Labels):
 
 
 def _fault(box: Array, name: str, classes: dict[str, int]) -> tuple[str, str]:
+    if not name:
+        return "class", "it has no name."
     if name not in classes:
-        return (
-            "class",
-            f"{name[:60]!r} is not among the classes, which are {some(classes)}." if name else "it has no name.",
-        )
+        return "class", f"{name[:60]!r} is not among the classes, which are {some(classes)}. Add it to classes=."
     if not np.isfinite(box).all():
         side = ("xmin", "ymin", "xmax", "ymax")[np.isfinite(box).argmin()]
         return "other", f"its <bndbox> has no number as <{side}>."

@@ -1,14 +1,14 @@
 """The values in VOC's XML files."""
 
-import codecs
+import math
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from operator import itemgetter
 from xml.etree import ElementTree
 from xml.parsers.expat import ErrorString
 
 from stoker.core.errors import DataError
+from stoker.readers.annotated.label_files.numbers import numbers_of
 from stoker.readers.annotated.label_files.reading import as_text
 
 #: After the picture's width and height, a file's values are these for each object.
@@ -16,7 +16,8 @@ OF_AN_OBJECT = ("name", "difficult", "xmin", "ymin", "xmax", "ymax")
 MOST_DEPTH = 32
 
 _MOST_FORMS = 10_000
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf|UTF)([\w.-]+)""")
+_TURNED = re.compile(r">rotation</name>\s*<value>(?!0\.0<)")
 _Picker = Callable[[list[str]], Sequence[str]]
 
 
@@ -33,8 +34,10 @@ class Parser:
 
     def values(self, content: bytes) -> Sequence[str]:
         """As text, which is empty for a missing tag. An error's message is to follow the file's name."""
-        text = _decoded(content)
-        if "&" not in text and "!" not in text:
+        # Expat itself knows no encoding of several bytes but Unicode's, and so neither GBK nor Shift JIS.
+        declared = None if content.isascii() else _DECLARED.match(content)
+        text = as_text(": it", content, declared[1].decode() if declared else None)
+        if "&" not in text and "!" not in text and "<robndbox" not in text and not _TURNED.search(text):
             pieces = text.replace(">", "<").split("<")
             tags = "<".join(pieces[1::2])
             if tags not in self._pickers and len(self._pickers) < _MOST_FORMS and hash(tags) in self._seen:
@@ -43,17 +46,6 @@ class Parser:
                 return pick(pieces)
             self._seen.add(hash(tags))
         return _parsed(text)
-
-
-def _decoded(content: bytes) -> str:
-    """Expat itself knows no encoding of several bytes but Unicode's, and so neither GBK nor Shift JIS."""
-    if content.isascii() and b"\0" not in content:
-        return content.decode()
-    declared = match[1].decode() if (match := _DECLARED.match(content)) else None
-    with suppress(UnicodeError):
-        if (declared or "utf").lower().startswith("utf") and b"\0" not in content:
-            return content.removeprefix(codecs.BOM_UTF8).decode()
-    return as_text(": it", content, declared)
 
 
 def _picker(tags: list[str]) -> _Picker | None:
@@ -82,13 +74,29 @@ def _parsed(text: str) -> list[str]:
             break
     else:
         raise DataError(f": it passes the limit of {MOST_DEPTH} levels of nesting.")
-    size = root.find("size")
+    size, is_turned = root.find("size"), "<robndbox" in text or _TURNED.search(text)
     values = ["" if size is None else size.findtext(side, "") for side in ("width", "height")]
     # A `part`, such as a head, has a name and a box too, but lies one level deeper.
-    for element in root.iter("object"):
-        start = element.findtext("name", ""), element.findtext("difficult", "")
-        for box in element.findall("bndbox") or [element]:
-            values += (*start, *[box.findtext(side, "") for side in OF_AN_OBJECT[2:]])
+    for element in filter(len, root.iter("object")):
+        start = element.findtext("name", ""), element.findtext("difficult") or element.findtext("Difficult", "")
+        for box in element.findall("bndbox") or element.findall("robndbox") or [element]:
+            sides = [box.findtext(side, "") for side in OF_AN_OBJECT[2:]]
+            values += (*start, *(_around(element, box, sides) if is_turned else sides))
     if len(values) == 2 and root.find(".//bndbox") is not None:
         raise DataError(": it has a <bndbox> that is in no <object>.")
     return values
+
+
+def _around(element: ElementTree.Element, box: ElementTree.Element, sides: list[str]) -> list[str]:
+    """The box around a turned one. roLabelImg gives a centre, sides and radians, and CVAT the box before its turn."""
+    if box.tag == "robndbox":
+        x, y, width, height, angle = numbers_of([box.findtext(tag, "") for tag in ("cx", "cy", "w", "h", "angle")])
+    else:
+        degrees = element.findtext("attributes/attribute[name='rotation']/value") or "0"
+        left, top, right, bottom, angle = numbers_of([*sides, degrees]) * (1, 1, 1, 1, math.pi / 180)
+        x, y, width, height = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+    if not math.isfinite(x + y + width + height + angle) or min(width, height) < 0:
+        return sides
+    cos, sin = abs(math.cos(angle)) / 2, abs(math.sin(angle)) / 2
+    across, down = width * cos + height * sin, width * sin + height * cos
+    return list(map(str, (x - across, y - down, x + across, y + down)))

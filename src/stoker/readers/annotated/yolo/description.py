@@ -21,8 +21,6 @@ _NOTHING = ("", "~", "null", "Null", "NULL", "None")
 
 @dataclass(frozen=True)
 class Description:
-    #: The file, or the folder if there is none.
-    file: str
     #: `path:`, and for each split its folders and lists of pictures, all as they are written.
     base: str = ""
     splits: dict[str, list[str]] = field(default_factory=dict)
@@ -58,7 +56,6 @@ def description_in(file: str) -> Description:
     if shape and (len(shape) != 2 or not shape[0] or shape[1] not in (2, 3)):
         raise DataError(f"{file}: kpt_shape must be the number of keypoints and then 2 or 3; it is {shape}.")
     return Description(
-        file,
         _texts(file, "path", [said.get("path", "")])[0],
         {key: value for key, value in splits.items() if value},
         _names(file, said.get("names")),

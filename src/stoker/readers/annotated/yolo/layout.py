@@ -24,7 +24,7 @@ from stoker.readers.annotated.yolo.description import MOST_BYTES, SUFFIXES, Desc
 from stoker.storage.remote.failures import NotFoundError, if_readable
 from stoker.storage.urls import is_url, split_path
 
-NAME_FILES = ("classes.txt", "Classes.txt", "labels.txt")
+NAME_FILES = ("classes.txt", "Classes.txt", "classes.TXT", "CLASSES.TXT", "labels.txt")
 NAME_SUFFIXES = (".names", ".labels")
 
 _USUAL = ("data.yaml", "dataset.yaml")
@@ -78,7 +78,7 @@ class Layout:
             if found:
                 said = description_in(found[0])
                 return said if folder == self.root else replace(said, base="", splits={})
-        return Description(self.root)
+        return Description()
 
     @cached_property
     def splits(self) -> dict[str, list[str]]:
@@ -166,9 +166,10 @@ class Layout:
     def _name_files(self) -> list[str]:
         """Those of every split, since labelImg writes one into each folder."""
         tops = [self.found(written) for own in self.splits.values() for written in own if not written.endswith(".txt")]
+        tops += self.folders.splits_beside(self.root).values()
         tops = [each for top in tops if top for each in (top, *self.folders.inner(top, *PICTURE_FOLDERS))]
         holders = [*self._upwards(), *self.folders.inner(self.root, "labels")]
-        holders += [labels for top in tops if top for labels in self.label_folders(top)]
+        holders += [labels for top in tops for labels in self.label_folders(top)]
         return [
             joined(folder, name)
             for folder in dict.fromkeys(holders)
@@ -179,9 +180,12 @@ class Layout:
     def _upwards(self) -> list[str]:
         """The root, and if it is only a part of a dataset, such as valid/images, the folders up to the dataset's."""
         found = [self.root]
-        while len(found) < 3 and ((name := name_of(found[-1])).lower() in PICTURE_FOLDERS or is_split(name)):
+        while len(found) < 3 and (name_of(found[-1]).lower() in PICTURE_FOLDERS or self._is_split(found[-1])):
             found.append(split_path(found[-1])[0])
         return found
+
+    def _is_split(self, folder: str) -> bool:
+        return is_split(name_of(folder)) or bool(self.folders.splits_beside(folder, 1))
 
     def _described_in(self, folder: str) -> list[str]:
         names = sorted(self.folders.files(folder, *SUFFIXES), key=lambda name: (name not in _USUAL, name))
@@ -201,7 +205,7 @@ class Layout:
         if lists or any(is_picture_name(name) and f"{name.rpartition('.')[0]}.txt" in entries for name in entries):
             return lists
         for holder in [*map(name_of, self.folders.inner(self.root, *PICTURE_FOLDERS)), "."]:
-            if names := list(filter(is_split, self.folders.subfolders(joined(self.root, holder)))):
+            if names := self.folders.splits_in(joined(self.root, holder)):
                 return {name: [f"{holder}/{name}"] for name in names}
         return {}
 

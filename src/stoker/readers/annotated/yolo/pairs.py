@@ -51,8 +51,8 @@ class Pairs:
         found = {folder: self._labels_of(folder, names) for folder, names in wanted.items()}
         if not any(folder for folder, _ in found.values()) and split_word(split) != "test":
             raise Refusal(
-                f"no picture in {runs[0][0]} has a label file. YOLO keeps a .txt of the same name beside each, or in a "
-                "folder labels/ in place of images/. For pictures without labels, use read_images."
+                f"no picture in {runs[0][0]} has a label file: a .txt of its name beside it, or in labels/ in place of "
+                "images/. For JSON, use read_coco; for XML, read_voc; and for pictures without labels, read_images."
             )
         # Beside a dataset's images/ lie plots and predictions.
         if not layout.description.splits and any(parted_at(folder, PICTURE_FOLDERS) for folder in found):
@@ -87,7 +87,7 @@ class Pairs:
         return [(folder, names) for _, folder, names in found]
 
     def _named_in(self, file: str) -> list[Run]:
-        """The pictures of a list, in its order. Each folder that it names is looked for once."""
+        """The pictures of a list, in its order and with its repeats. Each folder is looked for once."""
         lines = [line.strip().strip('"') for line in text_of(file).replace("\\", "/").splitlines()]
         named = {line: posixpath.split(line) for line in lines if line and not line.startswith("#")}
         by_folder: dict[str, list[str]] = defaultdict(list)
@@ -99,18 +99,16 @@ class Pairs:
                 if (entries := self._folders.entries(folder)) and not entries.keys().isdisjoint(names):
                     folders[written], there[written] = folder, entries
                     break
-        found, count = [], len(named)
+        found, earlier = [], len(self.flaws)
         note = self.flaws.accept if self._missing == "drop" else self.flaws.refuse
         for number, line in enumerate(lines, 1):
-            if (parts := named.pop(line, None)) is None:
-                continue
-            if parts[1] in there.get(parts[0], ()):
+            if (parts := named.get(line)) and parts[1] in there.get(parts[0], ()):
                 found.append((folders[parts[0]], parts[1]))
-            else:
+            elif parts:
                 message = f'the picture {line[:200]!r} is not there. To leave out such lines, pass missing="drop".'
                 note("picture", f"{file}, line {number}", message)
-        if len(found) < count:
-            self.notes.append(f"Left out {counted(count - len(found), 'line')} of {file} without a picture.")
+        if lost := len(self.flaws) - earlier:
+            self.notes.append(f"Left out {counted(lost, 'line')} of {file} without a picture.")
         self._listed.update(folders.values())
         return [(folder, [name for _, name in run]) for folder, run in groupby(found, itemgetter(0))]
 
@@ -118,26 +116,29 @@ class Pairs:
         """The folder of these pictures' labels, if they have one, and the name of each one's file."""
         unlisted = set(self._folders.pictures(folder)).difference(pictures) if folder in self._listed else ()
         all_of_them = pictures + sorted(unlisted)
-        empty, strays = None, list[str]()
         for labels in self._layout.label_folders(folder):
             self._folders.check_listed(labels)
             texts = self._folders.files(labels, ".txt")
             own = paired(all_of_them, texts)
             spare = sorted(name for name in set(texts).difference(own) if not _is_no_label(name))
-            if any(own):
+            lacking = own.count(None)
+            matched = len(own) - lacking
+            # Pictures may have no objects, and label files may be left over. Much of both means a renaming.
+            if min(len(spare), lacking) > matched and (self._missing != "drop" if matched else labels != folder):
+                self.flaws.refuse(
+                    "picture",
+                    joined(labels, spare[0]),
+                    f"{matched or 'none'} of the {counted(len(spare) + matched, 'label file')} in its folder can be "
+                    f"paired by name with a picture in {folder}, such as {all_of_them[own.index(None)]}."
+                    + ' If the others are left over, pass missing="drop".'
+                    * bool(matched),
+                )
+            elif matched:
                 for name in spare:
                     self.flaws.accept("picture", joined(labels, name), f"there is no picture of its name in {folder}.")
+            if matched or (spare and labels != folder):
                 return labels, own[: len(pictures)]
-            if labels != folder:
-                empty, strays = empty or labels, strays or [joined(labels, name) for name in spare]
-        if strays:
-            self.flaws.refuse(
-                "picture",
-                strays[0],
-                f"none of the {counted(len(strays), 'label file')} in its folder has the name of a picture in "
-                f"{folder}, such as {pictures[0]}.",
-            )
-        return empty, [None] * len(pictures)
+        return None, [None] * len(pictures)
 
 
 def _is_no_label(name: str) -> bool:

@@ -48,7 +48,8 @@ def read_yolo(
             every object is a polygon. With True, the mask of a box among polygons is its rectangle.
         trailing: What follows the shape in each row, as in saved predictions: "confidence", "track", or both in their
             order. Each becomes a column. An object without a track has -1.
-        missing: "drop" leaves out the lines of a split's list whose picture is not there.
+        missing: "drop" leaves out the lines of a split's list whose picture is not there, and lets any number of
+            label files lack their picture.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: False keeps photos as they are stored, for labels that were drawn so. By default they are upright.
         fast_decode: Decode a JPEG smaller if it is at least twice the size of its resized output, which changes
@@ -57,17 +58,17 @@ def read_yolo(
     """
     viewing = Viewing(mode, exif, None, fast_decode)
     one_of("masks", masks, (None, True, False))
-    if not isinstance(split, str):
-        raise TypeError(f'split is the name of one split, such as "train"; got {split!r}.')
+    one_of("missing", missing, ("raise", "drop"))
     trailing = (trailing,) if isinstance(trailing, str) else tuple(dict.fromkeys(trailing))
     for name in trailing:
         one_of("trailing", name, TRAILING)
-    return _YoloLabels(folder_at(source), missing, split, masks, trailing).dataset(viewing, local_copy)
+    return _YoloLabels(folder_at(source), "train" if split is None else split, missing, masks, trailing).dataset(
+        viewing, local_copy
+    )
 
 
 @dataclass
 class _YoloLabels(Labels):
-    split: str
     masks: bool | None
     trailing: tuple[str, ...]
 

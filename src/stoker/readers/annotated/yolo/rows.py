@@ -11,12 +11,12 @@ from stoker.core.values import Array, Indices
 from stoker.readers.annotated.annotations import members, starts_of
 from stoker.readers.annotated.label_files.numbers import numbers_in
 from stoker.readers.annotated.label_files.reading import as_text
+from stoker.readers.annotated.yolo.description import MOST_CLASSES
 
 TRAILING = ("confidence", "track")
 
 # Exporters let boxes and the corners of turned ones reach over the edge. Pixels reach much further.
 _OVERHANG = 0.5
-_MOST_CLASSES = 1_000_000
 _ORDINARY = b"0123456789.+-eE \t\n\0"
 
 
@@ -145,8 +145,8 @@ class Rows:
     def _check_classes(self) -> None:
         labels, count = self._values[self._firsts], self.form.class_count
         self._refuse((labels < 0) | (labels != np.floor(labels)), "class", "do not begin with a class, counted from 0")
-        known = f"the {count:,} that are named, which count from 0" if count else f"the limit of {_MOST_CLASSES:,}"
-        self._refuse(labels >= (count or _MOST_CLASSES), "class", f"begin with a class beyond {known}")
+        known = f"the {count:,} that are named, which count from 0" if count else f"the limit of {MOST_CLASSES:,}"
+        self._refuse(labels >= (count or MOST_CLASSES), "class", f"begin with a class beyond {known}")
 
     def _check_trailing(self, sizes: Indices) -> None:
         for at, name in enumerate(self.form.trailing):
