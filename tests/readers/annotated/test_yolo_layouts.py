@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import stoker
@@ -136,6 +138,21 @@ def test_a_plot_beside_the_folder_of_images_is_no_sample(tmp_path):
     assert column(stoker.read(tmp_path), "path") == ["a.jpg"]
 
 
+def test_a_folder_of_backgrounds_needs_no_labels(tmp_path):
+    write(
+        tmp_path, {"images/a/a.jpg": None, "images/sky/b.jpg": None, "labels/a/a.txt": CAT, "labels/classes.txt": "x"}
+    )
+
+    assert column(stoker.read_yolo(tmp_path), "labels") == [[0], []]
+
+
+def test_an_archive_is_refused_with_the_way_to_read_it(tmp_path):
+    url = zipped(write(tmp_path / "set", ULTRALYTICS))
+
+    with pytest.raises(stoker.DataError, match=re.escape(repr(url))):
+        stoker.read_yolo(tmp_path / "set.zip")
+
+
 def test_a_list_keeps_its_order_and_repeats_and_lines_without_a_picture_can_be_dropped(tmp_path):
     listed = "images/train/b.JPG\nimages/val/c.png\nimages/val/x.jpg\nimages/train/a.jpg\nimages/val/c.png"
 
@@ -156,6 +173,13 @@ def test_label_files_may_differ_in_case_or_keep_the_pictures_suffix(tmp_path):
     [
         ({"images/a.jpg": None, "labels/x.txt": CAT}, r"x\.txt: none of the 1 label file .* such as a\.jpg"),
         ({"images/a.jpg": None, "annotations/instances.json": "{}"}, "has a label file.*read_coco"),
+        (tree("images/a/", "labels/a/") | {"images/b/d.jpg": None, "labels/b2/d.txt": CAT}, "b2: these"),
+        (
+            tree("a/images/", "a/labels/")
+            | tree("b/images/", "b/labels/")
+            | {"a/labels/classes.txt": "cat\ndog", "b/labels/classes.txt": "dog\ncat"},
+            "number the classes differently",
+        ),
         ({"images/a.jpg": None}, "no picture in .* has a label file"),
         (ULTRALYTICS | {"train.txt": "images/train/a.jpg\n\nimages/train/x.jpg"}, r"train\.txt, line 3: the picture"),
         (

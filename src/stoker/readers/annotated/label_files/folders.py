@@ -24,7 +24,9 @@ def folder_at(path: str | os.PathLike[str]) -> str:
     """A path or URL in the one spelling that the functions here give."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a path or a URL; got {type(path).__name__}. To read several, use concat.")
-    if not is_url(found := normal(path)):
+    if (found := normal(path)).lower().endswith(".zip") and os.path.isfile(found):
+        raise DataError(f"{found} is an archive. Unpack it, or pass {'zip://::' + found!r}.")
+    if not is_url(found):
         return found
     head, tail = parted(found)
     return (head if head.endswith("://") else head.rstrip("/")) + tail

@@ -148,12 +148,12 @@ class Layout:
                         return True
         return False
 
-    def classes(self) -> list[str] | None:
+    def classes(self, used: list[str]) -> list[str] | None:
         said = self.description
         if isinstance(said.names, list):
             return said.names
         named = said.names and next(filter(self.folders.is_file, self.places(said.names)), None)
-        lists = {file: _lines(file) for file in ([named] if named else self._name_files())}
+        lists = {file: _lines(file) for file in ([named] if named else self._name_files(used))}
         longest = max(lists, key=lambda file: len(lists[file]), default="")
         for file, names in lists.items():
             if names != lists[longest][: len(names)]:
@@ -163,13 +163,13 @@ class Layout:
                 )
         return lists.get(longest) or list(map(str, range(said.class_count or 0))) or None
 
-    def _name_files(self) -> list[str]:
-        """Those of every split, since labelImg writes one into each folder."""
+    def _name_files(self, used: list[str]) -> list[str]:
+        """Those in the label folders that are `used` and in other splits', since labelImg writes one into each."""
         tops = [self.found(written) for own in self.splits.values() for written in own if not written.endswith(".txt")]
-        tops += self.folders.splits_beside(self.root).values()
         tops = [each for top in tops if top for each in (top, *self.folders.inner(top, *PICTURE_FOLDERS))]
-        holders = [*self._upwards(), *self.folders.inner(self.root, "labels")]
+        holders = [*self._upwards(), *self.folders.inner(self.root, "labels"), *used]
         holders += [labels for top in tops for labels in self.label_folders(top)]
+        holders += self.folders.splits_beside(used[0]).values() if used else ()
         return [
             joined(folder, name)
             for folder in dict.fromkeys(holders)

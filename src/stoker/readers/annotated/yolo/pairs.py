@@ -40,7 +40,8 @@ class Pairs:
         self._missing, self.notes = missing, list[str]()
         self._layout, self._folders, self.flaws = layout, layout.folders, Flaws()
         self._listed: set[str] = set()
-        runs = [run for path in self._paths(split) for run in self._pictures_in(path)]
+        paths = self._paths(split)
+        runs = [run for path in paths for run in self._pictures_in(path)]
         if not runs:
             raise DataError(f"the split {split!r} of {layout.source} has no pictures.")
         wanted: dict[str, list[str]] = defaultdict(list)
@@ -49,11 +50,14 @@ class Pairs:
         if is_url(layout.root):
             concurrently(lambda folder: list(layout.label_folders(folder)), list(wanted))
         found = {folder: self._labels_of(folder, names) for folder, names in wanted.items()}
-        if not any(folder for folder, _ in found.values()) and split_word(split) != "test":
+        self.label_folders = list(dict.fromkeys(folder for folder, _ in found.values() if folder))
+        if not self.label_folders and split_word(split) != "test":
             raise Refusal(
                 f"no picture in {runs[0][0]} has a label file: a .txt of its name beside it, or in labels/ in place of "
                 "images/. For JSON, use read_coco; for XML, read_voc; and for pictures without labels, read_images."
             )
+        if bare := [folder for folder, (labels, _) in found.items() if not labels]:
+            self._check_all_used(paths, bare[0])
         # Beside a dataset's images/ lie plots and predictions.
         if not layout.description.splits and any(parted_at(folder, PICTURE_FOLDERS) for folder in found):
             runs = [run for run in runs if found[run[0]][0] or parted_at(run[0], PICTURE_FOLDERS)]
@@ -111,6 +115,16 @@ class Pairs:
             self.notes.append(f"Left out {counted(lost, 'line')} of {file} without a picture.")
         self._listed.update(folders.values())
         return [(folder, [name for _, name in run]) for folder, run in groupby(found, itemgetter(0))]
+
+    def _check_all_used(self, paths: list[str], bare: str) -> None:
+        """A folder of pictures may be all background, but not while a folder of labels is left over."""
+        layout, used = self._layout, set(self.label_folders)
+        inner = [each for path in paths for each in (path, *self._folders.inner(path, *PICTURE_FOLDERS))]
+        tops = [top for path in inner for top in layout.label_folders(path) if top != path and bare.startswith(path)]
+        for folder in (folder for top in tops for _, folder in self._folders.tree(top) if folder not in used):
+            if self._missing != "drop" and not all(map(_is_no_label, self._folders.files(folder, ".txt"))):
+                advice = 'Name the folders alike, or pass missing="drop"'
+                self.flaws.refuse("picture", folder, f"these labels have no pictures, and {bare} no labels. {advice}.")
 
     def _labels_of(self, folder: str, pictures: list[str]) -> tuple[str | None, list[str | None]]:
         """The folder of these pictures' labels, if they have one, and the name of each one's file."""

@@ -84,7 +84,7 @@ class _YoloLabels(Labels):
 
     @cached_property
     def classes(self) -> list[str] | None:
-        return self.layout.classes()
+        return self.layout.classes(self.pairs.label_folders)
 
     def version(self) -> object:
         pairs = self.pairs
