@@ -166,9 +166,9 @@ class Layout:
     def _name_files(self, used: list[str]) -> list[str]:
         """Those in the label folders that are `used` and in other splits', since labelImg writes one into each."""
         tops = [self.found(written) for own in self.splits.values() for written in own if not written.endswith(".txt")]
-        tops = [each for top in tops if top for each in (top, *self.folders.inner(top, *PICTURE_FOLDERS))]
+        inner = [each for top in tops if top for each in (top, *self.folders.inner(top, *PICTURE_FOLDERS))]
         holders = [*self._upwards(), *self.folders.inner(self.root, "labels"), *used]
-        holders += [labels for top in tops for labels in self.label_folders(top)]
+        holders += [labels for top in inner for labels in self.label_folders(top)]
         holders += self.folders.splits_beside(used[0]).values() if used else ()
         return [
             joined(folder, name)
