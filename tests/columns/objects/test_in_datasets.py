@@ -68,6 +68,22 @@ def test_an_image_with_no_row_or_a_blank_one_has_no_objects(tmp_path):
     assert (listed(data, "boxes"), listed(data, "pet")) == ([[[15, 15, 35, 35]], [], []], [[1], [], []])
 
 
+@pytest.mark.parametrize("kinds", [{}, {"pet": stoker.PerObject()}])
+def test_rows_that_say_no_finding_beside_blank_boxes_are_no_objects(tmp_path, kinds):
+    for name in "abc":
+        PIL.Image.new("RGB", (100, 100)).save(tmp_path / f"{name}.png")
+    rows = ["a,cat,0,0,9,9", "a,dog,40,40,60,60", "b,none,,,,", "b,none,,,,", "c,cat,30,30,50,50"]
+    (table := tmp_path / "t.csv").write_text("\n".join(["f,pet,xmin,ymin,xmax,ymax", *rows]))
+
+    data = stoker.read_images(tmp_path).join(table, on="f", gather=True)
+    data = data.transform(T.Stack(CORNERS, into="boxes", per_item=True)).cast(boxes=stoker.Boxes(), **kinds)
+
+    assert listed(data.transform(CROP), "pet") == [["dog"], [], ["cat"]]
+    named = data.cast(pet=stoker.PerObject(classes=["cat", "dog"]))
+    assert listed(named, "pet") == [[0, 1], [], [0]]
+    assert named.filter(lambda sample: len(sample["pet"])).indices.tolist() == [0, 2]
+
+
 def test_gathered_boxes_are_refused_until_they_are_cast(tmp_path):
     for name in "ab":
         PIL.Image.new("RGB", (100, 100)).save(tmp_path / f"{name}.png")
@@ -128,6 +144,51 @@ def test_columns_that_only_look_like_boxes_pass():
     assert data.transform(CROP)[0]["image"].shape == (50, 50, 3)
 
 
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda row: {"boxes": BOXES[row]},
+        lambda row: {"face_bbox": np.reshape(BOXES[row], (-1, 4))},
+        lambda row: {"target": {"boxes": BOXES[row]}},
+        lambda row: {"target": [{"bbox": box} for box in BOXES[row]]},
+    ],
+)
+@pytest.mark.parametrize("step", [CROP, T.RandomApply([CROP]), T.Resize(9)], ids=str)
+def test_boxes_that_a_map_makes_are_refused_when_they_are_read(made, step):
+    data, (name,) = pictured(row=[1, 0, 2, 3]).map(lambda sample: made(sample["row"])), made(0)
+
+    with pytest.raises(stoker.SampleError, match=r"cast\(.*stoker.Boxes"):
+        list(stoker.Loader(data.transform(step), 1, collate={name: list}, workers=0))
+    assert name in data.transform(T.ColorJitter(0.1))[1]
+    assert name in data.cast(**{name: stoker.Plain()}).transform(step)[1]
+    assert len(stoker.Loader(data.transform(step), 4, fields="row").batch(0, 0)) == 4
+
+
+@pytest.mark.parametrize(("prefix", "shape"), [("", 4), ("image/object/bbox/", (4, 1))])
+def test_corners_beside_a_class_are_refused_only_if_they_are_asked_for(prefix, shape):
+    names = [prefix + name for name in CORNERS]
+
+    def batch(corner, step, fields):
+        data = pictured(label=[0, 1, 0, 1], **dict.fromkeys(names, np.full(shape, corner)))
+        return stoker.Loader(data.transform(step), 4, fields=fields).batch(0, 0)
+
+    assert batch(9, CROP, None)["image"].shape == batch(9, CROP, ("image", "label"))[0].shape == (4, 50, 50, 3)
+    assert (batch(0.5, T.Resize(9), ("image", *names))[1] == 0.5).all()
+    for corner, step in ((9, T.Resize(9)), (0.5, CROP)):
+        with pytest.raises(stoker.SampleError, match=r"T.Stack.*and cast"):
+            batch(corner, step, ("image", *names))
+
+
+@pytest.mark.parametrize("step", [CROP, T.RandomApply([T.ColorJitter(0.1), T.Resize(9)])], ids=str)
+def test_objects_cannot_be_cast_once_their_image_has_moved(step):
+    moved = pictured().transform(step).with_columns(found=BOXES)
+
+    with pytest.raises(stoker.DataError, match="has already moved 'image'"):
+        moved.cast(found=stoker.Boxes())
+    for data in (moved.map(lambda sample: {"found": sample["found"]}), pictured(found=BOXES).transform(T.Normalize())):
+        assert listed(data.cast(found=stoker.Boxes()), "found") == BOXES
+
+
 def test_a_saved_step_keeps_running_beside_boxes_that_were_never_cast(tmp_path):
     T.save([CROP], tmp_path / "steps.json")
 
@@ -148,6 +209,32 @@ def test_lists_that_were_never_cast_lose_their_items_with_the_objects(item, step
 def test_what_may_or_may_not_be_about_the_objects_is_refused(boxes, labels):
     with pytest.raises(stoker.DataError, match=r"cast\(labels=stoker.PerObject"):
         pictured(boxes=boxes, labels=labels).cast(boxes=stoker.Boxes()).transform(CROP)
+
+
+@pytest.mark.parametrize("kind", [stoker.Sequence(), stoker.Plain(classes=["cat", "dog"])], ids=str)
+def test_lists_that_were_cast_to_be_padded_or_named_lose_their_items_too(kind):
+    data = pictured(boxes=BOXES, labels=LABELS).cast(boxes=stoker.Boxes(), labels=kind)
+
+    assert listed(stoker.concat(data, data).transform(CROP), "labels") == 2 * LEFT
+
+
+@pytest.mark.parametrize("nothing", [[], None])
+def test_lists_are_found_where_few_images_have_objects(nothing):
+    def sparse(count):
+        boxes, labels = [nothing] * count, [nothing] * count
+        boxes[1], labels[1] = BOXES[0], LABELS[0]
+        data = stoker.from_arrays(image=np.zeros((count, 100, 100, 1), np.uint8), boxes=boxes, labels=labels)
+        return data.cast(image=stoker.Image(), boxes=stoker.Boxes()).transform(CROP)
+
+    assert sparse(100)[1]["labels"].tolist() == [1]
+    with pytest.raises(stoker.DataError, match=r"cast\(labels=stoker.PerObject"):
+        sparse(1000)
+
+
+@pytest.mark.parametrize("name", ["keypoints", "segmentation", "head_boxes"])
+def test_lists_of_places_are_not_taken_for_plain_values_of_objects(name):
+    with pytest.raises(stoker.DataError, match="cast, as Boxes, Keypoints"):
+        objects().map(lambda sample: {name: sample["boxes"]}).transform(CROP)
 
 
 def test_lists_and_labels_of_the_image_itself_pass():
@@ -174,7 +261,10 @@ def test_labels_stay_with_the_points_when_the_boxes_are_left_out():
     centres = [np.reshape(boxes, (-1, 2, 2)).mean(axis=1, keepdims=True) for boxes in BOXES]
     data = objects().with_columns(points=centres).cast(points=stoker.Keypoints())
 
-    assert listed(data.select("image", "points", "labels").transform(CROP), "labels") == LEFT
+    data = data.select("image", "points", "labels").transform(CROP)
+
+    assert (data.schema["labels"].of, listed(data, "labels")) == ("points", LABELS)
+    assert listed(data, "points")[0] == [[[0, 0, 0]], [[25, 25, 1]]]
 
 
 def test_concat_takes_further_classes_and_refuses_other_ones():
@@ -287,7 +377,9 @@ def test_margins_that_would_show_unlisted_copies_are_refused(step):
         objects().transform(step)
 
 
-def test_mixing_and_volumes_refuse_objects():
+def test_mixing_windows_and_volumes_refuse_objects():
+    with pytest.raises(stoker.DataError, match="windows would part 'boxes'"):
+        objects().windows(2)
     for step in (T.MixUp(num_classes=2), T.CutMix(num_classes=2)):
         with pytest.raises(stoker.DataError, match="cannot move"):
             objects().with_columns(label=[0, 1, 0, 1]).transform(step)

@@ -69,6 +69,14 @@ def test_what_has_left_the_image_does_not_come_back_with_a_margin():
     assert padded["keypoints"][0, :, 2].tolist() == [2, 0, 1, 0]
 
 
+@pytest.mark.parametrize("boxes", [{}, {"boxes": [[0, 0, 60, 60]]}])
+@pytest.mark.parametrize("points", [[[10, 10, 2]], [[50, 50, 0]], [[10, 10, 2], [50, 50, 0]]])
+def test_an_object_stays_when_all_its_points_are_invisible(boxes, points):
+    sample = one(keypoints=[points], labels=[7], **boxes).transform(T.CenterCrop(50), T.PadToSize(100))[0]
+
+    assert (sample["keypoints"].tolist(), sample["labels"].tolist()) == ([[[0, 0, 0]] * len(points)], [7])
+
+
 SHEARED = {"angle": 20, "translate": [0, 0], "scale": 1.2, "shear": [10, -5]}
 
 

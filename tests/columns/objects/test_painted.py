@@ -30,6 +30,7 @@ UPRIGHT = [
     T.ScaleJitter((100, 100), (0.8, 1.3), **NEAREST),
 ]
 SLANTED = [T.RandomAffine(30, (0.1, 0.1), (0.8, 1.2), (-9, 9, -9, 9)), T.RandomRotation(180, expand=True)]
+POLICIES = [T.AutoAugment(), T.RandAugment(3, 15), T.RandAugment("rand-m9-n3"), T.TrivialAugmentWide()]
 
 
 def painted(random):
@@ -62,11 +63,15 @@ def chain(random, steps):
         yield [first, first, T.RandomApply([first, second]), T.RandomChoice([first, second])][random.integers(4)]
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(140))
 def test_a_box_holds_its_pixels_after_any_chain(seed):
-    random, is_upright = np.random.default_rng(seed), seed % 2
-    steps = list(chain(random, UPRIGHT if is_upright else UPRIGHT + 4 * SLANTED))
-    data = painted(random).transform(*steps)
+    random, is_upright = np.random.default_rng(seed), seed < 80 and seed % 2
+    steps = list(chain(random, UPRIGHT if is_upright else UPRIGHT + 4 * (SLANTED if seed < 80 else POLICIES)))
+    data = painted(random)
+    if seed >= 80:
+        # Policies change colours, so a mask of classes keeps the shades.
+        data = data.with_columns(shades=[sample["image"][..., 0] for sample in data]).cast(shades=stoker.Mask())
+    data = data.transform(*steps)
     names = tuple(data.schema)
 
     batch = stoker.Loader(data, COUNT, seed=seed, fields=names, collate=dict.fromkeys(names, list), workers=0).batch(
@@ -74,8 +79,8 @@ def test_a_box_holds_its_pixels_after_any_chain(seed):
     )
 
     assert any(map(len, batch[1]))
-    for image, boxes, masks, keypoints, labels in zip(*batch, strict=True):
-        shades, listed = image[..., 0], np.zeros(image.shape[:2], bool)
+    for image, boxes, masks, keypoints, labels, *kept in zip(*batch, strict=True):
+        shades, listed = kept[0] if kept else image[..., 0], np.zeros(image.shape[:2], bool)
         assert (boxes >= 0).all()
         assert (boxes[:, 2:] <= shades.shape[::-1]).all()
         for box, mask, ((x, y, visible),), label in zip(boxes, masks, keypoints, labels, strict=True):

@@ -71,6 +71,8 @@ def test_boxes_come_from_any_cell(cells):
         (stoker.Boxes(), [1, 1, 2, 2, 3, 3, 4, 4], r"shape \(8,\)"),
         (stoker.Boxes(), "left", "holds 'left'"),
         (stoker.Boxes(normalized=True), [[10, 10, 20, 20]], "leave out normalized"),
+        (stoker.Boxes("xywh"), [[0.6, 0.1, 0.5, 0.5]], "normalized=True"),
+        (stoker.Keypoints(), [[[0.6, 0.1, 2], [0, 0, 0]]], "shares of the image"),
     ],
 )
 def test_what_is_no_box_is_refused_with_its_row(kind, cell, message):
@@ -78,6 +80,19 @@ def test_what_is_no_box_is_refused_with_its_row(kind, cell, message):
 
     with pytest.raises(stoker.SampleError, match=f"(?s)row 1.*{message}"):
         list(data.scan("boxes"))
+
+
+def test_tiny_boxes_are_not_taken_for_shares():
+    cells = [[[0, 0, 1, 1]], [[0, 0, 0.5, 0.5], [1, 1, 9, 9]]]
+
+    assert listed(pictured(boxes=cells).cast(boxes=stoker.Boxes()), "boxes") == cells
+
+
+def test_labels_that_do_not_match_their_boxes_are_refused_without_any_transform():
+    data = pictured(boxes=[[[1, 2, 3, 4]] * 2], labels=[[1]]).cast(boxes=stoker.Boxes(), labels=stoker.PerObject())
+
+    with pytest.raises(stoker.SampleError, match="have 1 and 2"):
+        data[0]
 
 
 def test_a_format_is_not_applied_twice_unless_a_map_has_rewritten_the_boxes():
@@ -116,7 +131,7 @@ def test_flat_keypoints_of_two_meanings_need_a_shape():
 def test_lists_of_points_of_any_length_hold_one_for_each_object():
     data = pictured(heads=[[[10, 20], [90, 50]], [[95, 55]], []]).cast(heads=stoker.Keypoints())
 
-    assert listed(data.transform(T.CenterCrop(100)), "heads") == [[[[40, 50, 1]]], [[[45, 55, 1]]], []]
+    assert listed(data.transform(T.CenterCrop(100)), "heads") == [[[[0, 0, 0]], [[40, 50, 1]]], [[[45, 55, 1]]], []]
 
 
 def test_points_that_a_table_leaves_out_are_absent_and_casting_again_only_adds_options():
@@ -155,6 +170,7 @@ def test_a_map_of_instance_numbers_is_not_taken_for_one_mask():
         (["dog", None], ["cat", "dog"], [[1], []]),
         ([1, 0], None, [[1], [0]]),
         ([["dog", "cat"], []], ["", "cat", "", "dog"], [[3, 1], []]),
+        ([[3, 1], []], ["", "cat", "", "dog"], [[3, 1], []]),
         ([["dog", "cat"], []], None, [["dog", "cat"], []]),
     ],
     ids=str,

@@ -107,8 +107,8 @@ def _numbers(name: str, cell: Any) -> Array:
 
 
 def _boxes(name: str, cell: Array) -> Array:
-    # A table may give an image without objects one row of blanks.
-    if not cell.size or (cell.size <= 4 and cell.dtype.kind == "f" and np.isnan(cell).all()):
+    # A table may give an image without objects rows of blanks.
+    if np.isnan(cell).all():
         return np.empty((0, 4), np.float32)
     if cell.shape[-1] != 4 or cell.ndim > 2:
         raise Refusal(f"column {name!r} has shape {cell.shape}, and boxes have (objects, 4), or (4,) for one.")

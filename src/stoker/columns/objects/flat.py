@@ -1,7 +1,7 @@
 """Working on all of a batch's objects at once."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from stoker.core.values import Array, Indices
 def flattened(values: Sequence[Array] | Array) -> tuple[Array, list[int]]:
     """A new array of the objects of all samples, and how many each sample has."""
     # A sample without objects may not know their shape or type.
-    return np.concatenate([value for value in values if len(value)] or values[:1]), list(map(len, values))
+    counts = list(map(len, values))
+    return np.concatenate(list(compress(values, counts)) or values[:1]), counts
 
 
 def samples_of(counts: Sequence[int]) -> Indices:

@@ -20,7 +20,7 @@ class Group:
     """The columns of one set of objects. A batch may lack any of them but the `anchor`."""
 
     image: str
-    #: The column that tells which objects are left: the boxes, or else the masks, or else the keypoints.
+    #: The column that the others are counted against: the boxes, or else the masks, or else the keypoints.
     anchor: str
     kinds: Mapping[str, Objects]
     #: The user's code may have given the columns another form.
@@ -41,12 +41,16 @@ class Group:
             if isinstance(kind, Keypoints) and kind.shape and kind.shape[1]:
                 kind._mirror_order(kind.shape[1], name)
 
+    def counts(self, batch: Batch) -> list[int]:
+        """How many objects each sample has."""
+        return self.kinds[self.anchor]._counts(batch[self.anchor])
+
     def kept(self, batch: Batch, keep: Array) -> Batch:
         """The group's columns with only some objects. `keep` has a flag for each object of the whole batch."""
         own = {name: batch[name] for name in self.kinds if name in batch}
         if keep.all():
             return own
-        flags = split(keep, self.kinds[self.anchor]._counts(own[self.anchor]))
+        flags = split(keep, self.counts(own))
         return {name: self.kinds[name]._kept(values, flags) for name, values in own.items()}
 
     def checked(self, batch: Batch) -> Batch:
@@ -56,12 +60,10 @@ class Group:
             own = {name: conformed(name, self.kinds[name], values) for name, values in own.items()}
             if isinstance(self.kinds[self.anchor], Boxes):
                 corners(self.anchor, flattened(own[self.anchor])[0])
-        counts = {name: self.kinds[name]._counts(values) for name, values in own.items()}
-        for name in own:
-            if counts[name] != counts[self.anchor]:
-                has, due = next(
-                    pair for pair in zip(counts[name], counts[self.anchor], strict=True) if len({*pair}) > 1
-                )
+        counts = self.counts(own)
+        for name, values in own.items():
+            if (found := self.kinds[name]._counts(values)) != counts:
+                has, due = next(pair for pair in zip(found, counts, strict=True) if pair[0] != pair[1])
                 raise Refusal(
                     f"{name!r} and {self.anchor!r} describe the same objects, but have {has} and {due} of them. "
                     "Code that drops an object has to drop it from all its columns."
@@ -80,7 +82,7 @@ def groups_of(schema: Schema, *, strict: bool = False) -> list[Group]:
             if not is_in_pipeline_form(kind):
                 raise Refusal(f"column {name!r} is declared as {kind}. Give that kind to cast, which converts it.")
             with suppress(*(() if strict else (DataError,))):
-                anchor = _anchor(name, schema)
+                anchor = anchor_of(name, schema)
                 members.setdefault((image_of(anchor, schema), anchor), {})[name] = kind
     return [Group(*owners, kinds, schema.stale) for owners, kinds in members.items()]
 
@@ -103,7 +105,7 @@ def with_owner(name: str, kind: Objects, schema: Schema) -> Objects:
         return kind
     after = Schema({**schema, name: replace(kind, of=None)})
     try:
-        return replace(kind, of=(_anchor if isinstance(kind, PerObject) else image_of)(name, after))
+        return replace(kind, of=(anchor_of if isinstance(kind, PerObject) else image_of)(name, after))
     except DataError:
         # It may be cast later.
         return replace(kind, of=None)
@@ -120,15 +122,16 @@ def owners_among(schema: Schema, kept: Collection[str]) -> dict[str, str]:
     return owners
 
 
-def _anchor(name: str, schema: Schema) -> str:
+def anchor_of(name: str, schema: Schema) -> str:
+    """The anchor of a column's group."""
     kind = schema[name]
     if isinstance(kind, Boxes):
         return name
     if isinstance(kind, PerObject):
         placed = schema.named(Boxes, ObjectMasks, Keypoints)
         if (kind.of or "boxes") in placed:
-            return _anchor(kind.of or "boxes", schema)
-        if kind.of is None and len(anchors := {_anchor(each, schema) for each in placed}) == 1:
+            return anchor_of(kind.of or "boxes", schema)
+        if kind.of is None and len(anchors := {anchor_of(each, schema) for each in placed}) == 1:
             return anchors.pop()
         raise _astray(name, schema, "boxes, masks or keypoints", placed)
     if kind.of in schema.named(Boxes):

@@ -100,7 +100,7 @@ class Keypoints(Objects):
     """Points of each object, float32 (objects, points, 3): x, y and visibility, which is 0 for a point that is absent.
 
     A point that leaves the image becomes (0, 0, 0), and stays so. A mirror takes x to width - x, as it does for boxes.
-    An object that has no box or mask goes with its last point.
+    Its object goes only if that has a box or mask, and nothing of it is left.
 
     Args:
         of: The image column, or the boxes of the same objects where the image has several columns of boxes.
@@ -137,15 +137,13 @@ class Keypoints(Objects):
             moved[mirrored] = moved[mirrored][:, self._mirror_order(moved.shape[1])]
         return split(moved, counts)
 
-    def _left(self, values: Any) -> Array:
-        return np.asarray((flattened(values)[0][..., 2] > 0).any(axis=1))
-
     def _mirror_order(self, count: int, name: str = "keypoints") -> Array:
         """For each of `count` points, the one that takes its place in a mirror."""
         if self.flip_pairs is None and count > 1:
             raise Refusal(
                 "a flip swaps left and right keypoints, and it is not known which these are. Name them, as in "
-                f"cast({name}=stoker.Keypoints(flip_pairs=[(1, 2)])), or pass flip_pairs=() if none swap."
+                f"cast({name}=stoker.Keypoints(flip_pairs=[(1, 2)])), or pass flip_pairs=() if none swap. "
+                "If they are not needed, drop them with select."
             )
         order = np.arange(count)
         for left, right in self.flip_pairs or ():

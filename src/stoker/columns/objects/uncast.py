@@ -1,8 +1,11 @@
 """Finding boxes that were never cast, which would stay where they are while their image moves."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from stoker.columns.kinds import Image, Kind, Plain, Sequence
 from stoker.columns.objects.kinds import Boxes
@@ -35,8 +38,14 @@ def is_undeclared(kind: Kind) -> bool:
     return type(kind) in (Plain, Sequence) and not (kind.tokens or hasattr(kind, "__declared__"))
 
 
-def declared(kind: Kind) -> Kind:
-    settle(kind, __declared__=True)
+def may_be_per_object(kind: Kind) -> bool:
+    """Whether it is undeclared, or was cast only to be padded or numbered."""
+    return type(kind) in (Plain, Sequence) and not (kind.tokens or getattr(kind, "__declared__", False))
+
+
+def declared(kind: Kind, origins: Iterable[Kind]) -> Kind:
+    """The kind, marked as cast. The mark is true if its `origins` say that it does not belong to objects."""
+    settle(kind, __declared__=all(getattr(o, "__declared__", type(o) is Plain and not o.classes) for o in origins))
     return kind
 
 
@@ -48,25 +57,46 @@ def kind_of_dict(value: Any) -> Plain:
     return kind
 
 
-def check_boxes_are_cast(step: str, schema: Schema) -> None:
-    """For a step that moves images: refuse the columns that are shaped and named like boxes."""
-    if not schema.named(Image):
-        return
+def kind_seen(values: Any) -> Kind:
+    """What some values of a column show of it, as far as boxes can be told by that."""
+    for value in values if isinstance(values, list | np.ndarray) else [None]:
+        if isinstance(value, Mapping) or (isinstance(value, list) and value and isinstance(value[0], Mapping)):
+            return kind_of_dict(value)
+        if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+            return Plain(())
+        if len(value):
+            with suppress(ValueError):
+                return Plain((None, *np.shape(value[0])))
+    return Plain((None,))
+
+
+def uncast_boxes(schema: Schema, asked_for: Collection[str] = ()) -> tuple[str, str] | None:
+    """A column that is shaped and named like boxes, and how to declare it.
+
+    Data for classification often comes with corners that nobody uses, so some forms count only if `asked_for`.
+    """
     kinds = {name: kind for name, kind in schema.items() if is_undeclared(kind)}
-    sides = side_columns(name for name, kind in kinds.items() if kind.shape == (None,) and kind.dtype != "str")
+    # TensorFlow's records, such as ImageNet's, have names like image/object/bbox/xmin.
+    lists = (n for n, kind in kinds.items() if kind.shape == (None,) and kind.dtype != "str" and "/" not in n)
+    sides = side_columns(lists) or side_columns(name for name in kinds if name in asked_for)
     for name, kind in kinds.items():
         keys = [key for key in getattr(kind, "__keys__", ()) if _NAMES_BOXES.fullmatch(key.lower())]
-        if _is_like_boxes(name.lower(), kind):
-            advice = f"Declare it, with its format, as in {cast_call(name, 'Boxes(format=...)')}"
-        elif name in sides and len(sides) > 1:
-            advice = (
-                f'Put {sides} in the order of their format, join them with T.Stack([...], into="boxes", '
-                "per_item=True), and cast(boxes=stoker.Boxes(format=...))"
+        if is_like_boxes(name, kind):
+            return name, f"Declare it, with its format, as in {cast_call(name, 'Boxes(format=...)')}"
+        if name in sides and (len(sides) > 3 or kind.shape):
+            return name, (
+                f'Put {sides} in the order of their format, join them with T.Stack([...], into="boxes"'
+                f"{', per_item=True' * bool(kind.shape)}), and cast(boxes=stoker.Boxes(format=...))"
             )
-        elif keys and not schema.named(Boxes):
-            advice = f"Make a column of its {keys[0]!r} in a map, and cast(boxes=stoker.Boxes(format=...))"
-        else:
-            continue
+        if keys and (name in asked_for or not schema.named(Boxes)):
+            return name, f"Make a column of its {keys[0]!r} in a map, and cast(boxes=stoker.Boxes(format=...))"
+    return None
+
+
+def check_boxes_are_cast(step: str, schema: Schema, asked_for: Collection[str] = ()) -> None:
+    """For a step that moves images: refuse the columns that would be left behind."""
+    if schema.named(Image) and (found := uncast_boxes(schema, asked_for)):
+        name, advice = found
         raise Refusal(
             f"{step} would move the image and leave the boxes in {name!r} where they are. {advice}. "
             f"If it may stay as it is, say so with {cast_call(name, 'Plain()')}, or drop it with select."
@@ -77,7 +107,8 @@ def cast_call(name: str, kind: str) -> str:
     return f"cast({name}=stoker.{kind})" if name.isidentifier() else f"cast(**{{{name!r}: stoker.{kind}}})"
 
 
-def _is_like_boxes(name: str, kind: Kind) -> bool:
+def is_like_boxes(name: str, kind: Kind) -> bool:
+    name = name.lower()
     if kind.shape and kind.shape[-1] == 4 and len(kind.shape) <= 2:
         return bool(_MENTIONS_BOXES.fullmatch(name))
     # A table's text may be JSON, but a `box` of text is more likely part of an address.

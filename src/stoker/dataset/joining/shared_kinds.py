@@ -53,7 +53,7 @@ def shared_kind(name: str, schemas: list[Schema]) -> Kind:
     mixed = check_widening(f"column {name!r}", known, len(shape or ())) or any(kind.mixed_scales for kind in kinds)
     shared = replace(kinds[0], shape=shape, dtype=dtype, classes=classes, of=_shared_owner(name, schemas))
     settle(shared, tokens=tokens or (), header_of=next(filter(None, (kind.header_of for kind in kinds)), None))
-    shared = shared if any(map(is_undeclared, kinds)) else declared(shared)
+    shared = shared if any(map(is_undeclared, kinds)) else declared(shared, kinds)
     return with_mixed_scales(shared) if mixed else shared
 
 

@@ -62,7 +62,7 @@ class Declare:
         numbers_classes = bool(new.classes) and not old.classes and not isinstance(new, Image | Mask | Volume)
         if numbers_classes and not new.dtype and (old.dtype in _TEXT or (dtype, shape) == ("bool", ())):
             dtype = "int64"
-        kind = declared(replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes))
+        kind = declared(replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes), [new])
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
         in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype in ("bytes", None))
         after = {**schema, self.column: kind}
@@ -159,14 +159,13 @@ class Declare:
         if values.dtype == bool:
             flags = {name.lower(): number for name, number in self._class_numbers.items()}
             return np.where(values, flags.get("true", 1), flags.get("false", 0))
-        if all(name.lstrip("-").isdecimal() for name in self._class_numbers):
+        if all(str(name).lstrip("-").isdecimal() for name in self.kind.classes or ()):
             names = [str(value).removesuffix(".0") for value in values.tolist()]
             return self._numbered(names).astype(values.dtype)
         # Negative numbers pass, since losses take them for "no label".
-        if (beyond := values >= len(self._class_numbers)).any():
+        if (beyond := values >= (count := len(self.kind.classes or ()))).any():
             raise DataError(
-                f"column {self.column!r} holds {values[beyond][0]}, "
-                f"but its {len(self._class_numbers)} classes are numbered from 0."
+                f"column {self.column!r} holds {values[beyond][0]}, but its {count} classes are numbered from 0."
             )
         return values
 
@@ -234,7 +233,9 @@ class Declare:
 
     @cached_property
     def _class_numbers(self) -> dict[str, int]:
-        return {composed(str(name)): number for number, name in enumerate(self.kind.classes or ())}
+        names = self.kind.classes or ()
+        has_gaps = names.count("") > 1
+        return {composed(str(name)): number for number, name in enumerate(names) if name != "" or not has_gaps}
 
     def _unpacked(self, values: list[bytes]) -> Array:
         """Raw little-endian values of one length, each copied once."""

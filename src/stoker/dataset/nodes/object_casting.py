@@ -12,13 +12,13 @@ from stoker.columns.action import Action
 from stoker.columns.kinds import Kind, Mask
 from stoker.columns.objects.conforming import conformed, corners, in_flat, items_of, point_shape
 from stoker.columns.objects.flat import flattened, samples_of, split
-from stoker.columns.objects.groups import image_of, with_owner
+from stoker.columns.objects.groups import Group, anchor_of, image_of, with_owner
 from stoker.columns.objects.kinds import IN_LISTS, Boxes, Keypoints, Objects, PerObject, is_in_pipeline_form
 from stoker.columns.pending import Pending
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, Refusal
 from stoker.core.keys import Keys
-from stoker.core.values import Batch, is_missing
+from stoker.core.values import Array, Batch, is_missing
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.node import Node
@@ -45,16 +45,19 @@ class DeclareObjects(Declare):
         name, old = self.column, schema.kind(self.column)
         known = Kind() if schema.stale else old
         kind = with_owner(name, self._kind_after(old, known), schema)
-        image = None
-        if not isinstance(kind, PerObject) and (self.needs_sizes or type(old) is not type(kind)):
+        # What a new column is laid on or counted against. That may be cast later.
+        guide, find = None, anchor_of if isinstance(kind, PerObject) else image_of
+        if self.needs_sizes or type(old) is not type(kind):
             with suppress(*(() if self.needs_sizes else (DataError,))):
-                image = image_of(name, Schema({**schema, name: kind}))
+                guide = find(name, Schema({**schema, name: kind}))
         if isinstance(kind, PerObject):
             plain = Declare(name, Kind(None, kind.dtype, classes=kind.classes))
-            run = partial(self._values, kind, plain, bool(self.kind.classes) and (self.regrouped or not old.classes))
+            numbers_classes = bool(self.kind.classes) and (self.regrouped or not old.classes)
+            group = Group("", guide, {guide: schema[guide], name: kind}) if guide else None  # type: ignore[dict-item]
+            run = partial(self._values, kind, plain, numbers_classes, group)
         else:
-            run = partial(self._placed, known.shape, image)
-        guides = {name: (image,)} if image else None
+            run = partial(self._placed, known.shape, guide)
+        guides = {name: (guide,)} if guide else None
         return Action(run, (name,), {name: kind}, deferred=True, guides=guides, cheap=True)
 
     def _kind_after(self, old: Kind, known: Kind) -> Objects:
@@ -81,11 +84,16 @@ class DeclareObjects(Declare):
         dtype = new.dtype or ("int64" if new.classes else None if is_text else known.dtype)
         return replace(new, shape=shape and (None, *shape[1:]), dtype=dtype, classes=new.classes or old.classes)
 
-    def _values(self, kind: Objects, plain: Declare, numbers_classes: bool, batch: Batch, keys: Keys) -> Batch:
-        values = batch[self.column]
-        if numbers_classes:
-            # A table may give an image without objects one row of blanks.
-            values = [[] if len(cell) == 1 and is_missing(cell[0]) else cell for cell in map(items_of, values)]
+    def _values(
+        self, kind: Objects, plain: Declare, numbers_classes: bool, group: Group | None, batch: Batch, keys: Keys
+    ) -> Batch:
+        values = list(map(items_of, batch[self.column]))
+        # A table may have rows for an image without objects. They are blank, or say "no finding" beside blank boxes.
+        if group and group.anchor in batch:
+            values = [cell if count else cell[:0] for cell, count in zip(values, group.counts(batch), strict=True)]
+            group.checked({**batch, self.column: values})
+        elif numbers_classes:
+            values = [[] if len(cell) == 1 and is_missing(cell[0]) else cell for cell in values]
         values = conformed(self.column, replace(kind, dtype=None) if numbers_classes else kind, values)
 
         def converted(objects: Any) -> Any:
@@ -97,6 +105,8 @@ class DeclareObjects(Declare):
 
     def _placed(self, stored: Any, image: str | None, batch: Batch, keys: Keys) -> Batch:
         kind, values = self.kind, conformed(self.column, self.kind, batch[self.column], stored)
+        if image and not self.needs_sizes and isinstance(kind, Boxes | Keypoints):
+            _check_in_pixels(self.column, values)
         if isinstance(kind, Boxes):
             boxes, counts = flattened(values)
             made = corners(self.column, boxes.astype(np.float64), kind.format)
@@ -109,6 +119,17 @@ class DeclareObjects(Declare):
                 made *= Pending.around(batch[str(image)]).sizes()[[1, 0, 1, 0]].T[samples_of(counts)]
             values = split(made.astype(np.float32), counts)
         return {self.column: upright(self.column, kind, values, batch.get(image or ""))}
+
+
+def _check_in_pixels(name: str, values: list[Array]) -> None:
+    """Refuse an image whose objects all lie within its first pixel. Whole numbers may stand for no object there."""
+    objects, counts = flattened(values)
+    places = objects if objects.ndim == 2 else objects[..., :2].max(axis=1, initial=0)
+    if (places.max(axis=1) <= 1).any():
+        for own in split(places, counts):
+            if (own <= 1).all() and (own % 1).any():
+                advice = "Pass normalized=True" if objects.ndim == 2 else "Multiply them by its size in a map"
+                raise Refusal(f"column {name!r} has no value above 1, so it holds shares of the image. {advice}.")
 
 
 def declaration(name: str, kind: Kind, regrouped: bool = False) -> Declare:

@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.columns.action import Step, schema_after
 from stoker.columns.further_rows import Draws, Fetch, Upstream
+from stoker.columns.kinds import Image
 from stoker.columns.pairs.apart import runner_apart
 from stoker.columns.running import Bound
 from stoker.columns.views.stacks import bound_to
@@ -22,6 +23,7 @@ from stoker.dataset.nodes.node import Draw, Node, Read, Slicer, Wanted
 from stoker.dataset.nodes.portions import portioned
 from stoker.dataset.nodes.step_memo import MOST_BYTES, Memo, row_bytes
 from stoker.dataset.nodes.viewing import viewing
+from stoker.dataset.tracking.left_behind import watched_for_boxes
 from stoker.dataset.tracking.value_check import check_foreseen, is_blended
 from stoker.integrations.generators.users_code import UsersCode
 
@@ -104,6 +106,8 @@ class Stepped(Node):
         read = parent._running(needs, False) if isinstance(parent, Stepped) and not keeping else parent.reader(needs)
         if idle:
             return read
+        if not (self.steady or self.is_users) and parent.schema.named(Image):
+            read = watched_for_boxes(read, self.step, parent.schema, wanted)
         check = partial(self._check_foreseen, bound.action.random) if self.foreseen else None
         runner = partial(bound.runner, upstream=self._upstream(), call=self._call(), check=check)
         return portioned(self, read, runner_apart(parent.schema, bound.action, wanted, runner))

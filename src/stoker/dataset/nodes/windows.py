@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.columns.deferred import realized
 from stoker.columns.kinds import Kind, Plain
+from stoker.columns.objects.kinds import Objects
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.arguments import whole
@@ -15,6 +16,7 @@ from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, counted, warn
 from stoker.core.protocols import Runs
 from stoker.core.values import Array, Batch, Indices
+from stoker.dataset.nodes.columns import check_not_attached
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
 from stoker.dataset.nodes.pieces import Pieces, pieces_of
 from stoker.dataset.nodes.runs import Division, of_rows
@@ -60,6 +62,8 @@ class Windows(Node):
         self.stride, self.group = whole("stride", stride, 1), group
         if not (by is None or by is False or isinstance(by, str)):
             raise TypeError(f"by is the name of a column of times, or False; got {by!r}.")
+        for name in parent.schema.named(Objects):
+            check_not_attached(name, parent.schema[name], "windows", "Drop it with select.")
         span = self.size + self.horizon
         if span > 1 and _is_scattered(parent):
             raise Refusal(

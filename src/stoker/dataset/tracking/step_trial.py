@@ -209,7 +209,7 @@ class Trial:
         needs = self._bound.inputs(frozenset([name])) or [name] if self._action.columnwise else self._needs
         if isinstance(step := self._node.step, DeclareObjects) and not step.needs_sizes:
             # The image only tells whether objects turn with a photo, which keeps their number and sizes.
-            needs = [name]
+            needs = [name, *(n for n in needs if isinstance(self._node.schema[n], Objects) and self._has(n))]
         inputs = {column: self.before(column, rows) for column in needs}
         if self._action.reads is None and name not in inputs:
             with suppress(Unread):

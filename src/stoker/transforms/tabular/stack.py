@@ -154,12 +154,13 @@ class Stack(Learner):
             if own != counts:
                 raise DataError(f"the lists in {self.columns[0]!r} and {name!r} differ in length.")
         matrix = np.stack([values for values, _ in columns], axis=1, dtype=np.float32)
-        # A table may give an image without objects one row of blanks.
-        blank = np.isnan(matrix).all(axis=1) & (np.repeat(counts, counts) == 1)
-        if (wrong := np.isinf(matrix) if self.allow_missing else ~np.isfinite(matrix) & ~blank[:, None]).any():
-            name = self.columns[np.argwhere(wrong)[0, 1]]
-            raise DataError(f"column {name!r} has an item that is missing, or infinite in float32.")
-        return {self.into: split(matrix, counts)}
+        rows = split(matrix, counts)
+        for row in () if np.isfinite(matrix).all() else rows:
+            # A table may give an image without objects rows of blanks.
+            if (wrong := np.isinf(row) if self.allow_missing or np.isnan(row).all() else ~np.isfinite(row)).any():
+                name = self.columns[np.argwhere(wrong)[0, 1]]
+                raise DataError(f"column {name!r} has an item that is missing, or infinite in float32.")
+        return {self.into: rows}
 
     def _names(self, schema: Schema, widths: list[int]) -> tuple[str, ...]:
         names: list[str] = []
