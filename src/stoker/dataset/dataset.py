@@ -39,7 +39,7 @@ from stoker.dataset.sources.tabular import Tabular
 from stoker.dataset.splits.leaks import check_fitted_apart, check_no_further_rows
 from stoker.dataset.splits.splitting import at_random, by_time, part_sizes
 from stoker.dataset.tracking.following import at_hand
-from stoker.dataset.tracking.left_behind import check_not_moved_yet
+from stoker.dataset.tracking.left_behind import check_past
 from stoker.dataset.tracking.loose_lists import ready_for, with_type_seen
 from stoker.dataset.tree import Tree
 from stoker.integrations.keras.call import check_not_given_to_keras
@@ -213,7 +213,7 @@ class Dataset:
         data = self
         for name, kind in owners_first(kinds):
             renames = bool(getattr(kind, "classes", None) and self.schema.kind(name).classes)
-            check_not_moved_yet(data, name, kind)
+            check_past(data, name, kind)
             kind = with_type_seen(data._node, name, kind)
             data = data.transform(declaration(name, kind, renames and not self.tree.keeps_classes(name)))
         return data

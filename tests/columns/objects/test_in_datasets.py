@@ -56,6 +56,23 @@ def test_a_table_with_a_row_for_each_box(shared):
     assert sum(map(len, listed(data.select("boxes"), "boxes"))) == 1339
 
 
+@pytest.mark.parametrize(
+    ("names", "format", "message"),
+    [
+        (["xmin", "xmax", "ymin", "ymax"], "xywh", r"Stack \['xmin', 'ymin', 'xmax', 'ymax'\]"),
+        (["y1", "x1", "y2", "x2"], "xyxy", r"Stack \['x1', 'y1', 'x2', 'y2'\]"),
+        (CORNERS, "xywh", 'its format is "xyxy"'),
+    ],
+)
+def test_columns_whose_names_show_another_order_or_format_are_refused(names, format, message):
+    def stacked(names):
+        return pictured(**{name: [5] * 4 for name in names}).transform(T.Stack(names, into="boxes"))
+
+    with pytest.raises(stoker.DataError, match=message):
+        stacked(names).cast(boxes=stoker.Boxes(format))
+    assert stacked(["xmin", "ymin", "w", "h"]).cast(boxes=stoker.Boxes("xywh"))[0]["boxes"].tolist() == [[5, 5, 10, 10]]
+
+
 def test_an_image_with_no_row_or_a_blank_one_has_no_objects(tmp_path):
     for name in "abc":
         PIL.Image.new("RGB", (100, 100)).save(tmp_path / f"{name}.png")

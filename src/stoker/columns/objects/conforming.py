@@ -83,8 +83,8 @@ def corners(name: str, boxes: Array, format: str = "xyxy") -> Array:
     if (made[:, 2:] < made[:, :2]).any():
         box = boxes[(made[:, 2:] < made[:, :2]).any(axis=1)][0]
         raise Refusal(
-            f"column {name!r} has the box {_shown(box)}, which as {format} ends before it starts. If the boxes are in "
-            f'another format, name it, as in cast({name}=stoker.Boxes("xywh")).'
+            f"column {name!r} has the box {_shown(box)}, which as {format} ends before it starts. Its order has to "
+            f'be x, y, x, y. For another format, name it, as in cast({name}=stoker.Boxes("xywh")).'
         )
     return made
 

@@ -33,6 +33,18 @@ def side_columns(columns: Iterable[str]) -> list[str]:
     return [name for name in names if names[name] in placed]
 
 
+def check_sides(name: str, kind: Boxes, columns: list[str]) -> None:
+    """Refuse boxes that were stacked from columns whose names show another order or format."""
+    axes = "".join(found[1] or found[2] for column in columns if (found := _SIDE.fullmatch(column.lower())))
+    if sorted(axes) != list("xxyy"):
+        return
+    if axes != "xyxy":
+        ordered = [columns[at] for at in (axes.index("x"), axes.index("y"), axes.rindex("x"), axes.rindex("y"))]
+        raise Refusal(f"{name!r} is stacked from {columns}, and a box has x, y, x, y. Stack {ordered}.")
+    if kind.format != "xyxy" and all(column.lower().endswith("max") for column in columns[2:]):
+        raise Refusal(f'{name!r} is stacked from the corners {columns}, so its format is "xyxy", not "{kind.format}".')
+
+
 def is_undeclared(kind: Kind) -> bool:
     """Whether a reader or a step chose this kind for want of a better one, and no cast has confirmed it."""
     return type(kind) in (Plain, Sequence) and not (kind.tokens or hasattr(kind, "__declared__"))
@@ -59,7 +71,7 @@ def kind_of_dict(value: Any) -> Plain:
 
 def kind_seen(values: Any) -> Kind:
     """What some values of a column show of it, as far as boxes can be told by that."""
-    for value in values if isinstance(values, list | np.ndarray) else [None]:
+    for value in values if isinstance(values, list | np.ndarray) else [values]:
         if isinstance(value, Mapping) or (isinstance(value, list) and value and isinstance(value[0], Mapping)):
             return kind_of_dict(value)
         if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):

@@ -8,8 +8,8 @@ from stoker.columns.action import Step
 from stoker.columns.history import Training
 from stoker.columns.kinds import Kind, Plain
 from stoker.columns.objects.groups import image_of, with_owner
-from stoker.columns.objects.kinds import Objects, PerObject
-from stoker.columns.objects.uncast import check_boxes_are_cast, is_undeclared, kind_seen, uncast_boxes
+from stoker.columns.objects.kinds import Boxes, Objects, PerObject
+from stoker.columns.objects.uncast import check_boxes_are_cast, check_sides, is_undeclared, kind_seen, uncast_boxes
 from stoker.columns.schema import Schema
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
@@ -40,10 +40,13 @@ def watched_for_boxes(read: Read, step: Step, schema: Schema, wanted: Wanted) ->
     return watched
 
 
-def check_not_moved_yet(data: Training, name: str, kind: Kind) -> None:
-    """Refuse to cast objects whose image has already been moved without them."""
+def check_past(data: Training, name: str, kind: Kind) -> None:
+    """Refuse to cast objects that were stacked wrongly, or whose image has already been moved without them."""
     if not isinstance(kind, Objects) or isinstance(kind, PerObject) or isinstance(data.schema.get(name), Objects):
         return
+    for step, _, _ in data.tree.past(name).steps[-1:] if name in data.schema else ():
+        if isinstance(kind, Boxes) and describe(step) == "Stack":
+            check_sides(name, kind, list(step.columns))
     try:
         image = image_of(name, Schema({**data.schema, name: with_owner(name, kind, data.schema)}))
     except DataError:

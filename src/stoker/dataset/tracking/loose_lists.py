@@ -64,7 +64,8 @@ def ready_for(step: Step, node: Node, count: int = _FEW_ROWS) -> Node:
         elif not is_sure and count < min(_MORE_ROWS, node.length):
             return ready_for(step, node, _MORE_ROWS)
         elif any(due for due, _ in pairs[owners[0]]) or node.length > count:
-            cast = "cast, as Boxes, Keypoints or ObjectMasks" if is_placed else cast_call(name, "PerObject()")
+            kind = "PerObject(classes=[...])" if _typed(PerObject(), cells).dtype == "str" else "PerObject()"
+            cast = "cast, as Boxes, Keypoints or ObjectMasks" if is_placed else cast_call(name, kind)
             raise Refusal(
                 f"{describe(step)} may change the objects in {owners[0]!r}, and {name!r} seems to have an item for "
                 f"each. If it has, declare it with {cast}. If not, say so with {cast_call(name, 'Plain()')}, "
