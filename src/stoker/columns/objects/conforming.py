@@ -1,8 +1,6 @@
 """Bringing what tables and the user's code hold of objects to the form that they have in a pipeline."""
 
 import json
-from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -58,15 +56,6 @@ def items_of(cell: Any) -> Any:
     if hasattr(cell, "shape") and len(cell.shape):
         return as_array(cell)
     return [] if is_missing(cell) or (isinstance(cell, str) and not cell.strip()) else [cell]
-
-
-def in_flat(values: list[Any], change: Callable[[Any], Any]) -> list[Any]:
-    """The column after a function of all its objects at once."""
-    if all(isinstance(value, np.ndarray) for value in values):
-        objects, counts = flattened(values)
-    else:
-        objects, counts = list(chain.from_iterable(values)), list(map(len, values))  # type: ignore[assignment]
-    return split(change(objects), counts)
 
 
 def corners(name: str, boxes: Array, format: str = "xyxy") -> Array:

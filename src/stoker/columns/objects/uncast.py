@@ -74,7 +74,7 @@ def kind_seen(values: Any) -> Kind:
     for value in values if isinstance(values, list | np.ndarray) else [values]:
         if isinstance(value, Mapping) or (isinstance(value, list) and value and isinstance(value[0], Mapping)):
             return kind_of_dict(value)
-        if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+        if not (isinstance(value, list | tuple) or (hasattr(value, "ndim") and value.ndim)):
             return Plain(())
         if len(value):
             with suppress(ValueError):

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.kinds import Kind, Mask
-from stoker.columns.objects.conforming import conformed, corners, in_flat, items_of, point_shape
+from stoker.columns.objects.conforming import conformed, corners, items_of, point_shape
 from stoker.columns.objects.flat import flattened, samples_of, split
 from stoker.columns.objects.groups import Group, anchor_of, image_of, with_owner
 from stoker.columns.objects.kinds import IN_LISTS, Boxes, Keypoints, Objects, PerObject, is_in_pipeline_form
@@ -95,13 +96,14 @@ class DeclareObjects(Declare):
         elif numbers_classes:
             values = [[] if len(cell) == 1 and is_missing(cell[0]) else cell for cell in values]
         values = conformed(self.column, replace(kind, dtype=None) if numbers_classes else kind, values)
-
-        def converted(objects: Any) -> Any:
-            if not len(objects):
-                return objects if kind.dtype in IN_LISTS else np.asarray(objects, kind.dtype)
-            return plain.converted(objects, numbers_classes)
-
-        return {self.column: in_flat(values, converted) if kind.dtype not in (None, "object") else values}
+        if kind.dtype in (None, "object"):
+            return {self.column: values}
+        objects: Any = flattened(values)[0] if set(map(type, values)) == {np.ndarray} else list(chain(*values))
+        if len(objects):
+            objects = plain.converted(objects, numbers_classes)
+        elif kind.dtype not in IN_LISTS:
+            objects = np.asarray(objects, kind.dtype)
+        return {self.column: split(objects, list(map(len, values)))}
 
     def _placed(self, stored: Any, image: str | None, batch: Batch, keys: Keys) -> Batch:
         kind, values = self.kind, conformed(self.column, self.kind, batch[self.column], stored)

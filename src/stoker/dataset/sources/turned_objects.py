@@ -1,12 +1,13 @@
 """Laying objects from a table on their photo, which EXIF may turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from stoker.columns.objects.kinds import Boxes, Keypoints, Objects
+from stoker.core import work
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.dataset.sources.masks import untouched
@@ -17,6 +18,7 @@ from stoker.kernels.encoded import Encoded
 
 #: Labelling tools let a box stick out of its image by this many pixels.
 _OVERHANG = 2
+_SMALL_BYTES = 32 << 10
 
 
 def upright(name: str, kind: Objects, values: Any, pictures: Any) -> Any:
@@ -46,11 +48,21 @@ def _turned_pages(pictures: Any, values: list[Array]) -> Iterator[tuple[int, Pag
     for part in pictures.parts:
         files = part.pictures
         if files.options.exif is None and files.mode != "pillow":
-            for slot, item in zip(part.slots.tolist(), files.items, strict=True):
+            for slot, item in zip(part.slots.tolist(), _items(files), strict=True):
                 # A file that does not open fails in its own column.
                 with suppress(DataError):
                     if len(values[slot]) and (page := headers(item, files.options, [0])[1][0]).orientation != 1:
                         yield slot, page, not isinstance(files.options, FixedOptions)
+
+
+def _items(files: Encoded) -> Sequence[str | bytes]:
+    """Small files are read whole, which spares the decoder opening them again."""
+    items: Sequence[str | bytes] = files.items
+    with suppress(DataError):
+        if len(files.held(np.arange(1))[0]) < _SMALL_BYTES:
+            items = files.held(np.arange(len(items)))
+    work.enter("cast")
+    return items
 
 
 def _fits(kind: Objects, objects: Array, size: tuple[int, int]) -> bool:
