@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from stoker.core.errors import DataError, Refusal
+from stoker.core.errors import DataError, Refusal, SplitsRefusal, some
 from stoker.core.values import evenly_spread
 from stoker.dataset.dataset import Dataset
+from stoker.readers.annotated.coco.format import COCO
 from stoker.readers.format import Format
 from stoker.readers.registry import FORMATS
 from stoker.storage.file_types import HEAD_BYTES, FileType
@@ -29,7 +30,7 @@ def read(source: Where, **options: Any) -> Dataset:
     """Read a file, folder, glob, list or URL with the reader of its format, which gets the options.
 
     Pictures with COCO, YOLO or VOC annotations are read with those, unless an option is one that only their files' own
-    reader has, such as `labels=False` or a folder of `masks`.
+    reader has, such as `labels=False` or a folder of `masks`. If they have several splits, pass `split`.
 
     Of several formats in one folder, the one with by far the most files is read. Tables mostly describe the
     files beside them, so they do not count. Where two formats may each be the data, it raises and names both readers.
@@ -39,7 +40,14 @@ def read(source: Where, **options: Any) -> Dataset:
         **options: The arguments of the reader that is chosen.
     """
     with listing_once():
-        return format_of(source, options).reader(source, **options)
+        format = format_of(source, options)
+        # COCO's reader refuses by itself. Unasked, YOLO's would take the first split, and VOC's would mix them all.
+        if format.splits and format is not COCO and "split" not in options:
+            assert isinstance(source, str | os.PathLike)
+            if len(splits := format.splits(normal(source))) > 1:
+                ways = " or ".join(f'split="{name}"' for name in splits)
+                raise SplitsRefusal(f"{normal(source)} holds the splits {some(splits)}. Pass {ways}.")
+        return format.reader(source, **options)
 
 
 def format_of(source: Where, options: Mapping[str, Any] = _NO_OPTIONS) -> Format:

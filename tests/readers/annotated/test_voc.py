@@ -74,7 +74,7 @@ class TestContract(ReaderContract):
 def test_real_datasets_hold_what_their_xml_says(shared, name, count):
     files = sorted((shared / "det-voc" / name).rglob("*.xml"))
 
-    data = stoker.read(shared / "det-voc" / name)
+    data = stoker.read(shared / "det-voc" / name, split=None)
 
     assert len(data) == count
     for sample, file in zip(data, files, strict=True):

@@ -62,7 +62,7 @@ def test_each_layout_is_found_and_gives_the_same_splits(tmp_path, layout, remote
     root = write(tmp_path / "set", LAYOUTS[layout])
     source = zipped(root) if remote else root
 
-    train, val = stoker.read(source), stoker.read_yolo(source, "val")
+    train, val = stoker.read(source, split="train"), stoker.read_yolo(source, "val")
 
     assert (column(train, "path"), column(train, "labels")) == (["a.jpg", "b.JPG"], [[0], []])
     assert (column(val, "path"), column(val, "labels")) == (["c.png"], [[1]])
