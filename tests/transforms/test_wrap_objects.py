@@ -6,6 +6,7 @@ import albumentations as A
 import numpy as np
 import pytest
 import torch
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -13,6 +14,7 @@ import stoker
 from stoker import transforms as T
 from stoker.torch.recipe import recipe_of
 from stoker.torch.recognising import Unsure
+from tests.transforms.detection.scenes import scenes
 
 BOXES = np.float32([[10, 10, 40, 40], [90, 4, 118, 30], [50, 50, 100, 90]])
 NAMES = ["cat", "dog", "owl"]
@@ -317,3 +319,63 @@ def test_steps_that_stoker_lacks_are_wrapped_with_the_objects():
 def test_another_format_of_boxes_is_refused(wrap):
     with pytest.raises(stoker.DataError, match="converts boxes to CXCYWH"):
         painted(wrap(v2.Compose([v2.RandomHorizontalFlip(), v2.ConvertBoundingBoxFormat("CXCYWH"), v2.ToPureTensor()])))
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        A.Compose([A.OneOf([A.Blur(), A.CLAHE()]), A.Normalize(), A.ToTensorV2()]),
+        v2.Compose([v2.RandomApply([v2.ColorJitter(0.5)]), v2.ToImage()]),
+        v1.ColorJitter(0.5),
+    ],
+    ids=["albumentations", "v2", "v1"],
+)
+def test_a_transform_of_colours_leaves_every_set_of_objects_as_it_is(theirs):
+    heads = np.tile(np.float32([[-5.3, 10.1, 700.7, 20.9], [3, 3, 3, 3]]), (12, 1, 1))
+    data = painted(columns=("boxes", "labels"), flip_pairs=None).with_columns(heads=heads).cast(heads=stoker.Boxes())
+
+    for each in (data, painted(flip_pairs=None)):
+        np.testing.assert_equal(each.transform(T.Wrap(theirs))[0] | {"image": 0}, each[0] | {"image": 0})
+
+
+def test_a_transform_of_colours_that_changes_the_size_is_refused():
+    class Shorten(A.ImageOnlyTransform):
+        def apply(self, image, **params):
+            return image[:50]
+
+    with pytest.raises(stoker.SampleError, match="changes the size of 'image', and cannot move 'boxes'"):
+        painted(T.Wrap(Shorten(p=1)))[0]
+
+
+def test_a_transform_that_cannot_move_boxes_raises():
+    class Mirror(A.DualTransform):
+        def apply(self, image, **params):
+            return image[:, ::-1]
+
+    with pytest.raises(stoker.SampleError, match="not implemented for Mirror"):
+        painted(T.Wrap(Mirror(p=1)))[0]
+
+
+def test_a_crop_that_looks_for_masks_takes_a_picture_without_objects():
+    assert painted(T.Wrap(A.CropNonEmptyMaskIfExists(30, 40)))[11]["masks"].shape == (0, 30, 40)
+
+
+def test_a_pair_is_not_left_behind():
+    with pytest.raises(stoker.DataError, match=r"cannot move 'fine' with it. Move both with stoker's"):
+        scenes().select("image", "fine").transform(T.Wrap(A.D4()))
+
+
+def test_resuming_ranks_and_jax_give_the_same_objects():
+    data = painted(T.Wrap(TRANSFORMS["coco"]), T.Mosaic(32), columns=("boxes", "labels", "masks", "keypoints"))
+    options = {"shuffle": True, "fields": {n: n for n in data.schema}, "collate": {"boxes": stoker.Pad(length=12)}}
+    whole, stopped, resumed = (stoker.Loader(data, 4, **options) for _ in range(3))
+    expected = list(whole)
+    next(batches := iter(stopped))
+    resumed.load_state_dict(stopped.state_dict())
+
+    np.testing.assert_equal([list(resumed), list(batches)], [expected[1:]] * 2)
+    ranks = [stoker.Loader(data, 2, rank=rank, world_size=2, **options).batch(0, 0) for rank in range(2)]
+    for name, values in expected[0].items():
+        assert sorted(map(bytes, values)) == sorted(bytes(own) for batch in ranks for own in batch[name])
+    pytest.importorskip("jax")
+    assert np.array_equal(next(iter(stoker.Loader(data, 4, to="jax", **options)))["masks"], expected[0]["masks"])

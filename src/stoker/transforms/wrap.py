@@ -30,6 +30,7 @@ from stoker.integrations.generators.seeding import generators
 from stoker.integrations.generators.users_code import UsersCode
 from stoker.integrations.lazy_pictures import LazyPictures
 from stoker.transforms.colour.pixel_range import STANDARD, Range
+from stoker.transforms.foreign.parts import move_no_pixel, parts_of
 from stoker.transforms.geometry.alignment import check_movable, check_same_shape, check_unfollowed
 from stoker.transforms.geometry.moving import Moving
 from stoker.transforms.targets import column_names, targets
@@ -44,7 +45,8 @@ class Wrap:
 
     Albumentations and torchvision v2 move a mask too, and the image's objects: their boxes, keypoints and masks.
     Those stay in stoker's formats, whichever the transform declares. An object that it drops or repeats does so in all
-    its columns, and a mirror swaps the keypoints' `flip_pairs`. What comes back is made a channels-last array.
+    its columns, and a mirror swaps the keypoints' `flip_pairs`. Their transforms of colour leave objects as they are.
+    What comes back is made a channels-last array.
 
     Args:
         transform: What to call on each image.
@@ -80,13 +82,17 @@ class Wrap:
         pixels = self.columns and [name for name in self.columns if name not in schema.named(Objects)]
         names = targets(self, schema, pixels, Image, Mask)
         images, masks = ([name for name in names if isinstance(schema[name], kind)] for kind in (Image, Mask))
-        group = self._objects(schema, images)
+        is_still = _leaves_objects(self.transform)
+        group = None if is_still else self._objects(schema, images)
         moved = tuple(group.kinds) if group else ()
-        if self.columns is None:
+        if self.columns is None and not is_still:
             check_movable(self, schema)
-            check_unfollowed(
-                self, Schema({n: kind for n, kind in schema.items() if n not in moved}) if moved else schema, names
-            )
+            check_unfollowed(self, Schema({name: schema[name] for name in schema if name not in moved}), names)
+            for name in followers_of(schema, images).keys() & images:
+                raise DataError(
+                    f"Wrap acts on one image, and cannot move {name!r} with it. Move both with stoker's transforms, "
+                    f"or if no pixel moves, pass columns={images[0]!r}."
+                )
         if len(images) != 1 or len(masks) > 1:
             raise DataError(f"Wrap acts on one image and at most one mask, not on {names}. Choose with columns=.")
         if masks and not moves_masks(self.transform):
@@ -236,6 +242,11 @@ def moves_masks(transform: Any) -> bool:
     """Whether it takes a mask beside the image."""
     is_run = _is_from(transform, "stoker.") and getattr(transform, "moves_masks", False)
     return is_run or _is_from(transform, _ALBUMENTATIONS) or _is_from(transform, _V2)
+
+
+def _leaves_objects(transform: Any) -> bool:
+    is_by_name = _is_from(transform, _ALBUMENTATIONS)
+    return albumentations.leaves_objects(transform) if is_by_name else move_no_pixel(parts_of([transform]))
 
 
 def _is_from(transform: Any, package: str) -> bool:

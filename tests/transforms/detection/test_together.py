@@ -145,3 +145,19 @@ def test_an_iou_crop_leaves_an_image_of_something_else_whole():
 
     assert any(sample["image"].shape != sample["other"].shape for sample in cropped)
     np.testing.assert_equal([sample["other"] for sample in cropped], [scene(row)["image"] for row in range(8)])
+
+
+@pytest.mark.parametrize("guide", ["boxes", "heads", "large"])
+def test_an_iou_crop_keeps_several_columns_of_boxes_in_step(guide):
+    boxes = [scene(row)["boxes"] for row in range(16)]
+    data = scenes().with_columns(heads=[own[::-1] for own in boxes], large=[2 * own for own in boxes])
+    data = data.select("image", "fine", "boxes", "heads", "large")
+    data = data.cast(heads=stoker.Boxes(), large=stoker.Boxes(of="fine")).transform(T.RandomIoUCrop(boxes=guide))
+
+    samples = samples_of(data)
+
+    assert sum(len(sample["boxes"]) for sample in samples) < sum(map(len, boxes))
+    for sample in samples:
+        assert sample["heads"][::-1].tolist() == sample["boxes"].tolist()
+        np.testing.assert_allclose(sample["large"], 2 * sample["boxes"], atol=2.01)
+    np.testing.assert_equal(samples_of(data, "heads"), [{"heads": sample["heads"]} for sample in samples])

@@ -17,16 +17,9 @@ from stoker.core.values import is_tensor
 from stoker.transforms.colour.normalize import Normalize
 from stoker.transforms.colour.pixel_range import are_levels
 from stoker.transforms.foreign.known import ERASERS, TO_DTYPE, TO_FLOATS, TO_LEVELS, Form, translated
-from stoker.transforms.foreign.parts import Part, Unknown, leaves, parts_of
+from stoker.transforms.foreign.parts import CONVERTING, Part, Unknown, leaves, move_no_pixel, parts_of
 from stoker.transforms.wrap import Wrap, moves_masks
 
-#: These give back the form that they got, and move no pixel.
-_RECOLOURING = (
-    *("ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "JPEG", "Normalize", "RGB", "RandomAdjustSharpness"),
-    *("RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize", "RandomGrayscale", "RandomInvert"),
-    *("RandomPhotometricDistort", "RandomPosterize", "RandomSolarize", *ERASERS),
-)
-_CONVERTING = (*TO_FLOATS, *TO_LEVELS, *TO_DTYPE, "ToPILImage", "ToPureTensor", "timm.ToTensor", "timm.ToNumpy")
 _CONVERSIONS = (Normalize(), Normalize(scale=1))
 
 
@@ -84,7 +77,9 @@ def steps_of(transforms: Sequence[Any], schema: Schema) -> list[Step]:
     def wrap(following: Part | None) -> list[Step]:
         is_lenient = following is not None and following.name in TO_FLOATS
         run = Run(tuple(part.transform for part in waiting), form, following and form, is_lenient, paired)
-        return [_wrapped(run, waiting, schema)] if waiting else []
+        # Masks and points may stay beside an image whose pixels are known not to move.
+        columns = schema.named(Image) if move_no_pixel(waiting) else None
+        return [Wrap(run, takes="tensor" if form.dtype else None, columns=columns)] if waiting else []
 
     for at, part in enumerate(parts):
         try:
@@ -95,7 +90,7 @@ def steps_of(transforms: Sequence[Any], schema: Schema) -> list[Step]:
             # The user's code may bring floats about, unless a later part is there to do that.
             converts_later = any(later.name in (*TO_FLOATS, *TO_LEVELS, *TO_DTYPE) for later in parts[at + 1 :])
             names = {leaf.name for leaf in leaves([part])}
-            if form.dtype not in (None, "uint8") or names & {*_CONVERTING} or ("" in names and not converts_later):
+            if form.dtype not in (None, "uint8") or names & {*CONVERTING} or ("" in names and not converts_later):
                 waiting += parts[at:]
                 break
             waiting.append(part)
@@ -132,14 +127,14 @@ def _start(parts: list[Part], schema: Schema) -> tuple[list[Part], Form]:
     if dtype not in (None, "uint8"):
         if not dtype.startswith("float") and {*names} & {*TO_FLOATS}:
             raise DataError(f"ToTensor does not scale {dtype} pixels. Use T.Normalize(mean, std, scale=) in its place.")
-        at = next((at for at, name in enumerate(names) if name in _CONVERTING), None)
+        at = next((at for at, name in enumerate(names) if name in CONVERTING), None)
         if at is not None and names[at] in ("ToTensor", "PILToTensor"):
             del parts[at]
         return parts, Form(dtype, False, channels)
     if dtype is None:
         # Only running it shows whether such a conversion has work to do.
         parts = [part._replace(name="") if _dtype_of(part) == "torch.uint8" else part for part in parts]
-    first = next((name for name in names if name in _CONVERTING and name != "ToPureTensor"), None)
+    first = next((name for name in names if name in CONVERTING and name != "ToPureTensor"), None)
     if first in (*TO_DTYPE, "ToPILImage"):
         return parts, Form("uint8", first == "ToDtype" and "ToImage" not in names, channels)
     # Without a conversion, those that take only tensors tell, unless the user's code before them may convert.
@@ -157,12 +152,3 @@ def _dtype_of(part: Part) -> str:
 
 def _only(values: list[Any]) -> Any:
     return values[0] if len(set(values)) == 1 else None
-
-
-def _wrapped(run: Run, parts: list[Part], schema: Schema) -> Wrap:
-    """Masks and points may stay beside an image whose pixels are known not to move."""
-    stays = all(
-        part.name in (*_RECOLOURING, *_CONVERTING) and not isinstance(getattr(part.transform, "dtype", None), dict)
-        for part in leaves(parts)
-    )
-    return Wrap(run, takes="tensor" if run.before.dtype else None, columns=schema.named(Image) if stays else None)

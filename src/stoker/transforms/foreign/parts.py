@@ -9,6 +9,16 @@ from stoker.core.protocols import describe
 _TORCHS, _TIMMS, _V2 = ("torchvision.transforms.", "torch.nn.modules."), "timm.data.", "torchvision.transforms.v2."
 _METHODS = ("__call__", "forward", "transform", "get_params", "make_params", "_augmentation_space")
 _CONTAINERS = ("RandomApply", "RandomChoice", "RandomOrder")
+#: These give back the form that they got.
+_RECOLOURING = (
+    *("ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "JPEG", "Normalize", "RGB", "RandomAdjustSharpness"),
+    *("RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize", "RandomGrayscale", "RandomInvert"),
+    *("RandomPhotometricDistort", "RandomPosterize", "RandomSolarize", "RandomErasing", "timm.RandomErasing"),
+)
+CONVERTING = (
+    *("ConvertImageDtype", "PILToTensor", "ToDtype", "ToImage", "ToPILImage", "ToPureTensor", "ToTensor"),
+    *("timm.MaybePILToTensor", "timm.MaybeToTensor", "timm.ToNumpy", "timm.ToTensor"),
+)
 
 
 class Unknown(Exception):
@@ -49,6 +59,14 @@ def leaves(parts: Iterable[Part]) -> Iterator[Part]:
     """The parts, with those that one of them may run by chance in its place."""
     for part in parts:
         yield from leaves(parts_of(part.transform.transforms)) if part.name in _CONTAINERS else [part]
+
+
+def move_no_pixel(parts: Iterable[Part]) -> bool:
+    """Whether they are known to change only the colours and the form of an image."""
+    return all(
+        name in (*_RECOLOURING, *CONVERTING) and not isinstance(getattr(transform, "dtype", None), dict)
+        for name, transform in leaves(parts)
+    )
 
 
 def plain(value: Any) -> Any:

@@ -37,10 +37,11 @@ class WithObjects:
         self._boxes = group.anchor if isinstance(group.kinds[group.anchor], Boxes) else None
         self._masks = [name for name, kind in group.kinds.items() if isinstance(kind, ObjectMasks)]
         # Without NoOp, it warns where no transform moves boxes.
-        self._compose = library.Compose([own, library.NoOp(p=1)], self._boxes and boxes, declared.get("keypoints"))
+        parts, points = [own, library.NoOp(p=1)], declared.get("keypoints")
+        self._compose = library.Compose(parts, self._boxes and boxes, points, is_check_shapes=False)
         self.set_random_state = self._compose.set_random_state
         for leaf in _leaves(own):
-            if "keypoints" in leaf.targets:
+            if "keypoints" in getattr(leaf, "targets", ()):
                 by_index = any(kind.__name__ in _BY_INDEX for kind in type(leaf).__mro__)
                 leaf.apply_with_params = partial(self._apply, leaf, leaf.apply_with_params, 0.5 * by_index)
 
@@ -53,14 +54,16 @@ class WithObjects:
             labels = np.asarray(objects.get("labels", ""))
             labels = labels if labels.ndim == 1 and labels.dtype.kind in "iuf" else np.zeros(count)
             pictures["bboxes"] = np.column_stack([objects[self._boxes], labels, np.arange(count)]).astype(np.float32)
-        if self._masks and count:
-            pictures["masks"] = np.concatenate([objects[name] for name in self._masks])
+        if self._masks:
+            # It cannot take no masks, and some crops insist on one.
+            blank = [np.zeros((1, *pictures["image"].shape[:2]), np.uint8)]
+            pictures["masks"] = np.concatenate([objects[name] for name in self._masks] if count else blank)
         made = self._compose(force_apply=True, **pictures)
 
         objects = objects | self._points
         if self._masks:
             # A fill that was meant for classes is no part of an object.
-            masks = as_array(made["masks"]) == 1 if count else np.zeros((0, 0, 0), bool)
+            masks = as_array(made["masks"])[: count * len(self._masks)] == 1
             objects |= zip(self._masks, np.split(masks.view(np.uint8), len(self._masks)), strict=True)
         if self._boxes:
             numbers = made["bboxes"][:, -1].astype(np.int64)
@@ -95,10 +98,17 @@ class WithObjects:
         return made
 
 
+def leaves_objects(transform: Any) -> bool:
+    """Whether it changes only colours, and has no thresholds by which to drop an object."""
+    library = sys.modules["albumentations"]
+    still = library.ImageOnlyTransform, getattr(library, "ToTensorV2", ())
+    return not transform.processors and all(isinstance(leaf, still) for leaf in _leaves(transform))
+
+
 def _leaves(transform: Any) -> Iterator[Any]:
     """Each transform that is no container, once."""
     if not hasattr(transform, "transforms"):
-        return iter([transform] if hasattr(transform, "targets") else [])
+        return iter([transform])
     return iter({id(leaf): leaf for part in transform.transforms for leaf in _leaves(part)}.values())
 
 
