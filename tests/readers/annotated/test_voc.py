@@ -307,6 +307,12 @@ def test_unlabelled_pictures_and_files_without_a_picture_are_left_out(tmp_path):
     assert column(stoker.read_voc(tmp_path, missing="keep"), "labels") == [[0], []]
 
 
+def test_keeping_unlabelled_pictures_takes_none_of_another_split(tmp_path):
+    write(tmp_path, tree("images/", "annotations/{}/") | {"images/sky.jpg": None})
+
+    assert column(stoker.read_voc(tmp_path, "train", missing="keep"), "path") == ["a.jpg", "sky.jpg"]
+
+
 def test_a_flaw_stops_only_its_own_split_and_the_doctor_gets_them_all(tmp_path):
     bad = {"valid/b.xml": "<annotation>", "valid/c.xml": xml(thing(box=(9, 9, 1, 1)), thing("")), "valid/c.jpg": None}
     write(tmp_path, LAYOUTS["roboflow"][0] | bad)

@@ -101,7 +101,7 @@ def test_a_yaml_may_lie_apart_and_name_several_folders(tmp_path):
     write(tmp_path / "data/pets", ULTRALYTICS)
     write(tmp_path, {"configs/a.yaml": f"path: ../data/pets\ntrain: [images/val, images/train]\n{NAMES}"})
 
-    data = stoker.read(tmp_path / "configs/a.yaml")
+    data = stoker.read(tmp_path / "configs/a.yaml", split="train")
 
     assert column(data, "path") == ["val/c.png", "train/a.jpg", "train/b.JPG"]
     assert column(data, "labels") == [[1], [0], []]

@@ -39,15 +39,11 @@ class Labels(ABC):
         if not isinstance(self.split, str | None):
             raise TypeError(f'split is the name of one split, such as "train"; got {self.split!r}.')
         annotations = indexed(self.source, (type(self).__name__, _FORMAT, astuple(self)), self.version, self.parsed)
-        files, rows = self.files_by_picture()
+        pictures, files, rows = self.found()
         place = partial(_place, Files.named(files.folder, files.names), rows, self.unit)
-        data = annotated_dataset(annotations, Files.named(*self.pictures(), local_copy), viewing, place)
+        data = annotated_dataset(annotations, Files.named(*pictures, local_copy), viewing, place)
         self.__dict__ = {each.name: getattr(self, each.name) for each in fields(self)}
         return data
-
-    @abstractmethod
-    def pictures(self) -> tuple[str, list[str]]:
-        """The folder that holds them, and their names."""
 
     @abstractmethod
     def version(self) -> object:
@@ -57,8 +53,8 @@ class Labels(ABC):
     def parsed(self) -> Annotations: ...
 
     @abstractmethod
-    def files_by_picture(self) -> tuple[LabelFiles, Indices]:
-        """The label files, and for each picture that has objects, the row of its own."""
+    def found(self) -> tuple[tuple[str, list[str]], LabelFiles, Indices]:
+        """The pictures' folder and names, the label files, and for each picture with objects, the row of its own."""
 
 
 def _place(files: Files, rows: Indices, unit: str, row: int, number: int) -> str:

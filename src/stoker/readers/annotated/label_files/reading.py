@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 
@@ -45,12 +45,11 @@ class LabelFiles:
             raise _too_large(self.locate(sizes.index(max(sizes))), MOST_BYTES)
         starts = range(0, len(sizes), _FILES_AT_ONCE)
         for start in progress(starts, f"Reading the labels in {self.folder}", len(starts)):
-            run = slice(start, start + _FILES_AT_ONCE)
-            some = list(zip(self.names[run], sizes[run], strict=True))
+            names, own = self.names[start : start + _FILES_AT_ONCE], sizes[start : start + _FILES_AT_ONCE]
             if is_url(self.folder):
-                yield start, concurrently(lambda file: self._place.content(*file), some)
+                yield start, concurrently(lambda file: self._place.content(*file), list(zip(names, own, strict=True)))
             else:
-                yield start, self._from_disk(some)
+                yield start, self._from_disk(names, own)
 
     @cached_property
     def _states(self) -> np.ndarray:
@@ -59,15 +58,15 @@ class LabelFiles:
             versions = zip(self.names, self._place.versions(self.names), strict=True)
             states = [(*(found or self._place.version(name)), 0) for name, found in versions]
             return np.array(states, np.uint64).reshape(-1, 3)
-        with self._held() as (before, held):
-            found = map(partial(os.stat, dir_fd=held), [before + name for name in self.names] if before else self.names)
-            return np.fromiter(chain.from_iterable(map(_STATE, found)), np.int64, 3 * len(self.names)).reshape(-1, 3)
+        with self._paths(self.names) as paths:
+            states = chain.from_iterable(map(_STATE, map(os.stat, paths)))
+            return np.fromiter(states, np.int64, 3 * len(paths)).reshape(-1, 3)
 
-    def _from_disk(self, files: list[tuple[str, int]]) -> list[bytes]:
+    def _from_disk(self, names: Sequence[str], sizes: list[int]) -> list[bytes]:
         contents = []
-        with self._held() as (before, held):
-            for name, size in files:
-                descriptor = os.open(before + name, FOR_READING, dir_fd=held)
+        with self._paths(names) as paths:
+            for name, path, size in zip(names, paths, sizes, strict=True):
+                descriptor = os.open(path, FOR_READING)
                 try:
                     content = os.read(descriptor, size + 1)
                 finally:
@@ -76,17 +75,11 @@ class LabelFiles:
         return contents
 
     @contextmanager
-    def _held(self) -> Iterator[tuple[str, int | None]]:
-        """What to put before a name, and a `dir_fd`. With one, the system does not follow the path for each file."""
-        held = None
+    def _paths(self, names: Sequence[str]) -> Iterator[list[str]]:
         try:
-            held = os.open(self.folder, os.O_RDONLY) if self.names and os.stat in os.supports_dir_fd else None
-            yield os.path.join(self.folder, "") if held is None else "", held
+            yield list(map(os.path.join(self.folder, "").__add__, names))
         except OSError as error:
-            raise DataError(f"cannot read {self._place.locate(error.filename or '')}: {error.strerror}.") from error
-        finally:
-            if held is not None:
-                os.close(held)
+            raise DataError(f"cannot read {error.filename or self.folder}: {error.strerror}.") from error
 
 
 def text_of(path: str, most: int = MOST_BYTES) -> str:

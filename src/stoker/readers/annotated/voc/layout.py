@@ -77,10 +77,11 @@ class Layout:
         own += filter(is_split, [name_of(self.root)])
         return [replace(holder, split=own[0]) for holder in found] if own else found
 
-    def siblings(self) -> list[Holder]:
-        """Where the root is one split's folder, or lies in one, those of the other splits."""
+    def with_siblings(self) -> list[Holder]:
+        """Where the root is one split's folder, or lies in one, also those of the other splits."""
         others = {name: folder for name, folder in self._beside.items() if folder != self.root}
-        return [holder for name, folder in others.items() for holder in self._holders_in(folder, name)]
+        siblings = [holder for name, folder in others.items() for holder in self._holders_in(folder, name)]
+        return sorted(self.holders + siblings, key=lambda holder: holder.folder)
 
     def lists(self, holder: Holder) -> dict[str, str]:
         """The files that list a split's pictures, by its name."""

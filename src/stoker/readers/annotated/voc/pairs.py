@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 from stoker.core.errors import DataError, Refusal, SplitsRefusal, counted, some, warn
@@ -23,18 +23,16 @@ _NO_FILE = 'XML file. If such pictures have no objects, pass missing="keep"'
 
 class Pairs:
     def __init__(self, layout: Layout, split: str | None, missing: str) -> None:
-        self._layout, self._missing, self.flaws = layout, missing, Flaws()
+        self.layout, self._missing, self.flaws = layout, missing, Flaws()
         self.notes: list[str] = []
         self.pairs = self._all(layout.holders) if split is None else self._of_split(split)
         if not self.pairs:
             raise DataError(f"the split {split!r} of {layout.root} has no pictures.")
-        if split is None and len(names := layout.main_splits()) > 1:
-            self.notes.append(f"The splits {some(names)} are read together. Choose one with split=.")
         #: The folder that holds the pictures, and their names.
         self.pictures = gathered([(at, [pair[1] for pair in run]) for at, run in groupby(self.pairs, itemgetter(0))])
 
     def _of_split(self, split: str) -> list[Pair]:
-        layout, known = self._layout, self._layout.splits()
+        layout, known = self.layout, self.layout.splits()
         if not (names := [split] if split in known else chosen(split, layout.main_splits())):
             raise no_split(split, layout.root, known, " with XML files")
         listed: dict[str, list[Holder]] = defaultdict(list)
@@ -61,15 +59,15 @@ class Pairs:
         splits = {holder.split: holder.folder for holder in holders if holder.split}
         if len(set(map(split_word, splits))) > 1:
             raise SplitsRefusal(
-                f"{self._layout.root} holds the folders {some(splits)}, which look like splits, and would be mixed. "
-                f"Choose one, as in split={self._layout.main_splits()[0]!r}.",
+                f"{self.layout.root} holds the folders {some(splits)}, which look like splits, and would be mixed. "
+                f"Choose one, as in split={self.layout.main_splits()[0]!r}.",
                 dict(splits),
             )
 
     def _all(self, holders: list[Holder]) -> list[Pair]:
         """A picture without a file may not have been labelled yet, so it is no example of a picture without objects."""
         self._check_apart(holders)
-        layout, found, strays = self._layout, dict[tuple[str, str], Pair](), list[str]()
+        layout, found, strays = self.layout, dict[tuple[str, str], Pair](), list[str]()
         has_lists: dict[bool, str] = {}
         for holder in holders:
             own = self._pairs_of(holder)
@@ -83,6 +81,11 @@ class Pairs:
             strays += [joined(holder.folder, name) for name in sorted(spare)]
         if len(has_lists) > 1:
             raise _several(f"{layout.root} holds several datasets, such as", *has_lists.values())
+        others = [each for each in layout.with_siblings() if each not in holders] if self._missing == "keep" else []
+        for pair in filter(itemgetter(3), chain.from_iterable(map(self._pairs_of, others))):
+            # Splits may share one folder of pictures.
+            if not found.get(pair[:2], pair)[3]:
+                del found[pair[:2]]
         if not (pairs := [pair for pair in found.values() if pair[3] or self._missing == "keep"]):
             raise Refusal(
                 f"no XML file in {layout.root}, such as {strays[0]}, has a picture of its name"
@@ -97,7 +100,7 @@ class Pairs:
         return pairs
 
     def _pairs_of(self, holder: Holder) -> list[Pair]:
-        folder, pictures, own = self._layout.pictures_of(holder)
+        folder, pictures, own = self.layout.pictures_of(holder)
         if len(set(own) - {None}) < len(own) - own.count(None):
             name = Counter(filter(None, own)).most_common(1)[0][0]
             both = some(picture for picture, label in zip(pictures, own, strict=True) if label == name)

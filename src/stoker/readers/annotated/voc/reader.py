@@ -83,18 +83,14 @@ class _VocLabels(Labels):
     unit = "object"
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.source, self.images)
-
-    @cached_property
     def pairs(self) -> Pairs:
-        return Pairs(self.layout, self.split, self.missing)
+        return Pairs(Layout(self.source, self.images), self.split, self.missing)
 
     @cached_property
     def holders(self) -> list[Holder]:
         """The files to parse. The numbers of the classes depend on those of every split."""
         if self.classes is None:
-            return sorted(self.layout.holders + self.layout.siblings(), key=lambda holder: holder.folder)
+            return self.pairs.layout.with_siblings()
         runs = groupby(self.pairs.pairs, itemgetter(2))
         return [Holder(folder, [pair[3] for pair in run if pair[3]], None) for folder, run in runs]
 
@@ -116,17 +112,14 @@ class _VocLabels(Labels):
         """The names in each file of classes. A line of CVAT's goes on with a colour."""
         folders = [self.files.folder, *(at for holder in self.holders for at in (holder.way[0], holder.folder))]
         files = [joined(folder, name) for folder in dict.fromkeys(folders) for name in _NAME_FILES]
-        texts = map(text_of, filter(self.layout.folders.is_file, files)) if self.classes is None else ()
+        texts = map(text_of, filter(self.pairs.layout.folders.is_file, files)) if self.classes is None else ()
         return [[line.partition(":")[0].strip() for line in text.splitlines() if line[:1] != "#"] for text in texts]
 
     def version(self) -> object:
         return self.files.stamp(), digest(self.rows), self.pairs.flaws, self.pairs.notes, self.maps
 
-    def pictures(self) -> tuple[str, list[str]]:
-        return self.pairs.pictures
-
-    def files_by_picture(self) -> tuple[LabelFiles, Indices]:
-        return self.files, self.rows
+    def found(self) -> tuple[tuple[str, list[str]], LabelFiles, Indices]:
+        return self.pairs.pictures, self.files, self.rows
 
     def parsed(self) -> Annotations:
         found, rows, flaws = self._objects(), self.rows, Flaws(self.pairs.flaws)

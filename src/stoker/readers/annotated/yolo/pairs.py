@@ -50,14 +50,15 @@ class Pairs:
         if is_url(layout.root):
             concurrently(lambda folder: list(layout.label_folders(folder)), list(wanted))
         found = {folder: self._labels_of(folder, names) for folder, names in wanted.items()}
-        self.label_folders = list(dict.fromkeys(folder for folder, _ in found.values() if folder))
-        if not self.label_folders and split_word(split) != "test":
+        used = list(dict.fromkeys(folder for folder, _ in found.values() if folder))
+        if not used and split_word(split) != "test":
             raise Refusal(
                 f"no picture in {runs[0][0]} has a label file: a .txt of its name beside it, or in labels/ in place of "
                 "images/. For JSON, use read_coco; for XML, read_voc; and for pictures without labels, read_images."
             )
         if bare := [folder for folder, (labels, _) in found.items() if not labels]:
-            self._check_all_used(paths, bare[0])
+            self._check_all_used(paths, set(used), bare[0])
+        self.description, self.classes = layout.description, layout.classes(used)
         # Beside a dataset's images/ lie plots and predictions.
         if not layout.description.splits and any(parted_at(folder, PICTURE_FOLDERS) for folder in found):
             runs = [run for run in runs if found[run[0]][0] or parted_at(run[0], PICTURE_FOLDERS)]
@@ -116,9 +117,9 @@ class Pairs:
         self._listed.update(folders.values())
         return [(folder, [name for _, name in run]) for folder, run in groupby(found, itemgetter(0))]
 
-    def _check_all_used(self, paths: list[str], bare: str) -> None:
+    def _check_all_used(self, paths: list[str], used: set[str], bare: str) -> None:
         """A folder of pictures may be all background, but not while a folder of labels is left over."""
-        layout, used = self._layout, set(self.label_folders)
+        layout = self._layout
         inner = [each for path in paths for each in (path, *self._folders.inner(path, *PICTURE_FOLDERS))]
         tops = [top for path in inner for top in layout.label_folders(path) if top != path and bare.startswith(path)]
         for folder in (folder for top in tops for _, folder in self._folders.tree(top) if folder not in used):

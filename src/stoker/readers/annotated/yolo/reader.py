@@ -75,31 +75,21 @@ class _YoloLabels(Labels):
     unit = "line"
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.source)
-
-    @cached_property
     def pairs(self) -> Pairs:
-        return Pairs(self.layout, self.split, self.missing)
-
-    @cached_property
-    def classes(self) -> list[str] | None:
-        return self.layout.classes(self.pairs.label_folders)
+        return Pairs(Layout(self.source), self.split, self.missing)
 
     def version(self) -> object:
         pairs = self.pairs
         rows = digest(len(pairs.pictures[1]), pairs.rows)
-        return pairs.labels.stamp(), rows, pairs.flaws, self.classes, self.layout.description
+        return pairs.labels.stamp(), rows, pairs.flaws, pairs.classes, pairs.description
 
-    def pictures(self) -> tuple[str, list[str]]:
-        return self.pairs.pictures
-
-    def files_by_picture(self) -> tuple[LabelFiles, Indices]:
-        return self.pairs.labels, self.pairs.rows.searchsorted(np.arange(len(self.pairs.pictures[1])))
+    def found(self) -> tuple[tuple[str, list[str]], LabelFiles, Indices]:
+        pairs = self.pairs
+        return pairs.pictures, pairs.labels, pairs.rows.searchsorted(np.arange(len(pairs.pictures[1])))
 
     def parsed(self) -> Annotations:
-        pairs, said, flaws = self.pairs, self.layout.description, Flaws(self.pairs.flaws)
-        form = Form(len(self.classes or ()) or None, said.keypoints, self.trailing)
+        pairs, said, flaws = self.pairs, self.pairs.description, Flaws(self.pairs.flaws)
+        form = Form(len(pairs.classes or ()) or None, said.keypoints, self.trailing)
         parts = [Rows([], form).arrays]
         for first, contents in pairs.labels.pieces():
             rows = Rows(contents, form)
@@ -113,7 +103,7 @@ class _YoloLabels(Labels):
             starts=starts_of(np.bincount(pairs.rows[found["files"]], minlength=len(pairs.pictures[1]))),
             boxes=found["boxes"],
             labels=found["labels"],
-            classes=self.classes or list(map(str, range(found["labels"].max(initial=-1) + 1))),
+            classes=pairs.classes or list(map(str, range(found["labels"].max(initial=-1) + 1))),
             sizes=None,
             numbers=found["lines"],
             per_object={name: found[name] for name in self.trailing},
