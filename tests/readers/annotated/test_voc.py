@@ -197,6 +197,14 @@ def test_classes_and_images_can_be_given(tmp_path):
         stoker.read_voc(tmp_path / "notes", images=tmp_path / "photos", classes=["fox", "dog"])
 
 
+def test_some_classes_can_be_chosen_however_they_are_spelt(tmp_path):
+    content = xml(thing("dog"), thing("Cat", (1, 2, 3, 4)), thing("cat"))
+
+    data = opened(tmp_path, content, xml(thing("dog")), classes=["owl", "cat"], missing="drop")
+
+    assert (column(data, "labels"), column(data, "boxes")) == ([[1, 1], []], [[[1, 2, 3, 4], [0, 0, 50, 50]], []])
+
+
 def test_boxes_are_as_written_and_parts_are_no_objects(tmp_path):
     shuffled = "<object><bndbox><ymax>9.5</ymax><xmin> 1.25 </xmin><xmax>8</xmax><ymin>2</ymin></bndbox>"
     shuffled += "<name>cat</name></object>"

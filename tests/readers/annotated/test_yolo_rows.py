@@ -197,6 +197,20 @@ def test_masks_come_where_all_objects_are_polygons_or_when_asked_for(tmp_path):
         opened(tmp_path / "c", BOX, masks=True)
 
 
+@pytest.mark.parametrize("masks", [None, False])
+def test_some_classes_can_be_chosen(tmp_path, masks):
+    rows = "0 0.5 0.5 0.9 0.5 0.7 0.9\n1 0.1 0.1 0.3 0.1 0.3 0.2 0.1 0.2"
+
+    (sample,) = opened(tmp_path, rows, classes=["dog"], missing="drop", masks=masks)
+
+    assert sample["labels"].tolist() == [0]
+    np.testing.assert_allclose(sample["boxes"], [[10, 10, 30, 20]], atol=1e-4)
+    assert masks is False or sample["masks"].sum() == sample["masks"][0, 10:20, 10:30].sum() == 200
+    assert column(stoker.read_yolo(tmp_path, classes=["dog", "cat"]), "labels") == [[1, 0]]
+    with pytest.raises(stoker.DataError, match=r"0\.txt, line 1: 'cat' is not among the classes"):
+        stoker.read_yolo(tmp_path, classes=["dog"])
+
+
 def test_a_flip_swaps_the_keypoints_that_flip_idx_pairs(tmp_path):
     data = opened(tmp_path, f"{BOX} 0.5 0.1 2 0.6 0.08 2 0.3 0.09 1\n{BOX}", yaml=POSE)
 

@@ -1,11 +1,16 @@
 """From the label files of a split to its dataset."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
+
 from stoker.core.arguments import one_of
+from stoker.core.classes import places_in
+from stoker.core.errors import some
 from stoker.core.values import Indices
 from stoker.dataset.dataset import Dataset
 from stoker.readers.annotated.annotations import Annotations
@@ -28,16 +33,23 @@ class Labels(ABC):
     source: str
     split: Any
     missing: str
+    classes: Any
     #: What the numbers of objects count in a file.
     unit: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.split, str | None):
+            raise TypeError(f'split is the name of one split, such as "train"; got {self.split!r}.')
+        if (given := self.classes) is not None:
+            self.classes = list(map(str, given))
+            if isinstance(given, str | set | frozenset | dict) or len(set(self.classes)) < len(self.classes):
+                raise ValueError(f"classes must be a list that has each name once; got {given!r}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), astuple(self)
 
     def dataset(self, viewing: Viewing, local_copy: bool) -> Dataset:
         one_of("local_copy", local_copy, (True, False))
-        if not isinstance(self.split, str | None):
-            raise TypeError(f'split is the name of one split, such as "train"; got {self.split!r}.')
         annotations = indexed(self.source, (type(self).__name__, _FORMAT, astuple(self)), self.version, self.parsed)
         pictures, files, rows = self.found()
         place = partial(_place, Files.named(files.folder, files.names), rows, self.unit)
@@ -55,6 +67,16 @@ class Labels(ABC):
     @abstractmethod
     def found(self) -> tuple[tuple[str, list[str]], LabelFiles, Indices]:
         """The pictures' folder and names, the label files, and for each picture with objects, the row of its own."""
+
+
+def numbers_among(classes: Sequence[str], names: Sequence[str]) -> Indices:
+    """For each name its place among the classes, in whichever letter case, or -1."""
+    places = places_in(classes, names)
+    return np.array([places.get(name, -1) if name else -1 for name in names], np.int64)
+
+
+def not_among(classes: Sequence[str], name: str) -> str:
+    return f'{name[:60]!r} is not among the classes, which are {some(classes)}. To leave it out, pass missing="drop".'
 
 
 def _place(files: Files, rows: Indices, unit: str, row: int, number: int) -> str:

@@ -59,8 +59,8 @@ class LabelFiles:
             states = [(*(found or self._place.version(name)), 0) for name, found in versions]
             return np.array(states, np.uint64).reshape(-1, 3)
         with self._paths(self.names) as paths:
-            states = chain.from_iterable(map(_STATE, map(os.stat, paths)))
-            return np.fromiter(states, np.int64, 3 * len(paths)).reshape(-1, 3)
+            values = chain.from_iterable(map(_STATE, map(os.stat, paths)))
+            return np.fromiter(values, np.int64, 3 * len(paths)).reshape(-1, 3)
 
     def _from_disk(self, names: Sequence[str], sizes: list[int]) -> list[bytes]:
         contents = []

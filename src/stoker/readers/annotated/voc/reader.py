@@ -11,13 +11,12 @@ import numpy as np
 
 from stoker.core.arguments import one_of
 from stoker.core.digest import digest
-from stoker.core.errors import some
 from stoker.core.values import Array, Indices
 from stoker.dataset.dataset import Dataset
 from stoker.readers.annotated.annotations import Annotations, Flaws, members, starts_of
 from stoker.readers.annotated.frames import Viewing
 from stoker.readers.annotated.label_files.folders import folder_at, gathered, joined, split_word
-from stoker.readers.annotated.label_files.opening import Labels
+from stoker.readers.annotated.label_files.opening import Labels, not_among, numbers_among
 from stoker.readers.annotated.label_files.reading import LabelFiles, text_of
 from stoker.readers.annotated.voc.layout import Holder, Layout
 from stoker.readers.annotated.voc.objects import numbered, objects_in
@@ -55,8 +54,9 @@ def read_voc(
         images: The folder of the pictures, if they are neither beside the XML files nor in JPEGImages/ or images/.
         classes: The class names in the order of their numbers. Without it, all splits get the same: VOC's own 20 for
             its files, or those of labelmap.txt, or else training's names in sorted order and then the others.
-        missing: "drop" leaves out the lines of a split's list whose picture or XML file is not there. "keep" takes
-            pictures without an XML file as having no objects. Both leave out XML files without a picture unwarned.
+        missing: "drop" leaves out objects that are not of the `classes`, and the lines of a split's list whose picture
+            or XML file is not there. "keep" takes pictures without an XML file as having no objects. Both leave out
+            XML files without a picture unwarned.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and boxes that fit only the stored size turn with them. True says that
             boxes which fit both ways were drawn on upright photos. False keeps photos as they are stored.
@@ -68,17 +68,13 @@ def read_voc(
     """
     viewing = Viewing(mode, exif, resized, fast_decode)
     one_of("missing", missing, ("raise", "drop", "keep"))
-    named = None if classes is None else list(map(str, classes))
-    if isinstance(classes, str | set | frozenset | dict) or (named is not None and len(set(named)) < len(named)):
-        raise ValueError(f"classes must be a list that has each name once; got {classes!r}.")
-    labels = _VocLabels(folder_at(folder), split, missing, None if images is None else folder_at(images), named)
+    labels = _VocLabels(folder_at(folder), split, missing, classes, None if images is None else folder_at(images))
     return labels.dataset(viewing, local_copy)
 
 
 @dataclass
 class _VocLabels(Labels):
     images: str | None
-    classes: list[str] | None
 
     unit = "object"
 
@@ -133,12 +129,14 @@ class _VocLabels(Labels):
         pictures = np.arange(len(rows)).repeat(counts)
         numbers = objects - starts[rows[pictures]] + 1
         classes = self._classes(found) if self.classes is None else self.classes
-        known = {name: number for number, name in enumerate(classes) if name}
         codes, boxes = found.arrays["codes"][objects], found.arrays["boxes"][objects]
-        labels = np.array([known.get(name, -1) for name in names], np.int64)[codes]
+        labels = numbers_among(classes, names)[codes]
         kept = np.isfinite(boxes).all(axis=1) & (labels >= 0)
-        for at in np.flatnonzero(~kept | (boxes[:, 2:] < boxes[:, :2]).any(axis=1)).tolist():
-            kind, message = _fault(boxes[at], names[codes[at]], known)
+        is_dropped = (labels < 0) & np.array([self.missing == "drop" and name != "" for name in names], bool)[codes]
+        for at in np.flatnonzero((~kept | (boxes[:, 2:] < boxes[:, :2]).any(axis=1)) & ~is_dropped).tolist():
+            name = names[codes[at]]
+            unknown = "class", not_among(classes, name) if name else "it has no name."
+            kind, message = unknown if labels[at] < 0 else _fault(boxes[at])
             flaws.refuse(kind, f"{self.files.locate(rows[pictures[at]])}, object {numbers[at]}", message)
         if len(boxes) and 0 < boxes.max() <= 1 and (boxes % 1).any():
             place = f"{self.files.locate(rows[pictures[0]])}, object 1"
@@ -170,11 +168,7 @@ class _VocLabels(Labels):
         return numbered(used, self.maps, found.facts["is_original"], self.files.folder)
 
 
-def _fault(box: Array, name: str, classes: dict[str, int]) -> tuple[str, str]:
-    if not name:
-        return "class", "it has no name."
-    if name not in classes:
-        return "class", f"{name[:60]!r} is not among the classes, which are {some(classes)}. Add it to classes=."
+def _fault(box: Array) -> tuple[str, str]:
     if not np.isfinite(box).all():
         side = ("xmin", "ymin", "xmax", "ymax")[np.isfinite(box).argmin()]
         return "other", f"its <bndbox> has no number as <{side}>."

@@ -16,7 +16,7 @@ from stoker.dataset.dataset import Dataset
 from stoker.readers.annotated.annotations import Annotations, Flaws, starts_of
 from stoker.readers.annotated.frames import Viewing
 from stoker.readers.annotated.label_files.folders import folder_at
-from stoker.readers.annotated.label_files.opening import Labels
+from stoker.readers.annotated.label_files.opening import Labels, not_among, numbers_among
 from stoker.readers.annotated.label_files.reading import LabelFiles
 from stoker.readers.annotated.yolo.layout import Layout
 from stoker.readers.annotated.yolo.pairs import Pairs
@@ -27,6 +27,7 @@ def read_yolo(
     source: str | os.PathLike[str],
     split: str = "train",
     *,
+    classes: Sequence[object] | None = None,
     masks: bool | None = None,
     trailing: str | Sequence[str] = (),
     missing: str = "raise",
@@ -44,12 +45,13 @@ def read_yolo(
     Args:
         source: The data.yaml or obj.data, or the dataset's folder, as a path or a URL.
         split: Which split to read. "val", "valid" and "validation" are the same. A folder without splits is "train".
+        classes: The class names in the order that is to number them. An object of another class is refused.
         masks: Whether to give `masks`, which are drawn only for batches that want them. By default they are given if
             every object is a polygon. With True, the mask of a box among polygons is its rectangle.
         trailing: What follows the shape in each row, as in saved predictions: "confidence", "track", or both in their
             order. Each becomes a column. An object without a track has -1.
-        missing: "drop" leaves out the lines of a split's list whose picture is not there, and lets any number of
-            label files lack their picture.
+        missing: "drop" leaves out objects that are not of the `classes`, and the lines of a split's list whose picture
+            is not there. It also lets any number of label files lack their picture.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: False keeps photos as they are stored, for labels that were drawn so. By default they are upright.
         fast_decode: Decode a JPEG smaller if it is at least twice the size of its resized output, which changes
@@ -62,9 +64,8 @@ def read_yolo(
     trailing = (trailing,) if isinstance(trailing, str) else tuple(dict.fromkeys(trailing))
     for name in trailing:
         one_of("trailing", name, TRAILING)
-    return _YoloLabels(folder_at(source), "train" if split is None else split, missing, masks, trailing).dataset(
-        viewing, local_copy
-    )
+    labels = _YoloLabels(folder_at(source), "train" if split is None else split, missing, classes, masks, trailing)
+    return labels.dataset(viewing, local_copy)
 
 
 @dataclass
@@ -97,13 +98,21 @@ class _YoloLabels(Labels):
                 flaws.refuse(bad.kind, f"{pairs.labels.locate(first + bad.file)}, line {bad.line}", bad.message)
             parts.append({**rows.arrays, "files": rows.arrays["files"] + first})
             if self.masks is False:
-                parts[-1]["points"] = parts[0]["points"]
+                parts[-1] |= {"points": parts[0]["points"], "point_counts": 0 * rows.arrays["point_counts"]}
         found = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+        names = pairs.classes or list(map(str, range(found["labels"].max(initial=-1) + 1)))
+        if self.classes is not None:
+            labels = numbers_among(self.classes, names)[found["labels"]]
+            for at in np.flatnonzero(labels < 0) if self.missing != "drop" else ():
+                place = f"{pairs.labels.locate(found['files'][at])}, line {found['lines'][at]}"
+                flaws.refuse("class", place, not_among(self.classes, names[found["labels"][at]]))
+            points = found.pop("points")[(labels >= 0).repeat(found["point_counts"])]
+            found = {name: own[labels >= 0] for name, own in (found | {"labels": labels}).items()} | {"points": points}
         return Annotations(
             starts=starts_of(np.bincount(pairs.rows[found["files"]], minlength=len(pairs.pictures[1]))),
             boxes=found["boxes"],
             labels=found["labels"],
-            classes=pairs.classes or list(map(str, range(found["labels"].max(initial=-1) + 1))),
+            classes=names if self.classes is None else self.classes,
             sizes=None,
             numbers=found["lines"],
             per_object={name: found[name] for name in self.trailing},
