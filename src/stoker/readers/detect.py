@@ -22,7 +22,6 @@ _FILES_WEIGHED = 1000
 _FILES_OPENED = 32
 _FEW_FILES = 8
 _LARGE_BYTES = 1 << 16
-_BY_FILES = [each for each in FORMATS if not each.layout]
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -65,7 +64,7 @@ def format_by_layout(source: Where, options: Mapping[str, Any] = _NO_OPTIONS) ->
         return None
     takers = [each for each in FORMATS if not options or set(options) <= set(each.arguments)]
     # An option that is wrong for the layout is for its reader to refuse, unless a reader of files takes it.
-    tried = takers if any(each in takers for each in _BY_FILES) else FORMATS
+    tried = takers if not all(each.layout for each in takers) else FORMATS
     with listing_once():
         found = [each for each in tried if each.layout and each.layout(path)]
     found = [each for each in found if each in takers] or found[:1]
@@ -76,7 +75,7 @@ def format_by_layout(source: Where, options: Mapping[str, Any] = _NO_OPTIONS) ->
 
 def format_by_files(source: Where) -> Format:
     """The format of most of the files, whatever annotations lie among them."""
-    formats = _BY_FILES
+    formats = [each for each in FORMATS if not each.layout]
     files = _files_of_any(source, formats)
     rows = evenly_spread(len(files), _FILES_WEIGHED)
     named = [_by_suffix(name, formats) for name in files.names(rows)]
