@@ -119,8 +119,8 @@ def test_dicts_of_objects_are_refused_until_a_map_takes_them_apart():
     rows = [{"image": image, "objects": {"bbox": b, "category": c}} for b, c in zip(BOXES, LABELS, strict=True)]
 
     for data in map(stoker.from_dataset, (rows, datasets.Dataset.from_list(rows))):
-        with pytest.raises(stoker.DataError, match="Make a column of its 'bbox'"):
-            data.transform(CROP)
+        with pytest.raises(stoker.SampleError, match="Make a column of its 'bbox'"):
+            data.transform(CROP)[0]
         data = data.map(lambda sample: sample["objects"], reads="objects").cast(bbox=stoker.Boxes())
         data = data.transform(CROP)
         assert (listed(data, "bbox"), listed(data, "category")) == (LEFT_BOXES, LEFT)
@@ -137,8 +137,8 @@ def test_dicts_of_objects_are_refused_until_a_map_takes_them_apart():
 def test_boxes_that_were_never_cast_are_refused_until_they_are_plain(columns, step):
     data, (name,) = pictured(**columns), columns
 
-    with pytest.raises(stoker.DataError, match=r"cast\(.*stoker.Boxes"):
-        data.transform(step)
+    with pytest.raises((stoker.DataError, stoker.SampleError), match=r"cast\(.*stoker.Boxes"):
+        data.transform(step)[0]
     plain = data.cast(**{name: stoker.Plain()})
     assert np.array_equal(stoker.concat(plain, plain.head(1)).transform(step)[0][name], data[0][name])
     assert np.array_equal(data.transform(T.Normalize())[0][name], data[0][name])
@@ -165,6 +165,7 @@ def test_columns_that_only_look_like_boxes_pass():
     "made",
     [
         lambda row: {"boxes": BOXES[row]},
+        lambda row: {"gt_boxes": BOXES[row] or None},
         lambda row: {"face_bbox": np.reshape(BOXES[row], (-1, 4))},
         lambda row: {"target": {"boxes": BOXES[row]}},
         lambda row: {"target": [{"bbox": box} for box in BOXES[row]]},
@@ -179,6 +180,15 @@ def test_boxes_that_a_map_makes_are_refused_when_they_are_read(made, step):
     assert name in data.transform(T.ColorJitter(0.1))[1]
     assert name in data.cast(**{name: stoker.Plain()}).transform(step)[1]
     assert len(stoker.Loader(data.transform(step), 4, fields="row").batch(0, 0)) == 4
+
+
+@pytest.mark.parametrize("cells", [np.full((4, 4), 9), ["[1, 2, 3, 4]"] * 4], ids=["array", "text"])
+def test_one_box_beside_a_class_passes_in_batches_that_leave_it_out(cells):
+    data = pictured(label=[0, 1, 0, 1], bbox=cells).transform(CROP)
+
+    assert stoker.Loader(data, 4, fields=("image", "label")).batch(0, 0)[0].shape == (4, 50, 50, 3)
+    with pytest.raises(stoker.SampleError, match="leave the boxes in 'bbox'"):
+        list(stoker.Loader(data, 2, on_error="replace"))
 
 
 @pytest.mark.parametrize(("prefix", "shape"), [("", 4), ("image/object/bbox/", (4, 1))])

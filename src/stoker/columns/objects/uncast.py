@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ _SIZES = [
 _MENTIONS_BOXES = re.compile(r"(.*[-_ /.])?(b|bounding|bnd)?box(es)?([-_ /.].*)?")
 #: Where the shape tells little, `num_boxes` and `box_scores` must not pass for boxes.
 _NAMES_BOXES = re.compile(r"(.*[/.]|gt_)?(b|bnd|bounding[-_ ]?)?box(es)?")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Dicts(Kind):
+    keys: tuple[str, ...]
 
 
 def side_columns(columns: Iterable[str]) -> list[str]:
@@ -61,43 +67,36 @@ def declared(kind: Kind, origins: Iterable[Kind]) -> Kind:
     return kind
 
 
-def kind_of_dict(value: Any) -> Plain:
-    """The kind for values of no one type. If they are like this dict, or list of dicts, it notes their keys."""
-    kind, first = Plain(), value[0] if isinstance(value, list) and value else value
-    if isinstance(first, Mapping):
-        settle(kind, __keys__=tuple(map(str, first)))
-    return kind
-
-
 def kind_seen(values: Any) -> Kind:
     """What some values of a column show of it, as far as boxes can be told by that."""
     for value in values if isinstance(values, list | np.ndarray) else [values]:
-        if isinstance(value, Mapping) or (isinstance(value, list) and value and isinstance(value[0], Mapping)):
-            return kind_of_dict(value)
+        if value is None:
+            continue
+        if isinstance(first := value[0] if isinstance(value, list) and value else value, Mapping):
+            return _Dicts(keys=tuple(map(str, first)))
         if not (isinstance(value, list | tuple) or (hasattr(value, "ndim") and value.ndim)):
-            return Plain(())
+            return Plain((), "str" if isinstance(value, str) and value.startswith("[") else None)
         if len(value):
             with suppress(ValueError):
                 return Plain((None, *np.shape(value[0])))
     return Plain((None,))
 
 
-def uncast_boxes(schema: Schema, asked_for: Collection[str] = ()) -> tuple[str, str] | None:
-    """A column that is shaped and named like boxes, and how to declare it.
+def uncast_boxes(kinds: Mapping[str, Kind], schema: Schema, asked_for: Collection[str] = ()) -> tuple[str, str] | None:
+    """One of these columns that is shaped and named like boxes, and how to declare it.
 
     Data for classification often comes with corners that nobody uses, so some forms count only if `asked_for`.
     """
-    kinds = {name: kind for name, kind in schema.items() if is_undeclared(kind)}
     # TensorFlow's records, such as ImageNet's, have names like image/object/bbox/xmin.
     lists = (n for n, kind in kinds.items() if kind.shape == (None,) and kind.dtype != "str" and "/" not in n)
     sides = side_columns(lists) or side_columns(name for name in kinds if name in asked_for)
     for name, kind in kinds.items():
-        keys = [key for key in getattr(kind, "__keys__", ()) if _NAMES_BOXES.fullmatch(key.lower())]
+        keys = [key for key in getattr(kind, "keys", ()) if _NAMES_BOXES.fullmatch(key.lower())]
         if is_like_boxes(name, kind):
             return name, f"Declare it, with its format, as in {cast_call(name, 'Boxes(format=...)')}"
         if name in sides and (len(sides) > 3 or kind.shape):
             return name, (
-                f'Put {sides} in the order of their format, join them with T.Stack([...], into="boxes"'
+                f'Put {sides} in the order x, y, x, y, join them with T.Stack([...], into="boxes"'
                 f"{', per_item=True' * bool(kind.shape)}), and cast(boxes=stoker.Boxes(format=...))"
             )
         if keys and (name in asked_for or not schema.named(Boxes)):
@@ -105,14 +104,18 @@ def uncast_boxes(schema: Schema, asked_for: Collection[str] = ()) -> tuple[str, 
     return None
 
 
-def check_boxes_are_cast(step: str, schema: Schema, asked_for: Collection[str] = ()) -> None:
-    """For a step that moves images: refuse the columns that would be left behind."""
-    if schema.named(Image) and (found := uncast_boxes(schema, asked_for)):
-        name, advice = found
-        raise Refusal(
-            f"{step} would move the image and leave the boxes in {name!r} where they are. {advice}. "
-            f"If it may stay as it is, say so with {cast_call(name, 'Plain()')}, or drop it with select."
-        )
+def check_boxes_are_cast(step: str, schema: Schema) -> None:
+    """For a step that moves images: refuse lists of boxes. Other forms are refused only in a batch that has them."""
+    lists = {n: kind for n, kind in schema.items() if kind.shape and kind.shape[0] is None and is_undeclared(kind)}
+    if lists and schema.named(Image) and (found := uncast_boxes(lists, schema)):
+        raise left_behind(step, *found)
+
+
+def left_behind(step: str, name: str, advice: str) -> Refusal:
+    return Refusal(
+        f"{step} would move the image and leave the boxes in {name!r} where they are. {advice}. "
+        f"If it may stay as it is, say so with {cast_call(name, 'Plain()')}, or drop it with select."
+    )
 
 
 def cast_call(name: str, kind: str) -> str:

@@ -9,8 +9,9 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Kind, Plain
 from stoker.columns.objects.groups import image_of, with_owner
 from stoker.columns.objects.kinds import Boxes, Objects, PerObject
-from stoker.columns.objects.uncast import check_boxes_are_cast, check_sides, is_undeclared, kind_seen, uncast_boxes
+from stoker.columns.objects.uncast import check_sides, is_undeclared, kind_seen, left_behind, uncast_boxes
 from stoker.columns.schema import Schema
+from stoker.core import work
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
 from stoker.core.values import Batch, Indices
@@ -20,18 +21,23 @@ _PROBE = "probe.boxes"
 
 
 def watched_for_boxes(read: Read, step: Step, schema: Schema, wanted: Wanted) -> Read:
-    """The reader of a step's input, which refuses boxes that only its values show, such as those that a map makes."""
+    """The reader of a step's input, which refuses a batch with boxes that the step would leave behind."""
     is_settled = False
 
     def watched(rows: Indices, draw: Draw) -> Batch:
         nonlocal is_settled
         batch = read(rows, draw)
         if not is_settled:
-            kinds = {name: kind_seen(batch[name]) for name in batch if is_undeclared(schema.get(name, Plain()))}
-            seen, asked_for = Schema({**schema, **kinds}), wanted or ()
-            if (found := uncast_boxes(seen, asked_for)) and _moves_pixels(step, schema):
+            known = {name: schema.get(name, Plain()) for name in batch}
+            kinds = {
+                name: kind_seen(batch[name]) if schema.stale or kind.shape is None else kind
+                for name, kind in known.items()
+                if is_undeclared(kind)
+            }
+            if (found := uncast_boxes(kinds, schema, wanted or ())) and _moves_pixels(step, schema):
                 if not (describe(step) == "Resize" and _are_shares(batch[found[0]])):
-                    check_boxes_are_cast(describe(step), seen, asked_for)
+                    work.enter(describe(step))
+                    raise left_behind(describe(step), *found)
             else:
                 # An empty list has not shown what its column holds.
                 is_settled = all(kind.shape != (None,) for kind in kinds.values())

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.kinds import Image, Kind, Plain, Sequence
-from stoker.columns.objects.uncast import kind_of_dict
 from stoker.columns.pending import Pending
 from stoker.core import work
 from stoker.core.conversion import converted
@@ -245,7 +244,7 @@ class HuggingFace:
         if element.endswith("string") and not shape:
             return Plain((), "str")
         if not element.startswith(("bool", "int", "uint", "float", "double")):
-            return kind_of_dict(feature)
+            return Plain()
         dtype = np.dtype("float32" if element == "float" else element)
         if name in self._narrowed and dtype.kind != "b":
             dtype = np.dtype("float32" if dtype.kind == "f" else "int64")

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stoker.columns.kinds import Image, Kind, Plain
-from stoker.columns.objects.uncast import kind_of_dict
 from stoker.core.digest import digest
 from stoker.core.errors import DataError, Refusal, SampleError, reason, some
 from stoker.core.locks import Lock
@@ -63,7 +62,7 @@ class Foreign:
             raise DataError(f"cannot read item 0 of the {type(obj).__name__}: {reason(error)}") from error
         self._names = (names,) if isinstance(names, str) else tuple(names or _default_names(obj, first))
         parts = self._parts(first)
-        self.schema: dict[str, Kind] = {n: Image() if _is_picture(v) else kind_of_dict(v) for n, v in parts.items()}
+        self.schema: dict[str, Kind] = {name: Image() if _is_picture(v) else Plain() for name, v in parts.items()}
         #: The library that each column's values came from, as in "torch", for a collator that is written for them.
         self.column_libraries = {name: _library(value) for name, value in parts.items()}
         self._scalars = [name for name, value in parts.items() if _is_scalar(value)]
