@@ -128,7 +128,7 @@ def test_dicts_of_objects_are_refused_until_a_map_takes_them_apart():
 
 @pytest.mark.parametrize(
     "columns",
-    [{"boxes": BOXES}, {"objects.bbox": BOXES}, {"box_2d": np.ones((4, 4))}, {"bbox": list(map(str, BOXES))}],
+    [{"boxes": BOXES}, {"objects.bbox": BOXES}, {"box_2d": np.eye(4) * 9}, {"bbox": list(map(str, BOXES))}],
     ids=lambda columns: next(iter(columns)),
 )
 @pytest.mark.parametrize(
@@ -243,6 +243,7 @@ def test_lists_that_were_cast_to_be_padded_or_named_lose_their_items_too(kind):
     data = pictured(boxes=BOXES, labels=LABELS).cast(boxes=stoker.Boxes(), labels=kind)
 
     assert listed(stoker.concat(data, data).transform(CROP), "labels") == 2 * LEFT
+    assert listed(data.cast(labels=stoker.Plain()).cast(labels=stoker.Sequence()).transform(CROP), "labels") == LABELS
 
 
 @pytest.mark.parametrize("nothing", [[], None])

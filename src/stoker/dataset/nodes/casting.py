@@ -62,7 +62,8 @@ class Declare:
         numbers_classes = bool(new.classes) and not old.classes and not isinstance(new, Image | Mask | Volume)
         if numbers_classes and not new.dtype and (old.dtype in _TEXT or (dtype, shape) == ("bool", ())):
             dtype = "int64"
-        kind = declared(replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes), [new])
+        said = old if getattr(old, "__declared__", False) else new
+        kind = declared(replace(new, shape=shape, dtype=dtype, classes=new.classes or old.classes), [said])
         unchanged = self.only_names_the_kind(known) and type(old) is type(new)
         in_files = isinstance(new, Mask) and (isinstance(old, Image) or old.dtype in ("bytes", None))
         after = {**schema, self.column: kind}

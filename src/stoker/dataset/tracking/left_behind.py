@@ -17,18 +17,22 @@ from stoker.core.protocols import describe
 from stoker.core.values import Batch, Indices
 from stoker.dataset.nodes.node import Draw, Read, Wanted
 
-_PROBE = "probe.boxes"
+_PROBE, _UNKNOWN = "probe.boxes", Plain()
 
 
 def watched_for_boxes(read: Read, step: Step, schema: Schema, wanted: Wanted) -> Read:
     """The reader of a step's input, which refuses a batch with boxes that the step would leave behind."""
+    # A label or a path is no box, and corners come in fours.
+    others = (name for name, kind in schema.items() if kind.shape != () or "box" in name.lower())
+    if not (schema.stale or len(wanted or ()) > 3 or any(is_undeclared(schema[name]) for name in others)):
+        return read
     is_settled = False
 
     def watched(rows: Indices, draw: Draw) -> Batch:
         nonlocal is_settled
         batch = read(rows, draw)
         if not is_settled:
-            known = {name: schema.get(name, Plain()) for name in batch}
+            known = {name: schema.get(name, _UNKNOWN) for name in batch}
             kinds = {
                 name: kind_seen(batch[name]) if schema.stale or kind.shape is None else kind
                 for name, kind in known.items()
