@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.columns.pairs.grid import grid_of
 from stoker.core.errors import DataError, StokerError, reason
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining.labels import class_names
@@ -158,9 +159,14 @@ def _checked_recipe(data: Dataset, wanted: frozenset[str], probes: Probes) -> Re
         for name, values in expected.items():
             a, b = as_input(batch[name]), as_input(values)
             if not np.array_equal(a, b, equal_nan=b.dtype.kind == "f"):
+                cause = "Does a function given to map change its input in place?"
+                if (grid := max(grid_of(node.schema, name) for node in data.tree.root.walk())) > 1:
+                    cause = (
+                        f"Its crops start at multiples of {grid} for the sake of a smaller pair, which a bundle lacks. "
+                        "Export with the same transforms on the pictures alone, read without paired=."
+                    )
                 raise StokerError(
-                    f"cannot export: the saved steps give other values of {name!r} than the dataset does. "
-                    "Does a function given to map change its input in place?"
+                    f"cannot export: the saved steps give other values of {name!r} than the dataset does. {cause}"
                 )
     return recipe
 

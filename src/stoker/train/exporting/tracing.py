@@ -13,6 +13,7 @@ from stoker.core.errors import StokerError, some
 from stoker.core.protocols import describe
 from stoker.core.redaction import redacted
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.joining.lookup import Lookup
 from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected, only
 from stoker.dataset.nodes.leaf import Leaf
@@ -36,6 +37,7 @@ from stoker.train.serving.recipe import Column, Recipe, kind_to
 from stoker.transforms.saving import to_json
 
 _CUTTING = {"windows", "segments", "spread"}
+_ONE_PICTURE = "A bundle reads one picture for each sample: export a part of the model that takes one."
 
 
 class Trace(NamedTuple):
@@ -84,7 +86,9 @@ def trace(node: Node, wanted: frozenset[str], rows: list[int]) -> Trace:
             return trace(node.parents[0], wanted, node.rows[rows].tolist())._replace(raw=_raw(node, wanted, rows))
         case Rows():
             return trace(node.parents[0], wanted, node.rows[rows].tolist())
-        case Selected() | Cached():
+        case Lookup() if not wanted.isdisjoint(node.parents[1].schema):
+            raise StokerError(f"cannot export a model that takes a column from lookup. {_ONE_PICTURE}")
+        case Selected() | Cached() | Lookup():
             return trace(node.parents[0], wanted, rows)
     raise StokerError(f"cannot export: {some(map(repr, sorted(wanted)))} passes through {describe(node)}.")
 
@@ -174,6 +178,12 @@ def _beside(node: Beside, wanted: frozenset[str], rows: list[int]) -> Trace:
     if any(_CUTTING.intersection(step) for step in (*a.steps, *b.steps)):
         raise StokerError(f"cannot export: {some(map(repr, sorted(added)))} is added after the rows are cut up.")
     if twice := sorted(a.columns.keys() & b.columns.keys()):
+        if twice[0] in a.pictures:
+            raise StokerError(
+                f"cannot export: the model needs the pictures {some(map(repr, sorted(wanted)))}. {_ONE_PICTURE} "
+                "A pair is cropped and resized by the first picture, so read the model's input first, as in "
+                'read_images(inputs, paired={"target": targets}).'
+            )
         raise StokerError(f"cannot export: two different raw columns are called {twice[0]!r}.")
     reader, pixels = b.reader or a.reader, b.pixels or a.pixels
     both = Recipe(a.columns | b.columns, a.steps + b.steps, reader, a.table or b.table, a.on or on, pixels)
