@@ -70,10 +70,28 @@ def test_fit_and_export_refuse_what_they_cannot_do(tmp_path):
         stoker.train.fit(model, optimizer, loader_of(data, "yolo", to="torch"), epochs=1)
     with pytest.raises(TypeError, match="Leave out loss="):
         stoker.train.fit(model, optimizer, loader, epochs=1, loss=nn.MSELoss())
-    with pytest.raises(ValueError, match="same classes="):
+    with pytest.raises(ValueError, match="training has the classes '', 'cat', 'dog'"):
         stoker.train.fit(model, optimizer, loader, loader_of(scenes(("dog", "cat")), to="torch"), epochs=1)
     with pytest.raises(stoker.StokerError, match="cannot export with fields=Detection"):
         stoker.train.export(model, loader, tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("build", "fields", "message"),
+    [
+        (lambda: detector("RetinaNet", 2), stoker.Detection("torchvision"), "has 2 classes, and the loader numbers 3"),
+        (lambda: detr(1), stoker.Detection("transformers"), "has 1 classes, and the loader numbers 2"),
+        (lambda: detector("MaskRCNN", 3), stoker.Detection("torchvision"), "masks=True"),
+        (lambda: detector("RetinaNet", 3), stoker.Detection("transformers"), r"takes .*Detection\('torchvision'\)"),
+        (lambda: detr(2), stoker.Detection("torchvision"), r"takes .*Detection\('transformers'\)"),
+        (lambda: detector("RetinaNet", 3), None, "fields=stoker.Detection"),
+    ],
+)
+def test_fit_refuses_a_detector_that_does_not_suit_its_loader(build, fields, message):
+    model, loader = build(), stoker.Loader(scenes(), to="torch", fields=fields)
+
+    with pytest.raises((TypeError, ValueError), match=message):
+        stoker.train.fit(model, torch.optim.SGD(model.parameters()), loader, epochs=1)
 
 
 def test_the_trainer_trains_and_keeps_every_object_of_a_short_batch(tmp_path):

@@ -1,16 +1,26 @@
 """The steps of detectors, which find their own loss."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from torch import nn
 
+from stoker.core.errors import some
 from stoker.loading.loader import Loader
 
 _HEADS = ("GeneralizedRCNN", "RegionProposalNetwork", "RoIHeads", "RetinaNet", "FCOS", "SSD")
+#: In the R-CNNs, in RetinaNet and FCOS, in SSD, and in Transformers' models.
+_CLASS_COUNTS = (
+    "roi_heads.box_predictor.cls_score.out_features",
+    "head.classification_head.num_classes",
+    "head.classification_head.num_columns",
+    "config.num_labels",
+)
 
 
-def detector_step(train: Loader, validation: Loader | None, loss: Any) -> Callable[[Any, Any], Any]:
+def detector_step(model: nn.Module, train: Loader, validation: Loader | None, loss: Any) -> Callable[[Any, Any], Any]:
     fields = train.engine.settings.fields
     step = {"torchvision": _torchvision, "transformers": _transformers}.get(getattr(fields, "style", ""))
     if step is None or loss is not None:
@@ -19,9 +29,32 @@ def detector_step(train: Loader, validation: Loader | None, loss: Any) -> Callab
             f"Detection alone; got fields={fields!r}. Leave out loss=, or pass step=, a function of (model, batch)."
         )
     other = validation if isinstance(validation, Loader) else train
-    if other.engine.settings.fields != fields or other.classes != train.classes:
-        raise ValueError(f"give both loaders fields={fields!r}, and read their datasets with the same classes=.")
+    if other.engine.settings.fields != fields:
+        raise ValueError(f"give the validation loader fields={fields!r} too.")
+    if other.classes != train.classes:
+        first, second = (some(map(repr, loader.classes or [None]), 12) for loader in (train, other))
+        raise ValueError(f"training has the classes {first}, and validation {second}. Read both with the same classes.")
+    _check_model(model, train, fields.style)
     return step
+
+
+def _check_model(model: nn.Module, loader: Loader, style: str) -> None:
+    """Refuse what would end in a bare error inside the model, or on a GPU in a failed assertion."""
+    heads = list(filter(_is_head, model.modules()))
+    due = "torchvision" if heads else "transformers" if type(model).__module__.startswith("transformers.") else style
+    if due != style:
+        raise ValueError(f"{type(model).__name__} takes fields=stoker.Detection({due!r}), not {style!r}.")
+    has = loader.engine.workers.targeting.columns
+    for key, predictor in {"masks": "mask_predictor", "keypoints": "keypoint_predictor"}.items():
+        if key not in has and any(getattr(head, predictor, None) is not None for head in heads):
+            raise ValueError(f"the model learns {key}, and the dataset has none. For COCO, pass read_coco({key}=True).")
+    for place in _CLASS_COUNTS:
+        with suppress(AttributeError):
+            if (count := attrgetter(place)(model)) < len(loader.classes or ()):
+                raise ValueError(
+                    f"the model has {count} classes, and the loader numbers {len(loader.classes or ())}"
+                    f"{', with the background' * bool(heads)}. Give the model len(loader.classes) of them."
+                )
 
 
 def _torchvision(model: nn.Module, batch: Any) -> Any:

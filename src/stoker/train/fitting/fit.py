@@ -70,7 +70,10 @@ def fit(
     """
     detects = isinstance(train, Loader) and step is None and train.engine.settings.detection
     if (loss is None) == (step is None) and not detects:
-        raise TypeError("pass either loss=, such as torch.nn.MSELoss(), or step=, a function of (model, batch).")
+        raise TypeError(
+            "pass either loss=, such as torch.nn.MSELoss(), or step=, a function of (model, batch). A detector needs "
+            'neither, if its loader has fields=stoker.Detection("torchvision") or "transformers".'
+        )
     if not (metrics is None or (isinstance(metrics, Mapping) and all(map(callable, metrics.values())))):
         raise TypeError('metrics maps names to functions of (outputs, targets), as in metrics={"r2": r2}.')
     if metrics and (validation is None or "loss" in metrics):
@@ -103,7 +106,7 @@ def fit(
     from stoker.train.fitting.resuming import State
     from stoker.train.fitting.stepping import Learner, Stepper
 
-    stepper = Stepper(model, loss, detector_step(train, validation, loss) if detects else step)
+    stepper = Stepper(model, loss, detector_step(model, train, validation, loss) if detects else step)
     checks.check_loaders(model, train, validation)
     checks.check_optimizer(stepper, optimizer)
     schedule_every = checks.scheduler_pace(scheduler, schedule_every, optimizer, stopping, epochs, len(train))
