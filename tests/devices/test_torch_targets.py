@@ -17,7 +17,9 @@ from torch.nn.utils.rnn import pack_sequence
 import stoker
 from stoker import Loader, SampleError, from_arrays, read_images
 from stoker import transforms as T
+from stoker.core.nested import map_leaves
 from stoker.devices import torch_targets
+from tests.loading.detection.scenes import loader_of, perfect, scenes
 from tests.samples import write_classes
 
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
@@ -168,6 +170,22 @@ def test_mps_names_a_column_of_float64(monkeypatch):
 
     with pytest.raises(SampleError, match=r"'x'.*MPS has no float64"):
         Loader(from_arrays(x=[0.5]), to="torch", device="mps").batch(0, 0)
+
+
+@pytest.mark.parametrize("style", ["torchvision", "transformers", "yolo"])
+@pytest.mark.parametrize("resized", [False, True])
+def test_a_detectors_batch_and_its_results_are_those_of_the_cpu(device, style, resized):
+    data = scenes(further=True).transform(T.RandomHorizontalFlip(), *[T.Letterbox(32)] * (resized or style == "yolo"))
+    plain, loader = loader_of(data, style), loader_of(data, style, to="torch", device=device, workers=1)
+    (due,), (batch,) = plain, loader
+
+    def on_the_host(tensor):
+        assert tensor.device == loader.device
+        return tensor.cpu().numpy()
+
+    np.testing.assert_equal(map_leaves(on_the_host, batch), due)
+    found = stoker.torch.to_device(perfect(due, style), loader.device)
+    assert loader.coco_results(batch, found) == plain.coco_results(due, perfect(due, style)) != []
 
 
 @pytest.mark.gpu

@@ -159,9 +159,17 @@ class Loader(LibraryHooks):
                 "transformers", what the image processor's `post_process_object_detection` gives without `target_sizes`.
                 For "yolo", what non-maximum suppression gives: rows of left, top, right, bottom, score and class.
         """
-        if self.engine.settings.detection is None:
-            raise ValueError("coco_results is for a loader with fields=stoker.Detection(style).")
         return self.engine.workers.way_back.results(batch, predictions)
+
+    def coco_truth(self) -> Any:
+        """The whole dataset's objects before any transform, as the `pycocotools.coco.COCO` that scores `coco_results`.
+
+        It is for data that has no COCO file. Crowds and VOC's difficult objects get `iscrowd`, so that they count
+        neither for nor against a model. An object's `area` is that of its box.
+        """
+        from stoker.loading.detection.truth import truth_of
+
+        return truth_of(self.dataset, self.engine.workers.targeting)
 
     def set_epoch(self, epoch: int) -> None:
         """Set the epoch of the next loop. A loaded position within that epoch is kept.
@@ -211,8 +219,7 @@ class Loader(LibraryHooks):
     @property
     def classes(self) -> list[str] | None:
         """The class names as batches number them, if known. A detector needs `len(loader.classes)` of them."""
-        collator: Any = self.engine.workers.collator
-        return collator.targeting.classes if self.engine.settings.detection else self.dataset.classes
+        return self.engine.workers.targeting.classes if self.engine.settings.detection else self.dataset.classes
 
     @property
     def batch_size(self) -> int:

@@ -77,8 +77,14 @@ class Workers:
     def way_back(self) -> "WayBack":
         from stoker.loading.detection.results import WayBack
 
+        return WayBack(self._data, self.targeting)
+
+    @property
+    def targeting(self) -> Any:
+        if self._settings.detection is None:
+            raise ValueError("COCO's results and truth are for a loader with fields=stoker.Detection(style).")
         collator: Any = self.collator
-        return WayBack(self._data, collator.targeting)
+        return collator.targeting
 
     def batch(self, job: Job) -> Any:
         """One batch, outside any loop."""

@@ -1,5 +1,6 @@
 import json
 
+import albumentations as A
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,7 +9,7 @@ from pycocotools.cocoeval import COCOeval
 
 import stoker
 from stoker import transforms as T
-from tests.loading.detection.scenes import loader_of, perfect, results_of, scenes
+from tests.loading.detection.scenes import SIZES, loader_of, painted, perfect, results_of, scenes
 
 DUE = [(7, 0, [10, 10, 20, 20]), (7, 1, [48, 4, 48, 32]), (9, 1, [8, 12, 32, 40])]
 MOVES = T.RandomApply([T.RandomZoomOut(p=1), T.RandomRotate90()]), T.RandomHorizontalFlip(), T.Letterbox(96)
@@ -18,8 +19,18 @@ def plain(results):
     return sorted((own["image_id"], own["category_id"], np.round(own["bbox"], 2).tolist()) for own in results)
 
 
+def mirror(sample):
+    boxes = sample["boxes"][:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (sample["image"].shape[1], 0) * 2
+    return {"image": sample["image"][:, ::-1], "boxes": boxes}
+
+
+def mirror_in_place(sample):
+    sample["image"][:], sample["boxes"][:] = mirror(sample).values()
+    return sample
+
+
 def score(file, results, sort="bbox"):
-    truth = COCO(file)
+    truth = file if isinstance(file, COCO) else COCO(file)
     # pycocotools takes a match with the annotation 0, which Roboflow writes, for no match.
     for annotation in truth.dataset["annotations"]:
         annotation["id"] += 1
@@ -40,12 +51,87 @@ def score(file, results, sort="bbox"):
         lambda data: data.transform(T.Resize(50)).rename(image="photo", boxes="box").transform(*MOVES),
         lambda data: data.transform(*MOVES).map(lambda sample: sample, reads="labels").with_columns(x=[1, 2, 3]),
         lambda data: data.cache().transform(*MOVES),
+        lambda data: data.transform(*MOVES).map(lambda sample: {"image": 255 - sample["image"]}).transform(*MOVES),
+        lambda data: data.map(lambda sample: sample | {"image": sample["image"] // 2}).transform(*MOVES),
+        lambda data: data.transform(*MOVES).map_batch(lambda batch: batch | {"image": 255 - batch["image"]}),
+        lambda data: data.transform(T.Resize(50), T.Wrap(np.invert, takes="array", columns="image"), *MOVES),
     ],
 )
 def test_targets_fed_back_are_the_original_objects(build, style):
     loader = loader_of(build(scenes()), style, 2, shuffle=True)
 
     assert plain(results_of(loader, style)) == plain(results_of(loader, style)) == DUE
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [A.NoOp()],
+        [A.Resize(30, 70), A.OneOf([A.Blur(), A.ToGray()]), A.ToFloat(), A.pytorch.ToTensorV2()],
+        [A.LongestMaxSize(77), A.PadIfNeeded(80, 90, fill=(1, 2, 3))],
+        [A.SmallestMaxSize(50), A.Sequential([A.PadIfNeeded(150, 150, position="top_left")], p=1), A.Pad(3)],
+        [A.Pad(40), A.CenterCrop(100, 120), A.Crop(2, 3, 118, 99)],
+    ],
+)
+def test_fixed_albumentations_transforms_are_undone(parts):
+    data = scenes().transform(T.RandomHorizontalFlip(), T.Wrap(A.Compose(parts)), *MOVES[:2])
+
+    assert plain(results_of(loader_of(data))) == DUE
+
+
+def test_a_pair_beside_the_boxes_is_cropped_with_its_image(tmp_path):
+    for name, picture in {"rgb": Image.new("RGB", (40, 20)), "depths": Image.new("I;16", (20, 10), 999)}.items():
+        (tmp_path / name).mkdir()
+        picture.save(tmp_path / name / "a.png")
+    data = stoker.read_images(tmp_path / "rgb", paired={"depth": tmp_path / "depths"})
+    data = data.with_columns(boxes=[[[10, 4, 30, 16]]]).cast(boxes=stoker.Boxes()).transform(T.CenterCrop((16, 24)))
+    loader = stoker.Loader(data, fields=(stoker.Detection("torchvision"), "depth"))
+
+    batch, depth = loader.batch(0, 0)
+
+    assert depth.shape == (1, 1, 8, 12)
+    assert plain(loader.coco_results(batch, perfect(batch))) == [(0, 0, [10, 4, 20, 12])]
+
+
+def test_without_ids_images_are_numbered_by_their_rows_in_the_loaders_dataset():
+    rows = scenes().select("image", "boxes", "labels")
+    loader = loader_of(stoker.concat(rows.subset([2]).transform(T.Resize(20)), rows.subset([1, 0])), shuffle=True)
+
+    due = [(0, *DUE[2][1:]), (2, *DUE[0][1:]), (2, *DUE[1][1:])]
+    assert plain(results_of(loader)) == plain(loader.coco_truth().anns.values()) == due
+
+
+def test_the_truth_has_every_image_and_the_objects_that_transforms_drop():
+    data = scenes(further=True).transform(T.RandomCrop(8), T.SanitizeBoundingBoxes(99), T.Normalize())
+
+    truth = loader_of(data, "transformers").coco_truth()
+
+    assert plain(truth.anns.values()) == DUE
+    assert [(own["id"], own["height"], own["width"]) for own in truth.imgs.values()] == [
+        (7 + row, *size) for row, size in enumerate(SIZES)
+    ]
+    assert [(own["id"], own["iscrowd"], own["area"]) for own in truth.anns.values()] == [
+        (1, 0, 400),
+        (2, 1, 1536),
+        (3, 0, 1280),
+    ]
+    assert [own["name"] for own in truth.loadCats([0, 1])] == ["cat", "dog"]
+    assert truth.anns[1]["keypoints"] == [10, 10, 2, 30, 30, 2]
+    np.testing.assert_array_equal(truth.annToMask(truth.anns[3]), painted(2)[0])
+    with pytest.raises(stoker.DataError, match="image_id 7"):
+        loader_of(stoker.concat(data, data)).coco_truth()
+
+
+def test_the_users_code_draws_as_without_detection_and_sees_no_origin():
+    def noise(sample):
+        assert sample.keys() == {"image", "boxes", "labels", "image_id"}
+        return {"image": sample["image"] // np.uint8(np.random.randint(1, 9))}
+
+    colours = T.Wrap(A.Compose([A.Resize(16, 16), A.RandomBrightnessContrast(p=1)]))
+    data = scenes().map(noise).transform(colours, T.RandomHorizontalFlip())
+
+    due = stoker.Loader(data, 3, channels="first").batch(0, 0)["image"]
+    np.testing.assert_array_equal(loader_of(data, "yolo").batch(0, 0)["img"], due)
 
 
 def test_transformers_predictions_for_padded_images_are_shares_of_their_own():
@@ -65,7 +151,14 @@ def test_a_box_in_a_crop_lands_where_the_crop_was_taken():
     ("build", "cause"),
     [
         (lambda data: data.transform(T.Mosaic(64)), "Mosaic"),
-        (lambda data: data.map(lambda sample: {"image": sample["image"][:, ::-1]}), "map"),
+        (lambda data: data.patches(T.RandomCrop(16), 2), "patches"),
+        (lambda data: data.map(mirror), "a map"),
+        (lambda data: data.subset([1]).map(mirror), "a map"),
+        (lambda data: data.map(mirror_in_place), "a map"),
+        (lambda data: data.transform(T.Wrap(A.Compose([A.Resize(20, 20), A.HorizontalFlip()]))), "Wrap"),
+        (lambda data: data.transform(T.Wrap(A.Compose([A.Resize(20, 20, p=0.5)]))), "Wrap"),
+        (lambda data: data.transform(T.Wrap(A.Compose([A.OneOf([A.Resize(20, 20), A.NoOp()], p=1)]))), "Wrap"),
+        (lambda data: data.transform(T.Wrap(A.Compose([A.PadIfNeeded(128, 128, position="random")]))), "Wrap"),
         (lambda data: data.transform(T.RandomApply([T.Wrap(np.array, columns="image")])), "RandomApply"),
         (lambda data: data.transform(T.Resize(20)).cache(), "cache"),
         (lambda data: data.map(lambda sample: {"image": np.zeros((99, 99, 3), "u1")}, reads="labels"), "a map"),
@@ -165,8 +258,10 @@ def test_real_masks_and_keypoints_fed_back_score_1(shared):
 
 def test_yolo_and_voc_sets_get_their_own_pixels_and_class_numbers(shared):
     for data in stoker.read_voc(shared / "det-voc/labelimg"), stoker.read_yolo(shared / "det-yolo/darknet"):
-        results = results_of(loader_of(data.transform(*MOVES)))
+        loader = loader_of(data.transform(*MOVES))
+        results = results_of(loader)
 
+        assert score(loader.coco_truth(), results) == 1
         due = [(row, sample, at) for row, sample in enumerate(data) for at in range(len(sample["boxes"]))]
         assert len(results) == len(due) > 0
         for result, (row, sample, at) in zip(results, due, strict=True):

@@ -153,6 +153,15 @@ def test_the_draws_are_those_of_a_loader_without_detection():
         assert len(batch["cls"]) == plain["boxes_length"].sum()
 
 
+def test_patches_are_those_of_a_loader_without_detection():
+    data = scenes().transform(T.RandomHorizontalFlip()).patches(T.RandomCrop(32), 2)
+
+    batch, plain = first(data, "yolo", batch_size=6), stoker.Loader(data, 6, channels="first").batch(0, 0)
+
+    np.testing.assert_array_equal(batch["img"], plain["image"])
+    assert len(batch["cls"]) == plain["boxes_length"].sum()
+
+
 def test_other_fields_can_stand_beside_it():
     fields = stoker.Detection("torchvision"), "valid", "boxes_length"
 

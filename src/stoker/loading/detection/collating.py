@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.fields import FORMED, arranger, names_in
+from stoker.columns.holding import held_bytes
 from stoker.columns.kinds import Plain
 from stoker.columns.schema import Schema
 from stoker.core.values import Batch
@@ -67,10 +68,6 @@ class DetectionCollator(Collator):
                 raise Mismatch(image, int(differs.argmax()), "has another size than the first. Add T.Letterbox(640).")
             images = np.stack(images)
         made[image], made[FORMED] = self.targeting.packed(batch, images, sizes, job.rows, valid_rows(job, replaced))
-        return made, size + _bytes_in(made[image]) + _bytes_in(made[FORMED])
-
-
-def _bytes_in(part: Any) -> int:
-    if isinstance(part, dict):
-        return sum(map(_bytes_in, part.values()))
-    return sum([getattr(each, "nbytes", 0) for each in (part if isinstance(part, list | tuple) else [part])])
+        parts = [made[image].array if isinstance(images, Pixels) else made[image], *made[FORMED].values()]
+        flat = [each for part in parts for each in (part.values() if type(part) is dict else [part])]
+        return made, size + sum(map(held_bytes, flat))

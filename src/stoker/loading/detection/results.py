@@ -15,8 +15,9 @@ from stoker.core.values import Array, Indices, as_array
 from stoker.dataset.dataset import Dataset
 from stoker.dataset.tracking.origins import origins as sources_of
 from stoker.dataset.tracking.origins import unstepped
+from stoker.loading.detection.origins import ID, INDEX, MATRIX, MOVED, NOT_REAL, ORIGINAL, ROW, SIZE, TRAIL
 from stoker.loading.detection.targets import Targeting
-from stoker.loading.detection.tracing import INDEX, MATRIX, NOT_REAL, ORIGINAL, RESIZED, ROW, SIZE, TRAIL, Trail, traced
+from stoker.loading.detection.tracing import Trail, traced
 from stoker.readers.annotated.frames import placed
 from stoker.readers.annotated.source import Annotated
 
@@ -26,10 +27,10 @@ Result = dict[str, Any]
 class WayBack:
     """Reads the origins in a loader's batches."""
 
-    def __init__(self, data: Dataset, targeting: Targeting) -> None:
+    def __init__(self, data: Dataset, targeting: Targeting, still: bool = False) -> None:
         self._root, self._targeting = data.tree.root, targeting
         trails: list[Trail] = []
-        traced(self._root, targeting.image, trails)
+        self.traced = traced(self._root, targeting.image, trails, still)
         self._trails = [trail if trail.lost else trail._replace(node=unstepped(trail.node)) for trail in trails]
         self._categories: dict[object, Array | None] = {}
 
@@ -46,32 +47,27 @@ class WayBack:
                 raise
             message = f"these are not the predictions for a batch of {len(origins)}. Pass {style.takes}."
             raise DataError(message) from error
-        for trail in set(origins[:, TRAIL].astype(int).tolist()) - {NOT_REAL}:
-            if lost := "a map" if trail == RESIZED else self._trails[trail].lost:
-                raise Refusal(
-                    f"predictions cannot be put back on the original pictures, since {lost} may have moved their "
-                    "pixels, and kept no record. Evaluate without it. A map can stay if reads= leaves the image out."
-                )
-        slots = [slot for slot, own in enumerate(found) if origins[slot, TRAIL] != NOT_REAL and len(own["boxes"])]
-        return self._results(origins[slots], [found[slot] for slot in slots]) if slots else []
+        slots = np.flatnonzero(origins[:, TRAIL] != NOT_REAL)
+        results = self.placed(origins[slots], [found[slot] for slot in slots])[0] if len(slots) else []
+        return [result for result in results if result["category_id"] is not None]
 
-    def _results(self, origins: Array, found: list[dict[str, Array]]) -> list[Result]:
+    def placed(self, origins: Array, found: list[dict[str, Array]]) -> tuple[list[Result], Array, Array]:
+        """A result for each object that was found, and the ids and sizes of the original pictures."""
         indices, counts = origins[:, INDEX].astype(np.int64), [len(own["boxes"]) for own in found]
         forwards, sizes = origins[:, MATRIX].reshape(-1, 3, 3).copy(), origins[:, ORIGINAL].copy()
         samples, labels = samples_of(counts), np.concatenate([own["labels"] for own in found]).astype(np.int64)
-        ids, categories = indices.astype(object), np.empty(len(labels), object)
-        for source, slots, rows in self._sources(origins):
+        ids, categories = origins.view(np.int64)[:, ID].astype(object), self._category_ids(None, labels)
+        for source, slots, rows in self._annotated(origins):
             own = np.isin(samples, slots) if len(slots) < len(found) else slice(None)
             categories[own] = self._category_ids(source, labels[own])
-            if isinstance(source, Annotated):
-                placing, sizes[slots] = _placing(source, rows, sizes[slots])
-                forwards[slots] = forwards[slots] @ placing
-                if "image_id" in source.schema:
-                    ids[slots] = source.read(rows, ["image_id"])["image_id"]
-        if "image_id" in self._root.schema:
+            placing, sizes[slots] = _placing(source, rows, sizes[slots])
+            forwards[slots] = forwards[slots] @ placing
+            if "image_id" in source.schema and not self._targeting.has_ids:
+                ids[slots] = source.read(rows, ["image_id"])["image_id"]
+        if "image_id" in self._root.schema and not self._targeting.has_ids:
             ids[:] = self._root.read(indices, "image_id")["image_id"]
         backwards, paths = np.linalg.inv(forwards), np.array(list(map(self._root.locate, indices.tolist())), object)
-        boxes = moved_boxes(np.concatenate([own["boxes"] for own in found]), backwards[samples])
+        boxes = moved_boxes(np.concatenate([own["boxes"].reshape(-1, 4) for own in found]), backwards[samples])
         boxes = np.minimum(np.maximum(boxes, 0), sizes[:, [1, 0, 1, 0]][samples])
         boxes[:, 2:] -= boxes[:, :2]
         columns = ids[samples], paths[samples], categories, boxes, np.concatenate([own["scores"] for own in found])
@@ -80,38 +76,45 @@ class WayBack:
             for id, path, category, box, score in zip(*(column.tolist() for column in columns), strict=True)
         ]
         for slot, (one, start) in enumerate(zip(found, accumulate(counts, initial=0), strict=False)):
-            if (points := self._keypoints(one)) is not None:
+            if counts[slot] and (points := self._keypoints(one)) is not None:
                 moved = self._moved(points, backwards[slot, None], origins[slot]).reshape(len(points), -1)
                 for at, flat in enumerate(moved.tolist(), start):
                     results[at]["keypoints"] = flat
             for at, mask in enumerate(one.get("masks", ()), start):
                 results[at]["segmentation"] = _run_lengths(mask, forwards[slot], sizes[slot])
-        return [result for result in results if result["category_id"] is not None]
+        return results, ids, sizes
 
-    def _sources(self, origins: Array) -> Iterator[tuple[Any, Indices, Indices]]:
-        """What the samples were read from, each with their slots and their rows there."""
-        for number in set(origins[:, TRAIL].tolist()):
-            (node, image, _), slots = self._trails[int(number)], np.flatnonzero(origins[:, TRAIL] == number)
-            rows = origins[slots, ROW].astype(np.int64)
-            found = sources_of(node, image, rows) or [(None, np.arange(len(slots)), rows)]
-            yield from ((source, slots[among], own) for source, among, own in found)
+    def _annotated(self, origins: Array) -> Iterator[tuple[Annotated, Indices, Indices]]:
+        """The annotations that samples were read from, each with their slots and their rows there."""
+        for number in set(origins[:, TRAIL].astype(int).tolist()):
+            node, image, lost = self._trails[max(number, 0)]
+            if lost := "a map" if number == MOVED else lost:
+                raise Refusal(
+                    f"predictions cannot be put back on the original pictures, since {lost} may have moved their "
+                    "pixels, and kept no record. Move them with stoker's transforms, or with Albumentations' fixed "
+                    "resizes, pads and crops. A map that only changes colours should not return the boxes."
+                )
+            slots = np.flatnonzero(origins[:, TRAIL] == number)
+            found = sources_of(node, image, origins[slots, ROW].astype(np.int64))
+            yield from ((source, slots[among], own) for source, among, own in found if isinstance(source, Annotated))
 
     def _category_ids(self, source: Any, labels: Indices) -> Array:
         """The file's numbers. None stands for background, and for classes that the file lacks."""
         if source not in self._categories:
             known = self._categories_of(source)
             self._categories[source] = None if known is None else np.array(known, object)
-        ids, low, high = self._categories[source], labels.min(), labels.max()
-        if ids is not None and not 0 <= low <= high < len(ids):
+        if (ids := self._categories[source]) is None:
+            return labels.astype(object)
+        if len(labels) and not 0 <= labels.min() <= labels.max() < len(ids):
             raise DataError(
-                f"the predicted labels run from {low} to {high}, but the loader has {len(ids)} "
-                "classes. Give the model len(loader.classes), and read all splits with the same classes=."
+                f"the predicted labels run from {labels.min()} to {labels.max()}, but the loader has {len(ids)} "
+                "classes. Give the model len(loader.classes), and read all splits with the same classes."
             )
-        return labels if ids is None else ids[labels]
+        return ids[labels]
 
     def _categories_of(self, source: Any) -> list[int | None] | None:
         names, background = self._targeting.names, [None] * self._targeting.shift
-        if not isinstance(source, Annotated):
+        if source is None:
             return None if names is None else [*background, *range(len(names))]
         own = list(source.annotations.classes)
         ids = range(len(own)) if source.annotations.category_ids is None else source.annotations.category_ids

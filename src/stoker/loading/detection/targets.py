@@ -17,8 +17,8 @@ from stoker.core import work
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array, Batch
 from stoker.dataset.dataset import Dataset
+from stoker.loading.detection.origins import ID, INDEX, MATRIX, NOT_REAL, ORIGIN, ORIGINAL, TRAIL, sized
 from stoker.loading.detection.styles import STYLES, Detection, Targets
-from stoker.loading.detection.tracing import INDEX, MATRIX, NOT_REAL, ORIGIN, ORIGINAL, TRAIL, sized
 from stoker.transforms.colour.pixel_range import Range, range_of
 
 #: Resampling floats overshoots a little. Pixels beyond these do not run from 0 to 1.
@@ -37,22 +37,22 @@ class Targeting:
         self._group = group = _group_in(schema)
         self.image, kinds = group.image, group.kinds
         #: The column for each key of a target.
-        self._columns = {"boxes": group.anchor}
+        self.columns = {"boxes": group.anchor}
         for key, sort in {"labels": PerObject, "keypoints": Keypoints, "masks": ObjectMasks}.items():
-            self._columns |= _chosen(key, {name: kind for name, kind in kinds.items() if isinstance(kind, sort)})
+            self.columns |= _chosen(key, {name: kind for name, kind in kinds.items() if isinstance(kind, sort)})
         for name, kind in kinds.items():
-            if isinstance(kind, PerObject) and name not in self._columns.values() and _is_numbers(kind):
-                self._columns.setdefault("iscrowd" if name == "crowd" else name, name)
-        self.keypoints: Any = kinds.get(self._columns.get("keypoints", ""))
+            if isinstance(kind, PerObject) and name not in self.columns.values() and _is_numbers(kind):
+                self.columns.setdefault("iscrowd" if name == "crowd" else name, name)
+        self.keypoints: Any = kinds.get(self.columns.get("keypoints", ""))
         #: The classes as the dataset numbers them, if they are known. Objects without labels are all of one.
         self.names: list[str] | None = ["object"]
-        if labels := self._columns.get("labels"):
+        if labels := self.columns.get("labels"):
             self.names = list(names) if (names := kinds[labels].classes) and data.tree.keeps_classes(labels) else None
         self.shift = int(self.style.has_background and bool(self.names and self.names[0]))
         ids = schema.get("image_id", Kind())
-        self._has_ids = ids.shape == () and "int" in (ids.dtype or "")
-        further = ["image_id"] * self._has_ids + ["path"] * (detection.style == "yolo" and "path" in schema)
-        self.wanted = frozenset([self.image, ORIGIN, *self._columns.values(), *further])
+        self.has_ids = ids.shape == () and "int" in (ids.dtype or "")
+        further = ["image_id"] * self.has_ids + ["path"] * (detection.style == "yolo" and "path" in schema)
+        self.wanted = frozenset([self.image, ORIGIN, *self.columns.values(), *further])
         known, dtype = range_of(data.tree.past(self.image)), None if schema.stale else schema[self.image].dtype
         if dtype:
             self._check_type(np.dtype(dtype))
@@ -67,7 +67,7 @@ class Targeting:
     def prepared(self, batch: Batch) -> Batch:
         """The columns that change before their pixels are made. It raises for samples that a model would mistake."""
         work.enter("Detection")
-        group, columns, style = self._group, self._columns, self.style
+        group, columns, style = self._group, self.columns, self.style
         boxes = np.concatenate(group.checked(batch)[group.anchor]).reshape(-1, 4)
         keep: Any = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         if "iscrowd" in columns and not style.keeps_crowds:
@@ -84,6 +84,7 @@ class Targeting:
 
     def check_pixels(self, images: Any) -> None:
         """Refuse what the user's code has made of the images, if the model would mistake it."""
+        work.enter("Detection")
         self._check_type(images[0].dtype)
         if self._doubts_range:
             seen = np.concatenate([image[:, ::_SPARSE, ::_SPARSE] for image in images], axis=None)
@@ -91,7 +92,7 @@ class Targeting:
 
     def packed(self, batch: Batch, images: Any, sizes: Array, rows: Array, valid: Array) -> tuple[Any, Batch]:
         """The images and the rest of a batch, as the style packs them."""
-        columns = dict(self._columns)
+        columns = dict(self.columns)
         masks = None
         if "masks" in columns:
             # An empty list of masks has no size of its own.
@@ -104,16 +105,21 @@ class Targeting:
         for key, dtype in {"keypoints": np.float32, "iscrowd": np.int64}.items():
             if key in objects:
                 objects[key] = objects[key].astype(dtype, copy=False)
-        origins = sized(batch[ORIGIN], sizes)
-        origins[:, INDEX], origins[~valid, TRAIL] = rows, NOT_REAL
+        origins = self.origins(batch, sizes, rows)
+        origins[~valid, TRAIL] = NOT_REAL
         if "area" in objects:
             zoom = np.abs(np.linalg.det(origins[:, MATRIX].reshape(-1, 3, 3))).repeat(counts)
             objects["area"] = (objects["area"] * zoom).astype(np.float32)
-        ids = np.array(batch["image_id"] if self._has_ids else rows, np.int64)
+        ids = origins.view(np.int64)[:, ID].copy()
         paths = list(batch["path"]) if "path" in self.wanted else None
         # As integers, origins pass unharmed through mixed precision, and through devices without 64-bit floats.
         originals, bits = origins[:, ORIGINAL].astype(np.int64), origins.view(np.int32)
         return self.style.packed(Targets(images, sizes, originals, counts, objects, masks, ids, bits, paths))
+
+    def origins(self, batch: Batch, sizes: Array, rows: Array) -> Array:
+        origins = sized(batch[ORIGIN], sizes)
+        origins[:, INDEX], origins.view(np.int64)[:, ID] = rows, batch["image_id"] if self.has_ids else rows
+        return origins
 
     def _check_type(self, dtype: np.dtype[Any]) -> None:
         if self.style.normalisation is None and dtype != np.uint8:
@@ -136,7 +142,7 @@ class Targeting:
     def _check_labels(self, labels: Array) -> None:
         if not len(labels):
             return
-        name = self._columns["labels"]
+        name = self.columns["labels"]
         advice = f"Name the classes, as in cast({name}=stoker.PerObject(classes=[...]))."
         if labels.ndim != 1 or labels.dtype.kind not in "biuf" or (labels.dtype.kind == "f" and (labels % 1).any()):
             raise Refusal(f"{name!r} must hold a class number for each object; got {labels[0]!r}. {advice}")

@@ -1,40 +1,36 @@
-"""A hidden column that notes where each image came from, and how the steps have moved it.
+"""A copy of a dataset's nodes, with the column `ORIGIN` under them.
 
-It is put under a copy of the dataset's nodes. The user's code, and steps that give no records, never see it: it starts
-anew above them, and says why the way back is lost.
+It starts anew above a node that gives no record of how it moves pixels, and says why the way back is lost.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.columns.kinds import Image, Kind
-from stoker.columns.objects.affine import matrices
-from stoker.columns.records import Record
+from stoker.columns.kinds import Image
+from stoker.columns.objects.kinds import Boxes
 from stoker.columns.schema import Schema
 from stoker.columns.traits import traits_of
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
-from stoker.core.values import Array, Batch, Indices
+from stoker.core.values import Batch, Indices
 from stoker.dataset.cache.cached import Cached
+from stoker.dataset.nodes.casting import Declare
 from stoker.dataset.nodes.chains import Relay
 from stoker.dataset.nodes.columns import Beside, Renamed, Selected
-from stoker.dataset.nodes.leaf import Leaf
 from stoker.dataset.nodes.mapping import Map
 from stoker.dataset.nodes.node import Draw, Node, Read, Wanted
+from stoker.dataset.nodes.patches import Patches
 from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.stepped import Stepped
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.tracking.origins import has_steps
 from stoker.integrations.deep_calls import at_any_depth
-
-ORIGIN = "(origin)"
-#: A sample's origin is 16 floats. The matrix takes the original's (x, y, 1) to the image's. Sizes are 0 until a record
-#: tells them. `ROW` is the sample's row in the node where its trail starts, and `INDEX` its row in the dataset.
-MATRIX, ORIGINAL, SIZE, TRAIL, ROW, INDEX = slice(0, 9), slice(9, 11), slice(11, 13), 13, 14, 15
-#: In place of a trail's number: the sample is padding or a substitute, or its size changed without a record.
-NOT_REAL, RESIZED = -1, -2
+from stoker.loading.detection.origins import ORIGIN, ROW, Origin
+from stoker.loading.detection.watching import watched
 
 
 class Trail(NamedTuple):
@@ -46,28 +42,10 @@ class Trail(NamedTuple):
     lost: str | None
 
 
-@dataclass(frozen=True, repr=False)
-class _Origin(Kind):
-    def follow_batch(self, values: Any, record: Record) -> Any:
-        origins = sized(values, record.before[-2:].T)
-        origins[:, MATRIX] = (matrices(record) @ origins[:, MATRIX].reshape(-1, 3, 3)).reshape(-1, 9)
-        origins[:, SIZE] = record.after[-2:].T
-        return origins
-
-
-def sized(values: Any, sizes: Array) -> Array:
-    """A copy of origins, for images that turn out to have these sizes."""
-    origins = np.array(values)
-    is_new = origins[:, SIZE.start] == 0
-    origins[is_new, ORIGINAL] = origins[is_new, SIZE] = sizes[is_new]
-    origins[(origins[:, SIZE] != sizes).any(axis=1), TRAIL] = RESIZED
-    return origins
-
-
 class _Start(Node):
     def __init__(self, parent: Node, image: str, trail: int) -> None:
-        super().__init__(parent.length, Schema({**parent.schema, ORIGIN: _Origin(of=image)}, parent.schema), parent)
-        self._first = np.array([[*np.eye(3).flat, 0, 0, 0, 0, trail, 0, 0]])
+        super().__init__(parent.length, Schema({**parent.schema, ORIGIN: Origin(of=image)}, parent.schema), parent)
+        self._first = np.array([[*np.eye(3).flat, 0, 0, 0, 0, trail, 0, 0, 0]])
 
     def reader(self, wanted: Wanted) -> Read:
         read_parent = self.parents[0].reader(wanted and wanted - {ORIGIN})
@@ -81,60 +59,64 @@ class _Start(Node):
 
 
 @at_any_depth
-def traced(node: Node, image: str, trails: list[Trail]) -> Node:
-    """The same samples and draws, with the column `ORIGIN` for an image. Its trails are added to the list."""
-    lost = _obstacle(node, image)
-    if lost is None and node.parents and not isinstance(node, Cached):
-        below, there = node.column_below(image)
-        if isinstance(below.schema.get(there), Image):
-            return _rebuilt(node, image, trails)
-        lost = next(filter(None, (_obstacle(each, there) for each in below.walk())), None)
-    trails.append(Trail(node, image, lost))
+def traced(node: Node, image: str, trails: list[Trail], still: bool = False) -> Node:
+    """The same samples and draws, with the column `ORIGIN` for an image. Its trails are added to the list.
+
+    If `still`, the transforms of images and boxes are left out.
+    """
+    below, there = node.column_below(image) if has_steps(node) else (node, "")
+    if isinstance(below.schema.get(there), Image):
+        # A step may take no column that it does not know.
+        with suppress(DataError):
+            if (rebuilt := _rebuilt(node, image, lambda part: traced(part, there, trails, still), still)) is not None:
+                return rebuilt
+    trails.append(Trail(node, image, _mover(node, image)))
     return _Start(node, image, len(trails) - 1)
 
 
-def _rebuilt(node: Node, image: str, trails: list[Trail]) -> Node:
-    if isinstance(node, Union):
-        return Union([traced(part, image, trails) for part in node.parents])
-    below, there = node.column_below(image)
-    parent = traced(below, there, trails)
-    match node:
-        case Stepped():
-            try:
-                stepped = Stepped(parent, node.step)
-            except DataError:
-                # It takes no column that it does not know.
-                trails.append(Trail(node, image, describe(node.step)))
-                return _Start(node, image, len(trails) - 1)
-            stepped.foreseen, stepped.code = node.foreseen, node.code
-            return stepped
-        case Rows():
-            return Rows(parent, node.rows)
-        case Beside():
-            first, second = node.parents
-            return Beside(first, parent) if image in second.schema else Beside(parent, second)
-        case Relay():
-            return Relay(parent)
-        case Renamed():
-            return Renamed(parent, node.new_names)
-    return Selected(parent, (*node.schema, ORIGIN))
+def _rebuilt(node: Any, image: str, trace: Callable[[Node], Node], still: bool) -> Node | None:
+    # Subclasses do more than their bases, as patches cut the images and a pair turns with its photo.
+    kind, below = type(node), node.column_below(image)[0]
+    if kind is Stepped:
+        if still and any(_writes(node, name) for name in below.schema.named(Image, Boxes)) and not node.is_users:
+            return trace(below)
+        is_plain = not _writes(node, image) or (not node.asks_for_rows and _gives_records(node.step))
+        if (step := watched(node.step, below.schema, image) or (node.step if is_plain else None)) is None:
+            return None
+        stepped = Stepped(trace(below), step)
+        stepped.foreseen, stepped.code = node.foreseen, node.code
+        return stepped
+    makers: dict[type, Callable[[], Node]] = {
+        Union: lambda: Union(list(map(trace, node.parents))),
+        Beside: lambda: Beside(*(trace(part) if part is below else part for part in node.parents)),
+        Rows: lambda: Rows(trace(below), node.rows),
+        Relay: lambda: Relay(trace(below)),
+        Renamed: lambda: Renamed(trace(below), node.new_names),
+        Selected: lambda: Selected(trace(below), (*node.schema, ORIGIN)),
+    }
+    return makers[kind]() if kind in makers else None
 
 
-def _obstacle(node: Node, image: str) -> str | None:
-    """The name of a node that may move an image's pixels, and gives no record of it."""
-    if isinstance(node, Leaf | Rows | Beside | Renamed | Selected | Union):
+@at_any_depth
+def _mover(node: Node, image: str) -> str | None:
+    """The name of the last thing that may have moved an image's pixels."""
+    if isinstance(node, Patches):
+        return "patches"
+    if isinstance(node, Stepped) and _writes(node, image):
+        return describe(node.step)
+    if not node.parents or image not in node.schema:
         return None
-    if isinstance(node, Cached):
-        return "cache() after a transform" if has_steps(node) else None
-    if not isinstance(node, Stepped):
-        return type(node).__name__.lower()
+    below = [(part, image) for part in node.parents] if isinstance(node, Union) else [node.column_below(image)]
+    found = next(filter(None, starmap(_mover, below)), None)
+    return found and (f"cache() after {found}" if isinstance(node, Cached) else found)
+
+
+def _writes(node: Stepped, name: str) -> bool:
+    """Whether a step may change a column. A cast only says what it is."""
     action = node.bound().action
-    if isinstance(node.step, Map) and action.reads is not None and image not in action.reads:
-        return None
-    if action.reads is not None and action.writes is not None and image not in (*action.writes, *action.removes):
-        return None
-    is_new = node.asks_for_rows or image not in node.parents[0].schema
-    return describe(node.step) if is_new or not _gives_records(node.step) else None
+    if action.writes is None:
+        return not isinstance(node.step, Map) or action.reads is None or name in action.reads
+    return name in (*action.writes, *action.removes) and not isinstance(node.step, Declare)
 
 
 def _gives_records(step: Any) -> bool:
