@@ -151,7 +151,7 @@ def test_a_box_in_a_crop_lands_where_the_crop_was_taken():
     ("build", "cause"),
     [
         (lambda data: data.transform(T.Mosaic(64)), "Mosaic"),
-        (lambda data: data.patches(T.RandomCrop(16), 2), "patches"),
+        (lambda data: data.patches(16, 2), "patches"),
         (lambda data: data.map(mirror), "a map"),
         (lambda data: data.subset([1]).map(mirror), "a map"),
         (lambda data: data.map(mirror_in_place), "a map"),

@@ -154,7 +154,7 @@ def test_the_draws_are_those_of_a_loader_without_detection():
 
 
 def test_patches_are_those_of_a_loader_without_detection():
-    data = scenes().transform(T.RandomHorizontalFlip()).patches(T.RandomCrop(32), 2)
+    data = scenes().transform(T.RandomHorizontalFlip()).patches(32, 2)
 
     batch, plain = first(data, "yolo", batch_size=6), stoker.Loader(data, 6, channels="first").batch(0, 0)
 

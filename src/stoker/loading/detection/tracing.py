@@ -88,7 +88,7 @@ def _rebuilt(node: Any, image: str, trace: Callable[[Node], Node], still: bool) 
         return stepped
     makers: dict[type, Callable[[], Node]] = {
         Union: lambda: Union(list(map(trace, node.parents))),
-        Beside: lambda: Beside(*(trace(part) if part is below else part for part in node.parents)),
+        Beside: lambda: kind(*[trace(part) if part is below else part for part in node.parents]),
         Rows: lambda: Rows(trace(below), node.rows),
         Relay: lambda: Relay(trace(below)),
         Renamed: lambda: Renamed(trace(below), node.new_names),

@@ -32,7 +32,7 @@ def detector_step(model: nn.Module, train: Loader, validation: Loader | None, lo
     if other.engine.settings.fields != fields:
         raise ValueError(f"give the validation loader fields={fields!r} too.")
     if other.classes != train.classes:
-        first, second = (some(map(repr, loader.classes or [None]), 12) for loader in (train, other))
+        first, second = (some(map(repr, loader.classes or ()), 12) or "without names" for loader in (train, other))
         raise ValueError(f"training has the classes {first}, and validation {second}. Read both with the same classes.")
     _check_model(model, train, fields.style)
     return step
