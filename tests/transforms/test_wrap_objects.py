@@ -379,3 +379,23 @@ def test_resuming_ranks_and_jax_give_the_same_objects():
         assert sorted(map(bytes, values)) == sorted(bytes(own) for batch in ranks for own in batch[name])
     pytest.importorskip("jax")
     assert np.array_equal(next(iter(stoker.Loader(data, 4, to="jax", **options)))["masks"], expected[0]["masks"])
+
+
+def test_objects_that_own_code_has_picked_still_move():
+    def first_two(image, target):
+        return image, {name: values[:2] for name, values in target.items()}
+
+    theirs = v2.Compose([first_two, v2.RandomHorizontalFlip(1)])
+
+    sample = painted(T.Wrap(theirs), columns=COLUMNS[:-1])[0]
+
+    assert sample["boxes"].tolist() == [[80, 10, 110, 40], [2, 4, 30, 30]]
+    assert np.array_equal(255 * sample["masks"], sample["image"].transpose(2, 0, 1)[:2])
+
+
+def test_a_lambda_that_would_change_the_boxes_too_is_refused():
+    with pytest.raises(stoker.DataError, match="Lambda would call its function on 'boxes'"):
+        painted(v2.Compose([v2.ToImage(), v2.Lambda(lambda image: image / 255)]))
+
+    meant = v2.Compose([v2.ToImage(), v2.Lambda(lambda image: image / 255, tv_tensors.Image)])
+    assert painted(meant)[0]["boxes"].tolist() == BOXES.tolist()

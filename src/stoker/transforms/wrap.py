@@ -146,12 +146,13 @@ class Wrap:
         """The objects that it is to move."""
         named = set(schema if self.columns is None else self.columns)
         groups = [group for group in groups_of(schema) if not named.isdisjoint(group.kinds)]
-        if not groups or len(images) != 1 or (self.columns is None and not moves_masks(self.transform)):
+        if not groups or len(images) != 1:
             return None
         if len(groups) > 1 or groups[0].image != images[0] or not moves_masks(self.transform):
             raise DataError(
-                f"{describe(self)} cannot move {[group.anchor for group in groups]} with {images[0]!r}. Wrap moves one "
-                "set of objects, with their own image, through torchvision.transforms.v2 or Albumentations."
+                f"{describe(self)} cannot move {groups[-1].anchor!r} with {images[0]!r}. Wrap moves one set of "
+                "objects, with their own image, through torchvision.transforms.v2 or Albumentations. "
+                f"If no pixel moves, use T.Wrap(transform, columns={images[0]!r})."
             )
         return groups[0]
 

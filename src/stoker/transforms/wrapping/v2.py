@@ -27,6 +27,7 @@ class WithObjects:
         self._torch, self._types = sys.modules["torch"], sys.modules["torchvision"].tv_tensors
         self._v2, self._group = sys.modules["torchvision"].transforms.v2, group
         self._points = {name: kind for name, kind in group.kinds.items() if isinstance(kind, Keypoints)}
+        self._placed = [name for name, kind in group.kinds.items() if isinstance(kind, Boxes | ObjectMasks)]
         if self._points and not hasattr(self._types, "KeyPoints"):
             raise DataError("torchvision moves keypoints only from version 0.23 on. Upgrade it, or use stoker's steps.")
         self._transform = self._rebuilt(transform)
@@ -40,11 +41,7 @@ class WithObjects:
         if not (isinstance(made, tuple | list) and len(made) == 2 and target.keys() <= {*made[1]}):
             raise Refusal(f"it must give the image and a dict with {list(target)}, as it got them.")
         image, target = made
-        return (
-            image,
-            target.get(_MASK),
-            {name: self._taken_back(name, target, values) for name, values in objects.items()},
-        )
+        return image, target.get(_MASK), {name: self._taken_back(name, target, objects[name]) for name in objects}
 
     def _handed_over(self, name: str, values: Any, size: tuple[int, ...]) -> Target:
         kind = self._group.kinds[name]
@@ -64,7 +61,7 @@ class WithObjects:
         if isinstance(kind, Keypoints):
             return self._keypoints(name, target)
         if isinstance(kind, Boxes):
-            _check_format(getattr(target[name], "format", "XYXY"))
+            _check_format(target[name].format)
             return values.astype(np.float32)
         if isinstance(kind, ObjectMasks):
             # A fill that was meant for the image is no part of an object.
@@ -89,6 +86,11 @@ class WithObjects:
             _check_format(part.format)
         if kind.__name__ == "SanitizeKeyPoints":
             raise DataError("SanitizeKeyPoints would drop keypoints and leave their objects. Leave it out.")
+        if kind is v2.Lambda and object in part.types:
+            raise DataError(
+                f"v2.Lambda would call its function on {anchor!r} too. If that moves no pixel, run it apart, as "
+                f"T.Wrap(function, columns={self._group.image!r}), or name the types that it is for."
+            )
 
         def leaf(image: Any, target: Target) -> Any:
             if kind is v2.SanitizeBoundingBoxes:
@@ -101,6 +103,10 @@ class WithObjects:
                 # It would look for ever, unless it may draw an overlap of 1.
                 return image, target
             image, target = self._with_points(part, image, target) if self._points else part(image, target)
+            for name in self._placed:
+                # Indexing gives a plain tensor, which the next transform would not move.
+                if not isinstance(target[name], self._types.TVTensor):
+                    target = target | self._handed_over(name, as_array(target[name]), v2.functional.get_size(image))
             if getattr(target[anchor], "format", None) is not self._types.BoundingBoxFormat.XYXY:
                 return image, target
             # A box that was cropped to a line would have an area again after a rotation.
