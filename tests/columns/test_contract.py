@@ -55,6 +55,7 @@ DEEP = [
     T.Resize((24, 60, 50), "nearest"),
 ]
 COLOURS = [T.ColorJitter(0.3, 0.3), T.GaussianBlur(3), T.Grayscale(3), T.Normalize(), T.RandomErasing(1)]
+COLOURS += [T.RandomGrayscale(0.5)]
 COLOURS += [T.NormalizeIntensity(), T.RandomPhotometricDistort(), T.RandomSolarize(128), T.RescaleIntensity((1, 99))]
 UNRECORDED = [T.CutMix(num_classes=COUNT), T.MixUp(num_classes=COUNT), T.Wrap(lambda image: image)]
 POLICIES = (T.AutoAugment, T.RandAugment, T.TimmRandAugment, T.TrivialAugmentWide)

@@ -45,6 +45,7 @@ PICTURE_STEPS = [
 LATER_STEPS = [
     T.RandomRotate90(),
     T.RandomSolarize(100),
+    T.RandomGrayscale(0.5),
     T.AutoAugment(interpolation="bilinear"),
     T.TimmRandAugment("rand-m9-mstd0.5-n3-inc1"),
     T.RandomPhotometricDistort(),

@@ -64,6 +64,7 @@ EXAMPLES = [
     (PHOTOS, T.RandAugment(3, 5)),
     (PHOTOS, T.RandAugment("rand-m9-mstd0.5-inc1", fill=(1, 2, 3))),
     (PHOTOS, T.AutoAugment("cifar10", 2)),
+    (PHOTOS, T.RandomGrayscale(0.5)),
     (PHOTOS, T.RandomSolarize(np.uint8(100))),
     (PHOTOS, T.RandomRotate90(0)),
     (PHOTOS, T.Resize(scale=(0.5, 2), interpolation="lanczos")),

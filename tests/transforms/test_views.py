@@ -250,7 +250,6 @@ def test_volumes_have_views_with_their_own_masks_and_spacing():
         ([T.Views(a=[[], [NORMALIZE]])], "cannot be stacked"),
         ([T.Views(a=[[T.MixUp(num_classes=COUNT)]])], "would need 'label'"),
         ([T.Views(a=[[], []]), T.MixUp(num_classes=COUNT)], "MixUp cannot act on 'a'"),
-        ([T.Views(a=[[], []]), T.Wrap(abs)], "cannot act on 'a'"),
         ([T.Views(a=[], b=[]), T.Views(c=[])], "Choose one with column="),
     ],
 )
@@ -368,3 +367,61 @@ def test_large_photos_are_held_a_few_at_a_time(tmp_path, first):
 
     assert batch["local"].shape == (24, 2, 16, 16, 3)
     assert peak < 10 * 2000 * 1500 * 3
+
+
+def darkened(image):
+    return image // 2 + np.random.randint(0, 128, image.shape, np.uint8)
+
+
+WRAPPED = T.Wrap(darkened, takes="array")
+
+
+@pytest.mark.parametrize("step", [WRAPPED, T.RandomApply([WRAPPED], 1), T.RandomErasing(1), T.RandAugment(6)], ids=str)
+def test_any_step_after_draws_anew_for_each_view(step):
+    data = dataset(PICTURES).transform(T.Views(a=[], b=[], stack=[[], []]), step)
+
+    batch = whole_batch(data)
+
+    assert len({views.tobytes() for views in (batch["a"], batch["b"], *batch["stack"].swapaxes(0, 1))}) == 4
+    assert_same(whole_batch(data, fields={"b": "b", "stack": "stack"}), batch, ("b", "stack"))
+
+
+def test_views_of_a_volume_draw_anew_and_their_spacing_follows():
+    volumes = np.random.default_rng(0).random((8, 4, 6, 8, 1), np.float32)
+    data = stoker.from_arrays(volume=volumes, mask=np.uint8(volumes[..., 0] > 0.5), spacing=np.ones((8, 3)))
+    data = data.cast(volume=stoker.Volume(), mask=stoker.Mask()).transform(T.Views(a=[], b=[]))
+
+    cropped, resized = whole_batch(data, T.RandomCrop((2, 3, 3))), whole_batch(data, T.Resize((4, 3, 2)))
+
+    assert (cropped["a"] != cropped["b"]).any()
+    assert np.array_equal(cropped["b_mask"], cropped["b"][..., 0] > 0.5)
+    assert resized["a_spacing"].tolist() == resized["b_spacing"].tolist() == [[1, 2, 4]] * 8
+
+
+def test_flips_that_always_happen_can_be_cached(tmp_path):
+    data = dataset(PICTURES).transform(T.Views(both=[[], [FLIP]], b=[T.RandomVerticalFlip(1)])).cache(tmp_path)
+
+    batch = whole_batch(data)
+
+    np.testing.assert_array_equal(batch["both"], np.stack([PICTURES, PICTURES[:, :, ::-1]], axis=1))
+    np.testing.assert_array_equal(batch["b"], PICTURES[:, ::-1])
+    with pytest.raises(stoker.DataError, match="after a random step"):
+        dataset(PICTURES).transform(T.Views(both=[[FLIP], [T.RandomHorizontalFlip()]])).cache(tmp_path)
+
+
+def test_ranks_share_out_the_same_views(photos):
+    data = photos.transform(DINO, T.RandomErasing())
+    whole = stoker.Loader(data, COUNT).batch(0, 0)
+
+    halves = [stoker.Loader(data, COUNT // 2, rank=rank, world_size=2).batch(0, 0) for rank in (0, 1)]
+
+    order = np.concatenate([half["path"] for half in halves]).argsort()
+    assert_same({name: np.concatenate([half[name] for half in halves])[order] for name in ("a", "b", "local")}, whole)
+
+
+def test_a_mask_that_names_no_image_goes_with_the_only_view():
+    data = dataset(PICTURES).transform(T.Views(a=[])).with_columns(mask=PICTURES[..., 0]).cast(mask=stoker.Mask())
+
+    batch = whole_batch(data, T.RandomCrop(8))
+
+    np.testing.assert_array_equal(batch["mask"], batch["a"][..., 0])

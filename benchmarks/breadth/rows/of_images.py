@@ -177,6 +177,7 @@ STEPS = {
     "ColorJitter": jitter,
     "Grayscale": lambda n: (T.Grayscale(), opencv(partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY))),
     "GaussianBlur": blur,
+    "RandomGrayscale": lambda n: (T.RandomGrayscale(0.2), albumentations(A.ToGray(p=0.2))),
     "RandomSolarize": lambda n: (
         T.RandomSolarize(128),
         albumentations(A.Solarize()),

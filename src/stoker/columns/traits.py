@@ -3,7 +3,7 @@
 A step that has something to tell has a property `__traits__`. The name keeps it out of the step's public surface.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -33,6 +33,13 @@ class Traits(NamedTuple):
 
 def traits_of(step: object) -> Traits:
     return getattr(step, "__traits__", Traits())
+
+
+def within(steps: Iterable[Any]) -> Iterator[Any]:
+    """These steps, and all those that they run."""
+    for step in steps:
+        yield step
+        yield from within(traits_of(step).parts)
 
 
 def suited(step: Any, data: Any) -> Any:

@@ -1,6 +1,6 @@
 """Built-in steps, for `Dataset.transform`. They take torchvision's names and arguments."""
 
-from stoker.transforms.colour.adjusting import ColorJitter, GaussianBlur, Grayscale, RandomSolarize
+from stoker.transforms.colour.adjusting import ColorJitter, GaussianBlur, Grayscale, RandomGrayscale, RandomSolarize
 from stoker.transforms.colour.channels import SplitChannels
 from stoker.transforms.colour.erasing import RandomErasing
 from stoker.transforms.colour.intensity import NormalizeIntensity, RescaleIntensity
@@ -69,6 +69,7 @@ __all__ = [
     "RandomCrop",
     "RandomDepthFlip",
     "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomIoUCrop",
     "RandomPatch",

@@ -1,7 +1,7 @@
 """Several views of each picture, from one decode."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,21 +11,23 @@ from stoker.columns.history import Training
 from stoker.columns.kinds import Image, Kind, Mask, Volume
 from stoker.columns.objects.groups import groups_of
 from stoker.columns.objects.kinds import PerObject
-from stoker.columns.pairs.kinds import Unrelated
+from stoker.columns.pairs.kinds import unrelated
 from stoker.columns.running import Chain
 from stoker.columns.schema import Schema
-from stoker.columns.traits import Traits, traits_of
+from stoker.columns.traits import Traits, traits_of, within
 from stoker.columns.views.forking import Branch, Forking
-from stoker.columns.views.stacks import ImageStack, View
+from stoker.columns.views.stacks import ImageStack
 from stoker.core.arguments import settle
 from stoker.core.errors import DataError
 from stoker.core.protocols import describe
 from stoker.core.values import common_shape
 from stoker.transforms.colour.erasing import RandomErasing
 from stoker.transforms.colour.normalize import Normalize
-from stoker.transforms.geometry.spacing import SPACING, spaced_volume
+from stoker.transforms.geometry.flip import RandomDepthFlip, RandomHorizontalFlip, RandomVerticalFlip
+from stoker.transforms.geometry.spacing import SPACING, Spacing, spaced_volume
 
 Steps = tuple[Any, ...]
+_FLIPS = (RandomHorizontalFlip, RandomVerticalFlip, RandomDepthFlip)
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -33,8 +35,7 @@ class Views:
     """Replace an image with several views of it, each through transforms of its own. The image is decoded once.
 
     Each view's random draws follow from the sample and the view's name, and a view that `fields` leaves out is not
-    made. Transforms before this one are shared. Those after it act on every view, and draw anew for each, unless
-    the views are volumes.
+    made. Transforms before this one are shared. Those after it act on every view, and draw anew for each.
 
     What belongs to the image moves with each view, under that view's name: `a_mask`, `a_boxes`, `a_labels`.
 
@@ -60,7 +61,7 @@ class Views:
             # `dataclasses.replace` and saved steps give the fields.
             views = dict(views["views"])
         if not views or not isinstance(column, str | None):
-            raise TypeError("Views takes a list of transforms for each view, as in Views(a=[...], b=[...]).")
+            raise TypeError("Views takes a named list of transforms for each view, as in Views(a=[...], b=[...]).")
         settle(self, views={name: _listed(name, given) for name, given in views.items()}, column=column)
 
     def __hash__(self) -> int:
@@ -90,12 +91,13 @@ class Views:
         needed = [name for action in actions for name in action.reads or ()]
         needed += [guide for action in actions for own in (action.guides or {}).values() for guide in own]
         reads = tuple(dict.fromkeys([*family, *(name for name in needed if name in schema or schema.open)]))
+        is_random = any(branch.is_random for branch, _ in views)
         return Action(
             run,
             None if any(action.reads is None for action in actions) else reads,
             writes,
             removes=family,
-            random=run.asks_for_rows or any(action.random for action in actions),
+            random=run.asks_for_rows or is_random,
             deferred=True,
         )
 
@@ -176,18 +178,12 @@ def _shown(given: Steps) -> str:
     return f"[{', '.join(map(_shown if _is_stack(given) else repr, given))}]"
 
 
-def _within(steps: Sequence[Any]) -> Iterator[Any]:
-    for step in steps:
-        yield step
-        yield from _within(traits_of(step).parts)
-
-
 def _branch(
     name: str, given: Steps, schema: Schema, picture: str, family: tuple[str, ...]
 ) -> tuple[Branch, dict[str, Kind]]:
     """One name's chains, and the kinds of the columns that they give."""
     listed = _chains(given)
-    steps = list(_within([step for chain in listed for step in chain]))
+    steps = list(within([step for chain in listed for step in chain]))
     is_users = any(not type(step).__module__.startswith("stoker.") for step in steps)
     by_sample = not (is_users or any(traits_of(step).mixes for step in steps))
     places: dict[int, list[int]] = {}
@@ -196,18 +192,21 @@ def _branch(
     chains = [(_bound(listed[first], schema, picture), own) for first, own in places.items()]
     actions = [step.action for chain, _ in chains for step in chain.steps]
     is_eager = is_users or not all(map(_fuses, listed)) or not all(action.deferred for action in actions)
+    sure = sum(type(step) in _FLIPS and step.p in (0, 1) for first in places for step in listed[first])
+    is_random = sum(action.random for action in actions) > sure
     made = list(dict.fromkeys([*family, *(column for action in actions for column in action.writes or ())]))
     if _is_stack(given):
         kind = _stacked_kind(name, len(given), [chain.schema[picture] for chain, _ in chains], picture, made)
-        return Branch(name, chains, len(given), {name: picture}, is_eager), {name: kind}
+        return Branch(name, chains, len(given), {name: picture}, is_eager, is_random), {name: kind}
     after = chains[0][0].schema
     names = {column: name if column == picture else f"{name}_{column}" for column in made if column in after}
-    return Branch(name, chains, 0, {new: old for old, new in names.items()}, is_eager), _renamed(after, names, picture)
+    columns = {new: old for old, new in names.items()}
+    return Branch(name, chains, 0, columns, is_eager, is_random), _renamed(after, names, picture)
 
 
 def _fuses(chain: Steps) -> bool:
     """Whether it can wait for the pixels to its end, and beyond. Nothing but erasing can follow a `Normalize`."""
-    steps = list(_within(chain))
+    steps = list(within(chain))
     for last in ([Normalize, RandomErasing], [Normalize]):
         if list(map(type, chain[-len(last) :])) == last:
             del steps[-len(last) :]
@@ -236,8 +235,9 @@ def _renamed(schema: Schema, names: dict[str, str], picture: str) -> dict[str, K
     for old, new in names.items():
         if owner := names.get(schema[old].of or "") or names.get(owners.get(old, "")):
             settle(kinds[new], of=owner)
-    if type(kind := schema[picture]) in (Image, Unrelated):
-        kinds[names[picture]] = View(kind.shape, kind.dtype)
+    kinds[names[picture]] = unrelated(kinds[names[picture]])
+    if SPACING in names and spaced_volume(schema):
+        kinds[names[SPACING]] = Spacing((3,), schema[SPACING].dtype, of=names[picture])
     return kinds
 
 

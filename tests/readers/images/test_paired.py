@@ -208,14 +208,15 @@ def test_unrelated_pictures_of_a_table_have_their_own_sizes_and_draws(table):
     "arguments, message",
     [
         ({"paired": "folder"}, "names each column"),
-        ({"paired": {"image": "x"}}, "name of its own"),
-        ({"paired": {"path": "x"}}, "column 'path' already"),
-        ({"paired": {"t": "x"}, "mode": {"target": "L"}}, "key of mode"),
-        ({"paired": {"t": "x"}, "pages": "rows"}, 'pages="rows"'),
+        ({"paired": {"image": "large"}}, "name of its own"),
+        ({"paired": {"path": "large"}}, "column 'path' already"),
+        ({"paired": {"t": "large"}, "mode": {"target": "L"}}, "key of mode"),
+        ({"paired": {"t": "large"}, "pages": "rows"}, 'pages="rows"'),
         ({"path": ["a", "a"]}, "different ones"),
     ],
 )
-def test_arguments_that_make_no_sense_are_refused(pairs, arguments, message):
+def test_arguments_that_make_no_sense_are_refused(pairs, arguments, message, monkeypatch):
+    monkeypatch.chdir(pairs[0].parent)
     with pytest.raises((TypeError, ValueError, stoker.DataError), match=message):
         stoker.read_images(pairs[0], **arguments)
 
@@ -224,3 +225,132 @@ def test_a_pair_without_its_image_is_cropped_by_itself(pairs):
     data = stoker.read_images(pairs[0], paired={"target": pairs[1]}).select("target").transform(T.CenterCrop(8))
 
     np.testing.assert_array_equal(data[1]["target"], enlarged(noise(1))[44:52, 44:52])
+
+
+def ramps(tmp_path, first, second, **options):
+    """Pairs whose red and green tell where in the area each pixel's centre lies."""
+    for folder, (height, width) in {"a": first, "b": second}.items():
+        down, across = np.meshgrid((np.arange(height) + 0.5) / height, (np.arange(width) + 0.5) / width, indexing="ij")
+        for number in range(8):
+            saved(tmp_path / folder / f"{number}.png", np.rint(np.dstack([down, across, down]) * 255).astype(np.uint8))
+    return stoker.read_images(tmp_path / "a", paired={"target": tmp_path / "b"}, **options)
+
+
+@pytest.mark.parametrize("second", [(24, 32), (36, 48), (144, 192)])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [T.RandomResizedCrop(48, (0.1, 0.5))],
+        [T.Resize(70), T.RandomCrop(40)],
+        [T.RandomCrop(40, padding=2, padding_mode="edge"), T.RandomHorizontalFlip()],
+        [T.RandomAffine(20, (0.05, 0.05), interpolation="bilinear"), T.CenterCrop(40)],
+    ],
+    ids=["resized crop", "resize and crop", "padding", "affine"],
+)
+def test_a_pair_shows_the_same_area_where_that_ends_inside_its_pixels(tmp_path, second, steps):
+    data = ramps(tmp_path, (96, 128), second).transform(*steps)
+
+    images, targets = stoker.Loader(data, 8, fields=("image", "target")).batch(0, 0)
+
+    # One pixel of the image is two levels or more.
+    np.testing.assert_allclose(targets.mean(axis=(1, 2)), images.mean(axis=(1, 2)), atol=0.7)
+    np.testing.assert_array_equal(data[3]["target"], stoker.Loader(data, 8, fields="target").batch(0, 0)[3])
+
+
+@pytest.mark.parametrize("sizes", [((25, 30), (101, 121)), ((101, 121), (25, 30)), ((100, 120), (101, 121))])
+def test_a_pair_just_off_a_whole_factor_is_not_moved_on_a_guess(tmp_path, sizes):
+    def trimmed(sample):
+        return {name: sample[name][:100, :120] for name in ("image", "target")}
+
+    data, flip = ramps(tmp_path, *sizes), T.RandomHorizontalFlip(1)
+
+    assert data.transform(T.Normalize())[0]["target"].shape[:2] == sizes[1]
+    with pytest.raises(stoker.SampleError, match=r"just off [14] to 1"):
+        stoker.Loader(data.transform(flip), 8, on_error="replace").batch(0, 0)
+    np.testing.assert_array_equal(data.map(trimmed).transform(flip)[0]["target"], trimmed(data[0])["target"][:, ::-1])
+    squeezed = ramps(tmp_path, *sizes, stretch_masks=True).transform(T.RandomCrop(12))[0]
+    np.testing.assert_allclose(squeezed["target"].mean(axis=(0, 1)), squeezed["image"].mean(axis=(0, 1)), atol=0.7)
+
+
+def test_a_crop_that_the_factor_does_not_divide_is_refused(pairs):
+    with pytest.raises(stoker.DataError, match="Choose a multiple of 4"):
+        stoker.read_images(pairs[1], paired={"small": pairs[0]}).transform(T.RandomCrop(33))
+
+
+@pytest.mark.parametrize("step", [T.Letterbox(100), T.Mosaic(100, 0.5)])
+def test_images_of_one_size_have_pairs_of_one_size(tmp_path, step):
+    for number in range(12):
+        saved(tmp_path / "a" / f"{number}.png", enlarged(noise(number, 30 + number, 67), 2))
+        saved(tmp_path / "b" / f"{number}.png", noise(number, 30 + number, 67))
+    data = stoker.read_images(tmp_path / "a", paired={"target": tmp_path / "b"}).transform(step)
+
+    images, targets = stoker.Loader(data, 12, fields=("image", "target")).batch(0, 0)
+
+    assert targets.shape == (12, images.shape[1] // 2, images.shape[2] // 2, 3)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_either_picture_can_be_resized_by_itself(pairs, is_first):
+    data = stoker.read_images(pairs[not is_first], paired={"target": pairs[is_first]})
+    enlarge = T.Resize(scale=4, interpolation="nearest", columns="image" if is_first else "target")
+
+    images, targets = stoker.Loader(data.transform(enlarge, T.RandomCrop(33)), 6, fields=("image", "target")).batch(
+        0, 0
+    )
+
+    np.testing.assert_array_equal(images, targets)
+
+
+@pytest.mark.parametrize(
+    "name, source",
+    [("{n:04}_001_S6/{tag}_SRGB_010.PNG", "*/*NOISY*"), ("{n:04}_001_S6/{n:04}_{tag}_SRGB_01{n}.PNG", "")],
+)
+def test_sidds_names_differ_by_a_word_within_them(tmp_path, name, source):
+    for number in range(3):
+        saved(tmp_path / name.format(n=number, tag="NOISY"), noise(number))
+        saved(tmp_path / name.format(n=number, tag="GT"), 255 - noise(number))
+
+    data = stoker.read_images(tmp_path / source, paired={"target": tmp_path / "*/*GT*"})
+
+    assert [bool((sample["image"] == 255 - sample["target"]).all()) for sample in data] == [True] * 3
+
+
+def test_the_source_may_hold_the_folders_of_its_pairs(tmp_path):
+    for number in range(3):
+        saved(tmp_path / f"{number}.png", noise(number))
+        saved(tmp_path / "clean" / f"{number}.png", 255 - noise(number))
+        saved(tmp_path / "depth" / f"{number}.png", np.full((24, 24), 1000 + number, np.uint16))
+
+    data = stoker.read_images(tmp_path, paired={"target": tmp_path / "clean", "depth": tmp_path / "depth"})
+
+    assert (len(data), set(data.schema), data[2]["depth"].max()) == (3, {"image", "path", "target", "depth"}, 1002)
+    np.testing.assert_array_equal(data[2]["target"], 255 - data[2]["image"])
+    with pytest.raises(stoker.DataError, match=r'paired=\{"target": "set/\*_HR'):
+        stoker.read_images(tmp_path / "clean", paired={"target": tmp_path / "clean"})
+
+
+def test_bands_leave_a_pair_of_another_sort_as_it_is(pairs, tmp_path):
+    tifffile = pytest.importorskip("tifffile")
+    (tmp_path / "six").mkdir()
+    for number in range(6):
+        bands = np.dstack([noise(number)] * 2)
+        tifffile.imwrite(tmp_path / "six" / f"{number}.tif", bands, photometric="minisblack", planarconfig="contig")
+
+    sample = stoker.read_images(tmp_path / "six", paired={"target": pairs[0]}, bands=[2, 1, 0])[1]
+
+    np.testing.assert_array_equal([sample["image"], sample["target"]], [noise(1)[..., ::-1], noise(1)])
+
+
+def test_modes_settle_whether_a_grey_pair_is_a_picture(pairs, tmp_path):
+    for number in range(6):
+        saved(tmp_path / "grey" / f"{number}.png", noise(number)[..., 0])
+        saved(tmp_path / "also" / f"{number}.png", noise(number)[..., 0])
+        saved(tmp_path / "mixed" / f"{number}.png", noise(number)[..., 0].astype(np.uint16) if number else noise(0))
+
+    def type_after(source, mode):
+        data = stoker.read_images(source, paired={"target": tmp_path / "grey"}, mode=mode)
+        return data.transform(T.Normalize())[0]["target"].dtype
+
+    assert (type_after(pairs[0], "L"), type_after(tmp_path / "also", {"target": None})) == (np.float32, np.uint8)
+    with pytest.raises(stoker.DataError, match="others are colour pictures"):
+        stoker.read_images(pairs[0], paired={"depth": tmp_path / "mixed"})

@@ -1,41 +1,123 @@
-"""Running a transform once for each unrelated image, with draws of its own."""
+"""Running a transform once for each view or unrelated image, with draws of its own."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from stoker.columns.action import Action
+import numpy as np
+
+from stoker.columns.action import Action, Step
 from stoker.columns.belonging import followers_of
-from stoker.columns.further_rows import Draws
-from stoker.columns.pairs.kinds import Unrelated
-from stoker.columns.running import Run, Wanted
+from stoker.columns.deferred import Stacked
+from stoker.columns.further_rows import Draws, Upstream
+from stoker.columns.kinds import Image, Mask, Raster, Volume
+from stoker.columns.pairs.kinds import Unrelated, UnrelatedVolume
+from stoker.columns.running import Bound, Nested, Wanted
 from stoker.columns.schema import Schema
+from stoker.columns.traits import traits_of, within
+from stoker.columns.views.forking import as_pending
+from stoker.columns.views.stacks import ImageStack, view_keys
+from stoker.core.errors import DataError
 from stoker.core.keys import Keys, key_of, keys_at
+from stoker.core.protocols import describe
 from stoker.core.values import Batch, Indices
 
 
+def bound_to(step: Step, schema: Schema) -> Action:
+    """`step.bind`. A step for images takes each unrelated one, and each view of a stack, with what belongs to it."""
+    if not (apart := schema.named(Unrelated, UnrelatedVolume, ImageStack)):
+        return step.bind(schema)
+    stacks = {name: kind for name, kind in schema.items() if isinstance(kind, ImageStack)}
+    flat = Schema({**schema, **{name: kind.view for name, kind in stacks.items()}}, schema)
+    traits = [traits_of(part) for part in within([step])]
+    # Another library's transform takes one image, so it is bound to each in turn.
+    is_wrapped = any(own.code for own in traits) and not any(own.mixes for own in traits)
+    if is_wrapped and not any(getattr(part, "columns", None) for part in within([step])):
+        families = _families(schema, apart, {})
+        views = {name: Schema({n: flat[n] for n in flat if n in own}, flat) for name, own in families.items()}
+        actions = {name: step.bind(own) for name, own in views.items() if own.named(Image)}
+    else:
+        action = step.bind(schema)
+        written = [name for name in apart if name in (action.writes or ())]
+        if not written or not (is_wrapped or action.deferred or (action.columnwise and not stacks)):
+            return action
+        if stacked := [name for name in written if name in stacks]:
+            action = _for_views(step, action, flat, stacked, is_wrapped)
+        elif not action.columnwise:
+            return action
+        families = _families(schema, tuple(written), action.guides or {})
+        actions = dict.fromkeys(families, action)
+    writes = {name: kind for action in actions.values() for name, kind in (action.writes or {}).items()}
+    writes |= {name: kind.with_view(writes[name]) for name, kind in stacks.items() if name in writes}
+    if followed := [name for name in stacks if len(families.get(name, ())) > 1]:
+        other = min(families[followed[0]] - {followed[0]})
+        raise DataError(f"{other!r} cannot follow {followed[0]!r}, which stacks several views. Give each view a name.")
+    run = _Apart({name: (Bound(describe(step), own), families[name], name in stacks) for name, own in actions.items()})
+    reads = tuple(dict.fromkeys(name for action in actions.values() for name in action.reads or ()))
+    guides = {name: own for action in actions.values() for name, own in (action.guides or {}).items()}
+    first = next(iter(actions.values()))
+    return replace(first, run=run, reads=first.reads and reads, writes=writes, guides=guides, further=0)
+
+
+def _for_views(step: Step, action: Action, flat: Schema, stacked: list[str], is_wrapped: bool) -> Action:
+    if not (action.columnwise or is_wrapped) or Bound("", action).asks_for_rows:
+        raise DataError(
+            f"{describe(step)} cannot act on {stacked[0]!r}, which stacks several views. "
+            "Put it in the chains of T.Views, or name other images in columns=."
+        )
+    return step.bind(flat)
+
+
+def _families(schema: Schema, apart: tuple[str, ...], guides: Any) -> dict[str, frozenset[str]]:
+    """Each of these images with the columns that go with it, and under "" all others."""
+    pictures = schema.named(Image, Volume)
+    loose = [name for name in schema.named(Mask) if not schema[name].of]
+    families = {}
+    for name in apart:
+        own = [name, *(loose if name == "image" or len(pictures) == 1 else ())]
+        guided = (each for each in guides if name in guides[each] and not isinstance(schema.get(each), Raster))
+        families[name] = frozenset([*own, *followers_of(schema, own), *guided])
+    return families | {"": frozenset(schema).difference(*families.values())}
+
+
 class _OwnDraw(NamedTuple):
-    name: str
-    shared: Draws
+    own: Keys
     epoch: int
     positions: Any
 
     def keys(self, purpose: int | str) -> Keys:
-        return keys_at(key_of("unrelated", self.name), self.shared.keys(purpose))
+        return keys_at(key_of(purpose), self.own) if purpose else self.own
 
 
-def runner_apart(schema: Schema, action: Action, wanted: Wanted, runner: Callable[[Wanted], Run]) -> Run:
-    """`runner(wanted)`, in which each unrelated image goes by itself, with the columns that belong to it."""
-    unrelated = [name for name in schema.named(Unrelated) if name in (action.writes or ())]
-    if not (unrelated and action.columnwise):
-        return runner(wanted)
-    asked = frozenset((*schema, *(action.writes or ()))) if wanted is None else wanted
-    sets = {name: asked & {name, *followers_of(schema, [name])} for name in unrelated}
-    sets[""] = asked.difference(*sets.values())
-    runs = {name: runner(own) for name, own in sets.items() if not own.isdisjoint(action.writes or ())}
+class _Apart(Nested):
+    """For each family: the step, its columns, and whether it is a stack."""
 
-    def run(batch: Batch, rows: Indices, draw: Draws) -> Batch:
-        for name, one in runs.items():
-            batch = one(batch, rows, _OwnDraw(name, draw, draw.epoch, draw.positions) if name else draw)
-        return batch
+    def __init__(self, families: dict[str, tuple[Bound, frozenset[str], bool]]) -> None:
+        self._families = families
+        self.asks_for_rows = any(bound.asks_for_rows for bound, _, _ in families.values())
 
-    return run
+    def __call__(self, batch: Batch, keys: Keys) -> Batch:
+        rows = np.arange(len(next(iter(batch.values()))))
+        return self.runner(frozenset(batch), None)(batch, keys, rows, _OwnDraw(keys, 0, rows))
+
+    def runner(self, wanted: Wanted, upstream: Upstream | None) -> Callable[[Batch, Keys, Indices, Draws], Batch]:
+        plans = []
+        for name, (bound, own, is_stack) in self._families.items():
+            if own := own.intersection(bound.action.writes or (), own if wanted is None else wanted):
+                plans.append((name, own, is_stack, bound.runner(own, upstream)))
+
+        def run(batch: Batch, keys: Keys, rows: Indices, draw: Draws) -> Batch:
+            made: Batch = {}
+            for name, own, is_stack, step in plans:
+                if is_stack:
+                    views, count = (stack := Stacked.around(batch[name])).views, stack.count
+                    each = _OwnDraw(view_keys(name, range(count), keys), draw.epoch, np.repeat(draw.positions, count))
+                    views = step({name: views}, rows.repeat(count), each)[name]
+                    made[name] = Stacked(as_pending(views), count)
+                else:
+                    drawn = keys_at(key_of("unrelated", name), keys) if name else keys
+                    changed = step(dict(batch), rows, _OwnDraw(drawn, draw.epoch, draw.positions))
+                    made |= {column: changed[column] for column in own}
+            return made
+
+        return run

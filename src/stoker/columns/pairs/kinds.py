@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stoker.columns.kinds import Image
+from stoker.columns.kinds import Image, Kind, Volume
 
 
 @dataclass(frozen=True, repr=False)
@@ -11,6 +11,10 @@ class Paired(Image):
 
     #: How many of that one's pixels lie along each of its own, if that is a whole number.
     coarser: int = field(default=1, kw_only=True)
+    #: Its sides as a multiple of that one's, if all pairs seem to have the same. It settles how sizes are rounded.
+    scale: float = field(default=0, kw_only=True, compare=False)
+    #: The two are known to end at the same edges, although their sizes may be just off a whole factor.
+    is_flush: bool = field(default=False, kw_only=True, compare=False)
 
 
 class Measured(Paired):
@@ -18,4 +22,13 @@ class Measured(Paired):
 
 
 class Unrelated(Image):
-    """An image of something else, for which transforms draw anew."""
+    """A view, or an image of something else. Transforms draw anew for it."""
+
+
+class UnrelatedVolume(Volume):
+    """The same, for a volume."""
+
+
+def unrelated(kind: Kind) -> Kind:
+    sort = {Image: Unrelated, Volume: UnrelatedVolume}.get(type(kind))  # type: ignore[arg-type]
+    return sort(kind.shape, kind.dtype) if sort and not kind.of else kind

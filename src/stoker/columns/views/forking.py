@@ -27,6 +27,7 @@ class Branch(NamedTuple):
     columns: dict[str, str]
     #: It needs pixels midway, which it would decode for itself.
     is_eager: bool
+    is_random: bool
 
 
 class Forking(Nested):
@@ -52,9 +53,11 @@ class Forking(Nested):
         is_eager = any(branch.is_eager and self._pixels.keys() & branch.columns.values() for branch, _ in plans)
 
         def run(batch: Batch, keys: Keys, rows: Indices, draw: Draws) -> Batch:
+            # Views that are left to no chance get no keys, and a flip that always happens still asks for some.
+            keys = keys if len(keys) else np.zeros(len(rows), np.uint64)
             given = {name: batch[name] for name in pixels}
             given = realized_together(given) if is_eager else given
-            batch = batch | {name: _pending(given[name], *self._pixels[name]).fork(1)[0] for name in pixels}
+            batch = batch | {name: as_pending(given[name], *self._pixels[name]).fork(1)[0] for name in pixels}
             made: Batch = {}
             for branch, runs in plans:
                 made |= _columns(branch, runs, batch, keys, rows, draw)
@@ -75,12 +78,12 @@ def _columns(
             piece = step(piece, rows.repeat(count), own)
         if not branch.stacked:
             return {new: piece[old] for new, old in branch.columns.items()}
-        pieces.append(_pending(piece[branch.columns[branch.name]]))
+        pieces.append(as_pending(piece[branch.columns[branch.name]]))
         slots.append(Stacked.slots_of(np.arange(len(rows)), branch.stacked, places))
     return {branch.name: Stacked(interleaved(slots, pieces, len(rows) * branch.stacked), branch.stacked)}
 
 
-def _pending(values: Any, is_mask: bool = False, axes: int = 2) -> Pending:
+def as_pending(values: Any, is_mask: bool = False, axes: int = 2) -> Pending:
     """As `Pending.around`, which would finish a column that takes no further change."""
     if isinstance(values, Pending) and (values.is_mask, values.axes) == (is_mask, axes):
         return values

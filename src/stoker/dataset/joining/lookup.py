@@ -8,8 +8,8 @@ import numpy as np
 
 from stoker.columns.belonging import followers_of
 from stoker.columns.further_rows import blaming
-from stoker.columns.kinds import Image, Kind, Mask, Raster
-from stoker.columns.pairs.kinds import Unrelated
+from stoker.columns.kinds import Mask, Raster
+from stoker.columns.pairs.kinds import unrelated
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.digest import digest
@@ -30,7 +30,7 @@ class Lookup(Node):
         node.schema.kind(rows)
         for name in other.schema.keys() & node.schema.keys():
             raise DataError(f"there is a column {name!r} already. Give lookup another name, with into=.")
-        kinds = {name: _unrelated(kind) for name, kind in other.schema.items()}
+        kinds = {name: unrelated(kind) for name, kind in other.schema.items()}
         super().__init__(node.length, Schema({**node.schema, **kinds}, node.schema, other.schema), node, other)
         self.rows, self.askers = rows, node.askers
         # The draws of later steps stay as they are when the other dataset's steps change.
@@ -135,10 +135,6 @@ def _owners(schema: Schema) -> dict[str, str]:
     images = [name for name in rasters if not isinstance(schema[name], Mask)]
     masks = dict.fromkeys(schema.named(Mask), "image" if "image" in images else images[0]) if images else {}
     return masks | followers_of(schema, rasters)
-
-
-def _unrelated(kind: Kind) -> Kind:
-    return Unrelated(kind.shape, kind.dtype) if type(kind) is Image and not kind.of else kind
 
 
 def _holds_data(leaf: Leaf) -> bool:

@@ -11,9 +11,8 @@ import numpy as np
 from stoker.columns.action import Step, schema_after
 from stoker.columns.further_rows import Draws, Fetch, Upstream
 from stoker.columns.kinds import Image
-from stoker.columns.pairs.apart import runner_apart
+from stoker.columns.pairs.apart import bound_to
 from stoker.columns.running import Bound
-from stoker.columns.views.stacks import bound_to
 from stoker.core.protocols import describe
 from stoker.core.values import Array, Batch, Indices
 from stoker.dataset.nodes.casting import Declare
@@ -109,8 +108,7 @@ class Stepped(Node):
         if not (self.steady or self.is_users) and parent.schema.named(Image):
             read = watched_for_boxes(read, self.step, parent.schema, wanted)
         check = partial(self._check_foreseen, bound.action.random) if self.foreseen else None
-        runner = partial(bound.runner, upstream=self._upstream(), call=self._call(), check=check)
-        return portioned(self, read, runner_apart(parent.schema, bound.action, wanted, runner))
+        return portioned(self, read, bound.runner(wanted, self._upstream(), call=self._call(), check=check))
 
     def _call(self) -> Callable[[Callable[[], Batch], Any, Draws], Batch] | None:
         """What calls the user's code, so that what it draws from any generator follows from the samples' keys."""

@@ -1,6 +1,8 @@
 """Further pictures of each sample: finding their files, and laying them on the first."""
 
+import math
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -34,22 +36,48 @@ from stoker.readers.images.files import ImageFiles
 from stoker.readers.late_refusals import early_check
 from stoker.readers.picture_modes import image_kind
 from stoker.storage.files.found import Files
+from stoker.storage.files.listing import folder_of
 from stoker.storage.files.split_names import words_in
 from stoker.storage.remote.failures import if_readable
 
 _PAIRS_SAMPLED = 8
+_SEPARATOR = re.compile("[-_ ]")
+
+
+def without_pairs(files: Files, others: Files, name: str) -> Files:
+    """A source may hold its pairs' files too. They are no images, and their folders are no classes."""
+    own = _told_apart(files, others, name)[0]
+    if len(own) == len(files):
+        return files
+    pieces = np.split(own, own.searchsorted(files.counts.cumsum()[:-1]))
+    folders = [
+        folder_of([each.removeprefix(prefix) for each in files.names(rows)], prefix)
+        for prefix, rows in zip(files.prefixes, pieces, strict=True)
+        if len(rows)
+    ]
+    return Files(files.root, folders, files.local_copy, pattern=files.pattern, place=files.place)
+
+
+def _told_apart(files: Files, others: Files, name: str) -> tuple[Indices, Indices]:
+    try:
+        return told_apart(files, others)
+    except DataError:
+        raise DataError(
+            f"cannot tell the images from the {name} in {files.root}. "
+            f'Give each a pattern, as in "set/*_LR.png", paired={{"{name}": "set/*_HR.png"}}.'
+        ) from None
 
 
 def pair_by_name(files: Files, rows: Indices, others: Files, name: str, missing: str) -> tuple[Indices, Indices]:
     """The places among these `rows` of `files` that have a pair among the `others`, and that pair's row."""
-    own, theirs = told_apart(files, others)
+    own, theirs = _told_apart(files, others, name)
     places = np.flatnonzero(np.isin(rows, own))
     distinct, back = np.unique(rows[places], return_inverse=True)
     names, other_names = files.names(distinct), others.names(theirs)
     stems = [[stem(each) for each in side] for side in (names, other_names)]
     found = match_stems(*stems)
     if (found.files == MISSING).all():
-        found = match_stems(*map(_untagged, stems))
+        found = match_stems(*map(_untagged, map(_without_shared_words, stems)))
     uses = np.bincount(found.files[found.files >= 0], minlength=len(theirs))
     # One pair for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
     for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
@@ -62,6 +90,18 @@ def pair_by_name(files: Files, rows: Indices, others: Files, name: str, missing:
         warn(f"{len(spare):,} files in {others.root} have no image: {some(spare)}.")
     matches = found.files[back]
     return places[matches >= 0], theirs[matches[matches >= 0]]
+
+
+def _without_shared_words(stems: list[str]) -> list[str]:
+    """Without the words that every file's name has, wherever they stand, unless they name a split.
+
+    >>> _without_shared_words(["a/1_NOISY_SRGB_010", "b/2_NOISY_SRGB_010"])
+    ['a/1_010', 'b/2_010']
+    """
+    parted = [(folder + slash, _SEPARATOR.split(name)) for folder, slash, name in (s.rpartition("/") for s in stems)]
+    shared = set.intersection(*(set(words) for _, words in parted)) if len(stems) > 1 else set()
+    tags = {word for word in shared if word.isalpha() and not words_in(word)}
+    return [folder + ("_".join(word for word in words if word not in tags) or "_") for folder, words in parted]
 
 
 def _untagged(stems: list[str]) -> list[str]:
@@ -93,13 +133,14 @@ def with_pair(
 ) -> Node:
     """Add the column `name`. `first` and `second` have the files and the rows of each sample's two pictures."""
     (pictures, rows), (files, own) = first, second
-    sampled = evenly_spread(len(rows), _PAIRS_SAMPLED).tolist() if is_related else []
+    sampled = evenly_spread(len(rows), _PAIRS_SAMPLED).tolist()
     found = [(at, _header(pictures.files, rows[at], pictures), _header(files, own[at], pictures)) for at in sampled]
     pairs = [(at, page, other) for at, page, other in found if page and other]
-    are_measurements = _are_measurements([(page, other) for _, page, other in pairs])
+    are_measurements = is_related and _are_measurements(name, [each[1:] for each in pairs], pictures.mode, modes)
     mode = modes.get(name, None if are_measurements else pictures.mode)
-    # The bands are those of the first picture, which a map of one channel lacks.
-    options = replace(pictures.options, bands=None) if are_measurements else pictures.options
+    # The bands are those of the first picture, and mean something else in a picture of another sort.
+    has_bands = all(page.channels == other.channels for _, page, other in pairs)
+    options = pictures.options if has_bands else replace(pictures.options, bands=None)
     source, kind = ImageFiles(files, mode, pictures.fast_decode, options), image_kind(mode)
     source.check(own)
     beside = Renamed(Rows(Leaf(source), own), {"image": name})
@@ -115,9 +156,11 @@ def with_pair(
             raise Refusal(
                 f"cannot pair {files.locate(int(own[at]))} with {pictures.files.locate(int(rows[at]))}: {error}"
             ) from None
-    coarser = int(max(scales)) if len(scales) == 1 and max(scales).is_integer() else 1
-    sort = Measured if are_measurements and mode is None else Paired
-    return _Beside(node, beside, sort(kind.shape, kind.dtype, of="image", coarser=coarser))
+    factor = scales.pop() if len(scales) == 1 else math.inf
+    coarser = int(factor) if factor.is_integer() else 1
+    sort = Measured if are_measurements else Paired
+    kind = sort(kind.shape, kind.dtype, of="image", coarser=coarser, scale=1 / factor, is_flush=options.stretch_masks)
+    return _Beside(node, beside, kind)
 
 
 def _header(files: Files, row: int, like: ImageFiles) -> Page | None:
@@ -127,10 +170,19 @@ def _header(files: Files, row: int, like: ImageFiles) -> Page | None:
     return None
 
 
-def _are_measurements(pairs: list[tuple[Page, Page]]) -> bool:
-    """Whether the second pictures have one channel, and are not just as the first are."""
-    are_maps = all(other.channels == 1 and other.palette is None for _, other in pairs)
-    return are_maps and any(page.colours != "L" or page.dtype != other.dtype for page, other in pairs)
+def _are_measurements(name: str, pairs: list[tuple[Page, Page]], first: Mode, modes: Mapping[str, Mode]) -> bool:
+    """Whether the second pictures have one channel, and are not as the `first` mode delivers those beside them."""
+    maps = [(page, other) for page, other in pairs if other.channels == 1 and other.palette is None]
+    are_deeper = any(page.dtype != other.dtype for page, other in maps)
+    if name not in modes and are_deeper and len(maps) < len(pairs):
+        raise Refusal(
+            f"some files of {name!r} are measurements of one channel, such as depths, and others are colour pictures. "
+            f'Leave the pictures out with a pattern, or to read all as pictures, pass mode={{"{name}": "RGB"}}.'
+        )
+    if modes.get(name) or len(maps) < len(pairs):
+        return False
+    is_asked = name in modes and first is not None
+    return is_asked or are_deeper or (first != "L" and any(page.colours != "L" for page, _ in maps))
 
 
 def _laying(other: Page, page: Page, options: PixelOptions) -> tuple[int, Page, PixelOptions]:

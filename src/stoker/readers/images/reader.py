@@ -96,10 +96,12 @@ def read_images(
             column `volume` in place of `image`. By default a TIFF of several pages is refused. "HWC" reads an
             array that tifffile saved as (height, width, bands), and "CHW" one of (bands, height, width): "channels"
             asks for one of the two where the shape suggests the first. "rows" opens every file to count its pages.
-        bands: Which of an image's bands to read, counted from 0. "RGB" and "L" take one or three.
+        bands: Which of an image's bands to read, counted from 0. "RGB" and "L" take one or three. They apply to
+            further images that have as many bands as the first.
         mask_colors: The class of each colour in the masks, as in {(0, 0, 0): 0, (255, 0, 0): 1}, or of each grey
             level, as in {0: 0, 255: 1}. Blurred and JPEG masks take the nearest.
-        stretch_masks: Resize each mask to its image's size, whatever its own shape.
+        stretch_masks: Resize each mask to its image's size, whatever its own shape. For pairs whose sizes are just off
+            a whole factor, it says that the smaller was made from all of the larger.
         fast_decode: Decode a JPEG smaller if it is at least twice the size of its resized output, which changes
             pixels a little.
         local_copy: Copy each file to the cache folder when it is first read.
@@ -115,7 +117,8 @@ def read_images(
     if path is None:
         if root is not None or not isinstance(source, str | os.PathLike | list | tuple) or _is_table(source):
             raise DataError('to read the pictures that a table names, say which column has them: path="column".')
-        pictures = _source(find_pictures(source, local_copy, caption_suffixes(captions)), mode, fast_decode, options)
+        files = several.own_files(find_pictures(source, local_copy, caption_suffixes(captions)))
+        pictures = _source(files, mode, fast_decode, options)
         return finish(_in_folders(pictures, mask_files, missing, labelling), pictures)
 
     table = several.complete_rows(labelling.table(source, local_copy), root)

@@ -1,7 +1,7 @@
 """The arguments of `read_images` that give a sample several pictures."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.readers.images.files import ImageFiles
 from stoker.readers.images.format import PICTURES
-from stoker.readers.images.paired import pair_by_name, with_pair
+from stoker.readers.images.paired import pair_by_name, with_pair, without_pairs
 from stoker.readers.images.table import names_and_files, without_secrets
 from stoker.readers.images.undecodable import find_pictures
 from stoker.readers.picture_modes import MODES
@@ -46,7 +46,14 @@ class Several:
             one_of("mode", each, MODES)
         self.mode: str | None = self._modes.get(self._first, "RGB")
         self._are_related, self._local_copy, self._missing = paired is not False, local_copy, missing
+        self._files = cache(lambda name: find_pictures(self._in_folders[name], local_copy))
         self._found: dict[str, tuple[Files, Indices]] = {}
+
+    def own_files(self, files: Files) -> Files:
+        """Those of a source's files that are not among the further ones."""
+        for name in self._in_folders:
+            files = without_pairs(files, self._files(name), name)
+        return files
 
     def complete_rows(self, table: Node, root: Any) -> Node:
         """The table's rows that have all their further files, which are noted."""
@@ -72,7 +79,7 @@ class Several:
             return with_pair(node, name, (pictures, rows), self._found[name], self._modes, self._are_related)
         if name in node.schema:
             raise DataError(f"there is a column {name!r} already. Give paired= another name.")
-        files = find_pictures(self._in_folders[name], self._local_copy)
+        files = self._files(name)
         kept, own = pair_by_name(pictures.files, rows, files, name, self._missing)
         return with_pair(_kept(node, kept, name), name, (pictures, rows[kept]), (files, own), self._modes)
 

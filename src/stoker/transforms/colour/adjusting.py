@@ -154,6 +154,31 @@ class Grayscale(_Photometric):
         return greys if self.num_output_channels == 1 else list(map(_in_three_channels, greys))
 
 
+@dataclass(frozen=True)
+class RandomGrayscale(_Photometric):
+    """Keep only the luminance in some of the images, in as many channels as they had.
+
+    Args:
+        p: The probability that an image is changed.
+        columns: The images to change. By default, all of them.
+    """
+
+    p: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, p=probability("p", self.p))
+
+    def _change(self, pictures: list[Array], keys: Keys) -> list[Array]:
+        check_colours(pictures, bounded=False)
+        results, slots = list(pictures), np.flatnonzero(uniform(keys, 1)[0] < self.p).tolist()
+        if slots and pictures[0].shape[2] == 3:
+            greys = adjust([pictures[slot] for slot in slots], ["grey"] * len(slots), np.zeros(len(slots)))
+            for slot, grey in zip(slots, greys, strict=True):
+                results[slot] = _in_three_channels(grey)
+        return results
+
+
 def _in_three_channels(grey: Array) -> Array:
     """As `np.broadcast_to`, which takes longer than making a small picture grey."""
     grey = np.ascontiguousarray(grey)

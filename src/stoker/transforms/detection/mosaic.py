@@ -125,7 +125,9 @@ class Mosaic(Filling):
                     sizes = column.sizes()
                     if masks and name not in owners:
                         check.add(name in masks, sizes, slots)
-                    layout = place(owners[name]).scaled(sizes) if name in owners else self._layout(sizes, keys)
+                    layout = (
+                        place(owners[name]).scaled(sizes, schema[name]) if name in owners else self._layout(sizes, keys)
+                    )
                     fill = self.mask_fill if column.is_mask else self.fill
                     layouts[name], merged[name] = layout, pasted(column, layout, self.interpolation, fill)
                 return layouts[name]

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 
 from stoker.columns.deferred import realized, taken
+from stoker.columns.kinds import Kind
+from stoker.columns.pairs.grid import ratios_of
 from stoker.columns.pending import Pending
 from stoker.columns.records import Crop, Pad, Record, Resize
 from stoker.core import work
@@ -41,13 +43,13 @@ class Layout:
         high = np.maximum(np.minimum(high, output), low + 1)
         return cls(np.broadcast_to(output, before.shape), before, resized, corners, low, high)
 
-    def scaled(self, sizes: Array) -> Self:
+    def scaled(self, sizes: Array, kind: Kind) -> Self:
         """For a column that shows the same areas in these sizes. Each of its mosaics has its first tile's scale."""
         if np.array_equal(sizes, self.before):
             return self
         for pair in zip(self.before.T.tolist(), sizes.T.tolist(), strict=True):
             check_same_shape(*pair)
-        ratios = (sizes / self.before)[:, ::TILES].repeat(TILES, axis=1)
+        ratios = ratios_of(kind, self.before, sizes)[:, ::TILES].repeat(TILES, axis=1)
         edges = self.output, self.corners, self.corners + self.resized, self.low, self.high
         output, corners, ends, low, high = np.rint(ratios * edges).astype(np.int64)
         return self.within(np.maximum(output, 1), sizes, np.maximum(ends - corners, 1), corners, low, high)

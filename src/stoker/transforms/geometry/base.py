@@ -84,7 +84,8 @@ class Geometric(Filling):
                 f"{self} acts on volumes, along (depth, height, width), but the columns are {schema}. "
                 "A picture's size is (height, width), without its channels."
             )
-        moving = Moving(step, schema, fitting, self._respaces and not self._as_released)
+        is_alone = bool(self.columns) and step == "Resize"
+        moving = Moving(step, schema, fitting, self._respaces and not self._as_released, is_alone)
         for group in moving.groups.values():
             self._check_objects(group)
         masks = {name: axes[name] for name in moving.leaders if isinstance(schema[name], Mask)}

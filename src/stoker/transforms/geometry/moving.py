@@ -1,24 +1,24 @@
 """Handing a step's records to the columns that it moves, and to those that belong to them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from stoker.columns.belonging import axes_of, followers_of
-from stoker.columns.deferred import Draw, Recolour
+from stoker.columns.deferred import Draw
 from stoker.columns.kinds import Kind, Mask, Raster
 from stoker.columns.objects.groups import groups_of
 from stoker.columns.objects.kinds import Boxes, Keypoints, Objects
 from stoker.columns.objects.masks import ObjectMasks
-from stoker.columns.pairs.grid import grid_of, on_grid
+from stoker.columns.pairs.grid import after_step, grid_of, on_grid, scaled
+from stoker.columns.pairs.kinds import Paired
 from stoker.columns.pending import Pending
 from stoker.columns.records import Record
 from stoker.columns.schema import Schema
-from stoker.core.errors import DataError, Refusal
+from stoker.core.errors import DataError
 from stoker.core.values import Array, Batch, Indices, stacked
-from stoker.kernels.geometry import same_shape
 from stoker.transforms.geometry.spacing import SPACING, Spacing, spaced_volume, spacing_type
 from stoker.transforms.kinds import Unmovable
 
@@ -33,9 +33,12 @@ class Moving:
         schema: The columns before it.
         names: The images, volumes and masks that it was asked to move.
         respaces: Whether a volume's `spacing` follows.
+        alone: The step keeps the whole area, so pairs that are not among the `names` stay as they are.
     """
 
-    def __init__(self, step: str, schema: Schema, names: Sequence[str], respaces: bool = False) -> None:
+    def __init__(
+        self, step: str, schema: Schema, names: Sequence[str], respaces: bool = False, alone: bool = False
+    ) -> None:
         self._step, self._schema, self._kinds = step, schema, dict(schema)
         self._axes, self._owners = axes_of(schema), followers_of(schema, names)
         for name in self._owners.keys() & schema.named(Unmovable):
@@ -43,7 +46,9 @@ class Moving:
                 f"{step} would move {self._owners[name]!r} and leave {name!r} behind, which was made from a column "
                 f"that follows it. Put {step} before the transform that made {name!r}, or declare its kind with cast."
             )
-        self._names = names
+        self._names, self._respaces = names, respaces
+        left = [name for name in schema.named(Paired) if alone and name not in names]
+        self._still = {name: followers_of(schema, [name]) for name in left}
         self.leaders = tuple(name for name in names if name not in self._owners)
         self._grids = {name: grid for name in self.leaders if (grid := grid_of(schema, name)) > 1}
         if respaces and (spaced := spaced_volume(schema)) in (*self.leaders, *self._owners):
@@ -65,6 +70,10 @@ class Moving:
                 shape = kind.shape or (None,) * (last if isinstance(kind, Mask) else last + 1)
                 size = size_after(shape[last - axes : last]) if name in self.leaders else (None,) * axes
                 kinds[name] = replace(kind, shape=(*shape[: last - axes], *size, *shape[last:]))
+                if isinstance(own := kinds[name], Paired):
+                    follows = name in self._owners and name not in self._still
+                    own = own if follows else replace(kind if name in self._still else own, coarser=1, scale=0)
+                    kinds[name] = after_step(self._step, name, own, size_after((None,) * axes), self._respaces)
             elif isinstance(kind, Objects):
                 each = (None,) * 3 if isinstance(kind, ObjectMasks) else kind.shape and (None, *kind.shape[1:])
                 is_placed = isinstance(kind, Boxes | Keypoints)
@@ -93,8 +102,12 @@ class Moving:
             column = column.then(change, self._step)
         moved: Batch = {name: column}
         for follower in followers:
+            if follower in self._still:
+                moved |= {each: batch[each] for each in (follower, *self._still[follower]) if each in batch}
+                continue
             if follower in self._axes:
-                moved.update(self.moved(follower, batch, partial(_scaled, changes, follower, name)))
+                own = partial(scaled, changes, follower, self._kinds[follower], name)
+                moved.update(self.moved(follower, batch, own))
                 continue
             if isinstance(self._kinds[follower], Objects):
                 moved.update(self.groups[follower].moved(batch, records) if follower in self.groups else {})
@@ -110,25 +123,3 @@ class Moving:
 def _records(draw: Draw, sizes: Array, slots: Indices) -> list[Record]:
     """An image that only follows one that the step was given keeps its colours."""
     return [change for change in draw(sizes, slots) if isinstance(change, Record)]
-
-
-def _scaled(
-    changes: list[Record | Recolour], name: str, owner: str, sizes: Array, slots: Indices
-) -> Iterator[Record | Recolour]:
-    """The owner's changes, for a column that shows the same area in these sizes."""
-    is_first = True
-    for change in changes:
-        if isinstance(change, Recolour):
-            yield change.take(slots)
-            continue
-        record = change.take(slots)
-        sizes = sizes[-len(record.before) :]
-        for theirs, own in zip(record.before.T.tolist(), sizes.T.tolist(), strict=True):
-            if is_first and len(own) == 2 and not same_shape(theirs, own):
-                raise Refusal(
-                    f"{name!r} is {own[1]}x{own[0]} and belongs to {owner!r}, which is {theirs[1]}x{theirs[0]}. "
-                    "They differ in shape, so they do not show the same area."
-                )
-        record, is_first = record.scaled(sizes), False
-        sizes = record.after
-        yield record
