@@ -10,7 +10,7 @@ from stoker.columns.action import Action, Step
 from stoker.columns.belonging import followers_of
 from stoker.columns.deferred import Stacked
 from stoker.columns.further_rows import Draws, Upstream
-from stoker.columns.kinds import Image, Mask, Raster, Volume
+from stoker.columns.kinds import Image, Mask, Plain, Raster, Volume
 from stoker.columns.pairs.kinds import Unrelated, UnrelatedVolume
 from stoker.columns.running import Bound, Nested, Wanted
 from stoker.columns.schema import Schema
@@ -34,8 +34,10 @@ def bound_to(step: Step, schema: Schema) -> Action:
     is_wrapped = any(own.code for own in traits) and not any(own.mixes for own in traits)
     if is_wrapped and not any(getattr(part, "columns", None) for part in within([step])):
         families = _families(schema, apart, {})
-        views = {name: Schema({n: flat[n] for n in flat if n in own}, flat) for name, own in families.items()}
-        actions = {name: step.bind(own) for name, own in views.items() if own.named(Image)}
+        # Each sees the plain columns too, among which may be boxes that were never cast.
+        plain = families[""].intersection(schema.named(Plain)).difference(followers_of(schema, schema.named(Image)))
+        parts = {name: Schema({n: flat[n] for n in flat if n in own | plain}, flat) for name, own in families.items()}
+        actions = {name: step.bind(own) for name, own in parts.items() if own.named(Image)}
     else:
         action = step.bind(schema)
         written = [name for name in apart if name in (action.writes or ())]
