@@ -70,9 +70,9 @@ class Moving:
                 shape = kind.shape or (None,) * (last if isinstance(kind, Mask) else last + 1)
                 size = size_after(shape[last - axes : last]) if name in self.leaders else (None,) * axes
                 kinds[name] = replace(kind, shape=(*shape[: last - axes], *size, *shape[last:]))
-                if isinstance(own := kinds[name], Paired):
-                    follows = name in self._owners and name not in self._still
-                    own = own if follows else replace(kind if name in self._still else own, coarser=1, scale=0)
+                if isinstance(own := kind if name in self._still else kinds[name], Paired):
+                    if name in self._still or name in self.leaders:
+                        own = replace(own, coarser=1, scale=0)
                     kinds[name] = after_step(self._step, name, own, size_after((None,) * axes), self._respaces)
             elif isinstance(kind, Objects):
                 each = (None,) * 3 if isinstance(kind, ObjectMasks) else kind.shape and (None, *kind.shape[1:])
