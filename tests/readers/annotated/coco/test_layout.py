@@ -148,6 +148,17 @@ def test_split_chooses_the_file(tmp_path, file):
             read_coco(source, split="test")
 
 
+def test_a_split_that_lost_its_objects_is_still_one_but_cocos_test_list_is_none(tmp_path):
+    written(tmp_path / "export" / "train")
+    written(tmp_path / "export" / "valid", [])
+    lay_out(tmp_path / "coco", "COCO")
+    save(tmp_path / "coco" / "annotations" / "image_info_test2017.json", {"images": [image()]})
+
+    with pytest.raises(SplitsRefusal, match="train, valid"):
+        stoker.read(tmp_path / "export")
+    assert_read(stoker.read(tmp_path / "coco"))
+
+
 def test_another_splits_pictures_are_never_taken(tmp_path):
     photo(tmp_path / "train" / "a.jpg")
     path = save(tmp_path / "annotations" / "val.json", document())

@@ -104,14 +104,14 @@ def test_some_of_the_classes_can_be_read(tmp_path):
     categories = [{"id": 1, "name": "ant"}, {"id": 3, "name": "bee"}]
     path = written(tmp_path, [annotation(), annotation(category_id=3, bbox=[1, 2, 3, 4])], None, categories)
 
-    sample = read_coco(path, classes=["bee"], missing="drop", masks=True)[0]
+    sample = read_coco(path, classes=["bee"], other_classes="drop", masks=True)[0]
 
     assert (sample["labels"].tolist(), sample["boxes"].tolist(), len(sample["masks"])) == ([0], [[1, 2, 4, 6]], 1)
-    with pytest.raises(Refusal, match=r"""The file has no 'be'\. Pass missing="""):
+    with pytest.raises(Refusal, match=r"""The file has no 'be'\. Pass other_classes="""):
         read_coco(path, classes=["be"])
     for _ in range(2):
         with pytest.warns(stoker.StokerWarning, match="has no category 'be'"):
-            read_coco(path, classes=["ant", "be"], missing="drop")
+            read_coco(path, classes=["ant", "be"], other_classes="drop")
 
 
 @pytest.mark.parametrize("id", [10**6, 10**30, -1, "n0123"])

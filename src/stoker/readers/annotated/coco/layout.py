@@ -99,8 +99,11 @@ class Layout:
         for name in [] if own else splits_among(self.folders.subfolders(root)):
             if inside := self._files_of(joined(root, name)):
                 found[name] = inside
-        if labelled := {name: own for name, own in found.items() if any(each.has_objects for each in own)}:
-            found = labelled
+        if any(each.has_objects for own in found.values() for each in own):
+            # A split may have lost its objects. COCO's lists of test images never had any.
+            for name, own in list(found.items()):
+                if not any(each.has_objects or (name and "image_info" not in name_of(each.path)) for each in own):
+                    del found[name]
         return dict(sorted(found.items(), key=lambda item: split_word(item[0]) != "train"))
 
     def describes(self, glance: Glance) -> bool:

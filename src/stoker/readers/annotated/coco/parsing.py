@@ -46,7 +46,8 @@ class CocoFile:
     crowd: bool = False
     area: bool = False
     classes: tuple[str, ...] | None = None
-    drops: bool = False
+    drops_others: bool = False
+    drops_maskless: bool = False
 
     def version(self) -> object:
         """Its size and times, and its checksum where it could be rewritten without a change of those."""
@@ -86,7 +87,7 @@ class CocoFile:
             warnings += [f"{notes[-1]} {redacted(path)} has no category {unknown}."] * bool(unknown)
         sizes = _sizes(path, pictures)
         boxes = shapes.boxes(sizes[rows])
-        if self.masks and (left := shapes.require_masks(boxes, self.drops)):
+        if self.masks and (left := shapes.require_masks(boxes, self.drops_maskless)):
             notes.append(f"Left out {counted(left, 'object')} without a segmentation.")
         order = np.flatnonzero(shapes.kept)
         order = order[rows[order].argsort(kind="stable")]
@@ -133,13 +134,13 @@ class CocoFile:
         return place.content(name, version.size)
 
     def _leave_out_others(self, shapes: Shapes, labels: Indices, names: Mapping[Any, str], unknown: str) -> int:
-        """How many objects were left out, with `drops`, since `classes` lacks their category."""
-        advice = f"The file has no {unknown}. " * bool(unknown) + 'Pass missing="drop" to leave such objects out.'
+        """How many objects were left out, since `classes` lacks their category."""
+        advice = f"The file has no {unknown}. " * bool(unknown) + 'Pass other_classes="drop" to leave such objects out.'
         others = []
         for at in np.flatnonzero(shapes.kept & (labels < 0)).tolist():
             if (name := names.get(plain_id(id := shapes.objects[at].category_id))) is None:
                 shapes.refuse("class", at, f"its category_id {id!r} is not among the categories.")
-            elif self.drops:
+            elif self.drops_others:
                 others.append(at)
             else:
                 shapes.refuse("class", at, f"its category {name!r} is not in classes=. {advice}")

@@ -36,6 +36,7 @@ def read_coco(
     keypoints: bool = False,
     crowd: bool = False,
     classes: Sequence[str] | None = None,
+    other_classes: str = "raise",
     area: bool = False,
     missing: str = "raise",
     mode: str | None = "RGB",
@@ -58,11 +59,11 @@ def read_coco(
         masks: Add the column `masks`, from polygons and run lengths. They are drawn only when a batch wants them.
         keypoints: Add the column `keypoints`. A flip swaps those whose names differ only in left and right.
         crowd: Keep crowd regions, and add the column `crowd`, which marks them. CVAT's masks are no crowds.
-        classes: The names of the categories, in the order that is to number them. An object of another is refused.
+        classes: The names of the categories, in the order that is to number them.
+        other_classes: "drop" leaves out the objects whose category is not in `classes`. By default they are refused.
         area: Add the column `area`, as the file states it for COCO's evaluation, or else the box's. Transforms do
             not change it.
-        missing: "drop" leaves out images without a file, objects whose category is not in `classes`, and with `masks`
-            those without a segmentation.
+        missing: "drop" leaves out images without a file and, with `masks`, objects without a segmentation.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and annotations that state a photo's stored size turn with it. Those that
             fit both ways are refused: True says that they are for the upright photo, and False that they are for the
@@ -75,14 +76,15 @@ def read_coco(
     """
     viewing = Viewing(mode, exif, resized, fast_decode)
     one_of("missing", missing, ("raise", "drop"))
+    one_of("other_classes", other_classes, ("raise", "drop"))
     for name, flag in {"masks": masks, "keypoints": keypoints, "crowd": crowd, "area": area}.items():
         one_of(name, flag, (True, False))
     if masks:
         require("pycocotools", "detection")
     layout, images = Layout(annotations), None if images is None else folder_at(images)
     drops, path = missing == "drop", layout.file(split, keypoints)
-    cuts = drops and bool(masks or classes is not None)
-    file = CocoFile(path, bool(masks), bool(keypoints), bool(crowd), bool(area), _checked(classes), cuts)
+    flags = bool(masks), bool(keypoints), bool(crowd), bool(area)
+    file = CocoFile(path, *flags, _checked(classes), other_classes == "drop", masks and drops)
     found = indexed(path, (_FORMAT, {**vars(file), "path": None}), file.version, file.annotations)
 
     written = os.fsdecode(np.asarray(found.names).tobytes()).split("\0")[:-1]
