@@ -125,11 +125,11 @@ def test_cvats_painted_masks_are_objects_though_it_marks_them_as_crowds(tmp_path
     assert read_coco(path, crowd=True)[0]["crowd"].tolist() == [False, False, True]
 
 
-def test_an_archive_is_refused_by_its_first_bytes(tmp_path):
-    with open(path := save(tmp_path / "coco.zip", b"PK\3\4"), "ab") as file:
+def test_a_large_file_of_another_kind_is_refused_by_its_first_bytes(tmp_path):
+    with open(path := save(tmp_path / "coco.bin", b"\x89HDF"), "ab") as file:
         file.truncate(MOST_BYTES)
 
-    with pytest.raises(DataError, match=r"coco\.zip is no COCO file.*unpack"):
+    with pytest.raises(DataError, match=r"coco\.bin is no COCO file"):
         read_coco(path)
 
 
