@@ -1,7 +1,7 @@
 """`stoker preview`: batches as the model will see them."""
 
 from contextlib import suppress
-from itertools import chain, combinations
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +11,9 @@ from stoker import transforms as T
 from stoker.cli.copies import files_of, free_name, save_copies, save_new
 from stoker.cli.opening import ReaderOptions, format_for, hinting, one_split, parsed
 from stoker.cli.reporting import AsJson, DataPath, collected_warnings, show
+from stoker.columns.objects.groups import groups_of
 from stoker.core.arguments import one_of
-from stoker.core.errors import DataError, StokerError
+from stoker.core.errors import DataError, StokerError, warn
 from stoker.dataset.dataset import Dataset
 from stoker.kernels.warp import FILL_MODES
 from stoker.orders.by_class import ByClass
@@ -77,6 +78,8 @@ def command(
     with collected_warnings() as warnings, hinting():
         data = _pictures(path, masks, column, copies, parsed(option)).transform(*recipe)
         try:
+            if by_class and groups_of(data.schema) and "label" not in data.schema:
+                raise StokerError(f"--by-class needs one label a sample, and {path} has one for each object.")
             if copies is None:
                 order = ByClass() if by_class else Shuffled()
                 report, line = _save_sheet(data, free_name(out), batches, batch_size=batch_size, order=order, seed=seed)
@@ -109,12 +112,21 @@ def _pictures(path: str, masks: str | None, column: str | None, copies: int | No
     if masks is not None and not format.pairs_masks:
         raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {format.reader_name}.")
     options = options if masks is None else {"masks": masks, **options}
-    # Readers of annotations give these only when asked, and refuse if the files have none.
-    extras = [name for name in ("masks", "keypoints") if format.layout and name in format.arguments]
-    for asked in chain.from_iterable(combinations(extras, count) for count in range(len(extras), 0, -1)):
-        with suppress(DataError):
-            return showing(one_split(format, path, dict.fromkeys(asked, True) | options), column, path, "--column")
-    return showing(one_split(format, path, options), column, path, "--column")
+    data = one_split(format, path, options)
+    # Readers of annotations give these only when asked, and refuse if the files have none or an extra is missing.
+    for name in ("masks", "keypoints") if format.layout else ():
+        if name in format.arguments and name not in (*options, *data.schema):
+            with suppress(DataError, ModuleNotFoundError):
+                fuller = one_split(format, path, options | {name: True})
+                if _labels(fuller) == _labels(data):
+                    data, options = fuller, options | {name: True}
+                else:
+                    warn(f"{path} has {name} in another file, which --option {name}=True shows.")
+    return showing(data, column, path, "--column")
+
+
+def _labels(data: Dataset) -> list[list[int]]:
+    return [own.tolist() for own in data.column("labels")]
 
 
 def _save_sheet(data: Dataset, out: Path, batches: int, **options: Any) -> tuple[dict[str, Any], str]:

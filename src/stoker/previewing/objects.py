@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.core.values import Array
+from stoker.previewing.fonts import font_for
 
 Colour = tuple[int, int, int]
 
@@ -33,10 +34,10 @@ def colour_of(place: int) -> Colour:
 
 def draw_objects(picture: Any, objects: Sequence[Drawn], size: Sequence[int]) -> None:
     """Draw on a Pillow picture that has been resized from this (height, width)."""
-    from PIL import Image, ImageDraw, ImageFont
+    from PIL import Image, ImageDraw
 
     scale, last = np.divide(picture.size, size[::-1]), np.subtract(picture.size, 1)
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(_TAG_HEIGHT - 2)
+    draw = ImageDraw.Draw(picture)
     for each in objects:
         if each.mask is not None:
             mask = Image.fromarray(np.uint8(255 * TINT) * (each.mask != 0))
@@ -50,6 +51,7 @@ def draw_objects(picture: Any, objects: Sequence[Drawn], size: Sequence[int]) ->
         if each.name and (corner := _corner(each)) is not None:
             name = " ".join(each.name.split())
             name = name if len(name) <= _LONGEST_TAG else f"{name[: _LONGEST_TAG - 3]}..."
+            font = font_for(name, _TAG_HEIGHT - 2)
             width = font.getlength(name) + 3
             x, y = np.minimum(corner * scale - (0, _TAG_HEIGHT), last - (width, _TAG_HEIGHT)).clip(0).tolist()
             # In a crowd a name that would hide another is left out, and the legend tells its colour.

@@ -116,7 +116,9 @@ def _form(pictures: list[Any], kind: Kind, given: Any) -> str:
     shapes = {picture.shape for picture in pictures}
     if given and given.channels_first:
         shapes = {kind.channels_first(np.empty((0, *shape), bool)).shape[1:] for shape in shapes}
-    shape = str((len(pictures), *shapes.pop())) if len(shapes) == 1 else "sizes differ, and do not stack yet;"
+    detection = given and given.detection
+    unstacked = "" if detection and detection.style != "yolo" else ", and do not stack yet"
+    shape = str((len(pictures), *shapes.pop())) if len(shapes) == 1 else f"sizes differ{unstacked};"
     dtype = given.dtype if given and given.dtype else pictures[0].dtype
     low, high = min(picture.min() for picture in pictures), max(picture.max() for picture in pictures)
-    return f"{shape} {dtype} from {low:.4g} to {high:.4g}"
+    return f"{shape} {dtype} from {low:.4g} to {high:.4g}" + (f", before {detection}" if detection else "")

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.core.values import Array
+from stoker.previewing.fonts import font_for
 from stoker.previewing.objects import TINT, Colour, Drawn, colour_of, draw_objects
 
 _GAP = 4
-_LINE = 18
+_LINE, _FONT = 18, 13
 _MOST_IN_LEGEND, _WIDEST_IN_LEGEND = 64, 180
 
 
@@ -27,15 +28,15 @@ def draw_sheet(rows: Sequence[tuple[str, Sequence[Tile]]], side: int, legend: Ma
 
     `legend` names the mask values that are tinted.
     """
-    from PIL import Image, ImageDraw, ImageFont
+    from PIL import Image, ImageDraw
 
     colours = {number: colour_of(place) for place, number in enumerate(legend or ())}
     classes = {each.name: each.colour for _, tiles in rows for tile in tiles for each in tile.objects if each.name}
     listed = [*((name, colours[n]) for n, name in (legend or {}).items()), *sorted(classes.items())][:_MOST_IN_LEGEND]
-    font = ImageFont.load_default(13)
     labelled = any(tile.label for _, tiles in rows for tile in tiles)
     across, down = side + _GAP, _LINE + side + _LINE * labelled + _GAP
-    width = _GAP + max(max(across * len(tiles), int(font.getlength(caption)) + _GAP) for caption, tiles in rows)
+    longest = max(int(font_for(caption, _FONT).getlength(caption)) for caption, _ in rows)
+    width = _GAP + max(longest + _GAP, *(across * len(tiles) for _, tiles in rows))
     cell = min(across, _WIDEST_IN_LEGEND)
     per_line = width // cell
     sheet = Image.new("RGB", (width, down * len(rows) + _LINE * -(-len(listed) // per_line)), "white")
@@ -43,6 +44,7 @@ def draw_sheet(rows: Sequence[tuple[str, Sequence[Tile]]], side: int, legend: Ma
 
     def write(x: int, y: int, text: str, room: int) -> None:
         text = " ".join(text[:300].split())
+        font = font_for(text, _FONT)
         while font.getlength(text) > room and len(text) > 3:
             text = text[:-4] + "..."
         draw.text((x, y + 2), text, "black", font)

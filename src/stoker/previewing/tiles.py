@@ -15,6 +15,7 @@ from stoker.core.errors import DataError
 from stoker.core.redaction import redacted_within
 from stoker.core.values import Array, Batch
 from stoker.dataset.dataset import Dataset
+from stoker.previewing.fonts import is_legible
 from stoker.previewing.objects import Drawn, colour_of
 from stoker.previewing.sheet import Tile
 from stoker.transforms.colour.normalize import Normalize
@@ -125,7 +126,9 @@ def _objects(group: Group, batch: Batch, slot: int) -> Iterator[Drawn]:
         value, *placed = (np.asarray(batch[name][slot][number]) if name else None for name in columns)
         label = "" if value is None else value.tolist()
         if isinstance(label, int):
-            yield Drawn(_name(label, classes), colour_of(label), *placed)
+            # Where no font has a name's letters, the number tells the classes apart.
+            name = _name(label, classes)
+            yield Drawn(name if is_legible(name) else f"{label}: {name}", colour_of(label), *placed)
         else:
             yield Drawn(redacted_within(str(label)), colour_of(zlib.crc32(ascii(label).encode()) % 1000), *placed)
 
@@ -139,4 +142,4 @@ def _channels_last(pixels: Array) -> Array:
 
 
 def _name(number: Any, classes: tuple[str, ...] | None) -> str:
-    return classes[number] if classes and 0 <= number < len(classes) else str(number)
+    return (classes[number] if classes and 0 <= number < len(classes) else "") or str(number)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stoker.core.arguments import whole
-from stoker.core.errors import counted
+from stoker.core.errors import counted, some
 from stoker.core.keys import key_of, permutation
 from stoker.core.values import Indices
 from stoker.dataset.dataset import Dataset
@@ -99,6 +99,8 @@ class Examination:
             and any("path" in p.schema and p.heavy and not p.groups for p in self.parts)
         ):
             self._opener.findings += _unchecked_tables(os.fspath(data))
+        if _is_path(data) and os.path.isdir(data):
+            self._opener.findings += _lone_annotations(self.parts)
         if group is not None and self.parts and not any(part.role == "held out" for part in self.parts):
             raise ValueError("a group is compared between training and validation, so it needs a validation set.")
 
@@ -190,6 +192,16 @@ def _rows(part: Part, sample: int | None) -> Indices:
     if sample is None or whole("sample", sample, 1) >= count:
         return np.arange(count)
     return np.sort(permutation(key_of("doctor"), count)[:sample])
+
+
+def _lone_annotations(parts: list[Part]) -> list[Finding]:
+    """A COCO file that has none of its pictures is read as a table."""
+    lone = (part for part in parts if {"image_id", "category_id", "bbox"} <= {*part.schema} and not part.pictures)
+    if not (files := [part.path for part in lone if part.path and part.path.endswith(".json")]):
+        return []
+    message = f"None of the pictures of {some(files)} were found, so the annotations were checked only as a table."
+    fix = f"stoker doctor {shell_path(files[0])} --option images=FOLDER"
+    return [Finding("annotations_without_pictures", "error", message, files, fix)]
 
 
 def _unchecked_tables(path: str) -> list[Finding]:

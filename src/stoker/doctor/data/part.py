@@ -53,7 +53,7 @@ class Part:
     faulty: dict[str, Indices] = field(default_factory=dict)
     #: For the first files of each finding, the column and row to draw.
     shown: dict[str, tuple[str, int]] = field(default_factory=dict)
-    #: For some of those, a box to draw on it.
+    #: For some of those, a box to draw on it, and the width and height that it counts in.
     marked: dict[str, Array] = field(default_factory=dict)
     _starts: dict[tuple[object, str], int] = field(default_factory=dict, init=False)
 

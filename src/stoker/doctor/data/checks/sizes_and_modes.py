@@ -80,7 +80,9 @@ def _resizing(part: Part, name: str, size: Array) -> str:
         source = labelling.join(data) if labelling else data
         return f"loader = stoker.Loader({source}, 32, collate={{{name!r}: list}})  # a resize would not move the boxes"
     if part.groups:
-        return f"{data} = {data}.transform(stoker.transforms.Letterbox({int(size.max())}))  # it moves the objects too"
+        # Detectors halve a picture five times.
+        step = f"stoker.transforms.Letterbox({-(-int(size.max()) // 32) * 32})"
+        return f"{data} = {data}.transform({step})  # Detection needs this only for its style 'yolo'"
     return f"{data} = {data}.transform(stoker.transforms.Resize({tuple(np.trim_zeros(size).tolist())}))"
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -21,11 +22,13 @@ from stoker.doctor.data.scanning.reading import visit
 from stoker.doctor.data.scanning.scan import Scan
 from stoker.doctor.data.wording import shell_path, short, verb, without_cwd
 from stoker.doctor.report import Finding, Severity
+from stoker.doctor.report.finding import file_at
 from stoker.readers.annotated.annotations import Flaw
 
 _SORTS_QUOTED = 20
 #: What differs between messages about one sort of flaw.
 _PARTICULARS = re.compile(r"'[^']*'|\S*[\d/]\S*|\S+\.\w\S*")
+_ID = re.compile(r" \(id .*\)$")
 
 
 class ObjectChecks:
@@ -35,6 +38,8 @@ class ObjectChecks:
         part = self._part = scan.part
         self.findings, self.refused = list[Finding](), set[int]()
         self.classes: Classes | None = None
+        #: The stems of the files whose objects could not all be read.
+        self._flawed = set[str]()
         # Objects that the user's code makes are there only after it.
         data = part.raw if part.groups else part.data
         for group in object_groups(data.schema):
@@ -51,15 +56,15 @@ class ObjectChecks:
         """The findings about boxes, as errors if the reader refuses those boxes, and the reader's other flaws."""
         sources = {id(each.source): each.source for each in written if each.source}
         flaws = [flaw._replace(place=short(flaw.place)) for source in sources.values() for flaw in source.flaws]
-        refused = {flaw.place for flaw in flaws if flaw.is_refused and flaw.kind == "box"}
+        self._flawed = {Path(file_at(flaw.place)).stem for flaw in flaws if flaw.kind in ("class", "other")}
+        of_boxes = {_ID.sub("", flaw.place): flaw for flaw in flaws if flaw.kind == "box"}
         for finding in found:
-            is_refused = not refused.isdisjoint(finding.files)
+            own = [of_boxes.pop(place) for place in (_ID.sub("", file) for file in finding.files) if place in of_boxes]
             message = f"{finding.message} The reader refuses the dataset for them."
-            yield replace(finding, severity="error", message=message) if is_refused else finding
-        listed = {place for finding in found for place in finding.files}
-        # A wrong format accounts for all that the reader says about boxes.
-        has_all = all(len(finding.files) < MOST_LISTED and finding.kind != "box_format" for finding in found)
-        others = [flaw for flaw in flaws if flaw.kind != "box" or (has_all and flaw.place not in listed)]
+            yield replace(finding, severity="error", message=message) if any(f.is_refused for f in own) else finding
+        # A list that was cut short accounts for the rest.
+        is_cut = any(len(finding.files) == MOST_LISTED and finding.severity == "error" for finding in found)
+        others = [*(flaw for flaw in flaws if flaw.kind != "box"), *(() if is_cut else of_boxes.values())]
         if own := [flaw for flaw in others if flaw.kind == "picture"]:
             says = (
                 f"{verb(len(own), 'has')} no picture. Add the pictures, correct their names, or delete the annotations."
@@ -112,6 +117,8 @@ class ObjectChecks:
     def _bare(self, scan: Scan, written: list[Written]) -> Iterator[Finding]:
         part = self._part
         rows = np.setdiff1d(scan.rows, np.concatenate([list(self.refused), *(each.rows for each in written)]))
+        if self._flawed:
+            rows = rows[[Path(part.file(row) or "").stem not in self._flawed for row in rows.tolist()]]
         if len(rows):
             # Test pictures are often handed out without labels.
             are_all = len(rows) == len(scan.rows) and part.role != "held out"

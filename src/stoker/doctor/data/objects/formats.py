@@ -1,11 +1,12 @@
 """Judging boxes by their numbers, and telling the format and scale that those fit best."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from stoker.core.values import Array, evenly_spread
+from stoker.core.values import Array, Indices, evenly_spread
 
 #: What the four numbers are. The last two are orders that some tables have, and that `cast` does not take.
 FORMATS = {
@@ -22,6 +23,11 @@ _OVER_SHARE, _OVER_PIXELS = 0.01, 1.5
 #: Another format is suspected from this share of bad boxes, if it leaves no more than this share of them.
 _SUSPECT, _LEFT = 0.05, 0.1
 _LEAST_BAD, _MOST_TRIED = 3, 20_000
+#: Boxes that all end within this many pixels of the corner are shares that overshoot.
+_FEW_PIXELS = 4
+
+#: Given some objects and their corners, whether each is at odds with what else its file says of it.
+Witness = Callable[[Indices, Array], Array]
 
 
 class Reading(NamedTuple):
@@ -53,12 +59,17 @@ class Reading(NamedTuple):
         return scaled, empty, over & ~scaled & ~empty
 
 
-def likelier(given: Reading, numbers: Array, sides: Array, bad: Array) -> Reading | None:
-    """The reading under which nearly all the `bad` boxes are sound, if they are too many to be slips."""
-    if bad.sum() < max(_SUSPECT * len(bad), min(_LEAST_BAD, max(2, len(bad)))):
+def likelier(given: Reading, numbers: Array, sides: Array, witness: Witness | None = None) -> Reading | None:
+    """The reading under which nearly all the bad boxes are sound, if they are too many to be slips."""
+    tried = evenly_spread(len(numbers), _MOST_TRIED)
+    numbers, sides = numbers[tried], sides[tried]
+
+    def bad(reading: Reading) -> int:
+        astray = [witness(tried, reading.corners(numbers, sides))] if witness else []
+        return int(np.any([*reading.faults(numbers, sides), *astray], axis=0).sum())
+
+    if (now := bad(given)) < max(_SUSPECT * len(tried), min(_LEAST_BAD, max(2, len(tried)))):
         return None
-    tried = evenly_spread(len(bad), _MOST_TRIED)
-    readings = [Reading(*each) for each in product([given.format, *FORMATS], [given.normalized, not given.normalized])]
-    left = {each: np.any(each.faults(numbers[tried], sides[tried]), axis=0).sum() for each in readings}
-    best = min(left, key=left.__getitem__)
-    return best if best != given and left[best] <= _LEFT * bad[tried].sum() else None
+    units = [given.normalized, not given.normalized] if numbers.max() > _FEW_PIXELS else [True]
+    best = min((Reading(*each) for each in product([given.format, *FORMATS], units)), key=bad)
+    return best if bad(best) <= _LEFT * now else None

@@ -63,8 +63,11 @@ def _casting(part: Part) -> str | None:
     are_lists = bool(part.labelling) or schema[placed[0]].shape != ()
     into = placed[0] if len(placed) == 1 else "boxes"
     code += f".transform(stoker.transforms.Stack({placed!r}, into='boxes', per_item={are_lists}))" * (len(placed) > 1)
-    kinds = [keyword(into, kind), *(keyword(name, f"stoker.PerObject(of={into!r})") for name in others)]
-    return f"{code}.cast({', '.join(kinds)})"
+    texts = [name for name in others if schema[name].dtype == "str" and part.labelling]
+    # A detector needs numbers for its labels.
+    named = {name: f", classes=sorted(set(table.column({name!r})) - {{'', None}})" for name in texts}
+    kinds = [keyword(name, f"stoker.PerObject(of={into!r}{named.get(name, '')})") for name in others]
+    return f"{code}.cast({', '.join([keyword(into, kind), *kinds])})"
 
 
 def _columns(table: Part, boxes: list[str]) -> tuple[str, list[str]] | None:

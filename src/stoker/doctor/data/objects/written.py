@@ -22,6 +22,9 @@ from stoker.dataset.nodes.rows import Rows
 from stoker.dataset.nodes.union import Union
 from stoker.dataset.tracking.origins import has_steps
 from stoker.doctor.data.checks.text import categories
+from stoker.doctor.data.objects.formats import Witness
+from stoker.doctor.data.objects.witnesses import witnesses
+from stoker.doctor.data.opening.calls import Call
 from stoker.doctor.data.part import MOST_LISTED
 from stoker.doctor.data.scanning.reading import visit
 from stoker.doctor.data.scanning.scan import Scan
@@ -46,6 +49,8 @@ class Written:
     names: Sequence[Any]
     place: Callable[[int], str]
     source: Annotated | None = None
+    outlines: Witness | None = None
+    areas: Witness | None = None
 
     def places(self, objects: Indices) -> list[str]:
         return list(map(self.place, objects[:MOST_LISTED].tolist()))
@@ -66,7 +71,7 @@ def written_objects(scan: Scan, data: Dataset, group: Group) -> Iterator[Written
     sides = np.zeros((len(data), 2)) if seen is None else seen.sizes[:, 1::-1].astype(np.float64)
     for start in _starts(data.tree.root, group.anchor, rows, rows):
         if isinstance(source := getattr(start.node, "source", None), Annotated):
-            yield _of_files(source, start, sides[start.rows])
+            yield _of_files(source, start, sides[start.rows], scan.part.call)
         elif (read := np.isin(start.rows, scan.rows)).any():
             yield _of_columns(scan, data, group, start._replace(rows=start.rows[read], own=start.own[read]), sides)
 
@@ -93,8 +98,8 @@ def _cast_of(node: Node, name: str) -> Objects | None:
     return step.kind if isinstance(step, DeclareObjects) and step.column == name else None
 
 
-def _of_files(source: Annotated, start: _Start, found: Array) -> Written:
-    own = source.annotations
+def _of_files(source: Annotated, start: _Start, found: Array, call: Call | None) -> Written:
+    own, is_coco = source.annotations, "image_id" in source.annotations.per_picture
     objects, counts = members(own.starts, start.own)
     boxes, known = own.boxes[objects].astype(np.float64), found.all(axis=1, keepdims=True)
     low, extent = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
@@ -102,7 +107,6 @@ def _of_files(source: Annotated, start: _Start, found: Array) -> Written:
         kind, numbers = Boxes("cxcywh", normalized=True), np.hstack([low + extent / 2, extent])
         sides = np.where(known, found, found.max(axis=0, initial=1))
     else:
-        is_coco = "image_id" in own.per_picture
         kind, numbers = (Boxes("xywh"), np.hstack([low, extent])) if is_coco else (Boxes(), boxes)
         stated = own.sizes[start.own, ::-1]
         # Where it is open which of two sizes is right, a box is outside only if it fits neither.
@@ -110,7 +114,10 @@ def _of_files(source: Annotated, start: _Start, found: Array) -> Written:
         sides = np.where(holds & (stated > 0), stated, np.maximum(stated, found))
     sides = np.where(sides > 0, sides, np.inf).repeat(counts, axis=0)
     rows, labels = start.rows.repeat(counts), own.labels[objects]
-    return Written(rows, numbers, kind, sides, labels, own.classes, lambda at: source.place_of(objects[at]), source)
+    others = witnesses(own, objects, call) if is_coco else ()
+    return Written(
+        rows, numbers, kind, sides, labels, own.classes, lambda at: source.place_of(objects[at]), source, *others
+    )
 
 
 def _of_columns(scan: Scan, data: Dataset, group: Group, start: _Start, sides: Array) -> Written:

@@ -49,8 +49,9 @@ def _jpeg(pixels: Array, is_mask: bool, box: Array | None) -> bytes:
         pixels = (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
     picture, file = Image.fromarray(pixels), io.BytesIO()
     picture.thumbnail((SIDE, SIDE))
-    if box is not None:
-        corners = np.sort(np.nan_to_num(box).reshape(2, 2), axis=0) * picture.width / pixels.shape[1]
+    # A box that turns with its photo would be drawn in the wrong place.
+    if box is not None and np.sign(box[4] - box[5]) == np.sign(pixels.shape[1] - pixels.shape[0]):
+        corners = np.sort(np.nan_to_num(box[:4]).reshape(2, 2), axis=0) * picture.size / box[4:]
         picture, last = picture.convert("RGB"), np.subtract(picture.size, 1)
         ImageDraw.Draw(picture).rectangle(corners.clip(0, last).ravel().tolist(), outline="red", width=2)
     picture.save(file, "JPEG", quality=80)
