@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from PIL import ImageFont
 
 import stoker
 from stoker import transforms as T
-from stoker.previewing import preview
+from stoker.previewing import fonts, preview
 
 GREY, RED, GREEN = [100] * 3, [255, 0, 0], [0, 255, 74]
 # A tile of 356 pixels has its corner here, and shows each of the 89 pixels of a side as 4.
@@ -78,3 +79,31 @@ def test_looked_up_pictures_stand_beside_their_sample_and_lose_their_own_normali
     assert [(tile.label, tile.pixels[0, 0, 0]) for tile in tiles] == [
         *(("image", 40), ("partner", 200), ("image", 200), ("partner", 40))
     ]
+
+
+@pytest.mark.parametrize(("style", "warns"), [("torchvision", False), ("transformers", False), ("yolo", True)])
+def test_mixed_sizes_are_a_fault_only_for_a_style_that_stacks_them(rows, style, warns):
+    data = stoker.concat(scenes(), scenes().transform(T.Resize(40)))
+
+    ((caption, _),) = rows(stoker.Loader(data, 4, fields=stoker.Detection(style)))
+
+    assert ("do not stack" in caption) == warns
+
+
+def test_a_name_that_no_font_can_write_gets_its_number(rows, monkeypatch):
+    monkeypatch.setattr(fonts, "_FILES", ())
+    data = stoker.from_arrays(image=np.zeros((1, 9, 9, 1), np.uint8), boxes=[[[1, 2, 3, 4]] * 3], labels=[[0, 1, 2]])
+    data = data.cast(image=stoker.Image(), boxes=stoker.Boxes(), labels=stoker.PerObject(classes=["cat", "猫", ""]))
+
+    ((_, (tile,)),) = rows(stoker.Loader(data, 1))
+
+    assert [each.name for each in tile.objects] == ["cat", "1: 猫", "2"]
+
+
+def test_names_in_other_scripts_are_written_with_an_installed_font():
+    try:
+        ImageFont.truetype("DejaVuSans.ttf")
+    except OSError:
+        pytest.skip("DejaVu Sans is not installed")
+
+    assert fonts.font_for("собака", 13).getname()[0] == "DejaVu Sans"

@@ -35,8 +35,9 @@ def command(
 ) -> None:
     """Feed batches from a folder of pictures, print the speed and save a picture of some batches."""
     with tempfile.TemporaryDirectory() as scratch, collected_warnings() as warnings, hinting():
-        layout = format_by_layout(path) if path else None
-        data = one_split(layout or PICTURES, path or str(write_shapes(Path(scratch))), parsed(option))
+        options = parsed(option)
+        layout = format_by_layout(path, options) if path else None
+        data = one_split(layout or PICTURES, path or str(write_shapes(Path(scratch))), options)
         data = data.select("image", "path") if layout else data
         classes = data.classes
         order = ByClass() if classes else Shuffled()

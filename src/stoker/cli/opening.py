@@ -62,7 +62,7 @@ def hinting() -> Iterator[None]:
 
 
 def format_for(path: str, options: dict[str, Any]) -> Format:
-    return PICTURES if "path" in options else format_of(path)
+    return PICTURES if "path" in options else format_of(path, options)
 
 
 def opened(call: Call) -> Dataset:

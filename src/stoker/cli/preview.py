@@ -106,12 +106,14 @@ def _destination(sources: list[str], out: Path | None, copies: int | None) -> Pa
 
 
 def _pictures(path: str, masks: str | None, column: str | None, copies: int | None, options: dict[str, Any]) -> Dataset:
+    options = options if masks is None else {"masks": masks, **options}
     format = format_for(path, options)
+    if copies and format.layout:
+        raise StokerError(f"--copies would leave the objects of {path} behind. For its pictures, pass labels=False.")
     if copies and format is not PICTURES:
         raise DataError(f"--copies is for picture files, and {path} is read with {format.reader_name}.")
     if masks is not None and not format.pairs_masks:
         raise DataError(f"--masks goes with pictures and NIfTI files, and {path} is read with {format.reader_name}.")
-    options = options if masks is None else {"masks": masks, **options}
     data = one_split(format, path, options)
     # Readers of annotations give these only when asked, and refuse if the files have none or an extra is missing.
     for name in ("masks", "keypoints") if format.layout else ():

@@ -1,4 +1,4 @@
-import json
+import io
 
 import numpy as np
 import pytest
@@ -6,39 +6,11 @@ from PIL import Image
 
 import stoker
 from stoker.doctor import check_batches, check_data, profile
+from tests.doctor.data.annotated import coco, pictures, voc, yolo
 from tests.doctor.data.verdicts import kinds, names, one, pasted
 
 # The readers warn of what they leave out, when a report's setup is run.
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
-
-
-def pictures(folder, count, seed=0):
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, pixels in enumerate(np.random.default_rng(seed).integers(0, 256, (count, 60, 100, 3), np.uint8)):
-        Image.fromarray(pixels).save(folder / f"{number}.png")
-
-
-def coco(folder, boxes, seed=0, classes=("cat", "dog"), size=(100, 60), more=()):
-    """A picture for each box."""
-    pictures(folder, len(boxes), seed)
-    images = [{"id": n, "file_name": f"{n}.png", "width": size[0], "height": size[1]} for n in range(len(boxes))]
-    objects = [{"image_id": n, "category_id": 1 + n % 2, "bbox": box} for n, box in enumerate(boxes)]
-    content = {
-        "images": images,
-        "annotations": [{"id": n + 1, **each} for n, each in enumerate([*objects, *more])],
-        "categories": [{"id": n + 1, "name": name} for n, name in enumerate(classes)],
-    }
-    (folder / "_annotations.coco.json").write_text(json.dumps(content))
-    return folder
-
-
-def yolo(folder, files):
-    pictures(folder / "train/images", 8)
-    (folder / "train/labels").mkdir()
-    (folder / "data.yaml").write_text("train: train/images\nnames: [cat, dog]\n")
-    for name, text in (dict.fromkeys(range(8), "0 0.5 0.5 0.2 0.2\n") | files).items():
-        (folder / f"train/labels/{name}.txt").write_text(text)
-    return folder
 
 
 def test_every_flaw_of_a_refused_yolo_folder_is_listed_with_its_line(tmp_path):
@@ -100,6 +72,7 @@ def test_a_table_s_boxes_get_a_cast_that_moves_them(tmp_path):
     boxed = pasted(report, one(report, "uncast_boxes"))["boxed"]
 
     assert boxed.transform(stoker.transforms.RandomHorizontalFlip(1))[0]["boxes"].tolist() == [[70, 5, 90, 9]]
+    assert stoker.Loader(boxed, 2, fields=stoker.Detection("yolo")).batch(0, 0)["cls"].tolist() == [[0], [1]]
 
 
 @pytest.mark.parametrize("style", ["torchvision", "transformers", "yolo"])
@@ -109,3 +82,84 @@ def test_a_detector_s_batches_are_counted_in_pictures(tmp_path, style):
 
     assert not check_batches(loader, samples=8).findings
     assert int(profile(loader, batches=3).subject.split()[0]) % 2 == 0
+
+
+#: xywh, which stay inside their pictures however they are read.
+SMALL = np.array([[8 + 2 * n, 6 + n, 10, 8] for n in range(8)])
+
+
+def outlined(boxes):
+    return [{"segmentation": [[x, y, x + w, y, x, y + h]], "area": w * h / 2} for x, y, w, h in boxes.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("written", "fields", "meant"),
+    [
+        (SMALL, outlined(SMALL), None),
+        (SMALL, [{"area": 40}] * 8, None),
+        (SMALL, [{"area": 0}] * 8, None),
+        (SMALL + SMALL[:, [0, 1, 0, 1]] * (0, 0, 1, 1), [{"area": 80}] * 8, "areas fit xyxy"),
+        (SMALL + np.array([5, 4, 0, 0]), outlined(SMALL), "polygons fit cxcywh"),
+    ],
+)
+def test_a_wrong_format_that_stays_inside_the_pictures_shows_by_polygons_or_areas(tmp_path, written, fields, meant):
+    report = check_data(coco(tmp_path, written.tolist(), fields=fields))
+
+    assert [(each.severity, meant in each.message) for each in report.findings] == [("error", True)] * bool(meant)
+
+
+def test_a_box_that_is_not_around_its_polygon_is_named(tmp_path):
+    report = check_data(coco(tmp_path, [*SMALL[:7].tolist(), [60, 30, 10, 8]], fields=outlined(SMALL)))
+
+    assert names(one(report, "box_format")) == {"_annotations.coco.json, annotations[7]"}
+
+
+@pytest.mark.parametrize(("scale", "shift", "found"), [(1, 0, ""), (0.5, 0, "0.5"), (1.3, 0, "1.3"), (0.3, 0.35, "")])
+def test_boxes_of_smaller_or_larger_pictures_are_told_from_those_in_the_middle(tmp_path, scale, shift, found):
+    shares = np.array([[x, y, x + 0.25, y + 0.25] for x in np.arange(4) / 4 for y in np.arange(4) / 4])
+
+    report = check_data(voc(tmp_path, (shares * scale + shift) * (100, 60, 100, 60)))
+
+    assert [(f.kind, f"reach {found} " in f.message) for f in report.findings] == [("box_format", True)] * bool(found)
+
+
+def test_shares_that_overshoot_are_not_taken_for_pixels(tmp_path):
+    report = check_data(yolo(tmp_path, dict.fromkeys(range(8), "0 1.2 1.2 0.4 0.4\n")))
+
+    assert "1.4 times as far" in one(report, "box_format").message
+
+
+def test_a_refused_box_is_reported_once_and_as_an_error_beside_other_flaws(tmp_path):
+    report = check_data(coco(tmp_path, [*SMALL.tolist(), [50, 30, -10, 8], [0.1, 0.1, 0.5, 0.5]]))
+
+    assert {f.kind: f.severity for f in report.findings} == {"box_format": "error", "empty_boxes": "error"}
+
+
+def test_a_picture_whose_only_row_is_faulty_is_not_called_background(tmp_path):
+    assert [each.kind for each in check_data(yolo(tmp_path, {0: "0 0.5\n"})).findings] == ["bad_annotations"]
+
+
+def test_a_coco_folder_without_any_picture_is_an_error(tmp_path):
+    for file in list(coco(tmp_path, SMALL.tolist()).glob("*.png")):
+        file.unlink()
+
+    assert kinds(check_data(tmp_path), "error") == {"annotations_without_pictures"}
+
+
+def test_a_turned_photo_is_judged_in_its_stated_frame_and_gets_no_misplaced_mark(tmp_path):
+    coco(tmp_path, [[70, 10, 25, 20], [70, 10, 50, 20], [70, 10, 50, 20]])
+    for number, orientation in enumerate((6, 6, 1)):
+        (exif := Image.Exif())[274] = orientation
+        Image.new("RGB", (100, 60), (0, 0, 60 * number)).save(tmp_path / f"{number}.png", exif=exif)
+
+    report = check_data(tmp_path)
+
+    marks = [Image.open(io.BytesIO(report.thumbnails[place])) for place in one(report, "boxes_outside").files]
+    assert [(mark.size, np.asarray(mark)[..., 0].max() > 100) for mark in marks] == [
+        *(((60, 100), False), ((100, 60), True))
+    ]
+
+
+@pytest.mark.parametrize("folder", ["coco/people", "coco/roboflow", "voc/labelimg", "yolo/roboflow-pose"])
+def test_real_sets_raise_no_alarm(shared, folder):
+    assert not kinds(check_data(shared / f"det-{folder}"))

@@ -60,7 +60,9 @@ def check_boxes(part: Part, group: Group, written: Written) -> Iterator[Finding]
         yield finding("box_format", "error", scaled, says, rewrite)
     if empty.any():
         # A cast refuses a box that ends before it starts.
-        is_grave = empty.sum() >= max(_LEAST_JUDGED, _MOST * len(bad)) or (not written.source and (corners[empty, 2:] < corners[empty, :2]).any())
+        is_grave = empty.sum() >= max(_LEAST_JUDGED, _MOST * len(bad)) or (
+            not written.source and (corners[empty, 2:] < corners[empty, :2]).any()
+        )
         says, advice = "is empty, with a width or height of 0 or less", "No model can learn such an object."
         fix = "" if written.source or is_grave else _sanitizing(part)
         yield finding("empty_boxes", "error" if is_grave else "warning", empty, says, advice, fix)

@@ -10,7 +10,7 @@ from stoker.core.errors import DataError, Refusal, SplitsRefusal
 from stoker.dataset.joining.names import stem
 from stoker.doctor.data.opening.calls import Call
 from stoker.doctor.data.wording import short
-from stoker.readers.detect import format_by_layout, format_of
+from stoker.readers.detect import format_by_files, format_by_layout
 from stoker.readers.format import Format
 from stoker.readers.images.format import PICTURES
 from stoker.readers.table import TABLES
@@ -39,8 +39,8 @@ class Site:
 
 def sites_of(path: str, masks: str | None, splits: bool) -> list[Site]:
     """The splits under a path if `splits` are sought and there are any, else the one place that holds its samples."""
-    if _has_layout(path):
-        return [Site(path, masks=masks)]
+    if masks is None and _has_layout(path):
+        return [Site(path)]
     if not os.path.isdir(path):
         return (_remote_splits(path) if splits and not masks and is_url(path) else []) or [Site(path, masks=masks)]
     folders, files = _entries(path)
@@ -128,7 +128,7 @@ def _same(first: str, second: str) -> bool:
 
 def _format(path: str) -> Format | None:
     try:
-        return format_of(path)
+        return format_by_files(path)
     except DataError:
         return None
 

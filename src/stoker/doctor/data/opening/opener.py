@@ -93,7 +93,7 @@ class Opener:
     def _format(self, site: Site) -> Format:
         """Of two formats that may each be the data, the one with more files."""
         try:
-            return format_of(site.where)
+            return format_of(site.where, self.options | ({"masks": site.masks} if site.masks else {}))
         except Refusal as error:
             if not (first := _RIVALS.search(str(error))):
                 raise
