@@ -14,7 +14,7 @@ _COVERED = re.compile(
     "|that are masks or have none"
 )
 _OF_OBJECTS = re.compile(
-    r"Left out .*(whose box|that lie outside|whose image_id|without a file|without a picture|annotations?, such as)"
+    r"Left out .*((whose|their) box|that lie outside|whose image_id|without a (file|picture)|annotations?, such as)"
 )
 _NOTES_SHOWN = 5
 _KINDS: list[tuple[re.Pattern[str], str, Severity]] = [
