@@ -200,7 +200,8 @@ def test_classes_and_images_can_be_given(tmp_path):
 def test_some_classes_can_be_chosen_however_they_are_spelt(tmp_path):
     content = xml(thing("dog"), thing("Cat", (1, 2, 3, 4)), thing("cat"))
 
-    data = opened(tmp_path, content, xml(thing("dog")), classes=["owl", "cat"], missing="drop")
+    with pytest.warns(stoker.StokerWarning, match="classes= has owl, but"):
+        data = opened(tmp_path, content, xml(thing("dog")), classes=["owl", "cat"], other_classes="drop")
 
     assert (column(data, "labels"), column(data, "boxes")) == ([[1, 1], []], [[[1, 2, 3, 4], [0, 0, 50, 50]], []])
 
@@ -319,6 +320,12 @@ def test_keeping_unlabelled_pictures_takes_none_of_another_split(tmp_path):
     write(tmp_path, tree("images/", "annotations/{}/") | {"images/sky.jpg": None})
 
     assert column(stoker.read_voc(tmp_path, "train", missing="keep"), "path") == ["a.jpg", "sky.jpg"]
+
+
+def test_a_split_tells_of_files_that_belong_to_none(tmp_path):
+    data = stoker.read_voc(write(tmp_path, DEVKIT | {"new/c.jpg": None, "new/c.xml": xml()}), "val")
+
+    assert next(iter(data.tree.sources())).notes == ["Left out 1 XML file in folders that belong to no split."]
 
 
 def test_a_flaw_stops_only_its_own_split_and_the_doctor_gets_them_all(tmp_path):

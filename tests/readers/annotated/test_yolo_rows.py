@@ -201,7 +201,7 @@ def test_masks_come_where_all_objects_are_polygons_or_when_asked_for(tmp_path):
 def test_some_classes_can_be_chosen(tmp_path, masks):
     rows = "0 0.5 0.5 0.9 0.5 0.7 0.9\n1 0.1 0.1 0.3 0.1 0.3 0.2 0.1 0.2"
 
-    (sample,) = opened(tmp_path, rows, classes=["dog"], missing="drop", masks=masks)
+    (sample,) = opened(tmp_path, rows, classes=["dog"], other_classes="drop", masks=masks)
 
     assert sample["labels"].tolist() == [0]
     np.testing.assert_allclose(sample["boxes"], [[10, 10, 30, 20]], atol=1e-4)

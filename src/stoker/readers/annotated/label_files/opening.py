@@ -34,10 +34,12 @@ class Labels(ABC):
     split: Any
     missing: str
     classes: Any
+    other_classes: str
     #: What the numbers of objects count in a file.
     unit: ClassVar[str]
 
     def __post_init__(self) -> None:
+        one_of("other_classes", self.other_classes, ("raise", "drop"))
         if not isinstance(self.split, str | None):
             raise TypeError(f'split is the name of one split, such as "train"; got {self.split!r}.')
         if (given := self.classes) is not None:
@@ -56,6 +58,14 @@ class Labels(ABC):
         data = annotated_dataset(annotations, Files.named(*pictures, local_copy), viewing, place)
         self.__dict__ = {each.name: getattr(self, each.name) for each in fields(self)}
         return data
+
+    def misspelt(self, names: Sequence[str]) -> list[str]:
+        """A warning of the wanted classes that have none of these names, while others are left out."""
+        if self.classes is None or self.other_classes != "drop":
+            return []
+        numbers = set(numbers_among(self.classes, names).tolist())
+        unused = [name for number, name in enumerate(self.classes) if number not in numbers]
+        return [f"classes= has {some(unused)}, but the labels have {some(names)}."] if unused and -1 in numbers else []
 
     @abstractmethod
     def version(self) -> object:
@@ -76,7 +86,8 @@ def numbers_among(classes: Sequence[str], names: Sequence[str]) -> Indices:
 
 
 def not_among(classes: Sequence[str], name: str) -> str:
-    return f'{name[:60]!r} is not among the classes, which are {some(classes)}. To leave it out, pass missing="drop".'
+    advice = 'Pass other_classes="drop" to leave such objects out.'
+    return f"{name[:60]!r} is not among the classes, which are {some(classes)}. {advice}"
 
 
 def _place(files: Files, rows: Indices, unit: str, row: int, number: int) -> str:

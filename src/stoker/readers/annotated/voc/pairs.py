@@ -42,6 +42,8 @@ class Pairs:
             whole += [holder] * (holder.split in names and not files)
             for file in files:
                 listed[file].append(holder)
+        if loose := sum(len(holder.names) for holder in layout.holders if not (holder.split or layout.lists(holder))):
+            self.notes.append(f"Left out {counted(loose, 'XML file')} in folders that belong to no split.")
         if not split_word(split):
             self._check_apart([holders[0] for holders in listed.values()])
         lines = {file: list(self._lines_of(file, holders)) for file, holders in listed.items()}

@@ -33,6 +33,7 @@ def read_voc(
     *,
     images: str | os.PathLike[str] | None = None,
     classes: Sequence[object] | None = None,
+    other_classes: str = "raise",
     missing: str = "raise",
     mode: str | None = "RGB",
     exif: bool | None = None,
@@ -54,9 +55,9 @@ def read_voc(
         images: The folder of the pictures, if they are neither beside the XML files nor in JPEGImages/ or images/.
         classes: The class names in the order of their numbers. Without it, all splits get the same: VOC's own 20 for
             its files, or those of labelmap.txt, or else training's names in sorted order and then the others.
-        missing: "drop" leaves out objects that are not of the `classes`, and the lines of a split's list whose picture
-            or XML file is not there. "keep" takes pictures without an XML file as having no objects. Both leave out
-            XML files without a picture unwarned.
+        other_classes: "drop" leaves out the objects that are not of the `classes`.
+        missing: "drop" leaves out the lines of a split's list whose picture or XML file is not there. "keep" takes
+            pictures without an XML file as having no objects. Both leave out XML files without a picture unwarned.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: By default photos are upright, and boxes that fit only the stored size turn with them. True says that
             boxes which fit both ways were drawn on upright photos. False keeps photos as they are stored.
@@ -68,8 +69,8 @@ def read_voc(
     """
     viewing = Viewing(mode, exif, resized, fast_decode)
     one_of("missing", missing, ("raise", "drop", "keep"))
-    labels = _VocLabels(folder_at(folder), split, missing, classes, None if images is None else folder_at(images))
-    return labels.dataset(viewing, local_copy)
+    images = None if images is None else folder_at(images)
+    return _VocLabels(folder_at(folder), split, missing, classes, other_classes, images).dataset(viewing, local_copy)
 
 
 @dataclass
@@ -132,7 +133,7 @@ class _VocLabels(Labels):
         codes, boxes = found.arrays["codes"][objects], found.arrays["boxes"][objects]
         labels = numbers_among(classes, names)[codes]
         kept = np.isfinite(boxes).all(axis=1) & (labels >= 0)
-        is_dropped = (labels < 0) & np.array([self.missing == "drop" and name != "" for name in names], bool)[codes]
+        is_dropped = (labels < 0) & np.array(list(map(bool, names)), bool)[codes] & (self.other_classes == "drop")
         for at in np.flatnonzero((~kept | (boxes[:, 2:] < boxes[:, :2]).any(axis=1)) & ~is_dropped).tolist():
             name = names[codes[at]]
             unknown = "class", not_among(classes, name) if name else "it has no name."
@@ -150,6 +151,7 @@ class _VocLabels(Labels):
             numbers=numbers[kept],
             per_object={"difficult": found.arrays["difficult"][objects[kept]]},
             notes=self.pairs.notes,
+            warnings=self.misspelt(names),
             flaws=flaws,
         )
 

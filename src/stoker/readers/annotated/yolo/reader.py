@@ -28,6 +28,7 @@ def read_yolo(
     split: str = "train",
     *,
     classes: Sequence[object] | None = None,
+    other_classes: str = "raise",
     masks: bool | None = None,
     trailing: str | Sequence[str] = (),
     missing: str = "raise",
@@ -45,13 +46,14 @@ def read_yolo(
     Args:
         source: The data.yaml or obj.data, or the dataset's folder, as a path or a URL.
         split: Which split to read. "val", "valid" and "validation" are the same. A folder without splits is "train".
-        classes: The class names in the order that is to number them. An object of another class is refused.
+        classes: The class names in the order that is to number them.
+        other_classes: "drop" leaves out the objects that are not of the `classes`.
         masks: Whether to give `masks`, which are drawn only for batches that want them. By default they are given if
             every object is a polygon. With True, the mask of a box among polygons is its rectangle.
         trailing: What follows the shape in each row, as in saved predictions: "confidence", "track", or both in their
             order. Each becomes a column. An object without a track has -1.
-        missing: "drop" leaves out objects that are not of the `classes`, and the lines of a split's list whose picture
-            is not there. It also lets any number of label files lack their picture.
+        missing: "drop" leaves out the lines of a split's list whose picture is not there, and lets any number of
+            label files lack their picture.
         mode: "RGB" or "L" gives uint8. None keeps the stored channels and type.
         exif: False keeps photos as they are stored, for labels that were drawn so. By default they are upright.
         fast_decode: Decode a JPEG smaller if it is at least twice the size of its resized output, which changes
@@ -64,7 +66,8 @@ def read_yolo(
     trailing = (trailing,) if isinstance(trailing, str) else tuple(dict.fromkeys(trailing))
     for name in trailing:
         one_of("trailing", name, TRAILING)
-    labels = _YoloLabels(folder_at(source), "train" if split is None else split, missing, classes, masks, trailing)
+    split = "train" if split is None else split
+    labels = _YoloLabels(folder_at(source), split, missing, classes, other_classes, masks, trailing)
     return labels.dataset(viewing, local_copy)
 
 
@@ -103,7 +106,7 @@ class _YoloLabels(Labels):
         names = pairs.classes or list(map(str, range(found["labels"].max(initial=-1) + 1)))
         if self.classes is not None:
             labels = numbers_among(self.classes, names)[found["labels"]]
-            for at in np.flatnonzero(labels < 0) if self.missing != "drop" else ():
+            for at in np.flatnonzero(labels < 0) if self.other_classes != "drop" else ():
                 place = f"{pairs.labels.locate(found['files'][at])}, line {found['lines'][at]}"
                 flaws.refuse("class", place, not_among(self.classes, names[found["labels"][at]]))
             points = found.pop("points")[(labels >= 0).repeat(found["point_counts"])]
@@ -119,6 +122,7 @@ class _YoloLabels(Labels):
             keypoints=found.get("keypoints"),
             flip_pairs=said.flip_pairs,
             notes=pairs.notes,
+            warnings=self.misspelt(names),
             flaws=flaws,
             **self._outlines(found["points"], found["point_counts"], found["boxes"]),
         )
