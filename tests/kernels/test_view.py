@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from stoker.kernels.levels import bytes_of
 from stoker.kernels.pictures import Decoded
 from stoker.kernels.view import View
 from stoker.kernels.warp import warp
@@ -67,3 +68,11 @@ def test_a_canvas_that_is_cropped_is_never_made():
     view.resize([[1], [1]], "bilinear")
 
     assert view.pixels()[0].tolist() == [[[1, 2, 3]]]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_turned_grey_picture_goes_to_the_kernels_without_gaps(channels):
+    picture = np.broadcast_to(np.arange(35, dtype=np.uint16).reshape(5, 7).T[..., None], (7, 5, channels))
+
+    assert bytes_of(picture).flags.c_contiguous
+    assert np.array_equal(bytes_of(picture).view(np.uint16), picture)

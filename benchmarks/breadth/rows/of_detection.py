@@ -1,5 +1,6 @@
 """The recipes of detectors, from JPEGs with boxes to batches."""
 
+import math
 import random
 from functools import partial
 from pathlib import Path
@@ -134,8 +135,9 @@ def mosaic(degrees: int, side: int, folder: Path) -> Contest:
 
     steps = [T.Mosaic(side, scale=0.5, translate=0.1, output_size=side)]
     if degrees:
-        turn = T.RandomAffine(degrees, (0.05, 0.05), (0.5, 1.5), interpolation="bilinear", fill=114)
-        steps = [T.Mosaic(side), turn, T.CenterCrop(side)]
+        wider = math.ceil(side * (math.cos(math.radians(degrees)) + math.sin(math.radians(degrees))))
+        zoomed = T.Mosaic(side, scale=0.5, translate=0.1 * side / wider, output_size=wider)
+        steps = [zoomed, T.RandomRotation(degrees, "bilinear", fill=114), T.CenterCrop(side)]
     data = data.transform(*steps, T.RandomHorizontalFlip(), T.SanitizeBoundingBoxes(2))
     return contest(data, [("OpenCV", None)], item)
 

@@ -57,12 +57,10 @@ class Outlines(Deferred):
         return cls.of(arrays, np.array([array.shape[1:] if array.ndim == 3 else (0, 0) for array in arrays]).T)  # type: ignore[arg-type]
 
     @classmethod
-    def overlaid(cls, columns: Sequence[Any]) -> "Outlines":
-        """For each sample, its objects in the first column, then those in the second, and so on."""
-        first, *others = own = list(map(cls.around, columns))
-        if not all(np.array_equal(first.final, other.final) for other in others):
-            raise ValueError("masks are overlaid once they have one size.")
-        return cls([sum(layers, ()) for layers in zip(*(column.samples for column in own), strict=True)], first.final)
+    def overlaid(cls, columns: Sequence["Outlines"]) -> "Outlines":
+        """For each sample, its objects in the first column, then those in the second, and so on. Their sizes agree."""
+        samples = zip(*(column.samples for column in columns), strict=True)
+        return cls([sum(layers, ()) for layers in samples], columns[0].final)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -43,8 +43,8 @@ class Mosaic(Filling):
     drawn from the whole dataset, so split it before this transform.
 
     The recipes then zoom, shift and crop the canvas: `Mosaic(640, scale=0.5, translate=0.1, output_size=640)`. That
-    resamples each image once, and decodes only what shows. To rotate or shear too, leave those three out, and go on
-    with `RandomAffine` and `CenterCrop`.
+    resamples each image once, and decodes only what shows. To rotate too, keep enough for the corners, and go on with
+    `RandomRotation` and `CenterCrop`: 640 pixels that turn by 10 degrees need 640 * (cos 10 + sin 10), or 742.
 
     Args:
         size: What each image is made to fit: one number, or (height, width).

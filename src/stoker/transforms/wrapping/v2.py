@@ -61,7 +61,6 @@ class WithObjects:
         if isinstance(kind, Keypoints):
             return self._keypoints(name, target)
         if isinstance(kind, Boxes):
-            _check_format(target[name].format)
             return values.astype(np.float32)
         if isinstance(kind, ObjectMasks):
             # A fill that was meant for the image is no part of an object.
@@ -93,6 +92,9 @@ class WithObjects:
             )
 
         def leaf(image: Any, target: Target) -> Any:
+            # Indexing leaves plain tensors, which no transform would move.
+            for name in [name for name in self._placed if not isinstance(target[name], self._types.TVTensor)]:
+                target = target | self._handed_over(name, as_array(target[name]), v2.functional.get_size(image))
             if kind is v2.SanitizeBoundingBoxes:
                 # Its `labels_getter` would miss some of the columns.
                 limits = {"min_size": part.min_size, "min_area": part.min_area}
@@ -103,27 +105,18 @@ class WithObjects:
                 # It would look for ever, unless it may draw an overlap of 1.
                 return image, target
             image, target = self._with_points(part, image, target) if self._points else part(image, target)
-            for name in self._placed:
-                # Indexing gives a plain tensor, which the next transform would not move.
-                if not isinstance(target[name], self._types.TVTensor):
-                    target = target | self._handed_over(name, as_array(target[name]), v2.functional.get_size(image))
-            if getattr(target[anchor], "format", None) is not self._types.BoundingBoxFormat.XYXY:
+            if not isinstance(boxes := target[anchor], self._types.BoundingBoxes):
                 return image, target
+            _check_format(boxes.format)
             # A box that was cropped to a line would have an area again after a rotation.
-            boxes = as_array(target[anchor])
-            return image, self._kept(target, self._torch.from_numpy((boxes[:, 2:] > boxes[:, :2]).all(axis=1)))
+            return image, self._kept(target, (boxes[:, 2:] > boxes[:, :2]).all(dim=1))
 
         leaf.__name__ = describe(part)
         return leaf
 
     def _kept(self, target: Target, valid: Any) -> Target:
-        if valid.all():
-            return target
-        kept = {name: target[name][valid] for name in (*self._group.kinds, *map(_VISIBILITY.format, self._points))}
-        for name in kept:
-            if isinstance(target[name], self._types.TVTensor):
-                kept[name] = self._types.wrap(kept[name], like=target[name])
-        return target | kept
+        names = () if valid.all() else (*self._group.kinds, *map(_VISIBILITY.format, self._points))
+        return target | {name: target[name][valid] for name in names}
 
     def _with_points(self, part: Any, image: Any, target: Target) -> Any:
         # Its flips have the centre of the first pixel at 0, and all else has it at 0.5.
