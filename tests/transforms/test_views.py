@@ -425,3 +425,18 @@ def test_a_mask_that_names_no_image_goes_with_the_only_view():
     batch = whole_batch(data, T.RandomCrop(8))
 
     np.testing.assert_array_equal(batch["mask"], batch["a"][..., 0])
+
+
+def test_each_view_is_cropped_by_its_own_boxes():
+    painted = np.zeros((COUNT, 40, 40, 3), np.uint8)
+    painted[:, 10:30, 15:25] = 255
+    boxes = np.tile(np.float32([15, 10, 25, 30]), (COUNT, 1, 1))
+    data = dataset(painted, boxes=boxes).cast(boxes=stoker.Boxes())
+
+    samples = list(data.transform(T.Views(a=[], b=[]), T.RandomApply([T.RandomIoUCrop()], 1)))
+
+    assert any(sample["a"].shape != sample["b"].shape for sample in samples)
+    for sample, name in ((sample, name) for sample in samples for name in "ab"):
+        for left, top, right, bottom in sample[f"{name}_boxes"].astype(int):
+            assert sample[name][top:bottom, left:right].min() == 255
+            assert sample[name].sum() == sample[name][top:bottom, left:right].sum()

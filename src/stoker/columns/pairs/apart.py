@@ -11,6 +11,7 @@ from stoker.columns.belonging import followers_of
 from stoker.columns.deferred import Stacked
 from stoker.columns.further_rows import Draws, Upstream
 from stoker.columns.kinds import Image, Mask, Plain, Raster, Volume
+from stoker.columns.objects.groups import groups_of
 from stoker.columns.pairs.kinds import Unrelated, UnrelatedVolume
 from stoker.columns.running import Bound, Nested, Wanted
 from stoker.columns.schema import Schema
@@ -29,26 +30,27 @@ def bound_to(step: Step, schema: Schema) -> Action:
         return step.bind(schema)
     stacks = {name: kind for name, kind in schema.items() if isinstance(kind, ImageStack)}
     flat = Schema({**schema, **{name: kind.view for name, kind in stacks.items()}}, schema)
-    traits = [traits_of(part) for part in within([step])]
-    # Another library's transform takes one image, so it is bound to each in turn.
-    is_wrapped = any(own.code for own in traits) and not any(own.mixes for own in traits)
-    if is_wrapped and not any(getattr(part, "columns", None) for part in within([step])):
+    parts = list(within([step]))
+    is_wrapped = any(traits_of(part).code for part in parts) and not any(traits_of(part).mixes for part in parts)
+    if _takes_one(parts, is_wrapped, schema):
         families = _families(schema, apart, {})
         # Each sees the plain columns too, among which may be boxes that were never cast.
         plain = families[""].intersection(schema.named(Plain)).difference(followers_of(schema, schema.named(Image)))
-        parts = {name: Schema({n: flat[n] for n in flat if n in own | plain}, flat) for name, own in families.items()}
-        actions = {name: step.bind(own) for name, own in parts.items() if own.named(Image)}
+        seen = {name: Schema({n: flat[n] for n in flat if n in own | plain}, flat) for name, own in families.items()}
+        actions = {name: step.bind(own) for name, own in seen.items() if own.named(Image)}
     else:
         action = step.bind(schema)
-        written = [name for name in apart if name in (action.writes or ())]
-        if not written or not (is_wrapped or action.deferred or (action.columnwise and not stacks)):
+        written = tuple(name for name in apart if name in (action.writes or ()))
+        stacked = [name for name in written if name in stacks]
+        if not (action.deferred or is_wrapped if stacked else written and action.columnwise):
             return action
-        if stacked := [name for name in written if name in stacks]:
-            action = _for_views(step, action, flat, stacked, is_wrapped)
-        elif not action.columnwise:
-            return action
-        families = _families(schema, tuple(written), action.guides or {})
-        actions = dict.fromkeys(families, action)
+        if stacked and (not (action.columnwise or is_wrapped) or Bound("", action).asks_for_rows):
+            raise DataError(
+                f"{describe(step)} cannot act on {stacked[0]!r}, which stacks several views. "
+                "Put it in the chains of T.Views, or name other images in columns=."
+            )
+        families = _families(schema, written, action.guides or {})
+        actions = dict.fromkeys(families, step.bind(flat) if stacked else action)
     writes = {name: kind for action in actions.values() for name, kind in (action.writes or {}).items()}
     writes |= {name: kind.with_view(writes[name]) for name, kind in stacks.items() if name in writes}
     if followed := [name for name in stacks if len(families.get(name, ())) > 1]:
@@ -61,13 +63,14 @@ def bound_to(step: Step, schema: Schema) -> Action:
     return replace(first, run=run, reads=first.reads and reads, writes=writes, guides=guides, further=0)
 
 
-def _for_views(step: Step, action: Action, flat: Schema, stacked: list[str], is_wrapped: bool) -> Action:
-    if not (action.columnwise or is_wrapped) or Bound("", action).asks_for_rows:
-        raise DataError(
-            f"{describe(step)} cannot act on {stacked[0]!r}, which stacks several views. "
-            "Put it in the chains of T.Views, or name other images in columns=."
-        )
-    return step.bind(flat)
+def _takes_one(parts: list[Any], is_wrapped: bool, schema: Schema) -> bool:
+    """Whether a step acts on one image and was not told which: another library's, or a crop that goes by boxes."""
+    if any(getattr(part, "columns", None) or getattr(part, "boxes", None) for part in parts):
+        return False
+    if is_wrapped or not any(describe(part) == "RandomIoUCrop" for part in parts):
+        return is_wrapped
+    boxed = {group.image for group in groups_of(schema)}
+    return all(name in boxed or schema[name].of for name in schema.named(Image))
 
 
 def _families(schema: Schema, apart: tuple[str, ...], guides: Any) -> dict[str, frozenset[str]]:

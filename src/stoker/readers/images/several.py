@@ -16,7 +16,8 @@ from stoker.dataset.nodes.node import Node
 from stoker.dataset.nodes.rows import Rows
 from stoker.readers.images.files import ImageFiles
 from stoker.readers.images.format import PICTURES
-from stoker.readers.images.paired import pair_by_name, with_pair, without_pairs
+from stoker.readers.images.pair_names import pair_by_name, without_pairs
+from stoker.readers.images.paired import with_pair
 from stoker.readers.images.table import names_and_files, without_secrets
 from stoker.readers.images.undecodable import find_pictures
 from stoker.readers.picture_modes import MODES
