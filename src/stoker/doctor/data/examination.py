@@ -1,6 +1,7 @@
 """An examination: opening the data, and running every check on it."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,8 @@ class Examination:
             and any("path" in p.schema and p.heavy and not p.groups for p in self.parts)
         ):
             self._opener.findings += _unchecked_tables(os.fspath(data))
-        if _is_path(data) and os.path.isdir(data):
+        # Whoever names the folder of annotations expects no pictures in it.
+        if _is_path(data) and os.path.isdir(data) and Path(data).name.lower() != "annotations":
             self._opener.findings += _lone_annotations(self.parts)
         if group is not None and self.parts and not any(part.role == "held out" for part in self.parts):
             raise ValueError("a group is compared between training and validation, so it needs a validation set.")
