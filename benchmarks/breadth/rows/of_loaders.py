@@ -2,13 +2,14 @@
 
 import os
 import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
 import torch
+from pycocotools.coco import COCO
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import TensorDataset
 from torchvision.ops import box_convert
@@ -199,7 +200,7 @@ def on_ray(width, folder):
 
 
 #: The number of pictures, their longest side, and the most objects in one.
-SCENES = {"64 pixels": (1024, 64, 8), "640 pixels": (64, 640, 60)}
+SCENES = {"64 pixels": (384, 64, 8), "640 pixels": (64, 640, 60)}
 MEAN, STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
@@ -307,3 +308,26 @@ def results(count, folder):
 
     ours = partial(loader.coco_results, batch, found)
     return Contest(partial(repeated, ours), {"Undoing the letterbox in torch": partial(repeated, by_hand)})
+
+
+@workload("A dataset as COCO's truth", "Loader.coco_truth", Goal.ONCE, {"4 an image": 8, "30": 60})
+def truth(most, folder):
+    data, _ = scenes(512, 96, most)
+    loader = stoker.Loader(data.transform(T.Letterbox(64)), 16, fields=stoker.Detection("torchvision"))
+
+    def by_hand():
+        made, images, objects = COCO(), [], []
+        for at, sample in enumerate(data):
+            images.append({"id": at, "height": sample["image"].shape[0], "width": sample["image"].shape[1]})
+            for (a, b, c, d), label in zip(sample["boxes"].tolist(), sample["labels"].tolist(), strict=True):
+                facts = {"bbox": [a, b, c - a, d - b], "area": (c - a) * (d - b), "iscrowd": 0}
+                objects.append({"id": len(objects) + 1, "image_id": at, "category_id": label, **facts})
+        made.dataset = {"images": images, "annotations": objects}
+        made.createIndex()
+        return made
+
+    def quietly(make):
+        with redirect_stdout(None):
+            return len(make().anns)
+
+    return Contest(partial(quietly, loader.coco_truth), {"A loop over the samples": partial(quietly, by_hand)})

@@ -4,7 +4,7 @@ import pytest
 import stoker
 from stoker import transforms as T
 from stoker.core.nested import map_leaves
-from tests.loading.detection.scenes import BOXES, SIZES, loader_of, painted, pictures, scenes
+from tests.loading.detection.scenes import BOXES, LABELS, SIZES, loader_of, painted, pictures, scenes
 
 STYLES = ("torchvision", "transformers", "yolo")
 
@@ -55,6 +55,19 @@ def test_boxes_without_area_are_left_out():
     data = scenes().map(lambda sample: {"boxes": np.minimum(sample["boxes"], 40)}, reads="boxes")
 
     assert first(data)[1][0]["labels"].tolist() == [1]
+
+
+def test_boxes_that_no_step_has_clipped_are_clipped():
+    boxes = [[[200, 0, 300, 9], [-5, 20, 150, 70]], [], [[8, 12, 40, 52]]]
+    data = stoker.from_arrays(image=pictures(), boxes=boxes, labels=LABELS, masks=list(map(painted, range(3))))
+    data = data.cast(image=stoker.Image(), boxes=stoker.Boxes(), masks=stoker.ObjectMasks())
+    data = data.cast(labels=stoker.PerObject(classes=["cat", "dog"]))
+
+    target, shares = first(data)[1][0], first(data, "transformers")["labels"][0]["boxes"]
+
+    assert (target["boxes"].tolist(), target["labels"].tolist()) == ([[0, 20, 100, 40]], [2])
+    np.testing.assert_array_equal(target["masks"], painted(0)[1:])
+    assert shares.tolist() == [[0.5, 0.75, 1, 0.5]]
 
 
 @pytest.mark.parametrize(

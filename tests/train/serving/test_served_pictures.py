@@ -159,6 +159,18 @@ def test_a_bundle_of_an_image_folder_opens_files_as_torchvision_does(files, tmp_
     assert bundle.predict(deep).tolist() == [np.ravel(Image.open(deep).convert("RGB")).tolist()]
 
 
+def test_a_bundle_without_a_reader_predicts_for_every_picture_of_an_annotated_folder(tmp_path):
+    for level, split in enumerate(["train", "val"]):
+        for sort in ("images", "labels"):
+            (tmp_path / "set" / sort / split).mkdir(parents=True)
+        Image.new("L", (1, 1), level).save(tmp_path / "set/images" / split / "a.png")
+        (tmp_path / "set/labels" / split / "a.txt").write_text("0 0.5 0.5 0.2 0.2")
+    (tmp_path / "set/data.yaml").write_text("train: images/train\nval: images/val\nnames: [cat]")
+    data = stoker.from_arrays(image=np.zeros((2, 1, 1, 1), np.uint8)).cast(image=stoker.Image())
+
+    assert load(export(Echo(), data, tmp_path / "out")).predict(tmp_path / "set").tolist() == [[0], [1]]
+
+
 def test_a_hugging_face_transform_of_pictures_is_refused(files):
     cropped = hugging(files).with_transform(lambda rows: {"image": [one.crop((0, 0, 8, 8)) for one in rows["image"]]})
     numbers = hugging(files).with_transform(lambda rows: {"width": [one.width for one in rows["image"]]})

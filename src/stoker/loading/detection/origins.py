@@ -35,7 +35,11 @@ def moved(values: Any, before: Array, matrix: Array, after: Array) -> Array:
 def sized(values: Any, sizes: Array) -> Array:
     """A copy of origins, for images that turn out to have these sizes."""
     origins = np.array(values)
-    np.copyto(origins[:, ORIGINAL], sizes, where=origins[:, SIZE] == 0)
-    origins[((origins[:, SIZE] != sizes) & (origins[:, SIZE] != 0)).any(axis=1), TRAIL] = MOVED
-    origins[:, SIZE] = sizes
+    known = origins[:, SIZE]
+    if not known.any():
+        origins[:, ORIGINAL] = sizes
+    elif (known != sizes).any():
+        np.copyto(origins[:, ORIGINAL], sizes, where=known == 0)
+        origins[((known != sizes) & (known != 0)).any(axis=1), TRAIL] = MOVED
+    known[...] = sizes
     return origins

@@ -4,7 +4,8 @@ A style packs a batch into a few flat arrays, which are quick to send to another
 into each sample's targets only after that.
 """
 
-from collections.abc import Mapping
+from array import array
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -74,21 +75,14 @@ class Style:
     has_background = keeps_crowds = False
     #: What `predicted` takes, in words.
     takes: ClassVar[str]
-
-    def packed(self, targets: Targets) -> tuple[Any, Batch]:
-        """The images, and all the rest."""
-        raise NotImplementedError
-
-    def arranged(self, images: Any, packed: Batch) -> Any:
-        """The model's batch, from what `packed` gave. Its arrays may be any framework's by now."""
-        raise NotImplementedError
-
-    def origins(self, batch: Any) -> Any:
-        raise NotImplementedError
-
-    def predicted(self, prediction: Any, size: Array) -> dict[str, Array]:
-        """One sample's `boxes` in pixels of an image of this size, `labels`, `scores`, and any keypoints or masks."""
-        raise NotImplementedError
+    #: Gives the images, and all the rest.
+    packed: Callable[[Targets], tuple[Any, Batch]]
+    #: Gives the model's batch, from those two. Their arrays may be any framework's by now.
+    arranged: Callable[[Any, Batch], Any]
+    #: Finds each sample's origin in the model's batch.
+    origins: Callable[[Any], Any]
+    #: Gives one sample's `boxes` in pixels of an image of some size, `labels`, `scores`, and any keypoints or masks.
+    predicted: Callable[[Any, Array], dict[str, Array]]
 
 
 class Torchvision(Style):
@@ -186,12 +180,13 @@ def _numbers(values: Any) -> Array:
 
 
 def _packed(targets: Targets, objects: Batch, **each: Any) -> Batch:
-    masks = {} if targets.masks is None else {"masks": targets.masks}
-    return {"counts": targets.counts, "objects": objects, "each": {**masks, **each, "origin": targets.origins}}
+    each |= {"origin": targets.origins} | ({} if targets.masks is None else {"masks": targets.masks})
+    # Unlike a list, an array of counts is not searched for tensors on its way.
+    return {"counts": array("q", targets.counts), "objects": objects, "each": each}
 
 
 def _samples(packed: Batch) -> list[Batch]:
-    counts = packed["counts"]
+    counts = packed["counts"].tolist()
     columns = {
         name: flat.split_with_sizes(counts) if type(flat) is tensor_type() else split(flat, counts)
         for name, flat in packed["objects"].items()

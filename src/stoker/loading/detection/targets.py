@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.columns.deferred import realized
 from stoker.columns.kinds import Image, Kind
-from stoker.columns.objects.flat import flattened
+from stoker.columns.objects.flat import flattened, split
 from stoker.columns.objects.groups import Group, groups_of
 from stoker.columns.objects.kinds import Boxes, Keypoints, PerObject
 from stoker.columns.objects.masks import ObjectMasks
@@ -27,6 +27,8 @@ _LOWEST, _HIGHEST = -0.3, 1.5
 _UNSCALED = 100
 #: One in this many rows and columns of a float image is looked at for its range.
 _SPARSE = 16
+_CORNERS = np.array([1, 0, 1, 0])
+_TYPES = {"labels": np.int64, "iscrowd": np.int64, "keypoints": np.float32}
 
 
 class Targeting:
@@ -49,6 +51,8 @@ class Targeting:
         if labels := self.columns.get("labels"):
             self.names = list(names) if (names := kinds[labels].classes) and data.tree.keeps_classes(labels) else None
         self.shift = int(self.style.has_background and bool(self.names and self.names[0]))
+        is_plain = labels and not schema.stale and (kinds[labels].shape, kinds[labels].dtype) == ((None,), "int64")
+        self._doubts_labels = bool(labels) and not (is_plain and self.shift == self.style.has_background)
         ids = schema.get("image_id", Kind())
         self.has_ids = ids.shape == () and "int" in (ids.dtype or "")
         further = ["image_id"] * self.has_ids + ["path"] * (detection.style == "yolo" and "path" in schema)
@@ -67,17 +71,11 @@ class Targeting:
     def prepared(self, batch: Batch) -> Batch:
         """The columns that change before their pixels are made. It raises for samples that a model would mistake."""
         work.enter("Detection")
-        group, columns, style = self._group, self.columns, self.style
-        boxes = np.concatenate(group.checked(batch)[group.anchor]).reshape(-1, 4)
-        keep: Any = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        if "iscrowd" in columns and not style.keeps_crowds:
-            keep &= np.concatenate(batch[columns["iscrowd"]]) == 0
-        changed = {} if keep.all() else group.kept(batch, keep)
-        if masks := columns.get("masks"):
-            changed[masks] = realized(changed.get(masks, batch[masks]))
-        if "labels" in columns:
-            self._check_labels(np.concatenate(batch[columns["labels"]]))
-        images = batch[self.image]
+        self._group.checked(batch)
+        changed = {masks: realized(batch[masks])} if (masks := self.columns.get("masks")) else {}
+        if self._doubts_labels:
+            self._check_labels(np.concatenate(batch[self.columns["labels"]]))
+        style, images = self.style, batch[self.image]
         if style.normalisation and not (isinstance(images, Pending) and any(part.tone for part in images.parts)):
             changed[self.image] = Pending.around(images).toned("Detection", _tone(*style.normalisation))
         return changed
@@ -92,19 +90,7 @@ class Targeting:
 
     def packed(self, batch: Batch, images: Any, sizes: Array, rows: Array, valid: Array) -> tuple[Any, Batch]:
         """The images and the rest of a batch, as the style packs them."""
-        columns = dict(self.columns)
-        masks = None
-        if "masks" in columns:
-            # An empty list of masks has no size of its own.
-            sides = zip(batch[columns.pop("masks")], sizes.tolist(), strict=True)
-            masks = [own if len(own) else np.zeros((0, *size), np.uint8) for own, size in sides]
-        objects = {key: np.concatenate(batch[name]) for key, name in columns.items() if key != "boxes"}
-        boxes, counts = flattened(batch[columns["boxes"]])
-        labels = objects.pop("labels", np.zeros(len(boxes))).astype(np.int64) + self.shift
-        objects = {"boxes": boxes.reshape(-1, 4).astype(np.float32, copy=False), "labels": labels, **objects}
-        for key, dtype in {"keypoints": np.float32, "iscrowd": np.int64}.items():
-            if key in objects:
-                objects[key] = objects[key].astype(dtype, copy=False)
+        objects, masks, counts = self._objects(batch, sizes)
         origins = self.origins(batch, sizes, rows)
         origins[~valid, TRAIL] = NOT_REAL
         if "area" in objects:
@@ -120,6 +106,30 @@ class Targeting:
         origins = sized(batch[ORIGIN], sizes)
         origins[:, INDEX], origins.view(np.int64)[:, ID] = rows, batch["image_id"] if self.has_ids else rows
         return origins
+
+    def _objects(self, batch: Batch, sizes: Array) -> tuple[Batch, list[Array] | None, list[int]]:
+        """The objects that a model can learn from: their values end to end, each sample's masks, and their counts."""
+        objects = {key: flattened(batch[name])[0] for key, name in self.columns.items() if key != "masks"}
+        counts, masks = list(map(len, batch[self.columns["boxes"]])), None
+        # Without a geometric step, boxes are as they were written.
+        sides = sizes.astype(np.float32)[:, _CORNERS].repeat(counts, axis=0)
+        objects["boxes"] = boxes = np.minimum(np.maximum(objects["boxes"].reshape(-1, 4), 0), sides, dtype=np.float32)
+        objects["labels"] = (objects["labels"] if "labels" in objects else np.zeros(len(boxes))) + self.shift
+        for key in objects.keys() & _TYPES:
+            objects[key] = objects[key].astype(_TYPES[key], copy=False)
+        if "masks" in self.columns:
+            # An empty list of masks has no size of its own.
+            pairs = zip(batch[self.columns["masks"]], sizes.tolist(), strict=True)
+            masks = [own if len(own) else np.zeros((0, *size), np.uint8) for own, size in pairs]
+        has_extent: Any = boxes[:, 2:] > boxes[:, :2]
+        if "iscrowd" in objects and not self.style.keeps_crowds:
+            has_extent[objects["iscrowd"] != 0] = False
+        if has_extent.all():
+            return objects, masks, counts
+        keep = has_extent.all(axis=1)
+        flags = split(keep, counts)
+        masks = masks and [own if kept.all() else own[kept] for own, kept in zip(masks, flags, strict=True)]
+        return {key: flat[keep] for key, flat in objects.items()}, masks, [int(kept.sum()) for kept in flags]
 
     def _check_type(self, dtype: np.dtype[Any]) -> None:
         if self.style.normalisation is None and dtype != np.uint8:

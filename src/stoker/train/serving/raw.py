@@ -18,7 +18,7 @@ from stoker.dataset.dataset import Dataset
 from stoker.dataset.joining.row_names import where
 from stoker.dataset.joining.unmatched import files_named
 from stoker.readers.arrays import from_arrays
-from stoker.readers.detect import format_of
+from stoker.readers.detect import format_by_files
 from stoker.readers.foreign import from_dataset
 from stoker.readers.foreign.huggingface import HuggingFace, gives_its_table, is_huggingface
 from stoker.readers.images.format import PICTURES
@@ -124,7 +124,7 @@ def _from_paths(paths: Any, recipe: Recipe, root: Any) -> Dataset:
     # One format of arrays may stand for another.
     if (trained := format_of_recipe(recipe)) and not trained.named_arrays:
         return read_files(trained, paths, recipe)
-    format = format_of(paths)
+    format = format_by_files(paths)
     if format is TABLES:
         return _from_table(paths, recipe, root)
     name, *others = recipe.columns
