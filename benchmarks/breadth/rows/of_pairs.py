@@ -25,7 +25,7 @@ def written(folder, count, side, format):
     "Patches for super-resolution, from pairs of PNGs",
     "read_images",
     Goal.OWN,
-    {"64 pixels": (1024, 16), "1,024": (32, 256)},
+    {"64 pixels": (512, 16), "1,024": (16, 256)},
 )
 def super_resolution(size, folder):
     (count, side), crop = size, min(size[1] // 2, 48)
