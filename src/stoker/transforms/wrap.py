@@ -13,9 +13,10 @@ import numpy as np
 
 from stoker.columns.action import Action
 from stoker.columns.belonging import followers_of
-from stoker.columns.kinds import Image, Mask, follows
+from stoker.columns.kinds import Image, Kind, Mask, follows
 from stoker.columns.objects.groups import Group, groups_of
 from stoker.columns.objects.kinds import Objects
+from stoker.columns.pairs.kinds import Paired
 from stoker.columns.records import HORIZONTAL, Flip
 from stoker.columns.schema import Schema
 from stoker.columns.traits import Traits
@@ -35,6 +36,7 @@ from stoker.transforms.geometry.alignment import check_movable, check_same_shape
 from stoker.transforms.geometry.moving import Moving
 from stoker.transforms.targets import column_names, targets
 from stoker.transforms.wrapping import albumentations, v2
+from stoker.transforms.wrapping.pairs import WithPairs, check_not_parted
 
 _ALBUMENTATIONS, _V2 = "albumentations", "torchvision.transforms.v2"
 
@@ -46,6 +48,7 @@ class Wrap:
     Albumentations and torchvision v2 move a mask too, and the image's objects: their boxes, keypoints and masks.
     Those stay in stoker's formats, whichever the transform declares. An object that it drops or repeats does so in all
     its columns, and a mirror swaps the keypoints' `flip_pairs`. Their transforms of colour leave objects as they are.
+    Albumentations also takes the image's pairs from `paired=`, if they have its size and there are no objects.
     What comes back is made a channels-last array.
 
     Args:
@@ -81,10 +84,14 @@ class Wrap:
     def bind(self, schema: Schema) -> Action:
         pixels = self.columns and [name for name in self.columns if name not in schema.named(Objects)]
         names = targets(self, schema, pixels, Image, Mask)
-        images, masks = ([name for name in names if isinstance(schema[name], kind)] for kind in (Image, Mask))
         is_still = _leaves_objects(self.transform)
+        pairs = self._pairs(schema, names, is_still)
+        if not is_still and (_is_from(self.transform, _ALBUMENTATIONS) or _is_from(self.transform, "torchvision")):
+            check_not_parted(describe(self), schema, (*names, *pairs))
+        names = tuple(name for name in names if name not in pairs)
+        images, masks = ([name for name in names if isinstance(schema[name], kind)] for kind in (Image, Mask))
         group = None if is_still else self._objects(schema, images)
-        moved = tuple(group.kinds) if group else ()
+        moved = tuple(group.kinds) if group else tuple(pairs)
         if self.columns is None and not is_still:
             check_movable(self, schema)
             check_unfollowed(self, Schema({name: schema[name] for name in schema if name not in moved}), names)
@@ -101,13 +108,13 @@ class Wrap:
                 "torchvision.transforms.v2 or Albumentations, or if no pixel moves, "
                 f"use T.Wrap(transform, columns={images[0]!r})."
             )
-        names, caller = (*images, *masks), _Caller(self.transform, self.takes, group)
+        names, caller = (*images, *masks), _Caller(self.transform, self.takes, group, pairs)
         left = [name for name in followers_of(schema, names) if follows(schema[name]) and name not in moved]
 
         def samples(batch: Batch, keys: Keys) -> Batch:
             pictures, *others = (batch[name] for name in names)
             call, columns = caller.of_batch(keys), SampleColumns(len(keys))
-            given = group.checked(batch) if group else {}
+            given = group.checked(batch) if group else {name: batch[name] for name in pairs}
             objects = [{name: values[at] for name, values in given.items()} for at in range(len(keys))]
 
             def sample(at: int) -> None:
@@ -122,10 +129,12 @@ class Wrap:
                 image = _image(image, shape[-1])
                 if left and image.shape[:2] != shape[:2]:
                     raise Refusal(f"it changes the size of {names[0]!r}, and cannot move {left[0]!r} with it.")
-                columns.add(at, [(names[0], image)])
+                columns.add(
+                    at, [(names[0], image), *((n, _image(objects[at][n], batch[n][at].shape[-1])) for n in pairs)]
+                )
 
             LazyPictures(caller.takes_pillow(pictures[0])).each_sample(sample, len(keys), shared=True)
-            made = {name: columns.unconverted(name) for name in names}
+            made = {name: columns.unconverted(name) for name in (*names, *pairs)}
             if group is None:
                 return made
             # A flip of no sample clips the objects and drops the empty ones, as every step does.
@@ -136,11 +145,18 @@ class Wrap:
         def run(batch: Batch, keys: Keys) -> Batch:
             return self._code.run(lambda: samples(batch, keys), lambda: keys, 0)
 
-        writes = {name: replace(schema[name], shape=None, dtype=None) for name in names}
+        writes = {name: replace(schema[name], shape=None, dtype=None) for name in (*names, *pairs)}
         if group:
             after = Moving(describe(self), schema, names).kinds_after(2, lambda size: (None, None))
             writes |= {name: after[name] for name in moved}
         return Action(run, (*names, *moved), writes, random=True)
+
+    def _pairs(self, schema: Schema, names: Sequence[str], is_still: bool) -> dict[str, Kind]:
+        """The image's pairs that it is to change with it."""
+        if not _is_from(self.transform, _ALBUMENTATIONS) or (schema.named(Objects) and not is_still):
+            return {}
+        asked = schema if self.columns is None and not is_still else names
+        return {name: schema[name] for name in schema.named(Paired) if name in asked and schema[name].of in names}
 
     def _objects(self, schema: Schema, images: Sequence[str]) -> Group | None:
         """The objects that it is to move."""
@@ -166,8 +182,8 @@ class Wrap:
 
 
 class _Caller:
-    def __init__(self, transform: Any, takes: str | None, group: Group | None) -> None:
-        self._transform, self._takes, self._group = transform, takes, group
+    def __init__(self, transform: Any, takes: str | None, group: Group | None, pairs: dict[str, Kind]) -> None:
+        self._transform, self._takes, self._group, self._pairs = transform, takes, group, pairs
         self._by_name = _is_from(transform, _ALBUMENTATIONS)
         self._copies = threading.local()
         self._with_objects = v2.WithObjects(transform, group) if group and not self._by_name else None
@@ -193,7 +209,8 @@ class _Caller:
         # Albumentations keeps its generators and its last draw on the transform, so each thread has a copy.
         if not hasattr(self._copies, "transform"):
             group, given = self._group, self._transform
-            self._copies.transform = albumentations.WithObjects(given, group) if group else copy.deepcopy(given)
+            own = WithPairs(given, self._pairs) if self._pairs else copy.deepcopy(given)
+            self._copies.transform = albumentations.WithObjects(given, group) if group else own
         transform = self._copies.transform
         # `set_random_seed` would give each part the same stream, and two flips would always agree.
         if hasattr(transform, "set_random_state"):

@@ -37,7 +37,8 @@ def bound_to(step: Step, schema: Schema) -> Action:
         # Each sees the plain columns too, among which may be boxes that were never cast.
         plain = families[""].intersection(schema.named(Plain)).difference(followers_of(schema, schema.named(Image)))
         seen = {name: Schema({n: flat[n] for n in flat if n in own | plain}, flat) for name, own in families.items()}
-        actions = {name: step.bind(own) for name, own in seen.items() if own.named(Image)}
+        steps = {name: _narrowed(step, own) for name, own in seen.items() if own.named(Image)}
+        actions = {name: own.bind(seen[name]) for name, own in steps.items() if own}
     else:
         action = step.bind(schema)
         written = tuple(name for name in apart if name in (action.writes or ()))
@@ -64,13 +65,20 @@ def bound_to(step: Step, schema: Schema) -> Action:
 
 
 def _takes_one(parts: list[Any], is_wrapped: bool, schema: Schema) -> bool:
-    """Whether a step acts on one image and was not told which: another library's, or a crop that goes by boxes."""
+    """Whether a step can act on only one image: another library's, or a crop that goes by boxes."""
     if any(getattr(part, "columns", None) or getattr(part, "boxes", None) for part in parts):
-        return False
+        return is_wrapped and len(parts) == 1 and set(parts[0].columns) <= set(schema.named(Image))
     if is_wrapped or not any(describe(part) == "RandomIoUCrop" for part in parts):
         return is_wrapped
     boxed = {group.image for group in groups_of(schema)}
     return all(name in boxed or schema[name].of for name in schema.named(Image))
+
+
+def _narrowed(step: Any, schema: Schema) -> Any:
+    """The step for those of its `columns` that are here, if any are."""
+    if not getattr(step, "columns", None):
+        return step
+    return replace(step, columns=own) if (own := [name for name in step.columns if name in schema]) else None
 
 
 def _families(schema: Schema, apart: tuple[str, ...], guides: Any) -> dict[str, frozenset[str]]:
