@@ -354,3 +354,15 @@ def test_modes_settle_whether_a_grey_pair_is_a_picture(pairs, tmp_path):
     assert (type_after(pairs[0], "L"), type_after(tmp_path / "also", {"target": None})) == (np.float32, np.uint8)
     with pytest.raises(stoker.DataError, match="others are colour pictures"):
         stoker.read_images(pairs[0], paired={"depth": tmp_path / "mixed"})
+
+
+@pytest.mark.parametrize("dtype, suffix", [("uint16", "png"), ("float32", "tif")])
+def test_coarse_depths_are_not_blended_by_a_crop_that_ends_inside_their_pixels(pairs, tmp_path, dtype, suffix):
+    depth = (noise(0, 10, 10)[..., 0] > 127).astype(dtype) * 5000
+    for number in range(6):
+        saved(tmp_path / "depth" / f"{number}.{suffix}", depth)
+    data = stoker.read_images(pairs[0], paired={"depth": tmp_path / "depth"}).transform(T.RandomCrop(17))
+
+    depths = stoker.Loader(data, 6, fields="depth").batch(0, 0)
+
+    assert (depths.shape, depths.dtype, set(np.unique(depths))) == ((6, 7, 7, 1), dtype, {0, 5000})
