@@ -1,5 +1,6 @@
 """Rows in memory, padding, detectors' batches, each framework and each executor."""
 
+import gc
 import os
 import weakref
 from contextlib import ExitStack, redirect_stdout
@@ -302,8 +303,11 @@ def results(count, folder):
         return made
 
     def repeated(convert):
+        # One full collection takes five times as long as a turn, and falls to either side by chance.
+        gc.disable()
         for _ in range(repeats):
             convert()
+        gc.enable()
         return 16 * repeats
 
     ours = partial(loader.coco_results, batch, found)

@@ -79,6 +79,13 @@ def test_fixed_albumentations_transforms_are_undone(parts):
     assert plain(results_of(loader_of(data))) == DUE
 
 
+def test_origins_pass_through_the_users_code_in_other_processes():
+    data = scenes().map(dict).transform(T.Wrap(A.Compose([A.LongestMaxSize(50), A.PadIfNeeded(64, 64)])))
+
+    with loader_of(data, executor="processes", workers=1) as loader:
+        assert plain(results_of(loader)) == DUE
+
+
 def test_a_pair_beside_the_boxes_is_cropped_with_its_image(tmp_path):
     for name, picture in {"rgb": Image.new("RGB", (40, 20)), "depths": Image.new("I;16", (20, 10), 999)}.items():
         (tmp_path / name).mkdir()
@@ -102,7 +109,10 @@ def test_without_ids_images_are_numbered_by_their_rows_in_the_loaders_dataset():
 
 
 def test_the_truth_has_every_image_and_the_objects_that_transforms_drop():
-    data = scenes(further=True).transform(T.RandomCrop(8), T.SanitizeBoundingBoxes(99), T.Normalize())
+    class OwnCrop(T.RandomCrop):
+        pass
+
+    data = scenes(further=True).transform(OwnCrop(16), T.RandomCrop(8), T.SanitizeBoundingBoxes(99), T.Normalize())
 
     truth = loader_of(data, "transformers").coco_truth()
 

@@ -67,8 +67,9 @@ class WayBack:
         if "image_id" in self._root.schema and not self._targeting.has_ids:
             ids[:] = self._root.read(indices, "image_id")["image_id"]
         backwards, paths = np.linalg.inv(forwards), np.array(list(map(self._root.locate, indices.tolist())), object)
-        boxes = moved_boxes(np.concatenate([own["boxes"].reshape(-1, 4) for own in found]), backwards[samples])
-        boxes = np.minimum(np.maximum(boxes, 0), sizes[:, [1, 0, 1, 0]][samples])
+        boxes = np.concatenate([own["boxes"].reshape(-1, 4) for own in found])
+        boxes = moved_boxes(boxes, backwards.repeat(counts, axis=0))
+        boxes = np.minimum(np.maximum(boxes, 0), sizes[:, [1, 0, 1, 0]].repeat(counts, axis=0))
         boxes[:, 2:] -= boxes[:, :2]
         columns = ids[samples], paths[samples], categories, boxes, np.concatenate([own["scores"] for own in found])
         results = [

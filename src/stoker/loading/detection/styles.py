@@ -136,7 +136,7 @@ class Transformers(Style):
         found = {name: _numbers(prediction[name]) for name in ("boxes", "labels", "scores")}
         # A box's centre lies in the image, and it is no larger than that.
         if found["boxes"].max(initial=0) > 2:
-            raise DataError(f"the predicted boxes are in pixels, and it is not known of what. Pass {self.takes}.")
+            raise DataError(f"the boxes were scaled by target_sizes, and would be scaled twice. Pass {self.takes}.")
         return {**found, "boxes": found["boxes"].reshape(-1, 4) * size[[1, 0, 1, 0]]}
 
 

@@ -78,7 +78,9 @@ def _rebuilt(node: Any, image: str, trace: Callable[[Node], Node], still: bool) 
     # Subclasses do more than their bases, as patches cut the images and a pair turns with its photo.
     kind, below = type(node), node.column_below(image)[0]
     if kind is Stepped:
-        if still and any(_writes(node, name) for name in below.schema.named(Image, Boxes)) and not node.is_users:
+        # What a map does is not known, and it may make the labels.
+        is_known = node.bound().action.writes is not None
+        if still and is_known and any(_writes(node, name) for name in below.schema.named(Image, Boxes)):
             return trace(below)
         is_plain = not _writes(node, image) or (not node.asks_for_rows and _gives_records(node.step))
         if (step := watched(node.step, below.schema, image) or (node.step if is_plain else None)) is None:
