@@ -10,6 +10,7 @@ from stoker.columns.kinds import Kind, Plain
 from stoker.columns.objects.groups import image_of, with_owner
 from stoker.columns.objects.kinds import Boxes, Objects, PerObject
 from stoker.columns.objects.uncast import check_sides, is_undeclared, kind_seen, left_behind, uncast_boxes
+from stoker.columns.pairs.apart import bound_to
 from stoker.columns.schema import Schema
 from stoker.core import work
 from stoker.core.errors import DataError, Refusal
@@ -73,7 +74,7 @@ def check_past(data: Training, name: str, kind: Kind) -> None:
 def _moves_pixels(step: Step, schema: Schema) -> bool:
     """Such a step refuses boxes that were never cast."""
     try:
-        step.bind(Schema({_PROBE: Plain((None, 4)), **schema}, schema))
+        bound_to(step, Schema({_PROBE: Plain((None, 4)), **schema}, schema))
     except DataError as error:
         return _PROBE in str(error) and isinstance(error, Refusal)
     return False

@@ -14,6 +14,7 @@ from stoker.columns.objects.conforming import items_of
 from stoker.columns.objects.groups import groups_of
 from stoker.columns.objects.kinds import Objects, PerObject
 from stoker.columns.objects.uncast import cast_call, is_like_boxes, kind_seen, may_be_per_object
+from stoker.columns.pairs.apart import bound_to
 from stoker.core.errors import DataError, Refusal
 from stoker.core.protocols import describe
 from stoker.core.values import Batch, evenly_spread, is_missing
@@ -40,7 +41,7 @@ def ready_for(step: Step, node: Node, count: int = _FEW_ROWS) -> Node:
     if isinstance(step, Declare) or not schema.named(Objects) or not type(step).__module__.startswith("stoker."):
         return node
     loose = [n for n, kind in schema.items() if may_be_per_object(kind) and (kind.shape != () or kind.dtype == "str")]
-    action = step.bind(schema) if loose or schema.open else None
+    action = bound_to(step, schema) if loose or schema.open else None
     moved = action.writes if action and (action.guides or action.random) else None
     anchors = [group.anchor for group in groups_of(schema) if group.anchor in moved] if moved else []
     # Only running the user's code shows which columns it adds.
