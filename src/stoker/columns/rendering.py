@@ -119,7 +119,7 @@ class Output:
             block = self._block
             if alike and block is not None and (block.shape[1:], block.dtype) == (shape, dtype):
                 return views_at(block[..., None] if self.is_mask else block, slots)
-            outs = [np.empty((*before, *size, *after), dtype) for size in sizes.T.tolist()]
+            outs = work.allocate_each([(*before, *size, *after) for size in sizes.T.tolist()], dtype)
             self._apart.update(zip(slots.tolist(), outs, strict=True))
         return [out[..., None] for out in outs] if self.is_mask else outs
 

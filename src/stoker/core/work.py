@@ -4,9 +4,11 @@ Readers and steps call the functions at the end of this file, which act on the b
 thread is making.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from itertools import accumulate, pairwise
 from threading import Lock, get_ident
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
@@ -159,6 +161,13 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """`np.empty`, in memory that an earlier batch has given back if there is any."""
     buffers = current().buffers
     return np.empty(shape, dtype) if buffers is None else buffers.empty(shape, dtype)
+
+
+def allocate_each(shapes: list[tuple[int, ...]], dtype: DTypeLike) -> list[Array]:
+    """Arrays of several shapes, in one block: only a few blocks are kept for reuse."""
+    stops = list(accumulate(map(math.prod, shapes), initial=0))
+    block = allocate((stops[-1],), dtype)
+    return [block[start:stop].reshape(shape) for shape, (start, stop) in zip(shapes, pairwise(stops), strict=True)]
 
 
 def checkpoint() -> None:
