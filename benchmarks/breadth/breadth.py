@@ -66,7 +66,8 @@ def rate(turn: Turn, clock) -> float:
 
 def measure(size: str, contest: Contest, rounds: int, clock) -> Result:
     ours = {"stoker": contest.ours} | ({"inline": contest.inline} if contest.inline else {})
-    counts = {name: turn() for name, turn in (ours | contest.plain).items()}
+    # torch's workers are forked before the others warm up, whose memory would else be copied again on its next use.
+    counts = {name: turn() for name, turn in reversed((ours | contest.plain).items())}
     if len(set(counts.values())) > 1:
         raise ValueError(f"the contenders do not do the same work: {counts}")
     turns, rates = ours | contest.plain, {name: [] for name in counts}

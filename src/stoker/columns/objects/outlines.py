@@ -10,7 +10,6 @@ import numpy as np
 from stoker.columns.deferred import Deferred, Draw, Recolour
 from stoker.columns.holding import GAUGE
 from stoker.columns.objects.drawing import Layer, draw
-from stoker.columns.objects.flat import split
 from stoker.columns.records import Record
 from stoker.core import work
 from stoker.core.errors import DataError, Refusal
@@ -119,10 +118,7 @@ class Outlines(Deferred):
         if (gauge := GAUGE.get()) is not None:
             gauge.expect(1, self._drawn_bytes())
         counts, sizes = self.counts(), self.final.T.tolist()
-        if sizes.count(sizes[0]) == len(sizes):
-            outs = split(work.allocate((sum(counts), *sizes[0]), np.uint8), counts)
-        else:
-            outs = [np.empty((count, *size), np.uint8) for count, size in zip(counts, sizes, strict=True)]
+        outs = work.allocate_each([(count, *size) for count, size in zip(counts, sizes, strict=True)], np.uint8)
         self._draw(outs)
         if gauge is not None:
             gauge.note([outs])
