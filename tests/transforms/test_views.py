@@ -376,7 +376,11 @@ def darkened(image):
 WRAPPED = T.Wrap(darkened, takes="array")
 
 
-@pytest.mark.parametrize("step", [WRAPPED, T.RandomApply([WRAPPED], 1), T.RandomErasing(1), T.RandAugment(6)], ids=str)
+@pytest.mark.parametrize(
+    "step",
+    [WRAPPED, T.RandomApply([WRAPPED], 1), T.RandomErasing(1), T.RandAugment(6)],
+    ids=lambda step: type(step).__name__,
+)
 def test_any_step_after_draws_anew_for_each_view(step):
     data = dataset(PICTURES).transform(T.Views(a=[], b=[], stack=[[], []]), step)
 
