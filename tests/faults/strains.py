@@ -124,8 +124,7 @@ def a_cache_that_is_harmed_or_blocked_changes_no_value(executor, folder):
 
     with Loader(data, 3, fields="low", executor=executor, workers=1) as loader, warnings.catch_warnings():
         warnings.simplefilter("ignore", StokerWarning)
-        # A loop would go on to prefetch the next epoch, and a batch is lost if its cache is cut while it is read.
-        before = np.concatenate([loader.batch(0, n) for n in range(len(loader))])
+        before = np.concatenate(list(loader))
         for home in homes[:3]:
             HARMS[home](next((folder / home).glob("*.stoker-cache")))
         other = next((folder / "other").glob("*.stoker-cache"))

@@ -1,6 +1,7 @@
 """A cache's key is the same in every run, and yet other values are not served under it."""
 
 import contextlib
+import os
 import subprocess
 import sys
 from functools import partial
@@ -106,3 +107,20 @@ def test_nor_are_those_of_a_remote_file(tmp_path):
         values(old.cache())
 
     assert values(stoker.read_npy(url).cache()) == [3, 4]
+
+
+@pytest.mark.filterwarnings("ignore::stoker.StokerWarning")
+@pytest.mark.parametrize("lost", [100, 50_000])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_file_that_was_cut_and_has_since_left_its_path_changes_no_value(tmp_path, lost, is_replaced):
+    rows = np.arange(1.0, 8001).reshape(8, 1000)
+    data = stoker.from_arrays(x=rows).cache(tmp_path)
+    assert values(data) == values(data) == rows.ravel().tolist()
+    (file,) = tmp_path.glob("*.stoker-cache")
+
+    os.truncate(file, file.stat().st_size - lost)
+    file.unlink()
+    if is_replaced:
+        values(stoker.from_arrays(x=rows).cache(tmp_path))
+
+    assert values(data) == rows.ravel().tolist()

@@ -57,7 +57,7 @@ class RowFile:
             # While the file is mapped, no other can get its number.
             self._status = os.fstat(file.fileno())
             self._map, table = self._mapped(file), self._mapped(file, _table_end(count))
-        self._end, self._intact = len(self._map), True
+        self._end, self._intact, self._has_path = len(self._map), True, True
         self._table = np.frombuffer(table, _ENTRY, count, _HEAD_BYTES)
         self._starts = self._table["start"].view("<i8")
         #: The start and size of each row whose checksum this process has found right.
@@ -69,10 +69,15 @@ class RowFile:
         end = size = self._end
         try:
             status = os.stat(self.path)
-            if os.path.samestat(status, self._status):
-                size = status.st_size
         except OSError:
-            pass
+            status = None
+        if status and os.path.samestat(status, self._status):
+            size = status.st_size
+        elif self._has_path:
+            # Its size is no longer to be had, and it may have been cut before it was deleted or replaced.
+            # A page that is gone breaks the map when it is touched. A cut within one shows in the checksums.
+            self._checked[:], _ = 0, self._map[-1]
+            self._has_path = False
         for held in self._maps:
             if (memory := held()) is not None and memory.broken:
                 self._intact = False
