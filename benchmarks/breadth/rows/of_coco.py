@@ -41,17 +41,17 @@ def opening(pictures, folder, is_first):
     return Contest(ours, {"pycocotools": lambda: len(quietly(COCO, path).imgs)})
 
 
-@workload("read_coco, the first opening", "read_coco", Goal.ONCE, PICTURES)
+@workload("`read_coco`, the first opening", "read_coco", Goal.ONCE, PICTURES)
 def first_opening(pictures, folder):
     return opening(pictures, folder, True)
 
 
-@workload("read_coco, reopening", "read_coco", Goal.ONCE, PICTURES)
+@workload("`read_coco`, reopening", "read_coco", Goal.ONCE, PICTURES)
 def reopening(pictures, folder):
     return opening(pictures, folder, False)
 
 
-@workload("read_coco, resized with boxes", "read_coco", Goal.OWN, {"64x64": (64, 512), "512x512": (512, 96)})
+@workload("`read_coco`, resized with boxes", "read_coco", Goal.OWN, {"64x64": (64, 512), "512x512": (512, 96)})
 def resized(size, folder):
     side, pictures = size
     path, half = written(folder, pictures, side), (side // 2, side // 2)

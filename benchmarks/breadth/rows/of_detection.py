@@ -80,7 +80,7 @@ def beside_torchvision(recipe, width: int, folder: Path) -> Contest:
 
 for title, covers, recipe in [
     ("SSD's recipe", ("T.RandomPhotometricDistort", "T.RandomZoomOut", "T.RandomIoUCrop"), ssd),
-    ("large-scale jitter", ("T.ScaleJitter", "T.SanitizeBoundingBoxes"), large_scale_jitter),
+    ("Large-scale jitter", ("T.ScaleJitter", "T.SanitizeBoundingBoxes"), large_scale_jitter),
     ("DETR's multi-scale recipe", "T.RandomShortestSize", multi_scale),
 ]:
     workload(title, covers, Goal.OWN, WIDTHS)(partial(beside_torchvision, recipe))

@@ -122,7 +122,7 @@ def vocabulary(size, folder):
     return first_epoch(stoker.read_table(frame), [T.Vocabulary("text")], prepared, collate_fn=padded)
 
 
-@workload("photos with a table of boxes", ("T.Stack", "Dataset.cast"), Goal.OWN, {"160x120": 160, "640x480": 640})
+@workload("Photos with a table of boxes", ("T.Stack", "Dataset.cast"), Goal.OWN, {"160x120": 160, "640x480": 640})
 def table_of_boxes(width: int, folder: Path) -> Contest:
     paths, boxes, labels, _ = annotated(width, folder)
     corners, side, classes = ["xmin", "ymin", "xmax", "ymax"], width // 2, [f"class {n}" for n in range(80)]

@@ -67,5 +67,5 @@ def viewing(recipe, size: int, folder: Path) -> Contest:
     return beside_the_fastest(data, ways, item, batch_size, fields=tuple(views))
 
 
-for title, recipe in {"SimCLR's views": simclr, "FixMatch's views": fixmatch, "a stack of flips": flips}.items():
+for title, recipe in {"SimCLR's views": simclr, "FixMatch's views": fixmatch, "A stack of flips": flips}.items():
     workload(title, "T.Views", Goal.OWN, SIZES)(lambda size, folder, recipe=recipe: viewing(recipe, size, folder))
