@@ -364,3 +364,9 @@ def test_files_are_parsed_once_for_all_splits_and_again_when_one_changes(tmp_pat
 )
 def test_other_folders_of_pictures_are_not_taken_for_voc(tmp_path, files):
     assert format_of(write(tmp_path, files)).reader_name == "read_images"
+
+
+def test_a_folder_without_splits_is_for_training_and_no_other_split(tmp_path):
+    assert len(opened(tmp_path, xml(thing()), xml(thing("dog")), split="train")) == 2
+    with pytest.raises(stoker.DataError, match="has no split 'val'"):
+        stoker.read(tmp_path, split="val")

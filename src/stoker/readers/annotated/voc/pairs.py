@@ -25,7 +25,8 @@ class Pairs:
     def __init__(self, layout: Layout, split: str | None, missing: str) -> None:
         self.layout, self._missing, self.flaws = layout, missing, Flaws()
         self.notes: list[str] = []
-        self.pairs = self._all(layout.holders) if split is None else self._of_split(split)
+        is_whole = split is None or (split == "train" and not layout.splits())
+        self.pairs = self._all(layout.holders) if is_whole else self._of_split(str(split))
         if not self.pairs:
             raise DataError(f"the split {split!r} of {layout.root} has no pictures.")
         #: The folder that holds the pictures, and their names.
