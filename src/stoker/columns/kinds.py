@@ -1,6 +1,6 @@
 """What columns hold. A kind says how its values follow a crop or flip, and how they are put into a batch."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.columns.pad import Pad
 from stoker.columns.pending import Pending
-from stoker.columns.records import Record
+from stoker.columns.records import Record, as_batch
 from stoker.core import work
 from stoker.core.arguments import settle
 from stoker.core.errors import counted
@@ -159,9 +159,8 @@ class Raster(Kind):
             )
 
     def follow(self, value: Any, record: Record) -> Any:
-        of_one = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}
         column = Pending.around([value], self._axes is None, self._axes or np.ndim(value))
-        return column.then(replace(record, **of_one), work.current().stage).realize()[0]
+        return column.then(as_batch(record), work.current().stage).realize()[0]
 
     def channels_first(self, values: Any) -> Any:
         if self._axes is None:

@@ -271,6 +271,12 @@ class PillowWarp(Warp):
         return {**scaled, "coefficients": _offset(scaled["matrix"], -0.5)}
 
 
+def as_batch(record: Record) -> Record:
+    """One sample's record as that of a batch of one."""
+    arrays = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}
+    return replace(record, **arrays)
+
+
 def _offset(matrix: Array, by: float) -> Array:
     """The matrix for new pixels whose two coordinates are less by this much."""
     return np.concatenate([matrix[:, :2], matrix[:, 2:] + by * (matrix[:, :1] + matrix[:, 1:2])], axis=1)

@@ -1,7 +1,7 @@
 """The kinds that hold a value for each object. In a batch, such a column is a list with an array for each sample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
@@ -11,7 +11,7 @@ from stoker.columns.kinds import Kind
 from stoker.columns.objects.affine import matrices, moved_boxes, moved_points
 from stoker.columns.objects.flat import flattened, samples_of, split
 from stoker.columns.pad import Pad
-from stoker.columns.records import Record
+from stoker.columns.records import Record, as_batch
 from stoker.core.arguments import one_of, settle, whole
 from stoker.core.errors import Refusal
 from stoker.core.values import Array
@@ -32,8 +32,7 @@ class Objects(Kind):
     collate = Pad()
 
     def follow(self, value: Any, record: Record) -> Any:
-        of_one = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}
-        return self.follow_batch([value], replace(record, **of_one))[0]
+        return self.follow_batch([value], as_batch(record))[0]
 
     def follow_batch(self, values: Any, record: Record) -> Any:
         return values

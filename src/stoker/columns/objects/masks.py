@@ -1,14 +1,12 @@
 """The kind of instance masks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from stoker.columns.objects.kinds import Objects
 from stoker.columns.objects.outlines import Outlines
-from stoker.columns.records import Record
+from stoker.columns.records import Record, as_batch
 from stoker.core.values import Array
 
 
@@ -26,8 +24,7 @@ class ObjectMasks(Objects):
     of: str | None = field(default="image", kw_only=True)
 
     def follow(self, value: Any, record: Record) -> Any:
-        of_one = {name: part[..., None] for name, part in vars(record).items() if isinstance(part, np.ndarray)}
-        return self.follow_batch([value], replace(record, **of_one)).realize()[0]
+        return self.follow_batch([value], as_batch(record)).realize()[0]
 
     def follow_batch(self, values: Any, record: Record) -> Any:
         return Outlines.around(values).then(record)

@@ -41,10 +41,7 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
         found = match_stems(_without_ending(images, image_names), _without_ending(masks, mask_names))
     if (found.files == MISSING).all():
         advice = _globs_that_pair(images, masks, image_names, mask_names)
-    uses = np.bincount(found.files[found.files >= 0], minlength=len(mask_names))
-    # One mask for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
-    for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
-        found.rivals[row], found.files[row] = [int(found.files[row])], AMBIGUOUS
+    uses = unshare(found, len(mask_names))
     kept = settled(
         found,
         missing,
@@ -58,6 +55,15 @@ def pair_masks(images: Files, masks: Files, missing: str = "raise") -> tuple[Ind
     if spare and missing == "raise" and len(images) > 1:
         warn(f"{len(spare):,} masks in {masks.root} have no image: {some(mask_names[row] for row in spare)}.")
     return image_rows[kept], mask_rows[found.files[kept]]
+
+
+def unshare(found: Matches, count: int) -> Indices:
+    """Mark the images that share one of `count` files as ambiguous, and give how many had matched each."""
+    uses = np.bincount(found.files[found.files >= 0], minlength=count)
+    # One mask or pair for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
+    for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
+        found.rivals[row], found.files[row] = [int(found.files[row])], AMBIGUOUS
+    return uses
 
 
 def _glob_ending(files: Files) -> str:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from stoker.columns.objects.kinds import Boxes, Keypoints, Objects
+from stoker.columns.objects.turning import placed
 from stoker.core import work
 from stoker.core.errors import DataError, Refusal
 from stoker.core.values import Array
 from stoker.dataset.sources.masks import untouched
 from stoker.kernels.codecs.direct.opening import headers
 from stoker.kernels.codecs.options import FixedOptions
-from stoker.kernels.codecs.page import Page, reversed_axes, turned, turned_size
+from stoker.kernels.codecs.page import Page, turned, turned_size
 from stoker.kernels.encoded import Encoded
 
 #: Labelling tools let a box stick out of its image by this many pixels.
@@ -76,9 +77,8 @@ def _turned(kind: Objects, objects: Array, page: Page) -> Array:
     if not isinstance(kind, Boxes | Keypoints):
         return np.ascontiguousarray(turned(objects.transpose(1, 2, 0), page.orientation).transpose(2, 0, 1))
     points = objects.reshape(-1, 2, 2) if isinstance(kind, Boxes) else objects[..., :2]
-    points = points[..., ::-1] if page.orientation > 4 else points
-    far = np.array(turned_size(page.size, page.orientation)[::-1], np.float32)
-    points = np.where(reversed_axes(page.orientation)[::-1], far - points, points)
+    frame, size = np.array([[*page.size, page.orientation]]), np.array([turned_size(page.size, page.orientation)])
+    points = placed(points, frame, size).astype(np.float32)
     if isinstance(kind, Boxes):
         return np.sort(points, axis=1).reshape(-1, 4)
     return np.concatenate([points * (objects[..., 2:] > 0), objects[..., 2:]], axis=2)

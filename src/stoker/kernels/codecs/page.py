@@ -98,8 +98,13 @@ def turned(pixels: Array, orientation: int) -> Array:
 
 
 def turned_back(pixels: Array, orientation: int) -> Array:
-    """Upright pixels as they were stored. All but the two quarter turns undo themselves."""
-    return turned(pixels, {6: 8, 8: 6}.get(orientation, orientation))
+    """Upright pixels as they were stored."""
+    return turned(pixels, undoing(orientation))
+
+
+def undoing(orientation: int) -> int:
+    """The orientation that undoes this one. All but the two quarter turns undo themselves."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
 def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:

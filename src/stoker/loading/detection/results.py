@@ -9,6 +9,7 @@ from PIL import Image
 
 from stoker.columns.objects.affine import moved_boxes, moved_points
 from stoker.columns.objects.flat import samples_of
+from stoker.columns.objects.turning import placed
 from stoker.core.errors import DataError, Refusal
 from stoker.core.extras import require
 from stoker.core.values import Array, Indices, as_array
@@ -18,7 +19,6 @@ from stoker.dataset.tracking.origins import unstepped
 from stoker.loading.detection.origins import ID, INDEX, MATRIX, MOVED, NOT_REAL, ORIGINAL, ROW, SIZE, TRAIL
 from stoker.loading.detection.targets import Targeting
 from stoker.loading.detection.tracing import Trail, traced
-from stoker.readers.annotated.frames import placed
 from stoker.readers.annotated.source import Annotated
 
 Result = dict[str, Any]

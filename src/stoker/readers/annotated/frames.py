@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from stoker.core.arguments import one_of
 from stoker.core.errors import Refusal
-from stoker.core.values import Array
-from stoker.kernels.codecs.page import Page, reversed_axes, size_text, turned_size
+from stoker.kernels.codecs.page import Page, size_text, turned_size, undoing
 from stoker.kernels.geometry import same_shape
 from stoker.readers.picture_modes import MODES
 
@@ -61,19 +58,5 @@ class Viewing:
         on_stored = fitting[0] if len(fitting) == 1 else not self.exif
         size = stated if is_scaled and self.resized else frames[on_stored]
         if self.exif is False:
-            return *size, 1 if on_stored else {6: 8, 8: 6}.get(turn, turn)
+            return *size, 1 if on_stored else undoing(turn)
         return *size, turn if on_stored else 1
-
-
-def placed(points: Array, frames: Array, sizes: Array) -> Array:
-    """Points shaped (objects, points, 2) in pixels of the delivered picture, given each object's frame and its size."""
-    turns, sides = frames[:, 2], frames[:, 1::-1]
-    if (turns != 1).any():
-        swapped = (turns > 4)[:, None]
-        points, sides = np.where(swapped[:, None], points[..., ::-1], points), np.where(swapped, frames[:, :2], sides)
-        points = np.where(_REVERSED[turns, None], sides[:, None] - points, points)
-    return np.asarray(points * (sizes[:, ::-1] / sides)[:, None])
-
-
-#: For each orientation, whether x and y run backwards.
-_REVERSED = np.array([reversed_axes(orientation)[::-1] for orientation in range(9)])

@@ -11,6 +11,7 @@ from stoker.columns.kinds import Plain
 from stoker.columns.objects.flat import samples_of, split
 from stoker.columns.objects.kinds import Boxes, Keypoints, PerObject
 from stoker.columns.objects.masks import ObjectMasks
+from stoker.columns.objects.turning import placed
 from stoker.columns.pending import Pending
 from stoker.core import work
 from stoker.core.digest import digest
@@ -26,7 +27,7 @@ from stoker.kernels.codecs.page import Page, turned_size
 from stoker.kernels.encoded import Encoded
 from stoker.kernels.room import share_of_a_thread
 from stoker.readers.annotated.annotations import Annotations, Flaw, members
-from stoker.readers.annotated.frames import Viewing, placed
+from stoker.readers.annotated.frames import Viewing
 from stoker.readers.annotated.masks import outlines_of
 from stoker.readers.each_file import each_file, each_intact_file
 from stoker.readers.images.files import ImageFiles

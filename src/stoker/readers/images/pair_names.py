@@ -8,8 +8,8 @@ import numpy as np
 
 from stoker.core.errors import DataError, some, warn
 from stoker.core.values import Indices
-from stoker.dataset.joining.mask_pairing import match_stems, told_apart
-from stoker.dataset.joining.names import AMBIGUOUS, MISSING, stem
+from stoker.dataset.joining.mask_pairing import match_stems, told_apart, unshare
+from stoker.dataset.joining.names import MISSING, stem
 from stoker.dataset.joining.unmatched import settled
 from stoker.storage.files.found import Files
 from stoker.storage.files.listing import folder_of
@@ -52,10 +52,7 @@ def pair_by_name(files: Files, rows: Indices, others: Files, name: str, missing:
     found = match_stems(*stems)
     if (found.files == MISSING).all():
         found = match_stems(*map(_untagged, map(_without_shared_words, stems)))
-    uses = np.bincount(found.files[found.files >= 0], minlength=len(theirs))
-    # One pair for a.jpg and a.png, or for cat/1.jpg and dog/1.jpg, is wrong for one of them.
-    for row in np.flatnonzero((found.files >= 0) & (uses[found.files] > 1)).tolist():
-        found.rivals[row], found.files[row] = [int(found.files[row])], AMBIGUOUS
+    uses = unshare(found, len(theirs))
     failure = f"cannot pair the files in {files.root} with those in {others.root}, such as {other_names[0]}."
     advice = ' Where names differ otherwise, list the pairs in a table, and pass path=["a", "b"].'
     settled(found, missing, failure, ("files", name), names.__getitem__, other_names.__getitem__, advice)
